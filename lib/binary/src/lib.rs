@@ -1,0 +1,30 @@
+//! Finds the object that was sampled and reads its symbols, lines and unwind tables.
+//!
+//! A profile describes an object with an [`ObjectId`]. A [`Finder`] turns that into [`Names`] or
+//! [`UnwindTables`], and only ever from a file with the same identity: when there is none, the
+//! answer is a [`Miss`] that says why. The sources use [`identify`], [`Cache`], [`kernel`] and
+//! [`jit`] to record what a later stage will need.
+
+mod cache;
+mod elf;
+mod files;
+mod find;
+mod id;
+mod intervals;
+pub mod jit;
+mod kallsyms;
+pub mod kernel;
+mod miss;
+mod names;
+mod unwind;
+mod vdso;
+
+pub use bytes::Bytes;
+pub use cache::Cache;
+pub use elf::Machine;
+pub use find::{Finder, Search};
+pub use id::{FileId, ObjectId, ObjectKind, ParseFileIdError, identify};
+pub use miss::Miss;
+pub use names::{Detail, Location, Names, SourceFrame, Symbol};
+pub use unwind::{Section, UnwindTables};
+pub use vdso::{vdso_build_id, vdso_image};

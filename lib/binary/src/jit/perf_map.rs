@@ -1,0 +1,129 @@
+//! Perf maps: a line of `START SIZE NAME` for each piece of code.
+
+use std::fs::File;
+use std::io::{Read, Seek, SeekFrom};
+use std::os::unix::fs::FileExt;
+
+use super::{Entry, Symbols};
+use crate::intervals::{Intervals, Span};
+use crate::kallsyms::leading_hex;
+
+/// The most that one read takes in. It also ends the reading of a file with no line breaks.
+const CHUNK: u64 = 64 << 20;
+
+#[derive(Default)]
+pub struct PerfMaps {
+    files: Vec<MapFile>,
+    index: Intervals<u32>,
+}
+
+struct MapFile {
+    file: File,
+    /// The end of the last whole line that was read.
+    position: u64,
+    /// The bytes just before `position`.
+    tail: Vec<u8>,
+}
+
+impl PerfMaps {
+    pub fn add(&mut self, file: File) {
+        self.files.push(MapFile {
+            file,
+            position: 0,
+            tail: Vec::new(),
+        });
+    }
+
+    pub fn find(&self, address: u64) -> Option<u32> {
+        self.index.covering(address).map(|span| span.value).max()
+    }
+
+    pub fn refresh(&mut self, symbols: &mut Symbols) -> bool {
+        let mut spans = Vec::new();
+        for file in &mut self.files {
+            file.rewind_if_rewritten();
+            while let Some(lines) = file.read_lines() {
+                parse(lines, symbols, &mut spans);
+            }
+        }
+        let changed = !spans.is_empty();
+        self.index.add(spans);
+        changed
+    }
+}
+
+impl MapFile {
+    /// The JVM writes its map anew each time that it is asked for one.
+    fn rewind_if_rewritten(&mut self) {
+        let mut now = vec![0; self.tail.len()];
+        let read = self
+            .file
+            .read_exact_at(&mut now, self.position - self.tail.len() as u64);
+        if read.is_err() || now != self.tail {
+            self.position = 0;
+            self.tail.clear();
+        }
+    }
+
+    fn read_lines(&mut self) -> Option<String> {
+        let unread = self
+            .file
+            .metadata()
+            .ok()?
+            .len()
+            .checked_sub(self.position)?
+            .min(CHUNK);
+        if unread == 0 {
+            return None;
+        }
+        let mut bytes = Vec::with_capacity(unread as usize);
+        self.file.seek(SeekFrom::Start(self.position)).ok()?;
+        (&self.file).take(unread).read_to_end(&mut bytes).ok()?;
+        bytes.truncate(memchr::memrchr(b'\n', &bytes)? + 1);
+        self.position += bytes.len() as u64;
+        self.tail = bytes[bytes.len().saturating_sub(64)..].to_vec();
+        Some(
+            String::from_utf8(bytes)
+                .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned()),
+        )
+    }
+}
+
+fn parse(lines: String, symbols: &mut Symbols, spans: &mut Vec<Span<u32>>) {
+    let base = symbols.text.len();
+    let mut line_start = 0;
+    for newline in memchr::memchr_iter(b'\n', lines.as_bytes()) {
+        let line = lines.as_bytes()[line_start..newline].trim_ascii_end();
+        let end = base + line_start + line.len();
+        line_start = newline + 1;
+        if let Some((start, size, name)) = parse_line(line) {
+            let value = symbols.push(Entry {
+                name: end - name.len()..end,
+                start,
+                size,
+            });
+            spans.push(Span {
+                start,
+                end: start.saturating_add(size),
+                value,
+            });
+        }
+    }
+    if base == 0 {
+        symbols.text = lines;
+    } else {
+        symbols.text.push_str(&lines);
+    }
+}
+
+fn parse_line(line: &[u8]) -> Option<(u64, u64, &[u8])> {
+    fn field(text: &[u8]) -> Option<(u64, &[u8])> {
+        let (value, rest) = leading_hex(text.strip_prefix(b"0x").unwrap_or(text))?;
+        rest.first()?
+            .is_ascii_whitespace()
+            .then(|| (value, rest.trim_ascii_start()))
+    }
+    let (start, rest) = field(line.trim_ascii_start())?;
+    let (size, name) = field(rest)?;
+    Some((start, size, name))
+}

@@ -1,0 +1,96 @@
+//! The kernel's own list of symbols, in the format of `/proc/kallsyms` and `System.map`.
+
+use std::io::Write;
+
+use bytes::Bytes;
+
+use crate::kernel::Module;
+
+/// `ADDRESS TYPE NAME`, and `[MODULE]` after a tab.
+pub struct Line<'a> {
+    pub address: u64,
+    pub kind: u8,
+    pub name: &'a [u8],
+    pub module: Option<&'a [u8]>,
+}
+
+impl<'a> Line<'a> {
+    pub fn parse(line: &'a [u8]) -> Option<Self> {
+        let (address, [b' ', kind, b' ', rest @ ..]) = leading_hex(line.trim_ascii_end())? else {
+            return None;
+        };
+        let tagged = rest
+            .strip_suffix(b"]")
+            .and_then(|rest| Some(rest.split_at(memchr::memrchr(b'[', rest)?)));
+        let (name, module) = match tagged {
+            Some((name, module)) => (name.trim_ascii_end(), Some(&module[1..])),
+            None => (rest, None),
+        };
+        Some(Self {
+            address,
+            kind: *kind,
+            name,
+            module,
+        })
+    }
+
+    pub fn is_code(&self) -> bool {
+        matches!(self.kind, b't' | b'T' | b'w' | b'W')
+    }
+}
+
+pub fn lines(text: &[u8]) -> impl Iterator<Item = Line<'_>> {
+    let mut start = 0;
+    memchr::memchr_iter(b'\n', text)
+        .chain([text.len()])
+        .filter_map(move |end| {
+            let line = &text[start..end];
+            start = end + 1;
+            Line::parse(line)
+        })
+}
+
+/// The lines of one module, with distances from its load address for addresses, which makes
+/// them true for every load of that build.
+pub fn module_list(text: &[u8], module: &Module) -> Bytes {
+    let mut list = Vec::new();
+    for line in lines(text).filter(|line| line.module == Some(module.name.as_bytes())) {
+        if let Some(offset) = line
+            .address
+            .checked_sub(module.start)
+            .filter(|&offset| offset < module.size)
+        {
+            let _ = write!(list, "{offset:x} {} ", char::from(line.kind));
+            list.extend_from_slice(line.name);
+            list.push(b'\n');
+        }
+    }
+    list.into()
+}
+
+/// The hex number that `text` starts with, and the rest.
+pub fn leading_hex(text: &[u8]) -> Option<(u64, &[u8])> {
+    // A table, because a branch between digits and letters is mispredicted on every address.
+    const DIGITS: [u8; 256] = {
+        let mut digits = [u8::MAX; 256];
+        let mut byte = 0;
+        while byte < digits.len() {
+            if let Some(digit) = (byte as u8 as char).to_digit(16) {
+                digits[byte] = digit as u8;
+            }
+            byte += 1;
+        }
+        digits
+    };
+    let mut value = 0;
+    let mut len = 0;
+    for digit in text
+        .iter()
+        .map(|&byte| DIGITS[usize::from(byte)])
+        .take_while(|&digit| digit < 16)
+    {
+        value = value << 4 | u64::from(digit);
+        len += 1;
+    }
+    (1..=16).contains(&len).then(|| (value, &text[len..]))
+}
