@@ -7,7 +7,9 @@ use object::Endianness;
 use object::read::elf::NoteIterator;
 
 use crate::elf::{Header32, build_id_in};
+use crate::id::{FileId, ObjectId};
 use crate::kallsyms::Line;
+use crate::miss::Miss;
 
 pub(crate) const KALLSYMS: &str = "/proc/kallsyms";
 
@@ -80,6 +82,21 @@ pub fn modules() -> Vec<Module> {
         .lines()
         .filter_map(parse)
         .collect()
+}
+
+/// Whether an object without a build id was sampled in this very boot.
+pub(crate) fn check_boot(id: &ObjectId) -> Result<(), Miss> {
+    match &id.file_id {
+        Some(FileId::Boot {
+            release: sampled,
+            text,
+        }) if *sampled == release() => match text_address() {
+            Some(running) if running == *text => Ok(()),
+            Some(_) => Err(Miss::OtherKernel),
+            None => Err(Miss::HiddenAddresses),
+        },
+        _ => Err(Miss::OtherKernel),
+    }
 }
 
 fn build_id_from(path: &str) -> Option<String> {

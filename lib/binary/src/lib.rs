@@ -6,6 +6,8 @@
 //! [`jit`] to record what a later stage will need.
 
 mod cache;
+mod demangle;
+mod dwarf;
 mod elf;
 mod files;
 mod find;
@@ -16,13 +18,15 @@ mod kallsyms;
 pub mod kernel;
 mod miss;
 mod names;
+mod object_names;
+mod symbols;
 mod unwind;
 mod vdso;
 
 pub use bytes::Bytes;
 pub use cache::Cache;
 pub use elf::Machine;
-pub use find::{Finder, Search};
+pub use find::{Debuginfod, Finder, Search, Stores};
 pub use id::{FileId, ObjectId, ObjectKind, ParseFileIdError, identify};
 pub use miss::Miss;
 pub use names::{Detail, Location, Names, SourceFrame, Symbol};

@@ -2,6 +2,11 @@
 
 use std::sync::Arc;
 
+use foldhash::HashMap;
+
+use crate::jit::JitCode;
+use crate::object_names::{ObjectNames, Parts};
+
 /// How much to find out about each address.
 #[derive(Clone, Copy, Debug)]
 pub struct Detail {
@@ -11,6 +16,12 @@ pub struct Detail {
     pub inlines: bool,
     /// C++ and Rust names as they are written in source.
     pub demangle: bool,
+}
+
+impl Detail {
+    pub(crate) fn needs_dwarf(self) -> bool {
+        self.lines || self.inlines
+    }
 }
 
 /// All that is known about one address.
@@ -46,13 +57,77 @@ pub struct SourceFrame {
     pub line: Option<u32>,
 }
 
-//TEMP
-pub struct Names;
+/// The symbols and debug info of one object.
+pub struct Names {
+    source: Source,
+}
+
+enum Source {
+    Object(Box<ObjectNames>),
+    Jit(Box<JitCode>, HashMap<u32, Arc<str>>),
+    /// A BPF program is one function, and the kernel's name for it is the object's.
+    Program(Arc<str>),
+}
+
 impl Names {
-    pub fn lookup(&mut self, _dso_offset: u64) -> Location {
-        Location::default()
+    pub(crate) fn object(parts: Parts, detail: Detail) -> Self {
+        Self {
+            source: Source::Object(Box::new(ObjectNames::new(parts, detail))),
+        }
     }
+
+    pub(crate) fn jit(code: JitCode) -> Self {
+        Self {
+            source: Source::Jit(Box::new(code), HashMap::default()),
+        }
+    }
+
+    pub(crate) fn program(name: &str) -> Self {
+        Self {
+            source: Source::Program(name.into()),
+        }
+    }
+
+    /// Names exactly this offset: a return address must have been adjusted already.
+    pub fn lookup(&mut self, dso_offset: u64) -> Location {
+        match &mut self.source {
+            Source::Object(object) => object.lookup(dso_offset),
+            Source::Jit(code, names) => {
+                let symbol = code.find(dso_offset, u64::MAX).map(|index| {
+                    let found = code.symbol(index);
+                    let name = names
+                        .entry(index)
+                        .or_insert_with(|| found.name.into())
+                        .clone();
+                    Symbol {
+                        name,
+                        offset: dso_offset - found.start,
+                        size: Some(found.size),
+                    }
+                });
+                Location {
+                    address: Some(dso_offset),
+                    symbol,
+                    frames: Vec::new(),
+                }
+            }
+            Source::Program(name) => {
+                let symbol = Symbol {
+                    name: name.clone(),
+                    offset: dso_offset,
+                    size: None,
+                };
+                Location {
+                    symbol: Some(symbol),
+                    ..Location::default()
+                }
+            }
+        }
+    }
+
+    /// Whether no full symbol table was found anywhere, so that only exported functions have
+    /// their names.
     pub fn is_stripped(&self) -> bool {
-        true
+        matches!(&self.source, Source::Object(object) if object.is_stripped())
     }
 }

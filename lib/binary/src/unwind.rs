@@ -48,6 +48,15 @@ impl UnwindTables {
         }
     }
 
+    /// Whether `.eh_frame` describes the object's own code. One that was compiled without unwind
+    /// tables still gets the few entries of the start-up code and the PLT.
+    pub(crate) fn has_own_entries(&self) -> bool {
+        const START_UP_CODE: usize = 160;
+        self.eh_frame
+            .as_ref()
+            .is_some_and(|section| section.data.len() > START_UP_CODE)
+    }
+
     /// The address, as objdump prints it, of a position in the file.
     pub fn address(&self, file_offset: u64) -> Option<u64> {
         self.elf.address(FileOffset(file_offset))

@@ -1,21 +1,232 @@
-use crate::*;
-use std::path::PathBuf;
+//! Finds the files that describe an object, and checks that each is of the build that ran.
+
+mod debug_file;
+mod debuginfod;
+mod kernel;
+mod object;
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use crate::cache::{self, Cache, Key};
+use crate::elf::Elf;
+use crate::files;
+use crate::id::{BuildId, ObjectId, ObjectKind};
+use crate::jit::{self, JitCode};
+use crate::miss::Miss;
+use crate::names::{Detail, Names};
+use crate::object_names::{Origin, Parts};
+use crate::symbols::TableBuilder;
+use crate::unwind::{self, UnwindTables};
+use debuginfod::Client;
+
+pub use debuginfod::Debuginfod;
+
+/// Where the user says to look.
 #[derive(Clone, Debug, Default)]
 pub struct Search {
+    /// Folders of objects and debug files: flat, mirroring paths, or with a `.build-id` tree.
     pub debug_dirs: Vec<PathBuf>,
+    /// A copy of the sampled machine's root.
     pub symfs: Option<PathBuf>,
+    /// A copy of the sampled kernel's `/proc/kallsyms`. It has no build id, so it is trusted.
     pub kallsyms: Option<PathBuf>,
+    /// The sampled kernel's ELF file.
     pub vmlinux: Option<PathBuf>,
 }
-pub struct Finder;
+
+/// The caches and servers to search. The default is none.
+#[derive(Clone, Debug, Default)]
+pub struct Stores {
+    /// The folder of a [`Cache`].
+    pub cache: Option<PathBuf>,
+    /// perf's build-id cache.
+    pub perf_cache: Option<PathBuf>,
+    /// debuginfod's servers and cache.
+    pub debuginfod: Option<Debuginfod>,
+}
+
+impl Stores {
+    /// The stores that the environment names, and otherwise the usual ones.
+    pub fn from_env() -> Self {
+        Self {
+            cache: Cache::default_dir(),
+            perf_cache: files::env_dir("PERF_BUILDID_DIR")
+                .or_else(|| Some(files::env_dir("HOME")?.join(".debug"))),
+            debuginfod: Debuginfod::from_env(),
+        }
+    }
+}
+
+/// Opens objects by their identity.
+pub struct Finder {
+    search: Search,
+    cache: Option<PathBuf>,
+    perf_cache: Option<PathBuf>,
+    debuginfod: Option<Client>,
+    kernel_lists: kernel::Lists,
+}
+
+/// An ELF file, and where it was.
+#[derive(Clone)]
+struct Located {
+    elf: Elf,
+    path: PathBuf,
+}
+
+impl Located {
+    fn open(path: &Path) -> io::Result<Self> {
+        Ok(Self {
+            elf: Elf::parse(files::map(&files::open_regular(path)?)?)?,
+            path: path.to_owned(),
+        })
+    }
+
+    fn open_build(path: &Path, build_id: BuildId) -> Option<Self> {
+        Self::open(path)
+            .ok()
+            .filter(|file| build_id.matches(file.elf.build_id.as_deref()))
+    }
+}
+
 impl Finder {
-    pub fn new(_: Search) -> Self {
-        Self
+    /// Searches `search` and the stores of the environment. Nothing is read until it is needed.
+    pub fn new(search: Search) -> Self {
+        Self::with_stores(search, Stores::from_env())
     }
-    pub fn names(&self, _: &ObjectId, _: Detail) -> Result<Names, Miss> {
-        Err(Miss::NotFound)
+
+    /// Like [`new`](Self::new), but takes no stores from the environment.
+    pub fn with_stores(search: Search, stores: Stores) -> Self {
+        Self {
+            search,
+            cache: stores.cache,
+            perf_cache: stores.perf_cache,
+            debuginfod: stores.debuginfod.map(Client::new),
+            kernel_lists: kernel::Lists::default(),
+        }
     }
-    pub fn unwind_tables(&self, _: &ObjectId) -> Result<UnwindTables, Miss> {
-        Err(Miss::NotFound)
+
+    /// Loads the symbols of an object, and its debug info if `detail` needs that.
+    pub fn names(&self, id: &ObjectId, detail: Detail) -> Result<Names, Miss> {
+        let parts = match id.kind() {
+            ObjectKind::File | ObjectKind::Vdso => self.file_parts(id, detail)?,
+            ObjectKind::Kernel => self.kernel_parts(id, detail)?,
+            ObjectKind::Module => self.module_parts(id)?,
+            ObjectKind::Jit => return self.jit_code(id).map(Names::jit),
+            ObjectKind::Other if id.path.starts_with("bpf_") => {
+                return Ok(Names::program(&id.path));
+            }
+            ObjectKind::Other => return Err(Miss::NoObject),
+        };
+        Ok(Names::object(parts, detail))
+    }
+
+    /// Maps the unwind tables of a file or the vdso. No symbols are read.
+    pub fn unwind_tables(&self, id: &ObjectId) -> Result<UnwindTables, Miss> {
+        if !matches!(id.kind(), ObjectKind::File | ObjectKind::Vdso) {
+            return Err(Miss::NoObject);
+        }
+        let object = self.object(id)?;
+        let mut tables = UnwindTables::new(&object.elf);
+        if tables.debug_frame.is_none() && !tables.has_own_entries() {
+            let has_frames = |elf: &Elf| elf.filled_section(".debug_frame").is_some();
+            let debug = self.debug_file(id, &object, &has_frames);
+            tables.debug_frame = debug.and_then(|debug| unwind::read(&debug.elf, ".debug_frame"));
+        }
+        Ok(tables)
+    }
+
+    fn file_parts(&self, id: &ObjectId, detail: Detail) -> Result<Parts, Miss> {
+        let object = self.object(id)?;
+        let file_with = |wanted: &dyn Fn(&Elf) -> bool| match wanted(&object.elf) {
+            true => Some(object.clone()),
+            false => self.debug_file(id, &object, wanted),
+        };
+        let with_dwarf = detail
+            .needs_dwarf()
+            .then(|| file_with(&Elf::has_dwarf))
+            .flatten();
+        let with_symtab = with_dwarf
+            .clone()
+            .filter(|file| file.elf.has_symtab())
+            .or_else(|| file_with(&Elf::has_symtab));
+
+        let mut symbols = TableBuilder::default();
+        let is_stripped = match &with_symtab {
+            Some(file) => {
+                symbols.add_elf(&file.elf);
+                false
+            }
+            None => {
+                // MiniDebugInfo leaves out what the dynamic table has, so the two are merged.
+                symbols.add_elf(&object.elf);
+                let mini = debug_file::mini_debug_info(&object.elf).filter(Elf::has_symtab);
+                mini.map(|mini| symbols.add_elf(&mini))
+                    .or_else(|| symbols.add_go(&object.elf))
+                    .is_none()
+            }
+        };
+        Ok(Parts {
+            dwarf: with_dwarf.map(|file| self.dwarf_files(id, file)),
+            origin: Origin::File(Box::new(object.elf)),
+            symbols: symbols.finish(),
+            is_stripped,
+        })
+    }
+
+    fn jit_code(&self, id: &ObjectId) -> Result<JitCode, Miss> {
+        let file =
+            jit::open_trusted(&self.rooted(Path::new(id.file_path())), None).map_err(|error| {
+                match error.kind() {
+                    io::ErrorKind::NotFound => Miss::NoJitMap,
+                    io::ErrorKind::PermissionDenied => Miss::UntrustedJitMap,
+                    _ => Miss::Unreadable(error.to_string()),
+                }
+            })?;
+        let mut code = JitCode::default();
+        code.add_perf_map(file);
+        code.refresh();
+        Ok(code)
+    }
+
+    /// Where a path of the sampled machine is on this one.
+    fn rooted(&self, path: &Path) -> PathBuf {
+        self.search
+            .symfs
+            .as_ref()
+            .map_or_else(|| path.to_owned(), |root| files::under(root, path))
+    }
+
+    /// For files whose identity will be checked, which may as well be this machine's own.
+    fn rooted_and_own(&self, path: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+        let rooted = self
+            .search
+            .symfs
+            .as_ref()
+            .map(|root| files::under(root, path));
+        rooted.into_iter().chain([path.to_owned()])
+    }
+
+    /// The user's folders, then the system's.
+    fn debug_dirs(&self) -> impl Iterator<Item = PathBuf> {
+        self.search
+            .debug_dirs
+            .iter()
+            .cloned()
+            .chain(self.rooted_and_own(Path::new("/usr/lib/debug")))
+    }
+
+    fn cached(&self, key: &Key) -> Option<PathBuf> {
+        cache::entry(self.cache.as_ref()?, key)
+    }
+
+    /// perf keeps a folder for each build id, with the files `elf`, `debug`, `vdso` or `kallsyms`.
+    fn perf_cached(&self, build_id: BuildId, name: &str) -> Option<PathBuf> {
+        Some(
+            self.perf_cache
+                .as_ref()?
+                .join(build_id.tree_path())
+                .join(name),
+        )
     }
 }

@@ -1,0 +1,85 @@
+//! Split DWARF: units that were left in `.dwo` files, or gathered in a `.dwp` package.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use addr2line::SplitDwarfLoad;
+use gimli::{Dwarf, DwarfPackage};
+
+use super::SplitSearch;
+use super::sections::{Sections, Slice};
+use crate::elf::Elf;
+use crate::files;
+
+pub struct SplitFiles {
+    search: SplitSearch,
+    packages: Option<Vec<DwarfPackage<Slice>>>,
+    has_warned: bool,
+}
+
+impl SplitFiles {
+    pub fn new(search: SplitSearch) -> Self {
+        Self {
+            search,
+            packages: None,
+            has_warned: false,
+        }
+    }
+
+    /// Each unit carries a hash of its content, so a file from another build never matches.
+    pub fn load(
+        &mut self,
+        wanted: &SplitDwarfLoad<Slice>,
+        sections: &mut Sections,
+    ) -> Option<Dwarf<Slice>> {
+        let packages = self.packages.get_or_insert_with(|| {
+            self.search
+                .packages
+                .iter()
+                .filter_map(|path| sections.load_package(&open(path)?).ok())
+                .collect()
+        });
+        if let Some(unit) = packages
+            .iter()
+            .find_map(|package| package.find_cu(wanted.dwo_id, &wanted.parent).ok()?)
+        {
+            return Some(unit);
+        }
+        let as_path = |slice: Slice| Path::new(OsStr::from_bytes(slice.slice()));
+        let name = as_path(wanted.path?);
+        let recorded = wanted.comp_dir.map_or(Path::new(""), as_path).join(name);
+        let found = self.candidates(&recorded, name).iter().find_map(|path| {
+            let mut dwarf = sections.load_dwo(&open(path)?);
+            dwarf.make_dwo(&wanted.parent);
+            let unit = dwarf.unit(dwarf.units().next().ok()??).ok()?;
+            (unit.dwo_id == Some(wanted.dwo_id)).then_some(dwarf)
+        });
+        if found.is_none() && !std::mem::replace(&mut self.has_warned, true) {
+            log::warn!(
+                "{}: not found or from another build; inlined functions will be missing",
+                recorded.display()
+            );
+        }
+        found
+    }
+
+    fn candidates(&self, recorded: &Path, name: &Path) -> Vec<PathBuf> {
+        let mut paths = Vec::from_iter(
+            self.search
+                .symfs
+                .iter()
+                .map(|root| files::under(root, recorded)),
+        );
+        paths.push(recorded.to_owned());
+        for folder in &self.search.folders {
+            paths.push(files::under(folder, name));
+            paths.extend(name.file_name().map(|name| folder.join(name)));
+        }
+        paths
+    }
+}
+
+fn open(path: &Path) -> Option<Elf> {
+    Elf::parse(files::map(&files::open_regular(path).ok()?).ok()?).ok()
+}

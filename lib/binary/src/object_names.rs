@@ -1,0 +1,206 @@
+//! Combines an object's symbols, stubs, unwind entries and DWARF into one answer.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use crate::demangle::{Spelling, without_clone_suffix};
+use crate::dwarf::{DebugInfo, DwarfFiles};
+use crate::elf::{Elf, FileOffset};
+use crate::names::{Detail, Location, SourceFrame, Symbol};
+use crate::symbols::{Functions, Plt, SymbolTable};
+use crate::unwind::UnwindTables;
+
+/// What a `dso_offset` is measured from.
+pub enum Origin {
+    /// The start of this file.
+    File(Box<Elf>),
+    /// `_text`, at this address in vmlinux.
+    Text(u64),
+    /// The same point as the symbols, whose addresses as linked are unknown.
+    Symbols,
+}
+
+/// What the finder found.
+pub struct Parts {
+    pub origin: Origin,
+    pub symbols: SymbolTable,
+    pub is_stripped: bool,
+    pub dwarf: Option<DwarfFiles>,
+}
+
+pub struct ObjectNames {
+    origin: Origin,
+    symbols: SymbolTable,
+    is_stripped: bool,
+    debug_info: Option<DebugInfo>,
+    detail: Detail,
+    spelling: Spelling,
+    plt: Option<Plt>,
+    functions: Option<Functions>,
+    spelled: HashMap<Range<u64>, Spelled>,
+}
+
+/// The names of one symbol, made when it is first sampled.
+#[derive(Clone)]
+struct Spelled {
+    symbol: Arc<str>,
+    /// The source function, if the symbol tells it.
+    function: Option<Arc<str>>,
+}
+
+/// What holds an address.
+enum Holder<'a> {
+    Symbol(&'a [u8]),
+    Stub(&'a [u8]),
+    Nameless,
+}
+
+impl ObjectNames {
+    pub fn new(parts: Parts, detail: Detail) -> Self {
+        let spelling = if detail.demangle {
+            Spelling::Demangled
+        } else {
+            Spelling::Mangled
+        };
+        Self {
+            origin: parts.origin,
+            symbols: parts.symbols,
+            is_stripped: parts.is_stripped,
+            debug_info: parts.dwarf.map(|files| DebugInfo::new(files, spelling)),
+            detail,
+            spelling,
+            plt: None,
+            functions: None,
+            spelled: HashMap::default(),
+        }
+    }
+
+    pub fn is_stripped(&self) -> bool {
+        self.is_stripped
+    }
+
+    pub fn lookup(&mut self, dso_offset: u64) -> Location {
+        let address = match &self.origin {
+            Origin::File(elf) => elf.address(FileOffset(dso_offset)),
+            Origin::Text(text) => text.checked_add(dso_offset),
+            Origin::Symbols => Some(dso_offset),
+        };
+        let Some(address) = address else {
+            return Location::default();
+        };
+        let (symbol, function) = match self.symbol(address) {
+            Some((range, spelled)) => {
+                let (offset, size) = (address - range.start, Some(range.end - range.start));
+                (
+                    Some(Symbol {
+                        name: spelled.symbol,
+                        offset,
+                        size,
+                    }),
+                    spelled.function,
+                )
+            }
+            None => (None, None),
+        };
+        Location {
+            address: Some(address).filter(|_| !matches!(self.origin, Origin::Symbols)),
+            symbol,
+            frames: self.frames(address, function),
+        }
+    }
+
+    fn symbol(&mut self, address: u64) -> Option<(Range<u64>, Spelled)> {
+        let (range, holder) = match &self.origin {
+            Origin::File(elf) => {
+                let stub = Plt::section_at(elf, address).and_then(|_| {
+                    self.plt
+                        .get_or_insert_with(|| Plt::new(elf))
+                        .find(elf, &self.symbols, address)
+                });
+                match stub {
+                    Some((range, name)) => (range, Holder::Stub(name)),
+                    None => holder_in_file(elf, &self.symbols, &mut self.functions, address)?,
+                }
+            }
+            Origin::Text(_) | Origin::Symbols => {
+                let found = self.symbols.find(address)?;
+                (found.range, Holder::Symbol(found.name))
+            }
+        };
+        let spelling = self.spelling;
+        let spelled = self
+            .spelled
+            .entry(range.clone())
+            .or_insert_with(|| match holder {
+                Holder::Symbol(raw) => {
+                    let (symbol, base) = (spelling.spell(raw), without_clone_suffix(raw));
+                    let function = if base == raw {
+                        symbol.clone()
+                    } else {
+                        spelling.spell(base)
+                    };
+                    Spelled {
+                        symbol,
+                        function: Some(function),
+                    }
+                }
+                Holder::Stub(raw) => Spelled {
+                    symbol: format!("{}@plt", spelling.spell(raw)).into(),
+                    function: None,
+                },
+                Holder::Nameless => Spelled {
+                    symbol: format!("sub_{:x}", range.start).into(),
+                    function: None,
+                },
+            });
+        Some((range, spelled.clone()))
+    }
+
+    fn frames(&mut self, address: u64, function: Option<Arc<str>>) -> Vec<SourceFrame> {
+        let Some(debug_info) = &mut self.debug_info else {
+            return Vec::new();
+        };
+        let mut frames = debug_info.frames(address);
+        // DWARF may have an internal alias (`__GI___libc_malloc`), a name without its scope, or
+        // none at all for assembly. The symbol is the same function, and better spelled.
+        if let (Some(real), Some(_)) = (frames.last_mut(), &function) {
+            real.function = function;
+        }
+        if !self.detail.inlines {
+            frames.drain(..frames.len().saturating_sub(1));
+        }
+        if !self.detail.lines {
+            frames
+                .iter_mut()
+                .for_each(|frame| (frame.file, frame.line) = (None, None));
+        }
+        frames
+    }
+}
+
+fn holder_in_file<'a>(
+    elf: &Elf,
+    symbols: &'a SymbolTable,
+    functions: &mut Option<Functions>,
+    address: u64,
+) -> Option<(Range<u64>, Holder<'a>)> {
+    let label = match symbols.find(address) {
+        Some(found) if found.is_sized => return Some((found.range, Holder::Symbol(found.name))),
+        label => label,
+    };
+    let functions = functions.get_or_insert_with(|| Functions::new(UnwindTables::new(elf)));
+    // A symbol without a size must not swallow the stripped functions that follow it.
+    match (label, functions.find(address)) {
+        (Some(label), Some(entry)) if entry.start <= label.range.start => Some((
+            label.range.start..label.range.end.min(entry.end),
+            Holder::Symbol(label.name),
+        )),
+        (_, Some(entry)) => Some((entry, Holder::Nameless)),
+        (Some(label), None) if functions.find(label.range.start).is_none() => {
+            Some((label.range, Holder::Symbol(label.name)))
+        }
+        (_, None) => None,
+    }
+}

@@ -1,0 +1,243 @@
+//! Names the stubs of the procedure linkage table.
+//!
+//! Linkers agree on neither the order nor the size of stubs, so each is decoded to find the GOT
+//! slot that it jumps through; the relocation of that slot names the function.
+
+use std::ops::Range;
+
+use foldhash::HashMap;
+use gimli::{EndianSlice, Reader};
+use object::elf;
+
+use super::SymbolTable;
+use super::elf_symbols::RawTable;
+use crate::elf::{Elf, SectionInfo};
+use crate::intervals::{Intervals, Span};
+
+const SECTIONS: [&str; 4] = [".plt", ".plt.sec", ".plt.got", ".iplt"];
+
+/// The stubs of one object, each with the address of its GOT slot.
+pub struct Plt {
+    stubs: Intervals<u64>,
+    relocations: HashMap<u64, Relocation>,
+}
+
+#[derive(Clone, Copy)]
+struct Relocation {
+    slot: u64,
+    symbol: usize,
+    /// The index of the symbol table's section.
+    symbols: usize,
+    addend: Option<u64>,
+}
+
+impl Plt {
+    /// The section of stubs that holds an address.
+    pub fn section_at(elf: &Elf, address: u64) -> Option<&SectionInfo> {
+        elf.sections.iter().find(|section| {
+            section.is_code && section.range().contains(&address) && is_plt(section)
+        })
+    }
+
+    pub fn new(elf: &Elf) -> Self {
+        let mut stubs = Vec::new();
+        for section in elf.sections.iter().filter(|section| is_plt(section)) {
+            match elf.architecture {
+                elf::EM_X86_64 | elf::EM_386 => decode_x86(elf, section, &mut stubs),
+                elf::EM_AARCH64 => decode_words(section, aarch64_stub, &mut stubs),
+                elf::EM_ARM => decode_words(section, arm_stub, &mut stubs),
+                _ => {}
+            }
+        }
+        let slots: foldhash::HashSet<u64> = stubs.iter().map(|stub| stub.value).collect();
+        let relocations = elf
+            .sections
+            .iter()
+            .flat_map(|section| (0..).map_while(|index| relocation(elf, section, index)))
+            .filter(|relocation| slots.contains(&relocation.slot))
+            .map(|relocation| (relocation.slot, relocation));
+        Self {
+            relocations: relocations.collect(),
+            stubs: stubs.into(),
+        }
+    }
+
+    /// The stub that holds an address, and the name of the function that it leads to.
+    pub fn find<'a>(
+        &self,
+        elf: &'a Elf,
+        symbols: &'a SymbolTable,
+        address: u64,
+    ) -> Option<(Range<u64>, &'a [u8])> {
+        let stub = self.stubs.covering(address).next()?;
+        let relocation = self.relocations.get(&stub.value)?;
+        let name = if relocation.symbol != 0 {
+            let table = RawTable::new(elf, elf.sections.get(relocation.symbols)?)?;
+            table.name(&table.get(relocation.symbol)?)?
+        } else {
+            // An IFUNC of this object: the addend is its resolver, which bears its name.
+            let in_slot = || {
+                EndianSlice::new(elf.bytes_from(stub.value)?, elf.dwarf_endian())
+                    .read_address(elf.address_size())
+                    .ok()
+            };
+            let resolver = relocation.addend.or_else(in_slot)?;
+            let resolver = if elf.architecture == elf::EM_ARM {
+                resolver & !1
+            } else {
+                resolver
+            };
+            symbols
+                .find(resolver)
+                .filter(|found| found.range.start == resolver)?
+                .name
+        };
+        Some((stub.start..stub.end, name))
+    }
+}
+
+fn is_plt(section: &SectionInfo) -> bool {
+    SECTIONS.iter().any(|name| section.name == name.as_bytes())
+}
+
+fn relocation(elf: &Elf, section: &SectionInfo, index: usize) -> Option<Relocation> {
+    let words = match section.kind {
+        elf::SHT_RELA if section.is_loaded => 3,
+        elf::SHT_REL if section.is_loaded => 2,
+        _ => return None,
+    };
+    let size = elf.address_size();
+    let mut fields = EndianSlice::new(
+        section
+            .data
+            .get(index.checked_mul(words * usize::from(size))?..)?,
+        elf.dwarf_endian(),
+    );
+    let mut next = || fields.read_address(size).ok();
+    let (slot, info) = (next()?, next()?);
+    let addend = if words == 3 { Some(next()?) } else { None };
+    let symbol = (info >> if elf.is_64 { 32 } else { 8 }) as usize;
+    Some(Relocation {
+        slot,
+        symbol,
+        symbols: section.link,
+        addend,
+    })
+}
+
+fn decode_x86(elf: &Elf, section: &SectionInfo, stubs: &mut Vec<Span<u64>>) {
+    let got = elf
+        .section(".got.plt")
+        .or_else(|| elf.section(".got"))
+        .map(|got| got.address);
+    let jump_slots = elf.section(".rela.plt").or_else(|| elf.section(".rel.plt"));
+    let slot_of = |start: u64, stub: &[u8]| {
+        let mut code = stub;
+        loop {
+            code = match *code {
+                // endbr; the bnd prefix; mold's `mov $INDEX, %r11d` and `mov $OFFSET, %ecx`
+                [0xf3, 0x0f, 0x1e, 0xfa | 0xfb, ..] => &code[4..],
+                [0xf2, ..] => &code[1..],
+                [0x41, 0xbb, _, _, _, _, ..] => &code[6..],
+                [0xb9, _, _, _, _, ..] => &code[5..],
+                // jmp *SLOT, in its three addressing modes
+                [0xff, mode @ (0x25 | 0xa3), a, b, c, d, ..] => {
+                    let base = match (mode, elf.architecture) {
+                        (0xa3, _) => got?,
+                        (_, elf::EM_386) => return Some(u32::from_le_bytes([a, b, c, d]).into()),
+                        _ => start.wrapping_add((stub.len() - code.len() + 6) as u64),
+                    };
+                    return Some(base.wrapping_add_signed(i32::from_le_bytes([a, b, c, d]).into()));
+                }
+                // push $RELOCATION: the lazy half of a stub whose other half is in `.plt.sec`
+                [0x68, a, b, c, d, ..] => {
+                    let operand = u32::from_le_bytes([a, b, c, d]) as usize;
+                    let index = if elf.architecture == elf::EM_386 {
+                        operand / 8
+                    } else {
+                        operand
+                    };
+                    return Some(relocation(elf, jump_slots?, index)?.slot);
+                }
+                _ => return None,
+            };
+        }
+    };
+    // A stub that is never bound lazily is just a jump and a two-byte no-op.
+    let size = match section.data[..] {
+        [0xff, 0x25 | 0xa3, _, _, _, _, 0x66, 0x90, ..] => 8,
+        _ => 16,
+    };
+    for (index, stub) in section.data.chunks_exact(size).enumerate() {
+        let start = section.address.wrapping_add((index * size) as u64);
+        stubs.extend(slot_of(start, stub).map(|value| Span {
+            start,
+            end: start.saturating_add(size as u64),
+            value,
+        }));
+    }
+}
+
+/// For instruction sets of 32-bit words. A stub ends where the next begins.
+fn decode_words(
+    section: &SectionInfo,
+    stub_at: fn(u64, &[u32]) -> Option<u64>,
+    stubs: &mut Vec<Span<u64>>,
+) {
+    const BTI_C: u32 = 0xd503_245f;
+    let words: Vec<u32> = section
+        .data
+        .as_chunks()
+        .0
+        .iter()
+        .map(|&word| u32::from_le_bytes(word))
+        .collect();
+    let mut end = section.range().end;
+    for index in (0..words.len()).rev() {
+        let address = section.address.wrapping_add(index as u64 * 4);
+        if let Some(value) = stub_at(address, &words[index..]) {
+            let has_landing_pad = words[..index].last() == Some(&BTI_C);
+            let start = if has_landing_pad {
+                address.wrapping_sub(4)
+            } else {
+                address
+            };
+            stubs.push(Span { start, end, value });
+            end = start;
+        }
+    }
+}
+
+/// `adrp x16, PAGE; ldr x17, [x16, OFFSET]`
+fn aarch64_stub(address: u64, words: &[u32]) -> Option<u64> {
+    let &[adrp, ldr] = words.first_chunk()?;
+    if adrp & 0x9f00_001f != 0x9000_0010 || ldr & 0xffc0_03ff != 0xf940_0211 {
+        return None;
+    }
+    let pages = (adrp >> 5 & 0x7_ffff) << 2 | adrp >> 29 & 3;
+    let distance = i64::from((pages << 11) as i32) << 1;
+    Some(
+        (address & !0xfff)
+            .wrapping_add_signed(distance)
+            .wrapping_add(u64::from(ldr >> 10 & 0xfff) * 8),
+    )
+}
+
+/// `add ip, pc, A; add ip, ip, B; ...; ldr pc, [ip, C]!`
+fn arm_stub(address: u64, words: &[u32]) -> Option<u64> {
+    let rotated = |word: u32| (word & 0xff).rotate_right((word >> 8 & 0xf) * 2);
+    let (&first, rest) = words
+        .split_first()
+        .filter(|&(&first, _)| first >> 12 == 0xe28fc)?;
+    let mut slot = (address as u32)
+        .wrapping_add(8)
+        .wrapping_add(rotated(first));
+    for &word in rest {
+        match word >> 12 {
+            0xe28cc => slot = slot.wrapping_add(rotated(word)),
+            0xe5bcf => return Some(slot.wrapping_add(word & 0xfff).into()),
+            _ => break,
+        }
+    }
+    None
+}
