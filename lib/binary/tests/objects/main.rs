@@ -1,0 +1,23 @@
+//! Builds objects from source, and checks the crate's answers against binutils and LLVM.
+
+/// Ends a test early, and says why, unless every tool is installed.
+macro_rules! require {
+    ($($tool:expr),+) => {
+        $(if !$crate::support::is_installed($tool) {
+            eprintln!("skipped: {} is not installed", $tool);
+            return;
+        })+
+    };
+}
+
+mod agreement;
+mod cache;
+mod damage;
+mod debug_files;
+mod debuginfod;
+mod identity;
+mod jit;
+mod kernel;
+mod linking;
+mod support;
+mod symbols;
