@@ -32,3 +32,11 @@ pub use miss::Miss;
 pub use names::{Detail, Location, Names, SourceFrame, Symbol};
 pub use unwind::{Section, UnwindTables};
 pub use vdso::{vdso_build_id, vdso_image};
+
+/// Objects are loaded and queried in parallel.
+const _: () = {
+    const fn sent<T: Send>() {}
+    const fn shared<T: Send + Sync>() {}
+    sent::<(Names, jit::JitCode)>();
+    shared::<(Finder, Cache, UnwindTables)>();
+};

@@ -88,6 +88,18 @@ impl Names {
         }
     }
 
+    /// The same answers as [`lookup`](Self::lookup) for each offset, but sooner: the compilation
+    /// units that they need are parsed in parallel.
+    pub fn lookup_all(&mut self, dso_offsets: &[u64]) -> Vec<Location> {
+        if let Source::Object(object) = &mut self.source {
+            object.prepare(dso_offsets);
+        }
+        dso_offsets
+            .iter()
+            .map(|&offset| self.lookup(offset))
+            .collect()
+    }
+
     /// Names exactly this offset: a return address must have been adjusted already.
     pub fn lookup(&mut self, dso_offset: u64) -> Location {
         match &mut self.source {

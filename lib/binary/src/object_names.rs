@@ -22,6 +22,16 @@ pub enum Origin {
     Symbols,
 }
 
+impl Origin {
+    fn address(&self, dso_offset: u64) -> Option<u64> {
+        match self {
+            Self::File(elf) => elf.address(FileOffset(dso_offset)),
+            Self::Text(text) => text.checked_add(dso_offset),
+            Self::Symbols => Some(dso_offset),
+        }
+    }
+}
+
 /// What the finder found.
 pub struct Parts {
     pub origin: Origin,
@@ -81,13 +91,18 @@ impl ObjectNames {
         self.is_stripped
     }
 
+    pub fn prepare(&mut self, dso_offsets: &[u64]) {
+        if let Some(debug_info) = &mut self.debug_info {
+            debug_info.prepare(
+                dso_offsets
+                    .iter()
+                    .filter_map(|&offset| self.origin.address(offset)),
+            );
+        }
+    }
+
     pub fn lookup(&mut self, dso_offset: u64) -> Location {
-        let address = match &self.origin {
-            Origin::File(elf) => elf.address(FileOffset(dso_offset)),
-            Origin::Text(text) => text.checked_add(dso_offset),
-            Origin::Symbols => Some(dso_offset),
-        };
-        let Some(address) = address else {
+        let Some(address) = self.origin.address(dso_offset) else {
             return Location::default();
         };
         let (symbol, function) = match self.symbol(address) {

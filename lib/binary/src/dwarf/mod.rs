@@ -72,6 +72,10 @@ impl DebugInfo {
         info
     }
 
+    pub fn prepare(&mut self, addresses: impl Iterator<Item = u64>) {
+        self.units.prepare(addresses);
+    }
+
     /// Innermost first. Damage gives no frames rather than some, since a chain that is cut short
     /// would pass an inlined function's line for the real function's.
     pub fn frames(&mut self, address: u64) -> Vec<SourceFrame> {

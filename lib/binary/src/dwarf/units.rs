@@ -5,10 +5,11 @@
 //! `.debug_aranges` says which unit holds an address, and that unit refers to no other, addr2line
 //! is shown that unit alone. This also confines damage to the unit that has it.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
+use std::thread;
 
-use addr2line::Context;
-use foldhash::{HashMap, HashSet};
+use addr2line::{Context, LookupResult};
+use foldhash::HashMap;
 use gimli::{DebugInfoOffset, Dwarf, Reader, Section, UnitType};
 
 use super::sections::Slice;
@@ -17,8 +18,10 @@ use crate::intervals::{Intervals, Span};
 pub struct Units {
     dwarf: Arc<Dwarf<Slice>>,
     ranges: Intervals<DebugInfoOffset>,
-    /// The units that `.debug_aranges` describes.
-    listed: HashSet<DebugInfoOffset>,
+    /// The units that `.debug_aranges` describes, each with the size of its largest function that
+    /// the linker discarded. Those are left at address 0, where they may cover live code and lend
+    /// it their lines.
+    listed: HashMap<DebugInfoOffset, u64>,
     lists_every_unit: Option<bool>,
     /// `None` for a unit that cannot stand alone.
     single: HashMap<DebugInfoOffset, gimli::Result<Option<Context<Slice>>>>,
@@ -27,15 +30,16 @@ pub struct Units {
 
 impl Units {
     pub fn new(dwarf: Dwarf<Slice>) -> Self {
-        let (mut spans, mut listed) = (Vec::new(), HashSet::default());
+        let (mut spans, mut listed) = (Vec::new(), HashMap::default());
         let mut headers = dwarf.debug_aranges.headers();
         while let Ok(Some(header)) = headers.next() {
             let value = header.debug_info_offset();
-            listed.insert(value);
+            let discarded = listed.entry(value).or_insert(0);
             let mut entries = header.entries();
             while let Ok(Some(entry)) = entries.next() {
-                // The linker leaves the range of a function that it discarded at address 0.
-                if entry.address() != 0 {
+                if entry.address() == 0 {
+                    *discarded = entry.length().max(*discarded);
+                } else {
                     spans.push(Span {
                         start: entry.address(),
                         end: entry.range().end,
@@ -54,10 +58,72 @@ impl Units {
         }
     }
 
+    /// Every unit that has a copy of an inline function claims the one that the linker kept,
+    /// which is the first unit's.
+    fn unit_at(&self, address: u64) -> Option<DebugInfoOffset> {
+        self.ranges.covering(address).map(|span| span.value).min()
+    }
+
+    /// Parses the units and functions that hold these addresses, on all cores.
+    pub fn prepare(&mut self, addresses: impl Iterator<Item = u64>) {
+        const UNITS_PER_THREAD: usize = 4;
+
+        let mut wanted = HashMap::<_, Vec<u64>>::default();
+        for address in addresses {
+            if let Some(unit) = self
+                .unit_at(address)
+                .filter(|unit| !self.single.contains_key(unit))
+            {
+                wanted.entry(unit).or_default().push(address);
+            }
+        }
+        if wanted.len() < 2 * UNITS_PER_THREAD {
+            return;
+        }
+        let threads = thread::available_parallelism()
+            .map_or(1, usize::from)
+            .min(wanted.len() / UNITS_PER_THREAD);
+        let (dwarf, queue, opened) = (
+            &*self.dwarf,
+            Mutex::new(wanted.into_iter()),
+            Mutex::new(&mut self.single),
+        );
+        let work = || {
+            while let Some((unit, addresses)) = queue.lock().ok().and_then(|mut queue| queue.next())
+            {
+                let context = open_alone(dwarf, unit);
+                if let Ok(Some(context)) = &context {
+                    // The context keeps what a lookup parses. Split units wait for the real one.
+                    for address in addresses {
+                        if let LookupResult::Load { .. } = context.find_frames(address) {
+                            break;
+                        }
+                    }
+                }
+                if let Ok(mut opened) = opened.lock() {
+                    opened.insert(unit, context);
+                }
+            }
+        };
+        thread::scope(|scope| {
+            for _ in 1..threads {
+                // Whatever a thread that cannot start would have done, this one does.
+                let _ = thread::Builder::new().spawn_scoped(scope, work);
+            }
+            work();
+        });
+    }
+
     pub fn context_for(&mut self, address: u64) -> gimli::Result<Option<&Context<Slice>>> {
-        // Every unit that has a copy of an inline function claims the one that the linker kept,
-        // which is the first unit's.
-        match self.ranges.covering(address).map(|span| span.value).min() {
+        match self.unit_at(address) {
+            Some(unit)
+                if self
+                    .listed
+                    .get(&unit)
+                    .is_some_and(|&discarded| address < discarded) =>
+            {
+                return Ok(None);
+            }
             Some(unit) => match self
                 .single
                 .entry(unit)
@@ -84,7 +150,7 @@ impl Units {
 }
 
 /// Clang writes no `.debug_aranges` by default, and its objects may be linked with GCC's.
-fn lists_every_unit(dwarf: &Dwarf<Slice>, listed: &HashSet<DebugInfoOffset>) -> bool {
+fn lists_every_unit(dwarf: &Dwarf<Slice>, listed: &HashMap<DebugInfoOffset, u64>) -> bool {
     let mut units = dwarf.units();
     loop {
         match units.next() {
@@ -94,7 +160,7 @@ fn lists_every_unit(dwarf: &Dwarf<Slice>, listed: &HashSet<DebugInfoOffset>) -> 
                 if may_have_code
                     && unit
                         .debug_info_offset()
-                        .is_some_and(|offset| !listed.contains(&offset))
+                        .is_some_and(|offset| !listed.contains_key(&offset))
                 {
                     return false;
                 }

@@ -202,6 +202,7 @@ impl Client {
                 .iter()
                 .map(|root| Certificate::from_der(root).to_owned())
                 .collect();
+            #[allow(deprecated, reason = "its successor, aws-lc, is a far heavier build")]
             let tls = TlsConfig::builder()
                 .unversioned_rustls_crypto_provider(Arc::new(
                     rustls::crypto::ring::default_provider(),

@@ -91,6 +91,9 @@ impl MapFile {
 
 fn parse(lines: String, symbols: &mut Symbols, spans: &mut Vec<Span<u32>>) {
     let base = symbols.text.len();
+    let count = memchr::memchr_iter(b'\n', lines.as_bytes()).count();
+    symbols.entries.reserve(count);
+    spans.reserve(count);
     let mut line_start = 0;
     for newline in memchr::memchr_iter(b'\n', lines.as_bytes()) {
         let line = lines.as_bytes()[line_start..newline].trim_ascii_end();

@@ -60,8 +60,12 @@ fn assert_agreement(bench: &Bench, file: &str) {
         bench.segments(file),
     );
     let (mut differences, mut inlined) = (Vec::new(), 0);
-    for (&address, mut expected) in addresses.iter().zip(expected) {
-        let location = names.lookup(segments.offset(address));
+    let offsets = Vec::from_iter(addresses.iter().map(|&address| segments.offset(address)));
+    for ((&address, mut expected), location) in addresses
+        .iter()
+        .zip(expected)
+        .zip(names.lookup_all(&offsets))
+    {
         let mut found = Vec::from_iter(location.frames.iter().map(|frame| {
             let function = frame.function.as_deref().unwrap_or("??").to_owned();
             (

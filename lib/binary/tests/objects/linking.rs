@@ -138,3 +138,26 @@ fn no_section_headers() {
         Some(&*format!("sub_{:x}", hot.address))
     );
 }
+
+#[test]
+fn a_discarded_function_lends_no_lines() {
+    require!("gcc");
+    let bench = Bench::new();
+    bench.sh(
+        r#"echo 'void dead(void) { __asm__(".fill 20000"); }' >> hot.c
+           gcc -O2 -g -ffunction-sections -Wl,--gc-sections hot.c -o hot"#,
+    );
+    let dead_line = include_str!("../fixtures/hot.c").lines().count() as u32 + 1;
+    let mut names = bench.names("hot", FULL);
+    for name in ["_start", "main", "hot", "distant"] {
+        let location = names.lookup(bench.offset("hot", name));
+        assert_eq!(symbol_name(&location), Some(name));
+        assert!(
+            location
+                .frames
+                .iter()
+                .all(|frame| frame.line != Some(dead_line)),
+            "{name}"
+        );
+    }
+}

@@ -360,3 +360,39 @@ fn go_with_and_without_symbols() {
     }
     assert!(!names.is_stripped());
 }
+
+#[test]
+fn hard_cpp_names_agree_with_binutils_and_a_bomb_stays_mangled() {
+    require!("g++", "c++filt");
+    let hard = [
+        "_Z3runIJEEvDpOT_",
+        "_ZN5SizedILm64EE3getEv",
+        "_ZThn8_N4Work4doneEi",
+        "_ZZN3Env4exitEiENKUlvE_clEv",
+    ];
+    // Each parameter is a pair of the one before it.
+    let doublings = "123456789ABCDEFGHIJKLMNOPQRSTUVWXY"
+        .chars()
+        .map(|last| format!("S_IS{last}_S{last}_E"));
+    let bomb = format!("_Z1f1PIiiES_IS0_S0_E{}", String::from_iter(doublings));
+    let bench = Bench::new();
+    let define = |name: &str| format!(".text\n{name}: nop\n.size {name}, 1\n");
+    std::fs::write(
+        bench.path("hard.s"),
+        hard.map(define).concat() + &define(&bomb),
+    )
+    .unwrap();
+    bench.sh("gcc -shared -nostdlib hard.s -o hard.so");
+    let mut names = bench.names("hard.so", SYMBOLS);
+    for name in hard {
+        let expected = bench.sh(&format!("c++filt {name}"));
+        assert_eq!(
+            symbol_name(&names.lookup(bench.offset("hard.so", name))),
+            Some(expected.trim())
+        );
+    }
+    assert_eq!(
+        symbol_name(&names.lookup(bench.offset("hard.so", &bomb))),
+        Some(&*bomb)
+    );
+}
