@@ -18,6 +18,8 @@ mod debuginfod;
 mod identity;
 mod jit;
 mod kernel;
+mod languages;
 mod linking;
+mod plt;
 mod support;
 mod symbols;
