@@ -72,10 +72,7 @@ impl Cache {
         if metadata.mode() & 0o077 != 0 {
             fs::set_permissions(dir, Permissions::from_mode(0o700))?;
         }
-        Ok(Self {
-            dir: dir.to_owned(),
-            limit,
-        })
+        Ok(Self { dir: dir.to_owned(), limit })
     }
 
     pub(crate) fn default_dir() -> Option<PathBuf> {
@@ -133,10 +130,7 @@ impl Cache {
         let mut parts = foldhash::HashMap::<_, Vec<u8>>::default();
         for line in text.split_inclusive(|&byte| byte == b'\n') {
             if let Some(parsed) = kallsyms::Line::parse(line) {
-                parts
-                    .entry(parsed.module)
-                    .or_default()
-                    .extend_from_slice(line);
+                parts.entry(parsed.module).or_default().extend_from_slice(line);
             }
         }
         for (key, module) in modules {
@@ -176,9 +170,7 @@ impl Cache {
         if len > self.limit || touch(&path).is_some_and(|stored| stored >= len) {
             return Ok(());
         }
-        let temporary = tempfile::Builder::new()
-            .prefix(TEMPORARY_PREFIX)
-            .tempfile_in(&self.dir)?;
+        let temporary = tempfile::Builder::new().prefix(TEMPORARY_PREFIX).tempfile_in(&self.dir)?;
         fill(temporary.as_file())?;
         temporary.as_file().set_modified(SystemTime::now())?;
         temporary.persist(path)?;
@@ -250,10 +242,8 @@ fn copy_file(from: &File, to: &File, len: u64) -> io::Result<()> {
 }
 
 fn parse_size(text: &str) -> Option<u64> {
-    let (number, unit) = text.split_at(
-        text.find(|c: char| !c.is_ascii_digit())
-            .unwrap_or(text.len()),
-    );
+    let (number, unit) =
+        text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
     let shift = match unit.to_ascii_uppercase().as_str() {
         "" => 0,
         "K" | "KB" | "KIB" => 10,

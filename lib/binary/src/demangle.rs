@@ -43,9 +43,7 @@ impl Spelling {
 /// Tried first, because a legacy Rust name is also a valid C++ name.
 fn rust(name: &str) -> Option<String> {
     // The crate also accepts names without the underscore, such as the C function `RNvC1a1b`.
-    let demangled = name
-        .starts_with('_')
-        .then(|| rustc_demangle::try_demangle(name).ok())??;
+    let demangled = name.starts_with('_').then(|| rustc_demangle::try_demangle(name).ok())??;
     let mut text = Bounded::default();
     write!(text, "{demangled:#}").ok()?;
     Some(text.0)
@@ -76,10 +74,8 @@ fn cpp_by_gcc(name: &str) -> Option<String> {
         // SAFETY: both names are C strings, the library is never closed, and the Itanium C++ ABI
         // gives the function this signature.
         unsafe {
-            let library = libc::dlopen(
-                c"libstdc++.so.6".as_ptr(),
-                libc::RTLD_LAZY | libc::RTLD_LOCAL,
-            );
+            let library =
+                libc::dlopen(c"libstdc++.so.6".as_ptr(), libc::RTLD_LAZY | libc::RTLD_LOCAL);
             let function =
                 (!library.is_null()).then(|| libc::dlsym(library, c"__cxa_demangle".as_ptr()))?;
             std::mem::transmute::<*mut c_void, Option<Demangle>>(function)
@@ -112,18 +108,10 @@ fn cpp_bounded(name: &str) -> Option<String> {
 /// The function that `work.cold` or `work.isra.0` is a part or a copy of.
 pub fn without_clone_suffix(raw: &[u8]) -> &[u8] {
     let is_suffix = |dot: &usize| {
-        let word = raw[dot + 1..]
-            .split(|&byte| byte == b'.')
-            .next()
-            .unwrap_or_default();
-        *dot > 0
-            && CLONE_SUFFIXES
-                .iter()
-                .any(|suffix| suffix.as_bytes() == word)
+        let word = raw[dot + 1..].split(|&byte| byte == b'.').next().unwrap_or_default();
+        *dot > 0 && CLONE_SUFFIXES.iter().any(|suffix| suffix.as_bytes() == word)
     };
-    &raw[..memchr::memchr_iter(b'.', raw)
-        .find(is_suffix)
-        .unwrap_or(raw.len())]
+    &raw[..memchr::memchr_iter(b'.', raw).find(is_suffix).unwrap_or(raw.len())]
 }
 
 #[derive(Default)]

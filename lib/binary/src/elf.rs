@@ -131,11 +131,7 @@ impl Elf {
             let address: u64 = segment.p_vaddr(endian).into();
             let (offset, size) = segment.file_range(endian);
             match segment.p_type(endian) {
-                elf::PT_LOAD => parsed.segments.push(Segment {
-                    offset,
-                    address,
-                    size,
-                }),
+                elf::PT_LOAD => parsed.segments.push(Segment { offset, address, size }),
                 elf::PT_GNU_EH_FRAME => {
                     parsed.eh_frame_hdr = Some(address..address.saturating_add(size))
                 }
@@ -169,10 +165,8 @@ impl Elf {
     /// offsets and addresses.
     pub fn address(&self, offset: FileOffset) -> Option<u64> {
         self.segments.iter().find_map(|segment| {
-            let delta = offset
-                .0
-                .checked_sub(segment.offset)
-                .filter(|&delta| delta < segment.size)?;
+            let delta =
+                offset.0.checked_sub(segment.offset).filter(|&delta| delta < segment.size)?;
             segment.address.checked_add(delta)
         })
     }
@@ -180,34 +174,27 @@ impl Elf {
     /// The bytes from an address to the end of its segment.
     pub fn bytes_from(&self, address: u64) -> Option<&[u8]> {
         self.segments.iter().find_map(|segment| {
-            let delta = address
-                .checked_sub(segment.address)
-                .filter(|&delta| delta < segment.size)?;
-            let rest = self
-                .data
-                .get(usize::try_from(segment.offset.checked_add(delta)?).ok()?..)?;
+            let delta =
+                address.checked_sub(segment.address).filter(|&delta| delta < segment.size)?;
+            let rest =
+                self.data.get(usize::try_from(segment.offset.checked_add(delta)?).ok()?..)?;
             Some(&rest[..(segment.size - delta).min(rest.len() as u64) as usize])
         })
     }
 
     pub fn section(&self, name: &str) -> Option<&SectionInfo> {
-        self.sections
-            .iter()
-            .find(|section| section.name == name.as_bytes())
+        self.sections.iter().find(|section| section.name == name.as_bytes())
     }
 
     /// A section with content, under its own name or the old name for a compressed one.
     pub fn filled_section(&self, name: &str) -> Option<&SectionInfo> {
-        let section = self
-            .section(name)
-            .or_else(|| self.section(&name.replacen(".debug_", ".zdebug_", 1)));
+        let section =
+            self.section(name).or_else(|| self.section(&name.replacen(".debug_", ".zdebug_", 1)));
         section.filter(|section| !section.data.is_empty())
     }
 
     pub fn symbol_section(&self, kind: elf::SectionType) -> Option<&SectionInfo> {
-        self.sections
-            .iter()
-            .find(|section| section.kind == kind && !section.data.is_empty())
+        self.sections.iter().find(|section| section.kind == kind && !section.data.is_empty())
     }
 
     pub fn has_symtab(&self) -> bool {
@@ -221,8 +208,7 @@ impl Elf {
     /// A separate debug file keeps the program headers but not their file offsets, so it cannot
     /// stand in for the object.
     pub fn is_debug_only(&self) -> bool {
-        self.section(".text")
-            .is_some_and(|text| text.kind == elf::SHT_NOBITS)
+        self.section(".text").is_some_and(|text| text.kind == elf::SHT_NOBITS)
     }
 
     /// The content of a section, decompressed. `None` if that fails.
@@ -240,9 +226,7 @@ impl Elf {
         };
         // The size is only a claim: reserving touches no memory, and a lie fails here or below.
         let mut content = Vec::new();
-        content
-            .try_reserve_exact(usize::try_from(size).ok()?)
-            .ok()?;
+        content.try_reserve_exact(usize::try_from(size).ok()?).ok()?;
         match format {
             elf::ELFCOMPRESS_ZLIB => flate2::bufread::ZlibDecoder::new(packed)
                 .take(size)
@@ -262,11 +246,7 @@ impl Elf {
         data: &'a [u8],
     ) -> Option<(elf::CompressionType, u64, &'a [u8])> {
         let (header, packed) = object::pod::from_bytes::<H::CompressionHeader>(data).ok()?;
-        Some((
-            header.ch_type(self.endian),
-            header.ch_size(self.endian).into(),
-            packed,
-        ))
+        Some((header.ch_type(self.endian), header.ch_size(self.endian).into(), packed))
     }
 }
 

@@ -11,18 +11,13 @@ use bytes::Bytes;
 pub fn open_regular(path: &Path) -> io::Result<File> {
     let require_regular = |metadata: fs::Metadata| match metadata.is_file() {
         true => Ok(()),
-        false => Err(io::Error::new(
-            io::ErrorKind::InvalidInput,
-            "not a regular file",
-        )),
+        false => Err(io::Error::new(io::ErrorKind::InvalidInput, "not a regular file")),
     };
     // Merely opening a device can act on it, so look first. The flags and the second look cover
     // a path that is swapped in between.
     require_regular(fs::metadata(path)?)?;
-    let file = File::options()
-        .read(true)
-        .custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY)
-        .open(path)?;
+    let file =
+        File::options().read(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(path)?;
     require_regular(file.metadata()?)?;
     Ok(file)
 }
@@ -43,9 +38,7 @@ pub fn under(root: &Path, path: &Path) -> PathBuf {
 
 /// A folder from the environment. As XDG prescribes, a relative one counts as unset.
 pub fn env_dir(name: &str) -> Option<PathBuf> {
-    std::env::var_os(name)
-        .map(PathBuf::from)
-        .filter(|path| path.is_absolute())
+    std::env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute())
 }
 
 /// `$XDG_CACHE_HOME`, or its default.
@@ -60,12 +53,7 @@ pub fn inode_generation(file: &File) -> Option<u32> {
     // The request is declared with a long, but file systems write an int.
     let mut generation = [0u32; 2];
     // SAFETY: the request writes at most a long, which the array has room for.
-    let status = unsafe {
-        libc::ioctl(
-            file.as_raw_fd(),
-            libc::FS_IOC_GETVERSION,
-            generation.as_mut_ptr(),
-        )
-    };
+    let status =
+        unsafe { libc::ioctl(file.as_raw_fd(), libc::FS_IOC_GETVERSION, generation.as_mut_ptr()) };
     Some(generation[0]).filter(|&generation| status == 0 && generation != 0)
 }

@@ -63,9 +63,7 @@ impl ObjectId {
     pub fn kind(&self) -> ObjectKind {
         let path = self.file_path();
         let is_map = |name: &str| {
-            let pid = name
-                .strip_prefix("perf-")
-                .and_then(|rest| rest.strip_suffix(".map"));
+            let pid = name.strip_prefix("perf-").and_then(|rest| rest.strip_suffix(".map"));
             pid.is_some_and(|pid| pid.parse::<u32>().is_ok())
         };
         if path.starts_with("[kernel.kallsyms]") {
@@ -132,11 +130,9 @@ impl fmt::Display for FileId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Content(hash) => write!(f, "xxh3:{hash:032x}"),
-            Self::Inode {
-                inode,
-                generation,
-                before,
-            } => write!(f, "inode:{inode}:{generation}:{before}"),
+            Self::Inode { inode, generation, before } => {
+                write!(f, "inode:{inode}:{generation}:{before}")
+            }
             Self::Boot { release, text } => write!(f, "boot:{text:x}:{release}"),
         }
     }
@@ -164,10 +160,7 @@ impl FromStr for FileId {
             ("boot", fields) => {
                 let (text, release) = fields.split_once(':')?;
                 let text = u64::from_str_radix(text, 16).ok()?;
-                Some(Self::Boot {
-                    release: release.to_owned(),
-                    text,
-                })
+                Some(Self::Boot { release: release.to_owned(), text })
             }
             _ => None,
         };
@@ -210,9 +203,7 @@ pub(crate) struct BuildId<'a>(&'a str);
 
 impl<'a> BuildId<'a> {
     pub fn new(text: &'a str) -> Option<Self> {
-        let is_hex = text
-            .bytes()
-            .all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'));
+        let is_hex = text.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'));
         (is_hex && (4..=128).contains(&text.len())).then_some(Self(text))
     }
 
@@ -225,9 +216,7 @@ impl<'a> BuildId<'a> {
     pub fn matches(self, actual: Option<&str>) -> bool {
         let Some(actual) = actual else { return false };
         let padded = || {
-            self.0
-                .strip_prefix(actual)
-                .is_some_and(|rest| rest.bytes().all(|byte| byte == b'0'))
+            self.0.strip_prefix(actual).is_some_and(|rest| rest.bytes().all(|byte| byte == b'0'))
         };
         self.0 == actual || (self.0.len() == 40 && (actual.starts_with(self.0) || padded()))
     }

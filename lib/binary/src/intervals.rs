@@ -26,10 +26,7 @@ pub struct Intervals<T> {
 
 impl<T> Default for Intervals<T> {
     fn default() -> Self {
-        Self {
-            spans: Vec::new(),
-            blocks: Vec::new(),
-        }
+        Self { spans: Vec::new(), blocks: Vec::new() }
     }
 }
 
@@ -64,8 +61,7 @@ impl<T> Intervals<T> {
 
     /// The spans that start at or before an address, and those that start after it.
     pub fn split(&self, address: u64) -> (&[Span<T>], &[Span<T>]) {
-        self.spans
-            .split_at(self.spans.partition_point(|span| span.start <= address))
+        self.spans.split_at(self.spans.partition_point(|span| span.start <= address))
     }
 
     /// The spans that hold an address, nearest start first.

@@ -26,12 +26,7 @@ impl<'a> Line<'a> {
             Some((name, module)) => (name.trim_ascii_end(), Some(&module[1..])),
             None => (rest, None),
         };
-        Some(Self {
-            address,
-            kind: *kind,
-            name,
-            module,
-        })
+        Some(Self { address, kind: *kind, name, module })
     }
 
     pub fn is_code(&self) -> bool {
@@ -41,13 +36,11 @@ impl<'a> Line<'a> {
 
 pub fn lines(text: &[u8]) -> impl Iterator<Item = Line<'_>> {
     let mut start = 0;
-    memchr::memchr_iter(b'\n', text)
-        .chain([text.len()])
-        .filter_map(move |end| {
-            let line = &text[start..end];
-            start = end + 1;
-            Line::parse(line)
-        })
+    memchr::memchr_iter(b'\n', text).chain([text.len()]).filter_map(move |end| {
+        let line = &text[start..end];
+        start = end + 1;
+        Line::parse(line)
+    })
 }
 
 /// The lines of one module, with distances from its load address for addresses, which makes
@@ -55,10 +48,8 @@ pub fn lines(text: &[u8]) -> impl Iterator<Item = Line<'_>> {
 pub fn module_list(text: &[u8], module: &Module) -> Bytes {
     let mut list = Vec::new();
     for line in lines(text).filter(|line| line.module == Some(module.name.as_bytes())) {
-        if let Some(offset) = line
-            .address
-            .checked_sub(module.start)
-            .filter(|&offset| offset < module.size)
+        if let Some(offset) =
+            line.address.checked_sub(module.start).filter(|&offset| offset < module.size)
         {
             let _ = write!(list, "{offset:x} {} ", char::from(line.kind));
             list.extend_from_slice(line.name);
@@ -84,10 +75,7 @@ pub fn leading_hex(text: &[u8]) -> Option<(u64, &[u8])> {
     };
     let mut value = 0;
     let mut len = 0;
-    for digit in text
-        .iter()
-        .map(|&byte| DIGITS[usize::from(byte)])
-        .take_while(|&digit| digit < 16)
+    for digit in text.iter().map(|&byte| DIGITS[usize::from(byte)]).take_while(|&digit| digit < 16)
     {
         value = value << 4 | u64::from(digit);
         len += 1;

@@ -33,10 +33,7 @@ pub fn build_id() -> Option<String> {
 
 /// What `uname -r` prints.
 pub fn release() -> String {
-    rustix::system::uname()
-        .release()
-        .to_string_lossy()
-        .into_owned()
+    rustix::system::uname().release().to_string_lossy().into_owned()
 }
 
 /// The address of `_text` in this boot. `None` when addresses are hidden.
@@ -70,31 +67,21 @@ pub fn modules() -> Vec<Module> {
         let size = fields.next()?.parse().ok()?;
         let start = u64::from_str_radix(fields.nth(3)?.strip_prefix("0x")?, 16).ok()?;
         let build_id = build_id_from(&format!("/sys/module/{name}/notes/.note.gnu.build-id"));
-        Some(Module {
-            name: name.to_owned(),
-            start,
-            size,
-            build_id,
-        })
+        Some(Module { name: name.to_owned(), start, size, build_id })
     };
-    fs::read_to_string("/proc/modules")
-        .unwrap_or_default()
-        .lines()
-        .filter_map(parse)
-        .collect()
+    fs::read_to_string("/proc/modules").unwrap_or_default().lines().filter_map(parse).collect()
 }
 
 /// Whether an object without a build id was sampled in this very boot.
 pub(crate) fn check_boot(id: &ObjectId) -> Result<(), Miss> {
     match &id.file_id {
-        Some(FileId::Boot {
-            release: sampled,
-            text,
-        }) if *sampled == release() => match text_address() {
-            Some(running) if running == *text => Ok(()),
-            Some(_) => Err(Miss::OtherKernel),
-            None => Err(Miss::HiddenAddresses),
-        },
+        Some(FileId::Boot { release: sampled, text }) if *sampled == release() => {
+            match text_address() {
+                Some(running) if running == *text => Ok(()),
+                Some(_) => Err(Miss::OtherKernel),
+                None => Err(Miss::HiddenAddresses),
+            }
+        }
         _ => Err(Miss::OtherKernel),
     }
 }
@@ -103,8 +90,5 @@ fn build_id_from(path: &str) -> Option<String> {
     let notes = fs::read(path).ok()?;
     let endian = Endianness::default();
     // Notes are the same in both classes.
-    build_id_in(
-        NoteIterator::<Header32>::new(endian, 4, &notes).ok()?,
-        endian,
-    )
+    build_id_in(NoteIterator::<Header32>::new(endian, 4, &notes).ok()?, endian)
 }

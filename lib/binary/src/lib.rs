@@ -26,6 +26,7 @@ mod vdso;
 pub use bytes::Bytes;
 pub use cache::Cache;
 pub use elf::Machine;
+pub use files::open_regular;
 pub use find::{Debuginfod, Finder, Search, Stores};
 pub use id::{FileId, ObjectId, ObjectKind, ParseFileIdError, identify};
 pub use miss::Miss;

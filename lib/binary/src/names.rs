@@ -71,21 +71,15 @@ enum Source {
 
 impl Names {
     pub(crate) fn object(parts: Parts, detail: Detail) -> Self {
-        Self {
-            source: Source::Object(Box::new(ObjectNames::new(parts, detail))),
-        }
+        Self { source: Source::Object(Box::new(ObjectNames::new(parts, detail))) }
     }
 
     pub(crate) fn jit(code: JitCode) -> Self {
-        Self {
-            source: Source::Jit(Box::new(code), HashMap::default()),
-        }
+        Self { source: Source::Jit(Box::new(code), HashMap::default()) }
     }
 
     pub(crate) fn program(name: &str) -> Self {
-        Self {
-            source: Source::Program(name.into()),
-        }
+        Self { source: Source::Program(name.into()) }
     }
 
     /// The same answers as [`lookup`](Self::lookup) for each offset, but sooner: the compilation
@@ -94,10 +88,7 @@ impl Names {
         if let Source::Object(object) = &mut self.source {
             object.prepare(dso_offsets);
         }
-        dso_offsets
-            .iter()
-            .map(|&offset| self.lookup(offset))
-            .collect()
+        dso_offsets.iter().map(|&offset| self.lookup(offset)).collect()
     }
 
     /// Names exactly this offset: a return address must have been adjusted already.
@@ -107,32 +98,14 @@ impl Names {
             Source::Jit(code, names) => {
                 let symbol = code.find(dso_offset, u64::MAX).map(|index| {
                     let found = code.symbol(index);
-                    let name = names
-                        .entry(index)
-                        .or_insert_with(|| found.name.into())
-                        .clone();
-                    Symbol {
-                        name,
-                        offset: dso_offset - found.start,
-                        size: Some(found.size),
-                    }
+                    let name = names.entry(index).or_insert_with(|| found.name.into()).clone();
+                    Symbol { name, offset: dso_offset - found.start, size: Some(found.size) }
                 });
-                Location {
-                    address: Some(dso_offset),
-                    symbol,
-                    frames: Vec::new(),
-                }
+                Location { address: Some(dso_offset), symbol, frames: Vec::new() }
             }
             Source::Program(name) => {
-                let symbol = Symbol {
-                    name: name.clone(),
-                    offset: dso_offset,
-                    size: None,
-                };
-                Location {
-                    symbol: Some(symbol),
-                    ..Location::default()
-                }
+                let symbol = Symbol { name: name.clone(), offset: dso_offset, size: None };
+                Location { symbol: Some(symbol), ..Location::default() }
             }
         }
     }

@@ -69,11 +69,7 @@ enum Holder<'a> {
 
 impl ObjectNames {
     pub fn new(parts: Parts, detail: Detail) -> Self {
-        let spelling = if detail.demangle {
-            Spelling::Demangled
-        } else {
-            Spelling::Mangled
-        };
+        let spelling = if detail.demangle { Spelling::Demangled } else { Spelling::Mangled };
         Self {
             origin: parts.origin,
             symbols: parts.symbols,
@@ -93,11 +89,8 @@ impl ObjectNames {
 
     pub fn prepare(&mut self, dso_offsets: &[u64]) {
         if let Some(debug_info) = &mut self.debug_info {
-            debug_info.prepare(
-                dso_offsets
-                    .iter()
-                    .filter_map(|&offset| self.origin.address(offset)),
-            );
+            debug_info
+                .prepare(dso_offsets.iter().filter_map(|&offset| self.origin.address(offset)));
         }
     }
 
@@ -108,14 +101,7 @@ impl ObjectNames {
         let (symbol, function) = match self.symbol(address) {
             Some((range, spelled)) => {
                 let (offset, size) = (address - range.start, Some(range.end - range.start));
-                (
-                    Some(Symbol {
-                        name: spelled.symbol,
-                        offset,
-                        size,
-                    }),
-                    spelled.function,
-                )
+                (Some(Symbol { name: spelled.symbol, offset, size }), spelled.function)
             }
             None => (None, None),
         };
@@ -130,9 +116,7 @@ impl ObjectNames {
         let (range, holder) = match &self.origin {
             Origin::File(elf) => {
                 let stub = Plt::section_at(elf, address).and_then(|_| {
-                    self.plt
-                        .get_or_insert_with(|| Plt::new(elf))
-                        .find(elf, &self.symbols, address)
+                    self.plt.get_or_insert_with(|| Plt::new(elf)).find(elf, &self.symbols, address)
                 });
                 match stub {
                     Some((range, name)) => (range, Holder::Stub(name)),
@@ -145,31 +129,19 @@ impl ObjectNames {
             }
         };
         let spelling = self.spelling;
-        let spelled = self
-            .spelled
-            .entry(range.clone())
-            .or_insert_with(|| match holder {
-                Holder::Symbol(raw) => {
-                    let (symbol, base) = (spelling.spell(raw), without_clone_suffix(raw));
-                    let function = if base == raw {
-                        symbol.clone()
-                    } else {
-                        spelling.spell(base)
-                    };
-                    Spelled {
-                        symbol,
-                        function: Some(function),
-                    }
-                }
-                Holder::Stub(raw) => Spelled {
-                    symbol: format!("{}@plt", spelling.spell(raw)).into(),
-                    function: None,
-                },
-                Holder::Nameless => Spelled {
-                    symbol: format!("sub_{:x}", range.start).into(),
-                    function: None,
-                },
-            });
+        let spelled = self.spelled.entry(range.clone()).or_insert_with(|| match holder {
+            Holder::Symbol(raw) => {
+                let (symbol, base) = (spelling.spell(raw), without_clone_suffix(raw));
+                let function = if base == raw { symbol.clone() } else { spelling.spell(base) };
+                Spelled { symbol, function: Some(function) }
+            }
+            Holder::Stub(raw) => {
+                Spelled { symbol: format!("{}@plt", spelling.spell(raw)).into(), function: None }
+            }
+            Holder::Nameless => {
+                Spelled { symbol: format!("sub_{:x}", range.start).into(), function: None }
+            }
+        });
         Some((range, spelled.clone()))
     }
 
@@ -187,9 +159,7 @@ impl ObjectNames {
             frames.drain(..frames.len().saturating_sub(1));
         }
         if !self.detail.lines {
-            frames
-                .iter_mut()
-                .for_each(|frame| (frame.file, frame.line) = (None, None));
+            frames.iter_mut().for_each(|frame| (frame.file, frame.line) = (None, None));
         }
         frames
     }
@@ -208,10 +178,9 @@ fn holder_in_file<'a>(
     let functions = functions.get_or_insert_with(|| Functions::new(UnwindTables::new(elf)));
     // A symbol without a size must not swallow the stripped functions that follow it.
     match (label, functions.find(address)) {
-        (Some(label), Some(entry)) if entry.start <= label.range.start => Some((
-            label.range.start..label.range.end.min(entry.end),
-            Holder::Symbol(label.name),
-        )),
+        (Some(label), Some(entry)) if entry.start <= label.range.start => {
+            Some((label.range.start..label.range.end.min(entry.end), Holder::Symbol(label.name)))
+        }
         (_, Some(entry)) => Some((entry, Holder::Nameless)),
         (Some(label), None) if functions.find(label.range.start).is_none() => {
             Some((label.range, Holder::Symbol(label.name)))

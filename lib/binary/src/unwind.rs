@@ -52,9 +52,12 @@ impl UnwindTables {
     /// tables still gets the few entries of the start-up code and the PLT.
     pub(crate) fn has_own_entries(&self) -> bool {
         const START_UP_CODE: usize = 160;
-        self.eh_frame
-            .as_ref()
-            .is_some_and(|section| section.data.len() > START_UP_CODE)
+        self.eh_frame.as_ref().is_some_and(|section| section.data.len() > START_UP_CODE)
+    }
+
+    /// Whether Go's toolchain made the object.
+    pub fn is_go(&self) -> bool {
+        self.elf.section(".go.buildinfo").is_some()
     }
 
     /// The address, as objdump prints it, of a position in the file.
@@ -70,21 +73,13 @@ impl UnwindTables {
 
 pub(crate) fn read(elf: &Elf, name: &str) -> Option<Section> {
     let section = elf.filled_section(name)?;
-    Some(Section {
-        address: section.address,
-        data: elf.content(section)?,
-    })
+    Some(Section { address: section.address, data: elf.content(section)? })
 }
 
 fn header_from_segment(elf: &Elf) -> Option<Section> {
     let range = elf.eh_frame_hdr.as_ref()?;
-    let data = elf
-        .bytes_from(range.start)?
-        .get(..(range.end - range.start) as usize)?;
-    Some(Section {
-        address: range.start,
-        data: elf.data.slice_ref(data),
-    })
+    let data = elf.bytes_from(range.start)?.get(..(range.end - range.start) as usize)?;
+    Some(Section { address: range.start, data: elf.data.slice_ref(data) })
 }
 
 /// Without section headers only the start of `.eh_frame` is known; a terminator marks its end.
@@ -94,8 +89,5 @@ fn frames_from_header(elf: &Elf, header: &Section) -> Option<Section> {
         .parse(&bases, elf.address_size())
         .ok()?;
     let address = parsed.eh_frame_ptr().direct().ok()?;
-    Some(Section {
-        address,
-        data: elf.data.slice_ref(elf.bytes_from(address)?),
-    })
+    Some(Section { address, data: elf.data.slice_ref(elf.bytes_from(address)?) })
 }

@@ -58,11 +58,7 @@ impl DebugInfo {
             name: files.name,
             units: Units::new(dwarf),
             split: SplitFiles::new(files.split),
-            strings: Strings {
-                spelling,
-                functions: HashMap::default(),
-                files: HashMap::default(),
-            },
+            strings: Strings { spelling, functions: HashMap::default(), files: HashMap::default() },
             has_warned: false,
             sections,
         };
@@ -87,10 +83,7 @@ impl DebugInfo {
 
     fn warn(&mut self, reason: impl std::fmt::Display) {
         if !std::mem::replace(&mut self.has_warned, true) {
-            log::warn!(
-                "{}: damaged debug info ({reason}); using the symbol table",
-                self.name
-            );
+            log::warn!("{}: damaged debug info ({reason}); using the symbol table", self.name);
         }
     }
 
@@ -112,15 +105,11 @@ impl DebugInfo {
         while let Some(frame) = found.next()? {
             let location = frame.location.as_ref();
             frames.push(SourceFrame {
-                function: frame
-                    .function
-                    .map(|function| self.strings.function(function.name)),
+                function: frame.function.map(|function| self.strings.function(function.name)),
                 file: location
                     .and_then(|location| location.file)
                     .map(|file| self.strings.file(file)),
-                line: location
-                    .and_then(|location| location.line)
-                    .filter(|&line| line != 0),
+                line: location.and_then(|location| location.line).filter(|&line| line != 0),
             });
         }
         Ok(frames)
@@ -138,16 +127,10 @@ struct Strings {
 impl Strings {
     fn function(&mut self, raw: Slice) -> Arc<str> {
         let key = (raw.as_ptr().addr(), raw.len());
-        self.functions
-            .entry(key)
-            .or_insert_with(|| self.spelling.spell(&raw))
-            .clone()
+        self.functions.entry(key).or_insert_with(|| self.spelling.spell(&raw)).clone()
     }
 
     fn file(&mut self, path: &str) -> Arc<str> {
-        self.files
-            .entry((path.as_ptr().addr(), path.len()))
-            .or_insert_with(|| path.into())
-            .clone()
+        self.files.entry((path.as_ptr().addr(), path.len())).or_insert_with(|| path.into()).clone()
     }
 }

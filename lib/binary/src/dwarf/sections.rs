@@ -52,10 +52,8 @@ impl Sections {
     pub fn load_package(&mut self, elf: &Elf) -> gimli::Result<DwarfPackage<Slice>> {
         let section = self.read(elf, SectionId::dwo_name);
         // A package's index is checked against the sections, even those that go unread.
-        let unread = |id: SectionId| {
-            id.dwo_name()
-                .and_then(|name| elf.content(elf.filled_section(name)?))
-        };
+        let unread =
+            |id: SectionId| id.dwo_name().and_then(|name| elf.content(elf.filled_section(name)?));
         DwarfPackage::load(
             |id| {
                 Ok(match NEEDED.contains(&id) {
@@ -78,9 +76,7 @@ impl Sections {
                 let section = elf.filled_section(name(id)?)?;
                 let is_slow = section.is_packed() && section.data.len() > WORTH_A_THREAD;
                 let worker = is_slow.then(|| {
-                    thread::Builder::new()
-                        .spawn_scoped(scope, || elf.content(section))
-                        .ok()
+                    thread::Builder::new().spawn_scoped(scope, || elf.content(section)).ok()
                 });
                 Some((section, worker.flatten()))
             });
@@ -92,10 +88,7 @@ impl Sections {
         let slices = contents.map(|content| self.keep(content.unwrap_or_default(), elf));
         let empty = Slice::new(&[], elf.dwarf_endian());
         move |id| {
-            NEEDED
-                .iter()
-                .position(|&needed| needed == id)
-                .map_or(empty, |index| slices[index])
+            NEEDED.iter().position(|&needed| needed == id).map_or(empty, |index| slices[index])
         }
     }
 

@@ -20,11 +20,7 @@ pub struct SplitFiles {
 
 impl SplitFiles {
     pub fn new(search: SplitSearch) -> Self {
-        Self {
-            search,
-            packages: None,
-            has_warned: false,
-        }
+        Self { search, packages: None, has_warned: false }
     }
 
     /// Each unit carries a hash of its content, so a file from another build never matches.
@@ -65,12 +61,8 @@ impl SplitFiles {
     }
 
     fn candidates(&self, recorded: &Path, name: &Path) -> Vec<PathBuf> {
-        let mut paths = Vec::from_iter(
-            self.search
-                .symfs
-                .iter()
-                .map(|root| files::under(root, recorded)),
-        );
+        let mut paths =
+            Vec::from_iter(self.search.symfs.iter().map(|root| files::under(root, recorded)));
         paths.push(recorded.to_owned());
         for folder in &self.search.folders {
             paths.push(files::under(folder, name));

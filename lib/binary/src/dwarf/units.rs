@@ -40,11 +40,7 @@ impl Units {
                 if entry.address() == 0 {
                     *discarded = entry.length().max(*discarded);
                 } else {
-                    spans.push(Span {
-                        start: entry.address(),
-                        end: entry.range().end,
-                        value,
-                    });
+                    spans.push(Span { start: entry.address(), end: entry.range().end, value });
                 }
             }
         }
@@ -70,9 +66,7 @@ impl Units {
 
         let mut wanted = HashMap::<_, Vec<u64>>::default();
         for address in addresses {
-            if let Some(unit) = self
-                .unit_at(address)
-                .filter(|unit| !self.single.contains_key(unit))
+            if let Some(unit) = self.unit_at(address).filter(|unit| !self.single.contains_key(unit))
             {
                 wanted.entry(unit).or_default().push(address);
             }
@@ -83,11 +77,8 @@ impl Units {
         let threads = thread::available_parallelism()
             .map_or(1, usize::from)
             .min(wanted.len() / UNITS_PER_THREAD);
-        let (dwarf, queue, opened) = (
-            &*self.dwarf,
-            Mutex::new(wanted.into_iter()),
-            Mutex::new(&mut self.single),
-        );
+        let (dwarf, queue, opened) =
+            (&*self.dwarf, Mutex::new(wanted.into_iter()), Mutex::new(&mut self.single));
         let work = || {
             while let Some((unit, addresses)) = queue.lock().ok().and_then(|mut queue| queue.next())
             {
@@ -116,23 +107,16 @@ impl Units {
 
     pub fn context_for(&mut self, address: u64) -> gimli::Result<Option<&Context<Slice>>> {
         match self.unit_at(address) {
-            Some(unit)
-                if self
-                    .listed
-                    .get(&unit)
-                    .is_some_and(|&discarded| address < discarded) =>
-            {
+            Some(unit) if self.listed.get(&unit).is_some_and(|&discarded| address < discarded) => {
                 return Ok(None);
             }
-            Some(unit) => match self
-                .single
-                .entry(unit)
-                .or_insert_with(|| open_alone(&self.dwarf, unit))
-            {
-                Ok(Some(context)) => return Ok(Some(context)),
-                Ok(None) => {}
-                Err(error) => return Err(*error),
-            },
+            Some(unit) => {
+                match self.single.entry(unit).or_insert_with(|| open_alone(&self.dwarf, unit)) {
+                    Ok(Some(context)) => return Ok(Some(context)),
+                    Ok(None) => {}
+                    Err(error) => return Err(*error),
+                }
+            }
             None => {
                 if *self
                     .lists_every_unit
@@ -142,9 +126,7 @@ impl Units {
                 }
             }
         }
-        let whole = self
-            .whole
-            .get_or_insert_with(|| Context::from_arc_dwarf(self.dwarf.clone()));
+        let whole = self.whole.get_or_insert_with(|| Context::from_arc_dwarf(self.dwarf.clone()));
         whole.as_ref().map(Some).map_err(|error| *error)
     }
 }
@@ -158,9 +140,7 @@ fn lists_every_unit(dwarf: &Dwarf<Slice>, listed: &HashMap<DebugInfoOffset, u64>
                 let may_have_code =
                     matches!(unit.type_(), UnitType::Compilation | UnitType::Skeleton(_));
                 if may_have_code
-                    && unit
-                        .debug_info_offset()
-                        .is_some_and(|offset| !listed.contains_key(&offset))
+                    && unit.debug_info_offset().is_some_and(|offset| !listed.contains_key(&offset))
                 {
                     return false;
                 }
@@ -204,10 +184,7 @@ fn may_refer_to_others(dwarf: &Dwarf<Slice>, table: usize) -> gimli::Result<bool
     while !input.is_empty() && input.read_uleb128()? != 0 {
         let (_tag, _has_children) = (input.read_uleb128()?, input.read_u8()?);
         loop {
-            match (
-                input.read_uleb128()?,
-                gimli::DwForm(input.read_uleb128_u16()?),
-            ) {
+            match (input.read_uleb128()?, gimli::DwForm(input.read_uleb128_u16()?)) {
                 (0, gimli::DW_FORM_null) => break,
                 (_, gimli::DW_FORM_ref_addr | gimli::DW_FORM_indirect) => return Ok(true),
                 (_, gimli::DW_FORM_implicit_const) => input.skip_leb128()?,

@@ -38,16 +38,11 @@ impl Finder {
             // The object in hand may be a stripped copy of one that is elsewhere whole.
             .chain(self.object_paths(id, Some(build_id)))
             .find_map(|path| Located::open_build(&path, build_id).filter(|file| wanted(&file.elf)))
-            .or_else(|| {
-                self.fetch_debug_file(build_id, &id.path)
-                    .filter(|file| wanted(&file.elf))
-            })
+            .or_else(|| self.fetch_debug_file(build_id, &id.path).filter(|file| wanted(&file.elf)))
     }
 
     pub(super) fn fetch_debug_file(&self, build_id: BuildId, name: &str) -> Option<Located> {
-        self.debuginfod
-            .as_ref()?
-            .find(build_id, Artifact::DebugInfo, name)
+        self.debuginfod.as_ref()?.find(build_id, Artifact::DebugInfo, name)
     }
 
     pub(super) fn debug_paths_by_id(&self, build_id: BuildId) -> impl Iterator<Item = PathBuf> {
@@ -65,35 +60,23 @@ impl Finder {
         link: Option<&Path>,
     ) -> Vec<PathBuf> {
         let path = Path::new(id.file_path());
-        let (Some(folder), Some(own_name)) = (
-            path.parent().filter(|_| path.is_absolute()),
-            path.file_name(),
-        ) else {
+        let (Some(folder), Some(own_name)) =
+            (path.parent().filter(|_| path.is_absolute()), path.file_name())
+        else {
             return Vec::new();
         };
         let mut folders = Vec::new();
-        for beside in self
-            .rooted_and_own(folder)
-            .chain(object.path.parent().map(Path::to_owned))
-        {
+        for beside in self.rooted_and_own(folder).chain(object.path.parent().map(Path::to_owned)) {
             folders.extend([beside.clone(), beside.join(".debug")]);
         }
         for dir in self.debug_dirs() {
             folders.push(files::under(&dir, folder));
             // Packages that predate the merging of /lib into /usr/lib.
-            folders.extend(
-                folder
-                    .strip_prefix("/usr")
-                    .ok()
-                    .map(|folder| dir.join(folder)),
-            );
+            folders.extend(folder.strip_prefix("/usr").ok().map(|folder| dir.join(folder)));
             folders.push(dir);
         }
         let mut names = Vec::from_iter(link.map(Path::to_owned));
-        names.extend([
-            Path::new(own_name).with_added_extension("debug"),
-            own_name.into(),
-        ]);
+        names.extend([Path::new(own_name).with_added_extension("debug"), own_name.into()]);
         names
             .iter()
             .flat_map(|name| folders.iter().map(move |folder| files::under(folder, name)))
@@ -112,15 +95,8 @@ impl Finder {
         let mut unique = foldhash::HashSet::default();
         homes.retain(|home| unique.insert(home.clone()));
         let split = SplitSearch {
-            packages: homes
-                .iter()
-                .map(|home| home.with_added_extension("dwp"))
-                .collect(),
-            folders: homes
-                .iter()
-                .filter_map(|home| home.parent())
-                .map(Path::to_owned)
-                .collect(),
+            packages: homes.iter().map(|home| home.with_added_extension("dwp")).collect(),
+            folders: homes.iter().filter_map(|home| home.parent()).map(Path::to_owned).collect(),
             symfs: self.search.symfs.clone(),
         };
         DwarfFiles {
@@ -138,27 +114,15 @@ impl Finder {
         if name.is_absolute() {
             paths.extend(self.rooted_and_own(name));
             let packaged = name.strip_prefix("/usr/lib/debug").unwrap_or(name);
-            paths.extend(
-                self.search
-                    .debug_dirs
-                    .iter()
-                    .map(|dir| files::under(dir, packaged)),
-            );
+            paths.extend(self.search.debug_dirs.iter().map(|dir| files::under(dir, packaged)));
         } else {
             // The name is relative to the real file, not to its link in a `.build-id` tree.
             paths.extend(
-                main.path
-                    .canonicalize()
-                    .ok()
-                    .map(|real| real.with_file_name("").join(name)),
+                main.path.canonicalize().ok().map(|real| real.with_file_name("").join(name)),
             );
             paths.extend(folders.iter().map(|folder| folder.join(name)));
         }
-        paths.extend(
-            folders
-                .iter()
-                .filter_map(|folder| Some(folder.join(name.file_name()?))),
-        );
+        paths.extend(folders.iter().filter_map(|folder| Some(folder.join(name.file_name()?))));
 
         let identity_text = hex(identity);
         let build_id = BuildId::new(&identity_text)?;
@@ -191,12 +155,7 @@ fn debug_link(elf: &Elf) -> Option<(&Path, u32)> {
     let data = &elf.filled_section(".gnu_debuglink")?.data;
     let name = c_string(data)?;
     let checksum = data.get((name.len() + 1).next_multiple_of(4)..)?;
-    Some((
-        as_path(name),
-        EndianSlice::new(checksum, elf.dwarf_endian())
-            .read_u32()
-            .ok()?,
-    ))
+    Some((as_path(name), EndianSlice::new(checksum, elf.dwarf_endian()).read_u32().ok()?))
 }
 
 /// The name and identity of the supplement, in GNU's form or in DWARF 5's.
@@ -235,9 +194,9 @@ pub fn unpack(mut packed: &[u8]) -> Option<Elf> {
     match packed {
         [0xfd, b'7', b'z', ..] => lzma_rs::xz_decompress(&mut packed, &mut output).ok()?,
         [0x28, 0xb5, 0x2f, 0xfd, ..] => zstd::stream::copy_decode(packed, &mut output).ok()?,
-        [0x1f, 0x8b, ..] => io::copy(&mut flate2::bufread::GzDecoder::new(packed), &mut output)
-            .map(drop)
-            .ok()?,
+        [0x1f, 0x8b, ..] => {
+            io::copy(&mut flate2::bufread::GzDecoder::new(packed), &mut output).map(drop).ok()?
+        }
         _ => return None,
     }
     Elf::parse(output.0.into()).ok()

@@ -88,16 +88,8 @@ pub struct Client {
 
 impl Client {
     pub fn new(settings: Debuginfod) -> Self {
-        let is_down = settings
-            .urls
-            .iter()
-            .map(|_| AtomicBool::new(false))
-            .collect();
-        Self {
-            settings,
-            is_down,
-            agent: OnceLock::new(),
-        }
+        let is_down = settings.urls.iter().map(|_| AtomicBool::new(false)).collect();
+        Self { settings, is_down, agent: OnceLock::new() }
     }
 
     pub fn cached_debug_file(&self, build_id: BuildId) -> PathBuf {
@@ -127,11 +119,8 @@ impl Client {
                 all_answered = false;
                 continue;
             }
-            let url = format!(
-                "{}/buildid/{build_id}/{}",
-                server.trim_end_matches('/'),
-                artifact.name()
-            );
+            let url =
+                format!("{}/buildid/{build_id}/{}", server.trim_end_matches('/'), artifact.name());
             match self.agent().get(url).call() {
                 Ok(response) => {
                     match self.download(response.into_body(), build_id, &folder, &path, name) {
@@ -169,10 +158,7 @@ impl Client {
         let total = body
             .content_length()
             .map_or_else(String::new, |total| format!(" of {}", megabytes(total)));
-        let mut input = body
-            .into_with_config()
-            .limit(self.settings.max_size)
-            .reader();
+        let mut input = body.into_with_config().limit(self.settings.max_size).reader();
         create_private(folder)?;
         let mut output = tempfile::NamedTempFile::new_in(folder)?;
         let (mut buffer, mut done, mut reported) = (vec![0; 128 << 10], 0, Instant::now());
@@ -188,20 +174,15 @@ impl Client {
         let file =
             Located::open_build(output.path(), build_id).ok_or("the server sent another build")?;
         output.persist(path)?;
-        Ok(Located {
-            path: path.to_owned(),
-            ..file
-        })
+        Ok(Located { path: path.to_owned(), ..file })
     }
 
     fn agent(&self) -> &Agent {
         self.agent.get_or_init(|| {
             // The system's roots rather than a bundled set, since companies run their own servers.
             let roots = rustls_native_certs::load_native_certs().certs;
-            let roots: Vec<_> = roots
-                .iter()
-                .map(|root| Certificate::from_der(root).to_owned())
-                .collect();
+            let roots: Vec<_> =
+                roots.iter().map(|root| Certificate::from_der(root).to_owned()).collect();
             #[allow(deprecated, reason = "its successor, aws-lc, is a far heavier build")]
             let tls = TlsConfig::builder()
                 .unversioned_rustls_crypto_provider(Arc::new(
@@ -228,9 +209,7 @@ fn create_private(folder: &Path) -> std::io::Result<()> {
 
 fn is_recent_miss(path: &Path) -> bool {
     let is_recent = |metadata: &fs::Metadata| {
-        metadata
-            .modified()
-            .is_ok_and(|time| time.elapsed().is_ok_and(|age| age < REMEMBER_MISS))
+        metadata.modified().is_ok_and(|time| time.elapsed().is_ok_and(|age| age < REMEMBER_MISS))
     };
     fs::metadata(path).is_ok_and(|metadata| metadata.len() == 0 && is_recent(&metadata))
 }

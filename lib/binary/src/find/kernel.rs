@@ -104,16 +104,10 @@ impl Finder {
         }
         // A stored list is read many times faster than the kernel formats its own.
         let stored = build_id.into_iter().flat_map(|build_id| {
-            [
-                self.cached(&Key::kallsyms(build_id)),
-                self.perf_cached(build_id, "kallsyms"),
-            ]
+            [self.cached(&Key::kallsyms(build_id)), self.perf_cached(build_id, "kallsyms")]
         });
         let from_list = |list: Bytes| relative(|symbols| symbols.add_kernel_list(&list));
-        if let Some(parts) = stored
-            .flatten()
-            .find_map(|path| from_list(map_file(&path)?).ok())
-        {
+        if let Some(parts) = stored.flatten().find_map(|path| from_list(map_file(&path)?).ok()) {
             return Ok(parts);
         }
         let from_running = match is_running {
@@ -172,11 +166,7 @@ impl Finder {
             paths.extend(self.debug_dirs().map(|dir| files::under(&dir, path)));
             paths.extend(self.rooted_and_own(path));
         }
-        paths.extend(
-            self.debuginfod
-                .as_ref()
-                .map(|client| client.cached_debug_file(build_id)),
-        );
+        paths.extend(self.debuginfod.as_ref().map(|client| client.cached_debug_file(build_id)));
         paths
     }
 
@@ -213,18 +203,11 @@ impl Finder {
             kernel::check_boot(id)?;
         }
         let modules = self.kernel_lists.modules.get_or_init(kernel::modules);
-        let module = modules
-            .iter()
-            .find(|module| module.name == name)
-            .ok_or(Miss::NotFound)?;
+        let module = modules.iter().find(|module| module.name == name).ok_or(Miss::NotFound)?;
         let is_same = |wanted: &str| {
             BuildId::new(wanted).is_some_and(|wanted| wanted.matches(module.build_id.as_deref()))
         };
-        id.build_id
-            .as_deref()
-            .is_none_or(is_same)
-            .then_some(module)
-            .ok_or(Miss::OtherBuild)
+        id.build_id.as_deref().is_none_or(is_same).then_some(module).ok_or(Miss::OtherBuild)
     }
 
     fn module_file(&self, id: &ObjectId, build_id: Option<BuildId>) -> Option<Elf> {
@@ -235,17 +218,10 @@ impl Finder {
                 .filter(|elf| elf.is_relocatable && elf.has_symtab())
         };
         let Some(build_id) = build_id else {
-            let root = self
-                .search
-                .symfs
-                .as_ref()
-                .filter(|_| id.build_id.is_none())?;
+            let root = self.search.symfs.as_ref().filter(|_| id.build_id.is_none())?;
             return open(files::under(root, Path::new(id.file_path())));
         };
-        let mut files = self
-            .object_paths(id, Some(build_id))
-            .into_iter()
-            .filter_map(open);
+        let mut files = self.object_paths(id, Some(build_id)).into_iter().filter_map(open);
         files
             .find(|elf| build_id.matches(elf.build_id.as_deref()))
             .or_else(|| Some(self.fetch_debug_file(build_id, &id.path)?.elf))

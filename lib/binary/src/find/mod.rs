@@ -83,9 +83,7 @@ impl Located {
     }
 
     fn open_build(path: &Path, build_id: BuildId) -> Option<Self> {
-        Self::open(path)
-            .ok()
-            .filter(|file| build_id.matches(file.elf.build_id.as_deref()))
+        Self::open(path).ok().filter(|file| build_id.matches(file.elf.build_id.as_deref()))
     }
 }
 
@@ -142,10 +140,7 @@ impl Finder {
             true => Some(object.clone()),
             false => self.debug_file(id, &object, wanted),
         };
-        let with_dwarf = detail
-            .needs_dwarf()
-            .then(|| file_with(&Elf::has_dwarf))
-            .flatten();
+        let with_dwarf = detail.needs_dwarf().then(|| file_with(&Elf::has_dwarf)).flatten();
         let with_symtab = with_dwarf
             .clone()
             .filter(|file| file.elf.has_symtab())
@@ -191,19 +186,12 @@ impl Finder {
 
     /// Where a path of the sampled machine is on this one.
     fn rooted(&self, path: &Path) -> PathBuf {
-        self.search
-            .symfs
-            .as_ref()
-            .map_or_else(|| path.to_owned(), |root| files::under(root, path))
+        self.search.symfs.as_ref().map_or_else(|| path.to_owned(), |root| files::under(root, path))
     }
 
     /// For files whose identity will be checked, which may as well be this machine's own.
     fn rooted_and_own(&self, path: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-        let rooted = self
-            .search
-            .symfs
-            .as_ref()
-            .map(|root| files::under(root, path));
+        let rooted = self.search.symfs.as_ref().map(|root| files::under(root, path));
         rooted.into_iter().chain([path.to_owned()])
     }
 
@@ -222,11 +210,6 @@ impl Finder {
 
     /// perf keeps a folder for each build id, with the files `elf`, `debug`, `vdso` or `kallsyms`.
     fn perf_cached(&self, build_id: BuildId, name: &str) -> Option<PathBuf> {
-        Some(
-            self.perf_cache
-                .as_ref()?
-                .join(build_id.tree_path())
-                .join(name),
-        )
+        Some(self.perf_cache.as_ref()?.join(build_id.tree_path()).join(name))
     }
 }

@@ -20,10 +20,7 @@ impl Finder {
         if id.kind() == ObjectKind::Vdso {
             match own_vdso_if_sampled(id, build_id) {
                 Some(elf) => {
-                    return Ok(Located {
-                        elf,
-                        path: PathBuf::from(&id.path),
-                    });
+                    return Ok(Located { elf, path: PathBuf::from(&id.path) });
                 }
                 None => miss = Miss::OtherKernel,
             }
@@ -36,9 +33,7 @@ impl Finder {
             }
         }
         let fetched = build_id.and_then(|build_id| {
-            self.debuginfod
-                .as_ref()?
-                .find(build_id, Artifact::Executable, &id.path)
+            self.debuginfod.as_ref()?.find(build_id, Artifact::Executable, &id.path)
         });
         fetched.filter(|file| !file.elf.is_debug_only()).ok_or(miss)
     }
@@ -59,11 +54,8 @@ impl Finder {
             }
         }
         if let Some(build_id) = build_id {
-            paths.extend(
-                ["elf", "vdso"]
-                    .iter()
-                    .filter_map(|name| self.perf_cached(build_id, name)),
-            );
+            paths
+                .extend(["elf", "vdso"].iter().filter_map(|name| self.perf_cached(build_id, name)));
             for dir in self.debug_dirs() {
                 let entry = dir.join(build_id.tree_path());
                 // What is filed as a debug file may be the whole object, never stripped.
@@ -88,14 +80,9 @@ impl Finder {
             (None, Some(FileId::Content(hash))) => {
                 elf.build_id.is_none() && content_hash(&file).map_err(unreadable)? == *hash
             }
-            (
-                None,
-                Some(FileId::Inode {
-                    inode,
-                    generation,
-                    before,
-                }),
-            ) => is_users_copy || is_unchanged_inode(&file, *inode, *generation, *before),
+            (None, Some(FileId::Inode { inode, generation, before })) => {
+                is_users_copy || is_unchanged_inode(&file, *inode, *generation, *before)
+            }
             (None, Some(FileId::Boot { .. })) => false,
             // Whatever is at the path of a deleted file came after it.
             (None, None) => is_users_copy || id.file_path() == id.path,
@@ -103,10 +90,7 @@ impl Finder {
         match is_same {
             false => Err(Miss::OtherBuild),
             true if elf.is_debug_only() => Err(Miss::NotFound),
-            true => Ok(Located {
-                elf,
-                path: path.to_owned(),
-            }),
+            true => Ok(Located { elf, path: path.to_owned() }),
         }
     }
 }

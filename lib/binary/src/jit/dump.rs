@@ -76,18 +76,11 @@ impl Dumps {
         let latest = placements
             .filter(|placed| placed.time <= time)
             .max_by_key(|placed| (placed.time, placed.symbol))?;
-        self.left
-            .get(&latest.symbol)
-            .is_none_or(|&left| time < left)
-            .then_some(latest.symbol)
+        self.left.get(&latest.symbol).is_none_or(|&left| time < left).then_some(latest.symbol)
     }
 
     pub fn refresh(&mut self, symbols: &mut Symbols) -> bool {
-        let mut changes = Changes {
-            symbols,
-            left: &mut self.left,
-            spans: Vec::new(),
-        };
+        let mut changes = Changes { symbols, left: &mut self.left, spans: Vec::new() };
         for file in &mut self.files {
             // An error is a record that is not whole yet, or damage. Either way, what came before
             // it stands, and the next refresh tries again from there.
@@ -103,11 +96,7 @@ impl Changes<'_> {
     fn place(&mut self, entry: Entry, time: u64) -> u32 {
         let (start, end) = (entry.start, entry.start.saturating_add(entry.size));
         let symbol = self.symbols.push(entry);
-        self.spans.push(Span {
-            start,
-            end,
-            value: Placement { time, symbol },
-        });
+        self.spans.push(Span { start, end, value: Placement { time, symbol } });
         symbol
     }
 }
@@ -128,10 +117,7 @@ impl DumpFile {
         let size = EndianSlice::new(&header[8..], endian).read_u32()?;
         let flags = EndianSlice::new(&header[32..], endian).read_u64()?;
         self.position = u64::from(size).max(FILE_HEADER as u64);
-        Ok(*self.format.insert(Format {
-            endian,
-            has_clock_times: flags & ARCH_TIMESTAMP == 0,
-        }))
+        Ok(*self.format.insert(Format { endian, has_clock_times: flags & ARCH_TIMESTAMP == 0 }))
     }
 
     fn read(&mut self, changes: &mut Changes) -> Outcome<()> {
@@ -149,11 +135,8 @@ impl DumpFile {
         loop {
             let header: [u8; RECORD_HEADER] = read_array(&mut input)?;
             let mut header = EndianSlice::new(&header, format.endian);
-            let (kind, size, time) = (
-                header.read_u32()?,
-                u64::from(header.read_u32()?),
-                header.read_u64()?,
-            );
+            let (kind, size, time) =
+                (header.read_u32()?, u64::from(header.read_u32()?), header.read_u64()?);
             if size < RECORD_HEADER as u64 || self.position + size > len {
                 return Ok(());
             }

@@ -58,9 +58,7 @@ impl JitCode {
     /// A perf map has no times, so there the last line that covers the address wins. An index
     /// stays valid, and keeps its meaning, across refreshes.
     pub fn find(&self, address: u64, time: u64) -> Option<u32> {
-        self.dumps
-            .find(address, time)
-            .or_else(|| self.maps.find(address))
+        self.dumps.find(address, time).or_else(|| self.maps.find(address))
     }
 
     /// The symbol with an index that [`find`](Self::find) returned.

@@ -27,11 +27,7 @@ struct MapFile {
 
 impl PerfMaps {
     pub fn add(&mut self, file: File) {
-        self.files.push(MapFile {
-            file,
-            position: 0,
-            tail: Vec::new(),
-        });
+        self.files.push(MapFile { file, position: 0, tail: Vec::new() });
     }
 
     pub fn find(&self, address: u64) -> Option<u32> {
@@ -56,9 +52,7 @@ impl MapFile {
     /// The JVM writes its map anew each time that it is asked for one.
     fn rewind_if_rewritten(&mut self) {
         let mut now = vec![0; self.tail.len()];
-        let read = self
-            .file
-            .read_exact_at(&mut now, self.position - self.tail.len() as u64);
+        let read = self.file.read_exact_at(&mut now, self.position - self.tail.len() as u64);
         if read.is_err() || now != self.tail {
             self.position = 0;
             self.tail.clear();
@@ -66,13 +60,7 @@ impl MapFile {
     }
 
     fn read_lines(&mut self) -> Option<String> {
-        let unread = self
-            .file
-            .metadata()
-            .ok()?
-            .len()
-            .checked_sub(self.position)?
-            .min(CHUNK);
+        let unread = self.file.metadata().ok()?.len().checked_sub(self.position)?.min(CHUNK);
         if unread == 0 {
             return None;
         }
@@ -100,16 +88,8 @@ fn parse(lines: String, symbols: &mut Symbols, spans: &mut Vec<Span<u32>>) {
         let end = base + line_start + line.len();
         line_start = newline + 1;
         if let Some((start, size, name)) = parse_line(line) {
-            let value = symbols.push(Entry {
-                name: end - name.len()..end,
-                start,
-                size,
-            });
-            spans.push(Span {
-                start,
-                end: start.saturating_add(size),
-                value,
-            });
+            let value = symbols.push(Entry { name: end - name.len()..end, start, size });
+            spans.push(Span { start, end: start.saturating_add(size), value });
         }
     }
     if base == 0 {
@@ -122,9 +102,7 @@ fn parse(lines: String, symbols: &mut Symbols, spans: &mut Vec<Span<u32>>) {
 fn parse_line(line: &[u8]) -> Option<(u64, u64, &[u8])> {
     fn field(text: &[u8]) -> Option<(u64, &[u8])> {
         let (value, rest) = leading_hex(text.strip_prefix(b"0x").unwrap_or(text))?;
-        rest.first()?
-            .is_ascii_whitespace()
-            .then(|| (value, rest.trim_ascii_start()))
+        rest.first()?.is_ascii_whitespace().then(|| (value, rest.trim_ascii_start()))
     }
     let (start, rest) = field(line.trim_ascii_start())?;
     let (size, name) = field(rest)?;

@@ -26,11 +26,7 @@ pub(super) struct RawTable<'a> {
 
 impl<'a> RawTable<'a> {
     pub fn new(elf: &'a Elf, section: &'a SectionInfo) -> Option<Self> {
-        Some(Self {
-            elf,
-            symbols: &section.data,
-            strings: elf.sections.get(section.link)?,
-        })
+        Some(Self { elf, symbols: &section.data, strings: elf.sections.get(section.link)? })
     }
 
     pub fn get(&self, index: usize) -> Option<RawSymbol> {
@@ -100,19 +96,15 @@ impl TableBuilder {
     }
 
     fn add_placed(&mut self, elf: &Elf, base_of: impl Fn(usize) -> Option<u64>) {
-        let section = elf
-            .symbol_section(elf::SHT_SYMTAB)
-            .or_else(|| elf.symbol_section(elf::SHT_DYNSYM));
+        let section =
+            elf.symbol_section(elf::SHT_SYMTAB).or_else(|| elf.symbol_section(elf::SHT_DYNSYM));
         let Some(table) = section.and_then(|section| RawTable::new(elf, section)) else {
             return;
         };
         let strings = self.add_strings(Strings::Elf(table.strings.data.clone()));
         let span_of = |symbol: RawSymbol| {
             let index = usize::from(symbol.section?);
-            let section = elf
-                .sections
-                .get(index)
-                .filter(|section| section.is_loaded)?;
+            let section = elf.sections.get(index).filter(|section| section.is_loaded)?;
             let mut start = symbol.value;
             match symbol.kind {
                 // The lowest bit says that the function is Thumb code.
@@ -135,20 +127,10 @@ impl TableBuilder {
                 _ => Binding::Global,
             };
             let base = base_of(index).filter(|_| limit.contains(&start))?;
-            let value = Entry {
-                name: symbol.name,
-                strings,
-                binding,
-                is_sized: symbol.size > 0,
-            };
-            Some(Span {
-                start: start.checked_add(base)?,
-                end: end.checked_add(base)?,
-                value,
-            })
+            let value = Entry { name: symbol.name, strings, binding, is_sized: symbol.size > 0 };
+            Some(Span { start: start.checked_add(base)?, end: end.checked_add(base)?, value })
         };
-        self.spans
-            .reserve(table.symbols.len() / size_of::<elf::Sym64<Endianness>>());
+        self.spans.reserve(table.symbols.len() / size_of::<elf::Sym64<Endianness>>());
         self.spans.extend(table.iter().filter_map(span_of));
     }
 }
@@ -156,8 +138,6 @@ impl TableBuilder {
 /// The value of a symbol in the full symbol table.
 pub fn address_of(elf: &Elf, name: &str) -> Option<u64> {
     let table = RawTable::new(elf, elf.symbol_section(elf::SHT_SYMTAB)?)?;
-    let found = table
-        .iter()
-        .find(|symbol| table.name(symbol) == Some(name.as_bytes()));
+    let found = table.iter().find(|symbol| table.name(symbol) == Some(name.as_bytes()));
     found.map(|symbol| symbol.value)
 }

@@ -21,19 +21,12 @@ pub struct Functions {
 
 impl Functions {
     pub fn new(tables: UnwindTables) -> Self {
-        Self {
-            tables,
-            unindexed: OnceCell::new(),
-        }
+        Self { tables, unindexed: OnceCell::new() }
     }
 
     pub fn find(&self, address: u64) -> Option<Range<u64>> {
         self.search_index(address).flatten().or_else(|| {
-            let span = self
-                .unindexed
-                .get_or_init(|| self.scan())
-                .covering(address)
-                .next()?;
+            let span = self.unindexed.get_or_init(|| self.scan()).covering(address).next()?;
             Some(span.start..span.end)
         })
     }
@@ -59,14 +52,8 @@ impl Functions {
             .parse(&bases, elf.address_size())
             .ok()?;
         let entry =
-            header
-                .table()?
-                .fde_for_address(&frames, &bases, address, EhFrame::cie_from_offset);
-        Some(
-            entry
-                .ok()
-                .map(|entry| entry.initial_address()..entry.end_address()),
-        )
+            header.table()?.fde_for_address(&frames, &bases, address, EhFrame::cie_from_offset);
+        Some(entry.ok().map(|entry| entry.initial_address()..entry.end_address()))
     }
 
     fn scan(&self) -> Intervals<()> {

@@ -20,15 +20,10 @@ impl TableBuilder {
         let at = |offset: usize| Some(EndianSlice::new(data.get(offset..)?, elf.dwarf_endian()));
         let u32_at = |offset: usize| at(offset)?.read_u32().ok();
         let word_size = elf.address_size();
-        let field = |index: usize| {
-            at(8 + index * usize::from(word_size))?
-                .read_address(word_size)
-                .ok()
-        };
+        let field =
+            |index: usize| at(8 + index * usize::from(word_size))?.read_address(word_size).ok();
         let offset = |index: usize| {
-            usize::try_from(field(index)?)
-                .ok()
-                .filter(|&offset| offset < data.len())
+            usize::try_from(field(index)?).ok().filter(|&offset| offset < data.len())
         };
         if !MAGICS.contains(&u32_at(0)?) {
             return None;
@@ -46,20 +41,11 @@ impl TableBuilder {
         for pair in (0..count).map(|index| functions + index * 8) {
             let start = text.checked_add(u32_at(pair)?.into())?;
             let end = text.checked_add(u32_at(pair + 8)?.into())?;
-            let name = u32_at(
-                functions
-                    .checked_add(u32_at(pair + 4)? as usize)?
-                    .checked_add(4)?,
-            )?;
+            let name = u32_at(functions.checked_add(u32_at(pair + 4)? as usize)?.checked_add(4)?)?;
             self.spans.push(Span {
                 start,
                 end,
-                value: Entry {
-                    name,
-                    strings,
-                    binding: Binding::Global,
-                    is_sized: true,
-                },
+                value: Entry { name, strings, binding: Binding::Global, is_sized: true },
             });
         }
         Some(())

@@ -22,9 +22,8 @@ impl TableBuilder {
     /// Adds the kernel proper. Modules and BPF programs lie elsewhere in each boot.
     pub fn add_kernel_list(&mut self, text: &Bytes) -> Result<(), ListError> {
         let core = || kallsyms::lines(text).filter(|line| line.module.is_none());
-        let origin = core()
-            .find(|line| line.name == b"_text")
-            .or_else(|| core().find(Line::is_code));
+        let origin =
+            core().find(|line| line.name == b"_text").or_else(|| core().find(Line::is_code));
         match origin.ok_or(ListError::Absent)?.address {
             0 => Err(ListError::Hidden),
             origin => self.add_lines(text, core(), origin),
@@ -38,11 +37,7 @@ impl TableBuilder {
             kallsyms::lines(text)
                 .filter(|line| line.module == Some(name.as_bytes()) && line.is_code())
         };
-        match code()
-            .map(|line| line.address)
-            .min()
-            .ok_or(ListError::Absent)?
-        {
+        match code().map(|line| line.address).min().ok_or(ListError::Absent)? {
             0 => Err(ListError::Hidden),
             first => self.add_lines(text, code(), first - first % PAGE),
         }
@@ -74,30 +69,13 @@ impl TableBuilder {
                 _ => Binding::Global,
             };
             let end = if names_code { u64::MAX } else { start };
-            Some(Span {
-                start,
-                end,
-                value: Entry {
-                    name,
-                    strings,
-                    binding,
-                    is_sized: false,
-                },
-            })
+            Some(Span { start, end, value: Entry { name, strings, binding, is_sized: false } })
         };
         self.spans.extend(lines.filter_map(span_of));
         let added = &mut self.spans[first..];
-        let last = added
-            .iter()
-            .map(|span| span.start)
-            .max()
-            .ok_or(ListError::Absent)?;
-        let end = (origin.wrapping_add(last) | (PAGE - 1))
-            .wrapping_sub(origin)
-            .saturating_add(1);
-        added
-            .iter_mut()
-            .for_each(|span| span.end = span.end.min(end));
+        let last = added.iter().map(|span| span.start).max().ok_or(ListError::Absent)?;
+        let end = (origin.wrapping_add(last) | (PAGE - 1)).wrapping_sub(origin).saturating_add(1);
+        added.iter_mut().for_each(|span| span.end = span.end.min(end));
         Ok(())
     }
 }

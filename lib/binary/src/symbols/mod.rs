@@ -61,11 +61,7 @@ impl TableBuilder {
     pub fn finish(self) -> SymbolTable {
         let (mut sized, mut labels) = (self.spans, Vec::new());
         labels.extend(sized.extract_if(.., |span| !span.value.is_sized));
-        SymbolTable {
-            strings: self.strings,
-            sized: sized.into(),
-            labels: labels.into(),
-        }
+        SymbolTable { strings: self.strings, sized: sized.into(), labels: labels.into() }
     }
 }
 
@@ -85,8 +81,7 @@ pub struct Found<'a> {
 
 impl SymbolTable {
     pub fn find(&self, address: u64) -> Option<Found<'_>> {
-        self.find_sized(address)
-            .or_else(|| self.find_label(address))
+        self.find_sized(address).or_else(|| self.find_label(address))
     }
 
     /// The innermost, where symbols nest. Labels inside a function never split it.
@@ -94,11 +89,7 @@ impl SymbolTable {
         let mut covering = self.sized.covering(address).peekable();
         let start = covering.peek()?.start;
         let (span, name) = self.best_alias(covering.take_while(|span| span.start == start))?;
-        Some(Found {
-            name,
-            range: start..span.end,
-            is_sized: true,
-        })
+        Some(Found { name, range: start..span.end, is_sized: true })
     }
 
     /// A symbol without a size ends at the next symbol or with its section.
@@ -140,13 +131,7 @@ impl SymbolTable {
                 _ if is_public_c => len,
                 _ => -len,
             };
-            (
-                name.is_obsolete,
-                binding == Binding::Local,
-                underscores,
-                Reverse(binding),
-                preference,
-            )
+            (name.is_obsolete, binding == Binding::Local, underscores, Reverse(binding), preference)
         });
         best.map(|(span, name)| (span, name.text))
     }
@@ -161,10 +146,7 @@ impl SymbolTable {
             Strings::Kallsyms(_) => rest.iter().position(u8::is_ascii_whitespace),
         };
         let (text, suffix) = rest.split_at(end.unwrap_or(rest.len()));
-        Name {
-            text,
-            is_obsolete: suffix.starts_with(b"@") && !suffix.starts_with(b"@@"),
-        }
+        Name { text, is_obsolete: suffix.starts_with(b"@") && !suffix.starts_with(b"@@") }
     }
 }
 

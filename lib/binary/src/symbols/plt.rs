@@ -56,10 +56,7 @@ impl Plt {
             .flat_map(|section| (0..).map_while(|index| relocation(elf, section, index)))
             .filter(|relocation| slots.contains(&relocation.slot))
             .map(|relocation| (relocation.slot, relocation));
-        Self {
-            relocations: relocations.collect(),
-            stubs: stubs.into(),
-        }
+        Self { relocations: relocations.collect(), stubs: stubs.into() }
     }
 
     /// The stub that holds an address, and the name of the function that it leads to.
@@ -82,15 +79,8 @@ impl Plt {
                     .ok()
             };
             let resolver = relocation.addend.or_else(in_slot)?;
-            let resolver = if elf.architecture == elf::EM_ARM {
-                resolver & !1
-            } else {
-                resolver
-            };
-            symbols
-                .find(resolver)
-                .filter(|found| found.range.start == resolver)?
-                .name
+            let resolver = if elf.architecture == elf::EM_ARM { resolver & !1 } else { resolver };
+            symbols.find(resolver).filter(|found| found.range.start == resolver)?.name
         };
         Some((stub.start..stub.end, name))
     }
@@ -108,28 +98,18 @@ fn relocation(elf: &Elf, section: &SectionInfo, index: usize) -> Option<Relocati
     };
     let size = elf.address_size();
     let mut fields = EndianSlice::new(
-        section
-            .data
-            .get(index.checked_mul(words * usize::from(size))?..)?,
+        section.data.get(index.checked_mul(words * usize::from(size))?..)?,
         elf.dwarf_endian(),
     );
     let mut next = || fields.read_address(size).ok();
     let (slot, info) = (next()?, next()?);
     let addend = if words == 3 { Some(next()?) } else { None };
     let symbol = (info >> if elf.is_64 { 32 } else { 8 }) as usize;
-    Some(Relocation {
-        slot,
-        symbol,
-        symbols: section.link,
-        addend,
-    })
+    Some(Relocation { slot, symbol, symbols: section.link, addend })
 }
 
 fn decode_x86(elf: &Elf, section: &SectionInfo, stubs: &mut Vec<Span<u64>>) {
-    let got = elf
-        .section(".got.plt")
-        .or_else(|| elf.section(".got"))
-        .map(|got| got.address);
+    let got = elf.section(".got.plt").or_else(|| elf.section(".got")).map(|got| got.address);
     let jump_slots = elf.section(".rela.plt").or_else(|| elf.section(".rel.plt"));
     let slot_of = |start: u64, stub: &[u8]| {
         let mut code = stub;
@@ -152,11 +132,7 @@ fn decode_x86(elf: &Elf, section: &SectionInfo, stubs: &mut Vec<Span<u64>>) {
                 // push $RELOCATION: the lazy half of a stub whose other half is in `.plt.sec`
                 [0x68, a, b, c, d, ..] => {
                     let operand = u32::from_le_bytes([a, b, c, d]) as usize;
-                    let index = if elf.architecture == elf::EM_386 {
-                        operand / 8
-                    } else {
-                        operand
-                    };
+                    let index = if elf.architecture == elf::EM_386 { operand / 8 } else { operand };
                     return Some(relocation(elf, jump_slots?, index)?.slot);
                 }
                 _ => return None,
@@ -185,23 +161,14 @@ fn decode_words(
     stubs: &mut Vec<Span<u64>>,
 ) {
     const BTI_C: u32 = 0xd503_245f;
-    let words: Vec<u32> = section
-        .data
-        .as_chunks()
-        .0
-        .iter()
-        .map(|&word| u32::from_le_bytes(word))
-        .collect();
+    let words: Vec<u32> =
+        section.data.as_chunks().0.iter().map(|&word| u32::from_le_bytes(word)).collect();
     let mut end = section.range().end;
     for index in (0..words.len()).rev() {
         let address = section.address.wrapping_add(index as u64 * 4);
         if let Some(value) = stub_at(address, &words[index..]) {
             let has_landing_pad = words[..index].last() == Some(&BTI_C);
-            let start = if has_landing_pad {
-                address.wrapping_sub(4)
-            } else {
-                address
-            };
+            let start = if has_landing_pad { address.wrapping_sub(4) } else { address };
             stubs.push(Span { start, end, value });
             end = start;
         }
@@ -226,12 +193,8 @@ fn aarch64_stub(address: u64, words: &[u32]) -> Option<u64> {
 /// `add ip, pc, A; add ip, ip, B; ...; ldr pc, [ip, C]!`
 fn arm_stub(address: u64, words: &[u32]) -> Option<u64> {
     let rotated = |word: u32| (word & 0xff).rotate_right((word >> 8 & 0xf) * 2);
-    let (&first, rest) = words
-        .split_first()
-        .filter(|&(&first, _)| first >> 12 == 0xe28fc)?;
-    let mut slot = (address as u32)
-        .wrapping_add(8)
-        .wrapping_add(rotated(first));
+    let (&first, rest) = words.split_first().filter(|&(&first, _)| first >> 12 == 0xe28fc)?;
+    let mut slot = (address as u32).wrapping_add(8).wrapping_add(rotated(first));
     for &word in rest {
         match word >> 12 {
             0xe28cc => slot = slot.wrapping_add(rotated(word)),

@@ -28,11 +28,8 @@ fn parse_chain(block: &str) -> Vec<Frame> {
 
 fn assert_agreement(bench: &Bench, file: &str) {
     let symbols = bench.nm(file);
-    let functions = Vec::from_iter(
-        symbols
-            .iter()
-            .filter(|symbol| symbol.is_code && symbol.size > 0),
-    );
+    let functions =
+        Vec::from_iter(symbols.iter().filter(|symbol| symbol.is_code && symbol.size > 0));
     let mut random = scattered(3);
     let addresses = Vec::from_iter((0..ADDRESSES).map(|_| {
         let function = functions[random() as usize % functions.len()];
@@ -43,36 +40,20 @@ fn assert_agreement(bench: &Bench, file: &str) {
         String::from_iter(addresses.iter().map(|address| format!("{address:#x}\n"))),
     )
     .unwrap();
-    let output = bench.sh(&format!(
-        "llvm-symbolizer --no-demangle --obj={file} < addresses"
-    ));
+    let output = bench.sh(&format!("llvm-symbolizer --no-demangle --obj={file} < addresses"));
     let expected = Vec::from_iter(output.trim_end().split("\n\n").map(parse_chain));
     assert_eq!(expected.len(), ADDRESSES);
 
-    let (mut names, segments) = (
-        bench.names(
-            file,
-            Detail {
-                demangle: false,
-                ..FULL
-            },
-        ),
-        bench.segments(file),
-    );
+    let (mut names, segments) =
+        (bench.names(file, Detail { demangle: false, ..FULL }), bench.segments(file));
     let (mut differences, mut inlined) = (Vec::new(), 0);
     let offsets = Vec::from_iter(addresses.iter().map(|&address| segments.offset(address)));
-    for ((&address, mut expected), location) in addresses
-        .iter()
-        .zip(expected)
-        .zip(names.lookup_all(&offsets))
+    for ((&address, mut expected), location) in
+        addresses.iter().zip(expected).zip(names.lookup_all(&offsets))
     {
         let mut found = Vec::from_iter(location.frames.iter().map(|frame| {
             let function = frame.function.as_deref().unwrap_or("??").to_owned();
-            (
-                function,
-                file_name(frame.file.as_deref().unwrap_or("??")),
-                frame.line.unwrap_or(0),
-            )
+            (function, file_name(frame.file.as_deref().unwrap_or("??")), frame.line.unwrap_or(0))
         }));
         inlined += usize::from(found.len() > 1);
         if found.is_empty() {
@@ -101,19 +82,9 @@ fn assert_agreement(bench: &Bench, file: &str) {
             differences.push(format!("{address:#x}: {found:?}, not {expected:?}"));
         }
     }
-    eprintln!(
-        "{file}: {} of {ADDRESSES} differ, {inlined} are inlined",
-        differences.len()
-    );
-    assert!(
-        differences.len() <= ADDRESSES / 200,
-        "{}",
-        differences.join("\n")
-    );
-    assert!(
-        inlined >= ADDRESSES / 20,
-        "too few inlined addresses to show anything"
-    );
+    eprintln!("{file}: {} of {ADDRESSES} differ, {inlined} are inlined", differences.len());
+    assert!(differences.len() <= ADDRESSES / 200, "{}", differences.join("\n"));
+    assert!(inlined >= ADDRESSES / 20, "too few inlined addresses to show anything");
 }
 
 #[test]
@@ -131,14 +102,9 @@ fn rust() {
     bench.sh("rustc -O -g -Csymbol-mangling-version=v0 words.rs");
     assert_agreement(&bench, "words");
 
-    let count = bench
-        .nm("words")
-        .into_iter()
-        .find(|symbol| symbol.name.ends_with("5words5count"))
-        .unwrap();
-    let location = bench
-        .names("words", FULL)
-        .lookup(bench.segments("words").offset(count.address));
+    let count =
+        bench.nm("words").into_iter().find(|symbol| symbol.name.ends_with("5words5count")).unwrap();
+    let location = bench.names("words", FULL).lookup(bench.segments("words").offset(count.address));
     assert_eq!(symbol_name(&location), Some("words::count"));
 }
 
@@ -149,14 +115,8 @@ fn libpython() {
     let bench = Bench::new();
     let script = "import sys; print(next((l.split()[-1] for l in open(\"/proc/self/maps\") if \"libpython\" in l), sys.executable))";
     let library = bench.sh(&format!("'{python}' -c '{script}'"));
-    if !bench
-        .sh(&format!("readelf -SW {library}"))
-        .contains(".debug_info")
-    {
-        return eprintln!(
-            "skipped: {} has no debug info; set PERFPIPE_PYTHON",
-            library.trim()
-        );
+    if !bench.sh(&format!("readelf -SW {library}")).contains(".debug_info") {
+        return eprintln!("skipped: {} has no debug info; set PERFPIPE_PYTHON", library.trim());
     }
     assert_agreement(&bench, library.trim());
 }

@@ -10,18 +10,13 @@ use crate::support::*;
 pub fn cached_finder(bench: &Bench) -> Finder {
     Finder::with_stores(
         Search::default(),
-        Stores {
-            cache: Some(bench.path("cache")),
-            ..Stores::default()
-        },
+        Stores { cache: Some(bench.path("cache")), ..Stores::default() },
     )
 }
 
 fn store(bench: &Bench, limit: u64, name: &str) {
     let cache = Cache::at(&bench.path("cache"), limit).unwrap();
-    cache
-        .store(&bench.id(name), &File::open(bench.path(name)).unwrap())
-        .unwrap();
+    cache.store(&bench.id(name), &File::open(bench.path(name)).unwrap()).unwrap();
 }
 
 fn entries(bench: &Bench) -> usize {
@@ -40,10 +35,7 @@ fn outlives_rewriting_and_deleting() {
         bench.sh("rm hot");
         sample.0.path.push_str(" (deleted)");
         assert_fully_named(&cached_finder(&bench), &sample);
-        assert_eq!(
-            bench.path("cache").metadata().unwrap().mode() & 0o777,
-            0o700
-        );
+        assert_eq!(bench.path("cache").metadata().unwrap().mode() & 0o777, 0o700);
     }
 }
 
@@ -72,13 +64,7 @@ fn refuses_another_file_and_a_key_that_is_a_path() {
     for build_id in ["0123456789abcdef", "../escaped", ""] {
         assert!(
             cache
-                .store(
-                    &ObjectId {
-                        build_id: Some(build_id.into()),
-                        ..bench.id("hot")
-                    },
-                    &file
-                )
+                .store(&ObjectId { build_id: Some(build_id.into()), ..bench.id("hot") }, &file)
                 .is_err()
         );
     }

@@ -12,9 +12,7 @@ fn damaged_dwarf_falls_back_to_the_symbol_table() {
     for section in ["info", "abbrev", "line", "aranges", "str"] {
         let bench = Bench::with_hot("");
         fs::write(bench.path("noise"), [0xab; 500]).unwrap();
-        bench.sh(&format!(
-            "objcopy --update-section .debug_{section}=noise hot"
-        ));
+        bench.sh(&format!("objcopy --update-section .debug_{section}=noise hot"));
         assert_eq!(
             symbol_name(&bench.names("hot", FULL).lookup(bench.sample().1)),
             Some("hot"),
@@ -29,10 +27,7 @@ fn random_damage() {
     for flags in ["", "-gz"] {
         let bench = Bench::with_hot(&format!("-Wl,-z,noseparate-code {flags}"));
         let (whole, offset) = (fs::read(bench.path("hot")).unwrap(), bench.sample().1);
-        let id = ObjectId {
-            build_id: None,
-            ..bench.id("hot")
-        };
+        let id = ObjectId { build_id: None, ..bench.id("hot") };
         let (finder, mut random, mut named) = (finder(Search::default()), scattered(1), 0);
         for round in 0..1000 {
             let mut bytes = whole.clone();
@@ -53,10 +48,7 @@ fn random_damage() {
                 named += usize::from(symbol_name(&names.lookup(offset)) == Some("hot"));
             }
         }
-        assert!(
-            named > 500,
-            "only {named} of 1000 lightly damaged files kept the name"
-        );
+        assert!(named > 500, "only {named} of 1000 lightly damaged files kept the name");
     }
 }
 
@@ -71,10 +63,7 @@ fn only_regular_elf_files_are_read() {
             file_id: None,
         };
         assert!(
-            matches!(
-                finder(Search::default()).names(&id, FULL),
-                Err(Miss::Unreadable(_))
-            ),
+            matches!(finder(Search::default()).names(&id, FULL), Err(Miss::Unreadable(_))),
             "{name}"
         );
     }

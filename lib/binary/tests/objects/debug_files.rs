@@ -7,10 +7,7 @@ use crate::support::*;
 const SPLIT: &str = "objcopy --only-keep-debug hot kept; strip hot";
 
 fn in_dir(bench: &Bench, dir: &str) -> Finder {
-    finder(Search {
-        debug_dirs: vec![bench.path(dir)],
-        ..Search::default()
-    })
+    finder(Search { debug_dirs: vec![bench.path(dir)], ..Search::default() })
 }
 
 #[test]
@@ -57,10 +54,7 @@ fn symfs_holds_the_object_and_its_debug_file() {
         "{SPLIT}; install -D kept {debug}.debug; install -D hot root$PWD/hot; rm hot"
     ));
     assert_fully_named(
-        &finder(Search {
-            symfs: Some(bench.path("root")),
-            ..Search::default()
-        }),
+        &finder(Search { symfs: Some(bench.path("root")), ..Search::default() }),
         &sample,
     );
 }
@@ -70,10 +64,7 @@ fn a_debug_file_cannot_stand_in_for_the_object() {
     require!("gcc");
     let bench = Bench::with_hot("");
     let id = bench.id("hot");
-    bench.sh(&format!(
-        "{SPLIT}; install -D kept {}.debug; rm hot",
-        tree_path("debug", &id)
-    ));
+    bench.sh(&format!("{SPLIT}; install -D kept {}.debug; rm hot", tree_path("debug", &id)));
     assert_eq!(
         in_dir(&bench, "debug").names(&id, FULL).err(),
         Some(perfpipe_binary::Miss::NotFound)
@@ -86,32 +77,20 @@ fn perf_s_build_id_cache() {
     let bench = Bench::with_hot("");
     let sample = bench.sample();
     bench.sh("perf --buildid-dir $PWD/perf buildid-cache --add hot; rm hot");
-    let stores = Stores {
-        perf_cache: Some(bench.path("perf")),
-        ..Stores::default()
-    };
+    let stores = Stores { perf_cache: Some(bench.path("perf")), ..Stores::default() };
     assert_fully_named(&Finder::with_stores(Search::default(), stores), &sample);
 }
 
 #[test]
 fn dwz_shared_file() {
     require!("gcc", "dwz");
-    for options in [
-        "-M $PWD/shared/common",
-        "-M shared/common",
-        "--dwarf-5 -M shared/common",
-    ] {
+    for options in ["-M $PWD/shared/common", "-M shared/common", "--dwarf-5 -M shared/common"] {
         let bench = Bench::with_hot("");
-        bench.sh(&format!(
-            "cp hot twin; mkdir shared; dwz -m shared/common {options} hot twin"
-        ));
+        bench.sh(&format!("cp hot twin; mkdir shared; dwz -m shared/common {options} hot twin"));
         assert_fully_named(&finder(Search::default()), &bench.sample());
 
         bench.sh("rm shared/common");
-        assert_eq!(
-            symbol_name(&bench.names("hot", FULL).lookup(bench.sample().1)),
-            Some("hot")
-        );
+        assert_eq!(symbol_name(&bench.names("hot", FULL).lookup(bench.sample().1)), Some("hot"));
     }
 }
 
@@ -126,12 +105,7 @@ fn dwo_files() {
 
         bench.sh(&format!("mv hot first; gcc -O1 -g -gdwarf-{version} -gsplit-dwarf -Dinner=other hot.c -o hot; mv first hot"));
         assert!(
-            bench
-                .names("hot", FULL)
-                .lookup(bench.sample().1)
-                .frames
-                .len()
-                <= 1,
+            bench.names("hot", FULL).lookup(bench.sample().1).frames.len() <= 1,
             "used another build's .dwo"
         );
     }

@@ -19,10 +19,7 @@ fn client(bench: &Bench, port: Option<u16>, timeout: Duration) -> Finder {
     };
     Finder::with_stores(
         Search::default(),
-        Stores {
-            debuginfod: Some(debuginfod),
-            ..Stores::default()
-        },
+        Stores { debuginfod: Some(debuginfod), ..Stores::default() },
     )
 }
 
@@ -51,9 +48,7 @@ fn fetches_the_object_and_its_debug_file() {
     bench.sh("mkdir served; objcopy --only-keep-debug hot served/hot.debug; strip hot -o served/hot; rm hot");
     let port = listen().1;
     let mut command = Command::new("debuginfod");
-    command
-        .args(["-F", "-d", ":memory:", "-p", &port.to_string()])
-        .arg(bench.path("served"));
+    command.args(["-F", "-d", ":memory:", "-p", &port.to_string()]).arg(bench.path("served"));
     let server = Server(
         command
             .env_remove("DEBUGINFOD_URLS")
@@ -69,22 +64,13 @@ fn fetches_the_object_and_its_debug_file() {
         .names(&sample.0, FULL)
         .is_ok_and(|names| !names.is_stripped())
     {
-        assert!(
-            started.elapsed() < 2 * PATIENT,
-            "the server never had the files"
-        );
+        assert!(started.elapsed() < 2 * PATIENT, "the server never had the files");
         bench.sh("rm -rf client");
         std::thread::sleep(Duration::from_millis(100));
     }
     drop(server);
     assert_fully_named(&client(&bench, None, PATIENT), &sample);
-    assert!(
-        bench
-            .path("client")
-            .join(sample.0.build_id.unwrap())
-            .join("debuginfo")
-            .is_file()
-    );
+    assert!(bench.path("client").join(sample.0.build_id.unwrap()).join("debuginfo").is_file());
 }
 
 #[test]
@@ -110,24 +96,13 @@ fn another_build_from_a_server_is_refused() {
     let server = std::thread::spawn(move || {
         let (mut stream, _) = listener.accept().unwrap();
         let request = Vec::from_iter(
-            BufReader::new(&stream)
-                .lines()
-                .map(Result::unwrap)
-                .take_while(|line| !line.is_empty()),
+            BufReader::new(&stream).lines().map(Result::unwrap).take_while(|line| !line.is_empty()),
         );
-        write!(
-            stream,
-            "HTTP/1.1 200 OK\r\nContent-Length: {}\r\n\r\n",
-            body.len()
-        )
-        .unwrap();
+        write!(stream, "HTTP/1.1 200 OK\r\nContent-Length: {}\r\n\r\n", body.len()).unwrap();
         stream.write_all(&body).unwrap();
         request
     });
-    assert_eq!(
-        client(&bench, Some(port), PATIENT).names(&id, FULL).err(),
-        Some(Miss::NotFound)
-    );
+    assert_eq!(client(&bench, Some(port), PATIENT).names(&id, FULL).err(), Some(Miss::NotFound));
     assert_eq!(
         server.join().unwrap()[0],
         format!("GET /buildid/{}/executable HTTP/1.1", id.build_id.unwrap())

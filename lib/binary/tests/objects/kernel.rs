@@ -22,11 +22,7 @@ ffffffffc0200000 t bpf_prog_0123_filter\t[bpf]
 ";
 
 fn id(path: &str, build_id: Option<&str>) -> ObjectId {
-    ObjectId {
-        path: path.into(),
-        build_id: build_id.map(str::to_owned),
-        file_id: None,
-    }
+    ObjectId { path: path.into(), build_id: build_id.map(str::to_owned), file_id: None }
 }
 
 fn kernel_id(build_id: Option<&str>) -> ObjectId {
@@ -35,10 +31,7 @@ fn kernel_id(build_id: Option<&str>) -> ObjectId {
 
 fn with_list(bench: &Bench, list: &str) -> Finder {
     fs::write(bench.path("kallsyms"), list).unwrap();
-    finder(Search {
-        kallsyms: Some(bench.path("kallsyms")),
-        ..Search::default()
-    })
+    finder(Search { kallsyms: Some(bench.path("kallsyms")), ..Search::default() })
 }
 
 #[test]
@@ -62,10 +55,7 @@ fn a_list_from_any_boot() {
         for path in ["[my_module]", "/lib/modules/1.0/my-module.ko.xz"] {
             let mut names = finder.names(&id(path, None), FULL).unwrap();
             let found = [0x3f, 0x40, 0x1000].map(|offset| names.lookup(offset));
-            assert_eq!(
-                found.each_ref().map(symbol_name),
-                [Some("first"), Some("second"), None]
-            );
+            assert_eq!(found.each_ref().map(symbol_name), [Some("first"), Some("second"), None]);
         }
     }
 }
@@ -73,14 +63,9 @@ fn a_list_from_any_boot() {
 #[test]
 fn hidden_addresses() {
     let bench = Bench::new();
-    let zeros = String::from_iter(
-        LIST.lines()
-            .map(|line| format!("{:016}{}\n", 0, &line[16..])),
-    );
+    let zeros = String::from_iter(LIST.lines().map(|line| format!("{:016}{}\n", 0, &line[16..])));
     assert_eq!(
-        with_list(&bench, &zeros)
-            .names(&kernel_id(None), FULL)
-            .err(),
+        with_list(&bench, &zeros).names(&kernel_id(None), FULL).err(),
         Some(Miss::HiddenAddresses)
     );
 }
@@ -91,21 +76,12 @@ fn another_kernel_s_stored_list() {
     let id = kernel_id(Some("0123456789abcdef"));
     let finder = Finder::with_stores(
         Search::default(),
-        Stores {
-            perf_cache: Some(bench.path("perf")),
-            ..Stores::default()
-        },
+        Stores { perf_cache: Some(bench.path("perf")), ..Stores::default() },
     );
     assert_eq!(finder.names(&id, FULL).err(), Some(Miss::OtherKernel));
     fs::write(bench.path("list"), LIST).unwrap();
-    bench.sh(&format!(
-        "install -D list {}/kallsyms",
-        tree_path("perf", &id)
-    ));
-    assert_eq!(
-        symbol_name(&finder.names(&id, FULL).unwrap().lookup(4)),
-        Some("startup_64")
-    );
+    bench.sh(&format!("install -D list {}/kallsyms", tree_path("perf", &id)));
+    assert_eq!(symbol_name(&finder.names(&id, FULL).unwrap().lookup(4)), Some("startup_64"));
 }
 
 #[test]
@@ -114,44 +90,27 @@ fn the_running_kernel() {
         return eprintln!("skipped: the kernel hides its addresses or has no build id");
     };
     let bench = Bench::new();
-    let offset = hex(bench
-        .sh("grep -m1 ' T schedule$' /proc/kallsyms | cut -d' ' -f1")
-        .trim())
-        - text;
+    let offset =
+        hex(bench.sh("grep -m1 ' T schedule$' /proc/kallsyms | cut -d' ' -f1").trim()) - text;
     let name = |finder: &Finder, id: &ObjectId| {
         finder
             .names(id, SYMBOLS)
             .map(|mut names| names.lookup(offset).symbol.unwrap().name.to_string())
     };
     let boot = |text| ObjectId {
-        file_id: Some(FileId::Boot {
-            release: kernel::release(),
-            text,
-        }),
+        file_id: Some(FileId::Boot { release: kernel::release(), text }),
         ..kernel_id(None)
     };
     let plain = finder(Search::default());
-    assert_eq!(
-        name(&plain, &kernel_id(Some(&build_id))),
-        Ok("schedule".into())
-    );
+    assert_eq!(name(&plain, &kernel_id(Some(&build_id))), Ok("schedule".into()));
     assert_eq!(name(&plain, &boot(text)), Ok("schedule".into()));
-    assert_eq!(
-        name(&plain, &boot(text + 0x20_0000)),
-        Err(Miss::OtherKernel)
-    );
+    assert_eq!(name(&plain, &boot(text + 0x20_0000)), Err(Miss::OtherKernel));
     assert_eq!(name(&plain, &kernel_id(None)), Err(Miss::OtherKernel));
 
     // Under another build id the stored list is all there is, as after booting another kernel.
-    Cache::at(&bench.path("cache"), u64::MAX)
-        .unwrap()
-        .store_kernel()
-        .unwrap();
+    Cache::at(&bench.path("cache"), u64::MAX).unwrap().store_kernel().unwrap();
     bench.sh(&format!("mv cache/{build_id}.kallsyms cache/abcd.kallsyms"));
-    assert_eq!(
-        name(&cached_finder(&bench), &kernel_id(Some("abcd"))),
-        Ok("schedule".into())
-    );
+    assert_eq!(name(&cached_finder(&bench), &kernel_id(Some("abcd"))), Ok("schedule".into()));
 }
 
 #[test]
@@ -160,26 +119,13 @@ fn vmlinux_gives_lines() {
     let bench = Bench::with_hot("-no-pie -Wl,--defsym=_text=_init");
     let offset = bench.symbol("hot", "in_inner").address - bench.symbol("hot", "_text").address;
     let sample = (kernel_id(bench.id("hot").build_id.as_deref()), offset);
-    let given = finder(Search {
-        vmlinux: Some(bench.path("hot")),
-        ..Search::default()
-    });
+    let given = finder(Search { vmlinux: Some(bench.path("hot")), ..Search::default() });
     assert_fully_named(&given, &sample);
-    assert!(
-        given
-            .names(&kernel_id(Some("0123456789abcdef")), FULL)
-            .is_err()
-    );
+    assert!(given.names(&kernel_id(Some("0123456789abcdef")), FULL).is_err());
 
-    bench.sh(&format!(
-        "install -D hot root/usr/lib/debug/boot/vmlinux-{}",
-        kernel::release()
-    ));
+    bench.sh(&format!("install -D hot root/usr/lib/debug/boot/vmlinux-{}", kernel::release()));
     assert_fully_named(
-        &finder(Search {
-            symfs: Some(bench.path("root")),
-            ..Search::default()
-        }),
+        &finder(Search { symfs: Some(bench.path("root")), ..Search::default() }),
         &sample,
     );
 }
@@ -190,27 +136,12 @@ fn a_module_that_is_not_loaded() {
     let bench = Bench::new();
     bench.sh("gcc -O1 -c hot.c; ld -r --build-id hot.o -o hot.ko; xz -k hot.ko; gzip -k hot.ko");
     for name in ["hot.ko", "hot.ko.xz", "hot.ko.gz"] {
-        let id = ObjectId {
-            path: bench.path(name).to_str().unwrap().into(),
-            ..bench.id("hot.ko")
-        };
+        let id = ObjectId { path: bench.path(name).to_str().unwrap().into(), ..bench.id("hot.ko") };
         let finder = finder(Search::default());
-        let location = finder
-            .names(&id, FULL)
-            .unwrap()
-            .lookup(bench.symbol("hot.ko", "main").address);
+        let location =
+            finder.names(&id, FULL).unwrap().lookup(bench.symbol("hot.ko", "main").address);
         assert_eq!(symbol_name(&location), Some("main"));
-        assert!(
-            finder
-                .names(
-                    &ObjectId {
-                        build_id: Some("abcd".into()),
-                        ..id
-                    },
-                    FULL
-                )
-                .is_err()
-        );
+        assert!(finder.names(&ObjectId { build_id: Some("abcd".into()), ..id }, FULL).is_err());
     }
 }
 
@@ -218,12 +149,7 @@ fn a_module_that_is_not_loaded() {
 fn a_bpf_program_is_its_own_symbol() {
     let name = "bpf_prog_0123456789abcdef_filter";
     assert_eq!(
-        symbol_name(
-            &finder(Search::default())
-                .names(&id(name, None), FULL)
-                .unwrap()
-                .lookup(9)
-        ),
+        symbol_name(&finder(Search::default()).names(&id(name, None), FULL).unwrap().lookup(9)),
         Some(name)
     );
 }

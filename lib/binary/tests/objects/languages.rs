@@ -11,18 +11,12 @@ fn cpp_names_are_full() {
     bench.sh("g++ -O1 -g shapes.cpp -o shapes");
     let mangled = "_ZN6shapes4Grid4fillEPKcj";
     let offset = bench.offset("shapes", mangled);
-    for (demangle, expected) in [
-        (true, bench.sh(&format!("c++filt {mangled}")).trim()),
-        (false, mangled),
-    ] {
-        let location = bench
-            .names("shapes", Detail { demangle, ..FULL })
-            .lookup(offset);
+    for (demangle, expected) in
+        [(true, bench.sh(&format!("c++filt {mangled}")).trim()), (false, mangled)]
+    {
+        let location = bench.names("shapes", Detail { demangle, ..FULL }).lookup(offset);
         assert_eq!(symbol_name(&location), Some(expected));
-        assert_eq!(
-            location.frames.last().unwrap().function.as_deref(),
-            Some(expected)
-        );
+        assert_eq!(location.frames.last().unwrap().function.as_deref(), Some(expected));
     }
 }
 
@@ -30,16 +24,8 @@ fn cpp_names_are_full() {
 fn both_rust_manglings_and_clones() {
     require!("gcc");
     let cases = [
-        (
-            "_ZN5words5count17h0123456789abcdefE",
-            "words::count",
-            "words::count",
-        ),
-        (
-            "_ZN5words4main17h0123456789abcdefE.llvm.123",
-            "words::main",
-            "words::main",
-        ),
+        ("_ZN5words5count17h0123456789abcdefE", "words::count", "words::count"),
+        ("_ZN5words4main17h0123456789abcdefE.llvm.123", "words::main", "words::main"),
         ("_RNvCs1234_5words5count", "words::count", "words::count"),
         ("work.isra.0", "work.isra.0", "work"),
         ("_Z4worki.cold", "work(int) [clone .cold]", "work(int)"),
@@ -48,20 +34,14 @@ fn both_rust_manglings_and_clones() {
     let define = |(index, (raw, ..)): (usize, &(&str, &str, &str))| {
         format!("int f{index}(void) __asm__(\"{raw}\"); int f{index}(void) {{ return {index}; }}\n")
     };
-    std::fs::write(
-        bench.path("named.c"),
-        String::from_iter(cases.iter().enumerate().map(define)),
-    )
-    .unwrap();
+    std::fs::write(bench.path("named.c"), String::from_iter(cases.iter().enumerate().map(define)))
+        .unwrap();
     bench.sh("gcc -g -shared named.c -o named.so");
     let mut names = bench.names("named.so", FULL);
     for (raw, symbol, function) in cases {
         let location = names.lookup(bench.offset("named.so", raw));
         assert_eq!(
-            (
-                symbol_name(&location),
-                location.frames[0].function.as_deref()
-            ),
+            (symbol_name(&location), location.frames[0].function.as_deref()),
             (Some(symbol), Some(function))
         );
     }
@@ -76,13 +56,8 @@ fn go_with_and_without_symbols() {
     bench.sh(
         "CGO_ENABLED=0 GOCACHE=$PWD/cache go build -o program main.go; strip program -o stripped",
     );
-    let location = bench
-        .names("program", FULL)
-        .lookup(bench.offset("program", "main.hot"));
-    assert_eq!(
-        (symbol_name(&location), location.frames[0].line),
-        (Some("main.hot"), Some(3))
-    );
+    let location = bench.names("program", FULL).lookup(bench.offset("program", "main.hot"));
+    assert_eq!((symbol_name(&location), location.frames[0].line), (Some("main.hot"), Some(3)));
 
     let (mut names, segments) = (bench.names("stripped", FULL), bench.segments("stripped"));
     for name in ["main.hot", "main.main", "runtime.mallocgc"] {
@@ -104,17 +79,12 @@ fn hard_cpp_names_agree_with_binutils_and_a_bomb_stays_mangled() {
         "_ZZN3Env4exitEiENKUlvE_clEv",
     ];
     // Each parameter is a pair of the one before it.
-    let doublings = "123456789ABCDEFGHIJKLMNOPQRSTUVWXY"
-        .chars()
-        .map(|last| format!("S_IS{last}_S{last}_E"));
+    let doublings =
+        "123456789ABCDEFGHIJKLMNOPQRSTUVWXY".chars().map(|last| format!("S_IS{last}_S{last}_E"));
     let bomb = format!("_Z1f1PIiiES_IS0_S0_E{}", String::from_iter(doublings));
     let bench = Bench::new();
     let define = |name: &str| format!(".text\n{name}: nop\n.size {name}, 1\n");
-    std::fs::write(
-        bench.path("hard.s"),
-        hard.map(define).concat() + &define(&bomb),
-    )
-    .unwrap();
+    std::fs::write(bench.path("hard.s"), hard.map(define).concat() + &define(&bomb)).unwrap();
     bench.sh("gcc -shared -nostdlib hard.s -o hard.so");
     let mut names = bench.names("hard.so", SYMBOLS);
     for name in hard {
@@ -124,8 +94,5 @@ fn hard_cpp_names_agree_with_binutils_and_a_bomb_stays_mangled() {
             Some(expected.trim())
         );
     }
-    assert_eq!(
-        symbol_name(&names.lookup(bench.offset("hard.so", &bomb))),
-        Some(&*bomb)
-    );
+    assert_eq!(symbol_name(&names.lookup(bench.offset("hard.so", &bomb))), Some(&*bomb));
 }

@@ -8,12 +8,7 @@ use crate::support::*;
 fn check(flags: &str) {
     require!("gcc");
     let bench = Bench::new();
-    if bench
-        .try_sh(&format!(
-            "echo 'int main(){{}}' | gcc {flags} -xc - -o probe"
-        ))
-        .is_err()
-    {
+    if bench.try_sh(&format!("echo 'int main(){{}}' | gcc {flags} -xc - -o probe")).is_err() {
         eprintln!("skipped: gcc cannot link with {flags}");
         return;
     }
@@ -28,10 +23,7 @@ fn check(flags: &str) {
         let location = names.lookup(bench.offset("hot", name) + last);
         assert_eq!(location.address, Some(expected.address + last));
         let symbol = location.symbol.unwrap();
-        assert_eq!(
-            (&*symbol.name, symbol.offset, symbol.size),
-            (name, last, Some(expected.size))
-        );
+        assert_eq!((&*symbol.name, symbol.offset, symbol.size), (name, last, Some(expected.size)));
     }
     // This would be inside the bss, if that were in the file.
     assert_eq!(names.lookup(32 << 20), Default::default());
@@ -82,30 +74,15 @@ fn detail_limits_the_frames() {
     let bench = Bench::with_hot("");
     let frames = |lines, inlines| {
         let frames = bench
-            .names(
-                "hot",
-                Detail {
-                    lines,
-                    inlines,
-                    demangle: true,
-                },
-            )
+            .names("hot", Detail { lines, inlines, demangle: true })
             .lookup(bench.sample().1)
             .frames;
         Vec::from_iter(
-            frames
-                .into_iter()
-                .map(|frame| (frame.function.unwrap().to_string(), frame.line)),
+            frames.into_iter().map(|frame| (frame.function.unwrap().to_string(), frame.line)),
         )
     };
-    assert_eq!(
-        frames(true, false),
-        [("hot".to_owned(), Some(line_in("hot")))]
-    );
-    assert_eq!(
-        frames(false, true),
-        ["inner", "middle", "hot"].map(|name| (name.to_owned(), None))
-    );
+    assert_eq!(frames(true, false), [("hot".to_owned(), Some(line_in("hot")))]);
+    assert_eq!(frames(false, true), ["inner", "middle", "hot"].map(|name| (name.to_owned(), None)));
     assert_eq!(frames(false, false), []);
 }
 
@@ -114,13 +91,8 @@ fn debug_frame_comes_from_the_debug_file() {
     require!("gcc");
     let bench = Bench::with_hot("-fno-asynchronous-unwind-tables");
     bench.sh("objcopy --only-keep-debug hot hot.debug; objcopy --dump-section .debug_frame=frames hot; strip hot");
-    let tables = finder(Search::default())
-        .unwind_tables(&bench.id("hot"))
-        .unwrap();
-    assert_eq!(
-        tables.debug_frame.unwrap().data,
-        std::fs::read(bench.path("frames")).unwrap()
-    );
+    let tables = finder(Search::default()).unwind_tables(&bench.id("hot")).unwrap();
+    assert_eq!(tables.debug_frame.unwrap().data, std::fs::read(bench.path("frames")).unwrap());
 }
 
 #[test]
@@ -129,35 +101,21 @@ fn no_section_headers() {
     let bench = Bench::with_hot("");
     let (sample, hot) = (bench.sample(), bench.symbol("hot", "hot"));
     bench.sh("llvm-objcopy --strip-sections hot");
-    let location = finder(Search::default())
-        .names(&sample.0, FULL)
-        .unwrap()
-        .lookup(sample.1);
-    assert_eq!(
-        symbol_name(&location),
-        Some(&*format!("sub_{:x}", hot.address))
-    );
+    let location = finder(Search::default()).names(&sample.0, FULL).unwrap().lookup(sample.1);
+    assert_eq!(symbol_name(&location), Some(&*format!("sub_{:x}", hot.address)));
 }
 
 #[test]
 fn a_discarded_function_lends_no_lines() {
     require!("gcc");
     let bench = Bench::new();
-    bench.sh(
-        r#"echo 'void dead(void) { __asm__(".fill 20000"); }' >> hot.c
-           gcc -O2 -g -ffunction-sections -Wl,--gc-sections hot.c -o hot"#,
-    );
+    bench.sh(r#"echo 'void dead(void) { __asm__(".fill 20000"); }' >> hot.c
+           gcc -O2 -g -ffunction-sections -Wl,--gc-sections hot.c -o hot"#);
     let dead_line = include_str!("../fixtures/hot.c").lines().count() as u32 + 1;
     let mut names = bench.names("hot", FULL);
     for name in ["_start", "main", "hot", "distant"] {
         let location = names.lookup(bench.offset("hot", name));
         assert_eq!(symbol_name(&location), Some(name));
-        assert!(
-            location
-                .frames
-                .iter()
-                .all(|frame| frame.line != Some(dead_line)),
-            "{name}"
-        );
+        assert!(location.frames.iter().all(|frame| frame.line != Some(dead_line)), "{name}");
     }
 }

@@ -6,20 +6,12 @@ use crate::support::*;
 pub fn stubs(bench: &Bench, objdump: &str, file: &str) -> Vec<String> {
     let (mut names, segments) = (bench.names(file, FULL), bench.segments(file));
     let listing = bench.sh(&format!("{objdump} -d {file}"));
-    let labels = listing
-        .lines()
-        .filter_map(|line| line.strip_suffix("@plt>:")?.split_once(" <"));
+    let labels = listing.lines().filter_map(|line| line.strip_suffix("@plt>:")?.split_once(" <"));
     let check = |(address, expected): (&str, &str)| {
-        let symbol = names
-            .lookup(segments.offset(hex(address)) + 4)
-            .symbol
-            .unwrap();
+        let symbol = names.lookup(segments.offset(hex(address)) + 4).symbol.unwrap();
         // objdump does not know the names of IFUNCs.
         if !expected.starts_with("*ABS*") {
-            assert_eq!(
-                (&*symbol.name, symbol.offset),
-                (&*format!("{expected}@plt"), 4)
-            );
+            assert_eq!((&*symbol.name, symbol.offset), (&*format!("{expected}@plt"), 4));
         }
         symbol.name.to_string()
     };
@@ -55,21 +47,12 @@ fn plt_stubs_agree_with_objdump() {
         "-m32 -fno-pie -no-pie",
     ] {
         let bench = Bench::new();
-        if bench
-            .try_sh(&format!("gcc -O2 {flags} hot.c -o hot"))
-            .is_err()
-        {
+        if bench.try_sh(&format!("gcc -O2 {flags} hot.c -o hot")).is_err() {
             eprintln!("skipped: gcc cannot link with {flags}");
             continue;
         }
-        assert!(
-            stubs(&bench, "objdump", "hot").contains(&"strlen@plt".to_owned()),
-            "{flags}"
-        );
-        assert!(
-            names_in(&bench, "hot", ".plt").contains(&"strlen@plt".to_owned()),
-            "{flags}"
-        );
+        assert!(stubs(&bench, "objdump", "hot").contains(&"strlen@plt".to_owned()), "{flags}");
+        assert!(names_in(&bench, "hot", ".plt").contains(&"strlen@plt".to_owned()), "{flags}");
     }
 }
 

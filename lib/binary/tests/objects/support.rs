@@ -6,16 +6,8 @@ use std::process::Command;
 
 use perfpipe_binary::{Detail, Finder, Location, Names, ObjectId, Search, Stores, identify};
 
-pub const FULL: Detail = Detail {
-    lines: true,
-    inlines: true,
-    demangle: true,
-};
-pub const SYMBOLS: Detail = Detail {
-    lines: false,
-    inlines: false,
-    demangle: true,
-};
+pub const FULL: Detail = Detail { lines: true, inlines: true, demangle: true };
+pub const SYMBOLS: Detail = Detail { lines: false, inlines: false, demangle: true };
 
 pub fn is_installed(tool: &str) -> bool {
     Command::new("sh")
@@ -31,11 +23,7 @@ pub fn finder(search: Search) -> Finder {
 
 pub fn id_of(path: &Path) -> ObjectId {
     let (build_id, file_id) = identify(&File::open(path).unwrap()).unwrap();
-    ObjectId {
-        path: path.to_str().unwrap().to_owned(),
-        build_id,
-        file_id,
-    }
+    ObjectId { path: path.to_str().unwrap().to_owned(), build_id, file_id }
 }
 
 pub fn hex(text: &str) -> u64 {
@@ -107,8 +95,7 @@ impl Bench {
     }
 
     pub fn sh(&self, script: &str) -> String {
-        self.try_sh(script)
-            .unwrap_or_else(|error| panic!("{script}: {error}"))
+        self.try_sh(script).unwrap_or_else(|error| panic!("{script}: {error}"))
     }
 
     pub fn id(&self, name: &str) -> ObjectId {
@@ -116,9 +103,7 @@ impl Bench {
     }
 
     pub fn names(&self, name: &str, detail: Detail) -> Names {
-        finder(Search::default())
-            .names(&self.id(name), detail)
-            .unwrap()
+        finder(Search::default()).names(&self.id(name), detail).unwrap()
     }
 
     pub fn nm(&self, arguments: &str) -> Vec<NmSymbol> {
@@ -137,17 +122,11 @@ impl Bench {
                 is_code: "tTW".contains(kind),
             })
         };
-        self.sh(&format!("nm -S --defined-only {arguments}"))
-            .lines()
-            .filter_map(parse)
-            .collect()
+        self.sh(&format!("nm -S --defined-only {arguments}")).lines().filter_map(parse).collect()
     }
 
     pub fn symbol(&self, file: &str, name: &str) -> NmSymbol {
-        self.nm(file)
-            .into_iter()
-            .find(|symbol| symbol.name == name)
-            .unwrap()
+        self.nm(file).into_iter().find(|symbol| symbol.name == name).unwrap()
     }
 
     pub fn segments(&self, file: &str) -> Segments {
@@ -155,12 +134,7 @@ impl Bench {
             ["LOAD", offset, address, _, size, ..] => Some([offset, address, size].map(hex)),
             _ => None,
         };
-        Segments(
-            self.sh(&format!("readelf -lW {file}"))
-                .lines()
-                .filter_map(parse)
-                .collect(),
-        )
+        Segments(self.sh(&format!("readelf -lW {file}")).lines().filter_map(parse).collect())
     }
 
     /// The file offset of a symbol.
@@ -177,10 +151,7 @@ impl Bench {
 /// The line of `hot.c` that ends in the comment `name`.
 pub fn line_in(name: &str) -> u32 {
     let mark = format!("/* {name} */");
-    include_str!("../fixtures/hot.c")
-        .lines()
-        .position(|line| line.ends_with(&mark))
-        .unwrap() as u32
+    include_str!("../fixtures/hot.c").lines().position(|line| line.ends_with(&mark)).unwrap() as u32
         + 1
 }
 
@@ -190,21 +161,10 @@ pub fn assert_fully_named(finder: &Finder, (id, offset): &(ObjectId, u64)) {
     let mut names = finder.names(id, FULL).unwrap();
     let location = names.lookup(*offset);
     assert_eq!(symbol_name(&location), Some("hot"));
-    let frames: Vec<_> = location
-        .frames
-        .iter()
-        .map(|frame| (frame.function.as_deref(), frame.line))
-        .collect();
-    assert_eq!(
-        frames,
-        ["inner", "middle", "hot"].map(|name| (Some(name), Some(line_in(name))))
-    );
-    assert!(
-        location
-            .frames
-            .iter()
-            .all(|frame| frame.file.as_ref().unwrap().ends_with("/hot.c"))
-    );
+    let frames: Vec<_> =
+        location.frames.iter().map(|frame| (frame.function.as_deref(), frame.line)).collect();
+    assert_eq!(frames, ["inner", "middle", "hot"].map(|name| (Some(name), Some(line_in(name)))));
+    assert!(location.frames.iter().all(|frame| frame.file.as_ref().unwrap().ends_with("/hot.c")));
     assert!(!names.is_stripped());
 }
 
@@ -217,9 +177,8 @@ pub fn tree_path(dir: &str, id: &ObjectId) -> String {
 /// Numbers that look random and are the same in every run.
 pub fn scattered(mut state: u64) -> impl FnMut() -> u64 {
     move || {
-        state = state
-            .wrapping_mul(6_364_136_223_846_793_005)
-            .wrapping_add(1_442_695_040_888_963_407);
+        state =
+            state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
         state >> 33
     }
 }

@@ -11,10 +11,8 @@ fn aliases_gaps_and_labels() {
     require!("gcc");
     let bench = Bench::new();
     bench.sh("gcc -shared -nostdlib labels.s -o labels.so");
-    let (mut names, start) = (
-        bench.names("labels.so", SYMBOLS),
-        bench.offset("labels.so", "sized"),
-    );
+    let (mut names, start) =
+        (bench.names("labels.so", SYMBOLS), bench.offset("labels.so", "sized"));
     let mut at = |offset| {
         names
             .lookup(start + offset)
@@ -35,11 +33,8 @@ fn libc_has_the_names_that_people_write() {
     let bench = Bench::new();
     let libc = bench.sh("realpath $(gcc -print-file-name=libc.so.6)");
     let libc = libc.trim();
-    let (mut names, exported, segments) = (
-        bench.names(libc, FULL),
-        bench.nm(&format!("-D {libc}")),
-        bench.segments(libc),
-    );
+    let (mut names, exported, segments) =
+        (bench.names(libc, FULL), bench.nm(&format!("-D {libc}")), bench.segments(libc));
     for name in [
         "malloc",
         "free",
@@ -51,18 +46,13 @@ fn libc_has_the_names_that_people_write() {
         "clock_gettime",
         "pthread_mutex_lock",
     ] {
-        let symbol = exported
-            .iter()
-            .find(|symbol| symbol.name.starts_with(&format!("{name}@@")))
-            .unwrap();
+        let symbol =
+            exported.iter().find(|symbol| symbol.name.starts_with(&format!("{name}@@"))).unwrap();
         let location = names.lookup(segments.offset(symbol.address));
         assert_eq!(symbol_name(&location), Some(name));
         // With the distribution's debug package installed, there are frames too.
         assert_eq!(
-            location
-                .frames
-                .last()
-                .and_then(|frame| frame.function.as_deref()),
+            location.frames.last().and_then(|frame| frame.function.as_deref()),
             (!names.is_stripped()).then_some(name)
         );
     }
@@ -93,11 +83,7 @@ fn vdso() {
     };
     let bench = Bench::new();
     std::fs::write(bench.path("vdso"), image).unwrap();
-    let id = ObjectId {
-        path: "[vdso]".into(),
-        build_id: vdso_build_id(),
-        file_id: None,
-    };
+    let id = ObjectId { path: "[vdso]".into(), build_id: vdso_build_id(), file_id: None };
     let (finder, segments) = (finder(Search::default()), bench.segments("vdso"));
     let mut names = finder.names(&id, SYMBOLS).unwrap();
     let clock = bench
@@ -111,27 +97,12 @@ fn vdso() {
             .ends_with("clock_gettime")
     );
     let entries = bench.sh("readelf --debug-dump=frames vdso");
-    for (start, _) in entries
-        .lines()
-        .filter_map(|line| line.split_once(" pc=")?.1.split_once(".."))
+    for (start, _) in entries.lines().filter_map(|line| line.split_once(" pc=")?.1.split_once(".."))
     {
-        assert!(
-            names.lookup(segments.offset(hex(start))).symbol.is_some(),
-            "{start}"
-        );
+        assert!(names.lookup(segments.offset(hex(start))).symbol.is_some(), "{start}");
     }
     for build_id in [None, Some("0123456789abcdef".into())] {
-        assert!(
-            finder
-                .names(
-                    &ObjectId {
-                        build_id,
-                        ..id.clone()
-                    },
-                    SYMBOLS
-                )
-                .is_err()
-        );
+        assert!(finder.names(&ObjectId { build_id, ..id.clone() }, SYMBOLS).is_err());
     }
 }
 
@@ -150,9 +121,7 @@ fn other_machines() {
         ));
         // This nm clears the Thumb bit.
         let address = |name: &str| {
-            hex(bench
-                .sh(&format!("llvm-nm hot | grep ' {name}$' | cut -d' ' -f1"))
-                .trim())
+            hex(bench.sh(&format!("llvm-nm hot | grep ' {name}$' | cut -d' ' -f1")).trim())
         };
         let segments = bench.segments("hot");
         assert_fully_named(
@@ -160,10 +129,7 @@ fn other_machines() {
             &(bench.id("hot"), segments.offset(address("in_inner"))),
         );
         let mut names = bench.names("hot", SYMBOLS);
-        let symbol = names
-            .lookup(segments.offset(address("hot")))
-            .symbol
-            .unwrap();
+        let symbol = names.lookup(segments.offset(address("hot"))).symbol.unwrap();
         assert_eq!((&*symbol.name, symbol.offset), ("hot", 0), "{target}");
 
         if target.starts_with("aarch64") {
@@ -173,9 +139,8 @@ fn other_machines() {
             );
         }
         let len = bench.path("hot").metadata().unwrap().len();
-        let all: Vec<_> = (0..len)
-            .filter_map(|offset| Some(names.lookup(offset).symbol?.name))
-            .collect();
+        let all: Vec<_> =
+            (0..len).filter_map(|offset| Some(names.lookup(offset).symbol?.name)).collect();
         assert!(
             all.iter().any(|name| &**name == "puts@plt")
                 && !all.iter().any(|name| name.starts_with('$')),
