@@ -1,0 +1,31 @@
+//! A profile is a table. This crate owns its columns and their types, typed views of them, and
+//! the five formats that a table travels in.
+//!
+//! [`Reader`] gives every batch in one encoding, whatever wrote the input: text is a dictionary
+//! of strings, and a stack is a list of indexes into the batch's dictionary of frames. The views
+//! in [`view`] and [`stack`] rely on that.
+
+mod cast;
+pub mod columns;
+mod escape;
+mod format;
+pub mod intern;
+mod read;
+mod rows;
+mod schema;
+pub mod stack;
+mod value;
+pub mod view;
+mod write;
+
+pub use arrow_array::RecordBatch;
+pub use escape::printable;
+pub use format::Format;
+pub use read::{Input, Reader, Wanted, seekable};
+pub use rows::RowSet;
+pub use schema::{batch_of, named_columns, with_columns};
+pub use value::{Value, Values};
+pub use write::{Ending, SafeFile, TableFile, Writer};
+
+/// The version of the stored form, kept in Arrow and Parquet metadata under `perfpipe.format`.
+pub const FORMAT_VERSION: &str = "1";

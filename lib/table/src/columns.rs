@@ -1,0 +1,172 @@
+//! The columns that perfpipe knows: their names, their types, and the stage that makes each.
+
+use std::sync::Arc;
+
+use arrow_schema::{DataType, Field, Fields, TimeUnit};
+
+/// The type of a known column, apart from its encoding.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Text,
+    Int32,
+    Int64,
+    /// A uint64 that text formats write in hexadecimal.
+    Address,
+    Float,
+    Bool,
+    /// Microseconds since 1970, in UTC.
+    Timestamp,
+    /// A list of frames, leaf first.
+    Stack,
+}
+
+impl Kind {
+    /// The Arrow type that holds this kind in memory and on a pipe. A stack's type also depends
+    /// on the fields of its frames: this one has none.
+    pub fn data_type(self) -> DataType {
+        match self {
+            Kind::Text => DataType::Dictionary(DataType::Int32.into(), DataType::Utf8.into()),
+            Kind::Int32 => DataType::Int32,
+            Kind::Int64 => DataType::Int64,
+            Kind::Address => DataType::UInt64,
+            Kind::Float => DataType::Float64,
+            Kind::Bool => DataType::Boolean,
+            Kind::Timestamp => DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into())),
+            Kind::Stack => stack_type(Fields::empty()),
+        }
+    }
+
+    /// The name that `schemas/` and the manual use.
+    pub fn type_name(self) -> &'static str {
+        match self {
+            Kind::Text => "string",
+            Kind::Int32 => "int32",
+            Kind::Int64 => "int64",
+            Kind::Address => "uint64",
+            Kind::Float => "float64",
+            Kind::Bool => "bool",
+            Kind::Timestamp => "timestamp[us, UTC]",
+            Kind::Stack => "list<frame>",
+        }
+    }
+}
+
+pub(crate) fn stack_type(frame: Fields) -> DataType {
+    let entry = DataType::Dictionary(DataType::Int32.into(), DataType::Struct(frame).into());
+    DataType::List(Arc::new(Field::new_list_field(entry, true)))
+}
+
+/// A known column.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Column {
+    pub name: &'static str,
+    pub kind: Kind,
+    /// The command that adds it, for the message that says it is missing.
+    pub made_by: &'static str,
+}
+
+macro_rules! columns {
+    ($($(#[$doc:meta])* $group:ident { $($id:ident $name:literal $kind:ident $by:expr;)* })*) => {
+        $(
+            $(#[doc = concat!("The column `", $name, "`.")] pub const $id: &str = $name;)*
+            $(#[$doc])*
+            pub const $group: &[Column] =
+                &[$(Column { name: $name, kind: Kind::$kind, made_by: $by }),*];
+        )*
+        const GROUPS: &[&[Column]] = &[$($group),*];
+    };
+}
+
+const SOURCE: &str = "psample or pimport";
+const STACKS: &str = "psample -g, or pimport of a recording with call chains";
+
+columns! {
+    /// What a sample has besides its leaf frame.
+    SAMPLE_COLUMNS {
+        EVENT "event" Text SOURCE;
+        COUNT "count" Int64 SOURCE;
+        PERIOD "period" Int64 SOURCE;
+        LOST "lost" Int64 SOURCE;
+        TIME "time" Int64 SOURCE;
+        STARTED "started" Timestamp SOURCE;
+        PID "pid" Int32 SOURCE;
+        TID "tid" Int32 SOURCE;
+        CPU "cpu" Int32 SOURCE;
+        COMM "comm" Text SOURCE;
+        IP "ip" Address SOURCE;
+        STACK "stack" Stack STACKS;
+        STACK_TRUNCATED "stack_truncated" Bool STACKS;
+        STACK_FAULT "stack_fault" Text STACKS;
+    }
+    /// The fields of a frame. The leaf's are also columns of the sample.
+    FRAME_COLUMNS {
+        MODE "mode" Text SOURCE;
+        DSO "dso" Text SOURCE;
+        DSO_PATH "dso_path" Text SOURCE;
+        BUILD_ID "build_id" Text SOURCE;
+        FILE_ID "file_id" Text SOURCE;
+        DSO_SIZE "dso_size" Int64 SOURCE;
+        DSO_OFFSET "dso_offset" Address SOURCE;
+        ADDRESS "address" Address "psym";
+        SYM "sym" Text "psym";
+        SYM_OFFSET "sym_offset" Address "psym";
+        SYM_SIZE "sym_size" Int64 "psym";
+        FUNC "func" Text "psym";
+        INLINED "inlined" Bool "psym";
+        FILE "file" Text "psym";
+        LINE "line" Int32 "psym";
+    }
+    /// Keys that `pagg` derives from other columns.
+    DERIVED_COLUMNS {
+        SYMOFF "symoff" Text "pagg -k symoff";
+        SRCLINE "srcline" Text "pagg -k srcline";
+        SRCFILE "srcfile" Text "pagg -k srcfile";
+        CALLER "caller" Text "pagg -k caller";
+        CODE_PAGE "code_page" Address "pagg -k code_page";
+    }
+    /// The measures that a report adds to the weights.
+    REPORT_COLUMNS {
+        OVERHEAD "overhead" Float "pagg";
+        CHILDREN_COUNT "children_count" Int64 "pagg --children";
+        CHILDREN_PERIOD "children_period" Int64 "pagg --children";
+        CHILDREN_OVERHEAD "children_overhead" Float "pagg --children";
+    }
+}
+
+/// The columns that add up, each with the value that stands for it when it is missing.
+pub const WEIGHTS: [(&str, i64); 3] = [(COUNT, 1), (PERIOD, 1), (LOST, 0)];
+
+/// A stack, and the columns that say how it ends.
+pub const STACK_COLUMNS: [&str; 3] = [STACK, STACK_TRUNCATED, STACK_FAULT];
+
+/// Every known column.
+pub fn all() -> impl Iterator<Item = &'static Column> {
+    GROUPS.iter().copied().flatten()
+}
+
+/// The known column of that name.
+pub fn find(name: &str) -> Option<&'static Column> {
+    all().find(|column| column.name == name)
+}
+
+/// The known column that a header cell means, whatever its letter case and padding.
+pub(crate) fn find_loosely(cell: &str) -> Option<&'static Column> {
+    all().find(|column| column.name.eq_ignore_ascii_case(cell.trim()))
+}
+
+/// Whether frames have a field of that name.
+pub fn is_frame_field(name: &str) -> bool {
+    FRAME_COLUMNS.iter().any(|column| column.name == name)
+}
+
+/// Whether text formats write the column in hexadecimal.
+pub fn is_address(name: &str) -> bool {
+    find(name).is_some_and(|column| column.kind == Kind::Address)
+}
+
+/// Whether the column measures rows. Every other column of a report tells rows apart.
+pub fn is_measure(name: &str) -> bool {
+    const PREFIXES: [&str; 4] = ["children_", "distinct_", "before_", "after_"];
+    [COUNT, PERIOD, LOST, OVERHEAD, "delta", "significant"].contains(&name)
+        || PREFIXES.iter().any(|prefix| name.starts_with(prefix))
+}

@@ -1,0 +1,36 @@
+//! Keeps a user's text from acting on a terminal or a spreadsheet.
+
+use std::borrow::Cow;
+
+/// The text with control characters spelled out, as `\n` or `\x1b`.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    // The bidirectional controls and the line separators reorder or break a line as well, and XML
+    // refuses the last two.
+    let acts = |c: char| {
+        c.is_control()
+            || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
+    };
+    if !text.contains(acts) {
+        return text.into();
+    }
+    let mut escaped = String::with_capacity(text.len() + 8);
+    for c in text.chars() {
+        match c {
+            _ if !acts(c) => escaped.push(c),
+            '\n' | '\r' | '\t' | '\u{100}'.. => escaped.extend(c.escape_default()),
+            _ => escaped.push_str(&format!("\\x{:02x}", c as u32)),
+        }
+    }
+    escaped.into()
+}
+
+/// Whether a cell needs a `'` in front so that a spreadsheet does not run it. A cell that already
+/// looks guarded gets one more, which makes [`unguard`] exact.
+pub(crate) fn needs_guard(cell: &str) -> bool {
+    cell.trim_start_matches('\'').starts_with(['=', '+', '-', '@', '\t', '\r'])
+}
+
+/// The cell without the `'` that guarded it.
+pub(crate) fn unguard(cell: &str) -> &str {
+    cell.strip_prefix('\'').filter(|rest| needs_guard(rest)).unwrap_or(cell)
+}

@@ -1,0 +1,136 @@
+//! CSV and TSV, as programs and people save them.
+
+use std::io::{BufRead, Cursor, Read};
+
+use anyhow::{Result, anyhow, bail};
+use arrow_array::RecordBatch;
+use csv::{ByteRecord, ReaderBuilder, StringRecord};
+
+use super::cells::Cells;
+use super::open::{Bytes, NOT_UTF8, Source, Step};
+use crate::columns::find_loosely;
+use crate::escape::unguard;
+use crate::format::CUT_LINE;
+
+const SEPARATORS: [u8; 4] = *b",\t;|";
+
+/// How far down the header may be, under titles and empty rows.
+const HEADER_LINES: usize = 20;
+const HEADER_BYTES: u64 = 1 << 20;
+
+pub(super) struct Delimited {
+    reader: csv::Reader<LastByte>,
+    names: Vec<String>,
+    /// The lines above the header, so that messages count lines as an editor does.
+    skipped: u64,
+    end: Option<Step>,
+}
+
+impl Delimited {
+    /// Takes for the header the line that names the most known columns.
+    pub fn open(mut bytes: Bytes) -> Result<Self> {
+        let mut lines: Vec<Vec<u8>> = Vec::new();
+        let mut best = (0, 0, b',');
+        while best.0 < 2 && lines.len() < HEADER_LINES {
+            let mut line = Vec::new();
+            if (&mut bytes).take(HEADER_BYTES).read_until(b'\n', &mut line)? == 0 {
+                break;
+            }
+            for separator in SEPARATORS {
+                let known = known_columns(&line, separator);
+                if known > best.0 {
+                    best = (known, lines.len(), separator);
+                }
+            }
+            lines.push(line);
+        }
+        let (known, header, separator) = best;
+        if known == 0 {
+            bail!(
+                "not a table: expected Arrow, Parquet, JSONL, or CSV or TSV whose header has \
+                 columns such as `sym` and `period`"
+            );
+        }
+        let rest = Box::new(Cursor::new(lines[header..].concat()).chain(bytes));
+        let mut reader = builder(separator).from_reader(LastByte { bytes: rest, last: b'\n' });
+        let mut record = StringRecord::new();
+        reader.read_record(&mut record).map_err(|_| anyhow!(NOT_UTF8))?;
+        let mut names: Vec<String> = record.iter().map(|it| unguard(it.trim()).into()).collect();
+        while names.last().is_some_and(String::is_empty) {
+            names.pop();
+        }
+        Ok(Self { reader, names, skipped: header as u64, end: None })
+    }
+
+    fn batch(&mut self) -> Result<RecordBatch> {
+        let mut cells = Cells::with_columns(&self.names);
+        let mut record = ByteRecord::new();
+        while !cells.is_full() && self.end.is_none() {
+            if !self.reader.read_byte_record(&mut record)? {
+                self.end = Some(Step::End);
+            } else if let Err(fault) = self.push(&mut cells, &record) {
+                let line = record.position().map_or(0, csv::Position::line) + self.skipped;
+                let last = !self.reader.read_byte_record(&mut record).unwrap_or(true);
+                if !last || self.reader.get_ref().last == b'\n' {
+                    return Err(fault.context(format!("line {line}")));
+                }
+                self.end = Some(Step::Cut);
+            }
+        }
+        cells.finish()
+    }
+
+    fn push(&self, cells: &mut Cells, record: &ByteRecord) -> Result<()> {
+        let width = self.names.len();
+        let blank = |cell: &[u8]| cell.trim_ascii().is_empty();
+        // Files joined by `cat` repeat their header.
+        if record.iter().all(blank) || record.iter().eq(self.names.iter().map(String::as_bytes)) {
+            return Ok(());
+        }
+        let marked = record.as_slice() == &CUT_LINE.as_bytes()[1..];
+        if marked || record.len() < width || !record.iter().skip(width).all(blank) {
+            bail!(
+                "{} cells under a header of {width}; quote cells that hold the separator, and \
+                 remove notes and totals",
+                record.len()
+            );
+        }
+        if record.iter().any(|cell| str::from_utf8(cell).is_err()) {
+            bail!(NOT_UTF8);
+        }
+        cells.push_row(record.iter().flat_map(str::from_utf8).map(unguard));
+        Ok(())
+    }
+}
+
+impl Source for Delimited {
+    fn next(&mut self) -> Result<Step> {
+        self.end.clone().map_or_else(|| self.batch().map(Step::Batch), Ok)
+    }
+}
+
+fn builder(separator: u8) -> ReaderBuilder {
+    let mut builder = ReaderBuilder::new();
+    builder.delimiter(separator).has_headers(false).flexible(true);
+    builder
+}
+
+fn known_columns(line: &[u8], separator: u8) -> usize {
+    let record = builder(separator).from_reader(line).into_byte_records().flatten().next();
+    let cells = record.iter().flatten().flat_map(str::from_utf8);
+    cells.filter_map(find_loosely).count()
+}
+
+/// Remembers the last byte, since a bad last row without a line end is a cut and no mistake.
+struct LastByte {
+    bytes: Bytes,
+    last: u8,
+}
+
+impl Read for LastByte {
+    fn read(&mut self, buffer: &mut [u8]) -> std::io::Result<usize> {
+        let length = self.bytes.read(buffer)?;
+        self.last = buffer[..length].last().copied().unwrap_or(self.last);
+        Ok(length)
+    }
+}

@@ -1,0 +1,98 @@
+//! Where tables are read from.
+
+use std::fmt;
+use std::fs::File;
+use std::io::{self, Read, Seek};
+use std::os::fd::AsFd;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use walkdir::{DirEntry, WalkDir};
+
+/// An input as the command line names it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Input {
+    Stdin,
+    Path(PathBuf),
+}
+
+impl Input {
+    /// The inputs that these arguments name: `-`, or none at all, is standard input.
+    pub fn from_args(paths: &[PathBuf]) -> Vec<Self> {
+        let input = |path: &PathBuf| match path.to_str() {
+            Some("-") => Input::Stdin,
+            _ => Input::Path(path.clone()),
+        };
+        if paths.is_empty() { vec![Input::Stdin] } else { paths.iter().map(input).collect() }
+    }
+
+    /// Opens it and reads up to `length` bytes, which tell its format. Having none is an error.
+    pub fn open(&self, length: u64) -> Result<(Vec<u8>, File)> {
+        let (mut file, empty) = match self {
+            Input::Stdin => (
+                io::stdin().as_fd().try_clone_to_owned()?.into(),
+                "empty, because the stage before this one wrote nothing",
+            ),
+            Input::Path(path) => (File::open(path).context("cannot open it")?, "the file is empty"),
+        };
+        let mut head = Vec::new();
+        file.by_ref().take(length).read_to_end(&mut head).context("cannot read it")?;
+        ensure!(!head.is_empty(), empty);
+        Ok((head, file))
+    }
+
+    /// Whether it can be opened again from its start.
+    pub(super) fn is_regular_file(&self) -> bool {
+        matches!(self, Input::Path(path) if path.is_file())
+    }
+
+    /// The files of a folder, or else the input itself.
+    pub(super) fn expand(&self) -> Result<Vec<Input>> {
+        match self {
+            Input::Path(path) if path.is_dir() => tables_in(path).with_context(|| self.to_string()),
+            _ => Ok(vec![self.clone()]),
+        }
+    }
+}
+
+impl fmt::Display for Input {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Input::Stdin => f.write_str("standard input"),
+            Input::Path(path) => path.display().fmt(f),
+        }
+    }
+}
+
+fn tables_in(folder: &Path) -> Result<Vec<Input>> {
+    // Spark keeps `_SUCCESS` and `.crc` files beside its tables.
+    let listed = |entry: &DirEntry| {
+        entry.depth() == 0 || !matches!(entry.file_name().as_encoded_bytes(), [b'.' | b'_', ..])
+    };
+    let mut inputs = Vec::new();
+    let walk = WalkDir::new(folder).follow_links(true).sort_by_file_name();
+    for entry in walk.into_iter().filter_entry(listed) {
+        let path = entry?.into_path();
+        if path.extension().is_some_and(|extension| extension == "partial") {
+            log::warn!("{} is unfinished and left out; name it to read it", path.display());
+        } else if path.is_file() {
+            inputs.push(Input::Path(path));
+        }
+    }
+    ensure!(!inputs.is_empty(), "the folder holds no tables");
+    Ok(inputs)
+}
+
+/// What [`Input::open`] gave, as a file that can be read anywhere. A pipe is copied to a
+/// temporary one.
+pub fn seekable(head: &[u8], mut rest: File) -> Result<File> {
+    if rest.metadata()?.is_file() && rest.stream_position()? == head.len() as u64 {
+        return Ok(rest);
+    }
+    let mut copy = || -> io::Result<File> {
+        let mut copy = tempfile::tempfile()?;
+        io::copy(&mut head.chain(&mut rest), &mut copy)?;
+        Ok(copy)
+    };
+    copy().context("cannot copy it to a temporary file; set TMPDIR, or name the file instead")
+}

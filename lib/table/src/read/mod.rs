@@ -1,0 +1,160 @@
+//! Reads any number of inputs, in any of the formats, as one table.
+
+pub(crate) mod cells;
+mod delimited;
+mod input;
+mod ipc;
+mod jsonl;
+mod open;
+mod parquet;
+
+use std::collections::VecDeque;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use arrow_array::RecordBatch;
+use arrow_schema::Fields;
+
+pub use self::input::{Input, seekable};
+use self::open::{Source, Step};
+use crate::cast::normalize;
+use crate::columns::{self, ADDRESS, DSO_OFFSET, DSO_PATH, SYM};
+use crate::schema::{OnConflict, batch_of, conform, named_columns, union};
+
+/// The columns that a stage needs. The others are neither decoded nor checked.
+#[derive(Clone, Debug)]
+pub enum Wanted {
+    All,
+    Only(Vec<String>),
+}
+
+impl Wanted {
+    fn includes(&self, name: &str) -> bool {
+        match self {
+            Wanted::All => true,
+            Wanted::Only(names) => names.iter().any(|wanted| wanted == proper_name(name)),
+        }
+    }
+}
+
+fn proper_name(name: &str) -> &str {
+    columns::find_loosely(name).map_or(name, |column| column.name)
+}
+
+/// The batches of one table.
+///
+/// Every batch has the columns of all inputs, null where its own input lacks one. Only a later
+/// part of a single input, such as a second Arrow stream, can add more. The first batch may have
+/// no rows: it is there for its columns.
+pub struct Reader {
+    wanted: Wanted,
+    queue: VecDeque<Pending>,
+    fields: Fields,
+    names: Vec<String>,
+    cut: Vec<Input>,
+    awaits_psym: bool,
+}
+
+struct Pending {
+    input: Input,
+    source: Option<Box<dyn Source>>,
+    /// A batch that was read ahead, to learn the columns.
+    first: Option<RecordBatch>,
+}
+
+impl Reader {
+    /// Opens the inputs, and waits until each has given its columns.
+    pub fn open(inputs: &[Input], wanted: Wanted) -> Result<Self> {
+        let inputs = inputs.iter().map(Input::expand).collect::<Result<Vec<_>>>()?.concat();
+        let mut reader = Self {
+            wanted,
+            queue: VecDeque::new(),
+            fields: Fields::empty(),
+            names: Vec::new(),
+            cut: Vec::new(),
+            awaits_psym: false,
+        };
+        for input in inputs {
+            let mut pending = Pending { input, source: None, first: None };
+            pending.first = reader.read(&mut pending)?;
+            let Some(first) = &pending.first else { continue };
+            reader.fields = union(&reader.fields, first.schema_ref().fields(), OnConflict::Widen);
+            // A folder can hold more files than a process may keep open.
+            if !reader.queue.is_empty() && pending.input.is_regular_file() {
+                (pending.source, pending.first) = (None, None);
+            }
+            reader.queue.push_back(pending);
+        }
+        ensure!(!reader.queue.is_empty(), "the input was cut before its first row");
+        Ok(reader)
+    }
+
+    /// The names of all columns met so far, wanted or not.
+    pub fn column_names(&self) -> &[String] {
+        &self.names
+    }
+
+    /// The inputs that ended before their tables did, so far.
+    pub fn cut_inputs(&self) -> &[Input] {
+        &self.cut
+    }
+
+    /// Whether some frames so far lack names because they never met `psym`.
+    pub fn awaits_psym(&self) -> bool {
+        self.awaits_psym
+    }
+
+    /// The next batch, or `None` at the end of the last input.
+    pub fn next_batch(&mut self) -> Result<Option<RecordBatch>> {
+        while let Some(mut pending) = self.queue.pop_front() {
+            let batch = match pending.first.take() {
+                None => self.read(&mut pending)?,
+                first => first,
+            };
+            let Some(batch) = batch else { continue };
+            self.fields = union(&self.fields, batch.schema_ref().fields(), OnConflict::KeepFirst);
+            let batch = conform(&batch, &self.fields).with_context(|| pending.input.to_string())?;
+            self.queue.push_front(pending);
+            return Ok(Some(batch));
+        }
+        Ok(None)
+    }
+
+    fn read(&mut self, pending: &mut Pending) -> Result<Option<RecordBatch>> {
+        let mut step = || {
+            let source = match &mut pending.source {
+                Some(source) => source,
+                closed => closed.insert(open::open(&pending.input, &self.wanted)?),
+            };
+            match source.next()? {
+                Step::Batch(batch) => return self.select(&batch).map(Some),
+                Step::Cut => self.cut.push(pending.input.clone()),
+                Step::End => {}
+            }
+            Ok(None)
+        };
+        // The Arrow and Parquet decoders assert on some kinds of damage.
+        catch_unwind(AssertUnwindSafe(&mut step))
+            .unwrap_or_else(|_| Err(anyhow!("the data is damaged; write it again")))
+            .with_context(|| pending.input.to_string())
+    }
+
+    /// The wanted columns, under their proper names and in their proper types.
+    fn select(&mut self, batch: &RecordBatch) -> Result<RecordBatch> {
+        let mut columns: Vec<_> =
+            named_columns(batch).map(|(name, array)| (proper_name(name), array)).collect();
+        for (index, (name, _)) in columns.iter().enumerate() {
+            let repeated = columns[..index].iter().any(|(other, _)| other == name);
+            ensure!(!repeated, "two columns are named `{name}`; rename or drop one");
+            if !self.names.iter().any(|known| known == name) {
+                self.names.push(name.to_string());
+            }
+        }
+        let column = |wanted| columns.iter().find(|(name, _)| *name == wanted).map(|it| &it.1);
+        self.awaits_psym |= column(DSO_PATH).and(column(DSO_OFFSET)).is_some()
+            && column(ADDRESS).is_none()
+            && column(SYM).map_or(batch.num_rows(), |sym| sym.logical_null_count()) > 0;
+        columns.retain(|(name, _)| self.wanted.includes(name));
+        normalize(&batch_of(batch.num_rows(), columns))
+    }
+}

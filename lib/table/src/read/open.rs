@@ -1,0 +1,95 @@
+//! Opens one input, and tells its format from its first bytes.
+
+use std::fs::File;
+use std::io::{BufRead, BufReader, Cursor, Read};
+
+use anyhow::{Result, bail};
+use arrow_array::RecordBatch;
+
+use super::delimited::Delimited;
+use super::input::seekable;
+use super::jsonl::Jsonl;
+use super::{Input, Wanted, ipc, parquet};
+
+pub(super) const NOT_UTF8: &str = "the text is not UTF-8; save it as UTF-8";
+
+pub(super) type Bytes = Box<dyn BufRead>;
+
+#[derive(Clone)]
+pub(super) enum Step {
+    Batch(RecordBatch),
+    End,
+    /// The input ended before the table did.
+    Cut,
+}
+
+/// One input's batches, in the types that they were stored in. The first may have no rows.
+pub(super) trait Source {
+    fn next(&mut self) -> Result<Step>;
+}
+
+/// A source whose columns and ending are known from the start.
+pub(super) struct Batches {
+    batches: Box<dyn Iterator<Item = Result<RecordBatch>>>,
+    end: Step,
+}
+
+impl Batches {
+    pub fn new(
+        columns: RecordBatch,
+        batches: impl Iterator<Item = Result<RecordBatch>> + 'static,
+        end: Step,
+    ) -> Self {
+        Self { batches: Box::new([Ok(columns)].into_iter().chain(batches)), end }
+    }
+}
+
+impl Source for Batches {
+    fn next(&mut self) -> Result<Step> {
+        Ok(self.batches.next().transpose()?.map_or_else(|| self.end.clone(), Step::Batch))
+    }
+}
+
+pub(super) fn open(input: &Input, wanted: &Wanted) -> Result<Box<dyn Source>> {
+    let (head, file) = input.open(8)?;
+    match head.as_slice() {
+        [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => bail!("the text is UTF-16; save it as UTF-8"),
+        [0xff, ..] => Ok(Box::new(ipc::Stream::new(rejoin(head, file)))),
+        b"ARROW1\0\0" => Ok(Box::new(ipc::open_file(seekable(&head, file)?)?)),
+        [b'P', b'A', b'R', b'1', ..] => {
+            Ok(Box::new(parquet::open(seekable(&head, file)?, wanted)?))
+        }
+        b"PERFILE2" | b"2ELIFREP" => bail!("this is a perf.data file; read it with `pimport`"),
+        [0x1f, 0x8b, ..] => bail!("this is compressed with gzip; pipe it through `zcat`"),
+        [0x28, 0xb5, 0x2f, 0xfd, ..] => {
+            bail!("this is compressed with zstd; pipe it through `zstdcat`")
+        }
+        [b'P', b'K', 3, 4, ..] => bail!("this is a workbook or a zip file; save the table as CSV"),
+        _ => {
+            let text = head.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&head);
+            open_text(rejoin(text.to_vec(), file))
+        }
+    }
+}
+
+fn open_text(mut bytes: Bytes) -> Result<Box<dyn Source>> {
+    let mut head = Vec::new();
+    while head.last().is_none_or(u8::is_ascii_whitespace) {
+        if bytes.by_ref().take(1).read_to_end(&mut head)? == 0 {
+            bail!("it holds nothing but blank lines");
+        }
+    }
+    let first = head.last().copied();
+    let bytes = Box::new(Cursor::new(head).chain(bytes));
+    match first {
+        Some(b'{') => Ok(Box::new(Jsonl::new(bytes))),
+        Some(b'[') => {
+            bail!("this is a JSON array; write an object per line, as `jq -c '.[]'` does")
+        }
+        _ => Ok(Box::new(Delimited::open(bytes)?)),
+    }
+}
+
+fn rejoin(head: Vec<u8>, rest: File) -> Bytes {
+    Box::new(BufReader::with_capacity(64 << 10, Cursor::new(head).chain(rest)))
+}

@@ -1,0 +1,206 @@
+//! Numbers the distinct rows of some columns, across batches: the heart of every grouping.
+
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+use arrow_array::cast::AsArray;
+use arrow_array::types::{Float64Type, Int32Type, Int64Type, UInt64Type};
+use arrow_array::{Array, ArrayRef, Float64Array, Int64Array, RecordBatch, UInt64Array};
+use arrow_cast::cast;
+use arrow_schema::DataType;
+
+use crate::cast::to_text;
+use crate::columns::{self, Kind};
+use crate::intern::{NONE, Slices, Strings};
+use crate::schema::batch_of;
+use crate::view::Text;
+
+/// Rows whose codes are laid out at once: few enough to stay in the cache.
+const BLOCK: usize = 512;
+
+/// A set of rows, each with an id, numbered from 0 in the order of their first appearance.
+///
+/// A row is held as one 64-bit code per column, then a word with a bit for each null. Strings are
+/// hashed once per dictionary entry, never per row.
+pub struct RowSet {
+    coders: Vec<Coder>,
+    rows: Slices<u64>,
+}
+
+struct Coder {
+    name: String,
+    /// The type that values come back as, once the column has been met.
+    data_type: Option<DataType>,
+    strings: Strings,
+}
+
+/// One column of one batch, ready to give codes.
+enum Codes {
+    Missing,
+    Text(ArrayRef, Vec<u32>),
+    Numbers(ArrayRef),
+}
+
+impl RowSet {
+    /// The most columns that a set can have.
+    pub const MAX_COLUMNS: usize = 64;
+
+    pub fn new<S: AsRef<str>>(names: impl IntoIterator<Item = S>) -> Result<Self> {
+        let coder = |name: S| Coder {
+            name: name.as_ref().to_owned(),
+            data_type: None,
+            strings: Strings::default(),
+        };
+        let coders: Vec<Coder> = names.into_iter().map(coder).collect();
+        ensure!(
+            coders.len() <= Self::MAX_COLUMNS,
+            "rows can be told apart by {} columns at most; use fewer keys",
+            Self::MAX_COLUMNS
+        );
+        Ok(Self { coders, rows: Slices::default() })
+    }
+
+    pub fn len(&self) -> usize {
+        self.rows.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.rows.is_empty()
+    }
+
+    /// The id of each row of the batch. A column that the batch lacks counts as null.
+    pub fn intern(&mut self, batch: &RecordBatch) -> Result<Vec<u32>> {
+        let columns = self.coders.iter_mut().map(|coder| coder.prepare(batch));
+        let columns = columns.collect::<Result<Vec<Codes>>>()?;
+        let width = columns.len() + 1;
+        let mut ids = Vec::with_capacity(batch.num_rows());
+        let mut block = Vec::new();
+        for first in (0..batch.num_rows()).step_by(BLOCK) {
+            block.clear();
+            block.resize(BLOCK.min(batch.num_rows() - first) * width, 0);
+            for (column, codes) in columns.iter().enumerate() {
+                codes.fill(first, block.chunks_exact_mut(width), column);
+            }
+            let mut last: (&[u64], u32) = (&[], 0);
+            for row in block.chunks_exact(width) {
+                if last.0.is_empty() || row.iter().zip(last.0).any(|(a, b)| a != b) {
+                    last = (row, self.rows.intern(row));
+                }
+                ids.push(last.1);
+            }
+        }
+        Ok(ids)
+    }
+
+    /// The rows with these ids, in all of the set's columns.
+    pub fn take(&self, ids: &[u32]) -> RecordBatch {
+        self.take_columns(ids, |_| true)
+    }
+
+    /// The rows with these ids, in the columns that some batch had.
+    pub fn take_seen(&self, ids: &[u32]) -> RecordBatch {
+        self.take_columns(ids, |coder| coder.data_type.is_some())
+    }
+
+    /// Every row, in the order of the ids and in the columns that some batch had.
+    pub fn to_batch(&self) -> RecordBatch {
+        self.take_seen(&(0..self.len() as u32).collect::<Vec<_>>())
+    }
+
+    fn take_columns(&self, ids: &[u32], keep: impl Fn(&Coder) -> bool) -> RecordBatch {
+        let nulls = self.coders.len();
+        let coders = self.coders.iter().enumerate().filter(|(_, coder)| keep(coder));
+        let columns = coders.map(|(column, coder)| {
+            let rows = ids.iter().map(|&id| self.rows.get(id));
+            let codes = rows.map(|row| (row[nulls] >> column & 1 == 0).then_some(row[column]));
+            (coder.name.as_str(), coder.decode(codes))
+        });
+        batch_of(ids.len(), columns)
+    }
+}
+
+impl Coder {
+    fn prepare(&mut self, batch: &RecordBatch) -> Result<Codes> {
+        let Some(array) = batch.column_by_name(&self.name) else { return Ok(Codes::Missing) };
+        let numbers = match array.data_type() {
+            DataType::Int32 | DataType::UInt64 => Some(array.clone()),
+            DataType::Timestamp(..) | DataType::Date32 | DataType::Duration(_) => {
+                Some(cast(array, &DataType::Int64)?)
+            }
+            other if other.is_floating() => Some(cast(array, &DataType::Float64)?),
+            other if other.is_integer() || *other == DataType::Boolean => {
+                Some(cast(array, &DataType::Int64)?)
+            }
+            _ => None,
+        };
+        if let Some(numbers) = numbers {
+            self.data_type = Some(array.data_type().clone());
+            return Ok(Codes::Numbers(numbers));
+        }
+        let text = to_text(array)?;
+        self.data_type = Some(Kind::Text.data_type());
+        let ids = Text::of(&text).dictionary().map(|it| self.strings.intern(it)).collect();
+        Ok(Codes::Text(text, ids))
+    }
+
+    fn decode(&self, codes: impl Iterator<Item = Option<u64>>) -> ArrayRef {
+        let known = || columns::find(&self.name).map_or(Kind::Text, |it| it.kind).data_type();
+        let data_type = self.data_type.clone().unwrap_or_else(known);
+        let numbers: ArrayRef = match &data_type {
+            DataType::Dictionary(..) => {
+                return self.strings.column(codes.map(|code| code.map_or(NONE, |id| id as u32)));
+            }
+            DataType::UInt64 => Arc::new(UInt64Array::from_iter(codes)),
+            other if other.is_floating() => {
+                Arc::new(Float64Array::from_iter(codes.map(|code| code.map(f64::from_bits))))
+            }
+            _ => Arc::new(Int64Array::from_iter(codes.map(|code| code.map(|it| it as i64)))),
+        };
+        cast(&numbers, &data_type).expect("the values were cast from this type")
+    }
+}
+
+impl Codes {
+    /// Writes the codes of the rows from `first` on into place `column` of `rows`.
+    fn fill<'a>(&self, first: usize, rows: impl Iterator<Item = &'a mut [u64]>, column: usize) {
+        fn write<'a, T: Copy>(
+            array: &dyn Array,
+            values: &[T],
+            code: impl Fn(T) -> u64,
+            (first, rows, column): (usize, impl Iterator<Item = &'a mut [u64]>, usize),
+        ) {
+            let nulls = array.nulls();
+            for ((row, &value), index) in rows.zip(&values[first..]).zip(first..) {
+                if nulls.is_some_and(|nulls| nulls.is_null(index)) {
+                    row[row.len() - 1] |= 1 << column;
+                } else {
+                    row[column] = code(value);
+                }
+            }
+        }
+        let place = (first, rows, column);
+        match self {
+            Codes::Missing => place.1.for_each(|row| row[row.len() - 1] |= 1 << column),
+            Codes::Text(array, ids) => {
+                let keys = array.as_dictionary::<Int32Type>().keys();
+                write(keys, keys.values(), |key| ids[key as usize].into(), place);
+            }
+            Codes::Numbers(array) => match array.data_type() {
+                DataType::Int32 => {
+                    write(array, array.as_primitive::<Int32Type>().values(), |it| it as u64, place);
+                }
+                DataType::UInt64 => {
+                    write(array, array.as_primitive::<UInt64Type>().values(), |it| it, place);
+                }
+                DataType::Float64 => {
+                    // Adding zero turns -0.0 into 0.0, which is the same key.
+                    let bits = |it: f64| (it + 0.0).to_bits();
+                    write(array, array.as_primitive::<Float64Type>().values(), bits, place);
+                }
+                _ => {
+                    write(array, array.as_primitive::<Int64Type>().values(), |it| it as u64, place)
+                }
+            },
+        }
+    }
+}

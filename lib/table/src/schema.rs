@@ -1,0 +1,111 @@
+//! Builds batches from named columns, and makes batches with different columns into one table.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use arrow_array::{ArrayRef, Int64Array, RecordBatch, RecordBatchOptions, new_null_array};
+use arrow_schema::{DataType, Field, Fields, Schema};
+
+use crate::cast::to_type;
+use crate::columns::{Kind, WEIGHTS, stack_type};
+use crate::stack::Stacks;
+
+/// A batch of `rows` rows with these columns, which must all have that length.
+pub fn batch_of<S: Into<String>>(
+    rows: usize,
+    columns: impl IntoIterator<Item = (S, ArrayRef)>,
+) -> RecordBatch {
+    let (fields, arrays): (Vec<Field>, Vec<ArrayRef>) = columns
+        .into_iter()
+        .map(|(name, array)| (Field::new(name, array.data_type().clone(), true), array))
+        .unzip();
+    let options = RecordBatchOptions::new().with_row_count(Some(rows));
+    RecordBatch::try_new_with_options(Arc::new(Schema::new(fields)), arrays, &options)
+        .expect("the columns have one length")
+}
+
+/// The batch's columns with their names.
+pub fn named_columns(batch: &RecordBatch) -> impl Iterator<Item = (&str, ArrayRef)> {
+    let names = batch.schema_ref().fields().iter().map(|field| field.name().as_str());
+    names.zip(batch.columns().iter().cloned())
+}
+
+/// The batch with these columns in place of their namesakes, or else at its end.
+pub fn with_columns<'a>(
+    batch: &'a RecordBatch,
+    changes: impl IntoIterator<Item = (&'a str, ArrayRef)>,
+) -> RecordBatch {
+    let mut columns: Vec<_> = named_columns(batch).collect();
+    for (name, array) in changes {
+        match columns.iter_mut().find(|(other, _)| *other == name) {
+            Some(column) => column.1 = array,
+            None => columns.push((name, array)),
+        }
+    }
+    batch_of(batch.num_rows(), columns)
+}
+
+/// What [`union`] does with a column that has one type here and another there.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum OnConflict {
+    /// Takes a type that holds both.
+    Widen,
+    /// Keeps the first, because rows of that type have been handed on.
+    KeepFirst,
+}
+
+/// The columns of `first`, then those that only `second` has. The same goes for frames' fields.
+pub(crate) fn union(first: &Fields, second: &Fields, on_conflict: OnConflict) -> Fields {
+    let merged = first.iter().map(|field| {
+        let Some((_, other)) = second.find(field.name()) else { return field.clone() };
+        let (ours, theirs) = (field.data_type(), other.data_type());
+        let data_type = match (frame_fields(ours), frame_fields(theirs)) {
+            (Some(ours), Some(theirs)) => stack_type(union(ours, theirs, on_conflict)),
+            _ if ours == theirs || on_conflict == OnConflict::KeepFirst => ours.clone(),
+            _ if ours.is_signed_integer() && theirs.is_signed_integer() => DataType::Int64,
+            _ if ours.is_floating() && theirs.is_numeric() => DataType::Float64,
+            _ if ours.is_numeric() && theirs.is_floating() => DataType::Float64,
+            _ => Kind::Text.data_type(),
+        };
+        Arc::new(Field::new(field.name(), data_type, true))
+    });
+    let added = second.iter().filter(|field| first.find(field.name()).is_none());
+    merged.chain(added.cloned()).collect()
+}
+
+/// The batch in exactly these columns. One that it lacks is null, or a weight's default.
+pub(crate) fn conform(batch: &RecordBatch, fields: &Fields) -> Result<RecordBatch> {
+    if batch.schema_ref().fields() == fields {
+        return Ok(batch.clone());
+    }
+    let rows = batch.num_rows();
+    let columns = fields.iter().map(|field| {
+        let name = field.name();
+        let array = match (batch.column_by_name(name), frame_fields(field.data_type())) {
+            (Some(array), Some(frame)) => {
+                let stacks = Stacks::of(array).context("the column holds no stacks")?;
+                stacks.with_frames(conform(stacks.frames(), frame)?)
+            }
+            (Some(array), None) => to_type(array, field.data_type()).with_context(|| {
+                format!("the column `{name}` changes its type; store it as text throughout")
+            })?,
+            (None, _) => match WEIGHTS.iter().find(|(weight, _)| weight == name) {
+                Some(&(_, default)) => Arc::new(Int64Array::from_value(default, rows)),
+                None => new_null_array(field.data_type(), rows),
+            },
+        };
+        Ok((name, array))
+    });
+    Ok(batch_of(rows, columns.collect::<Result<Vec<_>>>()?))
+}
+
+/// The fields of the frames, if this is the type of a stack column.
+pub(crate) fn frame_fields(data_type: &DataType) -> Option<&Fields> {
+    if let DataType::List(entry) = data_type
+        && let DataType::Dictionary(_, frame) = entry.data_type()
+        && let DataType::Struct(fields) = frame.as_ref()
+    {
+        return Some(fields);
+    }
+    None
+}

@@ -1,0 +1,143 @@
+//! Output files, which only a whole result replaces.
+
+use std::fs::{self, File, OpenOptions};
+use std::io::{self, Write};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use arrow_array::RecordBatch;
+use arrow_schema::Fields;
+
+use super::ipc::{self, Compression};
+use super::{Ending, Writer};
+use crate::format::Format;
+use crate::read::{Input, Reader, Wanted};
+use crate::schema::{OnConflict, conform, union};
+
+/// A file that is written as `FILE.partial` and gets its name when it is whole. A device or a
+/// FIFO is written in place.
+pub struct SafeFile {
+    file: File,
+    path: PathBuf,
+    partial: Option<PathBuf>,
+}
+
+impl SafeFile {
+    pub fn create(path: &Path) -> Result<Self> {
+        Self::open(path).with_context(|| format!("cannot write {}", path.display()))
+    }
+
+    fn open(path: &Path) -> io::Result<Self> {
+        let mut options = OpenOptions::new();
+        options.write(true);
+        // `/dev/stdout` can lead to a regular file, which is the shell's and not ours to replace.
+        let descriptor = ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc"];
+        let descriptor = descriptor.iter().any(|prefix| path.starts_with(prefix));
+        if descriptor || path.metadata().is_ok_and(|metadata| !metadata.is_file()) {
+            let file = options.append(descriptor).open(path)?;
+            return Ok(Self { file, path: path.to_owned(), partial: None });
+        }
+        let path = if path.is_symlink() { path.canonicalize()? } else { path.to_owned() };
+        let partial = path.with_added_extension("partial");
+        // A new file, so that an old one, or a link that someone left there, is not written through.
+        match fs::remove_file(&partial) {
+            Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
+            _ => {}
+        }
+        let file = options.create_new(true).mode(0o600).open(&partial)?;
+        Ok(Self { file, path, partial: Some(partial) })
+    }
+
+    /// Gives a whole file its name. A cut one stays under its partial name, unless it is empty.
+    pub fn finish(self, ending: Ending) -> Result<()> {
+        let Some(partial) = &self.partial else { return Ok(()) };
+        match ending {
+            Ending::Whole => fs::rename(partial, &self.path)
+                .with_context(|| format!("cannot replace {}", self.path.display()))?,
+            Ending::Cut if self.file.metadata()?.len() == 0 => fs::remove_file(partial)?,
+            Ending::Cut => log::warn!("what was written is in {}", partial.display()),
+        }
+        Ok(())
+    }
+}
+
+impl Write for SafeFile {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.file.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.file.flush()
+    }
+}
+
+/// A table on its way into a file.
+///
+/// Whatever the format, `FILE.partial` is an Arrow stream, converted when it is whole. No other
+/// format both survives a `kill -9` and shows that it was cut, and Parquet is too slow for a live
+/// source to wait for.
+pub struct TableFile {
+    writer: Writer,
+    file: SafeFile,
+    format: Format,
+    fields: Fields,
+}
+
+impl TableFile {
+    pub fn create(path: &Path, format: Format) -> Result<Self> {
+        let file = SafeFile::create(path)?;
+        let output = file.file.try_clone()?;
+        let writer = match file.partial {
+            Some(_) => Writer(Box::new(ipc::Encoder::new(Box::new(output), Compression::Zstd))),
+            None => Writer::new(output, format),
+        };
+        Ok(Self { writer, file, format, fields: Fields::empty() })
+    }
+
+    pub fn write(&mut self, batch: &RecordBatch) -> Result<()> {
+        self.fields = union(&self.fields, batch.schema_ref().fields(), OnConflict::Widen);
+        self.writer.write(batch).with_context(|| cannot_write(&self.file.path))
+    }
+
+    /// Ends the table. `progress` hears how many rows have been converted.
+    pub fn finish(self, ending: Ending, progress: impl Fn(u64)) -> Result<()> {
+        let Self { writer, file, format, fields } = self;
+        let result = writer.finish(ending).and_then(|()| match &file.partial {
+            Some(partial) if ending == Ending::Whole && format != Format::Arrow => {
+                convert(partial, &file.path, format, &fields, progress).map(|()| true)
+            }
+            _ => Ok(false),
+        });
+        match result.with_context(|| cannot_write(&file.path)) {
+            Ok(true) => Ok(()),
+            Ok(false) => file.finish(ending),
+            Err(error) => file.finish(Ending::Cut).and(Err(error)),
+        }
+    }
+}
+
+fn cannot_write(path: &Path) -> String {
+    format!("cannot write {}", path.display())
+}
+
+fn convert(
+    partial: &Path,
+    path: &Path,
+    format: Format,
+    fields: &Fields,
+    progress: impl Fn(u64),
+) -> Result<()> {
+    let converted = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(Path::new(".")))?;
+    let mut writer = Writer::new(converted.as_file().try_clone()?, format);
+    let mut reader = Reader::open(&[Input::Path(partial.to_owned())], Wanted::All)?;
+    let mut rows = 0;
+    while let Some(batch) = reader.next_batch()? {
+        writer.write(&conform(&batch, fields)?)?;
+        rows += batch.num_rows() as u64;
+        progress(rows);
+    }
+    writer.finish(Ending::Whole)?;
+    converted.persist(path)?;
+    Ok(fs::remove_file(partial)?)
+}

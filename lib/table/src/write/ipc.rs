@@ -1,0 +1,79 @@
+//! Arrow's stream format.
+
+use std::io::{BufWriter, Write};
+
+use anyhow::Result;
+use arrow_array::RecordBatch;
+use arrow_ipc::CompressionType;
+use arrow_ipc::writer::{IpcWriteOptions, StreamEncoder};
+use arrow_schema::Fields;
+
+use super::{Ending, Output, versioned};
+
+/// The start of a message that never comes. Without it, pyarrow takes a stream that merely lacks
+/// its end marker for a whole one.
+const CUT_MARKER: [u8; 8] = [0xff, 0xff, 0xff, 0xff, 8, 0, 0, 0];
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Compression {
+    None,
+    Zstd,
+}
+
+pub(super) struct Encoder {
+    output: BufWriter<Output>,
+    compression: Compression,
+    stream: Option<(StreamEncoder, Fields)>,
+}
+
+impl Encoder {
+    pub fn new(output: Output, compression: Compression) -> Self {
+        Self { output: BufWriter::with_capacity(64 << 10, output), compression, stream: None }
+    }
+
+    fn end_stream(&mut self) -> Result<()> {
+        if let Some((stream, _)) = self.stream.take() {
+            stream.finish()?.iter().try_for_each(|buffer| self.output.write_all(buffer))?;
+        }
+        Ok(())
+    }
+}
+
+impl super::Encoder for Encoder {
+    fn write(&mut self, batch: &RecordBatch) -> Result<()> {
+        let fields = batch.schema_ref().fields();
+        match &self.stream {
+            Some((_, current)) if current != fields => {
+                log::warn!(
+                    "the columns change midway, so a second Arrow stream follows the first; \
+                     readers other than perfpipe stop between them"
+                );
+                self.end_stream()?;
+            }
+            Some(_) if batch.num_rows() == 0 => return Ok(()),
+            _ => {}
+        }
+        let (stream, _) = match &mut self.stream {
+            Some(stream) => stream,
+            none => {
+                let codec =
+                    (self.compression == Compression::Zstd).then_some(CompressionType::ZSTD);
+                let options = IpcWriteOptions::default().try_with_compression(codec)?;
+                let stream =
+                    StreamEncoder::try_new_with_options(&versioned(fields.clone()), options)?;
+                none.insert((stream, fields.clone()))
+            }
+        };
+        stream.encode(batch)?.iter().try_for_each(|buffer| self.output.write_all(buffer))?;
+        Ok(self.output.flush()?)
+    }
+
+    fn finish(&mut self, ending: Ending) -> Result<()> {
+        match ending {
+            Ending::Whole => self.end_stream()?,
+            Ending::Cut if self.stream.is_some() => self.output.write_all(&CUT_MARKER)?,
+            Ending::Cut => {}
+        }
+        Ok(self.output.flush()?)
+    }
+}

@@ -1,0 +1,110 @@
+//! Cells and rows as JSON, which JSONL uses for everything and CSV for lists.
+
+use std::io::Write;
+
+use anyhow::Result;
+use arrow_array::cast::AsArray;
+use arrow_array::{Array, ArrayRef, ListArray, RecordBatch};
+use arrow_buffer::NullBuffer;
+use arrow_schema::DataType;
+
+use crate::schema::{batch_of, named_columns};
+use crate::stack::Stacks;
+use crate::value::{Value, Values};
+
+/// A column, ready to write its cells.
+pub(super) enum Json {
+    Scalar(Values),
+    List(ListArray, Box<Json>),
+    Object(Option<NullBuffer>, Objects),
+    /// Frames by their index, each of which was written once.
+    Frames(ArrayRef, Vec<Vec<u8>>),
+}
+
+impl Json {
+    pub fn new(name: &str, array: &ArrayRef) -> Result<Self> {
+        if let Some(stacks) = Stacks::of(array) {
+            let objects = Objects::new(stacks.frames())?;
+            let text = |row| {
+                let mut text = Vec::new();
+                objects.write(&mut text, row).map(|()| text)
+            };
+            let frames = (0..stacks.frames().num_rows()).map(text).collect::<Result<_>>()?;
+            let list = array.as_list::<i32>().clone();
+            let entries = Json::Frames(list.values().clone(), frames);
+            return Ok(Json::List(list, Box::new(entries)));
+        }
+        Ok(match array.data_type() {
+            DataType::List(entry)
+            | DataType::LargeList(entry)
+            | DataType::FixedSizeList(entry, _) => {
+                let list = arrow_cast::cast(array, &DataType::List(entry.clone()))?;
+                let list = list.as_list::<i32>().clone();
+                let entries = Json::new("", list.values())?;
+                Json::List(list, Box::new(entries))
+            }
+            DataType::Struct(fields) => {
+                let columns = array.as_struct().columns().iter().cloned();
+                let table = batch_of(array.len(), fields.iter().map(|it| it.name()).zip(columns));
+                Json::Object(array.nulls().cloned(), Objects::new(&table)?)
+            }
+            _ => Json::Scalar(Values::new(name, array)?),
+        })
+    }
+
+    pub fn write(&self, out: &mut Vec<u8>, row: usize) -> Result<()> {
+        match self {
+            Json::Scalar(values) => match values.get(row) {
+                Value::Null => out.extend(b"null"),
+                Value::Text(text) => serde_json::to_writer(out, text)?,
+                Value::Float(number) => serde_json::to_writer(out, &number)?,
+                Value::Int(number) => serde_json::to_writer(out, &number)?,
+                address @ Value::Address(_) => write!(out, "\"{address}\"")?,
+                flag @ Value::Bool(_) => write!(out, "{flag}")?,
+            },
+            Json::List(list, _) if list.is_null(row) => out.extend(b"null"),
+            Json::List(list, entries) => {
+                let bounds = &list.value_offsets()[row..];
+                out.push(b'[');
+                for entry in bounds[0]..bounds[1] {
+                    if entry > bounds[0] {
+                        out.push(b',');
+                    }
+                    entries.write(out, entry as usize)?;
+                }
+                out.push(b']');
+            }
+            Json::Object(Some(nulls), _) if nulls.is_null(row) => out.extend(b"null"),
+            Json::Object(_, objects) => objects.write(out, row)?,
+            Json::Frames(entries, frames) => {
+                let keys = entries.as_dictionary::<arrow_array::types::Int32Type>().keys();
+                out.extend(&frames[keys.value(row) as usize]);
+            }
+        }
+        Ok(())
+    }
+}
+
+/// A table, ready to write its rows as objects.
+pub(super) struct Objects(Vec<(String, Json)>);
+
+impl Objects {
+    pub fn new(batch: &RecordBatch) -> Result<Self> {
+        let column = |(name, array)| Ok((serde_json::to_string(name)?, Json::new(name, &array)?));
+        Ok(Self(named_columns(batch).map(column).collect::<Result<_>>()?))
+    }
+
+    pub fn write(&self, out: &mut Vec<u8>, row: usize) -> Result<()> {
+        out.push(b'{');
+        for (index, (key, column)) in self.0.iter().enumerate() {
+            if index > 0 {
+                out.push(b',');
+            }
+            out.extend(key.as_bytes());
+            out.push(b':');
+            column.write(out, row)?;
+        }
+        out.push(b'}');
+        Ok(())
+    }
+}
