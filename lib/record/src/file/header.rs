@@ -1,0 +1,138 @@
+//! The header of a `perf.data` file, which points at its events, its records and its features.
+
+use std::fs::File;
+use std::io::{Read, Seek, SeekFrom};
+use std::os::unix::fs::{FileExt, MetadataExt};
+
+use anyhow::{Context, Result, bail, ensure};
+use perfpipe_table::{Input, seekable};
+
+use super::metadata::Metadata;
+use super::stream::Stream;
+use crate::format::{Attr, Cursor, Endian};
+
+/// The whole header in pipe mode: the magic number and the header's size.
+const PIPE_HEADER: u64 = 16;
+const FILE_HEADER: u64 = 104;
+
+const DAMAGED: &str = "the header of this perf.data is cut or damaged; record it again";
+
+/// A recording whose header has been read.
+pub(super) struct Opened {
+    pub metadata: Metadata,
+    pub stream: Stream,
+    /// When the file was last written, in Unix time. `None` for a pipe.
+    pub modified: Option<i64>,
+    /// Whether parts that the header promises are missing.
+    pub cut: bool,
+}
+
+pub(super) fn open(input: &Input) -> Result<Opened> {
+    let (head, file) = input.open(PIPE_HEADER)?;
+    let endian = match head.first_chunk().map(|magic| u64::from_ne_bytes(*magic)) {
+        Some(magic) if magic == u64::from_le_bytes(*b"PERFILE2") => Endian::Native,
+        Some(magic) if magic == u64::from_be_bytes(*b"PERFILE2") => Endian::Swapped,
+        _ if head.starts_with(b"PERFFILE") => {
+            bail!("this perf.data predates Linux 3.4 and cannot be read")
+        }
+        _ if head.starts_with(&[0xff; 4])
+            || head.starts_with(b"PAR1")
+            || head.starts_with(b"ARROW1") =>
+        {
+            bail!("this is a table already; give it to `psym` or `pagg`")
+        }
+        _ => bail!("not a perf.data file; make one with `perf record`"),
+    };
+    let status = file.metadata()?;
+    let modified = status.is_file().then(|| status.mtime());
+    let mut metadata = Metadata::new(endian);
+    if Cursor::new(&head[8..], endian).u64().context(DAMAGED)? == PIPE_HEADER {
+        return Ok(Opened {
+            metadata,
+            stream: Stream::new(file.take(u64::MAX), None),
+            modified,
+            cut: false,
+        });
+    }
+
+    let file = seekable(&head, file)?;
+    let mut file = Sections { length: file.metadata()?.len(), file, endian };
+    let header = file.read((0, FILE_HEADER)).context(DAMAGED)?;
+    let fields = Cursor::new(&header, endian).words(FILE_HEADER / 8).context(DAMAGED)?;
+    let fields: Vec<u64> = fields.iter().collect();
+    let (attr_size, attrs, (start, length)) =
+        (fields[2], (fields[3], fields[4]), (fields[5], fields[6]));
+    read_events(&file, &mut metadata, attrs, attr_size).context(DAMAGED)?;
+    ensure!(!metadata.events.list.is_empty(), DAMAGED);
+    // perf writes the length and the features when it ends well.
+    let finished = length > 0;
+    let whole = finished
+        && read_features(&file, &mut metadata, start.saturating_add(length), &fields[9..])
+            .is_some();
+    file.file.seek(SeekFrom::Start(start)).context(DAMAGED)?;
+    let stream = Stream::new(
+        file.file.take(if finished { length } else { u64::MAX }),
+        finished.then_some(length),
+    );
+    Ok(Opened { metadata, stream, modified, cut: !whole })
+}
+
+struct Sections {
+    file: File,
+    length: u64,
+    endian: Endian,
+}
+
+impl Sections {
+    fn holds(&self, (offset, size): (u64, u64)) -> bool {
+        offset.checked_add(size).is_some_and(|end| end <= self.length)
+    }
+
+    /// The bytes at an offset and size, which are checked before anything is allocated for them.
+    fn read(&self, section: (u64, u64)) -> Option<Vec<u8>> {
+        let mut bytes = self.holds(section).then(|| vec![0; section.1 as usize])?;
+        self.file.read_exact_at(&mut bytes, section.0).ok().map(|()| bytes)
+    }
+
+    fn locate(&self, bytes: &[u8]) -> Option<(u64, u64)> {
+        let mut cursor = Cursor::new(bytes, self.endian);
+        Some((cursor.u64()?, cursor.u64()?))
+    }
+}
+
+/// Each entry is a `perf_event_attr`, then the place of its ids.
+fn read_events(
+    file: &Sections,
+    metadata: &mut Metadata,
+    attrs: (u64, u64),
+    size: u64,
+) -> Option<()> {
+    let attr_size = (size as usize).checked_sub(16).filter(|&size| size >= Attr::MIN_SIZE)?;
+    for entry in file.read(attrs)?.chunks_exact(size as usize) {
+        let (attr, ids) = entry.split_at(attr_size);
+        metadata.add_event(attr, &file.read(file.locate(ids)?)?)?;
+    }
+    Some(())
+}
+
+/// After the records comes the place of each feature whose bit is set.
+fn read_features(file: &Sections, metadata: &mut Metadata, table: u64, bits: &[u64]) -> Option<()> {
+    let features =
+        (0..bits.len() as u64 * 64).filter(|bit| bits[*bit as usize / 64] >> (bit % 64) & 1 == 1);
+    for (index, feature) in features.enumerate() {
+        let section = file.locate(&file.read((table.checked_add(index as u64 * 16)?, 16))?)?;
+        if !file.holds(section) {
+            return None;
+        }
+        if Metadata::wants_feature(feature)
+            && metadata
+                .read_feature(feature, Cursor::new(&file.read(section)?, file.endian))
+                .is_none()
+        {
+            log::warn!(
+                "section {feature} of the perf.data header is damaged; names may be missing"
+            );
+        }
+    }
+    Some(())
+}

@@ -1,0 +1,169 @@
+//! What a recording says about itself: its events, its machine, and the build ids of its files.
+
+use foldhash::HashMap;
+
+use crate::format::{Attr, Backing, Cursor, Endian, Event, Events, Header, Mode, generic};
+
+/// The `HEADER_*` features that are read.
+mod feature {
+    pub const BUILD_ID: u64 = 2;
+    pub const OSRELEASE: u64 = 4;
+    pub const ARCH: u64 = 6;
+    pub const EVENT_DESC: u64 = 12;
+    pub const DIR_FORMAT: u64 = 24;
+    pub const CPU_PMU_CAPS: u64 = 28;
+    pub const CLOCK_DATA: u64 = 29;
+}
+
+/// The types of the records that perf adds to the kernel's, which start at 64.
+pub(super) mod kind {
+    pub const ATTR: u32 = 64;
+    pub const EVENT_TYPE: u32 = 65;
+    pub const TRACING_DATA: u32 = 66;
+    pub const BUILD_ID: u32 = 67;
+    pub const FINISHED_ROUND: u32 = 68;
+    pub const AUXTRACE: u32 = 71;
+    pub const EVENT_UPDATE: u32 = 78;
+    pub const FEATURE: u32 = 80;
+    pub const COMPRESSED: u32 = 81;
+    pub const COMPRESSED2: u32 = 83;
+}
+
+#[derive(Default)]
+pub(super) struct Metadata {
+    pub events: Events,
+    pub build_ids: HashMap<String, String>,
+    /// The path and build id of the kernel's image.
+    pub kernel: Option<(String, String)>,
+    pub release: Option<String>,
+    pub arch: Option<String>,
+    pub branch_depth: Option<usize>,
+    /// One moment in the records' clock, and in nanoseconds since 1970.
+    pub clock: Option<(u64, u64)>,
+    /// Whether the samples are in `data.N` files beside this one.
+    pub is_folder: bool,
+}
+
+impl Metadata {
+    pub fn new(endian: Endian) -> Self {
+        let mut metadata = Self::default();
+        metadata.events.endian = endian;
+        metadata
+    }
+
+    pub fn add_event(&mut self, attr: &[u8], ids: &[u8]) -> Option<()> {
+        let endian = self.events.endian;
+        let attr = Attr::parse(attr, endian)?;
+        let ids = Cursor::new(ids, endian).words(ids.len() as u64 / 8)?;
+        self.events.add(Event { name: generic::invent_name(&attr), attr }, ids.iter());
+        Some(())
+    }
+
+    /// Takes what a record of perf's own holds. In pipe mode these stand in for the header.
+    pub fn read_record(&mut self, header: Header, mut body: Cursor) -> Option<()> {
+        match header.kind {
+            kind::ATTR => {
+                let size = Cursor { bytes: body.bytes.get(4..)?, ..body }.u32()? as usize;
+                let (attr, ids) = body.bytes.split_at_checked(size.max(Attr::MIN_SIZE))?;
+                self.add_event(attr, ids)?;
+            }
+            kind::EVENT_TYPE => {
+                const TRACEPOINT: u32 = 2;
+                let wanted = (TRACEPOINT, body.u64()?);
+                let events = self.events.list.iter_mut();
+                for event in events.filter(|it| (it.attr.kind, it.attr.config) == wanted) {
+                    event.name = body.text().into();
+                }
+            }
+            kind::EVENT_UPDATE => {
+                const NAME: u64 = 2;
+                if body.u64()? == NAME
+                    && let Some(index) = self.events.with_id(body.u64()?)
+                {
+                    self.events.list[index].name = body.text().into();
+                }
+            }
+            kind::BUILD_ID => self.read_build_id(header, body)?,
+            kind::FEATURE => self.read_feature(body.u64()?, body)?,
+            _ => {}
+        }
+        Some(())
+    }
+
+    pub fn wants_feature(feature: u64) -> bool {
+        use feature::*;
+        [BUILD_ID, OSRELEASE, ARCH, EVENT_DESC, DIR_FORMAT, CPU_PMU_CAPS, CLOCK_DATA]
+            .contains(&feature)
+    }
+
+    pub fn read_feature(&mut self, feature: u64, mut body: Cursor) -> Option<()> {
+        match feature {
+            feature::BUILD_ID => {
+                while let Some(header) = Header::parse(body.bytes, body.endian) {
+                    let entry = body.take(header.size as u64)?.get(Header::SIZE..)?;
+                    self.read_build_id(header, Cursor::new(entry, body.endian))?;
+                }
+            }
+            feature::OSRELEASE => self.release = Some(body.counted_text()?.into()),
+            feature::ARCH => self.arch = Some(body.counted_text()?.into()),
+            feature::EVENT_DESC => self.read_event_names(body)?,
+            feature::DIR_FORMAT => self.is_folder = true,
+            feature::CPU_PMU_CAPS => {
+                for _ in 0..body.u32()? {
+                    let (name, value) = (body.counted_text()?, body.counted_text()?);
+                    if name == "branches" {
+                        self.branch_depth = value.parse().ok();
+                    }
+                }
+            }
+            feature::CLOCK_DATA => {
+                let (_version_and_clock, wall, own) = (body.u64()?, body.u64()?, body.u64()?);
+                self.clock = Some((own, wall));
+            }
+            _ => {}
+        }
+        Some(())
+    }
+
+    fn read_event_names(&mut self, mut body: Cursor) -> Option<()> {
+        let (count, attr_size) = (body.u32()?, body.u32()?);
+        for place in 0..count as usize {
+            body.take(attr_size.into())?;
+            let (ids, name) = (body.u32()?, body.counted_text()?);
+            let index = body.words(ids.into())?.get(0).and_then(|id| self.events.with_id(id));
+            if let Some(event) = self.events.list.get_mut(index.unwrap_or(place)) {
+                event.name = name.into();
+            }
+        }
+        Some(())
+    }
+
+    fn read_build_id(&mut self, header: Header, mut body: Cursor) -> Option<()> {
+        const HAS_SIZE: u16 = 1 << 15;
+        let (_pid, field) = (body.i32()?, body.take(24)?);
+        let size = if header.misc & HAS_SIZE == 0 { 20 } else { usize::from(field[20]).min(20) };
+        let (path, build_id) = (body.text().into_owned(), Backing::hex(&field[..size]));
+        let is_module =
+            path.contains(".ko") || path.starts_with('[') && !path.starts_with("[kernel.");
+        match header.mode() {
+            _ if field[..size].iter().all(|&byte| byte == 0) => {}
+            Mode::Guest | Mode::GuestUser => {}
+            Mode::Kernel if !is_module && !path.starts_with("bpf_") => {
+                self.kernel.get_or_insert((path, build_id));
+            }
+            _ => drop(self.build_ids.insert(path, build_id)),
+        }
+        Some(())
+    }
+
+    /// Numbers events that share a name, since their weights must stay apart.
+    pub fn tell_namesakes_apart(&mut self) {
+        let mut seen: HashMap<String, usize> = HashMap::default();
+        for event in &mut self.events.list {
+            let times = seen.entry(event.name.clone()).and_modify(|times| *times += 1).or_insert(1);
+            if *times > 1 {
+                event.name += &format!("#{times}");
+            }
+        }
+    }
+}

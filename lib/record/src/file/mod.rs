@@ -1,0 +1,198 @@
+//! Reads `perf.data`: in file and pipe mode, compressed or not, and as a `--threads` folder.
+
+mod header;
+mod host;
+mod metadata;
+mod stream;
+
+use std::fs::{self, File};
+use std::io::Read;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail, ensure};
+use arrow_array::RecordBatch;
+use perfpipe_binary::{Finder, Search};
+use perfpipe_table::Input;
+
+use self::host::Recorded;
+use self::metadata::{Metadata, kind};
+use self::stream::Stream;
+use crate::format::{Cursor, Header, sample_type};
+use crate::{Arch, Clock, Options, Replay, Sorter, Totals};
+
+/// How long rows wait for their batch to fill, when the recording is still being made.
+const LIVE_FLUSH: Duration = Duration::from_millis(100);
+
+/// How to import.
+#[derive(Clone, Default)]
+pub struct Import {
+    /// Whether rows have stacks, if only of one frame.
+    pub stacks: bool,
+    /// Where to look for the objects that unwinding needs.
+    pub search: Search,
+}
+
+/// How an import went.
+pub struct Imported {
+    pub totals: Totals,
+    /// Whether the recording ended before it should have.
+    pub cut: bool,
+}
+
+/// An open recording.
+pub struct PerfData {
+    metadata: Metadata,
+    streams: Vec<Stream>,
+    sorter: Sorter,
+    /// A round ends when every ring has been emptied once, so that no later record can be older
+    /// than the newest of the round before.
+    previous_round: u64,
+    /// The time up to which the records so far are complete, when that has just moved on.
+    complete: Option<u64>,
+    modified: Option<i64>,
+    cut: bool,
+}
+
+impl PerfData {
+    /// Opens a file, a folder or standard input, and reads as far as its events are described.
+    pub fn open(input: &Input) -> Result<Self> {
+        let folder = match input {
+            Input::Path(path) if path.is_dir() => Some(Input::Path(path.join("data"))),
+            _ => None,
+        };
+        let input = folder.as_ref().unwrap_or(input);
+        let opened = header::open(input).map_err(|error| match folder {
+            Some(_) => {
+                error.context("expected a `perf record --threads` folder with a file `data`")
+            }
+            None => error,
+        })?;
+        let mut streams = Vec::new();
+        match input {
+            _ if !opened.metadata.is_folder && folder.is_none() => {}
+            Input::Path(path) => streams = thread_files(path)?,
+            Input::Stdin => bail!("this is the header of a `--threads` recording; name its folder"),
+        }
+        let missing = opened.metadata.is_folder && streams.is_empty();
+        ensure!(!missing, "its samples are in `data.N` files, which are not beside it");
+        streams.push(opened.stream);
+        let header::Opened { mut metadata, modified, cut, .. } = opened;
+        // The features, which say that it is a folder, are missing when perf was killed.
+        metadata.is_folder = streams.len() > 1;
+        let sorter = Sorter::default();
+        let mut data =
+            Self { metadata, streams, sorter, previous_round: 0, complete: None, modified, cut };
+        data.read_round()?;
+        ensure!(
+            !data.metadata.events.list.is_empty(),
+            "it was cut before its events; record it again"
+        );
+        data.metadata.tell_namesakes_apart();
+        Ok(data)
+    }
+
+    /// Whether its samples have call chains of any kind.
+    pub fn has_stacks(&self) -> bool {
+        let mut attrs = self.metadata.events.list.iter().map(|event| &event.attr);
+        attrs.any(|attr| attr.has(sample_type::CALLCHAIN) || attr.has_branch_call_stack())
+    }
+
+    /// Gives `emit` the rows, in batches. The first batch has none: it tells the columns.
+    pub fn import(
+        mut self,
+        import: &Import,
+        mut emit: impl FnMut(RecordBatch) -> Result<()>,
+    ) -> Result<Imported> {
+        let host = Recorded::new(&self.metadata, Finder::new(import.search.clone()), self.modified);
+        let options = Options {
+            stacks: import.stacks,
+            arch: self.metadata.arch.as_deref().map_or(Arch::native(), Arch::from_name),
+            branch_depth: self.metadata.branch_depth,
+            clock: Clock { origin: None, reference: self.metadata.clock },
+            ..Default::default()
+        };
+        let mut replay = Replay::new(Box::new(host), options);
+        emit(replay.take_batch(&self.metadata.events))?;
+        let mut flushed = Instant::now();
+        while let Some(complete) = self.complete.take() {
+            let events = &self.metadata.events;
+            self.sorter.release(complete);
+            while let Some(record) = self.sorter.pop() {
+                replay.apply(events, record);
+                if replay.is_full() {
+                    emit(replay.take_batch(events))?;
+                    flushed = Instant::now();
+                }
+            }
+            if self.modified.is_none() && flushed.elapsed() >= LIVE_FLUSH {
+                emit(replay.take_batch(events))?;
+                flushed = Instant::now();
+                replay.next_round();
+            }
+            if !self.streams.is_empty() {
+                self.read_round()?;
+            }
+        }
+        replay.settle_losses();
+        emit(replay.take_batch(&self.metadata.events))?;
+        Ok(Imported { totals: replay.totals(), cut: self.cut })
+    }
+
+    /// Reads until more records are known to be complete. The files of a folder have no rounds
+    /// in common, so they are read whole.
+    fn read_round(&mut self) -> Result<()> {
+        let endian = self.metadata.events.endian;
+        let has_rounds = !self.metadata.is_folder;
+        while let Some(stream) = self.streams.last_mut() {
+            let found = match stream.next(endian) {
+                // Whatever a killed perf left after its last whole record is part of the cut.
+                Err(_) if self.cut => None,
+                found => found?,
+            };
+            let Some(found) = found else {
+                self.cut |= stream.is_cut();
+                self.streams.pop();
+                continue;
+            };
+            match found.header.kind {
+                ..kind::ATTR => {
+                    let time = self.metadata.events.time(found.header, found.record());
+                    self.sorter.push(time, found.chunk, found.bytes);
+                }
+                kind::FINISHED_ROUND if has_rounds => {
+                    self.complete =
+                        Some(std::mem::replace(&mut self.previous_round, self.sorter.latest()));
+                    return Ok(());
+                }
+                _ => {
+                    let body = Cursor::new(&found.record()[Header::SIZE..], endian);
+                    let read = self.metadata.read_record(found.header, body);
+                    ensure!(
+                        read.is_some() || found.header.kind != kind::ATTR,
+                        "the description of an event is damaged; record it again"
+                    );
+                }
+            }
+        }
+        self.complete = Some(u64::MAX);
+        Ok(())
+    }
+}
+
+/// The `data.N` files beside the header of a `--threads` recording.
+fn thread_files(header: &Path) -> Result<Vec<Stream>> {
+    let folder = header.parent().filter(|folder| !folder.as_os_str().is_empty());
+    let mut streams = Vec::new();
+    for entry in fs::read_dir(folder.unwrap_or(Path::new(".")))? {
+        let path = entry?.path();
+        let number = path.extension().and_then(|extension| extension.to_str()?.parse::<u32>().ok());
+        if number.is_some() && path.file_stem().is_some_and(|stem| stem == "data") && path.is_file()
+        {
+            let file =
+                File::open(&path).with_context(|| format!("cannot open {}", path.display()))?;
+            streams.push(Stream::new(file.take(u64::MAX), None));
+        }
+    }
+    Ok(streams)
+}

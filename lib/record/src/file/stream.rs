@@ -1,0 +1,186 @@
+//! Splits a recording's bytes into records, decompressing those that `perf record -z` packed.
+
+use std::fs::File;
+use std::io::{self, Read, Take};
+use std::ops::Range;
+use std::rc::Rc;
+
+use anyhow::{Context, Result, ensure};
+use zstd::stream::raw::{Decoder, InBuffer, Operation, OutBuffer};
+
+use super::metadata::kind;
+use crate::format::{Cursor, Endian, Header};
+
+/// Bytes read or decompressed at once. Records are sorted in place, so this is also the unit in
+/// which memory is given back.
+const CHUNK: usize = 256 << 10;
+
+/// A record that lies in a shared chunk.
+pub(super) struct Found<'a> {
+    pub header: Header,
+    pub chunk: &'a Rc<Vec<u8>>,
+    pub bytes: Range<usize>,
+}
+
+impl Found<'_> {
+    pub fn record(&self) -> &[u8] {
+        &self.chunk[self.bytes.clone()]
+    }
+}
+
+/// Bytes that are being split into records.
+#[derive(Default)]
+struct Splitter {
+    chunk: Rc<Vec<u8>>,
+    position: usize,
+}
+
+impl Splitter {
+    fn rest(&self) -> &[u8] {
+        &self.chunk[self.position..]
+    }
+
+    /// The next record's header and place, if all of it is here.
+    #[inline]
+    fn next(&mut self, endian: Endian) -> Result<Option<(Header, Range<usize>)>> {
+        let Some(header) = Header::parse(self.rest(), endian) else { return Ok(None) };
+        ensure!(
+            header.size >= Header::SIZE,
+            "a record has no size, so the data is damaged; record it again"
+        );
+        if header.size > self.rest().len() {
+            return Ok(None);
+        }
+        self.position += header.size;
+        Ok(Some((header, self.position - header.size..self.position)))
+    }
+
+    /// Starts a new chunk with what is left of this one, and what `read` adds.
+    fn refill(&mut self, read: impl FnOnce(&mut [u8]) -> io::Result<usize>) -> io::Result<usize> {
+        let kept = self.rest().len();
+        let mut chunk = vec![0; CHUNK];
+        chunk[..kept].copy_from_slice(self.rest());
+        let added = read(&mut chunk[kept..])?;
+        chunk.truncate(kept + added);
+        chunk.shrink_to_fit();
+        *self = Self { chunk: Rc::new(chunk), position: 0 };
+        Ok(added)
+    }
+}
+
+/// One zstd stream runs through all of a file's compressed records, and the records inside it
+/// can span them.
+struct Inflater {
+    decoder: Decoder<'static>,
+    input: Vec<u8>,
+    consumed: usize,
+    records: Splitter,
+    /// Whether the decoder may hold more output.
+    busy: bool,
+}
+
+impl Inflater {
+    fn next(&mut self, endian: Endian) -> Result<Option<(Header, Range<usize>)>> {
+        loop {
+            let found = self.records.next(endian)?;
+            if found.is_some() || !self.busy {
+                return Ok(found);
+            }
+            let mut input = InBuffer::around(&self.input[self.consumed..]);
+            let inflate = |room: &mut [u8]| {
+                let mut output = OutBuffer::around(room);
+                self.decoder.run(&mut input, &mut output)?;
+                self.busy = output.pos() == output.capacity() || input.pos() < input.src.len();
+                Ok(output.pos())
+            };
+            self.records
+                .refill(inflate)
+                .context("the compressed data is damaged; record it again")?;
+            self.consumed += input.pos();
+        }
+    }
+}
+
+pub(super) struct Stream {
+    input: Take<File>,
+    /// How many bytes it should have, if a header says so.
+    length: Option<u64>,
+    bytes_read: u64,
+    records: Splitter,
+    inflater: Option<Inflater>,
+    /// Payload that follows the last record without counting towards its size.
+    to_skip: u64,
+}
+
+impl Stream {
+    pub fn new(input: Take<File>, length: Option<u64>) -> Self {
+        Self {
+            input,
+            length,
+            bytes_read: 0,
+            records: Splitter::default(),
+            inflater: None,
+            to_skip: 0,
+        }
+    }
+
+    /// Whether the input ended too early. Only meaningful once [`Self::next`] has given `None`.
+    pub fn is_cut(&self) -> bool {
+        let inside = self.inflater.as_ref().is_some_and(|it| !it.records.rest().is_empty());
+        let short = self.length.is_some_and(|length| self.bytes_read < length);
+        short || inside || self.to_skip > 0 || !self.records.rest().is_empty()
+    }
+
+    #[inline]
+    pub fn next(&mut self, endian: Endian) -> Result<Option<Found<'_>>> {
+        loop {
+            let inner = self.inflater.as_mut().map(|inflater| inflater.next(endian)).transpose()?;
+            if let Some((header, bytes)) = inner.flatten() {
+                let chunk = self.inflater.as_ref().map(|inflater| &inflater.records.chunk);
+                return Ok(chunk.map(|chunk| Found { header, chunk, bytes }));
+            }
+            let skipped = self.to_skip.min(self.records.rest().len() as u64);
+            self.records.position += skipped as usize;
+            self.to_skip -= skipped;
+            match self.records.next(endian)? {
+                Some((header, bytes))
+                    if header.kind < kind::ATTR || !self.unwrap(header, &bytes, endian)? =>
+                {
+                    return Ok(Some(Found { header, chunk: &self.records.chunk, bytes }));
+                }
+                Some(_) => {}
+                None => match self.records.refill(|room| self.input.read(room))? {
+                    0 => return Ok(None),
+                    added => self.bytes_read += added as u64,
+                },
+            }
+        }
+    }
+
+    /// Deals with a record that only carries other bytes. Tells whether it was one.
+    fn unwrap(&mut self, header: Header, bytes: &Range<usize>, endian: Endian) -> Result<bool> {
+        const SHORT: &str = "a record is too short, so the data is damaged; record it again";
+        let mut body =
+            Cursor::new(&self.records.chunk[bytes.start + Header::SIZE..bytes.end], endian);
+        match header.kind {
+            kind::TRACING_DATA => {
+                self.to_skip = u64::from(body.u32().context(SHORT)?).next_multiple_of(8)
+            }
+            kind::AUXTRACE => self.to_skip = body.u64().context(SHORT)?,
+            kind::COMPRESSED | kind::COMPRESSED2 => {
+                let packed = match header.kind {
+                    kind::COMPRESSED => body.bytes,
+                    _ => body.u64().and_then(|length| body.take(length)).context(SHORT)?,
+                };
+                let (decoder, records) = match self.inflater.take() {
+                    Some(inflater) => (inflater.decoder, inflater.records),
+                    None => (Decoder::new()?, Splitter::default()),
+                };
+                let input = packed.to_vec();
+                self.inflater = Some(Inflater { decoder, input, consumed: 0, records, busy: true });
+            }
+            _ => return Ok(false),
+        }
+        Ok(true)
+    }
+}

@@ -1,0 +1,55 @@
+//! The events that every kernel has, under perf's names.
+
+use super::Attr;
+
+pub const HARDWARE: u32 = 0;
+pub const SOFTWARE: u32 = 1;
+const RAW: u32 = 4;
+
+/// The type and config of `cycles`, `cpu-clock` and `dummy`.
+pub const CYCLES: (u32, u64) = (HARDWARE, 0);
+pub const CPU_CLOCK: (u32, u64) = (SOFTWARE, 0);
+pub const DUMMY: (u32, u64) = (SOFTWARE, 9);
+
+/// Each event's type, config and names. The first name is the usual one.
+pub const EVENTS: &[(u32, u64, &[&str])] = &[
+    (HARDWARE, 0, &["cycles", "cpu-cycles"]),
+    (HARDWARE, 1, &["instructions"]),
+    (HARDWARE, 2, &["cache-references"]),
+    (HARDWARE, 3, &["cache-misses"]),
+    (HARDWARE, 4, &["branches", "branch-instructions"]),
+    (HARDWARE, 5, &["branch-misses"]),
+    (HARDWARE, 6, &["bus-cycles"]),
+    (HARDWARE, 7, &["stalled-cycles-frontend", "idle-cycles-frontend"]),
+    (HARDWARE, 8, &["stalled-cycles-backend", "idle-cycles-backend"]),
+    (HARDWARE, 9, &["ref-cycles"]),
+    (SOFTWARE, 0, &["cpu-clock"]),
+    (SOFTWARE, 1, &["task-clock"]),
+    (SOFTWARE, 2, &["page-faults", "faults"]),
+    (SOFTWARE, 3, &["context-switches", "cs"]),
+    (SOFTWARE, 4, &["cpu-migrations", "migrations"]),
+    (SOFTWARE, 5, &["minor-faults"]),
+    (SOFTWARE, 6, &["major-faults"]),
+    (SOFTWARE, 7, &["alignment-faults"]),
+    (SOFTWARE, 8, &["emulation-faults"]),
+    (SOFTWARE, 9, &["dummy"]),
+    (SOFTWARE, 10, &["bpf-output"]),
+    (SOFTWARE, 11, &["cgroup-switches"]),
+];
+
+/// A name for an event whose recording gives it none.
+pub(crate) fn invent_name(attr: &Attr) -> String {
+    let known = EVENTS.iter().find(|event| (event.0, event.1) == (attr.kind, attr.config));
+    let name = match known {
+        Some((_, _, names)) => names[0].to_owned(),
+        None if attr.kind == RAW => format!("r{:x}", attr.config),
+        None => format!("{}/config={:#x}/", attr.kind, attr.config),
+    };
+    let mode = match (attr.exclude_user, attr.exclude_kernel) {
+        (false, true) => "u",
+        (true, false) => "k",
+        _ => "",
+    };
+    let modifiers = mode.to_owned() + &"p".repeat(attr.precise_ip.into());
+    if modifiers.is_empty() { name } else { format!("{name}:{modifiers}") }
+}

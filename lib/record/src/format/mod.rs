@@ -1,0 +1,16 @@
+//! The kernel's record format, as `linux/perf_event.h` defines it.
+
+mod attr;
+mod cursor;
+mod events;
+pub mod generic;
+mod record;
+mod sample;
+
+pub use attr::{Attr, sample_type};
+pub(crate) use cursor::Cursor;
+pub use cursor::{Endian, Words};
+pub use events::{Event, Events};
+pub use record::{Backing, Header, Mmap, Mode, kind};
+pub(crate) use record::{SideBand, Trailer};
+pub(crate) use sample::{Sample, UserState};

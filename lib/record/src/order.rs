@@ -1,0 +1,73 @@
+//! Puts records from many rings into one time order, without copying them.
+
+use std::ops::Range;
+use std::rc::Rc;
+
+/// Records that wait until no earlier one can still arrive.
+#[derive(Default)]
+pub struct Sorter {
+    /// Sorted as far as `released`, of which the first `taken` have been handed on.
+    waiting: Vec<Waiting>,
+    released: usize,
+    taken: usize,
+    latest: u64,
+}
+
+struct Waiting {
+    time: u64,
+    chunk: Rc<Vec<u8>>,
+    bytes: Range<u32>,
+}
+
+impl Sorter {
+    /// Adds the record that lies at `bytes` in `chunk`.
+    #[inline]
+    pub fn push(&mut self, time: u64, chunk: &Rc<Vec<u8>>, bytes: Range<usize>) {
+        self.latest = self.latest.max(time);
+        let bytes = bytes.start as u32..bytes.end as u32;
+        self.waiting.push(Waiting { time, chunk: Rc::clone(chunk), bytes });
+    }
+
+    /// The greatest time that was pushed.
+    pub fn latest(&self) -> u64 {
+        self.latest
+    }
+
+    /// Lets [`Self::pop`] give the records up to and including that time.
+    pub fn release(&mut self, time: u64) {
+        self.waiting.drain(..self.taken);
+        self.taken = 0;
+        // Stable, so equal times keep their order; and it merges the runs that the rings gave.
+        self.waiting.sort_by_key(|record| record.time);
+        self.released = self.waiting.partition_point(|record| record.time <= time);
+    }
+
+    /// The earliest released record.
+    #[inline]
+    pub fn pop(&mut self) -> Option<&[u8]> {
+        let record = self.waiting[..self.released].get(self.taken)?;
+        self.taken += 1;
+        Some(&record.chunk[record.bytes.start as usize..record.bytes.end as usize])
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn releases_in_time_order_and_holds_later_records() {
+        let chunk = Rc::new(b"abcde".to_vec());
+        let mut sorter = Sorter::default();
+        let release = |sorter: &mut Sorter, time| {
+            sorter.release(time);
+            std::iter::from_fn(|| sorter.pop().map(|it| it[0] as char)).collect::<String>()
+        };
+        for (index, time) in [30, 10, 20, 10].into_iter().enumerate() {
+            sorter.push(time, &chunk, index..index + 1);
+        }
+        assert_eq!(release(&mut sorter, 20), "bdc");
+        sorter.push(25, &chunk, 4..5);
+        assert_eq!(release(&mut sorter, u64::MAX), "ea");
+    }
+}

@@ -1,0 +1,65 @@
+//! The names of one process's generated code.
+
+use perfpipe_binary::jit::{JitCode, JitSymbol};
+
+use super::Host;
+
+/// Files are opened when the first JIT frame is met, so most processes never look for any.
+#[derive(Default)]
+pub(crate) struct Jit {
+    code: JitCode,
+    has_map: bool,
+    /// The jitdump files that the process has mapped, with whether each has been opened.
+    dumps: Vec<(String, bool)>,
+    /// The round in which the files were last read.
+    read_in: Option<u64>,
+}
+
+impl Jit {
+    /// Whether mapping this file announces a jitdump, as `jit-PID.dump` does.
+    pub fn is_dump(path: &str) -> bool {
+        let name = path.rsplit('/').next().unwrap_or(path);
+        name.starts_with("jit-") && name.ends_with(".dump")
+    }
+
+    pub fn add_dump(&mut self, path: &str) {
+        if !self.dumps.iter().any(|(known, _)| known == path) {
+            self.dumps.push((path.to_owned(), false));
+            self.read_in = None;
+        }
+    }
+
+    /// Reads what the runtime has written, at most once in a round. Tells whether names changed.
+    pub fn refresh(&mut self, round: u64, pid: i32, host: &mut dyn Host) -> bool {
+        if self.read_in.replace(round) == Some(round) {
+            return false;
+        }
+        if !self.has_map
+            && let Some(file) = host.open_perf_map(pid)
+        {
+            self.code.add_perf_map(file);
+            self.has_map = true;
+        }
+        for (path, opened) in &mut self.dumps {
+            if !std::mem::replace(opened, true)
+                && let Some(file) = host.open_jitdump(pid, path)
+            {
+                self.code.add_jitdump(file);
+            }
+        }
+        self.code.refresh()
+    }
+
+    /// Whether any of its code has been sampled.
+    pub fn is_in_use(&self) -> bool {
+        self.read_in.is_some()
+    }
+
+    pub fn depends_on_time(&self) -> bool {
+        self.code.has_jitdump()
+    }
+
+    pub fn find(&self, address: u64, time: u64) -> Option<JitSymbol<'_>> {
+        self.code.find(address, time).map(|index| self.code.symbol(index))
+    }
+}

@@ -1,0 +1,250 @@
+//! From an address in a process to a frame.
+
+use std::rc::Rc;
+
+use perfpipe_binary::ObjectId;
+
+use super::Host;
+use super::frames::{Frame, Frames, Place, Symbol};
+use super::jit::Jit;
+use super::maps::{Mapping, Maps};
+use super::objects::{KERNEL, Objects, Role, base_name, is_anonymous, module_name};
+use super::tasks::Process;
+use crate::format::{Mmap, Mode};
+use crate::unwind::{Rules, Tables};
+
+const CACHE_BITS: u32 = 15;
+
+/// Whether an address is the one that ran, or the one after a call.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Address {
+    Exact,
+    Return,
+}
+
+/// A recent answer. A stack has tens of addresses, so this is the hottest lookup of a source.
+#[derive(Clone, Copy, Default)]
+struct Cached {
+    address: u64,
+    /// The version of the address space, then a bit for the kind of address. 0 is no entry.
+    tag: u32,
+    frame: u32,
+}
+
+pub(crate) struct Resolver {
+    pub host: Box<dyn Host>,
+    pub frames: Frames,
+    pub objects: Objects,
+    /// How to step out of each frame; `None` when no stacks are wanted.
+    pub rules: Option<Rules>,
+    /// The time of the sample at hand, which JIT names can depend on.
+    pub now: u64,
+    /// Rises whenever JIT files may have grown.
+    pub round: u64,
+    /// The kernel's image is apart from its modules, since old recordings let it overlap them.
+    image: Option<Mapping>,
+    modules: Maps,
+    has_generated_code: bool,
+    kernel_version: u32,
+    last_version: u32,
+    cache: Box<[Cached; 1 << CACHE_BITS]>,
+}
+
+impl Resolver {
+    pub fn new(host: Box<dyn Host>, rules: Option<Rules>) -> Self {
+        let cache = vec![Cached::default(); 1 << CACHE_BITS].into_boxed_slice();
+        Self {
+            host,
+            frames: Frames::default(),
+            objects: Objects::default(),
+            rules,
+            now: 0,
+            round: 0,
+            image: None,
+            modules: Maps::default(),
+            has_generated_code: false,
+            kernel_version: 1,
+            last_version: 1,
+            cache: cache.try_into().ok().expect("it has that length"),
+        }
+    }
+
+    fn new_version(&mut self) -> u32 {
+        self.last_version += 1;
+        self.last_version
+    }
+
+    pub fn map_user(&mut self, process: &mut Process, mmap: &Mmap) {
+        let (mut offset, path) = (mmap.offset, mmap.path.as_ref());
+        let object = if mmap.executable && is_anonymous(path) {
+            offset = mmap.start;
+            let path = format!("/tmp/perf-{}.map", mmap.pid);
+            let id = ObjectId { path, build_id: None, file_id: None };
+            self.objects.intern(id, Role::Jit, |_| format!("[JIT] tid {}", mmap.pid))
+        } else {
+            if path == "[vdso]" {
+                offset = 0;
+            } else if Jit::is_dump(path) {
+                process.jit.get_or_insert_default().add_dump(path);
+            }
+            self.objects.intern(self.host.identify(path, mmap), Role::Plain, base_name)
+        };
+        if Rc::make_mut(&mut process.maps).insert(mapping(mmap, offset, object)) {
+            process.version = 0;
+        }
+    }
+
+    pub fn map_kernel(&mut self, mmap: &Mmap) {
+        self.kernel_version = self.new_version();
+        if !mmap.path.starts_with(KERNEL) {
+            let id = self.host.identify(&mmap.path, mmap);
+            let object = self.objects.intern(id, Role::Plain, module_name);
+            self.modules.insert(mapping(mmap, 0, object));
+            return;
+        }
+        let (id, name) = (self.host.identify(KERNEL, mmap), self.host.kernel_name());
+        let role = if mmap.offset == 0 { Role::Hidden } else { Role::Plain };
+        let object = self.objects.intern(id, role, |_| name.to_owned());
+        let image = mapping(mmap, mmap.start.wrapping_sub(mmap.offset), object);
+        self.image = Some(if image.end == 0 { Mapping { end: u64::MAX, ..image } } else { image });
+    }
+
+    /// Adds a function that the kernel generated, or removes it when there is no name.
+    pub fn kernel_symbol(&mut self, start: u64, length: u64, name: Option<&str>) {
+        let end = start.saturating_add(length);
+        let changed = match name {
+            None => self.modules.remove(start, end),
+            Some(name) => {
+                let id = ObjectId { path: name.to_owned(), build_id: None, file_id: None };
+                let object = self.objects.intern(id, Role::KernelSymbol, str::to_owned);
+                self.modules.insert(Mapping { start, end, offset: 0, object, executable: true });
+                true
+            }
+        };
+        if changed {
+            self.kernel_version = self.new_version();
+        }
+    }
+
+    /// Readies the process for the addresses of a sample.
+    #[inline]
+    pub fn enter(&mut self, process: &mut Process, now: u64) {
+        self.now = now;
+        let jit = process.jit.as_mut().filter(|jit| jit.is_in_use());
+        let renamed = jit.is_some_and(|jit| jit.refresh(self.round, process.pid, &mut *self.host));
+        if renamed || process.version == 0 {
+            process.version = self.new_version();
+        }
+    }
+
+    /// The id of the frame at an address.
+    #[inline(always)]
+    pub fn frame(&mut self, process: &mut Process, mode: Mode, address: u64, kind: Address) -> u32 {
+        let version = match mode {
+            Mode::User => process.version,
+            Mode::Kernel => self.kernel_version,
+            _ => return self.nowhere(mode),
+        };
+        let tag = version << 1 | kind as u32;
+        let hash = (address ^ u64::from(tag) << 44).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        let slot = (hash >> (64 - CACHE_BITS)) as usize;
+        let cached = self.cache[slot];
+        if cached.address == address && cached.tag == tag {
+            return cached.frame;
+        }
+        let (frame, lasting) = self.look_up(process, mode, address, kind);
+        if lasting {
+            self.cache[slot] = Cached { address, tag, frame };
+        }
+        frame
+    }
+
+    /// The frame of an address that no mapping holds.
+    pub fn nowhere(&mut self, mode: Mode) -> u32 {
+        let id = self.frames.intern(Frame { mode, place: None, symbol: None });
+        if let Some(rules) = self.rules.as_mut().filter(|rules| rules.len() == id as usize) {
+            rules.push_unmapped();
+        }
+        id
+    }
+
+    /// The frame, and whether it holds as long as the address space keeps its version.
+    #[inline(never)]
+    fn look_up(
+        &mut self,
+        process: &mut Process,
+        mode: Mode,
+        address: u64,
+        kind: Address,
+    ) -> (u32, bool) {
+        // The instruction after a call can be in the next line, or in the next function.
+        let mut inside = address.wrapping_sub(kind as u64);
+        let image = self.image.as_ref().filter(|it| (it.start..it.end).contains(&inside));
+        let found = match mode {
+            Mode::Kernel => self.modules.find(inside).or(image),
+            _ => process.maps.find(inside),
+        };
+        let Some(&mapping) = found else {
+            if mode == Mode::Kernel && !std::mem::replace(&mut self.has_generated_code, true) {
+                for (range, name) in self.host.generated_kernel_code() {
+                    self.kernel_symbol(range.start, range.end - range.start, Some(&name));
+                }
+                return self.look_up(process, mode, address, kind);
+            }
+            return (self.nowhere(mode), false);
+        };
+        let object = &mut self.objects.list[mapping.object as usize];
+        if object.unsecured.is_some_and(|pid| pid != process.pid) && mapping.executable {
+            let secured = self.host.secure(&mut object.id, process.pid, mapping.start..mapping.end);
+            object.unsecured = (!secured).then_some(process.pid);
+        }
+        let unwindable = mode == Mode::User && object.role == Role::Plain && mapping.executable;
+        let tables = match &mut object.tables {
+            _ if !unwindable || self.rules.is_none() => None,
+            tables => {
+                let load = || self.host.unwind_tables(&object.id).map(Tables::new);
+                tables.get_or_insert_with(load).as_mut()
+            }
+        };
+        // A signal handler "returns" to a trampoline that never called it.
+        if kind == Address::Return
+            && tables.as_ref().is_some_and(|it| it.is_signal_return(mapping.offset_of(address)))
+        {
+            inside = address;
+        }
+        let (offset, mapping_size) = (mapping.offset_of(inside), mapping.end - mapping.start);
+        let mut lasting = true;
+        let symbol = match object.role {
+            Role::Plain | Role::Hidden => None,
+            Role::KernelSymbol => Some(Symbol {
+                name: self.frames.symbols.intern(&object.name),
+                offset,
+                size: mapping_size,
+            }),
+            Role::Jit => {
+                let jit = process.jit.get_or_insert_default();
+                jit.refresh(self.round, process.pid, &mut *self.host);
+                lasting = !jit.depends_on_time();
+                jit.find(inside, self.now).map(|it| Symbol {
+                    name: self.frames.symbols.intern(it.name),
+                    offset: inside - it.start,
+                    size: it.size,
+                })
+            }
+        };
+        let known_offset = (object.role != Role::Hidden).then_some(offset);
+        let place = Place { object: mapping.object, mapping_size, offset: known_offset };
+        let id = self.frames.intern(Frame { mode, place: Some(place), symbol });
+        match self.rules.as_mut().filter(|rules| rules.len() == id as usize) {
+            Some(rules) if mapping.executable => rules.push(tables, offset),
+            Some(rules) => rules.push_unmapped(),
+            None => {}
+        }
+        (id, lasting)
+    }
+}
+
+fn mapping(mmap: &Mmap, offset: u64, object: u32) -> Mapping {
+    let end = mmap.start.saturating_add(mmap.length);
+    Mapping { start: mmap.start, end, offset, object, executable: mmap.executable }
+}

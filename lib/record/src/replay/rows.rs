@@ -1,0 +1,158 @@
+//! Collects rows, a column at a time, and turns them into a batch.
+
+use std::sync::Arc;
+
+use arrow_array::builder::{Int32Builder, Int64Builder, UInt64Builder};
+use arrow_array::{ArrayRef, Int64Array, RecordBatch, TimestampMicrosecondArray, UInt32Array};
+use arrow_select::take::take;
+use perfpipe_table::columns::*;
+use perfpipe_table::intern::{Renumbering, Strings};
+use perfpipe_table::stack::{Quality, StacksBuilder};
+use perfpipe_table::{batch_of, named_columns};
+
+use super::resolve::Resolver;
+use crate::format::Events;
+
+/// Few enough for a flat batch to pass between stages in the cache. Batches with stacks are
+/// longer, to spread the cost of their dictionary of frames.
+const FLAT_ROWS: usize = 1 << 13;
+const STACK_ROWS: usize = 1 << 16;
+
+/// One row, but for its stack.
+pub(crate) struct Row {
+    pub event: usize,
+    pub count: i64,
+    pub period: i64,
+    pub lost: i64,
+    pub time: Option<i64>,
+    pub task: Option<(i32, i32)>,
+    pub cpu: Option<i32>,
+    pub comm: u32,
+    pub ip: Option<u64>,
+    pub leaf: u32,
+}
+
+pub(crate) struct Rows {
+    events: Vec<u32>,
+    counts: Vec<i64>,
+    periods: Vec<i64>,
+    losses: Vec<i64>,
+    times: Int64Builder,
+    pids: Int32Builder,
+    tids: Int32Builder,
+    cpus: Int32Builder,
+    comms: Vec<u32>,
+    ips: UInt64Builder,
+    leaves: Vec<u32>,
+    stacks: Option<(StacksBuilder, Vec<Quality>)>,
+}
+
+/// What the rows of a batch have in common.
+pub(crate) struct Context<'a> {
+    pub events: &'a Events,
+    pub resolver: &'a Resolver,
+    pub comms: &'a Strings,
+    pub started: Option<i64>,
+    pub tags: &'a [(String, String)],
+}
+
+impl Rows {
+    /// `expected` is a guess at the number of rows.
+    pub fn new(with_stacks: bool, expected: usize) -> Self {
+        Self {
+            events: Vec::with_capacity(expected),
+            counts: Vec::with_capacity(expected),
+            periods: Vec::with_capacity(expected),
+            losses: Vec::with_capacity(expected),
+            times: Int64Builder::with_capacity(expected),
+            pids: Int32Builder::with_capacity(expected),
+            tids: Int32Builder::with_capacity(expected),
+            cpus: Int32Builder::with_capacity(expected),
+            comms: Vec::with_capacity(expected),
+            ips: UInt64Builder::with_capacity(expected),
+            leaves: Vec::with_capacity(expected),
+            stacks: with_stacks.then(Default::default),
+        }
+    }
+
+    pub fn len(&self) -> usize {
+        self.events.len()
+    }
+
+    #[inline]
+    pub fn is_full(&self) -> bool {
+        match &self.stacks {
+            Some((stacks, _)) => self.len() >= STACK_ROWS || stacks.is_full(),
+            None => self.len() >= FLAT_ROWS,
+        }
+    }
+
+    #[inline]
+    pub fn push(&mut self, row: &Row, stack: Option<&[u32]>, quality: Quality) {
+        self.events.push(row.event as u32);
+        self.counts.push(row.count);
+        self.periods.push(row.period);
+        self.losses.push(row.lost);
+        self.times.append_option(row.time);
+        self.pids.append_option(row.task.map(|task| task.0));
+        self.tids.append_option(row.task.map(|task| task.1));
+        self.cpus.append_option(row.cpu);
+        self.comms.push(row.comm);
+        self.ips.append_option(row.ip);
+        self.leaves.push(row.leaf);
+        if let Some((stacks, qualities)) = &mut self.stacks {
+            match stack {
+                Some(stack) => stacks.push(stack),
+                None => stacks.push_null(),
+            }
+            qualities.push(quality);
+        }
+    }
+
+    /// The rows so far, which are then gone from here.
+    pub fn take(&mut self, context: &Context) -> RecordBatch {
+        std::mem::replace(self, Self::new(self.stacks.is_some(), self.len())).finish(context)
+    }
+
+    fn finish(mut self, context: &Context) -> RecordBatch {
+        let rows = self.len();
+        let Resolver { frames, objects, .. } = context.resolver;
+        let mut names = Strings::default();
+        let events: Vec<u32> =
+            context.events.list.iter().map(|it| names.intern(&it.name)).collect();
+        let started = match context.started {
+            Some(started) => TimestampMicrosecondArray::from_value(started, rows),
+            None => TimestampMicrosecondArray::new_null(rows),
+        };
+        let mut columns: Vec<(&str, ArrayRef)> = vec![
+            (EVENT, names.column(self.events.iter().map(|&event| events[event as usize]))),
+            (COUNT, Arc::new(Int64Array::from(self.counts))),
+            (PERIOD, Arc::new(Int64Array::from(self.periods))),
+            (LOST, Arc::new(Int64Array::from(self.losses))),
+            (TIME, Arc::new(self.times.finish())),
+            (STARTED, Arc::new(started.with_timezone("UTC"))),
+            (PID, Arc::new(self.pids.finish())),
+            (TID, Arc::new(self.tids.finish())),
+            (CPU, Arc::new(self.cpus.finish())),
+            (COMM, context.comms.column(self.comms)),
+            (IP, Arc::new(self.ips.finish())),
+        ];
+        let mut used = Renumbering::new(frames.len());
+        self.leaves.iter_mut().for_each(|leaf| *leaf = used.number(*leaf));
+        let (leaves, distinct) =
+            (UInt32Array::from(self.leaves), frames.table(used.ids(), &objects.list));
+        columns.extend(named_columns(&distinct).map(|(name, array)| {
+            (name, take(&array, &leaves, None).expect("each leaf is a row of the table"))
+        }));
+        if let Some((stacks, qualities)) = self.stacks {
+            let table = |ids: &[u32]| frames.table(ids, &objects.list);
+            columns.push((STACK, stacks.finish_compact(frames.len(), table)));
+            columns.extend(Quality::columns(&qualities));
+        }
+        for (key, value) in context.tags {
+            let id = names.intern(value);
+            columns.push((key, names.column(std::iter::repeat_n(id, rows))));
+        }
+        batch_of(rows, columns)
+    }
+}

@@ -1,0 +1,163 @@
+//! Builds a sample's stack from the kernel's call chain, the branch records or a copy of the stack.
+
+use perfpipe_table::stack::{Fault, Quality};
+
+use super::resolve::{Address, Resolver};
+use super::tasks::Process;
+use crate::format::{Attr, Mode, Sample};
+use crate::unwind::{Arch, Linkage, Rules, Step, Walk};
+
+/// The kernel's `perf_event_max_stack` unless someone changes it.
+const DEFAULT_MAX_STACK: u16 = 127;
+
+/// Far more frames than the largest copy of a stack holds, so only a cycle reaches it.
+const MAX_UNWOUND: usize = 1 << 14;
+
+/// Values from here up are no addresses: they say whose addresses follow.
+const FIRST_MARKER: u64 = -4095i64 as u64;
+
+pub(crate) struct StackBuilder<'a> {
+    pub resolver: &'a mut Resolver,
+    pub process: &'a mut Process,
+    pub arch: Option<Arch>,
+    /// How many calls the branch records can hold.
+    pub branch_depth: usize,
+    /// The frames, leaf first. It starts with the leaf.
+    pub stack: &'a mut Vec<u32>,
+}
+
+impl StackBuilder<'_> {
+    pub fn build(mut self, attr: &Attr, sample: &Sample) -> Quality {
+        let (user, quality) = self.follow_chain(attr, sample);
+        let walk = sample.user.as_ref().and_then(|state| Walk::new(self.arch?, attr, state));
+        let user_quality = match (walk, user) {
+            _ if attr.has_branch_call_stack() => return self.follow_branches(sample, user),
+            (Some(walk), _) if attr.exclude_callchain_user => self.unwind(walk, user),
+            // There is a user stack, on a processor that nothing here can unwind.
+            (None, _) if attr.exclude_callchain_user && sample.user.is_some() => {
+                Quality::cut(Fault::FailedStep)
+            }
+            (walk, Some(user)) if !attr.exclude_callchain_user => self.check_chain(walk, user),
+            _ => Quality::WHOLE,
+        };
+        if quality.truncated && !user_quality.truncated { quality } else { user_quality }
+    }
+
+    fn frame(&mut self, address: u64, kind: Address) -> u32 {
+        self.resolver.frame(self.process, Mode::User, address, kind)
+    }
+
+    fn rules(&self) -> &Rules {
+        self.resolver.rules.as_ref().expect("rules are kept whenever stacks are built")
+    }
+
+    /// Appends the kernel's chain. Gives the place of the first user frame.
+    fn follow_chain(&mut self, attr: &Attr, sample: &Sample) -> (Option<usize>, Quality) {
+        let mut user = (sample.mode == Mode::User).then_some(0);
+        let (mut mode, mut starts, mut depth) = (sample.mode, true, 0);
+        self.stack.reserve(sample.chain.len());
+        for address in sample.chain.iter() {
+            if address >= FIRST_MARKER {
+                mode = match address as i64 {
+                    -32 => Mode::Hypervisor,
+                    -128 => Mode::Kernel,
+                    -512 => Mode::User,
+                    -2048 | -2176 => Mode::Guest,
+                    -2560 => Mode::GuestUser,
+                    // The user part comes later, in a record of its own.
+                    _ => return (user, Quality::cut(Fault::FailedStep)),
+                };
+                starts = true;
+                continue;
+            }
+            depth += 1;
+            if !std::mem::take(&mut starts) {
+                self.stack.push(self.resolver.frame(self.process, mode, address, Address::Return));
+            } else if depth > 1 || mode != sample.mode {
+                // The chain's own first address is the leaf again, or less precise than the leaf.
+                user = user.or((mode == Mode::User).then_some(self.stack.len()));
+                self.stack.push(self.resolver.frame(self.process, mode, address, Address::Exact));
+            }
+        }
+        let limit =
+            if attr.sample_max_stack == 0 { DEFAULT_MAX_STACK } else { attr.sample_max_stack };
+        let full = depth == usize::from(limit);
+        (user, if full { Quality::cut(Fault::DepthLimit) } else { Quality::WHOLE })
+    }
+
+    /// Repairs and judges a chain that the kernel made by following frame pointers.
+    fn check_chain(&mut self, walk: Option<Walk>, user: usize) -> Quality {
+        let leaf = self.stack[user];
+        let mut recovered = false;
+        // The frame pointer still belongs to the caller of a leaf that set up no frame, so the
+        // kernel went straight to the caller's caller.
+        if let Some(mut walk) = walk.filter(|_| self.rules().linkage(leaf) == Linkage::Frameless) {
+            let followed = walk.frame_pointer();
+            if let Step::Caller(address, Address::Return) = walk.step(self.rules(), leaf) {
+                let caller = self.frame(address, Address::Return);
+                self.stack.insert(user + 1, caller);
+                recovered = true;
+                if walk.frame_pointer() != followed {
+                    // The leaf used that register for something else, which the kernel followed.
+                    self.stack.truncate(user + 2);
+                    return Quality::cut(Fault::NoFramePointer);
+                }
+            }
+        }
+        // A leaf needs no frame of its own, unless it is all there is.
+        let first_checked = usize::from(!recovered);
+        let linkages = self.stack[user..].iter().map(|&frame| self.rules().linkage(frame));
+        let (mut run, mut skipped, mut mapped) = (0, false, 0);
+        for (index, linkage) in linkages.enumerate() {
+            match linkage {
+                Linkage::Unmapped => continue,
+                Linkage::Frameless => run += usize::from(index >= first_checked),
+                Linkage::Framed => {
+                    skipped |= std::mem::take(&mut run) > usize::from(recovered && index == 1)
+                }
+                Linkage::Other => run = 0,
+            }
+            mapped += 1;
+        }
+        // One last function without a frame pointer is the C library's, which called `main`.
+        if run >= 2 || mapped == 1 && self.rules().linkage(leaf) == Linkage::Frameless {
+            Quality::cut(Fault::NoFramePointer)
+        } else {
+            Quality { truncated: false, fault: skipped.then_some(Fault::NoFramePointer) }
+        }
+    }
+
+    /// Appends the user frames, stepping through the copy of the stack.
+    fn unwind(&mut self, mut walk: Walk, user: Option<usize>) -> Quality {
+        self.stack.truncate(user.map_or(usize::MAX, |user| user + 1));
+        // A precise event's address can differ from the one that these registers belong to.
+        let mut frame = self.frame(walk.pc(), Address::Exact);
+        if user.is_none() {
+            self.stack.push(frame);
+        }
+        while self.stack.len() < MAX_UNWOUND {
+            frame = match walk.step(self.rules(), frame) {
+                Step::Root => return Quality::WHOLE,
+                Step::Failed(fault) => return Quality::cut(fault),
+                Step::Caller(address, kind) => self.frame(address, kind),
+            };
+            if self.rules().linkage(frame) == Linkage::Unmapped {
+                return Quality::cut(Fault::FailedStep);
+            }
+            self.stack.push(frame);
+        }
+        Quality::cut(Fault::DepthLimit)
+    }
+
+    /// Takes the user frames from branch records, which hold the calls that have not returned.
+    fn follow_branches(&mut self, sample: &Sample, user: Option<usize>) -> Quality {
+        self.stack.truncate(user.map_or(usize::MAX, |user| user + 1));
+        let innermost = sample.branches.get(1).filter(|_| user.is_none());
+        for address in innermost.into_iter().chain(sample.branches.iter().step_by(3)) {
+            let frame = self.frame(address, Address::Exact);
+            self.stack.push(frame);
+        }
+        let full = sample.branches.len() / 3 >= self.branch_depth;
+        if full { Quality::cut(Fault::DepthLimit) } else { Quality::WHOLE }
+    }
+}

@@ -1,0 +1,121 @@
+//! Processes and threads, as the records so far describe them.
+
+use std::collections::VecDeque;
+use std::rc::Rc;
+
+use foldhash::HashMap;
+use perfpipe_table::intern::NONE;
+
+use super::jit::Jit;
+use super::maps::Maps;
+
+/// How long a thread is remembered after its exit record, in nanoseconds. It is sampled a little
+/// longer, while the kernel tears it down.
+const AFTERLIFE: u64 = 5_000_000_000;
+
+#[derive(Default)]
+pub(crate) struct Process {
+    pub pid: i32,
+    /// Shared after a fork, until either side changes them.
+    pub maps: Rc<Maps>,
+    /// Names the state of the maps in the cache of addresses. 0 asks for a new name.
+    pub version: u32,
+    pub jit: Option<Box<Jit>>,
+    threads: usize,
+}
+
+pub(crate) struct Thread {
+    pid: i32,
+    /// An id among the names of threads, or [`NONE`].
+    pub comm: u32,
+    exited: Option<u64>,
+    /// For each event and CPU, the counter that sampled this thread first.
+    counters: Vec<((usize, Option<i32>), u64)>,
+}
+
+impl Thread {
+    /// Whether this is the one counter that the thread's samples are taken from. A thread that
+    /// is born during an attach can inherit a counter and then be given its own as well.
+    pub fn listens_to(&mut self, event: usize, cpu: Option<i32>, id: u64) -> bool {
+        match self.counters.iter().find(|(key, _)| *key == (event, cpu)) {
+            Some(&(_, first)) => first == id,
+            None => {
+                self.counters.push(((event, cpu), id));
+                true
+            }
+        }
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Tasks {
+    processes: HashMap<i32, Process>,
+    threads: HashMap<i32, Thread>,
+    exits: VecDeque<(u64, i32)>,
+}
+
+impl Tasks {
+    pub fn process(&mut self, pid: i32) -> &mut Process {
+        self.processes.entry(pid).or_insert_with(|| Process { pid, ..Default::default() })
+    }
+
+    #[inline]
+    pub fn thread(&mut self, pid: i32, tid: i32) -> &mut Thread {
+        // A task that is nearly gone reports -1, and is still the same thread.
+        if self.threads.get(&tid).is_none_or(|thread| thread.pid != pid && pid != -1) {
+            let comm = self.threads.get(&pid).map_or(NONE, |leader| leader.comm);
+            self.add_thread(pid, tid, comm);
+        }
+        self.threads.get_mut(&tid).expect("it was there or has been added")
+    }
+
+    fn add_thread(&mut self, pid: i32, tid: i32, comm: u32) {
+        self.process(pid).threads += 1;
+        let thread = Thread { pid, comm, exited: None, counters: Vec::new() };
+        if let Some(old) = self.threads.insert(tid, thread) {
+            self.release(old.pid);
+        }
+    }
+
+    fn release(&mut self, pid: i32) {
+        let process = self.process(pid);
+        process.threads -= 1;
+        if process.threads == 0 {
+            self.processes.remove(&pid);
+        }
+    }
+
+    pub fn fork(&mut self, (pid, tid): (i32, i32), (parent_pid, parent_tid): (i32, i32)) {
+        let comm = self.threads.get(&parent_tid).map_or(NONE, |parent| parent.comm);
+        self.add_thread(pid, tid, comm);
+        if pid != parent_pid {
+            let parent = self.processes.get(&parent_pid);
+            let maps = parent.map(|parent| Rc::clone(&parent.maps)).unwrap_or_default();
+            let child = self.process(pid);
+            (child.maps, child.jit, child.version) = (maps, None, 0);
+        }
+    }
+
+    pub fn exec(&mut self, pid: i32, tid: i32) {
+        // When another thread calls exec, the leader exits and that thread takes its id.
+        self.thread(pid, tid).exited = None;
+        let process = self.process(pid);
+        (process.maps, process.jit, process.version) = Default::default();
+    }
+
+    /// Notes the exit, and forgets the threads and processes that are long gone.
+    pub fn exit(&mut self, tid: i32, time: u64) {
+        if let Some(thread) = self.threads.get_mut(&tid) {
+            thread.exited = Some(time);
+            self.exits.push_back((time, tid));
+        }
+        let expired = |&mut (then, _): &mut (u64, i32)| time.saturating_sub(then) > AFTERLIFE;
+        while let Some((then, tid)) = self.exits.pop_front_if(expired) {
+            if self.threads.get(&tid).is_some_and(|thread| thread.exited == Some(then))
+                && let Some(thread) = self.threads.remove(&tid)
+            {
+                self.release(thread.pid);
+            }
+        }
+    }
+}
