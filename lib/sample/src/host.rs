@@ -1,0 +1,151 @@
+//! How the files of a running system are known and reached, in any mount namespace.
+
+use std::fs::File;
+use std::io;
+use std::ops::Range;
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::mpsc::Sender;
+
+use perfpipe_binary::{
+    Cache, FileId, Finder, ObjectId, ObjectKind, Search, UnwindTables, identify, jit, kernel,
+    open_regular, vdso_build_id,
+};
+use perfpipe_record::Host;
+use perfpipe_record::format::{Backing, Mmap, Mode};
+use rustix::time::{ClockId, clock_gettime};
+
+use crate::process::Output;
+use crate::procfs;
+
+/// Something that later stages need, and that may be gone by then.
+pub(crate) enum Keep {
+    File(ObjectId, Arc<File>),
+    Kernel,
+    Vdso,
+}
+
+impl Keep {
+    pub fn store(&self, cache: &Cache) -> io::Result<()> {
+        match self {
+            Keep::File(id, file) => cache.store(id, file),
+            Keep::Kernel => cache.store_kernel(),
+            Keep::Vdso => cache.store_vdso(),
+        }
+    }
+}
+
+pub(crate) struct Live {
+    finder: Finder,
+    output: Sender<Output>,
+    boot: Option<FileId>,
+    /// The file that was secured last, whose unwind tables are asked for next.
+    latest: Option<(ObjectId, Arc<File>)>,
+}
+
+impl Live {
+    pub fn new(output: Sender<Output>) -> Self {
+        let boot =
+            kernel::text_address().map(|text| FileId::Boot { release: kernel::release(), text });
+        Self { finder: Finder::new(Search::default()), output, boot, latest: None }
+    }
+}
+
+/// The kernel and its modules, as perf's records would describe them.
+pub(crate) fn kernel_mappings() -> Vec<Mmap<'static>> {
+    let mapping = |path: String, start, length, offset, build_id: Option<String>| {
+        let (path, backing) = (path.into(), build_id.map_or(Backing::Unknown, Backing::BuildId));
+        Mmap { mode: Mode::Kernel, pid: -1, start, length, offset, executable: true, path, backing }
+    };
+    // With hidden addresses the image starts at 0 and has no length, which stands for everywhere.
+    let text = kernel::text_address();
+    let length = text.map_or(0, |text| procfs::kernel_text_size(text).unwrap_or(!text));
+    let text = text.unwrap_or(0);
+    let image = mapping("[kernel.kallsyms]".into(), text, length, text, kernel::build_id());
+    let modules = kernel::modules().into_iter().filter(|module| module.start != 0);
+    let modules =
+        modules.map(|it| mapping(format!("[{}]", it.name), it.start, it.size, 0, it.build_id));
+    [image].into_iter().chain(modules).collect()
+}
+
+impl Host for Live {
+    fn identify(&mut self, path: &str, mmap: &Mmap) -> ObjectId {
+        let mut id = ObjectId { path: path.to_owned(), build_id: None, file_id: None };
+        match (id.kind(), &mmap.backing) {
+            (_, Backing::BuildId(build_id)) => id.build_id = Some(build_id.clone()),
+            (ObjectKind::File, &Backing::Inode { inode, generation }) => {
+                let before = clock_gettime(ClockId::Realtime).tv_sec;
+                id.file_id = Some(FileId::Inode { inode, generation, before });
+            }
+            // A 32-bit process has a vdso of its own.
+            (ObjectKind::Vdso, _) if mmap.start >> 32 != 0 => id.build_id = vdso_build_id(),
+            (ObjectKind::Kernel | ObjectKind::Module, _) => id.file_id = self.boot.clone(),
+            _ => {}
+        }
+        id
+    }
+
+    fn secure(&mut self, id: &mut ObjectId, pid: i32, mapping: Range<u64>) -> bool {
+        let keep = match id.kind() {
+            ObjectKind::Kernel | ObjectKind::Module => Keep::Kernel,
+            ObjectKind::Vdso => Keep::Vdso,
+            ObjectKind::File => {
+                // The first works for a deleted file but needs privilege; the last, for a deleted
+                // program without.
+                let places = [
+                    format!("/proc/{pid}/map_files/{:x}-{:x}", mapping.start, mapping.end),
+                    format!("/proc/{pid}/root{}", id.path),
+                    id.path.clone(),
+                    format!("/proc/{pid}/exe"),
+                ];
+                let Some((file, found)) = places.iter().find_map(|place| open_as(place, id)) else {
+                    return false;
+                };
+                let file = Arc::new(file);
+                (*id, self.latest) = (found.clone(), Some((found.clone(), Arc::clone(&file))));
+                Keep::File(found, file)
+            }
+            _ => return true,
+        };
+        let _ = self.output.send(Output::Keep(keep));
+        true
+    }
+
+    fn generated_kernel_code(&mut self) -> Vec<(Range<u64>, String)> {
+        procfs::generated_kernel_code()
+    }
+
+    fn unwind_tables(&mut self, id: &ObjectId) -> Option<UnwindTables> {
+        self.finder.unwind_tables(id).ok().or_else(|| {
+            let (_, file) = self.latest.as_ref().filter(|(latest, _)| latest == id)?;
+            let path = format!("/proc/self/fd/{}", file.as_raw_fd());
+            self.finder.unwind_tables(&ObjectId { path, ..id.clone() }).ok()
+        })
+    }
+
+    fn open_perf_map(&mut self, pid: i32) -> Option<File> {
+        // A process in a container writes the map in its own /tmp, under the pid that it knows.
+        let own = procfs::status(pid, "NSpid").unwrap_or(pid);
+        let places =
+            [format!("/proc/{pid}/root/tmp/perf-{own}.map"), format!("/tmp/perf-{pid}.map")];
+        places.iter().find_map(|place| jit::open_trusted(Path::new(place), procfs::owner(pid)).ok())
+    }
+
+    fn open_jitdump(&mut self, pid: i32, path: &str) -> Option<File> {
+        let places = [format!("/proc/{pid}/root{path}"), path.to_owned()];
+        places.iter().find_map(|place| jit::open_trusted(Path::new(place), procfs::owner(pid)).ok())
+    }
+}
+
+/// The file at `place` and its lasting identity, if it is the one that was mapped.
+fn open_as(place: &str, id: &ObjectId) -> Option<(File, ObjectId)> {
+    let file = open_regular(Path::new(place)).ok()?;
+    if let Some(FileId::Inode { inode, before, .. }) = id.file_id {
+        file.metadata().ok().filter(|it| it.ino() == inode && it.mtime() <= before)?;
+    }
+    let (build_id, file_id) = identify(&file).ok()?;
+    let same = id.build_id.is_none() || id.build_id == build_id;
+    same.then(|| (file, ObjectId { path: id.path.clone(), build_id, file_id }))
+}

@@ -1,0 +1,145 @@
+//! Starts a command, but holds it before its exec until its counters are open.
+
+use std::ffi::OsString;
+use std::io::{self, PipeWriter, Read, Write};
+use std::os::fd::AsRawFd;
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command, ExitStatus};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, anyhow};
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, waitid};
+
+/// The signals whose handling a stage changes.
+const SIGNALS: [libc::c_int; 3] = [libc::SIGINT, libc::SIGTERM, libc::SIGPIPE];
+
+static WAS_IGNORED: [AtomicBool; 3] = [const { AtomicBool::new(false) }; 3];
+
+/// Runs before `main`, because Rust's start-up code ignores SIGPIPE and forgets how it was.
+#[used]
+#[unsafe(link_section = ".init_array")]
+static NOTE_SIGNALS: extern "C" fn() = {
+    extern "C" fn note() {
+        for (signal, ignored) in SIGNALS.into_iter().zip(&WAS_IGNORED) {
+            // SAFETY: all zeros is a valid `sigaction`, and a null new action changes nothing.
+            let action = unsafe {
+                let mut action: libc::sigaction = std::mem::zeroed();
+                libc::sigaction(signal, std::ptr::null(), &raw mut action);
+                action
+            };
+            ignored.store(action.sa_sigaction == libc::SIG_IGN, Ordering::Relaxed);
+        }
+    }
+    note
+};
+
+/// A forked child that waits. Dropping it ends the child.
+pub(crate) struct Held {
+    pub pid: i32,
+    name: OsString,
+    go: Option<PipeWriter>,
+    /// `Command::spawn` returns only after the exec, so it needs a thread of its own.
+    spawner: Option<JoinHandle<io::Result<Child>>>,
+}
+
+impl Held {
+    pub fn fork(program: &OsString, arguments: &[OsString]) -> Result<Self> {
+        let ((mut pid_reader, mut pid_writer), (mut go_reader, go)) = (io::pipe()?, io::pipe()?);
+        let go_descriptor = go.as_raw_fd();
+        let mut command = Command::new(program);
+        // Standard output carries the table, and its reader waits for every holder to close it.
+        command.args(arguments).stdout(io::stderr());
+        let hold = move || {
+            for (signal, ignored) in SIGNALS.into_iter().zip(&WAS_IGNORED) {
+                let action =
+                    if ignored.load(Ordering::Relaxed) { libc::SIG_IGN } else { libc::SIG_DFL };
+                // SAFETY: neither action runs any code.
+                unsafe { libc::signal(signal, action) };
+            }
+            // SAFETY: this is the child's own copy, and nothing in the child uses it.
+            unsafe { libc::close(go_descriptor) };
+            pid_writer.write_all(&std::process::id().to_ne_bytes())?;
+            go_reader
+                .read_exact(&mut [0])
+                .map_err(|_| io::Error::from_raw_os_error(libc::ECANCELED))
+        };
+        // SAFETY: `hold` only makes system calls that are safe after a fork, and allocates nothing.
+        unsafe { command.pre_exec(hold) };
+        let spawner = Some(thread::spawn(move || command.spawn()));
+        let mut held = Self { pid: 0, name: program.clone(), go: Some(go), spawner };
+        let mut pid = [0; 4];
+        if pid_reader.read_exact(&mut pid).is_err() {
+            return Err(held
+                .release()
+                .err()
+                .unwrap_or_else(|| anyhow!("the command ended before it began")));
+        }
+        held.pid = i32::from_ne_bytes(pid);
+        Ok(held)
+    }
+
+    /// Lets the child exec.
+    pub fn release(mut self) -> Result<Launched> {
+        // If the child is gone already, the spawner tells why.
+        let _ = self.go.take().map(|mut go| go.write_all(&[1]));
+        let spawned = self.spawner.take().and_then(|spawner| spawner.join().ok());
+        let name = self.name.display();
+        match spawned.context("the command could not be started")? {
+            Ok(child) => Ok(Launched { child }),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                Err(anyhow!("cannot run `{name}`: command not found; check its name and PATH"))
+            }
+            Err(error) => {
+                Err(anyhow!("cannot run `{name}`: {error}; check that it is an executable file"))
+            }
+        }
+    }
+}
+
+impl Drop for Held {
+    fn drop(&mut self) {
+        self.go = None;
+        drop(self.spawner.take().map(JoinHandle::join));
+    }
+}
+
+/// A running command. Dropping it ends the command.
+pub struct Launched {
+    child: Child,
+}
+
+impl Launched {
+    pub(crate) fn pid(&self) -> Pid {
+        Pid::from_child(&self.child)
+    }
+
+    /// Whether the child has exited. It is not reaped, so its id stays its own.
+    pub(crate) fn has_exited(pid: Pid) -> bool {
+        let options = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+        !matches!(waitid(WaitId::Pid(pid), options), Ok(None))
+    }
+
+    /// The command's status if it ends by itself within `grace`. Otherwise it gets SIGTERM, and
+    /// is waited for.
+    pub fn end(&mut self, grace: Duration) -> io::Result<Option<ExitStatus>> {
+        let deadline = Instant::now() + grace;
+        loop {
+            if let Some(status) = self.child.try_wait()? {
+                return Ok(Some(status));
+            }
+            if Instant::now() >= deadline {
+                kill_process(self.pid(), Signal::TERM)?;
+                return self.child.wait().map(|_| None);
+            }
+            thread::sleep(Duration::from_millis(2));
+        }
+    }
+}
+
+impl Drop for Launched {
+    fn drop(&mut self) {
+        drop(self.end(Duration::ZERO));
+    }
+}

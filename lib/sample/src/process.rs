@@ -1,0 +1,108 @@
+//! The thread that turns the rings' records into batches.
+
+use std::rc::Rc;
+use std::sync::mpsc::{Receiver, Sender};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use arrow_array::RecordBatch;
+use perfpipe_record::format::{Endian, Events, Header};
+use perfpipe_record::{Options, Replay, Sorter, Totals};
+
+use crate::drain::{Backlog, Claim, Round};
+use crate::host::{Keep, Live, kernel_mappings};
+use crate::procfs;
+
+/// Rows wait no longer than this and one tick of the rings, 100 ms together.
+const FLUSH: Duration = Duration::from_millis(75);
+
+/// What the caller's thread is given, in order.
+pub(crate) enum Output {
+    /// An object to copy before any row that refers to it is written.
+    Keep(Keep),
+    Batch(RecordBatch, Totals, Claim),
+}
+
+/// The tasks that were running before their counters, so that no record describes them.
+pub(crate) enum Running {
+    All,
+    Only(Vec<i32>),
+}
+
+pub(crate) struct Process {
+    pub events: Events,
+    pub options: Options,
+    pub running: Running,
+    pub samples_kernel: bool,
+    pub backlog: Backlog,
+    pub output: Sender<Output>,
+}
+
+impl Process {
+    /// Gives the totals, and the time at which sampling ended.
+    pub fn run(self, rounds: &Receiver<Round>) -> Result<(Totals, u64)> {
+        let mut replay =
+            Replay::new(Box::new(Live::new(self.output.clone())), self.options.clone());
+        self.flush(&mut replay);
+        self.describe_the_start(&mut replay);
+        let (mut sorter, mut flushed) = (Sorter::default(), Instant::now());
+        loop {
+            let mut round = rounds.recv().context("sampling ended unexpectedly")?;
+            let chunk = Rc::new(std::mem::take(&mut round.records));
+            let mut start = 0;
+            while let Some(header) = Header::parse(&chunk[start..], Endian::Native) {
+                let bytes = start..start + header.size;
+                start = bytes.end;
+                sorter.push(self.events.time(header, &chunk[bytes.clone()]), &chunk, bytes);
+            }
+            sorter.release(round.complete);
+            replay.next_round();
+            while let Some(record) = sorter.pop() {
+                replay.apply(&self.events, record);
+                if replay.is_full() {
+                    self.flush(&mut replay);
+                }
+            }
+            let time = round.end.as_ref().map_or(round.complete, |end| end.time);
+            for (&(event, cpu), &count) in &round.dropped {
+                replay.lose(event, count, Some(time), Some(cpu as i32));
+            }
+            if let Some(end) = round.end {
+                end.losses.into_iter().for_each(|(event, count)| replay.count_losses(event, count));
+                replay.settle_losses();
+                self.flush(&mut replay);
+                return Ok((replay.totals(), end.time));
+            }
+            if replay.has_rows() && flushed.elapsed() >= FLUSH && !self.backlog.is_full() {
+                self.flush(&mut replay);
+                flushed = Instant::now();
+            }
+        }
+    }
+
+    fn flush(&self, replay: &mut Replay) {
+        let batch = replay.take_batch(&self.events);
+        let claim = self.backlog.claim(batch.get_array_memory_size());
+        // A caller that has stopped listening has also asked the rings to stop.
+        let _ = self.output.send(Output::Batch(batch, replay.totals(), claim));
+    }
+
+    /// Counters are running by now, so whatever changes meanwhile also has a record.
+    fn describe_the_start(&self, replay: &mut Replay) {
+        let pids = match &self.running {
+            Running::All => &procfs::processes(),
+            Running::Only(pids) => pids,
+        };
+        for &pid in pids {
+            for tid in procfs::threads(pid) {
+                if let Some(name) = procfs::thread_name(pid, tid) {
+                    replay.name_thread(pid, tid, &name);
+                }
+            }
+            procfs::code_mappings(pid, |mmap| replay.map(mmap));
+        }
+        if self.samples_kernel {
+            kernel_mappings().iter().for_each(|mmap| replay.map(mmap));
+        }
+    }
+}

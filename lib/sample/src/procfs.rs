@@ -1,0 +1,146 @@
+//! What `/proc` and `/sys` say about the machine, and about tasks that are already running.
+
+use std::fs::{self, File};
+use std::io::{BufRead, BufReader};
+use std::ops::Range;
+use std::os::unix::fs::MetadataExt;
+use std::str::FromStr;
+
+use anyhow::{Context, Result};
+use perfpipe_record::format::{Backing, Mmap, Mode};
+
+use crate::parse_cpus;
+
+/// A `kernel.*` setting.
+pub(crate) fn setting<T: FromStr>(name: &str) -> Option<T> {
+    read(&format!("/proc/sys/kernel/{name}"))?.trim().parse().ok()
+}
+
+pub(crate) fn online_cpus() -> Result<Vec<u32>> {
+    const LIST: &str = "/sys/devices/system/cpu/online";
+    parse_cpus(&read(LIST).with_context(|| format!("cannot read {LIST}; mount sysfs"))?)
+}
+
+fn read(path: &str) -> Option<String> {
+    fs::read(path).ok().map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
+}
+
+fn numbered_entries(folder: &str) -> Vec<i32> {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
+}
+
+pub(crate) fn processes() -> Vec<i32> {
+    numbered_entries("/proc")
+}
+
+pub(crate) fn threads(pid: i32) -> Vec<i32> {
+    numbered_entries(&format!("/proc/{pid}/task"))
+}
+
+/// The last word of a line of `/proc/TASK/status`.
+pub(crate) fn status(task: impl std::fmt::Display, field: &str) -> Option<i32> {
+    let status = read(&format!("/proc/{task}/status"))?;
+    let line = status.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':'))?;
+    line.split_whitespace().last()?.parse().ok()
+}
+
+/// The process that a thread belongs to.
+pub(crate) fn process_of(tid: i32) -> Option<i32> {
+    status(tid, "Tgid")
+}
+
+pub(crate) fn owner(task: i32) -> Option<u32> {
+    fs::metadata(format!("/proc/{task}")).ok().map(|metadata| metadata.uid())
+}
+
+pub(crate) fn thread_name(pid: i32, tid: i32) -> Option<String> {
+    let name = read(&format!("/proc/{pid}/task/{tid}/comm"))?;
+    Some(name.strip_suffix('\n').unwrap_or(&name).to_owned())
+}
+
+/// Gives `visit` each executable mapping of the process.
+pub(crate) fn code_mappings(pid: i32, mut visit: impl FnMut(&Mmap)) {
+    // A leader that has exited has no maps, though its other threads run on.
+    let lists =
+        threads(pid).into_iter().filter_map(|tid| read(&format!("/proc/{pid}/task/{tid}/maps")));
+    let list = lists.into_iter().find(|list| !list.is_empty()).unwrap_or_default();
+    list.lines().filter_map(|line| parse_mapping(pid, line)).for_each(|mmap| visit(&mmap));
+}
+
+fn parse_mapping(pid: i32, line: &str) -> Option<Mmap<'_>> {
+    let mut fields = line.splitn(6, ' ');
+    let (start, end) = fields.next()?.split_once('-')?;
+    let executable = fields.next()?.contains('x');
+    let (start, end, offset) = (hex(start)?, hex(end)?, hex(fields.next()?)?);
+    let backing = Backing::Inode { inode: fields.nth(1)?.parse().ok()?, generation: 0 };
+    let path = fields.next().unwrap_or_default().trim_start().into();
+    let length = end.checked_sub(start)?;
+    executable.then_some(Mmap {
+        mode: Mode::User,
+        pid,
+        start,
+        length,
+        offset,
+        executable,
+        path,
+        backing,
+    })
+}
+
+fn hex(text: &str) -> Option<u64> {
+    u64::from_str_radix(text, 16).ok()
+}
+
+/// Each symbol's address, and the rest of its line from the name on.
+fn kernel_symbols() -> impl Iterator<Item = (u64, String)> {
+    let lines =
+        File::open("/proc/kallsyms").into_iter().flat_map(|file| BufReader::new(file).lines());
+    lines.map_while(Result::ok).filter_map(|line| {
+        let (address, rest) = line.split_once(' ')?;
+        Some((hex(address)?, rest.get(2..)?.to_owned()))
+    })
+}
+
+/// The length of the kernel's code, which starts at `text`.
+pub(crate) fn kernel_text_size(text: u64) -> Option<u64> {
+    // Root can have it at once. Listing symbols as far as `_etext` takes tens of milliseconds.
+    let listed = || {
+        let memory = read("/proc/iomem")?;
+        let range = memory.lines().find_map(|line| line.trim().strip_suffix(" : Kernel code"))?;
+        let (first, last) = range.split_once('-')?;
+        Some(hex(last)?.checked_sub(hex(first)?).filter(|&size| size > 0)? + 1)
+    };
+    let listed = if cfg!(target_arch = "x86_64") { listed() } else { None };
+    listed.or_else(|| kernel_symbols().find(|(_, name)| name == "_etext")?.0.checked_sub(text))
+}
+
+/// BPF programs and trampolines. The list has no sizes, so each reaches to the next symbol.
+pub(crate) fn generated_kernel_code() -> Vec<(Range<u64>, String)> {
+    const LARGEST: u64 = 1 << 20;
+    let mut symbols: Vec<_> = kernel_symbols().filter(|(_, name)| name.ends_with(']')).collect();
+    symbols.sort_unstable();
+    let generated = symbols.iter().enumerate().filter_map(|(index, (start, line))| {
+        let (name, owner) = line.split_once('\t')?;
+        let next = symbols.get(index + 1).map_or(u64::MAX, |next| next.0);
+        let range = *start..next.min(start.saturating_add(LARGEST));
+        (*start != 0 && (owner == "[bpf]" || owner.starts_with("[__builtin__")))
+            .then(|| (range, name.to_owned()))
+    });
+    generated.collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_mapping_keeps_the_spaces_in_its_path() {
+        let mmap =
+            parse_mapping(7, "1000-3000 r-xp 00002000 fe:00 42     /my app (deleted)").unwrap();
+        assert_eq!((mmap.start, mmap.length, mmap.offset), (0x1000, 0x2000, 0x2000));
+        assert_eq!(mmap.path, "/my app (deleted)");
+        assert_eq!(parse_mapping(7, "1000-3000 rwxp 00000000 00:00 0 ").unwrap().path, "");
+        assert!(parse_mapping(7, "1000-3000 rw-p 00000000 00:00 0 ").is_none());
+    }
+}

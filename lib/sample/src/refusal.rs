@@ -1,0 +1,111 @@
+//! Turns the kernel's error numbers into a cause and a cure.
+
+use std::io;
+
+use anyhow::{Error, anyhow};
+use rustix::process::{Resource, geteuid, getrlimit};
+
+use crate::{EventSpec, procfs};
+
+/// What was being opened.
+#[derive(Clone, Copy)]
+pub(crate) struct Attempt<'a> {
+    /// `None` for a counter that takes no samples, which every machine has.
+    pub event: Option<&'a EventSpec>,
+    /// `None` for the whole system, 0 for this process.
+    pub task: Option<i32>,
+}
+
+pub(crate) fn is_denial(error: &io::Error) -> bool {
+    matches!(error.raw_os_error(), Some(libc::EACCES | libc::EPERM))
+}
+
+/// Whether the error says that the machine has no such event, or cannot sample it.
+pub(crate) fn is_absence(error: &io::Error) -> bool {
+    matches!(
+        error.raw_os_error(),
+        Some(libc::ENOENT | libc::EOPNOTSUPP | libc::ENODEV | libc::ENXIO)
+    )
+}
+
+pub(crate) fn no_such_process(task: i32) -> Error {
+    anyhow!("no such process or thread: {task}; look for its id with `ps`")
+}
+
+pub(crate) fn paranoia() -> i32 {
+    procfs::setting("perf_event_paranoid").unwrap_or(2)
+}
+
+pub(crate) fn explain(error: &io::Error, attempt: Attempt) -> Error {
+    let event = attempt.event.map_or("a counter", |event| &event.event);
+    match error.raw_os_error().unwrap_or(0) {
+        _ if is_denial(error) => denial(attempt),
+        libc::ESRCH => no_such_process(attempt.task.unwrap_or(0)),
+        libc::ENOSYS => anyhow!("perf_event_open is missing from this kernel, or {CONTAINER}"),
+        libc::EMFILE | libc::ENFILE => anyhow!(
+            "too many open files: each thread needs one for each CPU and event, and the limit is {}; \
+             raise it with `ulimit -n`, or sample the whole system with -a",
+            getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX)
+        ),
+        libc::EBUSY => {
+            anyhow!("another program holds the counters for {event}; stop it, or use -e cpu-clock")
+        }
+        libc::EINVAL | libc::EOPNOTSUPP if attempt.event.is_some_and(|it| it.precise_ip > 0) => {
+            anyhow!("this machine cannot sample {event} so precisely; try with one `p` less")
+        }
+        _ if is_absence(error) && attempt.event.is_some() => anyhow!(
+            "this machine has no counter for {event}, as is usual in a virtual machine; use -e cpu-clock"
+        ),
+        _ => anyhow!("the kernel refused to open {event}: {error}; Linux 4.1 or later is needed"),
+    }
+}
+
+const CONTAINER: &str = "a container's seccomp filter blocks it; start the container with \
+                         `--cap-add PERFMON`, or sample from the host";
+
+fn denial(attempt: Attempt) -> Error {
+    let (paranoia, me) = (paranoia(), geteuid());
+    let needs = |what: &str, level: i32| {
+        anyhow!(
+            "kernel.perf_event_paranoid is {paranoia}, which forbids {what}; run with CAP_PERFMON \
+             (as root, outside a container), or `sudo sysctl kernel.perf_event_paranoid={level}`"
+        )
+    };
+    let filtered = procfs::status("self", "Seccomp").is_some_and(|mode| mode > 0);
+    let foreign = |task: i32| procfs::owner(task).is_some_and(|owner| owner != me.as_raw());
+    match attempt.task {
+        Some(0) if filtered && (paranoia <= 2 || me.is_root()) => {
+            anyhow!("perf_event_open was refused: {CONTAINER}")
+        }
+        _ if paranoia > 2 && attempt.task == Some(0) => needs("all sampling", 2),
+        None if paranoia > 0 => {
+            anyhow!(
+                "{}, or name a command to sample after `--`",
+                needs("sampling the whole system", 0)
+            )
+        }
+        _ if paranoia > 1 && attempt.event.is_some_and(|it| !it.exclude_kernel) => {
+            needs("sampling the kernel", 1)
+        }
+        Some(task) if foreign(task) => {
+            anyhow!(
+                "permission denied: process {task} belongs to another user; sample it as that user or as root"
+            )
+        }
+        _ => anyhow!(
+            "permission denied although kernel.perf_event_paranoid is {paranoia}; a security \
+             module or a container forbids sampling, so run with CAP_PERFMON"
+        ),
+    }
+}
+
+pub(crate) fn no_ring(error: &io::Error) -> Error {
+    if !is_denial(error) && error.raw_os_error() != Some(libc::ENOMEM) {
+        return anyhow!("cannot map a ring buffer: {error}");
+    }
+    anyhow!(
+        "the locked-memory quota has no room for a ring buffer; stop other profilers, or raise \
+         `ulimit -l` or kernel.perf_event_mlock_kb (now {})",
+        procfs::setting::<u64>("perf_event_mlock_kb").unwrap_or(0)
+    )
+}

@@ -1,0 +1,78 @@
+//! One ring buffer for each CPU, which all counters on that CPU write to.
+
+use std::io;
+use std::os::fd::AsRawFd;
+
+use anyhow::Result;
+use perf_event_open::config::{Cpu, Proc, WakeUpOn};
+use perf_event_open::count::Counter;
+use perf_event_open::sample::Sampler;
+use rustix::param::page_size;
+
+use crate::options::{Options, open};
+use crate::refusal::{Attempt, explain, is_denial, no_ring};
+use crate::{CallGraph, Rate};
+
+/// A ring belongs to a silent counter on this process, so it outlives any sampled thread.
+pub(crate) struct Ring {
+    pub cpu: u32,
+    pub bytes: usize,
+    pub owner: Counter,
+    pub sampler: Sampler,
+}
+
+impl Ring {
+    /// Opens the rings, all of one size: the largest that the locked-memory quota has room for.
+    pub fn open_all(cpus: &[u32], options: &Options, events: usize) -> Result<Vec<Ring>> {
+        let (mut bytes, smallest) = sizes(options, events, cpus.len());
+        loop {
+            let map = |&cpu: &u32| -> Result<io::Result<Ring>> {
+                let mut opts = options.silent();
+                opts.wake_up.on = WakeUpOn::Bytes(bytes as u32 / 4);
+                let owner = open(None, (Proc::CURRENT, Cpu(cpu)), &opts)
+                    .map_err(|error| explain(&error, Attempt { event: None, task: Some(0) }))?;
+                let sampler = owner.sampler((bytes / page_size()).ilog2() as u8);
+                Ok(sampler.map(|sampler| Ring { cpu, bytes, owner, sampler }))
+            };
+            match cpus.iter().map(map).collect::<Result<io::Result<Vec<Ring>>>>()? {
+                Ok(rings) => return Ok(rings),
+                Err(error) => {
+                    let too_large = is_denial(&error) || error.raw_os_error() == Some(libc::ENOMEM);
+                    if !too_large || bytes <= smallest {
+                        return Err(no_ring(&error));
+                    }
+                    bytes /= 2;
+                }
+            }
+        }
+    }
+
+    /// Sends the counter's records to this ring.
+    pub fn receive(&self, counter: &Counter) -> io::Result<()> {
+        const SET_OUTPUT: libc::Ioctl = libc::_IO(b'$' as u32, 5);
+        let (from, to) = (counter.file().as_raw_fd(), self.owner.file().as_raw_fd());
+        // SAFETY: both descriptors are open, and this request takes a descriptor, not a pointer.
+        match unsafe { libc::ioctl(from, SET_OUTPUT, to) } {
+            0 => Ok(()),
+            _ => Err(io::Error::last_os_error()),
+        }
+    }
+}
+
+/// The size to try first, which holds half a second of samples, and the least that is of use.
+fn sizes(options: &Options, events: usize, cpus: usize) -> (usize, usize) {
+    const LEAST: usize = 512 << 10;
+    const MOST: usize = 32 << 20;
+    const ALL_RINGS: usize = 512 << 20;
+    let record = match options.call_graph {
+        None => 64,
+        Some(CallGraph::FramePointers) => 1024,
+        Some(CallGraph::Dwarf(size)) => 512 + size as usize,
+    };
+    let hertz = match options.rate {
+        Rate::Frequency(hertz) => hertz as usize,
+        Rate::Period(_) => 50_000,
+    };
+    let wanted = (record * events).saturating_mul(hertz / 2).min(MOST).min(ALL_RINGS / cpus);
+    (wanted.max(LEAST).next_power_of_two(), (2 * record).next_power_of_two().max(page_size()))
+}
