@@ -1,0 +1,99 @@
+//! Counts the samples that got no name, to say where they are and why.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use perfpipe_binary::ObjectKind;
+use perfpipe_table::RecordBatch;
+use perfpipe_table::intern::NONE;
+use perfpipe_table::view::Weights;
+
+use crate::places::{Need, Places};
+
+/// An object in which samples lack names.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Nameless {
+    pub path: String,
+    /// Those samples, in percent of all.
+    pub percent: f64,
+    pub reason: String,
+    pub cure: &'static str,
+}
+
+impl fmt::Display for Nameless {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { path, percent, reason, cure } = self;
+        write!(f, "no names for {percent:.1}% of samples, in {path} ({reason}): {cure}")
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Account {
+    total: f64,
+    nowhere: f64,
+    by_place: Vec<f64>,
+}
+
+impl Account {
+    pub fn add(&mut self, batch: &RecordBatch, leaves: &[Need]) {
+        let weights = Weights::new(batch);
+        for (row, need) in leaves.iter().enumerate() {
+            let count = weights.get(row).count as f64;
+            self.total += count;
+            match *need {
+                Need::Nothing | Need::Address => {}
+                Need::Nowhere => self.nowhere += count,
+                Need::Place(place) => {
+                    self.by_place.resize(self.by_place.len().max(place as usize + 1), 0.0);
+                    self.by_place[place as usize] += count;
+                }
+            }
+        }
+    }
+
+    pub fn nameless(&self, places: &Places, least: f64) -> Vec<Nameless> {
+        let unmapped = ("[unknown]", "no mapping".to_owned(), UNMAPPED);
+        let mut counts = BTreeMap::from([(unmapped, self.nowhere)]);
+        for (place, count) in (0..).zip(&self.by_place).filter(|(_, count)| **count != 0.0) {
+            if let Some((reason, cure)) = explain(places, place) {
+                let path = places.object(place).id.path.as_str();
+                *counts.entry((path, reason, cure)).or_default() += count;
+            }
+        }
+        let nameless = counts.into_iter().map(|((path, reason, cure), count)| Nameless {
+            path: path.to_owned(),
+            percent: 100.0 * count / self.total,
+            reason,
+            cure,
+        });
+        let mut nameless: Vec<_> = nameless.filter(|it| it.percent > least).collect();
+        nameless.sort_by(|a, b| b.percent.total_cmp(&a.percent));
+        nameless
+    }
+}
+
+const UNMAPPED: &str = "the recording does not say what was at these addresses; record as root, \
+                        and from the start of the program";
+
+/// Why the place has no name that a person gave it, and the cure. `None` if it has one.
+fn explain(places: &Places, place: u32) -> Option<(String, &'static str)> {
+    let (object, named) = (places.object(place), places.named(place).last()?);
+    let names = match object.names.as_ref()? {
+        Ok(names) => names,
+        Err(miss) => return Some((miss.to_string(), miss.cure())),
+    };
+    let is_invented = |id| names.is_stripped() && places.strings.get(id).starts_with("sub_");
+    if named.func != NONE && !is_invented(named.func) {
+        return None;
+    }
+    let (reason, cure) = match object.kind {
+        ObjectKind::Jit => ("not in the JIT map", "have the runtime list all of its code there"),
+        ObjectKind::Vdso => ("stripped", "install the debug package of the kernel"),
+        _ if names.is_stripped() => {
+            ("stripped", "install its debug package, pass --debug-dir, or set DEBUGINFOD_URLS")
+        }
+        _ => ("no symbol holds the addresses", "`pagg -k dso,address` lists them"),
+    };
+    Some((reason.to_owned(), cure))
+}
