@@ -1,0 +1,31 @@
+//! Keys, histograms and call trees. Everything here takes batches and gives values: files, pipes
+//! and terminals belong to the caller.
+
+mod calls;
+mod derive;
+mod events;
+mod folded;
+mod group;
+mod health;
+mod histogram;
+pub mod keys;
+mod labels;
+mod order;
+mod report;
+mod shorten;
+mod tree;
+mod trie;
+
+pub use calls::{CallGraph, Order};
+pub use events::choose_event;
+pub use folded::{Folded, Folder, Folding, Marks, folded_columns};
+pub use health::StackHealth;
+pub use histogram::{Aggregation, Histogram};
+pub use labels::{Code, FrameKey, Label};
+pub use order::RowOrder;
+pub use report::{Report, ReportBuilder, Section, TableKind};
+pub use shorten::{shorten, shorten_apart};
+pub use tree::{Node, Threshold, Tree};
+
+/// How a name that is not known prints.
+pub const UNKNOWN: &str = "[unknown]";

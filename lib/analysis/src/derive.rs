@@ -1,0 +1,101 @@
+//! Adds the keys that come from other columns of the same row.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use arrow_array::{ArrayRef, Int64Array, UInt64Array};
+use perfpipe_table::columns::*;
+use perfpipe_table::intern::Strings;
+use perfpipe_table::view::{Addresses, Int32s, Int64s, Text};
+use perfpipe_table::{RecordBatch, RowSet, with_columns};
+
+use crate::keys::sources;
+
+const PAGE_SIZE: u64 = 4096;
+
+/// Derives some keys, for any number of tables of samples or of frames.
+pub(crate) struct Deriver {
+    texts: Vec<TextKey>,
+    code_page: bool,
+    /// `time` is rounded down to a multiple of this.
+    quantum: Option<i64>,
+}
+
+/// A key whose text is made once for each distinct value of its sources.
+struct TextKey {
+    name: &'static str,
+    sources: RowSet,
+    ids: Vec<u32>,
+    strings: Strings,
+}
+
+impl Deriver {
+    pub fn new(keys: &[String], quantum: Option<i64>) -> Result<Self> {
+        let wanted = |name: &str| keys.iter().any(|key| key == name);
+        let texts =
+            [SYMOFF, SRCLINE, SRCFILE].into_iter().filter(|name| wanted(name)).map(|name| {
+                let sources = RowSet::new(sources(name))?;
+                Ok(TextKey { name, sources, ids: Vec::new(), strings: Strings::default() })
+            });
+        Ok(Self {
+            texts: texts.collect::<Result<_>>()?,
+            code_page: wanted(CODE_PAGE),
+            quantum: quantum.filter(|_| wanted(TIME)),
+        })
+    }
+
+    /// The table with the keys. Where it has a value for one already, that value stays.
+    pub fn apply(&mut self, table: &RecordBatch) -> Result<RecordBatch> {
+        let rows = 0..table.num_rows();
+        let mut columns: Vec<(&str, ArrayRef)> = Vec::new();
+        for key in &mut self.texts {
+            columns.push((key.name, key.column(table)?));
+        }
+        if self.code_page {
+            let [own, ips] = [CODE_PAGE, IP].map(|name| Addresses::new(table, name));
+            let page = |row| own.get(row).or(ips.get(row).map(|ip| ip - ip % PAGE_SIZE));
+            columns.push((CODE_PAGE, Arc::new(UInt64Array::from_iter(rows.clone().map(page)))));
+        }
+        if let Some(quantum) = self.quantum {
+            let times = Int64s::new(table, TIME);
+            let start = |row| times.get(row).map(|it| it.saturating_sub(it.rem_euclid(quantum)));
+            columns.push((TIME, Arc::new(Int64Array::from_iter(rows.map(start)))));
+        }
+        Ok(if columns.is_empty() { table.clone() } else { with_columns(table, columns) })
+    }
+}
+
+impl TextKey {
+    fn column(&mut self, table: &RecordBatch) -> Result<ArrayRef> {
+        let mut ids = self.sources.intern(table)?;
+        let own = Text::new(table, self.name);
+        let own_id = own.ids(&mut self.strings);
+        let (sym, offset) = (Text::new(table, SYM), Addresses::new(table, SYM_OFFSET));
+        let (file, line) = (Text::new(table, FILE), Int32s::new(table, LINE));
+        for (row, id) in ids.iter_mut().enumerate() {
+            if *id as usize == self.ids.len() {
+                let text = match self.name {
+                    SYMOFF => sym.get(row).map(|sym| symoff(sym, offset.get(row))),
+                    SRCLINE => file.get(row).map(|file| srcline(file, line.get(row))),
+                    _ => file.get(row).map(|file| base_name(file).to_owned()),
+                };
+                self.ids.push(self.strings.intern_optional(text.as_deref()));
+            }
+            *id = if own.key(row).is_some() { own_id(row) } else { self.ids[*id as usize] };
+        }
+        Ok(self.strings.column(ids))
+    }
+}
+
+pub(crate) fn symoff(sym: &str, offset: Option<u64>) -> String {
+    offset.map_or_else(|| sym.to_owned(), |offset| format!("{sym}+{offset:#x}"))
+}
+
+/// Line 0 is DWARF's mark for code that belongs to no line.
+pub(crate) fn srcline(file: &str, line: Option<i32>) -> String {
+    format!("{}:{}", base_name(file), line.unwrap_or(0))
+}
+
+fn base_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or(path)
+}

@@ -1,0 +1,49 @@
+//! Picks events by name, and keeps their weights within what a column holds.
+
+use anyhow::{Context, Result, bail};
+use perfpipe_table::RecordBatch;
+use perfpipe_table::view::Weights;
+
+/// Whether `wanted` is the event's name, with or without its modifiers.
+pub(crate) fn is_event(name: &str, wanted: &str) -> bool {
+    name.strip_prefix(wanted).is_some_and(|rest| rest.is_empty() || rest.starts_with(':'))
+}
+
+/// The place in `events` of the one that the user means: `cycles` will do for `cycles:u`.
+pub fn choose_event(events: &[&str], wanted: &str) -> Result<usize> {
+    let near: Vec<usize> = (0..events.len()).filter(|&it| is_event(events[it], wanted)).collect();
+    match (events.iter().position(|name| *name == wanted), near.as_slice()) {
+        (Some(index), _) | (None, &[index]) => Ok(index),
+        (None, []) => bail!("no samples of event `{wanted}`; the input has {}", list(events)),
+        (None, _) => bail!("several events match `{wanted}`; choose one of {}", list(events)),
+    }
+}
+
+pub(crate) fn list(events: &[&str]) -> String {
+    if events.is_empty() { "none".to_owned() } else { events.join(", ") }
+}
+
+/// The sizes of all weights so far. While they fit, so does any sum of some of them.
+#[derive(Default)]
+pub(crate) struct GrandTotal([i64; 3]);
+
+impl GrandTotal {
+    pub fn add(&mut self, batch: &RecordBatch) -> Result<()> {
+        let weights = Weights::new(batch);
+        for row in 0..batch.num_rows() {
+            let weight = weights.get(row);
+            let values = [weight.count, weight.period, weights.lost(row)];
+            for (total, value) in self.0.iter_mut().zip(values) {
+                *total = total
+                    .checked_add_unsigned(value.unsigned_abs())
+                    .context("the weights add up to more than int64 holds; scale them down")?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// `part` in percent of `whole`, which is 0 when there is no whole.
+pub(crate) fn percent(part: i64, whole: i64) -> f64 {
+    if whole == 0 { 0.0 } else { 100.0 * part as f64 / whole as f64 }
+}

@@ -1,0 +1,250 @@
+//! Merges the stacks of one event by name, for folded text and flame graphs.
+
+use std::io::{self, Write};
+
+use anyhow::{Result, bail};
+use perfpipe_table::columns::{EVENT, STACK_COLUMNS};
+use perfpipe_table::intern::NONE;
+use perfpipe_table::stack::{Quality, Stacks};
+use perfpipe_table::view::{Text, Weight, Weights};
+use perfpipe_table::{RecordBatch, Value, Values, printable};
+
+use crate::events::{GrandTotal, choose_event, is_event, list};
+use crate::group::Grouper;
+use crate::keys::columns_for;
+use crate::labels::{Code, FrameKey, Label, Labeller, Labels, NAMING};
+use crate::tree::{Threshold, Tree};
+use crate::trie::{ROOT, Trie};
+use crate::{UNKNOWN, shorten};
+
+/// The sorts of code whose frames get FlameGraph's marks.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Marks {
+    /// `_[k]`
+    pub kernel: bool,
+    /// `_[j]`
+    pub jit: bool,
+    /// `_[i]`
+    pub inlined: bool,
+}
+
+/// How to fold.
+#[derive(Clone, Debug, Default)]
+pub struct Folding {
+    /// The keys whose values become the outermost frames.
+    pub keys: Vec<String>,
+    /// The event to take. Without it, a second event is an error.
+    pub event: Option<String>,
+    pub frame_key: FrameKey,
+    /// Puts the leaf first.
+    pub reverse: bool,
+    /// Spells labels as folded text needs, with these marks. Frames that then look alike merge.
+    pub as_text: Option<Marks>,
+    /// Drops template arguments and parameters.
+    pub short_names: bool,
+}
+
+/// Every column that folding by function under these keys may need.
+pub fn folded_columns<'a>(keys: impl IntoIterator<Item = &'a str>) -> Vec<String> {
+    columns_for(keys.into_iter().chain(NAMING).chain(STACK_COLUMNS))
+}
+
+/// Takes the rows of a table. A sample without a stack is a stack of one frame.
+pub struct Folder {
+    folding: Folding,
+    grouper: Grouper,
+    grand_total: GrandTotal,
+    /// For each group, its place in `events` and the labels of its keys.
+    roots: Vec<(usize, Vec<u32>)>,
+    events: Vec<Event>,
+    labeller: Labeller,
+    labels: Labels,
+}
+
+struct Event {
+    name: String,
+    is_wanted: bool,
+    is_sampled: bool,
+    lost: i64,
+    trie: Trie,
+}
+
+/// The merged stacks of one event.
+pub struct Folded {
+    pub event: String,
+    pub lost: i64,
+    labels: Vec<Label>,
+    trie: Trie,
+}
+
+impl Folding {
+    fn spell(&self, mut label: Label) -> Label {
+        if self.short_names && label.code != Code::None {
+            label.name = shorten(&label.name).into_owned();
+        }
+        let Some(marks) = self.as_text else { return label };
+        let mark = match label.code {
+            Code::Kernel if marks.kernel => "_[k]",
+            Code::Jit if marks.jit => "_[j]",
+            Code::Inlined if marks.inlined => "_[i]",
+            _ => "",
+        };
+        let mut text = printable(&(label.name + &label.place + mark)).replace(';', ":");
+        // Readers take a last word that is a number for a second value, and `# ` for a comment.
+        let is_number = |word: &str| word.bytes().all(|it| it.is_ascii_digit() || it == b'.');
+        if let Some(space) = text.rfind(' ').filter(|&space| is_number(&text[space + 1..])) {
+            text.replace_range(space..=space, "_");
+        }
+        Label::plain(if text.starts_with("# ") { text.replacen(' ', "_", 1) } else { text })
+    }
+}
+
+impl Folder {
+    pub fn new(folding: Folding) -> Result<Self> {
+        Ok(Self {
+            grouper: Grouper::new(&folding.keys, None)?,
+            grand_total: GrandTotal::default(),
+            roots: Vec::new(),
+            events: Vec::new(),
+            labeller: Labeller::new(folding.frame_key),
+            labels: Labels::default(),
+            folding,
+        })
+    }
+
+    pub fn add(&mut self, batch: &RecordBatch) -> Result<()> {
+        self.grand_total.add(batch)?;
+        let groups = self.grouper.rows(batch)?;
+        self.label_new_groups()?;
+        let (weights, quality) = (Weights::new(batch), Quality::reader(batch));
+        let stacks = Stacks::new(batch);
+        let stack = |row| stacks.as_ref().map_or(&[][..], |stacks| stacks.get(row));
+        let is_bare = |row| stack(row).is_empty() && !weights.get(row).is_zero();
+        let leaves = (0..groups.len()).any(is_bare).then(|| self.label(batch)).transpose()?;
+        let frames = stacks.as_ref().map_or(Ok(Vec::new()), |it| self.label(it.frames()))?;
+        let truncated = self.labels.intern(Label::truncated());
+
+        let mut path = Vec::new();
+        for (row, &group) in groups.iter().enumerate() {
+            let (event, roots) = &self.roots[group as usize];
+            let (event, weight) = (&mut self.events[*event], weights.get(row));
+            event.lost += weights.lost(row);
+            event.is_sampled |= !weight.is_zero();
+            if weight.is_zero() || !event.is_wanted {
+                continue;
+            }
+            path.clone_from(roots);
+            path.extend(quality(row).truncated.then_some(truncated));
+            path.extend(stack(row).iter().rev().map(|&frame| frames[frame as usize]));
+            path.extend(leaves.as_ref().filter(|_| is_bare(row)).map(|leaves| leaves[row]));
+            if self.folding.reverse {
+                path.reverse();
+            }
+            event.trie.add(&path, weight);
+        }
+        if self.folding.event.is_none() && self.sampled().len() > 1 {
+            bail!("the input has several events; choose one with -e: {}", list(&self.sampled()));
+        }
+        Ok(())
+    }
+
+    fn label(&mut self, frames: &RecordBatch) -> Result<Vec<u32>> {
+        self.labeller.label(frames, |label| self.labels.intern(self.folding.spell(label)))
+    }
+
+    fn label_new_groups(&mut self) -> Result<()> {
+        let new: Vec<u32> = (self.roots.len() as u32..self.grouper.len() as u32).collect();
+        let table = self.grouper.table(&new);
+        let keys = self.folding.keys.iter().zip(table.columns());
+        let keys = keys.map(|(key, array)| Values::new(key, array)).collect::<Result<Vec<_>>>()?;
+        for row in 0..new.len() {
+            let name = Text::new(&table, EVENT).get(row).unwrap_or(UNKNOWN);
+            let event = self.events.iter().position(|it| it.name == name).unwrap_or_else(|| {
+                let is_wanted = self.folding.event.as_ref().is_none_or(|it| is_event(name, it));
+                let (name, trie) = (name.to_owned(), Trie::default());
+                self.events.push(Event { name, is_wanted, is_sampled: false, lost: 0, trie });
+                self.events.len() - 1
+            });
+            let labels = keys.iter().map(|key| {
+                let text = match key.get(row) {
+                    Value::Null | Value::Text("") => UNKNOWN.to_owned(),
+                    value => value.to_string(),
+                };
+                self.labels.intern(self.folding.spell(Label::plain(text)))
+            });
+            self.roots.push((event, labels.collect()));
+        }
+        Ok(())
+    }
+
+    fn sampled(&self) -> Vec<&str> {
+        self.events.iter().filter(|it| it.is_sampled).map(|it| it.name.as_str()).collect()
+    }
+
+    pub fn finish(mut self) -> Result<Folded> {
+        let sampled = self.sampled();
+        let name = match &self.folding.event {
+            Some(wanted) if !sampled.is_empty() => sampled[choose_event(&sampled, wanted)?],
+            _ => sampled.first().copied().unwrap_or(UNKNOWN),
+        };
+        let (event, labels) = (name.to_owned(), self.labels.list);
+        self.events.retain(|it| it.name == event || event == UNKNOWN);
+        let (lost, trie) = self.events.pop().map(|it| (it.lost, it.trie)).unwrap_or_default();
+        Ok(Folded { event, lost, labels, trie })
+    }
+}
+
+impl Folded {
+    /// What the nodes of [`Self::tree`] point at.
+    pub fn labels(&self) -> &[Label] {
+        &self.labels
+    }
+
+    /// The tree of the frames that have at least this percentage of the period.
+    pub fn tree(&self, least: f64) -> Tree {
+        let threshold = Threshold::Period((self.trie.sum().period as f64 * least / 100.0) as i64);
+        self.trie.tree(threshold, |label| &self.labels[label as usize].name)
+    }
+
+    /// Writes a line for each stack whose value is not 0, sorted by the bytes of the stack.
+    ///
+    /// No line is held in memory: together they can be a hundred times the size of the trie.
+    pub fn write(&self, out: &mut dyn Write, value: fn(Weight) -> i64) -> io::Result<()> {
+        // A frame is either the last of its line or followed by `;`, and the two sort apart.
+        let token = |label: u32, goes_on: bool| label as usize * 2 + usize::from(goes_on);
+        let mut tokens: Vec<usize> = (0..self.labels.len() * 2).collect();
+        tokens
+            .sort_by_cached_key(|it| format!("{}{}", self.labels[it / 2].name, ["", ";"][it % 2]));
+        let mut ranks = vec![NONE; tokens.len()];
+        (0..).zip(tokens).for_each(|(rank, token)| ranks[token] = rank);
+
+        let mut line = Vec::new();
+        // Nodes with whether their lines go on, and the length of the line before them.
+        let mut pending = vec![(ROOT, true, 0)];
+        while let Some((node, goes_on, length)) = pending.pop() {
+            line.truncate(length);
+            if node != ROOT {
+                line.extend(self.labels[self.trie.link(node).step as usize].name.bytes());
+                line.push(if goes_on { b';' } else { b' ' });
+            }
+            if !goes_on {
+                writeln!(line, "{}", value(self.trie.own(node)))?;
+                out.write_all(&line)?;
+                continue;
+            }
+            let first = pending.len();
+            for child in self.trie.children(node) {
+                pending.push((child, true, line.len()));
+                pending.extend((value(self.trie.own(child)) != 0).then_some((
+                    child,
+                    false,
+                    line.len(),
+                )));
+            }
+            pending[first..].sort_unstable_by_key(|&(child, goes_on, _)| {
+                std::cmp::Reverse(ranks[token(self.trie.link(child).step, goes_on)])
+            });
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,179 @@
+//! Numbers the groups that keys make, both for samples and for the frames of their stacks.
+//!
+//! A group has three parts, so that a frame's group costs no more than one lookup: the context
+//! (`event`, and the keys that a whole sample shares), the site (the keys of one frame), and the
+//! caller.
+
+use anyhow::Result;
+use foldhash::HashMap;
+use perfpipe_table::columns::{CALLER, CODE_PAGE, EVENT, FUNC, INLINED, IP, SYM};
+use perfpipe_table::intern::{NONE, Strings};
+use perfpipe_table::stack::Stacks;
+use perfpipe_table::view::{Flags, Text};
+use perfpipe_table::{RecordBatch, RowSet, batch_of, named_columns};
+
+use crate::derive::Deriver;
+use crate::keys::{is_of_frames, is_of_samples, sources};
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Parts {
+    context: u32,
+    site: u32,
+    caller: u32,
+}
+
+pub(crate) struct Grouper {
+    keys: Vec<String>,
+    deriver: Deriver,
+    contexts: RowSet,
+    sites: RowSet,
+    /// The names of callers, if they are a key.
+    callers: Option<Strings>,
+    ids: HashMap<Parts, u32>,
+    groups: Vec<Parts>,
+    warned: bool,
+}
+
+/// What grouping needs to know about the dictionary of frames of one batch.
+pub(crate) struct Frames {
+    sites: Vec<u32>,
+    /// Each frame's name as a caller, or `None` if it is inlined. Empty unless callers are a key.
+    callers: Vec<Option<u32>>,
+    /// The last group that each frame was in. Samples in a row tend to share their context.
+    last: Vec<(Parts, u32)>,
+}
+
+impl Grouper {
+    /// For keys that [`crate::keys::resolve`] gave. Groups are always apart for each event.
+    pub fn new(keys: &[String], time_quantum: Option<i64>) -> Result<Self> {
+        let names = || keys.iter().map(String::as_str).filter(|key| ![EVENT, CALLER].contains(key));
+        Ok(Self {
+            keys: keys.to_vec(),
+            deriver: Deriver::new(keys, time_quantum)?,
+            contexts: RowSet::new(names().filter(|key| !is_of_frames(key)).chain([EVENT]))?,
+            sites: RowSet::new(names().filter(|key| is_of_frames(key)))?,
+            callers: keys.iter().any(|key| key == CALLER).then(Strings::default),
+            ids: HashMap::default(),
+            groups: Vec::new(),
+            warned: false,
+        })
+    }
+
+    pub fn len(&self) -> usize {
+        self.groups.len()
+    }
+
+    /// Whether the frames of one stack can be in different groups.
+    pub fn tells_frames_apart(&self) -> bool {
+        self.keys.iter().any(|key| !is_of_samples(key))
+    }
+
+    /// The group of each row.
+    pub fn rows(&mut self, batch: &RecordBatch) -> Result<Vec<u32>> {
+        let batch = self.deriver.apply(batch)?;
+        let (contexts, sites) = (self.contexts.intern(&batch)?, self.sites.intern(&batch)?);
+        let callers = self.callers.as_mut().map(|names| leaf_callers(&batch, names));
+        let group = |row: usize| {
+            let caller = callers.as_ref().map_or(NONE, |callers| callers[row]);
+            self.group(Parts { context: contexts[row], site: sites[row], caller })
+        };
+        Ok((0..batch.num_rows()).map(group).collect())
+    }
+
+    #[inline]
+    fn group(&mut self, parts: Parts) -> u32 {
+        *self.ids.entry(parts).or_insert_with(|| {
+            self.groups.push(parts);
+            self.groups.len() as u32 - 1
+        })
+    }
+
+    /// Readies a dictionary of frames for [`Self::outer_frames`].
+    pub fn frames(&mut self, frames: &RecordBatch) -> Result<Frames> {
+        self.warn_of_missing_fields(frames);
+        let sites = self.sites.intern(&self.deriver.apply(frames)?)?;
+        let nowhere = Parts { context: NONE, site: NONE, caller: NONE };
+        Ok(Frames {
+            last: vec![(nowhere, NONE); sites.len()],
+            sites,
+            callers: self.callers.as_mut().map_or(Vec::new(), |it| caller_names(frames, it)),
+        })
+    }
+
+    fn warn_of_missing_fields(&mut self, frames: &RecordBatch) {
+        let has = |name: &&str| frames.column_by_name(name).is_some();
+        let derives = |key: &str| !sources(key).is_empty() && sources(key).iter().all(has);
+        let mut keys = self.keys.iter().map(String::as_str);
+        let missing = keys.find(|key| {
+            is_of_frames(key) && ![IP, CODE_PAGE].contains(key) && !has(key) && !derives(key)
+        });
+        if let Some(key) = missing.filter(|_| frames.num_rows() > 0 && !self.warned) {
+            log::warn!("the frames in `stack` lack `{key}`, so callers count as unknown for it");
+            self.warned = true;
+        }
+    }
+
+    /// Visits the group of each frame but the leaf, from the root inwards, with its index.
+    #[inline]
+    pub fn outer_frames(
+        &mut self,
+        leaf_group: u32,
+        stack: &[i32],
+        frames: &mut Frames,
+        mut visit: impl FnMut(usize, u32),
+    ) {
+        let context = self.groups[leaf_group as usize].context;
+        let mut caller = NONE;
+        // The caller of the real function that the frames so far are inlined in.
+        let mut host = NONE;
+        for &frame in stack.iter().skip(1).rev() {
+            let frame = frame as usize;
+            if let Some(&Some(name)) = frames.callers.get(frame) {
+                (caller, host) = (host, name);
+            }
+            let parts = Parts { context, site: frames.sites[frame], caller };
+            if frames.last[frame].0 != parts {
+                frames.last[frame] = (parts, self.group(parts));
+            }
+            visit(frame, frames.last[frame].1);
+        }
+    }
+
+    /// A row for each of these groups: the keys in their order, then `event`.
+    pub fn table(&self, groups: &[u32]) -> RecordBatch {
+        let part = |pick: fn(&Parts) -> u32| -> Vec<u32> {
+            groups.iter().map(|&group| pick(&self.groups[group as usize])).collect()
+        };
+        let contexts = self.contexts.take(&part(|it| it.context));
+        let sites = self.sites.take(&part(|it| it.site));
+        let callers = self.callers.as_ref().map(|it| (CALLER, it.column(part(|it| it.caller))));
+        let mut columns: Vec<_> =
+            named_columns(&contexts).chain(named_columns(&sites)).chain(callers).collect();
+        columns.sort_by_key(|(name, _)| {
+            self.keys.iter().position(|key| key == name).unwrap_or(usize::MAX)
+        });
+        batch_of(groups.len(), columns)
+    }
+
+    /// [`Self::table`] of every group.
+    pub fn all(&self) -> RecordBatch {
+        self.table(&(0..self.len() as u32).collect::<Vec<_>>())
+    }
+}
+
+fn caller_names(frames: &RecordBatch, names: &mut Strings) -> Vec<Option<u32>> {
+    let [sym, func] = [SYM, FUNC].map(|name| Text::new(frames, name).ids(names));
+    let inlined = Flags::new(frames, INLINED);
+    let name = |row| if sym(row) == NONE { func(row) } else { sym(row) };
+    (0..frames.num_rows()).map(|row| (!inlined.get(row)).then(|| name(row))).collect()
+}
+
+/// For each row, the real function that called the leaf's real function.
+fn leaf_callers(batch: &RecordBatch, names: &mut Strings) -> Vec<u32> {
+    let own = Text::new(batch, CALLER).ids(names);
+    let Some(stacks) = Stacks::new(batch) else { return (0..batch.num_rows()).map(own).collect() };
+    let callers = caller_names(stacks.frames(), names);
+    let of_stack = |row| stacks.get(row).iter().filter_map(|&it| callers[it as usize]).nth(1);
+    let caller = |row| if own(row) == NONE { of_stack(row).unwrap_or(NONE) } else { own(row) };
+    (0..batch.num_rows()).map(caller).collect()
+}

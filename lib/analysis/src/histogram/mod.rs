@@ -1,0 +1,148 @@
+//! Sums weights by key: the work of `pagg`.
+
+mod kept;
+mod output;
+
+use anyhow::Result;
+use foldhash::HashSet;
+use perfpipe_table::RecordBatch;
+use perfpipe_table::stack::Stacks;
+use perfpipe_table::view::{Weight, Weights};
+use perfpipe_table::{Value, Values};
+
+use self::kept::KeptStacks;
+use crate::events::GrandTotal;
+use crate::group::Grouper;
+
+/// What to sum by, and what to add to the sums. Keys are as [`crate::keys::resolve`] gives them.
+#[derive(Clone, Debug, Default)]
+pub struct Aggregation {
+    pub keys: Vec<String>,
+    /// Also credit each key that is anywhere in a sample's stack, once.
+    pub children: bool,
+    /// Keep a row for each distinct stack.
+    pub stacks: bool,
+    /// Keys whose distinct values are counted.
+    pub distinct: Vec<String>,
+    /// The key `time` is rounded down to a multiple of this many nanoseconds.
+    pub time_quantum: Option<i64>,
+}
+
+/// The sums so far. Its memory follows the distinct keys and stacks, not the rows.
+pub struct Histogram {
+    grouper: Grouper,
+    grand_total: GrandTotal,
+    sums: Vec<Sums>,
+    children: Option<Children>,
+    stacks: Option<KeptStacks>,
+    distinct: Vec<Distinct>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+struct Sums {
+    weight: Weight,
+    lost: i64,
+}
+
+impl Sums {
+    #[inline]
+    fn add(&mut self, other: Sums) {
+        self.weight += other.weight;
+        self.lost += other.lost;
+    }
+}
+
+#[derive(Default)]
+struct Children {
+    /// For each group, its weight and the number of the last sample that it was credited with.
+    groups: Vec<(Weight, u64)>,
+    sample: u64,
+}
+
+struct Distinct {
+    key: String,
+    values: Grouper,
+    /// Pairs of a group and a value.
+    seen: HashSet<(u32, u32)>,
+}
+
+impl Histogram {
+    pub fn new(aggregation: &Aggregation) -> Result<Self> {
+        let quantum = aggregation.time_quantum;
+        let distinct = aggregation.distinct.iter().map(|key| {
+            let values = Grouper::new(std::slice::from_ref(key), quantum)?;
+            Ok(Distinct { key: key.clone(), values, seen: HashSet::default() })
+        });
+        Ok(Self {
+            grouper: Grouper::new(&aggregation.keys, quantum)?,
+            grand_total: GrandTotal::default(),
+            sums: Vec::new(),
+            children: aggregation.children.then(Children::default),
+            stacks: aggregation.stacks.then(KeptStacks::default),
+            distinct: distinct.collect::<Result<_>>()?,
+        })
+    }
+
+    pub fn add(&mut self, batch: &RecordBatch) -> Result<()> {
+        self.grand_total.add(batch)?;
+        let groups = self.grouper.rows(batch)?;
+        let weights = Weights::new(batch);
+        if let Some(children) = &mut self.children {
+            children.add(batch, &groups, &mut self.grouper)?;
+        }
+        self.sums.resize(self.grouper.len(), Sums::default());
+        for (row, &group) in groups.iter().enumerate() {
+            let sums = Sums { weight: weights.get(row), lost: weights.lost(row) };
+            self.sums[group as usize].add(sums);
+        }
+        if let Some(stacks) = &mut self.stacks {
+            stacks.add(batch, &groups)?;
+        }
+        for distinct in &mut self.distinct {
+            let pairs = groups.iter().copied().zip(distinct.values.rows(batch)?).enumerate();
+            let sampled = pairs.filter(|(row, _)| !weights.get(*row).is_zero());
+            distinct.seen.extend(sampled.map(|(_, pair)| pair));
+        }
+        Ok(())
+    }
+}
+
+impl Children {
+    fn add(&mut self, batch: &RecordBatch, groups: &[u32], grouper: &mut Grouper) -> Result<()> {
+        let (weights, stacks) = (Weights::new(batch), Stacks::new(batch));
+        let mut frames = stacks.as_ref().map(|it| grouper.frames(it.frames())).transpose()?;
+        for (row, &leaf) in groups.iter().enumerate() {
+            let weight = weights.get(row);
+            self.sample += 1;
+            self.credit(leaf, weight);
+            if let Some((stacks, frames)) = stacks.as_ref().zip(frames.as_mut()) {
+                let credit = |_, group| self.credit(group, weight);
+                grouper.outer_frames(leaf, stacks.get(row), frames, credit);
+            }
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn credit(&mut self, group: u32, weight: Weight) {
+        if group as usize >= self.groups.len() {
+            self.groups.resize(group as usize + 1, Default::default());
+        }
+        let (sum, last) = &mut self.groups[group as usize];
+        if std::mem::replace(last, self.sample) != self.sample {
+            *sum += weight;
+        }
+    }
+}
+
+impl Distinct {
+    /// For each group, how many values it has. As in SQL, a null is none.
+    fn counts(&self, groups: usize) -> Result<Vec<i64>> {
+        let values = Values::new(&self.key, self.values.all().column(0))?;
+        let mut counts = vec![0; groups];
+        for &(group, value) in &self.seen {
+            counts[group as usize] += i64::from(values.get(value as usize) != Value::Null);
+        }
+        Ok(counts)
+    }
+}

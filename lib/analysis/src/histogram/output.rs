@@ -1,0 +1,151 @@
+//! Turns the sums into the rows of a report, heaviest first.
+
+use std::cmp::Reverse;
+use std::sync::Arc;
+
+use anyhow::Result;
+use arrow_array::{ArrayRef, Float64Array, Int64Array};
+use perfpipe_table::columns::*;
+use perfpipe_table::stack::BATCH_ENTRIES;
+use perfpipe_table::view::{Text, Weight};
+use perfpipe_table::{RecordBatch, batch_of, named_columns};
+
+use super::{Histogram, Sums};
+use crate::RowOrder;
+use crate::events::percent;
+
+const BATCH_ROWS: usize = 1 << 16;
+
+/// A row of the output: a whole group, or one of its stacks.
+#[derive(Clone, Copy)]
+struct Row {
+    group: u32,
+    stack: Option<u32>,
+}
+
+/// What is known about each group once all rows are in.
+struct Totals {
+    /// The period of the group's event.
+    event_periods: Vec<i64>,
+    distinct: Vec<Vec<i64>>,
+}
+
+impl Histogram {
+    /// Gives `emit` the report, in one batch or more.
+    pub fn finish(self, mut emit: impl FnMut(RecordBatch) -> Result<()>) -> Result<()> {
+        let keys = self.grouper.all();
+        let distinct = self.distinct.iter().map(|it| it.counts(self.sums.len()));
+        let totals = Totals {
+            event_periods: self.event_periods(&keys),
+            distinct: distinct.collect::<Result<_>>()?,
+        };
+        let rows = self.rows(&self.order(&keys)?);
+        let mut rest = rows.as_slice();
+        loop {
+            let mut entries = 0;
+            let fits = |row: &&Row| {
+                let before = entries;
+                entries += self.stacks.as_ref().zip(row.stack).map_or(0, |(it, id)| it.depth(id));
+                before < BATCH_ENTRIES
+            };
+            let length = rest.iter().take(BATCH_ROWS).take_while(fits).count();
+            emit(self.batch(&rest[..length], &totals))?;
+            rest = &rest[length..];
+            if rest.is_empty() {
+                return Ok(());
+            }
+        }
+    }
+
+    fn inclusive(&self, group: usize) -> Weight {
+        let children = self.children.as_ref().and_then(|it| it.groups.get(group));
+        children.map_or(Weight::default(), |(weight, _)| *weight)
+    }
+
+    fn event_periods(&self, keys: &RecordBatch) -> Vec<i64> {
+        let events = Text::new(keys, EVENT);
+        let event = |group| events.key(group).map_or(0, |key| key + 1);
+        let mut periods = vec![0; events.dictionary().count() + 1];
+        for (group, sums) in self.sums.iter().enumerate() {
+            periods[event(group)] += sums.weight.period;
+        }
+        (0..self.sums.len()).map(|group| periods[event(group)]).collect()
+    }
+
+    /// The groups that have any weight: by event, then heaviest first, then by key.
+    fn order(&self, keys: &RecordBatch) -> Result<Vec<usize>> {
+        let by_event = RowOrder::new(keys, [EVENT])?;
+        let by_key = RowOrder::new(keys, named_columns(keys).map(|(name, _)| name))?;
+        let weight = |it: usize| (self.inclusive(it).period, self.sums[it].weight.period);
+        let weighs =
+            |&it: &usize| self.sums[it] != Sums::default() || !self.inclusive(it).is_zero();
+        let mut groups: Vec<usize> = (0..self.sums.len()).filter(weighs).collect();
+        groups.sort_unstable_by(|&a, &b| {
+            let by_weight = weight(b).cmp(&weight(a));
+            by_event.compare(a, b).then(by_weight).then_with(|| by_key.compare(a, b))
+        });
+        Ok(groups)
+    }
+
+    fn rows(&self, groups: &[usize]) -> Vec<Row> {
+        let wholes = groups.iter().map(|&group| Row { group: group as u32, stack: None });
+        let Some(stacks) = &self.stacks else { return wholes.collect() };
+        // What does not add cannot be spread over the stacks, so it rides on a row of its own.
+        let has_riders = self.children.is_some() || !self.distinct.is_empty();
+        let mut ranks = vec![None; self.sums.len()];
+        groups.iter().enumerate().for_each(|(rank, &group)| ranks[group] = Some(rank));
+        let kept = (0..stacks.sums.len() as u32)
+            .map(|stack| Row { group: stacks.group(stack), stack: Some(stack) })
+            .filter(|row| ranks[row.group as usize].is_some());
+        let mut rows: Vec<Row> = wholes.filter(|_| has_riders).chain(kept).collect();
+        rows.sort_by_cached_key(|row| {
+            let period = row.stack.map(|stack| Reverse(stacks.sums[stack as usize].weight.period));
+            (ranks[row.group as usize], period)
+        });
+        rows
+    }
+
+    fn batch(&self, rows: &[Row], totals: &Totals) -> RecordBatch {
+        let own = |row: &Row| match (&self.stacks, row.stack) {
+            (Some(stacks), Some(stack)) => stacks.sums[stack as usize],
+            (Some(_), None) => Sums::default(),
+            (None, _) => self.sums[row.group as usize],
+        };
+        let whole = |row: &Row| row.stack.is_none().then_some(row.group as usize);
+        let inclusive = |row: &Row| whole(row).map_or(Weight::default(), |it| self.inclusive(it));
+        let sums = |value: &dyn Fn(&Row) -> i64| -> ArrayRef {
+            Arc::new(Int64Array::from_iter_values(rows.iter().map(value)))
+        };
+        let shares = |period: &dyn Fn(&Row) -> i64| -> ArrayRef {
+            let share = |row: &Row| percent(period(row), totals.event_periods[row.group as usize]);
+            Arc::new(Float64Array::from_iter_values(rows.iter().map(share)))
+        };
+
+        let keys = self.grouper.table(&rows.iter().map(|row| row.group).collect::<Vec<_>>());
+        let names: Vec<_> = self.distinct.iter().map(|it| format!("distinct_{}", it.key)).collect();
+        let mut columns: Vec<(&str, ArrayRef)> = named_columns(&keys).collect();
+        columns.extend([
+            (COUNT, sums(&|row| own(row).weight.count)),
+            (PERIOD, sums(&|row| own(row).weight.period)),
+            (LOST, sums(&|row| own(row).lost)),
+            (OVERHEAD, shares(&|row| own(row).weight.period)),
+        ]);
+        if self.children.is_some() {
+            columns.extend([
+                (CHILDREN_COUNT, sums(&|row| inclusive(row).count)),
+                (CHILDREN_PERIOD, sums(&|row| inclusive(row).period)),
+                (CHILDREN_OVERHEAD, shares(&|row| inclusive(row).period)),
+            ]);
+        }
+        for (name, counts) in names.iter().zip(&totals.distinct) {
+            columns.push((name, sums(&|row| whole(row).map_or(0, |group| counts[group]))));
+        }
+        if let Some(stacks) = &self.stacks {
+            let kept = stacks.columns(rows.iter().map(|row| row.stack));
+            for (name, array) in kept.filter(|(name, _)| keys.column_by_name(name).is_none()) {
+                columns.push((name, array));
+            }
+        }
+        batch_of(rows.len(), columns)
+    }
+}

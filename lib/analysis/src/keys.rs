@@ -1,0 +1,164 @@
+//! What a key on the command line means for a given table.
+
+use perfpipe_table::columns::{self, *};
+
+/// The keys of a report when none are given.
+pub const DEFAULT: [&str; 3] = [COMM, DSO, SYM];
+
+/// perf's names for our columns.
+const ALIASES: [(&str, &str); 7] = [
+    ("symbol", SYM),
+    ("symbol_size", SYM_SIZE),
+    ("tgid", PID),
+    ("addr", IP),
+    ("sample", COUNT),
+    ("samples", COUNT),
+    ("overhead_children", CHILDREN_OVERHEAD),
+];
+
+/// Each derived key, and the columns that it comes from.
+const DERIVED: [(&str, &[&str]); 5] = [
+    (SYMOFF, &[SYM, SYM_OFFSET]),
+    (SRCLINE, &[FILE, LINE]),
+    (SRCFILE, &[FILE]),
+    (CALLER, &[STACK]),
+    (CODE_PAGE, &[IP]),
+];
+
+/// A key that a table cannot be grouped by.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum KeyError {
+    #[error("unknown key `{name}`; {}the keys are {}", hint(.near), .known.join(", "))]
+    Unknown { name: String, near: Option<String>, known: Vec<String> },
+    #[error("`{0}` is a measure, not a key; measures are summed for each key")]
+    Measure(String),
+    #[error("`stack` is no key; -g keeps a row for each stack")]
+    Stack,
+    #[error("the input has no column `{column}`, which {wanted_by} needs; it comes from {made_by}")]
+    Missing { column: &'static str, wanted_by: String, made_by: &'static str },
+}
+
+fn hint(near: &Option<String>) -> String {
+    near.as_ref().map_or(String::new(), |near| format!("did you mean `{near}`? Otherwise "))
+}
+
+/// Our name for a column that is spelled as perf does, or in another letter case.
+pub fn proper_name(name: &str) -> &str {
+    let known = columns::all().map(|column| (column.name, column.name));
+    let mut names = ALIASES.into_iter().chain(known);
+    names.find(|(other, _)| other.eq_ignore_ascii_case(name)).map_or(name, |(_, proper)| proper)
+}
+
+/// The columns that a key is derived from, if it is one of those.
+pub(crate) fn sources(key: &str) -> &'static [&'static str] {
+    DERIVED.iter().find(|(name, _)| *name == key).map_or(&[], |(_, sources)| sources)
+}
+
+/// Every column that these keys may turn out to need, besides `event` and the weights.
+pub fn columns_for<'a>(keys: impl IntoIterator<Item = &'a str>) -> Vec<String> {
+    let of_key = |key: &'a str| {
+        let proper = proper_name(key);
+        [key, proper].into_iter().chain(sources(proper).iter().copied())
+    };
+    let always = [EVENT, COUNT, PERIOD, LOST];
+    keys.into_iter().flat_map(of_key).chain(always).map(str::to_owned).collect()
+}
+
+/// Whether each frame of a stack has a value of its own for the key.
+pub(crate) fn is_of_frames(key: &str) -> bool {
+    is_frame_field(key) || [SYMOFF, SRCLINE, SRCFILE, IP, CODE_PAGE].contains(&key)
+}
+
+/// Whether the key is about a sample as a whole, as `comm` is, and not about its code.
+pub fn is_of_samples(key: &str) -> bool {
+    !is_of_frames(key) && key != CALLER
+}
+
+/// Whether the key's values are null until `psym` has run.
+pub fn needs_psym(key: &str) -> bool {
+    let is_made_by_psym = |name: &&str| columns::find(name).is_some_and(|it| it.made_by == "psym");
+    key == CALLER || [key].iter().chain(sources(key)).any(is_made_by_psym)
+}
+
+/// Fails unless a table with these columns has the known column `name`.
+pub fn require(columns: &[String], name: &str, wanted_by: &str) -> Result<(), KeyError> {
+    match columns::find(name) {
+        Some(known) if !columns.iter().any(|column| column == name) => Err(KeyError::Missing {
+            column: known.name,
+            wanted_by: wanted_by.to_owned(),
+            made_by: known.made_by,
+        }),
+        _ => Ok(()),
+    }
+}
+
+/// The proper names of the keys, each once, for a table with these columns.
+pub fn resolve<'a>(
+    keys: impl IntoIterator<Item = &'a str>,
+    columns: &[String],
+) -> Result<Vec<String>, KeyError> {
+    let mut resolved = Vec::new();
+    for key in keys {
+        let key = resolve_one(key, columns)?.to_owned();
+        if !resolved.contains(&key) {
+            resolved.push(key);
+        }
+    }
+    Ok(resolved)
+}
+
+fn resolve_one<'a>(typed: &'a str, columns: &[String]) -> Result<&'a str, KeyError> {
+    let has = |name: &str| columns.iter().any(|column| column == name);
+    let key = if has(typed) { typed } else { proper_name(typed) };
+    let wanted_by = format!("the key `{typed}`");
+    match sources(key) {
+        _ if is_measure(key) => return Err(KeyError::Measure(key.to_owned())),
+        _ if key == STACK => return Err(KeyError::Stack),
+        _ if has(key) => {}
+        [] if columns::find(key).is_some() => require(columns, key, &wanted_by)?,
+        [] => return Err(unknown(typed, columns)),
+        sources => sources.iter().try_for_each(|source| require(columns, source, &wanted_by))?,
+    }
+    Ok(key)
+}
+
+fn unknown(name: &str, columns: &[String]) -> KeyError {
+    let own = columns.iter().map(String::as_str).filter(|it| columns::find(it).is_none());
+    let known = columns::all().map(|column| column.name).chain(own);
+    let aliases = ALIASES.into_iter().filter(|(_, proper)| !is_measure(proper)).map(|it| it.0);
+    let known = known.filter(|it| !is_measure(it) && *it != STACK).chain(aliases);
+    let known: Vec<String> = known.map(str::to_owned).collect();
+    let distance = |key: &&String| strsim::damerau_levenshtein(key, name);
+    let near = known.iter().min_by_key(distance).filter(|key| distance(key) <= name.len() / 3);
+    KeyError::Unknown { name: name.to_owned(), near: near.cloned(), known }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn resolved(keys: &[&str], columns: &[&str]) -> Result<Vec<String>, String> {
+        let columns: Vec<String> = columns.iter().map(|it| it.to_string()).collect();
+        resolve(keys.iter().copied(), &columns).map_err(|error| error.to_string())
+    }
+
+    #[test]
+    fn an_alias_gives_way_to_a_column_of_its_name() {
+        assert_eq!(resolved(&["Symbol", "sym"], &["sym"]).unwrap(), ["sym"]);
+        assert_eq!(resolved(&["symbol"], &["sym", "symbol"]).unwrap(), ["symbol"]);
+    }
+
+    #[test]
+    fn a_derived_key_names_the_stage_that_makes_its_source() {
+        let error = resolved(&["srcline"], &["sym"]).unwrap_err();
+        assert!(error.contains("`file`") && error.ends_with("psym"), "{error}");
+        assert_eq!(resolved(&["srcline"], &["srcline"]).unwrap(), ["srcline"]);
+    }
+
+    #[test]
+    fn an_unknown_key_suggests_a_near_one_and_lists_the_users_own() {
+        let error = resolved(&["dso_siez"], &["host"]).unwrap_err();
+        assert!(error.contains("did you mean `dso_size`") && error.contains("host"), "{error}");
+    }
+}

@@ -1,0 +1,238 @@
+//! Gathers any table into the lines of a report: a section per event, heaviest line first.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use arrow_array::{ArrayRef, Float64Array, Int64Array};
+use perfpipe_table::columns::*;
+use perfpipe_table::view::{Floats, Int64s, Text, Weight, Weights};
+use perfpipe_table::{RecordBatch, RowSet, Value, Values, with_columns};
+
+use crate::events::GrandTotal;
+use crate::group::Grouper;
+use crate::{CallGraph, FrameKey, RowOrder, keys};
+
+/// What a table holds, as its columns tell.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum TableKind {
+    Report,
+    Samples,
+}
+
+impl TableKind {
+    pub fn of(columns: &[String]) -> Self {
+        let has = |name| columns.iter().any(|column| column == name);
+        if has(IP) && !has(OVERHEAD) && !has("delta") { Self::Samples } else { Self::Report }
+    }
+
+    /// The columns that tell the lines apart. Samples are summed by the default keys.
+    pub fn keys(self, columns: &[String]) -> Result<Vec<String>> {
+        if self == Self::Samples {
+            return Ok(keys::resolve(keys::DEFAULT, columns)?);
+        }
+        let has_stacks = columns.iter().any(|column| column == STACK);
+        let of_stacks = |name: &str| has_stacks && STACK_COLUMNS.contains(&name);
+        let is_key = |name: &&String| !is_measure(name) && *name != EVENT && !of_stacks(name);
+        Ok(columns.iter().filter(is_key).cloned().collect())
+    }
+}
+
+/// Takes the rows of a table.
+pub struct ReportBuilder {
+    keys: Vec<String>,
+    grand_total: GrandTotal,
+    lines: Lines,
+    calls: Option<CallGraph>,
+}
+
+enum Lines {
+    /// Each row is a line.
+    AsGiven(RowSet, Vec<u32>),
+    /// The rows of a key are summed: they are samples, or the stacks of one line.
+    Summed(Box<Grouper>, Vec<(String, Sums)>),
+}
+
+enum Sums {
+    Whole(Vec<i64>),
+    Percent(Vec<f64>),
+}
+
+/// The lines of a report.
+#[non_exhaustive]
+pub struct Report {
+    pub keys: Vec<String>,
+    /// A row for each line, with the keys, the weights, `overhead`, and any other measures.
+    pub table: RecordBatch,
+    pub sections: Vec<Section>,
+    pub calls: Option<CallGraph>,
+}
+
+/// The lines of one event.
+#[non_exhaustive]
+pub struct Section {
+    pub event: Option<String>,
+    /// Rows of the table, heaviest first. Those that only count losses are left out.
+    pub rows: Vec<usize>,
+    pub weight: Weight,
+    pub lost: i64,
+    /// The period that is 100%. It is more than the lines have if some were filtered out.
+    pub whole: f64,
+}
+
+impl ReportBuilder {
+    /// For a table with these columns. With `trees`, its stacks are kept for drawing.
+    pub fn new(columns: &[String], trees: Option<FrameKey>) -> Result<Self> {
+        let kind = TableKind::of(columns);
+        let keys = kind.keys(columns)?;
+        let has = |name| columns.iter().any(|column| column == name);
+        let is_weight = |name: &str| WEIGHTS.iter().any(|(weight, _)| *weight == name);
+        let others =
+            columns.iter().map(String::as_str).filter(|it| is_measure(it) && !is_weight(it));
+        let others: Vec<&str> = others.filter(|_| kind == TableKind::Report).collect();
+        let lines = if has(STACK) || others.is_empty() {
+            Lines::summed(&keys, &others)?
+        } else {
+            Lines::AsGiven(RowSet::new(columns)?, Vec::new())
+        };
+        let inclusive = kind == TableKind::Report && has(CHILDREN_PERIOD);
+        let calls = trees.filter(|_| has(STACK)).map(|key| CallGraph::new(key, inclusive));
+        Ok(Self { keys, grand_total: GrandTotal::default(), lines, calls })
+    }
+
+    /// For any table, whose weights are summed by these keys.
+    pub fn by_keys(keys: Vec<String>) -> Result<Self> {
+        let lines = Lines::summed(&keys, &[])?;
+        Ok(Self { keys, grand_total: GrandTotal::default(), lines, calls: None })
+    }
+
+    pub fn keys(&self) -> &[String] {
+        &self.keys
+    }
+
+    pub fn add(&mut self, batch: &RecordBatch) -> Result<()> {
+        self.grand_total.add(batch)?;
+        match &mut self.lines {
+            Lines::AsGiven(set, rows) => rows.extend(set.intern(batch)?),
+            Lines::Summed(grouper, measures) => {
+                let groups = grouper.rows(batch)?;
+                if let Some(calls) = &mut self.calls {
+                    calls.add(batch, &groups, grouper)?;
+                }
+                for (name, sums) in measures {
+                    sums.add(batch, name, &groups, grouper.len())?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub fn finish(self) -> Result<Report> {
+        let mut table = match self.lines {
+            Lines::AsGiven(set, rows) => set.take(&rows),
+            Lines::Summed(grouper, measures) => {
+                let columns = measures.iter().map(|(name, sums)| (name.as_str(), sums.column()));
+                with_columns(&grouper.all(), columns)
+            }
+        };
+        let mut sections = sections(&table)?;
+        if table.column_by_name(OVERHEAD).is_none() {
+            table = with_columns(&table, [(OVERHEAD, overheads(&table, &sections))]);
+        }
+        let by_key = RowOrder::new(&table, &self.keys)?;
+        let shares = [CHILDREN_OVERHEAD, OVERHEAD].map(|name| Floats::new(&table, name));
+        let share = |column: usize, row| shares[column].get(row).unwrap_or(0.0);
+        for section in &mut sections {
+            section.rows.sort_by(|&a, &b| {
+                let by_share = |column| share(column, b).total_cmp(&share(column, a));
+                by_share(0).then(by_share(1)).then_with(|| by_key.compare(a, b))
+            });
+        }
+        Ok(Report { keys: self.keys, table, sections, calls: self.calls })
+    }
+}
+
+impl Lines {
+    fn summed(keys: &[String], other_measures: &[&str]) -> Result<Self> {
+        let names = WEIGHTS.iter().map(|(name, _)| name).chain(other_measures);
+        let sums = names.map(|&name| match name.ends_with(OVERHEAD) || name == "delta" {
+            true => (name.to_owned(), Sums::Percent(Vec::new())),
+            false => (name.to_owned(), Sums::Whole(Vec::new())),
+        });
+        Ok(Lines::Summed(Grouper::new(keys, None)?.into(), sums.collect()))
+    }
+}
+
+impl Sums {
+    fn add(&mut self, batch: &RecordBatch, name: &str, groups: &[u32], len: usize) -> Result<()> {
+        let values = batch.column_by_name(name).map(|it| Values::new(name, it)).transpose()?;
+        let default = WEIGHTS.iter().find(|(weight, _)| *weight == name).map_or(0, |it| it.1);
+        match self {
+            Sums::Whole(sums) => sums.resize(len, 0),
+            Sums::Percent(sums) => sums.resize(len, 0.0),
+        }
+        for (row, &group) in groups.iter().enumerate() {
+            let (whole, float) = match values.as_ref().map(|values| values.get(row)) {
+                Some(Value::Int(value)) => (value as i64, value as f64),
+                Some(Value::Float(value)) => (value as i64, value),
+                _ => (default, 0.0),
+            };
+            match self {
+                Sums::Whole(sums) => {
+                    sums[group as usize] = sums[group as usize].saturating_add(whole)
+                }
+                Sums::Percent(sums) => sums[group as usize] += float,
+            }
+        }
+        Ok(())
+    }
+
+    fn column(&self) -> ArrayRef {
+        match self {
+            Sums::Whole(sums) => Arc::new(Int64Array::from(sums.clone())),
+            Sums::Percent(sums) => Arc::new(Float64Array::from(sums.clone())),
+        }
+    }
+}
+
+fn sections(table: &RecordBatch) -> Result<Vec<Section>> {
+    let (events, by_event) = (Text::new(table, EVENT), RowOrder::new(table, [EVENT])?);
+    let (weights, overheads) = (Weights::new(table), Floats::new(table, OVERHEAD));
+    let inclusive = Int64s::new(table, CHILDREN_COUNT);
+    let is_line =
+        |&row: &usize| !weights.get(row).is_zero() || inclusive.get(row).is_some_and(|it| it != 0);
+    let mut rows: Vec<usize> = (0..table.num_rows()).collect();
+    rows.sort_by(|&a, &b| by_event.compare(a, b));
+    let section = |rows: &[usize]| {
+        let weight: Weight = rows.iter().map(|&row| weights.get(row)).sum();
+        let shown: f64 = rows.iter().filter_map(|&row| overheads.get(row)).sum();
+        if shown > 101.0 {
+            log::warn!("the overheads add up to {shown:.0}%; merge several reports with `pagg`");
+        }
+        Section {
+            event: events.get(rows[0]).map(str::to_owned),
+            rows: rows.iter().copied().filter(is_line).collect(),
+            weight,
+            lost: rows.iter().map(|&row| weights.lost(row)).sum(),
+            whole: (weight.period as f64 * if shown > 0.0 { 100.0 / shown } else { 1.0 }).round(),
+        }
+    };
+    Ok(rows.chunk_by(|&a, &b| events.get(a) == events.get(b)).map(section).collect())
+}
+
+fn overheads(table: &RecordBatch, sections: &[Section]) -> ArrayRef {
+    let (weights, mut overheads) = (Weights::new(table), vec![0.0; table.num_rows()]);
+    for section in sections {
+        for &row in &section.rows {
+            overheads[row] = section.percent(weights.get(row).period);
+        }
+    }
+    Arc::new(Float64Array::from(overheads))
+}
+
+impl Section {
+    /// A period in percent of the whole.
+    pub fn percent(&self, period: i64) -> f64 {
+        if self.whole == 0.0 { 0.0 } else { 100.0 * period as f64 / self.whole }
+    }
+}

@@ -1,0 +1,163 @@
+//! Which columns a report shows, under what titles, and how their cells read.
+
+use std::borrow::Cow;
+
+use anstyle::Style;
+use anyhow::Result;
+use foldhash::HashMap;
+use perfpipe_analysis::{UNKNOWN, keys, shorten};
+use perfpipe_table::columns::*;
+use perfpipe_table::{RecordBatch, Value, Values, printable};
+
+use crate::Look;
+use crate::grid::Column;
+
+const TITLES: [(&str, &str); 25] = [
+    (OVERHEAD, "Overhead"),
+    (CHILDREN_OVERHEAD, "Children"),
+    (CHILDREN_COUNT, "Children samples"),
+    (CHILDREN_PERIOD, "Children period"),
+    (COUNT, "Samples"),
+    (PERIOD, "Period"),
+    (LOST, "Lost"),
+    (EVENT, "Event"),
+    (TIME, "Time"),
+    (PID, "Pid"),
+    (TID, "Tid"),
+    (CPU, "CPU"),
+    (COMM, "Command"),
+    (IP, "IP"),
+    (MODE, "Mode"),
+    (DSO, "Shared Object"),
+    (DSO_SIZE, "DSO size"),
+    (ADDRESS, "Address"),
+    (SYM, "Symbol"),
+    (SYM_SIZE, "Symbol size"),
+    (SYMOFF, "Symbol Offset"),
+    (FUNC, "Function"),
+    (CALLER, "Caller"),
+    (SRCLINE, "Source:Line"),
+    (SRCFILE, "Source File"),
+];
+
+/// The columns that a user asked for.
+#[derive(Clone, Debug, Default)]
+pub struct Fields {
+    /// In place of the usual ones, or after them if the first starts with `+`.
+    pub chosen: Vec<String>,
+    pub with_count: bool,
+    pub with_period: bool,
+}
+
+/// A column that the table does not have.
+#[derive(Debug, thiserror::Error)]
+#[error("the table has no column `{name}`; it has {}. `pagg -k` makes the keys", .known.join(", "))]
+pub struct FieldError {
+    name: String,
+    known: Vec<String>,
+}
+
+/// The column that a name means, among these.
+pub(crate) fn find<'a>(columns: &'a [String], name: &str) -> Result<&'a str, FieldError> {
+    let named = |name: &str| columns.iter().find(|column| *column == name);
+    let column = named(name).or_else(|| named(keys::proper_name(name)));
+    let missing = || FieldError { name: name.to_owned(), known: columns.to_vec() };
+    column.map(String::as_str).ok_or_else(missing)
+}
+
+impl Fields {
+    /// The columns to show, of a report with these columns and keys.
+    pub(crate) fn resolve<'a>(
+        &self,
+        columns: &'a [String],
+        keys: &'a [String],
+    ) -> Result<Vec<&'a str>, FieldError> {
+        let mut shown: Vec<&str> = Vec::new();
+        if self.chosen.first().is_none_or(|first| first.starts_with('+')) {
+            let present = |name| find(columns, name).ok();
+            shown.extend([CHILDREN_OVERHEAD, OVERHEAD].into_iter().filter_map(present));
+            let is_quiet = |name: &str| [COUNT, PERIOD, LOST, OVERHEAD].contains(&name);
+            let measures = columns.iter().filter(|it| is_measure(it) && !is_quiet(it));
+            let measures = measures.filter(|it| !it.starts_with("children_"));
+            shown.extend(measures.chain(keys).map(String::as_str));
+        }
+        for name in &self.chosen {
+            let column = find(columns, name.strip_prefix('+').unwrap_or(name))?;
+            shown.extend(Some(column).filter(|it| !shown.contains(it)));
+        }
+        for (wanted, name) in [(self.with_period, PERIOD), (self.with_count, COUNT)] {
+            if wanted && !shown.contains(&name) {
+                let after = shown.iter().rposition(|it| it.ends_with(OVERHEAD));
+                shown.insert(after.map_or(0, |place| place + 1), find(columns, name)?);
+            }
+        }
+        Ok(shown)
+    }
+}
+
+/// These columns of these rows, ready to align.
+pub(crate) fn columns(
+    table: &RecordBatch,
+    names: &[&str],
+    rows: &[usize],
+    look: &Look,
+) -> Result<Vec<Column>> {
+    let mut columns = Vec::new();
+    for &name in names {
+        let values = Values::new(name, table.column_by_name(name).expect("it was resolved"))?;
+        let title = match TITLES.iter().find(|(column, _)| *column == name) {
+            _ if name == OVERHEAD && names.contains(&CHILDREN_OVERHEAD) => "Self".to_owned(),
+            Some((_, title)) => (*title).to_owned(),
+            None => printable(name).into_owned(),
+        };
+        let cells = rows.iter().map(|&row| cell(name, values.get(row), look)).collect();
+        columns.push(Column { title, cells, is_numeric: values.is_numeric() });
+    }
+    if !look.full_names {
+        shorten_rows(&mut columns, names);
+    }
+    Ok(columns)
+}
+
+fn cell(name: &str, value: Value, look: &Look) -> (String, Style) {
+    let text = match (name, value) {
+        (OVERHEAD | CHILDREN_OVERHEAD, Value::Float(percent)) => {
+            return (format!("{percent:.2}%"), look.heat(percent));
+        }
+        (DSO_SIZE | SYM_SIZE, Value::Null) => "unknown".to_owned(),
+        (_, Value::Null) => UNKNOWN.to_owned(),
+        (TIME, Value::Int(nanoseconds)) => format!("{:.6}", nanoseconds as f64 / 1e9),
+        (_, Value::Text(text)) => printable(text).into_owned(),
+        (_, other) => other.to_string(),
+    };
+    (text, Style::new())
+}
+
+/// Shortens the names of functions, but in rows whose keys would then look like another row's.
+fn shorten_rows(columns: &mut [Column], names: &[&str]) {
+    let is_function = |index: usize| [SYM, FUNC, SYMOFF, CALLER].contains(&names[index]);
+    let keys: Vec<usize> = (0..names.len()).filter(|&it| !is_measure(names[it])).collect();
+    let full = |row: usize| keys.iter().map(move |&key| (key, row));
+    let text = |(key, row): (usize, usize)| columns[key].cells[row].0.as_str();
+    let short = |row| -> Vec<Cow<str>> {
+        full(row)
+            .map(|it| if is_function(it.0) { shorten(text(it)) } else { text(it).into() })
+            .collect()
+    };
+    let rows = columns.first().map_or(0, |column| column.cells.len());
+    let mut alike: HashMap<Vec<Cow<str>>, Vec<usize>> = HashMap::default();
+    (0..rows).for_each(|row| alike.entry(short(row)).or_default().push(row));
+    let mut changes = Vec::new();
+    for (cells, rows) in alike {
+        if rows.iter().all(|&row| full(row).map(text).eq(full(rows[0]).map(text))) {
+            for (&key, cell) in keys.iter().zip(cells) {
+                if let Cow::Owned(cell) = cell {
+                    changes.extend(rows.iter().map(|&row| (key, row, cell.clone())));
+                }
+            }
+        }
+    }
+    for (key, row, text) in changes {
+        columns[key].cells[row].0 = text;
+    }
+}

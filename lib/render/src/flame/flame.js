@@ -1,0 +1,108 @@
+// Zoom and search for the flame graph. Names are only ever read and written as text.
+"use strict";
+
+/**
+ * @typedef {object} Frame
+ * @property {SVGGElement} group
+ * @property {number} start Where it begins, as a period.
+ * @property {number} period
+ * @property {number} depth
+ * @property {string} title The tooltip.
+ * @property {string} name The full name, which searches match.
+ * @property {string} label The name that is drawn.
+ */
+
+const CHARACTER_WIDTH = 7.3;
+
+/**
+ * @param {string} id
+ * @returns {Element}
+ */
+function element(id) {
+  return /** @type {Element} */ (document.getElementById(id));
+}
+
+const search = /** @type {HTMLInputElement} */ (element("search"));
+
+/** @type {Frame[]} */
+const allFrames = Array.from(element("frames").querySelectorAll("g"), (group) => {
+  const title = group.children[0].textContent ?? "";
+  const name = title.slice(0, title.lastIndexOf(" ("));
+  const { start, period, depth, name: label = name } = group.dataset;
+  return { group, start: Number(start), period: Number(period), depth: Number(depth), title, name, label };
+});
+const root = allFrames[0];
+let zoomed = root;
+
+/**
+ * Makes the frame fill the width.
+ * @param {Frame} target
+ */
+function zoom(target) {
+  zoomed = target;
+  const pixels = 0.99 * document.documentElement.clientWidth;
+  for (const { group, start, period, depth, label } of allFrames) {
+    const left = Math.max(start, target.start) - target.start;
+    const right = Math.min(start + period, target.start + target.period) - target.start;
+    group.classList.toggle("hidden", right <= left);
+    if (right <= left) continue;
+    group.classList.toggle("above", depth < target.depth);
+    const [, rect, text] = group.children;
+    const share = (right - left) / target.period;
+    rect.setAttribute("x", `${(100 * left) / target.period}%`);
+    rect.setAttribute("width", `${100 * share}%`);
+    text.setAttribute("x", `${(100 * left) / target.period}%`);
+    text.textContent = fit(label, Math.floor((share * pixels - 6) / CHARACTER_WIDTH));
+  }
+  element("reset").setAttribute("visibility", target === root ? "hidden" : "visible");
+}
+
+/**
+ * @param {string} label
+ * @param {number} room In characters.
+ * @returns {string}
+ */
+function fit(label, room) {
+  if (label.length <= room) return label;
+  return room < 3 ? "" : `${label.slice(0, room - 1)}…`;
+}
+
+/** Marks the frames that match, and shows their share, counting nested matches once. */
+function highlight() {
+  /** @type {(name: string) => boolean} */
+  let matches = (name) => name.includes(search.value);
+  try {
+    const pattern = new RegExp(search.value);
+    matches = (name) => pattern.test(name) || name.includes(search.value);
+  } catch {
+    // Half-typed patterns, and names such as `operator(`, are taken literally.
+  }
+  const isMatch = (/** @type {Frame} */ frame) => search.value !== "" && frame !== root && matches(frame.name);
+  for (const frame of allFrames) frame.group.classList.toggle("match", isMatch(frame));
+  let covered = 0;
+  let end = 0;
+  for (const { start, period } of allFrames.filter(isMatch).sort((a, b) => a.start - b.start)) {
+    covered += Math.max(0, start + period - Math.max(start, end));
+    end = Math.max(end, start + period);
+  }
+  const share = ((100 * covered) / Math.max(root.period, 1)).toFixed(2);
+  element("matched").textContent = search.value === "" ? "" : `Matched: ${share}%`;
+}
+
+for (const frame of allFrames) {
+  frame.group.addEventListener("click", () => zoom(frame));
+  frame.group.addEventListener("mouseenter", () => {
+    element("details").textContent = frame.title;
+  });
+}
+element("reset").addEventListener("click", () => zoom(root));
+search.addEventListener("input", highlight);
+window.addEventListener("resize", () => zoom(zoomed));
+window.addEventListener("keydown", (event) => {
+  if (event.key === "Escape") zoom(root);
+  if (event.key === "f" && (event.ctrlKey || event.metaKey)) {
+    event.preventDefault();
+    search.focus();
+  }
+});
+zoom(root);

@@ -1,0 +1,167 @@
+//! A flame graph in one SVG file, which needs nothing else to zoom and to search.
+
+use std::io::Write;
+
+use anyhow::Result;
+use html_escape::encode_text;
+use perfpipe_analysis::{Code, Folded, Label, Node, shorten};
+use perfpipe_table::printable;
+use perfpipe_table::view::Weight;
+use twox_hash::XxHash3_128;
+
+use crate::look::elide;
+
+const STYLE: &str = include_str!("flame.css");
+const SCRIPT: &str = include_str!("flame.js");
+
+/// In pixels. The width only decides how much of each name shows where scripts do not run.
+const WIDTH: f64 = 1200.0;
+const ROW: usize = 17;
+const TOP: usize = 64;
+const BOTTOM: usize = 30;
+const CHARACTER: f64 = 7.3;
+
+/// Each sort of code with its name, its darkest colour and its lightest.
+const PALETTE: [(Code, &str, [u8; 3], [u8; 3]); 5] = [
+    (Code::User, "user", [240, 150, 70], [255, 210, 100]),
+    (Code::Kernel, "kernel", [175, 150, 235], [205, 190, 255]),
+    (Code::Jit, "JIT", [110, 195, 100], [165, 230, 135]),
+    (Code::Inlined, "inlined", [105, 195, 215], [160, 225, 235]),
+    (Code::None, "", [200, 200, 200], [220, 220, 220]),
+];
+
+#[derive(Clone, Debug, Default)]
+pub struct FlameOptions {
+    pub title: Option<String>,
+    /// Frames below this percentage are left out. By default, those under a ninth of a pixel.
+    pub percent_limit: Option<f64>,
+    /// Hangs the graph from the top, as suits stacks that were reversed.
+    pub hanging: bool,
+    pub full_names: bool,
+    /// Says that the input was cut.
+    pub is_partial: bool,
+}
+
+/// A frame where it is drawn. `start` is a period.
+struct Placed<'a> {
+    node: &'a Node,
+    start: i64,
+    depth: usize,
+}
+
+/// Writes the stacks as a flame graph, with siblings in the order of their names.
+pub fn write_flame_graph(
+    out: &mut dyn Write,
+    folded: &Folded,
+    options: &FlameOptions,
+) -> Result<()> {
+    let tree = folded.tree(options.percent_limit.unwrap_or(0.01));
+    let label = |node: &Node| folded.labels().get(node.label as usize);
+    let (mut frames, mut pending) =
+        (Vec::new(), vec![Placed { node: tree.root(), start: 0, depth: 0 }]);
+    while let Some(parent) = pending.pop() {
+        let mut children: Vec<&Node> = tree.children(parent.node).iter().collect();
+        children.sort_by_key(|child| label(child).map(|label| (&label.name, &label.place)));
+        let mut start = parent.start;
+        for node in children {
+            pending.push(Placed { node, start, depth: parent.depth + 1 });
+            start += node.total.period;
+        }
+        frames.push(parent);
+    }
+
+    let rows = frames.iter().map(|frame| frame.depth + 1).max().unwrap_or(1);
+    let (height, total) = (TOP + rows * ROW + BOTTOM, tree.root().total);
+    write_head(out, folded, total, height, options)?;
+    writeln!(out, r#"<svg id="frames" x="0.5%" width="99%" height="{height}">"#)?;
+    for frame in &frames {
+        let row = if options.hanging { frame.depth } else { rows - 1 - frame.depth };
+        write_frame(out, frame, label(frame.node), total, TOP + row * ROW, options)?;
+    }
+    writeln!(out, "</svg>")?;
+    writeln!(out, r#"<text id="details" x="0.5%" y="{}"></text>"#, height - 10)?;
+    Ok(writeln!(out, "<script><![CDATA[\n{SCRIPT}]]></script>\n</svg>")?)
+}
+
+fn xml(text: &str) -> String {
+    encode_text(&printable(text)).into_owned()
+}
+
+fn write_head(
+    out: &mut dyn Write,
+    folded: &Folded,
+    total: Weight,
+    height: usize,
+    options: &FlameOptions,
+) -> Result<()> {
+    let usual = if options.hanging { "Reversed flame graph" } else { "Flame graph" };
+    let title = xml(options.title.as_deref().unwrap_or(usual));
+    let lost = if folded.lost == 0 { String::new() } else { format!(", {} lost", folded.lost) };
+    let partial = if options.is_partial { ". Partial: the input was cut" } else { "" };
+    let (count, event) = (total.count, xml(&folded.event));
+    write!(
+        out,
+        r##"<?xml version="1.0" encoding="UTF-8"?>
+<svg xmlns="http://www.w3.org/2000/svg" width="100%" height="{height}">
+<style>
+{STYLE}</style>
+<rect width="100%" height="100%" fill="#fff"/>
+<text class="heading" x="0.5%" y="24">{title}</text>
+<text x="0.5%" y="48">{count} samples of {event}{lost}{partial}</text>
+<svg x="99.5%" overflow="visible">
+<foreignObject x="-320" y="8" width="320" height="26"><input xmlns="http://www.w3.org/1999/xhtml" id="search" type="search" placeholder="Search (regular expression)" aria-label="Search"/></foreignObject>
+<text id="matched" x="-330" y="24" text-anchor="end"></text>
+<text id="reset" x="-330" y="48" text-anchor="end" visibility="hidden">Reset zoom</text>
+"##
+    )?;
+    for (x, (_, name, [r, g, b], _)) in (-320..0).step_by(80).zip(PALETTE) {
+        writeln!(
+            out,
+            r#"<circle cx="{}" cy="44" r="6" fill="rgb({r},{g},{b})"/><text x="{}" y="48">{name}</text>"#,
+            x + 6,
+            x + 16
+        )?;
+    }
+    Ok(writeln!(out, "</svg>")?)
+}
+
+fn write_frame(
+    out: &mut dyn Write,
+    frame: &Placed,
+    label: Option<&Label>,
+    total: Weight,
+    y: usize,
+    options: &FlameOptions,
+) -> Result<()> {
+    let Weight { count, period } = frame.node.total;
+    let percent = |period: i64| 100.0 * period as f64 / total.period.max(1) as f64;
+    let (x, width) = (percent(frame.start), percent(period));
+    let (name, place, code) =
+        label.map_or(("all", "", Code::None), |it| (&it.name, &it.place, it.code));
+    let short = if options.full_names || code == Code::None { name.into() } else { shorten(name) };
+    let (full, short) = (format!("{name}{place}"), format!("{short}{place}"));
+    let room = ((WIDTH * width / 100.0 - 6.0) / CHARACTER) as usize;
+    let text = if room < 3 { String::new() } else { xml(&elide(&short, room)) };
+    let shown = match short == full {
+        true => String::new(),
+        false => format!(r#" data-name="{}""#, xml(&short).replace('"', "&quot;")),
+    };
+    let [r, g, b] = color(code, name);
+    let samples = if count == 1 { "sample" } else { "samples" };
+    Ok(writeln!(
+        out,
+        r#"<g data-start="{}" data-period="{period}" data-depth="{}"{shown}><title>{} ({width:.2}%, {count} {samples}, period {period})</title><rect x="{x:.4}%" y="{y}" width="{width:.4}%" height="{}" fill="rgb({r},{g},{b})"/><text x="{x:.4}%" dx="3" y="{}">{text}</text></g>"#,
+        frame.start,
+        frame.depth,
+        xml(&full),
+        ROW - 1,
+        y + 12,
+    )?)
+}
+
+/// A shade of the code's colour that depends on the name alone, so that graphs can be compared.
+fn color(code: Code, name: &str) -> [u8; 3] {
+    let (_, _, dark, light) = PALETTE.into_iter().find(|it| it.0 == code).unwrap_or(PALETTE[0]);
+    let shade = XxHash3_128::oneshot(name.as_bytes()) as u8;
+    [0, 1, 2].map(|it| dark[it] + (u16::from(light[it] - dark[it]) * u16::from(shade) / 255) as u8)
+}

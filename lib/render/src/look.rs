@@ -1,0 +1,59 @@
+//! How text is dressed for where it goes: its width, its colours, and the length of its names.
+
+use std::borrow::Cow;
+
+use anstyle::{AnsiColor, Style};
+use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Look {
+    /// The columns that lines should fit in.
+    pub width: Option<usize>,
+    pub color: bool,
+    /// Keeps template arguments and parameters.
+    pub full_names: bool,
+}
+
+impl Look {
+    /// The colour of a percentage, at perf's levels.
+    pub(crate) fn heat(&self, percent: f64) -> Style {
+        match percent {
+            _ if !self.color => Style::new(),
+            5.0.. => AnsiColor::Red.on_default(),
+            0.5.. => AnsiColor::Green.on_default(),
+            _ => Style::new(),
+        }
+    }
+
+    pub(crate) fn faint(&self) -> Style {
+        if self.color { Style::new().dimmed() } else { Style::new() }
+    }
+}
+
+/// The text in at most `width` columns. It loses its middle: names differ at both ends.
+pub(crate) fn elide(text: &str, width: usize) -> Cow<'_, str> {
+    if text.width() <= width {
+        return text.into();
+    }
+    fn within(chars: impl Iterator<Item = char>, mut room: usize) -> usize {
+        let fits =
+            |c: &char| room.checked_sub(c.width().unwrap_or(0)).map(|it| room = it).is_some();
+        chars.take_while(fits).map(char::len_utf8).sum()
+    }
+    let room = width.saturating_sub(1);
+    let (head, tail) =
+        (within(text.chars(), room / 2), within(text.chars().rev(), room - room / 2));
+    format!("{}…{}", &text[..head], &text[text.len() - tail..]).into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn eliding_counts_columns_and_keeps_both_ends() {
+        assert_eq!(elide("abcdefgh", 8), "abcdefgh");
+        assert_eq!(elide("abcdefgh", 6), "ab…fgh");
+        assert_eq!(elide("日本語の名前", 8), "日…名前");
+    }
+}

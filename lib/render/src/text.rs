@@ -1,0 +1,132 @@
+//! A report as perf lays it out: for each event a header, then a line per row with its tree.
+
+use std::io::Write;
+
+use anyhow::Result;
+use perfpipe_analysis::{Report, RowOrder, Section, UNKNOWN, choose_event};
+use perfpipe_table::columns::{CHILDREN_COUNT, CHILDREN_OVERHEAD, CHILDREN_PERIOD, OVERHEAD};
+use perfpipe_table::view::{Floats, Int64s, Weight, Weights};
+use perfpipe_table::{named_columns, printable};
+
+use crate::fields::{self, Fields};
+use crate::graph::{GraphSpec, Trees};
+use crate::grid::Grid;
+use crate::look::{Look, elide};
+
+/// What to show of a report.
+#[derive(Clone, Debug, Default)]
+pub struct TextOptions {
+    /// The one event to show.
+    pub event: Option<String>,
+    pub fields: Fields,
+    /// Columns to order the rows by, ascending, before their weight.
+    pub sort: Vec<String>,
+    /// Rows below this percentage are left out.
+    pub percent_limit: Option<f64>,
+    pub graph: GraphSpec,
+    /// Says that the input was cut.
+    pub is_partial: bool,
+    pub look: Look,
+}
+
+impl TextOptions {
+    pub(crate) fn sections<'a>(&self, report: &'a Report) -> Result<&'a [Section]> {
+        let Some(wanted) = self.event.as_ref().filter(|_| !report.sections.is_empty()) else {
+            return Ok(&report.sections);
+        };
+        let names: Vec<&str> = report.sections.iter().map(event_name).collect();
+        Ok(std::slice::from_ref(&report.sections[choose_event(&names, wanted)?]))
+    }
+
+    /// Writes the lines that stand for, or before, all sections.
+    pub(crate) fn write_notes(&self, out: &mut dyn Write, sections: &[Section]) -> Result<()> {
+        if self.is_partial {
+            writeln!(out, "# Partial: the input was cut")?;
+        }
+        if sections.is_empty() {
+            writeln!(out, "# No samples")?;
+        }
+        Ok(())
+    }
+}
+
+pub(crate) fn event_name(section: &Section) -> &str {
+    section.event.as_deref().unwrap_or(UNKNOWN)
+}
+
+/// Writes the report as text.
+pub fn write_report(out: &mut dyn Write, report: &Report, options: &TextOptions) -> Result<()> {
+    let (table, look) = (&report.table, &options.look);
+    let columns: Vec<String> = named_columns(table).map(|(name, _)| name.to_owned()).collect();
+    let shown = options.fields.resolve(&columns, &report.keys)?;
+    let sort = options.sort.iter().map(|name| fields::find(&columns, name));
+    let order = RowOrder::new(table, sort.collect::<Result<Vec<_>, _>>()?)?;
+    let [inclusive, own] = [CHILDREN_OVERHEAD, OVERHEAD].map(|name| Floats::new(table, name));
+    let passes = |&row: &usize| {
+        let share = inclusive.get(row).or(own.get(row)).unwrap_or(0.0);
+        options.percent_limit.is_none_or(|limit| share >= limit)
+    };
+
+    let sections = options.sections(report)?;
+    options.write_notes(out, sections)?;
+    for (index, section) in sections.iter().enumerate() {
+        let mut rows: Vec<usize> = section.rows.iter().copied().filter(passes).collect();
+        rows.sort_by(|&a, &b| order.compare(a, b));
+        let cells = fields::columns(table, &shown, &rows, look)?;
+        let grid = Grid::new(cells, 2, look.width.map(|width| width.saturating_sub(2)));
+        if index > 0 {
+            writeln!(out)?;
+        }
+        write_header(out, section, &grid, look)?;
+        let trees = report.calls.as_ref().map(|calls| Trees { calls, section, options });
+        for (line, &row) in rows.iter().enumerate() {
+            out.write_all(b"  ")?;
+            grid.write_row(out, line, false)?;
+            writeln!(out)?;
+            if let Some(trees) = &trees {
+                trees.write(out, row, whole_weight(report, row))?;
+            }
+        }
+    }
+    Ok(())
+}
+
+/// The weight that a row's tree divides up.
+fn whole_weight(report: &Report, row: usize) -> Weight {
+    let [count, period] =
+        [CHILDREN_COUNT, CHILDREN_PERIOD].map(|it| Int64s::new(&report.table, it));
+    match period.get(row) {
+        Some(period) => Weight { count: count.get(row).unwrap_or(0), period },
+        None => Weights::new(&report.table).get(row),
+    }
+}
+
+fn write_header(out: &mut dyn Write, section: &Section, grid: &Grid, look: &Look) -> Result<()> {
+    let Weight { count, period } = section.weight;
+    let mut lines = vec![match &section.event {
+        Some(event) => format!("Samples: {count} of event '{}'", printable(event)),
+        None => format!("Samples: {count}"),
+    }];
+    lines.push(match section.percent(period) {
+        share @ 0.0..99.995 if period != 0 => {
+            format!("Event count (approx.): {period}, {share:.2}% of {}", section.whole)
+        }
+        _ => format!("Event count (approx.): {period}"),
+    });
+    lines.push(match section.lost {
+        0 => "Total Lost Samples: 0".to_owned(),
+        lost => {
+            let share = 100.0 * lost as f64 / (lost as f64 + count as f64);
+            format!("Total Lost Samples: {lost} ({share:.2}%)")
+        }
+    });
+    let room = look.width.map_or(usize::MAX, |width| width.saturating_sub(2));
+    for line in lines {
+        writeln!(out, "# {}", elide(&line, room.max(40)))?;
+    }
+    out.write_all(b"#\n# ")?;
+    grid.write_titles(out)?;
+    write!(out, "\n{}# ", look.faint())?;
+    grid.write_rule(out)?;
+    Ok(writeln!(out, "{:#}", look.faint())?)
+}
