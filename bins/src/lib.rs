@@ -1,0 +1,18 @@
+//! The harness that every stage shares: flags, input, output, messages, signals and the exit.
+//!
+//! It is public only so that the binaries of this package can use it.
+#![doc(hidden)]
+
+pub mod flags;
+mod input;
+mod messages;
+mod output;
+pub mod signals;
+mod stacks;
+mod stage;
+
+pub use input::{Rows, check_inputs};
+pub use messages::Progress;
+pub use output::{Sink, TableOutput, TextOutput, close_stdout};
+pub use stacks::{fold, read_stacks};
+pub use stage::{Outcome, Usage, parse, run};

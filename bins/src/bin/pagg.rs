@@ -1,0 +1,82 @@
+//! Sums samples by key.
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use clap::Parser;
+use perfpipe::flags::{self, Common, TableDestination, Tables, words};
+use perfpipe::{Outcome, Rows, Sink, TableOutput, check_inputs};
+use perfpipe_analysis::{Aggregation, Histogram, keys};
+use perfpipe_table::Wanted;
+use perfpipe_table::columns::{STACK, STACK_COLUMNS};
+
+/// Sum the weights of a table by key, and write a report: a row per event and key, heaviest first
+#[derive(Parser)]
+#[command(name = "pagg", version)]
+#[command(after_help = "Example: psym samples.arrow | pagg -k dso,sym --children | prender")]
+struct Flags {
+    #[command(flatten)]
+    tables: Tables,
+    /// Any columns, or symoff, srcline, srcfile, caller and code_page
+    #[arg(short, long, visible_short_alias = 's', visible_alias = "sort")]
+    #[arg(value_name = "KEY,...", default_value = "comm,dso,sym")]
+    keys: Vec<String>,
+    /// Also credit each key with the samples of what it called
+    #[arg(long, overrides_with = "no_children")]
+    children: bool,
+    /// Credit each key with its own samples alone, as is the default
+    #[arg(long, overrides_with = "children")]
+    no_children: bool,
+    /// Keep the stacks, in a row per key and distinct stack
+    #[arg(short = 'g', long)]
+    call_graph: bool,
+    /// Count the distinct values of KEY in the column distinct_KEY; can be repeated
+    #[arg(long, value_name = "KEY")]
+    distinct: Vec<String>,
+    /// The length of the intervals of the key `time`; a bare number is in nanoseconds
+    #[arg(long, value_name = "TIME", default_value = "100ms", value_parser = quantum)]
+    time_quantum: i64,
+    #[command(flatten)]
+    destination: TableDestination,
+    #[command(flatten)]
+    common: Common,
+}
+
+fn quantum(text: &str) -> Result<i64> {
+    let nanoseconds = flags::duration(text, Duration::from_nanos(1))?.as_nanos().try_into();
+    nanoseconds.ok().filter(|&it| it > 0).context("expected a time from 1ns to 292 years")
+}
+
+fn aggregate(flags: &Flags) -> Result<Outcome> {
+    let inputs = flags.tables.inputs();
+    let is_piped = check_inputs(&inputs, flags.destination.output.as_deref())?;
+    let stack_flag = [(flags.children, "--children"), (flags.call_graph, "-g")];
+    let stack_flag = stack_flag.into_iter().find_map(|(is_given, name)| is_given.then_some(name));
+    let stack_columns = STACK_COLUMNS.into_iter().filter(|_| stack_flag.is_some());
+    let wanted =
+        keys::columns_for(words(&flags.keys).chain(words(&flags.distinct)).chain(stack_columns));
+
+    TableOutput::open(&flags.destination)?.fill(|output| {
+        let rows = Rows::open(&inputs, Wanted::Only(wanted), is_piped)?;
+        let aggregation = Aggregation {
+            keys: keys::resolve(words(&flags.keys), rows.columns())?,
+            children: flags.children,
+            stacks: flags.call_graph,
+            distinct: keys::resolve(words(&flags.distinct), rows.columns())?,
+            time_quantum: Some(flags.time_quantum),
+        };
+        stack_flag.map_or(Ok(()), |flag| keys::require(rows.columns(), STACK, flag))?;
+        let mut all_keys = aggregation.keys.iter().chain(&aggregation.distinct);
+        let needs_names = all_keys.any(|key| keys::needs_psym(key));
+        let mut histogram = Histogram::new(&aggregation)?;
+        let outcome = rows.read(needs_names, |batch| histogram.add(batch))?;
+        histogram.finish(|batch| output.write(&batch))?;
+        Ok(outcome)
+    })
+}
+
+fn main() -> ExitCode {
+    let flags: Flags = perfpipe::parse();
+    perfpipe::run("pagg", &flags.common, || aggregate(&flags))
+}

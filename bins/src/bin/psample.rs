@@ -1,0 +1,181 @@
+//! Samples a command, running tasks or the whole system.
+
+use std::ffi::OsString;
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use clap::{Parser, value_parser};
+use perfpipe::flags::{self, Common, TableDestination};
+use perfpipe::{Outcome, Progress, Sink, TableOutput, TextOutput, Usage, close_stdout, signals};
+use perfpipe_analysis::keys::proper_name;
+use perfpipe_sample::{CallGraph, Config, EventSpec, Rate, Session, Stop, Target, parse_cpus};
+use perfpipe_table::columns;
+
+/// How long a command may take to end by itself after Ctrl-C, which reached it too.
+const GRACE: Duration = Duration::from_secs(1);
+
+/// Sample a command, running tasks or the whole system, and write a table of samples
+#[derive(Parser)]
+#[command(name = "psample", version)]
+#[command(after_help = "Example: psample -g -- make | psym | pagg -k dso,sym | prender")]
+struct Flags {
+    /// The events to sample, such as cycles:u or page-faults [default: cycles]
+    #[arg(short, long, value_name = "EVENT,...", value_parser = EventSpec::parse_list)]
+    event: Vec<::std::vec::Vec<EventSpec>>,
+    /// Samples per second, or `max` [default: 4000]
+    #[arg(short = 'F', long, value_name = "HZ", value_parser = frequency)]
+    freq: Option<u64>,
+    /// Take a sample every N events, in place of a frequency
+    #[arg(short, long, value_name = "N", conflicts_with = "freq")]
+    #[arg(value_parser = value_parser!(u64).range(1..=i64::MAX as u64))]
+    count: Option<u64>,
+    /// Record stacks by frame pointers
+    #[arg(short = 'g')]
+    stacks: bool,
+    /// Record stacks: `fp`, or `dwarf[,SIZE]`, which unwinds SIZE bytes [default SIZE: 16384]
+    #[arg(long, value_name = "METHOD")]
+    call_graph: Option<CallGraph>,
+    /// Sample the whole system, as happens when no target is named
+    #[arg(short, long, conflicts_with_all = ["pid", "tid"])]
+    all_cpus: bool,
+    /// Sample these processes, with their threads and what they start
+    #[arg(short, long, value_name = "PID,...", value_delimiter = ',')]
+    #[arg(value_parser = value_parser!(i32).range(1..))]
+    pid: Vec<i32>,
+    /// Sample these threads
+    #[arg(short, long, value_name = "TID,...", value_delimiter = ',')]
+    #[arg(value_parser = value_parser!(i32).range(1..))]
+    tid: Vec<i32>,
+    /// Sample only on these CPUs, such as 0,2-5; without -p or -t, whatever runs there
+    #[arg(short = 'C', long, value_name = "CPUS", value_parser = parse_cpus)]
+    cpu: Option<::std::vec::Vec<u32>>,
+    /// Wait this many milliseconds before sampling
+    #[arg(short = 'D', long, value_name = "MS")]
+    #[arg(value_parser = |text: &str| flags::duration(text, Duration::from_millis(1)))]
+    delay: Option<Duration>,
+    /// Stop after sampling for this many seconds
+    #[arg(long, value_name = "SECONDS")]
+    #[arg(value_parser = |text: &str| flags::duration(text, Duration::from_secs(1)))]
+    duration: Option<Duration>,
+    /// Add the column KEY, with VALUE in every row; can be repeated
+    #[arg(long, value_name = "KEY=VALUE", value_parser = tag)]
+    tag: Vec<(String, String)>,
+    /// Keep no copies of the sampled files for later stages
+    #[arg(short = 'N', long)]
+    no_buildid_cache: bool,
+    /// Open nothing, and print each event as a line of JSON
+    #[arg(long)]
+    dry_run: bool,
+    /// The command to run. Sampling ends with it, and its standard output goes to standard error
+    #[arg(trailing_var_arg = true)]
+    command: Vec<OsString>,
+    #[command(flatten)]
+    destination: TableDestination,
+    #[command(flatten)]
+    common: Common,
+}
+
+fn frequency(text: &str) -> Result<u64> {
+    let hertz = if text == "max" { Some(u64::MAX) } else { text.parse().ok() };
+    hertz.filter(|&hertz| hertz > 0).context("expected a whole number above 0, or `max`")
+}
+
+fn tag(text: &str) -> Result<(String, String)> {
+    let (key, value) = text.split_once('=').context("expected KEY=VALUE, such as host=web1")?;
+    ensure!(!key.is_empty() && key.trim() == key && !key.contains(','), "`{key}` cannot be a key");
+    let is_taken = columns::find(proper_name(key)).is_some() || columns::is_measure(key);
+    ensure!(!is_taken, "perfpipe has a column `{key}` of its own; choose another key");
+    Ok((key.to_owned(), value.to_owned()))
+}
+
+impl Flags {
+    fn config(&self) -> Result<Config> {
+        let usual = Config::default();
+        let events = if self.event.is_empty() { usual.events } else { self.event.concat() };
+        once_each("event", events.iter().map(|event| &event.event).collect())?;
+        once_each("tag", self.tag.iter().map(|(key, _)| key).collect())?;
+        let target = if !self.pid.is_empty() || !self.tid.is_empty() {
+            Target::Tasks { processes: self.pid.clone(), threads: self.tid.clone() }
+        } else if self.all_cpus || self.cpu.is_some() || self.command.is_empty() {
+            Target::System
+        } else {
+            Target::Command
+        };
+        let rate = self.count.map(Rate::Period).or(self.freq.map(Rate::Frequency));
+        Ok(Config {
+            events,
+            rate: rate.unwrap_or(usual.rate),
+            call_graph: self.call_graph.or(self.stacks.then_some(CallGraph::FramePointers)),
+            target,
+            cpus: self.cpu.clone(),
+            command: self.command.clone(),
+            delay: self.delay.unwrap_or_default(),
+            duration: self.duration,
+            tags: self.tag.clone(),
+            cache: !self.no_buildid_cache,
+        })
+    }
+}
+
+fn once_each(what: &str, mut names: Vec<&String>) -> Result<()> {
+    names.sort();
+    match names.windows(2).find(|pair| pair[0] == pair[1]) {
+        Some(pair) => {
+            Err(Usage(format!("the {what} `{}` is given twice; drop one", pair[0])).into())
+        }
+        None => Ok(()),
+    }
+}
+
+fn dry_run(config: &Config) -> Result<Outcome> {
+    TextOutput::open(None)?.fill(|output| {
+        for event in &config.events {
+            writeln!(output.writer(), "{}", serde_json::to_string(event)?)?;
+        }
+        Ok(Outcome::Whole)
+    })
+}
+
+fn sample(flags: &Flags, config: &Config) -> Result<Outcome> {
+    let stop = Stop::default();
+    signals::outlive_first(&stop.0)?;
+    let on_gone = stop.clone();
+    let output = TableOutput::open_with(&flags.destination, move || on_gone.request())?;
+    let mut command = None;
+    output.fill(|output| {
+        let mut session;
+        (session, command) = Session::start(config, &stop)?;
+        // A command has the terminal to itself.
+        let progress = Progress::new("samples; Ctrl-C ends the sampling", command.is_none());
+        while let Some(batch) = session.next_batch() {
+            output.write(&batch).inspect_err(|_| stop.request())?;
+            progress.set(session.totals().samples);
+        }
+        drop(progress);
+        let summary = session.finish()?;
+        let (totals, seconds) = (summary.totals, summary.duration.as_secs_f64());
+        let (samples, lost, throttled) = (totals.samples, totals.lost, totals.throttled);
+        log::warn!("{samples} samples, {lost} lost, {throttled} throttled, {seconds:.2} s");
+        Ok(Outcome::Whole)
+    })?;
+    close_stdout()?;
+
+    let Some(mut command) = command else { return Ok(Outcome::Whole) };
+    // A command that was interrupted, or that outlasted the sampling, has not failed.
+    let status = command.end(if stop.is_requested() { GRACE } else { Duration::ZERO })?;
+    let Some(status) = status.filter(|it| !it.success() && !stop.is_requested()) else {
+        return Ok(Outcome::Whole);
+    };
+    log::warn!("the command failed, with {status}");
+    Ok(Outcome::Status(status.code().or(status.signal().map(|it| 128 + it)).unwrap_or(1) as u8))
+}
+
+fn main() -> ExitCode {
+    let flags: Flags = perfpipe::parse();
+    perfpipe::run("psample", &flags.common, || {
+        let config = flags.config()?;
+        if flags.dry_run { dry_run(&config) } else { sample(&flags, &config) }
+    })
+}

@@ -1,0 +1,81 @@
+//! Gives frames their names.
+
+use std::fs::File;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use clap::Parser;
+use perfpipe::flags::{Common, Objects, TableDestination, Tables};
+use perfpipe::{Outcome, Rows, Sink, TableOutput, check_inputs};
+use perfpipe_analysis::keys::require;
+use perfpipe_binary::{Detail, Finder, Search};
+use perfpipe_symbolize::Symbolizer;
+use perfpipe_table::Wanted;
+use perfpipe_table::columns::{DSO_OFFSET, DSO_PATH, FUNC, STACK, SYM};
+
+/// Objects with a smaller percentage of the samples may lack names without a word.
+const NOTABLE: f64 = 1.0;
+
+/// Fill in the symbol, source line and inlined functions of each frame that has no name yet
+#[derive(Parser)]
+#[command(name = "psym", version)]
+#[command(after_help = "Example: psym --debug-dir ./symbols samples.arrow -o named.arrow")]
+struct Flags {
+    #[command(flatten)]
+    tables: Tables,
+    /// Give inlined functions no frames of their own
+    #[arg(long)]
+    no_inline: bool,
+    /// Look up no files and lines
+    #[arg(long)]
+    no_lines: bool,
+    /// Keep C++ and Rust names as the linker spells them
+    #[arg(long)]
+    no_demangle: bool,
+    #[command(flatten)]
+    objects: Objects,
+    /// A copy of the sampled kernel's /proc/kallsyms
+    #[arg(long, value_name = "FILE")]
+    kallsyms: Option<PathBuf>,
+    /// The sampled kernel's ELF file
+    #[arg(long, value_name = "FILE")]
+    vmlinux: Option<PathBuf>,
+    #[command(flatten)]
+    destination: TableDestination,
+    #[command(flatten)]
+    common: Common,
+}
+
+impl Flags {
+    fn symbolizer(&self) -> Result<Symbolizer> {
+        for path in self.kallsyms.iter().chain(&self.vmlinux) {
+            File::open(path).with_context(|| format!("cannot open {}", path.display()))?;
+        }
+        let (kallsyms, vmlinux) = (self.kallsyms.clone(), self.vmlinux.clone());
+        let finder = Finder::new(Search { kallsyms, vmlinux, ..self.objects.search()? });
+        let detail =
+            Detail { lines: !self.no_lines, inlines: !self.no_inline, demangle: !self.no_demangle };
+        Ok(Symbolizer::new(finder, detail))
+    }
+}
+
+fn symbolize(flags: &Flags) -> Result<Outcome> {
+    let inputs = flags.tables.inputs();
+    let is_piped = check_inputs(&inputs, flags.destination.output.as_deref())?;
+    let mut symbolizer = flags.symbolizer()?;
+    TableOutput::open(&flags.destination)?.fill(|output| {
+        let rows = Rows::open(&inputs, Wanted::All, is_piped)?;
+        if !rows.columns().iter().any(|column| [SYM, FUNC, STACK].contains(&column.as_str())) {
+            [DSO_PATH, DSO_OFFSET].iter().try_for_each(|it| require(rows.columns(), it, "psym"))?;
+        }
+        let outcome = rows.read(false, |batch| output.write(&symbolizer.symbolize(batch)?))?;
+        symbolizer.nameless(NOTABLE).iter().for_each(|nameless| log::warn!("{nameless}"));
+        Ok(outcome)
+    })
+}
+
+fn main() -> ExitCode {
+    let flags: Flags = perfpipe::parse();
+    perfpipe::run("psym", &flags.common, || symbolize(&flags))
+}

@@ -1,0 +1,111 @@
+//! The flags that several stages have, and the values that they take.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::{Args, ValueEnum};
+use perfpipe_binary::Search;
+use perfpipe_table::{Format, Input};
+
+use crate::Usage;
+
+#[derive(Args)]
+#[command(next_help_heading = "Messages")]
+pub struct Common {
+    /// Print no warnings and no progress
+    #[arg(short, long)]
+    pub quiet: bool,
+    /// When to use colours; `auto` is on a terminal, unless NO_COLOR is set
+    #[arg(long, value_name = "WHEN", value_enum, default_value_t)]
+    pub color: Color,
+}
+
+#[derive(Clone, Copy, Default, ValueEnum)]
+pub enum Color {
+    #[default]
+    Auto,
+    Always,
+    Never,
+}
+
+impl Color {
+    pub fn applies(self, is_terminal: bool) -> bool {
+        let is_refused = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
+        match self {
+            Color::Auto => is_terminal && !is_refused,
+            Color::Always => true,
+            Color::Never => false,
+        }
+    }
+}
+
+#[derive(Args)]
+pub struct Tables {
+    /// Tables in Arrow, Parquet, JSONL, CSV or TSV, or folders of them [default: standard input]
+    #[arg(value_name = "FILE")]
+    files: Vec<PathBuf>,
+}
+
+impl Tables {
+    pub fn inputs(&self) -> Vec<Input> {
+        Input::from_args(&self.files)
+    }
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Output")]
+pub struct TableDestination {
+    /// Write to this file, in the format of its extension
+    #[arg(short, long, value_name = "FILE")]
+    pub output: Option<PathBuf>,
+    /// The format to write [default: arrow]
+    #[arg(long, value_name = "FORMAT", ignore_case = true, value_parser = formats())]
+    pub to: Option<Format>,
+}
+
+fn formats() -> impl TypedValueParser<Value = Format> {
+    let names = PossibleValuesParser::new(Format::ALL.map(Format::name));
+    names.map(|name| Format::from_name(&name).expect("it is one of the names"))
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Where files are")]
+pub struct Objects {
+    /// Also look in this folder for objects and debug files; can be repeated
+    #[arg(long, value_name = "DIR")]
+    debug_dir: Vec<PathBuf>,
+    /// Look under this copy of the sampled machine's root
+    #[arg(long, value_name = "DIR")]
+    symfs: Option<PathBuf>,
+}
+
+impl Objects {
+    pub fn search(&self) -> Result<Search> {
+        for folder in self.debug_dir.iter().chain(&self.symfs) {
+            ensure!(folder.is_dir(), "{} is not a folder; check its name", folder.display());
+        }
+        let (debug_dirs, symfs) = (self.debug_dir.clone(), self.symfs.clone());
+        Ok(Search { debug_dirs, symfs, ..Search::default() })
+    }
+}
+
+/// The words of flags that take lists, such as `-k comm,dso -k sym`.
+pub fn words(lists: &[String]) -> impl Iterator<Item = &str> {
+    lists.iter().flat_map(|list| list.split(',')).map(str::trim).filter(|word| !word.is_empty())
+}
+
+/// A time with a unit, or a bare number of `unit`s.
+pub fn duration(text: &str, unit: Duration) -> Result<Duration> {
+    match text.parse::<f64>() {
+        Ok(number) => Duration::try_from_secs_f64(number * unit.as_secs_f64())
+            .context("expected a time that is not negative"),
+        Err(_) => humantime::parse_duration(text).context("expected a time such as 2s or 100ms"),
+    }
+}
+
+pub fn percentage(text: &str) -> Result<f64, Usage> {
+    let percent = text.trim_end_matches('%').parse().ok().filter(|it| (0.0..=100.0).contains(it));
+    percent.ok_or_else(|| Usage("expected a number from 0 to 100".to_owned()))
+}

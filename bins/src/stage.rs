@@ -1,0 +1,91 @@
+//! How a stage starts and how it ends.
+
+use std::panic::{AssertUnwindSafe, catch_unwind, set_hook};
+use std::process::ExitCode;
+use std::sync::Mutex;
+
+use anyhow::{Result, anyhow};
+use clap::Parser;
+use clap::error::ErrorKind;
+use perfpipe_analysis::keys::KeyError;
+use perfpipe_render::FieldError;
+use perfpipe_table::Input;
+
+use crate::flags::Common;
+use crate::{messages, output};
+
+/// A command line that cannot be right. It ends the stage with status 2.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Usage(pub String);
+
+/// How a stage's work went, if it gave a result.
+#[derive(Debug)]
+pub enum Outcome {
+    Whole,
+    /// These inputs were cut, so the result is only that of what arrived.
+    Partial(Vec<Input>),
+    /// The result is whole, and the stage ends with this status of the command that it ran.
+    Status(u8),
+}
+
+/// The command line. A wrong one gets one line, and status 2.
+pub fn parse<T: Parser>() -> T {
+    T::try_parse().unwrap_or_else(|error| {
+        if matches!(error.kind(), ErrorKind::DisplayHelp | ErrorKind::DisplayVersion) {
+            error.exit();
+        }
+        let (name, text) = (T::command().get_name().to_owned(), error.to_string());
+        let is_said = |line: &&str| !line.starts_with("Usage:") && !line.starts_with("For more");
+        let lines: Vec<&str> = text.lines().take_while(is_said).map(str::trim).collect();
+        let line = lines.join(" ").replace("  ", " ");
+        let line = line.strip_prefix("error: ").unwrap_or(&line).trim_end();
+        messages::say(&format!("{name}: {line} (see `{name} --help`)"));
+        std::process::exit(2)
+    })
+}
+
+/// Runs the work of the stage `name`, and turns how it went into a message and a status.
+pub fn run(
+    name: &'static str,
+    common: &Common,
+    work: impl FnOnce() -> Result<Outcome>,
+) -> ExitCode {
+    keep_freed_memory();
+    messages::start(name, common);
+    // Decoders panic on some damage, and their callers say so in their own words.
+    static PANIC: Mutex<String> = Mutex::new(String::new());
+    set_hook(Box::new(|info| drop(PANIC.lock().map(|mut last| *last = info.to_string()))));
+    let outcome = catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| {
+        let panic = PANIC.lock().map(|last| last.replace('\n', " ")).unwrap_or_default();
+        Err(anyhow!("this is a fault in perfpipe, please report it: {panic}"))
+    });
+    match outcome {
+        Ok(Outcome::Whole) => ExitCode::SUCCESS,
+        Ok(Outcome::Status(status)) => ExitCode::from(status),
+        Ok(Outcome::Partial(inputs)) => {
+            let names: Vec<String> = inputs.iter().map(Input::to_string).collect();
+            log::error!("{} was cut before its end, so this result is partial", names.join(", "));
+            ExitCode::FAILURE
+        }
+        Err(_) if output::reader_has_gone() => ExitCode::SUCCESS,
+        Err(error) => {
+            log::error!("{error:#}");
+            let is_key =
+                error.downcast_ref().is_some_and(|it| !matches!(it, KeyError::Missing { .. }));
+            let is_usage = is_key || error.is::<Usage>() || error.is::<FieldError>();
+            ExitCode::from(if is_usage { 2 } else { 1 })
+        }
+    }
+}
+
+/// By default glibc gives each batch's buffers back to the kernel, which then zeroes them again
+/// for the next batch. That costs a third of a stage's time.
+fn keep_freed_memory() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: `mallopt` only sets thresholds, and no other thread runs yet.
+    unsafe {
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 32 << 20);
+        libc::mallopt(libc::M_TRIM_THRESHOLD, 64 << 20);
+    }
+}
