@@ -1,0 +1,1 @@
+"""Times perfpipe beside its peers. `scripts/bench` runs it."""

@@ -1,0 +1,82 @@
+"""Runs the chosen rows, one at a time, and prints a Markdown table."""
+
+import argparse
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from benchmark.measure import Failure, Timing, best_of
+from benchmark.rows import ROWS, Row
+from benchmark.workloads import record
+
+PACKAGES = {
+    "perf": "install linux-perf",
+    "time": "install GNU time",
+    "inferno-collapse-perf": "run `cargo install inferno --root target/tools`",
+}
+
+
+def require(program: str) -> None:
+    if shutil.which(program) is None:
+        raise Failure(f"{program} is missing; {PACKAGES.get(program, 'install it')}")
+
+
+def figures(timing: Timing) -> str:
+    return f"{timing.seconds:.2f} s, {timing.megabytes:.0f} MB"
+
+
+def run_row(row: Row, folder: Path, runs: int) -> bool:
+    """Prints the row's line, and tells whether the answers agree."""
+    for stage in row.peer:
+        require(stage.split()[0])
+    data = record(row.workload, folder)
+    ours, theirs = folder / "ours.txt", folder / "theirs.txt"
+    timing, peer = best_of(runs, data, [(row.ours, ours), (row.peer, theirs)])
+    share = row.agreement(ours, theirs)
+    ratio = peer.seconds / timing.seconds
+    reached = ratio >= row.ratio and timing.megabytes <= (row.megabytes or timing.megabytes)
+    target = f"{row.ratio:g}x" + (f", {row.megabytes} MB" if row.megabytes else "")
+    agrees = share >= row.least_agreement
+    print(
+        f"| {row.name} | {figures(timing)} | {figures(peer)} | {ratio:.1f}x "
+        f"| {target}: {'reached' if reached else 'MISSED'} "
+        f"| {100 * share:.2f}%{'' if agrees else ' TOO LOW'} |",
+        flush=True,
+    )
+    ours.unlink()
+    theirs.unlink()
+    return agrees
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
+    parser.add_argument("rows", nargs="*", metavar="ROW", help="default: all")
+    parser.add_argument("--list", action="store_true", help="print each row's commands")
+    parser.add_argument("--runs", type=int, default=3, help="take the best of this many")
+    parser.add_argument("--folder", type=Path, required=True, help="where recordings are kept")
+    arguments = parser.parse_args()
+    names = [row.name for row in ROWS]
+    if unknown := [name for name in arguments.rows if name not in names]:
+        parser.error(f"no row {unknown[0]}; the rows are {', '.join(names)}")
+    rows = [row for row in ROWS if row.name in (arguments.rows or names)]
+    if arguments.list:
+        for row in rows:
+            print(f"{row.name}\n    {' | '.join(row.ours)}\n    {' | '.join(row.peer)}")
+        return 0
+
+    require("perf")
+    require("time")
+    arguments.folder.mkdir(parents=True, exist_ok=True)
+    version = subprocess.check_output(["perf", "--version"], text=True).strip()
+    print(f"{version}, {os.cpu_count()} cores, best of {arguments.runs}\n")
+    print("| Row | perfpipe | Peer | Ratio | Target | Agreement |\n|---|---|---|---|---|---|")
+    agreed = [run_row(row, arguments.folder.resolve(), max(arguments.runs, 1)) for row in rows]
+    return 0 if all(agreed) else 1
+
+
+try:
+    sys.exit(main())
+except Failure as failure:
+    sys.exit(f"scripts/bench: {failure}")

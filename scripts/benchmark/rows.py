@@ -1,0 +1,42 @@
+"""What is compared with what, and the figures to reach."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from benchmark import agreement
+from benchmark.workloads import NODE, NODE_STACKS, PYTHON, PYTHON_DWARF, RUSTC, Workload
+
+
+@dataclass(frozen=True)
+class Row:
+    name: str
+    workload: Workload
+    ours: list[str]
+    peer: list[str]
+    agreement: Callable[[Path, Path], float]
+    ratio: float
+    """How many times faster than the peer it should be."""
+    megabytes: int | None = None
+    least_agreement: float = 0.95
+
+
+FLAT = ["pimport --no-stacks DATA", "psym", "pagg -k dso,sym", "prender -n"]
+PERF_FLAT = ["perf report -i DATA --stdio -n --no-children --no-inline -g none -s dso,sym"]
+FOLD = ["pimport DATA", "psym --no-inline", "pfold"]
+PERF_FOLD = ["perf script -i DATA --no-inline", "inferno-collapse-perf"]
+CHILDREN = ["pimport DATA", "psym --no-inline", "pagg -g --children", "prender"]
+PERF_CHILDREN = ["perf report -i DATA --stdio --no-inline"]
+LINES = ["pimport DATA", "psym", "pagg -k srcline", "prender -n"]
+PERF_LINES = ["perf report -i DATA --stdio -n -s srcline"]
+
+ROWS = [
+    Row("flat-node", NODE, FLAT, PERF_FLAT, agreement.by_symbol, 4),
+    Row("flat-node-stacks", NODE_STACKS, FLAT, PERF_FLAT, agreement.by_symbol, 3, 200),
+    Row("flat-python", PYTHON, FLAT, PERF_FLAT, agreement.by_libpython_symbol, 1, None, 0.99),
+    Row("flat-rustc", RUSTC, FLAT, PERF_FLAT, agreement.by_symbol, 1),
+    Row("lines-python", PYTHON, LINES, PERF_LINES, agreement.by_line, 20),
+    Row("folded-python", PYTHON_DWARF, FOLD, PERF_FOLD, agreement.by_chain, 10),
+    Row("folded-node", NODE_STACKS, FOLD, PERF_FOLD, agreement.by_chain, 20, 1000),
+    Row("children-node", NODE_STACKS, CHILDREN, PERF_CHILDREN, agreement.by_children, 30, 1500),
+]
