@@ -1,0 +1,127 @@
+//! The result of analysing a function.
+
+use std::fmt;
+use std::ops::Range;
+use std::sync::Arc;
+
+/// Where control goes after an instruction.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Flow {
+    Next,
+    Jump,
+    /// A conditional jump.
+    Branch,
+    Call,
+    Return,
+    /// A trap, or bytes that are no instruction.
+    Stop,
+}
+
+impl Flow {
+    /// The spelling in the annotation table.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Next => "next",
+            Self::Jump => "jump",
+            Self::Branch => "branch",
+            Self::Call => "call",
+            Self::Return => "return",
+            Self::Stop => "stop",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reach {
+    /// A path leads here from the entry or a landing pad.
+    Reached,
+    /// Filler that aligns the code after it and never runs.
+    Padding,
+    /// No known path leads here. Its own cycles still count as loops, as it may run after all.
+    Unreachable,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Instruction {
+    pub address: u64,
+    pub length: u8,
+    pub flow: Flow,
+    /// Where a direct jump or call leads. It may lie inside an instruction, past a `lock` prefix.
+    pub target: Option<u64>,
+    /// The other function that a call or jump leads to, directly or through the PLT or GOT.
+    pub target_symbol: Option<Arc<str>>,
+    /// Set on a jump or branch that has no known target in this function.
+    pub is_tail_call: bool,
+    /// The address at which its basic block starts.
+    pub block: u64,
+    pub reach: Reach,
+    /// The innermost loop that holds it.
+    pub in_loop: Option<Loop>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Loop {
+    /// The start of the block by which the loop is entered, which no other loop has as its header.
+    /// Of several entries it is the first that a search finds, and for a loop that is entered
+    /// through a computed goto it is the lowest block.
+    pub header: u64,
+    /// The header of the loop around this one.
+    pub parent: Option<u64>,
+    /// 1 for an outermost loop.
+    pub depth: u32,
+}
+
+#[derive(Clone, Debug)]
+pub struct Graph {
+    /// In address order, so a `.cold` part may come first. They cover every byte that could be read.
+    pub instructions: Vec<Instruction>,
+    /// In the order of their headers.
+    pub loops: Vec<Loop>,
+    pub(crate) entry: u64,
+    /// Sorted and disjoint. No part has the entry in its middle.
+    pub(crate) parts: Vec<Range<u64>>,
+}
+
+impl Graph {
+    /// The index of the instruction that covers an address. A sample can fall inside one, when a
+    /// jump skips its prefix.
+    pub fn index_of(&self, address: u64) -> Option<usize> {
+        let index = self.instructions.partition_point(|i| i.address <= address).checked_sub(1)?;
+        let instruction = &self.instructions[index];
+        (address - instruction.address < u64::from(instruction.length)).then_some(index)
+    }
+
+    /// How the text refers to the instruction that covers an address.
+    pub fn label(&self, address: u64) -> Option<Label> {
+        let address = self.instructions[self.index_of(address)?].address;
+        let index = self.parts.partition_point(|part| part.end <= address);
+        let start = self.parts.get(index)?.start;
+        let main = self.parts.binary_search_by_key(&self.entry, |part| part.start).ok();
+        let part = match main {
+            Some(main) if main == index => 0,
+            Some(main) if main < index => index,
+            _ => index + 1,
+        };
+        Some(Label { part, offset: address - start })
+    }
+}
+
+/// Prints as `cc` in the main part, `cold+1c` in the first other part, then `cold2+1c`.
+///
+/// An offset from the entry would not do for a cold part: it is megabytes, and mostly negative.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Label {
+    /// 0 for the part that starts at the entry. The others count from 1 in address order.
+    pub part: usize,
+    pub offset: u64,
+}
+
+impl fmt::Display for Label {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.part {
+            0 => write!(f, "{:x}", self.offset),
+            1 => write!(f, "cold+{:x}", self.offset),
+            part => write!(f, "cold{part}+{:x}", self.offset),
+        }
+    }
+}

@@ -1,0 +1,95 @@
+//! The one trait behind which an instruction set sits.
+
+use crate::graph::Flow;
+use crate::indirect::{State, Value};
+use crate::program::Program;
+use crate::text::{Context, Syntax, Text};
+use crate::x86::X86;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Machine {
+    X86_64,
+    /// 32-bit x86.
+    X86,
+}
+
+impl Machine {
+    pub(crate) fn instruction_set(self, syntax: Syntax) -> Box<dyn InstructionSet> {
+        match self {
+            Self::X86_64 => Box::new(X86::new(64, syntax)),
+            Self::X86 => Box::new(X86::new(32, syntax)),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Target {
+    None,
+    Direct(u64),
+    /// The pointer that is stored at this address.
+    Slot(u64),
+    /// Depends on registers.
+    Computed,
+}
+
+/// An instruction, as far as control flow cares.
+#[derive(Clone, Copy, Debug)]
+pub struct Decoded {
+    pub address: u64,
+    /// At least 1.
+    pub length: u8,
+    pub flow: Flow,
+    pub target: Target,
+    /// Of the kind that assemblers and linkers fill gaps with.
+    pub is_filler: bool,
+    /// Takes down a stack frame, as the code before a tail call does.
+    pub is_epilogue: bool,
+}
+
+impl Decoded {
+    pub fn end(&self) -> u64 {
+        self.address.wrapping_add(self.length.into())
+    }
+}
+
+/// An instruction's bytes, and possibly more after them.
+#[derive(Clone, Copy)]
+pub struct Encoded<'a> {
+    pub address: u64,
+    pub bytes: &'a [u8],
+}
+
+pub trait InstructionSet: Send {
+    fn pointer_size(&self) -> u8;
+
+    /// Decodes one instruction after another, until the bytes end or `visit` returns false. Every
+    /// byte is covered: what is no instruction becomes a [`Flow::Stop`].
+    fn decode(&self, code: Encoded<'_>, visit: &mut dyn FnMut(Decoded) -> bool);
+
+    /// Whether a jump over these first bytes of an instruction still runs that instruction.
+    fn is_optional_prefix(&self, skipped: &[u8]) -> bool;
+
+    /// The GOT slot that the code jumps through, if it is a PLT stub.
+    fn stub_slot(&self, code: Encoded<'_>, program: &dyn Program) -> Option<u64>;
+
+    /// Adds the addresses that the code takes or indexes, which is where tables and labels can be.
+    fn addresses_taken(&self, code: Encoded<'_>, program: &dyn Program, taken: &mut Vec<u64>);
+
+    /// Applies the first instruction to what is known of the registers and the stack.
+    fn execute(&mut self, code: Encoded<'_>, state: &mut State, program: &dyn Program) -> Effect;
+
+    /// Writes the first instruction in full and simplified.
+    fn spell(&mut self, code: Encoded<'_>, context: &Context<'_>, text: &mut Text);
+}
+
+/// What an instruction tells about the paths that leave it.
+pub enum Effect {
+    None,
+    JumpsTo(Value),
+    /// On one side of a branch, the value that was last compared is at most the constant that it
+    /// was compared with, or below it if `strictly`.
+    Bounds {
+        when_taken: bool,
+        strictly: bool,
+    },
+}

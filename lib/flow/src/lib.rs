@@ -1,0 +1,33 @@
+//! Decodes machine code, follows its flow and finds its loops.
+//!
+//! An [`Analyzer`] turns a [`Function`] into a [`Graph`]: its instructions in address order, each
+//! with its basic block and its loop. It spells an instruction as [`Text`] only when asked to. The
+//! crate opens no file, and learns what it needs about the object through [`Program`].
+//!
+//! A loop is a cycle in the control-flow graph. A backward jump is not one.
+
+mod analyzer;
+mod blocks;
+mod callees;
+mod code;
+mod graph;
+mod indirect;
+mod isa;
+mod loops;
+mod no_return;
+mod program;
+mod text;
+mod x86;
+
+pub use analyzer::Analyzer;
+pub use graph::{Flow, Graph, Instruction, Label, Loop, Reach};
+pub use isa::Machine;
+pub use no_return::is_known_not_to_return;
+pub use program::{Function, LandingPad, Place, Program, Symbol};
+pub use text::{NameKind, NamedOperand, Syntax, Text};
+
+/// Functions are analysed in parallel, with an analyzer for each thread.
+const _: () = {
+    const fn sent<T: Send>() {}
+    sent::<(Analyzer, Graph, Text)>();
+};

@@ -1,0 +1,105 @@
+//! x86-64 and 32-bit x86.
+
+mod decode;
+mod execute;
+mod names;
+mod objdump;
+mod operands;
+mod spell;
+
+use iced_x86::{InstructionInfoFactory, Mnemonic, OpKind, Register};
+
+use self::spell::Speller;
+use crate::indirect::State;
+use crate::isa::{Decoded, Effect, Encoded, InstructionSet};
+use crate::program::Program;
+use crate::text::{Context, Syntax, Text};
+
+const LOCK: u8 = 0xf0;
+/// Executables that are not position-independent are linked here or above. A lower immediate that
+/// equals an address does so by chance.
+const LOWEST_FIXED_ADDRESS: u64 = 0x20_0000;
+
+pub struct X86 {
+    bitness: u32,
+    info: InstructionInfoFactory,
+    speller: Speller,
+}
+
+impl X86 {
+    pub fn new(bitness: u32, syntax: Syntax) -> Self {
+        Self {
+            bitness,
+            info: InstructionInfoFactory::new(),
+            speller: Speller::new(bitness, syntax),
+        }
+    }
+
+    /// What 32-bit code adds to a displacement when it has the GOT's address in a register.
+    fn got_base(&self, program: &dyn Program) -> Option<u64> {
+        (self.bitness == 32).then(|| program.global_offset_table()).flatten()
+    }
+}
+
+impl InstructionSet for X86 {
+    fn pointer_size(&self) -> u8 {
+        (self.bitness / 8) as u8
+    }
+
+    fn decode(&self, code: Encoded<'_>, visit: &mut dyn FnMut(Decoded) -> bool) {
+        for instruction in decode::instructions(self.bitness, code) {
+            let offset = instruction.ip().wrapping_sub(code.address) as usize;
+            if !visit(decode::classify(&instruction, &code.bytes[offset..])) {
+                break;
+            }
+        }
+    }
+
+    fn is_optional_prefix(&self, skipped: &[u8]) -> bool {
+        skipped == [LOCK]
+    }
+
+    fn stub_slot(&self, code: Encoded<'_>, program: &dyn Program) -> Option<u64> {
+        let jump = decode::instructions(self.bitness, code)
+            .take(2)
+            .find(|i| !matches!(i.mnemonic(), Mnemonic::Endbr64 | Mnemonic::Endbr32))
+            .filter(|i| i.is_jmp_near_indirect() && i.op0_kind() == OpKind::Memory)?;
+        if jump.memory_base() == Register::EBX && jump.memory_index() == Register::None {
+            return Some(add32(self.got_base(program)?, jump.memory_displacement64()));
+        }
+        decode::fixed_address(&jump)
+    }
+
+    fn addresses_taken(&self, code: Encoded<'_>, program: &dyn Program, taken: &mut Vec<u64>) {
+        let got = self.got_base(program);
+        for instruction in decode::instructions(self.bitness, code) {
+            let is_lea = instruction.mnemonic() == Mnemonic::Lea;
+            let displacement = instruction.memory_displacement64();
+            if is_lea || instruction.memory_index() != Register::None {
+                match instruction.memory_base() {
+                    Register::None | Register::RIP => taken.push(displacement),
+                    _ => taken.extend(got.map(|got| add32(got, displacement))),
+                }
+            }
+            if matches!(instruction.mnemonic(), Mnemonic::Mov | Mnemonic::Push | Mnemonic::Add) {
+                let last = instruction.op_count().saturating_sub(1);
+                let immediate = instruction.try_immediate(last).ok();
+                taken.extend(immediate.filter(|&value| value >= LOWEST_FIXED_ADDRESS));
+            }
+        }
+    }
+
+    fn execute(&mut self, code: Encoded<'_>, state: &mut State, program: &dyn Program) -> Effect {
+        let instruction = &decode::first(self.bitness, code);
+        let (bitness, got) = (self.bitness, self.got_base(program));
+        operands::Execution { instruction, state, program, bitness, got }.run(&mut self.info)
+    }
+
+    fn spell(&mut self, code: Encoded<'_>, context: &Context<'_>, text: &mut Text) {
+        self.speller.spell(code, context, &mut self.info, text);
+    }
+}
+
+fn add32(a: u64, b: u64) -> u64 {
+    (a as u32).wrapping_add(b as u32).into()
+}

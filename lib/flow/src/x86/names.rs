@@ -1,0 +1,125 @@
+//! Puts the names of variables and data symbols into operands.
+
+use iced_x86::{Instruction, Mnemonic, OpAccess, OpKind, Register};
+
+use super::decode;
+use crate::program::Place;
+use crate::text::{self, Context, NameKind, Syntax, Text};
+
+/// One operand, which is the end of the simplified text so far.
+pub struct Operand<'a> {
+    pub instruction: &'a Instruction,
+    /// Its number in iced's order.
+    pub number: u32,
+    pub access: OpAccess,
+    /// Where it starts in the text.
+    pub start: usize,
+    pub bitness: u32,
+    pub syntax: Syntax,
+}
+
+impl Operand<'_> {
+    pub fn name(&self, context: &Context<'_>, text: &mut Text) {
+        match self.instruction.op_kind(self.number) {
+            OpKind::Register => self.name_register(context, text),
+            OpKind::Memory if decode::is_thread_local(self.instruction) => None,
+            OpKind::Memory => match self.instruction.memory_base() {
+                Register::None | Register::RIP => self.name_data(context, text),
+                base => self.name_local(base, context, text),
+            },
+            _ => None,
+        };
+    }
+
+    /// A location list starts to describe a place after the instruction that fills it.
+    fn moment(&self) -> u64 {
+        match self.access {
+            OpAccess::Write => self.instruction.next_ip(),
+            _ => self.instruction.ip(),
+        }
+    }
+
+    fn name_register(&self, context: &Context<'_>, text: &mut Text) -> Option<()> {
+        let register = dwarf_number(self.instruction.op_register(self.number), self.bitness)?;
+        let name = context.program.variable(self.moment(), Place::Register(register))?;
+        let core = self.core(&text.simple);
+        let operand = text.simple[core.clone()].to_owned();
+        text.note(&name, NameKind::Variable, &operand);
+        text.simple.insert_str(core.end, &format!(":{name}"));
+        Some(())
+    }
+
+    /// An index is kept, so an element of an array on the stack reads `buffer(%rsp,%rax,4)`.
+    fn name_local(&self, base: Register, context: &Context<'_>, text: &mut Text) -> Option<()> {
+        let displacement = match self.bitness {
+            32 => (self.instruction.memory_displacement32() as i32).into(),
+            _ => self.instruction.memory_displacement64() as i64,
+        };
+        let place = Place::Memory { base: dwarf_number(base, self.bitness)?, displacement };
+        let name = context.program.variable(self.moment(), place)?;
+        let core = self.core(&text.simple);
+        let operand = text.simple[core.clone()].to_owned();
+        let named = match self.syntax {
+            Syntax::Att => format!("{name}{}", &operand[operand.find('(')?..]),
+            Syntax::Intel => {
+                let end = if displacement == 0 {
+                    operand.len() - 1
+                } else {
+                    operand.rfind(['+', '-'])?
+                };
+                format!("{}+{name}]", &operand[..end])
+            }
+        };
+        text.note(&name, NameKind::Variable, &operand);
+        text.simple.replace_range(core, &named);
+        Some(())
+    }
+
+    fn name_data(&self, context: &Context<'_>, text: &mut Text) -> Option<()> {
+        let is_indexed = self.instruction.memory_index() != Register::None;
+        // `lea 0x1000(,%rax,8)` is arithmetic, whatever lies at that address.
+        if is_indexed && self.instruction.mnemonic() == Mnemonic::Lea {
+            return None;
+        }
+        let address = self.instruction.memory_displacement64();
+        let (name, offset) = context.data_name(address)?;
+        let core = self.core(&text.simple);
+        let operand = &text.simple[core.clone()];
+        let (before, after) = match (self.syntax, is_indexed) {
+            (Syntax::Att, false) => ("", ""),
+            (Syntax::Att, true) => ("", &operand[operand.find('(')?..]),
+            (Syntax::Intel, false) => ("[", "]"),
+            (Syntax::Intel, true) => (&operand[..=operand.rfind('+')?], "]"),
+        };
+        let mut named = before.to_owned();
+        text::write_symbol(&name, offset, &mut named);
+        named.push_str(after);
+        text.note(&name, NameKind::Symbol, &format!("{:#x}", address.wrapping_sub(offset)));
+        text.simple.replace_range(core, &named);
+        Some(())
+    }
+
+    /// The operand without what surrounds it: a `*`, a size such as `dword ptr`, or a mask.
+    fn core(&self, text: &str) -> std::ops::Range<usize> {
+        let operand = &text[self.start..];
+        let start = operand.find('[').unwrap_or(usize::from(operand.starts_with('*')));
+        let length = operand[start..].find('{').unwrap_or(operand.len() - start);
+        self.start + start..self.start + start + length
+    }
+}
+
+/// The numbers that the System V ABIs give to registers.
+fn dwarf_number(register: Register, bitness: u32) -> Option<u16> {
+    /// The first eight general registers of x86-64, in the order of their encoding.
+    const GENERAL: [u16; 8] = [0, 2, 1, 3, 7, 6, 4, 5];
+    let number = register.full_register().number() as u16;
+    let is_vector = register.is_vector_register();
+    match bitness {
+        _ if (Register::AH..=Register::BH).contains(&register) => None,
+        32 if register.is_gpr() => Some(number),
+        32 if is_vector => Some(21 + number),
+        _ if register.is_gpr() => Some(GENERAL.get(usize::from(number)).copied().unwrap_or(number)),
+        _ if is_vector => Some(if number < 16 { 17 + number } else { 67 + number - 16 }),
+        _ => None,
+    }
+}

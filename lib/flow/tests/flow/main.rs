@@ -1,0 +1,19 @@
+//! Builds code from source, and checks the crate's answers against known ones and against objdump.
+
+/// Ends a test early, and says why, unless every tool is installed.
+macro_rules! require {
+    ($($tool:expr),+) => {
+        $(if !$crate::support::is_installed($tool) {
+            eprintln!("skipped: {} is not installed", $tool);
+            return;
+        })+
+    };
+}
+
+mod answers;
+mod compiled;
+mod elf;
+mod libraries;
+mod random;
+mod support;
+mod wording;

@@ -1,0 +1,72 @@
+//! Compilers, and programs that are only bytes.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use perfpipe_flow::{Analyzer, Function, Graph, Machine, Program, Syntax, Text};
+
+use crate::elf::Elf;
+
+pub fn is_installed(tool: &str) -> bool {
+    Command::new(tool).arg("--version").output().is_ok_and(|output| output.status.success())
+}
+
+pub fn output_of(command: &mut Command) -> String {
+    let output = command.output().unwrap();
+    assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
+}
+
+pub fn fixture(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/flow/fixtures").join(name)
+}
+
+/// Links without any library, so that 32-bit code needs nothing but the compiler.
+pub fn build(compiler: &str, flags: &str, source: &str) -> Elf {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("fixture");
+    let mut command = Command::new(compiler);
+    command.args(flags.split(' ')).arg("-nostdlib").arg(fixture(source));
+    output_of(command.arg("-o").arg(&path));
+    Elf::open(&path)
+}
+
+pub fn texts(elf: &Elf, name: &str, syntax: Syntax, program: &dyn Program) -> Vec<Text> {
+    let mut analyzer = elf.analyzer(syntax);
+    let graph = analyzer.analyze(&elf.function(name), program);
+    spell_all(&mut analyzer, &graph, program)
+}
+
+pub fn spell_all(analyzer: &mut Analyzer, graph: &Graph, program: &dyn Program) -> Vec<Text> {
+    let texts = graph.instructions.iter().map(|instruction| {
+        let mut text = Text::default();
+        analyzer.spell(graph, instruction, program, &mut text);
+        text
+    });
+    texts.collect()
+}
+
+pub fn depths(graph: &Graph) -> Vec<u32> {
+    graph.instructions.iter().map(|i| i.in_loop.map_or(0, |found| found.depth)).collect()
+}
+
+pub struct Image {
+    pub start: u64,
+    pub bytes: Vec<u8>,
+}
+
+impl Image {
+    /// Takes the first `length` bytes for one x86-64 function.
+    pub fn graph(&self, length: usize) -> Graph {
+        let range = self.start..self.start + length as u64;
+        let function = Function { entry: self.start, ranges: std::slice::from_ref(&range) };
+        Analyzer::new(Machine::X86_64, Syntax::Att).analyze(&function, self)
+    }
+}
+
+impl Program for Image {
+    fn bytes(&self, address: u64) -> &[u8] {
+        let offset = address.checked_sub(self.start).and_then(|offset| offset.try_into().ok());
+        offset.and_then(|offset: usize| self.bytes.get(offset..)).unwrap_or_default()
+    }
+}
