@@ -20,10 +20,6 @@ const NAMES: &[&str] = &[
     "thrd_exit",
     "pthread_exit",
     "__pthread_unwind_next",
-    "err",
-    "errx",
-    "verr",
-    "verrx",
     "longjmp",
     "_longjmp",
     "siglongjmp",
@@ -71,12 +67,14 @@ const NAMES: &[&str] = &[
     "Py_FatalError",
     "_Py_FatalErrorFunc",
     // Linux.
-    "do_exit",
     "do_group_exit",
     "make_task_dead",
     "fortify_panic",
     "__fortify_panic",
 ];
+
+/// These are trusted only when they are imported, because programs have their own of the same name.
+const ORDINARY_WORDS: &[&str] = &["err", "errx", "verr", "verrx"];
 
 const PREFIXES: &[&str] = &[
     "std::__throw_",
@@ -140,9 +138,12 @@ impl Reader<'_> {
             return answer;
         }
         let callee = self.callees.get(target, self.isa, self.program);
+        let name = callee.as_ref().filter(|callee| callee.offset == 0).map(|callee| &*callee.name);
+        let body = self.body(target);
         let answer = self.program.never_returns(address)
-            || callee.is_some_and(|c| c.offset == 0 && is_known_not_to_return(&c.name))
-            || (depth > 0 && self.body(target).is_some_and(|at| self.is_dead_end(at, depth - 1)));
+            || name.is_some_and(is_known_not_to_return)
+            || (body.is_none() && name.is_some_and(|name| ORDINARY_WORDS.contains(&name)))
+            || (depth > 0 && body.is_some_and(|at| self.is_dead_end(at, depth - 1)));
         self.answers.insert((address, depth), answer);
         answer
     }

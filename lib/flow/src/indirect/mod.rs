@@ -67,9 +67,7 @@ impl Dispatch {
                     _ => None,
                 });
             }
-            sets.sort_unstable();
-            sets.dedup();
-            if let Some(set) = trace.tables.union(&sets) {
+            if let Some(set) = trace.tables.union(sets) {
                 let hub = *hub_of_set.entry(set).or_insert_with(|| {
                     dispatch.hubs.push(trace.tables.sets[set as usize].clone());
                     dispatch.hubs.len() as u32 - 1
@@ -104,13 +102,15 @@ impl Guesses {
                 sets.extend(trace.tables.targets(*table));
             }
         }
-        sets.sort_unstable();
-        sets.dedup();
-        Self { for_pointer, for_entry: trace.tables.union(&sets) }
+        Self { for_pointer, for_entry: trace.tables.union(sets) }
     }
 }
 
 fn follows_epilogue(code: &Code<'_>, jump: usize) -> bool {
-    let before = code.steps[..jump].iter().rev().take(EPILOGUE_REACH);
-    before.take_while(|step| step.decoded.flow == Flow::Next).any(|step| step.decoded.is_epilogue)
+    let pairs = code.steps[..jump].windows(2).rev().take(EPILOGUE_REACH);
+    let pairs = pairs.map(|pair| (pair[0].decoded, pair[1].decoded));
+    // The pop of `call 1f; 1: pop` reads the program counter.
+    pairs
+        .take_while(|(_, own)| own.flow == Flow::Next)
+        .any(|(before, own)| own.is_epilogue && before.target != Target::Direct(own.address))
 }

@@ -4,11 +4,12 @@
 //! their tables end at the first entry that leads to no instruction of the function, or at the next
 //! address that the function takes, which is where its next table starts.
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::value::{Bound, Table};
 use crate::code::Code;
-use crate::isa::InstructionSet;
+use crate::graph::Flow;
+use crate::isa::{InstructionSet, Target};
 use crate::program::Program;
 
 const MOST_ENTRIES: u32 = 1 << 16;
@@ -21,10 +22,14 @@ pub struct Tables<'a> {
     pointer_size: u8,
     /// The addresses that the function takes, sorted.
     taken: Vec<u64>,
+    /// Where an entry may lead, outside the function, without ending its table: to null, to the end
+    /// of a part as clang's impossible cases do, or to a `default` in a cold part that is not known.
+    holes: HashSet<u64>,
     /// Sets of steps, each sorted and each different from the rest.
     pub sets: Vec<Vec<u32>>,
     set_numbers: HashMap<Vec<u32>, u32>,
     read: HashMap<Table, Option<u32>>,
+    unions: HashMap<Vec<u32>, Option<u32>>,
     /// How many more entries may be read, which keeps the time linear on any bytes.
     allowance: usize,
 }
@@ -37,14 +42,21 @@ impl<'a> Tables<'a> {
         }
         taken.sort_unstable();
         taken.dedup();
+        let exits =
+            code.steps.iter().filter_map(|step| match (step.decoded.flow, step.decoded.target) {
+                (Flow::Branch, Target::Direct(target)) if step.jump.is_none() => Some(target),
+                _ => None,
+            });
         Self {
             code,
             program,
             pointer_size: isa.pointer_size(),
             taken,
+            holes: exits.chain(code.ranges().map(|range| range.end)).chain([0]).collect(),
             sets: Vec::new(),
             set_numbers: HashMap::default(),
             read: HashMap::default(),
+            unions: HashMap::default(),
             allowance: 4 * MOST_ENTRIES as usize + 64 * code.steps.len(),
         }
     }
@@ -61,11 +73,16 @@ impl<'a> Tables<'a> {
         })
     }
 
-    pub fn union(&mut self, sets: &[u32]) -> Option<u32> {
-        if let [only] = sets {
-            return Some(*only);
+    pub fn union(&mut self, mut sets: Vec<u32>) -> Option<u32> {
+        sets.sort_unstable();
+        sets.dedup();
+        if let Some(&union) = self.unions.get(&sets) {
+            return union;
         }
-        self.set_of(sets.iter().flat_map(|&set| &self.sets[set as usize]).copied().collect())
+        let steps = sets.iter().flat_map(|&set| &self.sets[set as usize]).copied().collect();
+        let union = self.set_of(steps);
+        self.unions.insert(sets, union);
+        union
     }
 
     /// The set of steps that a table leads to.
@@ -87,10 +104,7 @@ impl<'a> Tables<'a> {
                 gap = 0;
                 continue;
             }
-            // clang points the cases that cannot happen at the end of the function.
-            let is_hole = target.is_some_and(|target| {
-                target == 0 || self.code.covering(target - 1).is_some() && self.is_outside(target)
-            });
+            let is_hole = target.is_some_and(|target| self.holes.contains(&target));
             gap += 1;
             if !table.bound.is_checked() && (!is_hole || gap > LONGEST_GAP) {
                 break;
@@ -134,11 +148,7 @@ impl<'a> Tables<'a> {
     /// Whether a table can be a programmer's table of labels, rather than a compiler's for a
     /// `switch`. It then holds pointers, or distances from one label.
     pub fn may_hold_labels(&self, table: &Table) -> bool {
-        table.base == 0 || !self.is_outside(table.base)
-    }
-
-    fn is_outside(&self, address: u64) -> bool {
-        self.code.covering(address).is_none()
+        table.base == 0 || self.code.covering(table.base).is_some()
     }
 
     fn series(&self, start: u64, stride: u16, bound: Bound) -> impl Iterator<Item = u64> + use<> {

@@ -29,14 +29,13 @@ pub struct Jump {
     pub unresolved: Option<Value>,
 }
 
-/// A step where paths meet, or a set of targets.
+/// A step or a set of targets. It keeps a state only where paths meet.
 #[derive(Default)]
 struct Node {
     state: Option<Box<State>>,
     visits: u8,
     is_queued: bool,
     is_meeting_point: bool,
-    has_run: bool,
 }
 
 pub struct Trace<'a> {
@@ -80,7 +79,7 @@ impl<'a> Trace<'a> {
         }
         // Code that was not reached may be the target of an unresolved jump, and hold more jumps.
         // What is guessed about it must not flow into the rest.
-        for node in trace.nodes.iter_mut().filter(|node| node.has_run) {
+        for node in trace.nodes.iter_mut().filter(|node| node.visits > 0) {
             node.visits = MOST_VISITS;
         }
         let guess = trace.at_unresolved.clone().unwrap_or_default();
@@ -93,18 +92,18 @@ impl<'a> Trace<'a> {
     }
 
     fn start_at(&mut self, step: u32, state: &State) {
-        if self.nodes[step as usize].has_run {
+        if self.nodes[step as usize].visits > 0 {
             return;
         }
         self.arrive(step, state);
         while let Some(Reverse(index)) = self.queue.pop() {
             let node = &mut self.nodes[index as usize];
             node.is_queued = false;
-            node.visits += 1;
             let state = node.state.as_deref().cloned().unwrap_or_default();
             match (index as usize).checked_sub(self.code.steps.len()) {
                 None => self.run_from(index, state),
                 Some(set) => {
+                    node.visits += 1;
                     for target in self.tables.sets[set].clone() {
                         self.arrive(target, &state);
                     }
@@ -138,7 +137,11 @@ impl<'a> Trace<'a> {
     fn run_from(&mut self, mut index: u32, mut state: State) {
         loop {
             let step = &self.code.steps[index as usize];
-            self.nodes[index as usize].has_run = true;
+            let node = &mut self.nodes[index as usize];
+            if node.visits >= MOST_VISITS {
+                return;
+            }
+            node.visits += 1;
             let effect = self.isa.execute(self.code.encoded(index), &mut state, self.program);
             match (effect, step.jump.or(step.pad)) {
                 (Effect::JumpsTo(value), _) => self.jump(index, value, &state),

@@ -48,7 +48,11 @@ pub fn classify(instruction: &Instruction, bytes: &[u8]) -> Decoded {
     };
     let is_zeros = bytes[..instruction.len()].iter().all(|&byte| byte == 0);
     let is_epilogue = match instruction.mnemonic() {
-        Mnemonic::Pop | Mnemonic::Leave => true,
+        Mnemonic::Leave => true,
+        // A pop into a scratch register only drops the argument of a call.
+        Mnemonic::Pop => {
+            !matches!(instruction.op0_register(), Register::EAX | Register::ECX | Register::EDX)
+        }
         // 32-bit code adds to its stack pointer after every call.
         Mnemonic::Add => instruction.op0_register() == Register::RSP,
         _ => false,

@@ -76,6 +76,9 @@ impl Execution<'_> {
         };
         let registers = match instruction.memory_index() {
             Register::None => base,
+            index if index == instruction.memory_base() => {
+                base.times(instruction.memory_index_scale() as u16 + 1)
+            }
             index => {
                 self.sum(self.register(index).times(instruction.memory_index_scale() as u16), base)
             }

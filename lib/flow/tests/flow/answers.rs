@@ -1,9 +1,9 @@
 //! Assembly whose comments hold the answers.
 
-use perfpipe_flow::{Flow, Reach, Syntax};
+use perfpipe_flow::{Analyzer, Flow, Function, Machine, Program, Reach, Syntax};
 
 use crate::elf::Elf;
-use crate::support::{build, depths, fixture, texts};
+use crate::support::{Image, build, depths, fixture, texts};
 
 fn flow() -> Elf {
     build("cc", "-shared", "flow.s")
@@ -46,7 +46,7 @@ fn check(elf: &Elf, source: &str) -> usize {
 fn every_answer_holds() {
     require!("cc");
     assert_eq!(check(&flow(), "flow.s"), 13);
-    assert_eq!(check(&more(), "more.s"), 14);
+    assert_eq!(check(&more(), "more.s"), 17);
 }
 
 #[test]
@@ -116,4 +116,30 @@ fn a_cold_part_is_in_its_parents_loop_and_has_labels_of_its_own() {
     assert_eq!(depths(&elf.graph("hot")), [0, 1, 1, 1, 1, 0]);
     let texts = texts(&elf, "hot", Syntax::Att, &elf);
     assert_eq!((&*texts[2].simple, &*texts[4].simple), ("jmp <0>", "js <cold+2>"));
+}
+
+#[test]
+fn only_the_kernel_goes_on_after_a_halt() {
+    let loops = |start| Image { start, bytes: vec![0xf4, 0xeb, 0xfd] }.graph(3).loops.len();
+    assert_eq!((loops(0x1000), loops(0xffff_ffff_8100_0000)), (0, 1));
+}
+
+#[test]
+fn the_caller_can_declare_that_a_callee_does_not_return() {
+    struct Declared(Image);
+    impl Program for Declared {
+        fn bytes(&self, address: u64) -> &[u8] {
+            self.0.bytes(address)
+        }
+
+        fn never_returns(&self, callee: u64) -> bool {
+            callee == 0x1105
+        }
+    }
+    // A call to code that cannot be read, and a jump back to the call.
+    let image = Image { start: 0x1000, bytes: vec![0xe8, 0, 1, 0, 0, 0xeb, 0xf9] };
+    assert_eq!(image.graph(7).loops.len(), 1);
+    let function = Function { entry: 0x1000, ranges: std::slice::from_ref(&(0x1000..0x1007)) };
+    let graph = Analyzer::new(Machine::X86_64, Syntax::Att).analyze(&function, &Declared(image));
+    assert_eq!((graph.loops.len(), graph.instructions[1].reach), (0, Reach::Unreachable));
 }
