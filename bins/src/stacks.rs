@@ -10,10 +10,11 @@ use crate::{Outcome, Rows};
 /// Like [`Rows::read`], with advice at the end if many stacks are not whole.
 pub fn read_stacks(
     rows: Rows,
+    needs_names: bool,
     mut take: impl FnMut(&RecordBatch) -> Result<()>,
 ) -> Result<Outcome> {
     let mut health = StackHealth::default();
-    let outcome = rows.read(true, |batch| {
+    let outcome = rows.read(needs_names, |batch| {
         health.add(batch);
         take(batch)
     })?;
@@ -27,6 +28,6 @@ pub fn fold(rows: Rows, folding: Folding) -> Result<(Folded, Outcome)> {
         keys::require(rows.columns(), STACK, "folding")?;
     }
     let mut folder = Folder::new(folding)?;
-    let outcome = read_stacks(rows, |batch| folder.add(batch))?;
+    let outcome = read_stacks(rows, true, |batch| folder.add(batch))?;
     Ok((folder.finish()?, outcome))
 }

@@ -11,13 +11,20 @@ Weights = Counter[tuple[str, ...]]
 
 @cache
 def plain(name: str) -> str:
-    """The name without what the tools spell differently: templates, parameters and versions."""
+    """The function's own name, without what the tools spell differently.
+
+    All JIT code has one name. A perf map lists several functions at an address that was reused,
+    of which we take the last and perf takes any.
+    """
     name = re.sub(r"^\[.\] ", "", name).replace("(anonymous namespace)", "")
     if name.startswith(("0x", "sub_", "[")) or name.endswith("@plt"):
         return "?"
+    if re.match(r"[A-Za-z]+:(?!:)", name):
+        return "JIT"
     while (shorter := re.sub(r"<[^<>]*>|\([^()]*\)", "", name)) != name:
         name = shorter
-    return re.sub(r"@.*| const$|\[abi:\w+\]| \[clone .*|\.llvm\.\d+|\[[0-9a-f]+\]", "", name)
+    name = re.sub(r"@.*| const\b|\[abi:\w+\]| \[clone .*|\.(llvm|part|cold|isra|constprop).*", "", name)
+    return re.split(r" |::", name.rstrip(" :"))[-1].lstrip("_")
 
 
 def overlap(ours: Weights, theirs: Weights) -> float:

@@ -23,6 +23,9 @@ class Row:
 
 FLAT = ["pimport --no-stacks DATA", "psym", "pagg -k dso,sym", "prender -n"]
 PERF_FLAT = ["perf report -i DATA --stdio -n --no-children --no-inline -g none -s dso,sym"]
+# perf cannot demangle Rust's v0 names.
+MANGLED = [stage.replace("psym", "psym --no-demangle") for stage in FLAT]
+PERF_MANGLED = [f"{PERF_FLAT[0]} --no-demangle"]
 FOLD = ["pimport DATA", "psym --no-inline", "pfold"]
 PERF_FOLD = ["perf script -i DATA --no-inline", "inferno-collapse-perf"]
 CHILDREN = ["pimport DATA", "psym --no-inline", "pagg -g --children", "prender"]
@@ -34,7 +37,7 @@ ROWS = [
     Row("flat-node", NODE, FLAT, PERF_FLAT, agreement.by_symbol, 4),
     Row("flat-node-stacks", NODE_STACKS, FLAT, PERF_FLAT, agreement.by_symbol, 3, 200),
     Row("flat-python", PYTHON, FLAT, PERF_FLAT, agreement.by_libpython_symbol, 1, None, 0.99),
-    Row("flat-rustc", RUSTC, FLAT, PERF_FLAT, agreement.by_symbol, 1),
+    Row("flat-rustc", RUSTC, MANGLED, PERF_MANGLED, agreement.by_symbol, 1),
     Row("lines-python", PYTHON, LINES, PERF_LINES, agreement.by_line, 20),
     Row("folded-python", PYTHON_DWARF, FOLD, PERF_FOLD, agreement.by_chain, 10),
     Row("folded-node", NODE_STACKS, FOLD, PERF_FOLD, agreement.by_chain, 20, 1000),

@@ -18,7 +18,7 @@ def node(folder: Path) -> list[str]:
     """TypeScript type-checks a copy of its own compiler."""
     compiler = folder / "package/lib/tsc.js"
     if not compiler.exists():
-        subprocess.run(["npm", "pack", "-s", f"typescript@{TYPESCRIPT}"], cwd=folder, check=True)
+        subprocess.check_output(["npm", "pack", "-s", f"typescript@{TYPESCRIPT}"], cwd=folder)
         with tarfile.open(folder / f"typescript-{TYPESCRIPT}.tgz") as archive:
             archive.extractall(folder, filter="data")
     shutil.copy(compiler, folder / "copy.js")

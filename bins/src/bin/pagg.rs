@@ -6,10 +6,10 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use clap::Parser;
 use perfpipe::flags::{self, Common, TableDestination, Tables, words};
-use perfpipe::{Outcome, Rows, Sink, TableOutput, check_inputs};
+use perfpipe::{Outcome, Rows, Sink, TableOutput, check_inputs, read_stacks};
 use perfpipe_analysis::{Aggregation, Histogram, keys};
-use perfpipe_table::Wanted;
-use perfpipe_table::columns::{STACK, STACK_COLUMNS};
+use perfpipe_table::columns::{CALLER, STACK, STACK_COLUMNS};
+use perfpipe_table::{RecordBatch, Wanted};
 
 /// Sum the weights of a table by key, and write a report: a row per event and key, heaviest first
 #[derive(Parser)]
@@ -53,7 +53,8 @@ fn aggregate(flags: &Flags) -> Result<Outcome> {
     let is_piped = check_inputs(&inputs, flags.destination.output.as_deref())?;
     let stack_flag = [(flags.children, "--children"), (flags.call_graph, "-g")];
     let stack_flag = stack_flag.into_iter().find_map(|(is_given, name)| is_given.then_some(name));
-    let stack_columns = STACK_COLUMNS.into_iter().filter(|_| stack_flag.is_some());
+    let has_callers = words(&flags.keys).any(|key| keys::proper_name(key) == CALLER);
+    let stack_columns = STACK_COLUMNS.into_iter().filter(|_| stack_flag.is_some() || has_callers);
     let wanted =
         keys::columns_for(words(&flags.keys).chain(words(&flags.distinct)).chain(stack_columns));
 
@@ -70,7 +71,10 @@ fn aggregate(flags: &Flags) -> Result<Outcome> {
         let mut all_keys = aggregation.keys.iter().chain(&aggregation.distinct);
         let needs_names = all_keys.any(|key| keys::needs_psym(key));
         let mut histogram = Histogram::new(&aggregation)?;
-        let outcome = rows.read(needs_names, |batch| histogram.add(batch))?;
+        // The last stage to see the stacks says what is wrong with them.
+        let ends_stacks = (flags.children || has_callers) && !flags.call_graph;
+        let read = if ends_stacks { read_stacks } else { Rows::read };
+        let outcome = read(rows, needs_names, |batch: &RecordBatch| histogram.add(batch))?;
         histogram.finish(|batch| output.write(&batch))?;
         Ok(outcome)
     })

@@ -12,8 +12,8 @@ use perfpipe_render::{
     Fields, FlameOptions, GraphSpec, Look, Shape, TextOptions, pmcstat_keys, write_flame_graph,
     write_pmcstat, write_report,
 };
-use perfpipe_table::Wanted;
 use perfpipe_table::columns::{CALLER, CHILDREN_PERIOD, COMM, STACK};
+use perfpipe_table::{RecordBatch, Wanted};
 
 /// Draw a report as text, or stacks as a flame graph. Samples are first summed by comm,dso,sym
 #[derive(Parser)]
@@ -100,12 +100,11 @@ fn text(flags: &Flags, rows: Rows, output: &mut TextOutput) -> Result<Outcome> {
         Style::Perf => ReportBuilder::new(rows.columns(), has_trees.then_some(graph.key))?,
         Style::Pmcstat => ReportBuilder::by_keys(pmcstat_keys(rows.columns())?)?,
     };
-    let outcome =
-        if has_trees || has(CHILDREN_PERIOD) || builder.keys().iter().any(|it| it == CALLER) {
-            read_stacks(rows, |batch| builder.add(batch))?
-        } else {
-            rows.read(builder.keys().iter().any(|key| keys::needs_psym(key)), |it| builder.add(it))?
-        };
+    let shows_stacks =
+        has_trees || has(CHILDREN_PERIOD) || builder.keys().iter().any(|it| it == CALLER);
+    let needs_names = has_trees || builder.keys().iter().any(|key| keys::needs_psym(key));
+    let read = if shows_stacks { read_stacks } else { Rows::read };
+    let outcome = read(rows, needs_names, |batch: &RecordBatch| builder.add(batch))?;
 
     let terminal = || terminal_size::terminal_size().filter(|_| output.is_terminal());
     let width = flags.width.or_else(|| Some(terminal()?.0.0)).filter(|&width| width > 0);

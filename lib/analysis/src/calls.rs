@@ -3,14 +3,13 @@
 use std::cell::OnceCell;
 
 use anyhow::Result;
-use foldhash::HashMap;
 use perfpipe_table::RecordBatch;
-use perfpipe_table::intern::NONE;
+use perfpipe_table::intern::{Distinct, NONE};
 use perfpipe_table::stack::{Quality, Stacks};
 use perfpipe_table::view::{Weight, Weights};
 
 use crate::group::Grouper;
-use crate::labels::{Code, FrameKey, Label, Labeller, Labels};
+use crate::labels::{Code, FrameKey, Label, Labeller};
 use crate::tree::{Cursor, Threshold, Tree};
 use crate::trie::{ROOT, Trie};
 
@@ -28,11 +27,10 @@ pub struct CallGraph {
     /// Whether a row's tree has every sample that passes through it, or only its own.
     inclusive: bool,
     labeller: Labeller,
-    labels: Labels,
+    labels: Distinct<Label>,
     trie: Trie,
     /// A step of the trie is a label, and the row that the frame belongs to if that matters.
-    steps: Vec<(u32, u32)>,
-    step_ids: HashMap<(u32, u32), u32>,
+    steps: Distinct<(u32, u32)>,
     /// For each row, the nodes at which its own stacks end. Unused when inclusive.
     ends: Vec<Vec<(u32, Weight)>>,
     index: OnceCell<Index>,
@@ -50,10 +48,9 @@ impl CallGraph {
         Self {
             inclusive,
             labeller: Labeller::new(key),
-            labels: Labels::default(),
+            labels: Distinct::default(),
             trie: Trie::default(),
-            steps: Vec::new(),
-            step_ids: HashMap::default(),
+            steps: Distinct::default(),
             ends: Vec::new(),
             index: OnceCell::new(),
         }
@@ -84,11 +81,12 @@ impl CallGraph {
             path.clear();
             if quality(row).truncated {
                 let owner = if self.inclusive && is_one_row { group } else { NONE };
-                path.push(self.step(truncated, owner));
+                path.push(self.steps.intern((truncated, owner)));
             }
             let mut visit = |frame: usize, owner: u32| match last[frame] {
                 Some((known, step)) if known == owner => path.push(step),
-                _ => path.push(last[frame].insert((owner, self.step(labels[frame], owner))).1),
+                _ => path
+                    .push(last[frame].insert((owner, self.steps.intern((labels[frame], owner)))).1),
             };
             match &mut frames {
                 Some(frames) => {
@@ -106,16 +104,9 @@ impl CallGraph {
         Ok(())
     }
 
-    fn step(&mut self, label: u32, owner: u32) -> u32 {
-        *self.step_ids.entry((label, owner)).or_insert_with(|| {
-            self.steps.push((label, owner));
-            self.steps.len() as u32 - 1
-        })
-    }
-
     /// What the nodes of the trees point at.
     pub fn labels(&self) -> &[Label] {
-        &self.labels.list
+        &self.labels
     }
 
     /// Whether the trees hold the samples of callees too.
@@ -125,7 +116,7 @@ impl CallGraph {
 
     /// The tree of a row of the report, whose whole weight is `total`.
     pub fn tree(&self, row: usize, total: Weight, order: Order, threshold: Threshold) -> Tree {
-        let name = |label: u32| self.labels.list[label as usize].name.as_str();
+        let name = |label: u32| self.labels[label as usize].name.as_str();
         let cursor = |node, weight| Cursor { label: self.label_at(node), node, weight };
         let outwards = |from: &Cursor, next: &mut Vec<Cursor>| {
             let parent = self.trie.link(from.node).parent;

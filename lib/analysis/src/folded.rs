@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use anyhow::{Result, bail};
 use perfpipe_table::columns::{EVENT, STACK_COLUMNS};
-use perfpipe_table::intern::NONE;
+use perfpipe_table::intern::{Distinct, NONE};
 use perfpipe_table::stack::{Quality, Stacks};
 use perfpipe_table::view::{Text, Weight, Weights};
 use perfpipe_table::{RecordBatch, Value, Values, printable};
@@ -12,7 +12,7 @@ use perfpipe_table::{RecordBatch, Value, Values, printable};
 use crate::events::{GrandTotal, choose_event, is_event, list};
 use crate::group::Grouper;
 use crate::keys::columns_for;
-use crate::labels::{Code, FrameKey, Label, Labeller, Labels, NAMING};
+use crate::labels::{Code, FrameKey, Label, Labeller, NAMING};
 use crate::tree::{Threshold, Tree};
 use crate::trie::{ROOT, Trie};
 use crate::{UNKNOWN, shorten};
@@ -58,7 +58,7 @@ pub struct Folder {
     roots: Vec<(usize, Vec<u32>)>,
     events: Vec<Event>,
     labeller: Labeller,
-    labels: Labels,
+    labels: Distinct<Label>,
 }
 
 struct Event {
@@ -73,7 +73,7 @@ struct Event {
 pub struct Folded {
     pub event: String,
     pub lost: i64,
-    labels: Vec<Label>,
+    labels: Distinct<Label>,
     trie: Trie,
 }
 
@@ -107,7 +107,7 @@ impl Folder {
             roots: Vec::new(),
             events: Vec::new(),
             labeller: Labeller::new(folding.frame_key),
-            labels: Labels::default(),
+            labels: Distinct::default(),
             folding,
         })
     }
@@ -187,7 +187,7 @@ impl Folder {
             Some(wanted) if !sampled.is_empty() => sampled[choose_event(&sampled, wanted)?],
             _ => sampled.first().copied().unwrap_or(UNKNOWN),
         };
-        let (event, labels) = (name.to_owned(), self.labels.list);
+        let (event, labels) = (name.to_owned(), self.labels);
         self.events.retain(|it| it.name == event || event == UNKNOWN);
         let (lost, trie) = self.events.pop().map(|it| (it.lost, it.trie)).unwrap_or_default();
         Ok(Folded { event, lost, labels, trie })

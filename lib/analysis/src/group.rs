@@ -5,9 +5,8 @@
 //! caller.
 
 use anyhow::Result;
-use foldhash::HashMap;
 use perfpipe_table::columns::{CALLER, CODE_PAGE, EVENT, FUNC, INLINED, IP, SYM};
-use perfpipe_table::intern::{NONE, Strings};
+use perfpipe_table::intern::{Distinct, NONE, Strings};
 use perfpipe_table::stack::Stacks;
 use perfpipe_table::view::{Flags, Text};
 use perfpipe_table::{RecordBatch, RowSet, batch_of, named_columns};
@@ -29,8 +28,7 @@ pub(crate) struct Grouper {
     sites: RowSet,
     /// The names of callers, if they are a key.
     callers: Option<Strings>,
-    ids: HashMap<Parts, u32>,
-    groups: Vec<Parts>,
+    groups: Distinct<Parts>,
     warned: bool,
 }
 
@@ -53,8 +51,7 @@ impl Grouper {
             contexts: RowSet::new(names().filter(|key| !is_of_frames(key)).chain([EVENT]))?,
             sites: RowSet::new(names().filter(|key| is_of_frames(key)))?,
             callers: keys.iter().any(|key| key == CALLER).then(Strings::default),
-            ids: HashMap::default(),
-            groups: Vec::new(),
+            groups: Distinct::default(),
             warned: false,
         })
     }
@@ -75,17 +72,9 @@ impl Grouper {
         let callers = self.callers.as_mut().map(|names| leaf_callers(&batch, names));
         let group = |row: usize| {
             let caller = callers.as_ref().map_or(NONE, |callers| callers[row]);
-            self.group(Parts { context: contexts[row], site: sites[row], caller })
+            self.groups.intern(Parts { context: contexts[row], site: sites[row], caller })
         };
         Ok((0..batch.num_rows()).map(group).collect())
-    }
-
-    #[inline]
-    fn group(&mut self, parts: Parts) -> u32 {
-        *self.ids.entry(parts).or_insert_with(|| {
-            self.groups.push(parts);
-            self.groups.len() as u32 - 1
-        })
     }
 
     /// Readies a dictionary of frames for [`Self::outer_frames`].
@@ -133,7 +122,7 @@ impl Grouper {
             }
             let parts = Parts { context, site: frames.sites[frame], caller };
             if frames.last[frame].0 != parts {
-                frames.last[frame] = (parts, self.group(parts));
+                frames.last[frame] = (parts, self.groups.intern(parts));
             }
             visit(frame, frames.last[frame].1);
         }

@@ -1,7 +1,6 @@
 //! What a frame is called in a tree or a folded stack.
 
 use anyhow::Result;
-use foldhash::HashMap;
 use perfpipe_table::columns::*;
 use perfpipe_table::view::{Addresses, Flags, Int32s, Text};
 use perfpipe_table::{RecordBatch, RowSet};
@@ -50,22 +49,6 @@ impl Label {
 
     pub(crate) fn truncated() -> Self {
         Self::plain("[truncated]".to_owned())
-    }
-}
-
-/// Numbers distinct labels.
-#[derive(Default)]
-pub(crate) struct Labels {
-    pub list: Vec<Label>,
-    ids: HashMap<Label, u32>,
-}
-
-impl Labels {
-    pub fn intern(&mut self, label: Label) -> u32 {
-        *self.ids.entry(label).or_insert_with_key(|label| {
-            self.list.push(label.clone());
-            self.list.len() as u32 - 1
-        })
     }
 }
 

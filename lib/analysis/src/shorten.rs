@@ -15,7 +15,12 @@ const OPERATORS: [&str; 15] = [
 pub fn shorten(name: &str) -> Cow<'_, str> {
     // JavaScript's names have a lone colon, and Go's and Java's a dot before a bracket.
     let is_foreign = || {
-        let lone_colon = name.replace("[abi:", "").replace("::", "").contains(':');
+        let lone_colon = name.bytes().enumerate().any(|(at, byte)| {
+            byte == b':'
+                && !name[..at].ends_with(':')
+                && !name[at + 1..].starts_with(':')
+                && !name[..at].ends_with("[abi")
+        });
         lone_colon
             || name.contains(".<")
             || name.contains(".(*")
@@ -48,7 +53,9 @@ fn strip(name: &str) -> Option<String> {
     let mut is_template = false;
     while let Some(next) = rest.chars().next() {
         let follows_name = short.ends_with(|c: char| c.is_alphanumeric() || "_]".contains(c));
-        let mut length = next.len_utf8();
+        // A word is copied whole.
+        let is_word = |byte: &u8| byte.is_ascii_alphanumeric() || *byte == b'_';
+        let mut length = rest.bytes().take_while(is_word).count().max(next.len_utf8());
         match next {
             'o' if !follows_name && rest.starts_with("operator") => {
                 let symbol = OPERATORS.iter().find(|it| rest["operator".len()..].starts_with(**it));

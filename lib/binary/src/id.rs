@@ -9,7 +9,7 @@ use std::str::FromStr;
 use twox_hash::XxHash3_128;
 
 use crate::elf::Elf;
-use crate::files;
+use crate::{files, jit};
 
 /// An object as a frame describes it: the columns `dso_path`, `build_id` and `file_id`.
 ///
@@ -36,7 +36,7 @@ pub enum ObjectKind {
     Kernel,
     /// `[name]`, or the path of a `.ko`.
     Module,
-    /// `/tmp/perf-PID.map`.
+    /// `/tmp/perf-PID.map`, or a jitdump.
     Jit,
     /// Memory with no object behind it, such as `[heap]`.
     Other,
@@ -74,7 +74,7 @@ impl ObjectId {
             ObjectKind::Module
         } else if !path.starts_with('/') || path == "//anon" {
             ObjectKind::Other
-        } else if is_map(self.file_name()) {
+        } else if is_map(self.file_name()) || jit::is_dump(path) {
             ObjectKind::Jit
         } else {
             ObjectKind::File
@@ -105,6 +105,7 @@ impl ObjectId {
 
 /// The identity of an object that has no build id. Its text form is stored in profiles.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum FileId {
     /// The XXH3 hash of the file's bytes: `xxh3:HEX`.
     Content(u128),
@@ -124,6 +125,9 @@ pub enum FileId {
         /// The address of `_text`.
         text: u64,
     },
+    /// The perf map of a process that began at this Unix time: `since:TIME`. One that was last
+    /// written before then is of an earlier process with the same id.
+    Since(i64),
 }
 
 impl fmt::Display for FileId {
@@ -134,13 +138,14 @@ impl fmt::Display for FileId {
                 write!(f, "inode:{inode}:{generation}:{before}")
             }
             Self::Boot { release, text } => write!(f, "boot:{text:x}:{release}"),
+            Self::Since(time) => write!(f, "since:{time}"),
         }
     }
 }
 
 /// Text that is no [`FileId`].
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
-#[error("expected a file id that starts with xxh3:, inode: or boot:, found {0:?}")]
+#[error("expected a file id that starts with xxh3:, inode:, boot: or since:, found {0:?}")]
 pub struct ParseFileIdError(String);
 
 impl FromStr for FileId {
@@ -157,6 +162,7 @@ impl FromStr for FileId {
                     before: fields.next()?.parse().ok()?,
                 })
             }
+            ("since", time) => time.parse().ok().map(Self::Since),
             ("boot", fields) => {
                 let (text, release) = fields.split_once(':')?;
                 let text = u64::from_str_radix(text, 16).ok()?;

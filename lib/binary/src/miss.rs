@@ -2,6 +2,7 @@
 
 /// The reason that an object could not be used. `Display` gives it in a few words.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, thiserror::Error)]
+#[non_exhaustive]
 pub enum Miss {
     /// No file is at the path, and no cache has one.
     #[error("not found")]

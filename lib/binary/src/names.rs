@@ -88,7 +88,12 @@ impl Names {
         if let Source::Object(object) = &mut self.source {
             object.prepare(dso_offsets);
         }
-        dso_offsets.iter().map(|&offset| self.lookup(offset)).collect()
+        // In address order, each search finds most of what it reads still in the cache.
+        let mut order: Vec<usize> = (0..dso_offsets.len()).collect();
+        order.sort_unstable_by_key(|&index| dso_offsets[index]);
+        let mut locations = vec![Location::default(); order.len()];
+        order.into_iter().for_each(|index| locations[index] = self.lookup(dso_offsets[index]));
+        locations
     }
 
     /// Names exactly this offset: a return address must have been adjusted already.
@@ -96,7 +101,7 @@ impl Names {
         match &mut self.source {
             Source::Object(object) => object.lookup(dso_offset),
             Source::Jit(code, names) => {
-                let symbol = code.find(dso_offset, u64::MAX).map(|index| {
+                let symbol = code.find_untimed(dso_offset).map(|index| {
                     let found = code.symbol(index);
                     let name = names.entry(index).or_insert_with(|| found.name.into()).clone();
                     Symbol { name, offset: dso_offset - found.start, size: Some(found.size) }

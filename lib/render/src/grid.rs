@@ -3,9 +3,8 @@
 use std::io::{self, Write};
 
 use anstyle::Style;
-use unicode_width::UnicodeWidthStr;
 
-use crate::look::elide;
+use crate::look::{columns_of, elide};
 
 /// Text is not narrowed below this, or below its title.
 const NARROWEST: usize = 8;
@@ -27,13 +26,17 @@ impl Grid {
     /// Columns `gap` apart, within `room` if they can be.
     pub fn new(columns: Vec<Column>, gap: usize, room: Option<usize>) -> Self {
         let natural = |column: &Column| {
-            column.cells.iter().map(|cell| cell.0.width()).fold(column.title.width(), usize::max)
+            column
+                .cells
+                .iter()
+                .map(|cell| columns_of(&cell.0))
+                .fold(columns_of(&column.title), usize::max)
         };
         let naturals: Vec<usize> = columns.iter().map(natural).collect();
         let capped = |cap: usize| {
             columns.iter().zip(&naturals).map(move |(column, &natural)| match column.is_numeric {
                 true => natural,
-                false => natural.min(cap.max(column.title.width())),
+                false => natural.min(cap.max(columns_of(&column.title))),
             })
         };
         let gaps = gap * columns.len().saturating_sub(1);
@@ -76,7 +79,7 @@ impl Grid {
         let mut owed = 0;
         for (index, (text, style)) in cells.enumerate() {
             let text = elide(text, self.widths[index]);
-            let spare = self.widths[index].saturating_sub(text.width());
+            let spare = self.widths[index].saturating_sub(columns_of(&text));
             let (before, after) =
                 if self.columns[index].is_numeric { (spare, 0) } else { (0, spare) };
             let before = owed + before + if index == 0 { 0 } else { self.gap };

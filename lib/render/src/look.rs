@@ -30,9 +30,14 @@ impl Look {
     }
 }
 
+/// The columns that printable text takes.
+pub(crate) fn columns_of(text: &str) -> usize {
+    if text.is_ascii() { text.len() } else { text.width() }
+}
+
 /// The text in at most `width` columns. It loses its middle: names differ at both ends.
 pub(crate) fn elide(text: &str, width: usize) -> Cow<'_, str> {
-    if text.width() <= width {
+    if columns_of(text) <= width {
         return text.into();
     }
     fn within(chars: impl Iterator<Item = char>, mut room: usize) -> usize {

@@ -8,11 +8,10 @@ use perfpipe_analysis::{Report, RowOrder, Section, TableKind, UNKNOWN, keys, sho
 use perfpipe_table::columns::*;
 use perfpipe_table::view::{Text, Weights};
 use perfpipe_table::{RowSet, printable};
-use unicode_width::UnicodeWidthStr;
 
 use crate::fields;
 use crate::grid::{Column, Grid};
-use crate::look::elide;
+use crate::look::{columns_of, elide};
 use crate::text::{TextOptions, event_name};
 
 const DEFAULT_THRESHOLD: f64 = 0.5;
@@ -140,8 +139,8 @@ fn list_callers(callers: &[(Option<&str>, f64)], room: usize, full_names: bool) 
         let share = if callers.len() == 1 { String::new() } else { format!(":{share:.1}") };
         let reserved = if index + 1 < callers.len() { " ...".len() } else { 0 };
         let (name, left) =
-            (printable(name), room.saturating_sub(text.width() + reserved + share.len()));
-        if index > 0 && name.width() > left {
+            (printable(name), room.saturating_sub(columns_of(&text) + reserved + share.len()));
+        if index > 0 && columns_of(&name) > left {
             return text + " ...";
         }
         text += &format!(" {}{share}", elide(&name, left));

@@ -74,6 +74,7 @@ impl Host for Live {
     fn identify(&mut self, path: &str, mmap: &Mmap) -> ObjectId {
         let mut id = ObjectId { path: path.to_owned(), build_id: None, file_id: None };
         match (id.kind(), &mmap.backing) {
+            (ObjectKind::Jit, _) => id.file_id = procfs::start_time(mmap.pid).map(FileId::Since),
             (_, Backing::BuildId(build_id)) => id.build_id = Some(build_id.clone()),
             (ObjectKind::File, &Backing::Inode { inode, generation }) => {
                 let before = clock_gettime(ClockId::Realtime).tv_sec;
@@ -130,7 +131,9 @@ impl Host for Live {
         let own = procfs::status(pid, "NSpid").unwrap_or(pid);
         let places =
             [format!("/proc/{pid}/root/tmp/perf-{own}.map"), format!("/tmp/perf-{pid}.map")];
-        places.iter().find_map(|place| jit::open_trusted(Path::new(place), procfs::owner(pid)).ok())
+        let (owner, id) = (procfs::owner(pid), procfs::start_time(pid).map(FileId::Since));
+        let mut maps = places.iter().filter_map(|it| jit::open_trusted(Path::new(it), owner).ok());
+        maps.find(|map| !jit::is_stale(map, id.as_ref()))
     }
 
     fn open_jitdump(&mut self, pid: i32, path: &str) -> Option<File> {

@@ -56,7 +56,7 @@ impl Process {
                 sorter.push(self.events.time(header, &chunk[bytes.clone()]), &chunk, bytes);
             }
             sorter.release(round.complete);
-            replay.next_round();
+            replay.next_round(round.complete);
             while let Some(record) = sorter.pop() {
                 replay.apply(&self.events, record);
                 if replay.is_full() {
@@ -69,7 +69,7 @@ impl Process {
             }
             if let Some(end) = round.end {
                 end.losses.into_iter().for_each(|(event, count)| replay.count_losses(event, count));
-                replay.settle_losses();
+                replay.settle();
                 self.flush(&mut replay);
                 return Ok((replay.totals(), end.time));
             }

@@ -5,9 +5,12 @@ use std::io::{BufRead, BufReader};
 use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
 use std::str::FromStr;
+use std::sync::LazyLock;
 
 use anyhow::{Context, Result};
 use perfpipe_record::format::{Backing, Mmap, Mode};
+use rustix::param::clock_ticks_per_second;
+use rustix::time::{ClockId, clock_gettime};
 
 use crate::parse_cpus;
 
@@ -52,6 +55,19 @@ pub(crate) fn process_of(tid: i32) -> Option<i32> {
 
 pub(crate) fn owner(task: i32) -> Option<u32> {
     fs::metadata(format!("/proc/{task}")).ok().map(|metadata| metadata.uid())
+}
+
+/// A Unix time that is a little before the process began.
+pub(crate) fn start_time(pid: i32) -> Option<i64> {
+    /// The seconds that two clocks and a file's time can each be rounded by.
+    const SLACK: i64 = 3;
+    let stat = read(&format!("/proc/{pid}/stat"))?;
+    // Field 22. The second is the name, which may hold anything.
+    let ticks: u64 = stat.rsplit_once(") ")?.1.split(' ').nth(19)?.parse().ok()?;
+    static BOOT: LazyLock<i64> = LazyLock::new(|| {
+        clock_gettime(ClockId::Realtime).tv_sec - clock_gettime(ClockId::Boottime).tv_sec
+    });
+    Some(*BOOT + (ticks / clock_ticks_per_second()) as i64 - SLACK)
 }
 
 pub(crate) fn thread_name(pid: i32, tid: i32) -> Option<String> {

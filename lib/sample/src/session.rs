@@ -121,6 +121,7 @@ impl Session {
                 },
                 tags: config.tags.clone(),
                 doubled_counters: attached,
+                is_live: true,
                 ..Default::default()
             },
             running,

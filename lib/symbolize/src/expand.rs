@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use arrow_array::{ArrayRef, BooleanArray, Int32Array, Int64Array, UInt32Array, UInt64Array};
+use arrow_array::types::{Int32Type, Int64Type, UInt64Type};
+use arrow_array::{ArrayRef, BooleanArray, UInt32Array};
 use arrow_select::take::take;
 use perfpipe_table::columns::*;
 use perfpipe_table::intern::NONE;
 use perfpipe_table::stack::{Stacks, StacksBuilder};
 use perfpipe_table::view::{Addresses, Flags, Int32s, Int64s, Text};
-use perfpipe_table::{RecordBatch, batch_of, named_columns, with_columns};
+use perfpipe_table::{RecordBatch, batch_of, named_columns, numbers_of, with_columns};
 
 use crate::places::{Named, Need, Places};
 
@@ -95,14 +96,14 @@ fn fill(
     let (rows, strings) = (|| named.iter(), &places.strings);
     let inlined: Vec<bool> = rows().map(|it| it.inlined).collect();
     let columns: [(&str, ArrayRef); 8] = [
-        (ADDRESS, Arc::new(UInt64Array::from_iter(rows().map(|it| it.address)))),
+        (ADDRESS, numbers_of::<UInt64Type, _>(&named, |it| it.address)),
         (SYM, strings.column(rows().map(|it| it.sym))),
-        (SYM_OFFSET, Arc::new(UInt64Array::from_iter(rows().map(|it| it.sym_offset)))),
-        (SYM_SIZE, Arc::new(Int64Array::from_iter(rows().map(|it| it.sym_size)))),
+        (SYM_OFFSET, numbers_of::<UInt64Type, _>(&named, |it| it.sym_offset)),
+        (SYM_SIZE, numbers_of::<Int64Type, _>(&named, |it| it.sym_size)),
         (FUNC, strings.column(rows().map(|it| it.func))),
         (INLINED, Arc::new(BooleanArray::from(inlined))),
         (FILE, strings.column(rows().map(|it| it.file))),
-        (LINE, Arc::new(Int32Array::from_iter(rows().map(|it| it.line)))),
+        (LINE, numbers_of::<Int32Type, _>(&named, |it| it.line)),
     ];
     with_columns(frames, columns)
 }

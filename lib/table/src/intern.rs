@@ -1,6 +1,7 @@
 //! Gives each distinct value a small number, so that later work handles numbers alone.
 
 use std::hash::{BuildHasher, Hash};
+use std::ops::Deref;
 use std::sync::Arc;
 
 use arrow_array::builder::StringBuilder;
@@ -12,23 +13,75 @@ use hashbrown::HashTable;
 /// The id that stands for no value.
 pub const NONE: u32 = u32::MAX;
 
+/// Finds the id of a value that is kept elsewhere.
+#[derive(Default)]
+pub(crate) struct Index {
+    /// Each id with half of its hash, so that the table grows without reading the values.
+    table: HashTable<(u32, u32)>,
+    hasher: RandomState,
+}
+
+impl Index {
+    /// The id for which `is_it` holds. If there is none, the value gets the next id, as `Err`.
+    #[inline]
+    pub fn find(&mut self, value: impl Hash, is_it: impl Fn(u32) -> bool) -> Result<u32, u32> {
+        let spread = |half: u32| u64::from(half) << 32 | u64::from(half);
+        let half = self.hasher.hash_one(value) as u32;
+        if let Some(&(id, _)) = self.table.find(spread(half), |it| it.1 == half && is_it(it.0)) {
+            return Ok(id);
+        }
+        let id = self.table.len() as u32;
+        self.table.insert_unique(spread(half), (id, half), |&(_, half)| spread(half));
+        Err(id)
+    }
+
+    pub fn len(&self) -> usize {
+        self.table.len()
+    }
+}
+
+/// Distinct values, numbered from 0 in the order of their first appearance. As a slice, it has
+/// each at its id.
+pub struct Distinct<T> {
+    values: Vec<T>,
+    index: Index,
+}
+
+impl<T> Default for Distinct<T> {
+    fn default() -> Self {
+        Self { values: Vec::new(), index: Index::default() }
+    }
+}
+
+impl<T: Eq + Hash> Distinct<T> {
+    /// The id of the value. A new one gets the id that was the length.
+    #[inline]
+    pub fn intern(&mut self, value: T) -> u32 {
+        self.index.find(&value, |id| self.values[id as usize] == value).unwrap_or_else(|new| {
+            self.values.push(value);
+            new
+        })
+    }
+}
+
+impl<T> Deref for Distinct<T> {
+    type Target = [T];
+
+    fn deref(&self) -> &[T] {
+        &self.values
+    }
+}
+
 /// Distinct slices, numbered from 0 in the order of their first appearance.
 pub struct Slices<T> {
     items: Vec<T>,
     bounds: Vec<usize>,
-    /// Each id with half of its hash, so that the table grows without reading the slices.
-    index: HashTable<(u32, u32)>,
-    hasher: RandomState,
+    index: Index,
 }
 
 impl<T> Default for Slices<T> {
     fn default() -> Self {
-        Self {
-            items: Vec::new(),
-            bounds: vec![0],
-            index: HashTable::new(),
-            hasher: RandomState::default(),
-        }
+        Self { items: Vec::new(), bounds: vec![0], index: Index::default() }
     }
 }
 
@@ -36,17 +89,13 @@ impl<T: Copy + Eq + Hash> Slices<T> {
     /// The id of the slice. A new one gets the id that [`Self::len`] had.
     #[inline]
     pub fn intern(&mut self, slice: &[T]) -> u32 {
-        let spread = |half: u32| u64::from(half) << 32 | u64::from(half);
-        let half = self.hasher.hash_one(slice) as u32;
-        let same = |&(id, other): &(u32, u32)| other == half && self.get(id) == slice;
-        if let Some(&(id, _)) = self.index.find(spread(half), same) {
-            return id;
-        }
-        let id = self.len() as u32;
-        self.items.extend_from_slice(slice);
-        self.bounds.push(self.items.len());
-        self.index.insert_unique(spread(half), (id, half), |&(_, half)| spread(half));
-        id
+        let Self { items, bounds, index } = self;
+        let is_it = |id: u32| items[bounds[id as usize]..bounds[id as usize + 1]] == *slice;
+        index.find(slice, is_it).unwrap_or_else(|new| {
+            items.extend_from_slice(slice);
+            bounds.push(items.len());
+            new
+        })
     }
 
     #[inline]
@@ -107,7 +156,8 @@ impl Strings {
             keys.iter_mut().for_each(|key| *key = (*key).max(0));
             NullBuffer::new(valid)
         });
-        let mut values = StringBuilder::with_capacity(used.ids().len(), 0);
+        let bytes = used.ids().iter().map(|&id| self.get(id).len()).sum();
+        let mut values = StringBuilder::with_capacity(used.ids().len(), bytes);
         used.ids().iter().for_each(|&id| values.append_value(self.get(id)));
         let keys = Int32Array::new(keys.into(), valid);
         Arc::new(DictionaryArray::new(keys, Arc::new(values.finish())))

@@ -23,7 +23,7 @@ pub use escape::printable;
 pub use format::Format;
 pub use read::{Input, Reader, Wanted, seekable};
 pub use rows::RowSet;
-pub use schema::{batch_of, named_columns, with_columns};
+pub use schema::{batch_of, named_columns, numbers_of, with_columns};
 pub use value::{Value, Values};
 pub use write::{Ending, SafeFile, TableFile, Writer};
 

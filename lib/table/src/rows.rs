@@ -11,7 +11,7 @@ use arrow_schema::DataType;
 
 use crate::cast::to_text;
 use crate::columns::{self, Kind};
-use crate::intern::{NONE, Slices, Strings};
+use crate::intern::{Index, NONE, Strings};
 use crate::schema::batch_of;
 use crate::view::Text;
 
@@ -24,7 +24,8 @@ const BLOCK: usize = 512;
 /// hashed once per dictionary entry, never per row.
 pub struct RowSet {
     coders: Vec<Coder>,
-    rows: Slices<u64>,
+    rows: Vec<u64>,
+    index: Index,
 }
 
 struct Coder {
@@ -57,15 +58,15 @@ impl RowSet {
             "rows can be told apart by {} columns at most; use fewer keys",
             Self::MAX_COLUMNS
         );
-        Ok(Self { coders, rows: Slices::default() })
+        Ok(Self { coders, rows: Vec::new(), index: Index::default() })
     }
 
     pub fn len(&self) -> usize {
-        self.rows.len()
+        self.index.len()
     }
 
     pub fn is_empty(&self) -> bool {
-        self.rows.is_empty()
+        self.len() == 0
     }
 
     /// The id of each row of the batch. A column that the batch lacks counts as null.
@@ -83,8 +84,11 @@ impl RowSet {
             }
             let mut last: (&[u64], u32) = (&[], 0);
             for row in block.chunks_exact(width) {
-                if last.0.is_empty() || row.iter().zip(last.0).any(|(a, b)| a != b) {
-                    last = (row, self.rows.intern(row));
+                if last.0.is_empty() || !same(row, last.0) {
+                    let is_it = |id| same(row, &self.rows[id as usize * width..]);
+                    let found = self.index.find(row, is_it);
+                    last =
+                        (row, found.inspect_err(|_| self.rows.extend(row)).unwrap_or_else(|id| id));
                 }
                 ids.push(last.1);
             }
@@ -111,12 +115,18 @@ impl RowSet {
         let nulls = self.coders.len();
         let coders = self.coders.iter().enumerate().filter(|(_, coder)| keep(coder));
         let columns = coders.map(|(column, coder)| {
-            let rows = ids.iter().map(|&id| self.rows.get(id));
+            let rows = ids.iter().map(|&id| &self.rows[id as usize * (nulls + 1)..]);
             let codes = rows.map(|row| (row[nulls] >> column & 1 == 0).then_some(row[column]));
             (coder.name.as_str(), coder.decode(codes))
         });
         batch_of(ids.len(), columns)
     }
+}
+
+/// Whether `other` starts with the row. Rows are too short for a call of `memcmp` to pay.
+#[inline]
+fn same(row: &[u64], other: &[u64]) -> bool {
+    row.iter().zip(other).all(|(a, b)| a == b)
 }
 
 impl Coder {

@@ -35,7 +35,7 @@ pub struct Histogram {
     sums: Vec<Sums>,
     children: Option<Children>,
     stacks: Option<KeptStacks>,
-    distinct: Vec<Distinct>,
+    distinct: Vec<DistinctCount>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -59,7 +59,7 @@ struct Children {
     sample: u64,
 }
 
-struct Distinct {
+struct DistinctCount {
     key: String,
     values: Grouper,
     /// Pairs of a group and a value.
@@ -71,7 +71,7 @@ impl Histogram {
         let quantum = aggregation.time_quantum;
         let distinct = aggregation.distinct.iter().map(|key| {
             let values = Grouper::new(std::slice::from_ref(key), quantum)?;
-            Ok(Distinct { key: key.clone(), values, seen: HashSet::default() })
+            Ok(DistinctCount { key: key.clone(), values, seen: HashSet::default() })
         });
         Ok(Self {
             grouper: Grouper::new(&aggregation.keys, quantum)?,
@@ -135,7 +135,7 @@ impl Children {
     }
 }
 
-impl Distinct {
+impl DistinctCount {
     /// For each group, how many values it has. As in SQL, a null is none.
     fn counts(&self, groups: usize) -> Result<Vec<i64>> {
         let values = Values::new(&self.key, self.values.all().column(0))?;

@@ -178,8 +178,15 @@ impl Finder {
                     _ => Miss::Unreadable(error.to_string()),
                 }
             })?;
+        if jit::is_stale(&file, id.file_id.as_ref()) {
+            return Err(Miss::NoJitMap);
+        }
         let mut code = JitCode::default();
-        code.add_perf_map(file);
+        if jit::is_dump(&id.path) {
+            code.add_jitdump(file)
+        } else {
+            code.add_perf_map(file)
+        }
         code.refresh();
         Ok(code)
     }

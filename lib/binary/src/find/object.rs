@@ -83,7 +83,7 @@ impl Finder {
             (None, Some(FileId::Inode { inode, generation, before })) => {
                 is_users_copy || is_unchanged_inode(&file, *inode, *generation, *before)
             }
-            (None, Some(FileId::Boot { .. })) => false,
+            (None, Some(FileId::Boot { .. } | FileId::Since(_))) => false,
             // Whatever is at the path of a deleted file came after it.
             (None, None) => is_users_copy || id.file_path() == id.path,
         };

@@ -79,6 +79,10 @@ impl Dumps {
         self.left.get(&latest.symbol).is_none_or(|&left| time < left).then_some(latest.symbol)
     }
 
+    pub fn ever_at(&self, address: u64) -> impl Iterator<Item = u32> {
+        self.index.covering(address).map(|span| span.value.symbol)
+    }
+
     pub fn refresh(&mut self, symbols: &mut Symbols) -> bool {
         let mut changes = Changes { symbols, left: &mut self.left, spans: Vec::new() };
         for file in &mut self.files {

@@ -12,6 +12,8 @@ use std::path::Path;
 use dump::Dumps;
 use perf_map::PerfMaps;
 
+use crate::FileId;
+
 /// One piece of generated code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct JitSymbol<'a> {
@@ -61,6 +63,14 @@ impl JitCode {
         self.dumps.find(address, time).or_else(|| self.maps.find(address))
     }
 
+    /// Like [`find`](Self::find) without a time: a jitdump answers only if it has one name there.
+    pub(crate) fn find_untimed(&self, address: u64) -> Option<u32> {
+        let mut listed = self.dumps.ever_at(address);
+        let Some(last) = listed.next() else { return self.maps.find(address) };
+        let key = |index| (self.symbol(index).name, self.symbol(index).start);
+        listed.all(|other| key(other) == key(last)).then_some(last)
+    }
+
     /// The symbol with an index that [`find`](Self::find) returned.
     pub fn symbol(&self, index: u32) -> JitSymbol<'_> {
         let entry = &self.symbols.entries[index as usize];
@@ -90,6 +100,17 @@ impl Symbols {
         self.entries.push(entry);
         (self.entries.len() - 1) as u32
     }
+}
+
+/// Whether the path is that of a jitdump, as `jit-PID.dump` is.
+pub fn is_dump(path: &str) -> bool {
+    let name = path.rsplit('/').next().unwrap_or(path);
+    name.starts_with("jit-") && name.ends_with(".dump")
+}
+
+/// Whether the perf map is left from before the process that has this identity.
+pub fn is_stale(map: &File, id: Option<&FileId>) -> bool {
+    matches!(id, Some(&FileId::Since(start)) if map.metadata().is_ok_and(|it| it.mtime() < start))
 }
 
 /// Opens a perf map or jitdump file, which lies where anyone can write.

@@ -120,20 +120,21 @@ impl SymbolTable {
         let named = aliases
             .map(|span| (span, self.name(span.value)))
             .filter(|(_, name)| !name.text.is_empty());
-        let best = named.min_by_key(|(span, name)| {
+        // The aliases come last first.
+        let best = (0..).zip(named).min_by_key(|(from_last, (span, name))| {
             let (text, binding) = (name.text, span.value.binding);
             let underscores = text.iter().take_while(|&&byte| byte == b'_').count();
             let len = text.len() as isize;
             let is_public_c = binding != Binding::Local && underscores == 0;
             let preference = match self.strings[usize::from(span.value.strings)] {
                 // Ties go to the last in the list, as in perf: `__x64_sys_getpid`.
-                Strings::Kallsyms(_) => 0,
-                _ if is_public_c => len,
-                _ => -len,
+                Strings::Kallsyms(_) => (0, 0),
+                // Of functions that the compiler merged, the first is the one that DWARF has.
+                _ => (if is_public_c { len } else { -len }, -from_last),
             };
             (name.is_obsolete, binding == Binding::Local, underscores, Reverse(binding), preference)
         });
-        best.map(|(span, name)| (span, name.text))
+        best.map(|(_, (span, name))| (span, name.text))
     }
 
     fn name(&self, entry: Entry) -> Name<'_> {

@@ -116,7 +116,7 @@ fn libpython() {
     let script = "import sys; print(next((l.split()[-1] for l in open(\"/proc/self/maps\") if \"libpython\" in l), sys.executable))";
     let library = bench.sh(&format!("'{python}' -c '{script}'"));
     if !bench.sh(&format!("readelf -SW {library}")).contains(".debug_info") {
-        return eprintln!("skipped: {} has no debug info; set PERFPIPE_PYTHON", library.trim());
+        return crate::support::skip("PERFPIPE_PYTHON, a CPython with debug info");
     }
     assert_agreement(&bench, library.trim());
 }

@@ -89,7 +89,7 @@ fn a_map_written_at_exit_is_found_later() {
 fn a_stranger_s_map_is_refused() {
     let bench = Bench::new();
     if bench.try_sh("touch map; chown 4321 map").is_err() {
-        return eprintln!("skipped: only root can give a file away");
+        return crate::support::skip("root, to give a file away");
     }
     assert_eq!(
         open_trusted(&bench.path("map"), Some(1234)).unwrap_err().kind(),

@@ -87,7 +87,7 @@ fn another_kernel_s_stored_list() {
 #[test]
 fn the_running_kernel() {
     let (Some(text), Some(build_id)) = (kernel::text_address(), kernel::build_id()) else {
-        return eprintln!("skipped: the kernel hides its addresses or has no build id");
+        return crate::support::skip("a kernel that shows its addresses and has a build id");
     };
     let bench = Bench::new();
     let offset =

@@ -9,7 +9,7 @@ fn check(flags: &str) {
     require!("gcc");
     let bench = Bench::new();
     if bench.try_sh(&format!("echo 'int main(){{}}' | gcc {flags} -xc - -o probe")).is_err() {
-        eprintln!("skipped: gcc cannot link with {flags}");
+        crate::support::skip(&format!("`gcc {flags}`"));
         return;
     }
     let bench = Bench::with_hot(flags);

@@ -48,7 +48,7 @@ fn plt_stubs_agree_with_objdump() {
     ] {
         let bench = Bench::new();
         if bench.try_sh(&format!("gcc -O2 {flags} hot.c -o hot")).is_err() {
-            eprintln!("skipped: gcc cannot link with {flags}");
+            crate::support::skip(&format!("`gcc {flags}`"));
             continue;
         }
         assert!(stubs(&bench, "objdump", "hot").contains(&"strlen@plt".to_owned()), "{flags}");

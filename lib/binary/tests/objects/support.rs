@@ -1,6 +1,7 @@
 //! A folder to build fixtures in, and binutils' view of what was built.
 
 use std::fs::{self, File};
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -8,6 +9,12 @@ use perfpipe_binary::{Detail, Finder, Location, Names, ObjectId, Search, Stores,
 
 pub const FULL: Detail = Detail { lines: true, inlines: true, demangle: true };
 pub const SYMBOLS: Detail = Detail { lines: false, inlines: false, demangle: true };
+
+/// Written past the test harness, which would hide it.
+pub fn skip(what: &str) {
+    let test = std::thread::current().name().unwrap_or_default().to_owned();
+    writeln!(std::io::stderr(), "SKIPPED {test}: it needs {what}").unwrap();
+}
 
 pub fn is_installed(tool: &str) -> bool {
     Command::new("sh")

@@ -79,7 +79,7 @@ fn stripped_functions_are_named_from_unwind_entries() {
 fn vdso() {
     require!("nm");
     let Some(image) = vdso_image() else {
-        return eprintln!("skipped: this process has no vdso");
+        return crate::support::skip("a vdso");
     };
     let bench = Bench::new();
     std::fs::write(bench.path("vdso"), image).unwrap();

@@ -108,6 +108,7 @@ impl PerfData {
         let options = Options {
             stacks: import.stacks,
             arch: self.metadata.arch.as_deref().map_or(Arch::native(), Arch::from_name),
+            is_live: self.modified.is_none(),
             branch_depth: self.metadata.branch_depth,
             clock: Clock { origin: None, reference: self.metadata.clock },
             ..Default::default()
@@ -128,13 +129,13 @@ impl PerfData {
             if self.modified.is_none() && flushed.elapsed() >= LIVE_FLUSH {
                 emit(replay.take_batch(events))?;
                 flushed = Instant::now();
-                replay.next_round();
+                replay.next_round(complete);
             }
             if !self.streams.is_empty() {
                 self.read_round()?;
             }
         }
-        replay.settle_losses();
+        replay.settle();
         emit(replay.take_batch(&self.metadata.events))?;
         Ok(Imported { totals: replay.totals(), cut: self.cut })
     }

@@ -1,12 +1,10 @@
 //! The distinct frames of a recording. Rows and stacks hold their ids.
 
-use std::sync::Arc;
-
-use arrow_array::{ArrayRef, Int64Array, RecordBatch, UInt64Array};
-use foldhash::HashMap;
-use perfpipe_table::batch_of;
+use arrow_array::types::{Int64Type, UInt64Type};
+use arrow_array::{ArrayRef, RecordBatch};
 use perfpipe_table::columns::*;
-use perfpipe_table::intern::{NONE, Strings};
+use perfpipe_table::intern::{Distinct, NONE, Renumbering, Strings};
+use perfpipe_table::{batch_of, numbers_of};
 
 use super::objects::Object;
 use crate::format::Mode;
@@ -36,58 +34,58 @@ pub(crate) struct Symbol {
 
 #[derive(Default)]
 pub(crate) struct Frames {
-    list: Vec<Frame>,
-    index: HashMap<Frame, u32>,
+    frames: Distinct<Frame>,
     pub symbols: Strings,
 }
 
 impl Frames {
     pub fn intern(&mut self, frame: Frame) -> u32 {
-        *self.index.entry(frame).or_insert_with(|| {
-            self.list.push(frame);
-            self.list.len() as u32 - 1
-        })
+        self.frames.intern(frame)
+    }
+
+    pub fn get(&self, id: u32) -> Frame {
+        self.frames[id as usize]
     }
 
     pub fn len(&self) -> usize {
-        self.list.len()
+        self.frames.len()
     }
 
     /// A table with a row for each of these frames.
     pub fn table(&self, ids: &[u32], objects: &[Object]) -> RecordBatch {
-        let frames = || ids.iter().map(|&id| &self.list[id as usize]);
-        let places = || frames().map(|frame| frame.place);
-        let symbols = || frames().map(|frame| frame.symbol);
+        // Gathered once, because each is a cache miss.
+        let frames: Vec<Frame> = ids.iter().map(|&id| self.frames[id as usize]).collect();
+        let mut used = Renumbering::new(objects.len());
+        let owners: Vec<Option<u32>> =
+            frames.iter().map(|frame| Some(used.number(frame.place?.object))).collect();
         let of_object = |text: fn(&Object) -> Option<String>| {
-            let (mut strings, mut known) = (Strings::default(), HashMap::default());
-            let mut id = |object: u32| {
-                let intern = || strings.intern_optional(text(&objects[object as usize]).as_deref());
-                *known.entry(object).or_insert_with(intern)
-            };
-            let ids: Vec<u32> = places().map(|it| it.map_or(NONE, |it| id(it.object))).collect();
-            strings.column(ids)
+            let mut strings = Strings::default();
+            let texts = used.ids().iter().map(|&object| text(&objects[object as usize]));
+            let ids: Vec<u32> = texts.map(|it| strings.intern_optional(it.as_deref())).collect();
+            strings.column(owners.iter().map(|owner| owner.map_or(NONE, |it| ids[it as usize])))
         };
-        let mut modes = Strings::default();
-        let mode_ids: Vec<u32> = frames().map(|it| modes.intern_optional(it.mode.name())).collect();
-        let names = self.symbols.column(symbols().map(|it| it.map_or(NONE, |it| it.name)));
+        let (mut modes, mut mode_ids) = (Strings::default(), [None; 256]);
+        let mut mode_id = |mode: Mode| {
+            *mode_ids[mode as usize].get_or_insert_with(|| modes.intern_optional(mode.name()))
+        };
+        let mode_ids: Vec<u32> = frames.iter().map(|frame| mode_id(frame.mode)).collect();
+        let names =
+            self.symbols.column(frames.iter().map(|it| it.symbol.map_or(NONE, |it| it.name)));
+        // Old recordings give the kernel half of all addresses or more, which is no size.
+        let size = |size: u64| i64::try_from(size).ok();
         let columns: [(&str, ArrayRef); 11] = [
             (MODE, modes.column(mode_ids)),
             (DSO, of_object(|object| Some(object.name.clone()))),
             (DSO_PATH, of_object(|object| Some(object.id.path.clone()))),
             (BUILD_ID, of_object(|object| object.id.build_id.clone())),
             (FILE_ID, of_object(|object| object.id.file_id.as_ref().map(ToString::to_string))),
-            (DSO_SIZE, sizes(places().map(|it| Some(it?.mapping_size)))),
-            (DSO_OFFSET, Arc::new(UInt64Array::from_iter(places().map(|it| it?.offset)))),
+            (DSO_SIZE, numbers_of::<Int64Type, _>(&frames, |it| size(it.place?.mapping_size))),
+            (DSO_OFFSET, numbers_of::<UInt64Type, _>(&frames, |it| it.place?.offset)),
             (SYM, names.clone()),
-            (SYM_OFFSET, Arc::new(UInt64Array::from_iter(symbols().map(|it| Some(it?.offset))))),
-            (SYM_SIZE, sizes(symbols().map(|it| Some(it?.size)))),
+            (SYM_OFFSET, numbers_of::<UInt64Type, _>(&frames, |it| Some(it.symbol?.offset))),
+            (SYM_SIZE, numbers_of::<Int64Type, _>(&frames, |it| size(it.symbol?.size))),
             (FUNC, names),
         ];
         batch_of(ids.len(), columns)
     }
-}
-
-/// Old recordings give the kernel half of all addresses or more, which is no size.
-fn sizes(sizes: impl Iterator<Item = Option<u64>>) -> ArrayRef {
-    Arc::new(Int64Array::from_iter(sizes.map(|size| i64::try_from(size?).ok())))
 }

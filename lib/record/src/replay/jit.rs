@@ -1,8 +1,10 @@
 //! The names of one process's generated code.
 
 use perfpipe_binary::jit::{JitCode, JitSymbol};
+use perfpipe_table::intern::Strings;
 
 use super::Host;
+use super::frames::Symbol;
 
 /// Files are opened when the first JIT frame is met, so most processes never look for any.
 #[derive(Default)]
@@ -16,12 +18,6 @@ pub(crate) struct Jit {
 }
 
 impl Jit {
-    /// Whether mapping this file announces a jitdump, as `jit-PID.dump` does.
-    pub fn is_dump(path: &str) -> bool {
-        let name = path.rsplit('/').next().unwrap_or(path);
-        name.starts_with("jit-") && name.ends_with(".dump")
-    }
-
     pub fn add_dump(&mut self, path: &str) {
         if !self.dumps.iter().any(|(known, _)| known == path) {
             self.dumps.push((path.to_owned(), false));
@@ -55,11 +51,18 @@ impl Jit {
         self.read_in.is_some()
     }
 
+    /// The path of the jitdump that was announced last.
+    pub fn dump(&self) -> Option<&str> {
+        self.dumps.last().map(|(path, _)| path.as_str())
+    }
+
     pub fn depends_on_time(&self) -> bool {
         self.code.has_jitdump()
     }
 
-    pub fn find(&self, address: u64, time: u64) -> Option<JitSymbol<'_>> {
-        self.code.find(address, time).map(|index| self.code.symbol(index))
+    /// What held the address at that time, with its name among `names`.
+    pub fn name(&self, address: u64, time: u64, names: &mut Strings) -> Option<Symbol> {
+        let JitSymbol { name, start, size } = self.code.symbol(self.code.find(address, time)?);
+        Some(Symbol { name: names.intern(name), offset: address - start, size })
     }
 }

@@ -8,6 +8,7 @@ pub(crate) mod resolve;
 mod rows;
 mod stacks;
 mod tasks;
+mod waiting;
 
 use std::fs::File;
 use std::ops::Range;
@@ -23,6 +24,7 @@ use self::resolve::{Address, Resolver};
 use self::rows::{Context, Row, Rows};
 use self::stacks::StackBuilder;
 use self::tasks::Tasks;
+use self::waiting::Waiting;
 use crate::format::{Cursor, Events, Header, Mmap, Mode, Sample, SideBand, Trailer, kind};
 use crate::unwind::{Arch, Rules};
 
@@ -74,6 +76,8 @@ pub struct Options {
     pub tags: Vec<(String, String)>,
     /// Whether a thread can have two counters for one event, of which one is then ignored.
     pub doubled_counters: bool,
+    /// Whether the processes still run, so that their JIT files can grow.
+    pub is_live: bool,
 }
 
 /// Counts of what has been applied.
@@ -92,6 +96,7 @@ pub struct Replay {
     tasks: Tasks,
     comms: Strings,
     rows: Rows,
+    waiting: Waiting,
     stack: Vec<u32>,
     /// The last value of each counter that samples carry, by its id and, if inherited, thread.
     counters: HashMap<(u64, i32), u64>,
@@ -108,6 +113,7 @@ impl Replay {
             tasks: Tasks::default(),
             comms: Strings::default(),
             rows: Rows::new(options.stacks, 0),
+            waiting: Waiting::default(),
             stack: Vec::new(),
             counters: HashMap::default(),
             ring_losses: 0,
@@ -202,7 +208,10 @@ impl Replay {
         let mut push = |event: usize, period: u64| {
             let period = period.min(i64::MAX as u64) as i64;
             let row = Row { event, count: 1, period, lost: 0, time, task, cpu, comm, ip, leaf };
-            self.rows.push(&row, Some(&self.stack), quality);
+            match self.options.is_live && self.resolver.met_unlisted {
+                true => self.waiting.hold(pid, row, &self.stack, quality, self.resolver.now),
+                false => self.rows.push(&row, Some(&self.stack), quality),
+            }
             self.totals.samples += 1;
         };
         if sample.counters.is_empty() {
@@ -256,9 +265,10 @@ impl Replay {
         *total = total.saturating_add(count);
     }
 
-    /// Adds rows for counted losses that no record reported: a ring only reports a loss when it
-    /// has room again.
-    pub fn settle_losses(&mut self) {
+    /// Adds the rows that were held back, and rows for counted losses that no record reported: a
+    /// ring only reports a loss when it has room again.
+    pub fn settle(&mut self) {
+        self.next_round(u64::MAX);
         let mut counted: Vec<(usize, u64)> = self.counted_losses.drain().collect();
         counted.sort_unstable();
         for (event, count) in counted {
@@ -271,8 +281,9 @@ impl Replay {
     }
 
     /// Says that time has passed, so that JIT files are read again where they are needed.
-    pub fn next_round(&mut self) {
+    pub fn next_round(&mut self, now: u64) {
         self.resolver.round += 1;
+        self.waiting.release(now, &mut self.tasks, &mut self.resolver, &mut self.rows);
     }
 
     pub fn totals(&self) -> Totals {

@@ -24,6 +24,8 @@ pub(crate) enum Role {
     Plain,
     /// Generated code, named from the process's own files.
     Jit,
+    /// Generated code that the process's jitdump did not list when it was sampled.
+    Unlisted,
     /// One function that the kernel generated, such as a BPF program.
     KernelSymbol,
     /// A kernel whose addresses were hidden, so that no offset can be given.
@@ -56,6 +58,10 @@ pub(crate) fn is_anonymous(path: &str) -> bool {
 
 pub(crate) fn base_name(path: &str) -> String {
     path.rsplit('/').next().unwrap_or(path).to_owned()
+}
+
+pub(crate) fn jit_name(pid: i32) -> String {
+    format!("[JIT] tid {pid}")
 }
 
 /// `/lib/modules/6.1/snd-pcm.ko.xz` is `[snd_pcm]`.

@@ -3,12 +3,13 @@
 use std::rc::Rc;
 
 use perfpipe_binary::ObjectId;
+use perfpipe_binary::jit::is_dump;
 
 use super::Host;
 use super::frames::{Frame, Frames, Place, Symbol};
 use super::jit::Jit;
 use super::maps::{Mapping, Maps};
-use super::objects::{KERNEL, Objects, Role, base_name, is_anonymous, module_name};
+use super::objects::{KERNEL, Objects, Role, base_name, is_anonymous, jit_name, module_name};
 use super::tasks::Process;
 use crate::format::{Mmap, Mode};
 use crate::unwind::{Rules, Tables};
@@ -41,6 +42,8 @@ pub(crate) struct Resolver {
     pub now: u64,
     /// Rises whenever JIT files may have grown.
     pub round: u64,
+    /// Whether the sample at hand is in code that its jitdump does not list.
+    pub met_unlisted: bool,
     /// The kernel's image is apart from its modules, since old recordings let it overlap them.
     image: Option<Mapping>,
     modules: Maps,
@@ -60,6 +63,7 @@ impl Resolver {
             rules,
             now: 0,
             round: 0,
+            met_unlisted: false,
             image: None,
             modules: Maps::default(),
             has_generated_code: false,
@@ -79,13 +83,14 @@ impl Resolver {
         let object = if mmap.executable && is_anonymous(path) {
             offset = mmap.start;
             let path = format!("/tmp/perf-{}.map", mmap.pid);
-            let id = ObjectId { path, build_id: None, file_id: None };
-            self.objects.intern(id, Role::Jit, |_| format!("[JIT] tid {}", mmap.pid))
+            let id = self.host.identify(&path, mmap);
+            self.objects.intern(id, Role::Jit, |_| jit_name(mmap.pid))
         } else {
             if path == "[vdso]" {
                 offset = 0;
-            } else if Jit::is_dump(path) {
-                process.jit.get_or_insert_default().add_dump(path);
+            } else if is_dump(path) {
+                // The runtime maps it only to announce it.
+                return process.jit.get_or_insert_default().add_dump(path);
             }
             self.objects.intern(self.host.identify(path, mmap), Role::Plain, base_name)
         };
@@ -129,12 +134,34 @@ impl Resolver {
     /// Readies the process for the addresses of a sample.
     #[inline]
     pub fn enter(&mut self, process: &mut Process, now: u64) {
-        self.now = now;
-        let jit = process.jit.as_mut().filter(|jit| jit.is_in_use());
-        let renamed = jit.is_some_and(|jit| jit.refresh(self.round, process.pid, &mut *self.host));
-        if renamed || process.version == 0 {
+        (self.now, self.met_unlisted) = (now, false);
+        self.refresh_jit(process);
+        if process.version == 0 {
             process.version = self.new_version();
         }
+    }
+
+    /// Reads what is new in the process's JIT files, and tells whether there was anything.
+    #[inline]
+    pub fn refresh_jit(&mut self, process: &mut Process) -> bool {
+        let jit = process.jit.as_mut().filter(|jit| jit.is_in_use());
+        let renamed = jit.is_some_and(|jit| jit.refresh(self.round, process.pid, &mut *self.host));
+        if renamed {
+            process.version = 0;
+        }
+        renamed
+    }
+
+    /// The frame with the name that it had at `time`, if it was unlisted and is listed now.
+    pub fn name_late(&mut self, id: u32, jit: &Jit, time: u64) -> u32 {
+        let frame = self.frames.get(id);
+        let is_unlisted = |it: &Place| self.objects.list[it.object as usize].role == Role::Unlisted;
+        let address = frame.place.filter(is_unlisted).and_then(|place| place.offset);
+        let Some(symbol) = address.and_then(|it| jit.name(it, time, &mut self.frames.symbols))
+        else {
+            return id;
+        };
+        self.jit_frame(Frame { symbol: Some(symbol), ..frame })
     }
 
     /// The id of the frame at an address.
@@ -215,7 +242,7 @@ impl Resolver {
         let (offset, mapping_size) = (mapping.offset_of(inside), mapping.end - mapping.start);
         let mut lasting = true;
         let symbol = match object.role {
-            Role::Plain | Role::Hidden => None,
+            Role::Plain | Role::Hidden | Role::Unlisted => None,
             Role::KernelSymbol => Some(Symbol {
                 name: self.frames.symbols.intern(&object.name),
                 offset,
@@ -225,15 +252,14 @@ impl Resolver {
                 let jit = process.jit.get_or_insert_default();
                 jit.refresh(self.round, process.pid, &mut *self.host);
                 lasting = !jit.depends_on_time();
-                jit.find(inside, self.now).map(|it| Symbol {
-                    name: self.frames.symbols.intern(it.name),
-                    offset: inside - it.start,
-                    size: it.size,
-                })
+                jit.name(inside, self.now, &mut self.frames.symbols)
             }
         };
         let known_offset = (object.role != Role::Hidden).then_some(offset);
         let place = Place { object: mapping.object, mapping_size, offset: known_offset };
+        if object.role == Role::Jit && symbol.is_none() {
+            return self.unnamed_jit_frame(process, place);
+        }
         let id = self.frames.intern(Frame { mode, place: Some(place), symbol });
         match self.rules.as_mut().filter(|rules| rules.len() == id as usize) {
             Some(rules) if mapping.executable => rules.push(tables, offset),
@@ -241,6 +267,28 @@ impl Resolver {
             None => {}
         }
         (id, lasting)
+    }
+
+    /// Where there is a jitdump the frame gets its path, so that it can be tried again.
+    fn unnamed_jit_frame(&mut self, process: &Process, mut place: Place) -> (u32, bool) {
+        let dump = process.jit.as_ref().and_then(|jit| jit.dump());
+        if let Some(path) = dump {
+            let id = ObjectId { path: path.to_owned(), build_id: None, file_id: None };
+            place.object = self.objects.intern(id, Role::Unlisted, |_| jit_name(process.pid));
+            self.met_unlisted = true;
+        }
+        (
+            self.jit_frame(Frame { mode: Mode::User, place: Some(place), symbol: None }),
+            dump.is_none(),
+        )
+    }
+
+    fn jit_frame(&mut self, frame: Frame) -> u32 {
+        let id = self.frames.intern(frame);
+        if let Some(rules) = self.rules.as_mut().filter(|rules| rules.len() == id as usize) {
+            rules.push(None, 0);
+        }
+        id
     }
 }
 

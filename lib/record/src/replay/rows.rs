@@ -15,7 +15,7 @@ use crate::format::Events;
 
 /// Few enough for a flat batch to pass between stages in the cache. Batches with stacks are
 /// longer, to spread the cost of their dictionary of frames.
-const FLAT_ROWS: usize = 1 << 13;
+const FLAT_ROWS: usize = 1 << 14;
 const STACK_ROWS: usize = 1 << 16;
 
 /// One row, but for its stack.

@@ -59,6 +59,10 @@ impl Tasks {
         self.processes.entry(pid).or_insert_with(|| Process { pid, ..Default::default() })
     }
 
+    pub fn find(&mut self, pid: i32) -> Option<&mut Process> {
+        self.processes.get_mut(&pid)
+    }
+
     #[inline]
     pub fn thread(&mut self, pid: i32, tid: i32) -> &mut Thread {
         // A task that is nearly gone reports -1, and is still the same thread.

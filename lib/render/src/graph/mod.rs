@@ -8,11 +8,10 @@ use foldhash::HashMap;
 use perfpipe_analysis::{CallGraph, Code, Node, Order, Section, Threshold, Tree, shorten_apart};
 use perfpipe_table::printable;
 use perfpipe_table::view::Weight;
-use unicode_width::UnicodeWidthStr;
 
 pub use self::spec::{GraphSpec, Shape, Shown};
 use crate::TextOptions;
-use crate::look::elide;
+use crate::look::{columns_of, elide};
 
 const DEFAULT_THRESHOLD: f64 = 0.5;
 const MARGIN: &str = "            ";
@@ -139,7 +138,7 @@ impl<'a> Drawing<'a> {
                 (self.trees.options.look.heat(percent), if is_last { ' ' } else { '|' });
             write!(out, "{margin}|\n{margin}{stem}--{heat}{values}{heat:#}-- ")?;
             margin.push(stem);
-            margin.push_str(&" ".repeat(values.width() + "---- ".len()));
+            margin.push_str(&" ".repeat(columns_of(&values) + "---- ".len()));
             let Some(first) = node else {
                 writeln!(out, "[...]")?;
                 continue;

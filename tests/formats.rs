@@ -1,0 +1,113 @@
+//! Tables as other tools and people read, write and save them.
+
+use serde_json::json;
+
+use crate::support::*;
+
+const CLEAN: &str = "event,sym,count,period\ncycles,a,1,30\ncycles,\"b, c\",2,70\n";
+
+#[test]
+fn csv_as_people_save_it() {
+    let shell = Shell::new();
+    shell.write("clean", CLEAN);
+    let expected = shell.rows("pagg -k sym clean");
+    assert_eq!((&expected[0]["sym"], sum(&expected, "period")), (&json!("b, c"), 100));
+    for saved in [
+        CLEAN.replace('\n', "\r\n"),
+        format!("\u{feff}{CLEAN}"),
+        CLEAN.replace(',', ";").replace("b; c", "b, c"),
+        CLEAN.replace(',', "\t").replace("b\t c", "b, c"),
+        CLEAN.replace("event,sym,count,period", "Event, SYM ,Count,PERIOD"),
+        CLEAN.replace("30\n", "30\n\n,,,\n"),
+        format!("Profile of web1,,,\n\n{CLEAN}"),
+        CLEAN.trim_end().to_owned(),
+    ] {
+        shell.write("saved", &saved);
+        assert_eq!(shell.rows("pagg -k sym saved"), expected, "{saved:?}");
+    }
+}
+
+#[test]
+fn what_cannot_be_read_exactly_is_refused() {
+    let shell = Shell::new();
+    for (text, words) in [
+        (&b"sym,ip\na,1.8446744073e19\n"[..], "`ip`"),
+        (b"{\"sym\":\"a\",\"ip\":1.4e14}\n", "`ip`"),
+        (b"sym,ip,period\na,0x1,1.5\n", "`period`"),
+        (b"sym,ip\n\xe9t\xe9,0x1\n", "UTF-8"),
+        (b"\xff\xfes\0y\0m\0", "UTF-16"),
+        (b"[{\"sym\":\"a\"}]", "JSON array"),
+        (b"PAR1 and no more", "Parquet"),
+    ] {
+        shell.write("in", text);
+        shell.refuses("pagg -k sym,ip in", 1, words);
+    }
+    shell.refuses("pagg absent", 1, "absent: cannot open it");
+}
+
+#[test]
+fn a_cut_is_passed_on_in_every_format() {
+    let shell = Shell::with_rows(&[sample("main a", 1, 1)]);
+    shell.run("psym in | head -c -8 > cut");
+    for format in ["arrow", "parquet", "jsonl", "csv", "tsv"] {
+        let ran = shell.try_run(&format!("psym -q cut --to {format} | prender"));
+        assert_eq!(ran.stderr.matches("partial").count(), 2, "{format}: {ran:?}");
+        assert_eq!(body(&ran.stdout), ["100.00% app app a"]);
+        let ran = shell.try_run(&format!("pagg cut -o out.{format}"));
+        assert!(ran.status == 1 && !shell.path(&format!("out.{format}")).exists());
+    }
+}
+
+#[test]
+fn no_truncation_or_changed_byte_makes_a_stage_panic() {
+    let shell = Shell::with_rows(&[sample("main a", 1, 1), sample("main b", 2, 2)]);
+    for format in ["arrow", "parquet"] {
+        shell.run(&format!("pagg -g in -o whole.{format}"));
+        let whole = std::fs::read(shell.path(&format!("whole.{format}"))).unwrap();
+        for at in (0..whole.len()).step_by(whole.len() / 100) {
+            let mut changed = whole.clone();
+            changed[at] ^= 0x55;
+            shell.write("changed", changed);
+            shell.write("cut", &whole[..at]);
+            let ran = shell.try_run("prender changed; [ $? -le 1 ] || exit 9; prender cut");
+            assert!(
+                ran.status == 1 && !ran.stderr.contains("a fault in"),
+                "{format} {at}: {ran:?}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_spreadsheet_runs_no_name() {
+    let shell = Shell::with_rows(&[json!({"sym": "=cmd()"})]);
+    assert!(shell.out("pagg -k sym in --to csv").contains("\n'=cmd(),"));
+}
+
+#[test]
+fn pyarrow_and_duckdb_read_our_tables_and_we_read_theirs() {
+    need!(can_sample() && works("python3 -c 'import pyarrow, duckdb'"), "pyarrow and DuckDB");
+    let shell = Shell::with_split("");
+    shell.run("psample --call-graph dwarf -- ./split 20 | psym -o ours.arrow; psym ours.arrow -o ours.parquet");
+    shell.try_run("head -c -8 ours.arrow | psym > cut.arrow");
+    let seen = &parse(&shell.out("python3 $F/exchange.py"))[0];
+    let expected = shell.rows("pagg -k sym --children ours.arrow");
+    let main = expected.iter().find(|row| row["sym"] == "main").unwrap();
+    assert_eq!(seen, &json!({"same": true, "in_main": main["children_period"], "sees_cut": true}));
+    for file in ["pyarrow.arrow", "pyarrow.parquet", "duckdb.parquet"] {
+        assert_eq!(shell.rows(&format!("pagg -k sym --children {file}")), expected, "{file}");
+    }
+}
+
+/// These files were written by the release that introduced each format version. Never rewrite them.
+#[test]
+fn stored_files_of_every_version_open_whole() {
+    let shell = Shell::new();
+    let expected = parse(&shell.out("cat $F/stored/v1/samples.jsonl"));
+    let report = shell.rows("pagg -g --children $F/stored/v1/samples.jsonl");
+    assert_eq!(expected.len(), 4);
+    for format in ["arrow", "parquet"] {
+        assert_eq!(shell.rows(&format!("psym $F/stored/v1/samples.{format}")), expected);
+        assert_eq!(shell.rows(&format!("pagg -g --children $F/stored/v1/report.{format}")), report);
+    }
+}

@@ -1,0 +1,26 @@
+//! End-to-end tests: shell pipelines of the real binaries, on programs built from source.
+
+/// Ends the test, and says why, unless the machine has what it needs.
+macro_rules! need {
+    ($condition:expr, $what:expr) => {
+        if !$condition {
+            return crate::support::skip($what);
+        }
+    };
+}
+
+mod call_graphs;
+mod corpus;
+mod flame;
+mod formats;
+mod jit;
+mod laws;
+mod lives;
+mod peer;
+mod pipeline;
+mod privileges;
+mod reports;
+mod sampling;
+mod schemas;
+mod support;
+mod unwinding;

@@ -1,0 +1,65 @@
+//! psample as an ordinary user, and when the kernel refuses.
+
+use crate::support::*;
+
+/// A shell, and the words that run `./psample` there without privileges.
+fn ordinary() -> Option<(Shell, &'static str)> {
+    let level = std::fs::read_to_string("/proc/sys/kernel/perf_event_paranoid").ok()?;
+    let shell = Shell::with_split("-fno-omit-frame-pointer");
+    // The build folder may be closed to that user.
+    shell.run("cp $(command -v psample) .");
+    let prefix = if is_root() { "setpriv --reuid=65534 --regid=65534 --clear-groups" } else { "" };
+    (level.trim() == "2" && shell.try_run(&format!("{prefix} ./split 0")).status == 0)
+        .then_some((shell, prefix))
+}
+
+const LEVEL: &str = "kernel.perf_event_paranoid of 2, and a way to drop root";
+
+#[test]
+fn an_ordinary_user_samples_user_mode_and_is_told_once() {
+    let Some((shell, user)) = ordinary() else { return skip(LEVEL) };
+    for flags in ["", "-g", "--call-graph dwarf"] {
+        let ran = shell.run(&format!("{user} ./psample -e cpu-clock {flags} -- ./split > out"));
+        assert_eq!(ran.stderr.matches("user mode").count(), 1, "{ran:?}");
+        assert_eq!(shell.shares("cat out", "event,mode").of("cpu-clock:u user"), 100.0);
+        shell.shares("psym out", "sym").assert_split();
+        if !flags.is_empty() {
+            shell.stacks("psym out").assert_has("main;heavy_caller;shared_leaf", 42.0);
+        }
+    }
+}
+
+#[test]
+fn a_refusal_names_its_cause_and_leaves_no_child() {
+    let Some((shell, user)) = ordinary() else { return skip(LEVEL) };
+    for (flags, words) in [
+        ("-a", "kernel.perf_event_paranoid is 2"),
+        ("-e cpu-clock:k", "perf_event_paranoid=1"),
+        ("-p 2147483647", "no such process"),
+    ] {
+        shell.refuses(&format!("{user} ./psample -q {flags} -- touch ran > out"), 1, words);
+        assert!(!shell.path("ran").exists());
+    }
+    if is_root() {
+        shell.refuses(&format!("{user} ./psample -q -p $$ > out; exit"), 1, "another user");
+    }
+}
+
+#[test]
+fn small_limits_on_locked_memory_and_files_are_lived_with() {
+    let Some((shell, user)) = ordinary() else { return skip(LEVEL) };
+    let limits = "ulimit -l 0; ulimit -Sn 16";
+    let events = "-e cpu-clock,task-clock,faults,cs,migrations,minor-faults";
+    // Other tests share the quota of the usual user.
+    let user = user.replace("65534", "65533");
+    shell.run(&format!("({limits}; {user} ./psample {events} -- ./split 30 > out)"));
+    shell.shares("psym out", "event,sym").assert_has("cpu-clock:u shared_leaf", 50.0);
+}
+
+#[test]
+fn a_seccomp_filter_is_blamed_on_the_container() {
+    need!(cfg!(target_arch = "x86_64") && can_sample(), SAMPLING);
+    let shell = Shell::new();
+    shell.run("cc -o filtered $F/filtered.c");
+    shell.refuses("./filtered psample -- true > out", 1, "container");
+}

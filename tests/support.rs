@@ -1,0 +1,212 @@
+//! A folder to run shell lines in, and ways to look at what they print.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::io::Write;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use serde_json::{Value, json};
+
+/// Written past the test harness, which would hide it.
+pub fn skip(what: &str) {
+    let test = std::thread::current().name().unwrap_or_default().to_owned();
+    writeln!(std::io::stderr(), "SKIPPED {test}: it needs {what}").unwrap();
+}
+
+pub fn repository() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
+}
+
+pub fn is_root() -> bool {
+    rustix::process::geteuid().is_root()
+}
+
+/// Whether the shell line succeeds on this machine.
+pub fn works(line: &str) -> bool {
+    Shell::new().try_run(line).status == 0
+}
+
+pub fn can_sample() -> bool {
+    // Not psample's own verdict, or a broken psample would skip its tests.
+    let paranoia = fs::read_to_string("/proc/sys/kernel/perf_event_paranoid");
+    paranoia.is_ok_and(|level| is_root() || level.trim().parse::<i32>().unwrap() <= 2)
+}
+
+pub const SAMPLING: &str = "perf events (kernel.perf_event_paranoid of 2 or less)";
+
+#[derive(Debug)]
+pub struct Ran {
+    pub status: i32,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+/// A temporary folder that is also the home of whatever runs in it. `$F` is the fixtures' folder.
+pub struct Shell(tempfile::TempDir);
+
+impl Shell {
+    pub fn new() -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        fs::set_permissions(folder.path(), fs::Permissions::from_mode(0o777)).unwrap();
+        Self(folder)
+    }
+
+    /// With `split`, whose profile is known, built with these flags.
+    pub fn with_split(flags: &str) -> Self {
+        let shell = Self::new();
+        shell.run(&format!("cc -O2 -g {flags} -o split $F/split.c"));
+        shell
+    }
+
+    /// With the rows in the file `in`, as JSONL.
+    pub fn with_rows(rows: &[Value]) -> Self {
+        let shell = Self::new();
+        shell.write("in", rows.iter().map(|row| format!("{row}\n")).collect::<String>());
+        shell
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, bytes: impl AsRef<[u8]>) {
+        fs::write(self.path(name), bytes).unwrap();
+    }
+
+    /// Runs a line of bash. One that hangs is killed, with all that it started.
+    pub fn try_run(&self, line: &str) -> Ran {
+        let binaries = Path::new(env!("CARGO_BIN_EXE_psample")).parent().unwrap();
+        let output = Command::new("timeout")
+            .args(["-s", "KILL", "120", "bash", "-o", "pipefail", "-c", line])
+            .current_dir(self.0.path())
+            .env("PATH", format!("{}:{}", binaries.display(), std::env::var("PATH").unwrap()))
+            .env("F", repository().join("tests/fixtures"))
+            .env("XDG_CACHE_HOME", self.path("cache"))
+            .env("PERF_BUILDID_DIR", self.path("perf-cache"))
+            .env_remove("DEBUGINFOD_URLS")
+            .env_remove("NO_COLOR")
+            .stdin(Stdio::null())
+            .output()
+            .unwrap();
+        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+        let status = output.status.code().unwrap_or(-1);
+        Ran { status, stdout: text(&output.stdout), stderr: text(&output.stderr) }
+    }
+
+    #[track_caller]
+    pub fn run(&self, line: &str) -> Ran {
+        let ran = self.try_run(line);
+        assert_eq!(ran.status, 0, "{line}\n{}", ran.stderr);
+        ran
+    }
+
+    #[track_caller]
+    pub fn out(&self, line: &str) -> String {
+        self.run(line).stdout
+    }
+
+    /// The line must end with this status, and say one line that holds the words.
+    #[track_caller]
+    pub fn refuses(&self, line: &str, status: i32, words: &str) {
+        let ran = self.try_run(line);
+        assert_eq!((ran.status, ran.stderr.lines().count()), (status, 1), "{line}\n{ran:?}");
+        assert!(ran.stderr.contains(words), "{line}\n{}", ran.stderr);
+    }
+
+    /// The table that the line's last stage writes.
+    #[track_caller]
+    pub fn rows(&self, line: &str) -> Vec<Value> {
+        parse(&self.out(&format!("{line} --to jsonl")))
+    }
+
+    /// The overhead of each row of a report, by its keys with a space between them.
+    #[track_caller]
+    pub fn shares(&self, line: &str, keys: &str) -> Shares {
+        let mut shares = BTreeMap::new();
+        for row in self.rows(&format!("{line} | pagg -k {keys}")) {
+            let key: Vec<String> = keys.split(',').map(|key| text(&row[key])).collect();
+            shares.insert(key.join(" "), row["overhead"].as_f64().unwrap());
+        }
+        Shares(shares)
+    }
+
+    /// The share of each stack that the line's table holds, folded without root keys.
+    #[track_caller]
+    pub fn stacks(&self, line: &str) -> Shares {
+        Shares::of_folded(&self.out(&format!("{line} | pfold -k '' --value count")))
+    }
+}
+
+pub fn parse(jsonl: &str) -> Vec<Value> {
+    jsonl.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+}
+
+pub fn text(value: &Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
+}
+
+pub fn sum(rows: &[Value], column: &str) -> i64 {
+    rows.iter().map(|row| row[column].as_i64().unwrap()).sum()
+}
+
+/// A sample whose stack is these functions, root first.
+pub fn sample(functions: &str, count: i64, period: i64) -> Value {
+    let frame = |name: &str| json!({"dso": "app", "sym": name, "func": name});
+    let stack: Vec<Value> = functions.rsplit(' ').map(frame).collect();
+    let leaf = &stack[0]["sym"];
+    json!({
+        "event": "cycles", "count": count, "period": period, "comm": "app", "ip": "0x1000",
+        "dso": "app", "sym": leaf, "func": leaf, "stack": stack,
+    })
+}
+
+/// The lines of a report that are not its header, each with single spaces.
+pub fn body(report: &str) -> Vec<String> {
+    let lines = report.lines().filter(|line| !line.starts_with('#') && !line.trim().is_empty());
+    lines.map(|line| line.split_whitespace().collect::<Vec<_>>().join(" ")).collect()
+}
+
+/// Percentages by name.
+#[derive(Debug)]
+pub struct Shares(pub BTreeMap<String, f64>);
+
+impl Shares {
+    pub fn of_folded(folded: &str) -> Self {
+        let mut shares: BTreeMap<String, f64> = BTreeMap::new();
+        for (stack, value) in folded.lines().map(|line| line.rsplit_once(' ').unwrap()) {
+            *shares.entry(stack.to_owned()).or_default() += value.parse::<f64>().unwrap();
+        }
+        let total: f64 = shares.values().sum();
+        shares.values_mut().for_each(|share| *share *= 100.0 / total);
+        Self(shares)
+    }
+
+    pub fn of(&self, name: &str) -> f64 {
+        self.0.get(name).copied().unwrap_or(0.0)
+    }
+
+    /// The sum over the names that hold `part`.
+    pub fn with(&self, part: &str) -> f64 {
+        self.0.iter().filter(|(name, _)| name.contains(part)).map(|(_, share)| share).sum()
+    }
+
+    #[track_caller]
+    pub fn assert_near(&self, name: &str, expected: f64) {
+        assert!((self.of(name) - expected).abs() <= 3.0, "{name} is not {expected}: {self:#?}");
+    }
+
+    #[track_caller]
+    pub fn assert_has(&self, part: &str, least: f64) {
+        assert!(self.with(part) >= least, "{part} is under {least}: {self:#?}");
+    }
+
+    /// `split`'s three leaves, within three points.
+    #[track_caller]
+    pub fn assert_split(&self) {
+        for (name, share) in [("shared_leaf", 60.0), ("own_leaf", 30.0), ("deep_leaf", 10.0)] {
+            self.assert_near(name, share);
+        }
+    }
+}
