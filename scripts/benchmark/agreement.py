@@ -23,7 +23,9 @@ def plain(name: str) -> str:
         return "JIT"
     while (shorter := re.sub(r"<[^<>]*>|\([^()]*\)", "", name)) != name:
         name = shorter
-    name = re.sub(r"@.*| const\b|\[abi:\w+\]| \[clone .*|\.(llvm|part|cold|isra|constprop).*", "", name)
+    name = re.sub(
+        r"@.*| const\b|\[abi:\w+\]| \[clone .*|\.(llvm|part|cold|isra|constprop).*", "", name
+    )
     return re.split(r" |::", name.rstrip(" :"))[-1].lstrip("_")
 
 

@@ -36,7 +36,7 @@ def rustc(folder: Path) -> list[str]:
     """rustc, whose two libraries are hundreds of megabytes, optimizes a generated program."""
     items = (
         f"#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)] pub struct S{n}(u64, String);\n"
-        f"pub fn f{n}(mut v: Vec<S{n}>) -> String {{ v.sort(); v.dedup(); format!(\"{{v:?}}\") }}\n"
+        f'pub fn f{n}(mut v: Vec<S{n}>) -> String {{ v.sort(); v.dedup(); format!("{{v:?}}") }}\n'
         for n in range(150)
     )
     (folder / "generated.rs").write_text("".join(items))

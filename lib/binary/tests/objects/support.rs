@@ -13,7 +13,7 @@ pub const SYMBOLS: Detail = Detail { lines: false, inlines: false, demangle: tru
 /// Written past the test harness, which would hide it.
 pub fn skip(what: &str) {
     let test = std::thread::current().name().unwrap_or_default().to_owned();
-    writeln!(std::io::stderr(), "SKIPPED {test}: it needs {what}").unwrap();
+    std::io::stderr().write_all(format!("SKIPPED {test}: it needs {what}\n").as_bytes()).unwrap();
 }
 
 pub fn is_installed(tool: &str) -> bool {
