@@ -9,12 +9,14 @@ macro_rules! need {
     };
 }
 
+mod annotation;
 mod call_graphs;
 mod corpus;
 mod flame;
 mod formats;
 mod jit;
 mod laws;
+mod listing;
 mod lives;
 mod peer;
 mod pipeline;

@@ -27,7 +27,7 @@ fn the_schemas_have_the_columns_and_types_of_the_code() {
         described("samples"),
         known(columns::SAMPLE_COLUMNS.iter().chain(columns::FRAME_COLUMNS))
     );
-    let all: BTreeSet<_> = ["samples", "report"].into_iter().flat_map(described).collect();
+    let all: BTreeSet<_> = ["samples", "report", "annotation"].into_iter().flat_map(described).collect();
     assert_eq!(all, known(columns::all()).into_iter().collect());
 }
 

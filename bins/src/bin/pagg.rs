@@ -61,7 +61,10 @@ fn aggregate(flags: &Flags) -> Result<Outcome> {
     TableOutput::open(&flags.destination)?.fill(|output| {
         let rows = Rows::open(&inputs, Wanted::Only(wanted), is_piped)?;
         let aggregation = Aggregation {
-            keys: keys::resolve(words(&flags.keys), rows.columns())?,
+            keys: keys::with_companions(
+                keys::resolve(words(&flags.keys), rows.columns())?,
+                rows.columns(),
+            ),
             children: flags.children,
             stacks: flags.call_graph,
             distinct: keys::resolve(words(&flags.distinct), rows.columns())?,

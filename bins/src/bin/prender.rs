@@ -9,13 +9,13 @@ use perfpipe::flags::{Common, Tables, percentage, words};
 use perfpipe::{Outcome, Rows, Sink, TextOutput, Usage, check_inputs, fold, read_stacks};
 use perfpipe_analysis::{Folding, Order, ReportBuilder, TableKind, keys};
 use perfpipe_render::{
-    Fields, FlameOptions, GraphSpec, Look, Shape, TextOptions, pmcstat_keys, write_flame_graph,
-    write_pmcstat, write_report,
+    Fields, FlameOptions, GraphSpec, ListingBuilder, ListingOptions, Look, Shape, Shown,
+    TextOptions, pmcstat_keys, write_flame_graph, write_listing, write_pmcstat, write_report,
 };
 use perfpipe_table::columns::{CALLER, CHILDREN_PERIOD, COMM, STACK};
 use perfpipe_table::{RecordBatch, Wanted};
 
-/// Draw a report as text, or stacks as a flame graph. Samples are first summed by comm,dso,sym
+/// Draw a report or a listing as text, or stacks as a flame graph. Samples are first summed by comm,dso,sym
 #[derive(Parser)]
 #[command(name = "prender", version)]
 #[command(after_help = "Example: pagg -k sym -g named.arrow | prender -g caller,percent,count")]
@@ -31,13 +31,13 @@ struct Flags {
     /// Order the rows by these columns, ascending [default: heaviest first]
     #[arg(short, long, value_name = "KEY,...")]
     sort: Vec<String>,
-    /// Show the number of samples
+    /// Show the number of samples; in a listing, in place of percentages
     #[arg(short = 'n', long)]
     show_nr_samples: bool,
-    /// Show the summed periods
+    /// Show the summed periods; in a listing, in place of percentages
     #[arg(long)]
     show_total_period: bool,
-    /// Leave out rows and branches under this percentage
+    /// Leave out rows, branches and listed functions under this percentage
     #[arg(long, value_name = "PERCENT", value_parser = percentage)]
     percent_limit: Option<f64>,
     /// How to print call chains, as words in any order: graph, fractal, flat, folded or none; a
@@ -54,6 +54,18 @@ struct Flags {
     /// Fit the text in this many columns; 0 for no limit [default: the terminal's]
     #[arg(long, value_name = "COLUMNS")]
     width: Option<u16>,
+    /// Show addresses and full instructions, without the gutter of loops
+    #[arg(long, help_heading = "Listings")]
+    no_simplify: bool,
+    /// Show long runs of cold blocks too
+    #[arg(long, help_heading = "Listings")]
+    unfold: bool,
+    /// Show no source lines
+    #[arg(long, help_heading = "Listings")]
+    no_source: bool,
+    /// Draw arrows and loops in ASCII
+    #[arg(long, help_heading = "Listings")]
+    ascii: bool,
     /// Start the stacks of a flame graph at their leaves
     #[arg(long, help_heading = "Flame graphs")]
     reverse: bool,
@@ -87,7 +99,36 @@ fn medium_of(path: &Path) -> Option<Medium> {
     Medium::from_str(path.extension()?.to_str()?, true).ok()
 }
 
-fn text(flags: &Flags, rows: Rows, output: &mut TextOutput) -> Result<Outcome> {
+fn look(flags: &Flags, output: &TextOutput) -> Look {
+    let terminal = || terminal_size::terminal_size().filter(|_| output.is_terminal());
+    let width = flags.width.or_else(|| Some(terminal()?.0.0)).filter(|&width| width > 0);
+    Look {
+        width: width.map(usize::from),
+        color: flags.common.color.applies(output.is_terminal()),
+        full_names: flags.full_names,
+    }
+}
+
+fn listing(flags: &Flags, rows: Rows, output: &mut TextOutput) -> Result<Outcome> {
+    let mut builder = ListingBuilder::default();
+    let outcome = rows.read(false, |batch| builder.add(batch))?;
+    let shown = [(flags.show_nr_samples, Shown::Count), (flags.show_total_period, Shown::Period)];
+    let options = ListingOptions {
+        event: flags.event.clone(),
+        percent_limit: flags.percent_limit,
+        shown: shown.into_iter().find(|it| it.0).map_or(Shown::Percent, |it| it.1),
+        raw: flags.no_simplify,
+        unfold: flags.unfold,
+        no_source: flags.no_source,
+        ascii: flags.ascii,
+        is_partial: matches!(outcome, Outcome::Partial(_)),
+        look: look(flags, output),
+    };
+    write_listing(output.writer(), &builder.finish(), &options)?;
+    Ok(outcome)
+}
+
+fn report(flags: &Flags, rows: Rows, output: &mut TextOutput) -> Result<Outcome> {
     let has = |name| rows.columns().iter().any(|column| column == name);
     let graph = flags.call_graph.clone().unwrap_or_default();
     let is_asked = flags.call_graph.is_some() && graph.shape != Shape::None;
@@ -106,8 +147,6 @@ fn text(flags: &Flags, rows: Rows, output: &mut TextOutput) -> Result<Outcome> {
     let read = if shows_stacks { read_stacks } else { Rows::read };
     let outcome = read(rows, needs_names, |batch: &RecordBatch| builder.add(batch))?;
 
-    let terminal = || terminal_size::terminal_size().filter(|_| output.is_terminal());
-    let width = flags.width.or_else(|| Some(terminal()?.0.0)).filter(|&width| width > 0);
     let options = TextOptions {
         event: flags.event.clone(),
         fields: Fields {
@@ -119,11 +158,7 @@ fn text(flags: &Flags, rows: Rows, output: &mut TextOutput) -> Result<Outcome> {
         percent_limit: flags.percent_limit,
         graph,
         is_partial: matches!(outcome, Outcome::Partial(_)),
-        look: Look {
-            width: width.map(usize::from),
-            color: flags.common.color.applies(output.is_terminal()),
-            full_names: flags.full_names,
-        },
+        look: look(flags, output),
     };
     let write = if flags.style == Style::Pmcstat { write_pmcstat } else { write_report };
     write(output.writer(), &builder.finish()?, &options)?;
@@ -163,7 +198,10 @@ fn render(flags: &Flags) -> Result<Outcome> {
     TextOutput::open(path)?.fill(|output| {
         let rows = Rows::open(&inputs, Wanted::All, is_piped)?;
         match medium {
-            Medium::Text => text(flags, rows, output),
+            Medium::Text if TableKind::of(rows.columns()) == TableKind::Listing => {
+                listing(flags, rows, output)
+            }
+            Medium::Text => report(flags, rows, output),
             Medium::Svg => flame_graph(flags, rows, output),
         }
     })

@@ -1,6 +1,6 @@
 //! Holds all stacks of a report once, and makes the call tree of any row from them.
 
-use std::cell::OnceCell;
+use std::sync::OnceLock;
 
 use anyhow::Result;
 use perfpipe_table::RecordBatch;
@@ -33,7 +33,7 @@ pub struct CallGraph {
     steps: Distinct<(u32, u32)>,
     /// For each row, the nodes at which its own stacks end. Unused when inclusive.
     ends: Vec<Vec<(u32, Weight)>>,
-    index: OnceCell<Index>,
+    index: OnceLock<Index>,
 }
 
 /// Where the rows occur in the trie.
@@ -52,7 +52,7 @@ impl CallGraph {
             trie: Trie::default(),
             steps: Distinct::default(),
             ends: Vec::new(),
-            index: OnceCell::new(),
+            index: OnceLock::new(),
         }
     }
 
@@ -118,9 +118,13 @@ impl CallGraph {
     pub fn tree(&self, row: usize, total: Weight, order: Order, threshold: Threshold) -> Tree {
         let name = |label: u32| self.labels[label as usize].name.as_str();
         let cursor = |node, weight| Cursor { label: self.label_at(node), node, weight };
-        let outwards = |from: &Cursor, next: &mut Vec<Cursor>| {
-            let parent = self.trie.link(from.node).parent;
-            next.extend((parent != ROOT).then(|| cursor(parent, from.weight)));
+        let outwards = |from: &Cursor, next: &mut Vec<Cursor>| match (
+            self.trie.link(from.node).parent,
+            next.last_mut(),
+        ) {
+            (ROOT, _) => {}
+            (parent, Some(last)) if last.node == parent => last.weight += from.weight,
+            (parent, _) => next.push(cursor(parent, from.weight)),
         };
         match (self.inclusive, order) {
             (false, Order::Callee) => {

@@ -55,11 +55,25 @@ pub(crate) fn sources(key: &str) -> &'static [&'static str] {
     DERIVED.iter().find(|(name, _)| *name == key).map_or(&[], |(_, sources)| sources)
 }
 
+/// The column that explains a key, and so comes along with it.
+fn companion(key: &str) -> Option<&'static str> {
+    (key == LOOP).then_some(LOOP_LINES)
+}
+
+/// The keys, each with the column that explains it, if the table has that.
+pub fn with_companions(mut keys: Vec<String>, columns: &[String]) -> Vec<String> {
+    let companions = keys.iter().filter_map(|key| companion(key)).map(str::to_owned);
+    let added: Vec<_> =
+        companions.filter(|it| columns.contains(it) && !keys.contains(it)).collect();
+    keys.extend(added);
+    keys
+}
+
 /// Every column that these keys may turn out to need, besides `event` and the weights.
 pub fn columns_for<'a>(keys: impl IntoIterator<Item = &'a str>) -> Vec<String> {
     let of_key = |key: &'a str| {
         let proper = proper_name(key);
-        [key, proper].into_iter().chain(sources(proper).iter().copied())
+        [key, proper].into_iter().chain(sources(proper).iter().copied()).chain(companion(proper))
     };
     let always = [EVENT, COUNT, PERIOD, LOST];
     keys.into_iter().flat_map(of_key).chain(always).map(str::to_owned).collect()

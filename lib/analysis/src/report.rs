@@ -18,18 +18,26 @@ use crate::{CallGraph, FrameKey, RowOrder, keys};
 pub enum TableKind {
     Report,
     Samples,
+    Listing,
 }
 
 impl TableKind {
     pub fn of(columns: &[String]) -> Self {
         let has = |name| columns.iter().any(|column| column == name);
-        if has(IP) && !has(OVERHEAD) && !has("delta") { Self::Samples } else { Self::Report }
+        match () {
+            () if has("delta") || has(OVERHEAD) => Self::Report,
+            () if has(FLOW) => Self::Listing,
+            () if has(IP) => Self::Samples,
+            () => Self::Report,
+        }
     }
 
     /// The columns that tell the lines apart. Samples are summed by the default keys.
     pub fn keys(self, columns: &[String]) -> Result<Vec<String>> {
-        if self == Self::Samples {
-            return Ok(keys::resolve(keys::DEFAULT, columns)?);
+        match self {
+            Self::Samples => return Ok(keys::resolve(keys::DEFAULT, columns)?),
+            Self::Listing => return Ok(keys::resolve([DSO, SYM], columns)?),
+            Self::Report => {}
         }
         let has_stacks = columns.iter().any(|column| column == STACK);
         let of_stacks = |name: &str| has_stacks && STACK_COLUMNS.contains(&name);
@@ -206,14 +214,16 @@ fn sections(table: &RecordBatch) -> Result<Vec<Section>> {
     let section = |rows: &[usize]| {
         let weight: Weight = rows.iter().map(|&row| weights.get(row)).sum();
         let shown: f64 = rows.iter().filter_map(|&row| overheads.get(row)).sum();
+        let lost = rows.iter().map(|&row| weights.lost(row)).sum();
+        let is_weightless = weight.is_zero() && lost == 0;
         if shown > 101.0 {
             log::warn!("the overheads add up to {shown:.0}%; merge several reports with `pagg`");
         }
         Section {
             event: events.get(rows[0]).map(str::to_owned),
-            rows: rows.iter().copied().filter(is_line).collect(),
+            rows: rows.iter().copied().filter(|row| is_weightless || is_line(row)).collect(),
             weight,
-            lost: rows.iter().map(|&row| weights.lost(row)).sum(),
+            lost,
             whole: (weight.period as f64 * if shown > 0.0 { 100.0 / shown } else { 1.0 }).round(),
         }
     };

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use foldhash::HashMap;
 use perfpipe_table::intern::NONE;
 use perfpipe_table::view::Weight;
 
@@ -58,36 +59,43 @@ impl Tree {
     ) -> Self {
         let root = Node { label: NONE, total, onward: Weight::default(), children: 0..0 };
         let (mut nodes, mut pending) = (vec![root], vec![(0, first)]);
+        // The labels of one level with their weights, and the place of each label in that list.
+        let (mut level, mut places) = (Vec::<(u32, Weight)>::new(), HashMap::default());
         while let Some((parent, mut cursors)) = pending.pop() {
-            cursors.sort_unstable_by_key(|it| u64::from(it.label) << 32 | u64::from(it.node));
-            cursors.dedup_by(|later, first| {
-                let same = later.node == first.node;
-                if same {
-                    first.weight += later.weight;
-                }
-                same
-            });
-            let sum = |cursors: &[Cursor]| cursors.iter().map(|it| it.weight).sum::<Weight>();
-            let onward = sum(&cursors);
+            for cursor in &mut cursors {
+                let place = *places.entry(cursor.label).or_insert_with(|| {
+                    level.push((cursor.label, Weight::default()));
+                    level.len() - 1
+                });
+                level[place].1 += cursor.weight;
+                cursor.label = place as u32;
+            }
+            let onward: Weight = level.iter().map(|&(_, weight)| weight).sum();
             let least = match threshold {
                 Threshold::Period(least) => least,
-                Threshold::OfSiblings(percent) => {
-                    (onward.period as f64 * percent / 100.0).ceil() as i64
+                Threshold::OfSiblings(share) => {
+                    (onward.period as f64 * share / 100.0).ceil() as i64
                 }
             };
-            let branches = cursors.chunk_by(|a, b| a.label == b.label).map(|it| (sum(it), it));
-            let mut branches: Vec<_> =
-                branches.filter(|(total, _)| total.period >= least && !total.is_zero()).collect();
-            branches.sort_by_key(|(total, it)| (-total.period, name(it[0].label)));
+            let is_kept = |&it: &usize| level[it].1.period >= least && !level[it].1.is_zero();
+            let mut kept: Vec<usize> = (0..level.len()).filter(is_kept).collect();
+            kept.sort_by_key(|&it| (-level[it].1.period, name(level[it].0)));
+
+            let mut next: Vec<Option<Vec<Cursor>>> = vec![None; level.len()];
+            kept.iter().for_each(|&place| next[place] = Some(Vec::new()));
+            for cursor in &cursors {
+                if let Some(next) = &mut next[cursor.label as usize] {
+                    advance(cursor, next);
+                }
+            }
             nodes[parent].onward = onward;
-            nodes[parent].children = nodes.len()..nodes.len() + branches.len();
-            for (total, branch) in branches {
-                let mut next = Vec::new();
-                branch.iter().for_each(|cursor| advance(cursor, &mut next));
-                pending.push((nodes.len(), next));
-                let label = branch[0].label;
+            nodes[parent].children = nodes.len()..nodes.len() + kept.len();
+            for place in kept {
+                pending.push((nodes.len(), next[place].take().unwrap_or_default()));
+                let (label, total) = level[place];
                 nodes.push(Node { label, total, onward: Weight::default(), children: 0..0 });
             }
+            level.drain(..).for_each(|(label, _)| _ = places.remove(&label));
         }
         Self(nodes)
     }

@@ -12,7 +12,7 @@ use perfpipe_table::{RecordBatch, Value, Values, printable};
 use crate::Look;
 use crate::grid::Column;
 
-const TITLES: [(&str, &str); 25] = [
+const TITLES: [(&str, &str); 27] = [
     (OVERHEAD, "Overhead"),
     (CHILDREN_OVERHEAD, "Children"),
     (CHILDREN_COUNT, "Children samples"),
@@ -38,6 +38,8 @@ const TITLES: [(&str, &str); 25] = [
     (CALLER, "Caller"),
     (SRCLINE, "Source:Line"),
     (SRCFILE, "Source File"),
+    (LOOP, "Loop"),
+    (LOOP_LINES, "Loop lines"),
 ];
 
 /// The columns that a user asked for.
@@ -125,6 +127,8 @@ fn cell(name: &str, value: Value, look: &Look) -> (String, Style) {
             return (format!("{percent:.2}%"), look.heat(percent));
         }
         (DSO_SIZE | SYM_SIZE, Value::Null) => "unknown".to_owned(),
+        (LOOP | LOOP_PARENT | LOOP_LINES, Value::Null) => "-".to_owned(),
+        (LOOP | LOOP_PARENT, Value::Address(header)) => format!("<{header:x}>"),
         (_, Value::Null) => UNKNOWN.to_owned(),
         (TIME, Value::Int(nanoseconds)) => format!("{:.6}", nanoseconds as f64 / 1e9),
         (_, Value::Text(text)) => printable(text).into_owned(),

@@ -25,6 +25,10 @@ impl Look {
         }
     }
 
+    pub(crate) fn strong(&self) -> Style {
+        if self.color { Style::new().bold() } else { Style::new() }
+    }
+
     pub(crate) fn faint(&self) -> Style {
         if self.color { Style::new().dimmed() } else { Style::new() }
     }

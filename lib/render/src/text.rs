@@ -12,6 +12,9 @@ use crate::fields::{self, Fields};
 use crate::graph::{GraphSpec, Trees};
 use crate::grid::Grid;
 use crate::look::{Look, elide};
+use crate::parallel::write_in_parallel;
+
+pub(crate) const PARTIAL: &str = "# Partial: the input was cut";
 
 /// What to show of a report.
 #[derive(Clone, Debug, Default)]
@@ -41,7 +44,7 @@ impl TextOptions {
     /// Writes the lines that stand for, or before, all sections.
     pub(crate) fn write_notes(&self, out: &mut dyn Write, sections: &[Section]) -> Result<()> {
         if self.is_partial {
-            writeln!(out, "# Partial: the input was cut")?;
+            writeln!(out, "{PARTIAL}")?;
         }
         if sections.is_empty() {
             writeln!(out, "# No samples")?;
@@ -79,14 +82,14 @@ pub fn write_report(out: &mut dyn Write, report: &Report, options: &TextOptions)
         }
         write_header(out, section, &grid, look)?;
         let trees = report.calls.as_ref().map(|calls| Trees { calls, section, options });
-        for (line, &row) in rows.iter().enumerate() {
-            out.write_all(b"  ")?;
+        let draw = |line: usize, out: &mut Vec<u8>| {
+            out.extend(b"  ");
             grid.write_row(out, line, false)?;
-            writeln!(out)?;
-            if let Some(trees) = &trees {
-                trees.write(out, row, whole_weight(report, row))?;
-            }
-        }
+            out.push(b'\n');
+            let row = rows[line];
+            trees.as_ref().map_or(Ok(()), |it| it.write(out, row, whole_weight(report, row)))
+        };
+        write_in_parallel(out, rows.len(), if trees.is_some() { 8 } else { 2048 }, draw)?;
     }
     Ok(())
 }

@@ -124,6 +124,24 @@ columns! {
         CALLER "caller" Text "pagg -k caller";
         CODE_PAGE "code_page" Address "pagg -k code_page";
     }
+    /// What an instruction has besides the fields of its frame and its weights.
+    ANNOTATION_COLUMNS {
+        SOURCE_TEXT "source" Text "pannotate";
+        RAW "raw" Text "pannotate";
+        TEXT "text" Text "pannotate";
+        LABEL "label" Text "pannotate";
+        FLOW "flow" Text "pannotate";
+        TARGET "target" Address "pannotate";
+        TARGET_SYM "target_sym" Text "pannotate";
+        BLOCK "block" Address "pannotate";
+        LOOP "loop" Address "pannotate";
+        LOOP_PARENT "loop_parent" Address "pannotate";
+        LOOP_DEPTH "loop_depth" Int32 "pannotate";
+        LOOP_LINES "loop_lines" Text "pannotate";
+        LEGEND "legend" Text "pannotate";
+        CODE_FAULT "code_fault" Text "pannotate";
+        EVENT_PERIOD "event_period" Int64 "pannotate";
+    }
     /// The measures that a report adds to the weights.
     REPORT_COLUMNS {
         OVERHEAD "overhead" Float "pagg";

@@ -5,6 +5,7 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use arrow_array::builder::StringBuilder;
+use arrow_array::types::Int32Type;
 use arrow_array::{ArrayRef, DictionaryArray, Int32Array};
 use arrow_buffer::{BooleanBuffer, NullBuffer};
 use foldhash::fast::RandomState;
@@ -160,8 +161,18 @@ impl Strings {
         let mut values = StringBuilder::with_capacity(used.ids().len(), bytes);
         used.ids().iter().for_each(|&id| values.append_value(self.get(id)));
         let keys = Int32Array::new(keys.into(), valid);
-        Arc::new(DictionaryArray::new(keys, Arc::new(values.finish())))
+        Arc::new(dictionary(keys, Arc::new(values.finish())))
     }
+}
+
+/// As `DictionaryArray::new`, whose check of the keys takes ten times as long as this one.
+pub(crate) fn dictionary(keys: Int32Array, values: ArrayRef) -> DictionaryArray<Int32Type> {
+    let greatest = keys.values().iter().fold(0, |greatest, &key| greatest.max(key as u32));
+    if greatest as usize >= values.len() {
+        return DictionaryArray::new(keys, values);
+    }
+    // SAFETY: every key, null or not, is an index into the values.
+    unsafe { DictionaryArray::new_unchecked(keys, values) }
 }
 
 /// Numbers the ids that one batch uses from 0, which is what its own dictionary needs.

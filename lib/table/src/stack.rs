@@ -4,14 +4,12 @@ use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::Int32Type;
-use arrow_array::{
-    Array, ArrayRef, BooleanArray, DictionaryArray, Int32Array, ListArray, RecordBatch, StructArray,
-};
+use arrow_array::{Array, ArrayRef, BooleanArray, Int32Array, ListArray, RecordBatch, StructArray};
 use arrow_buffer::{BooleanBuffer, NullBuffer, NullBufferBuilder, OffsetBuffer};
 use arrow_schema::Field;
 
 use crate::columns::{STACK, STACK_FAULT, STACK_TRUNCATED};
-use crate::intern::{NONE, Renumbering, Strings};
+use crate::intern::{NONE, Renumbering, Strings, dictionary};
 use crate::view::{Flags, Text};
 
 /// Entries at which a batch of stacks is full. It bounds a stage's memory, however deep they are.
@@ -128,7 +126,7 @@ pub(crate) fn assemble(
     valid: Option<NullBuffer>,
     frames: RecordBatch,
 ) -> ArrayRef {
-    let entries = DictionaryArray::new(keys, Arc::new(StructArray::from(frames)));
+    let entries = dictionary(keys, Arc::new(StructArray::from(frames)));
     let field = Field::new_list_field(entries.data_type().clone(), true);
     Arc::new(ListArray::new(field.into(), bounds, Arc::new(entries), valid))
 }

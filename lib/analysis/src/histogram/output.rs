@@ -72,7 +72,8 @@ impl Histogram {
         (0..self.sums.len()).map(|group| periods[event(group)]).collect()
     }
 
-    /// The groups that have any weight: by event, then heaviest first, then by key.
+    /// The groups by event, then heaviest first, then by key. Those without any weight are left
+    /// out, unless all are so, as in a listing of code that was not sampled.
     fn order(&self, keys: &RecordBatch) -> Result<Vec<usize>> {
         let by_event = RowOrder::new(keys, [EVENT])?;
         let by_key = RowOrder::new(keys, named_columns(keys).map(|(name, _)| name))?;
@@ -80,6 +81,9 @@ impl Histogram {
         let weighs =
             |&it: &usize| self.sums[it] != Sums::default() || !self.inclusive(it).is_zero();
         let mut groups: Vec<usize> = (0..self.sums.len()).filter(weighs).collect();
+        if groups.is_empty() {
+            groups.extend(0..self.sums.len());
+        }
         groups.sort_unstable_by(|&a, &b| {
             let by_weight = weight(b).cmp(&weight(a));
             by_event.compare(a, b).then(by_weight).then_with(|| by_key.compare(a, b))

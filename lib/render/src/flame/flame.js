@@ -105,4 +105,11 @@ window.addEventListener("keydown", (event) => {
     search.focus();
   }
 });
+window.addEventListener("scroll", () => {
+  element("bar").setAttribute("transform", `translate(0 ${window.scrollY})`);
+});
 zoom(root);
+// A tall graph would otherwise open on its thinnest towers.
+window.addEventListener("load", () => {
+  window.scrollTo(0, root.group.getBoundingClientRect().bottom + window.scrollY + 10 - window.innerHeight);
+});

@@ -17,8 +17,8 @@ const SCRIPT: &str = include_str!("flame.js");
 /// In pixels. The width only decides how much of each name shows where scripts do not run.
 const WIDTH: f64 = 1200.0;
 const ROW: usize = 17;
-const TOP: usize = 64;
-const BOTTOM: usize = 30;
+const TOP: usize = 80;
+const BOTTOM: usize = 10;
 const CHARACTER: f64 = 7.3;
 
 /// Each sort of code with its name, its darkest colour and its lightest.
@@ -72,14 +72,16 @@ pub fn write_flame_graph(
 
     let rows = frames.iter().map(|frame| frame.depth + 1).max().unwrap_or(1);
     let (height, total) = (TOP + rows * ROW + BOTTOM, tree.root().total);
-    write_head(out, folded, total, height, options)?;
+    writeln!(out, r#"<?xml version="1.0" encoding="UTF-8"?>"#)?;
+    writeln!(out, r#"<svg xmlns="http://www.w3.org/2000/svg" width="100%" height="{height}">"#)?;
+    writeln!(out, r##"<style>{STYLE}</style><rect width="100%" height="100%" fill="#fff"/>"##)?;
     writeln!(out, r#"<svg id="frames" x="0.5%" width="99%" height="{height}">"#)?;
     for frame in &frames {
         let row = if options.hanging { frame.depth } else { rows - 1 - frame.depth };
         write_frame(out, frame, label(frame.node), total, TOP + row * ROW, options)?;
     }
     writeln!(out, "</svg>")?;
-    writeln!(out, r#"<text id="details" x="0.5%" y="{}"></text>"#, height - 10)?;
+    write_bar(out, folded, total, options)?;
     Ok(writeln!(out, "<script><![CDATA[\n{SCRIPT}]]></script>\n</svg>")?)
 }
 
@@ -87,11 +89,11 @@ fn xml(text: &str) -> String {
     encode_text(&printable(text)).into_owned()
 }
 
-fn write_head(
+/// The heading, the search box and the key to the colours, which the script keeps in view.
+fn write_bar(
     out: &mut dyn Write,
     folded: &Folded,
     total: Weight,
-    height: usize,
     options: &FlameOptions,
 ) -> Result<()> {
     let usual = if options.hanging { "Reversed flame graph" } else { "Flame graph" };
@@ -101,11 +103,9 @@ fn write_head(
     let (count, event) = (total.count, xml(&folded.event));
     write!(
         out,
-        r##"<?xml version="1.0" encoding="UTF-8"?>
-<svg xmlns="http://www.w3.org/2000/svg" width="100%" height="{height}">
-<style>
-{STYLE}</style>
-<rect width="100%" height="100%" fill="#fff"/>
+        r##"<g id="bar">
+<rect width="100%" height="{TOP}" fill="#fff"/>
+<text id="details" x="0.5%" y="70"></text>
 <text class="heading" x="0.5%" y="24">{title}</text>
 <text x="0.5%" y="48">{count} samples of {event}{lost}{partial}</text>
 <svg x="99.5%" overflow="visible">
@@ -122,7 +122,7 @@ fn write_head(
             x + 16
         )?;
     }
-    Ok(writeln!(out, "</svg>")?)
+    Ok(writeln!(out, "</svg></g>")?)
 }
 
 fn write_frame(

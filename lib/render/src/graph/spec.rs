@@ -20,9 +20,10 @@ pub enum Shape {
     None,
 }
 
-/// A value that a branch shows.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// A value that a branch or an instruction shows.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Shown {
+    #[default]
     Percent,
     Period,
     Count,

@@ -1,0 +1,191 @@
+//! Gathers the rows of an annotation table, in any order, into functions of instructions.
+
+use anyhow::Result;
+use foldhash::HashMap;
+use perfpipe_analysis::UNKNOWN;
+use perfpipe_table::columns::*;
+use perfpipe_table::intern::{Distinct, NONE, Strings};
+use perfpipe_table::view::{Addresses, Int32s, Int64s, Text, Weight, Weights};
+use perfpipe_table::{RecordBatch, printable};
+
+/// Text is an id in [`Listing::strings`].
+#[derive(Clone, Copy)]
+pub(super) struct Instruction {
+    /// Its place among all instructions, by which its weights are kept.
+    pub id: u32,
+    pub address: Option<u64>,
+    pub offset: Option<u64>,
+    pub func: u32,
+    pub file: u32,
+    pub line: Option<i32>,
+    pub source: u32,
+    pub raw: u32,
+    pub text: u32,
+    pub label: u32,
+    pub flow: u32,
+    pub target: Option<u64>,
+    pub target_sym: u32,
+    pub block: Option<u64>,
+    pub in_loop: Option<u64>,
+    pub loop_parent: Option<u64>,
+    pub loop_lines: u32,
+    pub legend: u32,
+    pub fault: u32,
+}
+
+pub(super) struct Function {
+    pub dso: u32,
+    pub sym: u32,
+    /// In the order of their offsets.
+    pub instructions: Vec<Instruction>,
+}
+
+pub(super) struct Event {
+    pub name: u32,
+    pub total: Weight,
+    pub lost: i64,
+    /// The period that is 100%, which is more than the total when functions were left out.
+    pub whole: i64,
+}
+
+/// An annotation table, ready to draw.
+pub struct Listing {
+    pub(super) strings: Strings,
+    pub(super) events: Vec<Event>,
+    pub(super) functions: Vec<Function>,
+    /// By instruction and event. Most instructions have none.
+    weights: HashMap<(u32, usize), Weight>,
+}
+
+/// Takes the rows of an annotation table.
+#[derive(Default)]
+pub struct ListingBuilder {
+    strings: Strings,
+    events: Vec<Event>,
+    /// Stretches of code: the object, build id and symbol, and the address that offset 0 would have.
+    parts: Distinct<([u32; 3], Option<u64>)>,
+    instructions: Vec<Vec<Instruction>>,
+    ids: Distinct<(u32, Option<u64>, Option<u64>)>,
+    weights: HashMap<(u32, usize), Weight>,
+}
+
+impl ListingBuilder {
+    pub fn add(&mut self, batch: &RecordBatch) -> Result<()> {
+        let mut texts = |name| Text::new(batch, name).ids(&mut self.strings);
+        let [event, dso, build_id, sym, func, file, source] =
+            [EVENT, DSO, BUILD_ID, SYM, FUNC, FILE, SOURCE_TEXT].map(&mut texts);
+        let [raw, text, label, flow, target_sym, loop_lines, legend, fault] =
+            [RAW, TEXT, LABEL, FLOW, TARGET_SYM, LOOP_LINES, LEGEND, CODE_FAULT].map(&mut texts);
+        let [addresses, offsets, target, block, in_loop, loop_parent] =
+            [ADDRESS, SYM_OFFSET, TARGET, BLOCK, LOOP, LOOP_PARENT]
+                .map(|it| Addresses::new(batch, it));
+        let (line, wholes) = (Int32s::new(batch, LINE), Int64s::new(batch, EVENT_PERIOD));
+        let weights = Weights::new(batch);
+        for row in 0..batch.num_rows() {
+            let (weight, event) = (weights.get(row), self.event(event(row)));
+            let sums = &mut self.events[event];
+            sums.total += weight;
+            sums.lost = sums.lost.saturating_add(weights.lost(row));
+            sums.whole = sums.whole.max(wholes.get(row).unwrap_or(0)).max(sums.total.period);
+            if weight.is_zero() && raw(row) == NONE && text(row) == NONE {
+                continue;
+            }
+            let (address, offset) = (addresses.get(row), offsets.get(row));
+            let start = address.zip(offset).map(|(address, offset)| address.wrapping_sub(offset));
+            let part = self.parts.intern(([dso(row), build_id(row), sym(row)], start));
+            self.instructions.resize_with(self.parts.len(), Vec::new);
+            let (known, id) = (self.ids.len(), self.ids.intern((part, address, offset)));
+            if !weight.is_zero() {
+                *self.weights.entry((id, event)).or_default() += weight;
+            }
+            if id as usize == known {
+                self.instructions[part as usize].push(Instruction {
+                    id,
+                    address,
+                    offset,
+                    func: func(row),
+                    file: file(row),
+                    line: line.get(row),
+                    source: source(row),
+                    raw: raw(row),
+                    text: text(row),
+                    label: label(row),
+                    flow: flow(row),
+                    target: target.get(row),
+                    target_sym: target_sym(row),
+                    block: block.get(row),
+                    in_loop: in_loop.get(row),
+                    loop_parent: loop_parent.get(row),
+                    loop_lines: loop_lines(row),
+                    legend: legend(row),
+                    fault: fault(row),
+                });
+            }
+        }
+        Ok(())
+    }
+
+    fn event(&mut self, name: u32) -> usize {
+        self.events.iter().position(|event| event.name == name).unwrap_or_else(|| {
+            self.events.push(Event { name, total: Weight::default(), lost: 0, whole: 0 });
+            self.events.len() - 1
+        })
+    }
+
+    pub fn finish(self) -> Listing {
+        let mut parts: Vec<_> =
+            self.parts.iter().map(|part| part.0).zip(self.instructions).collect();
+        let is_start = |code: &[Instruction]| code.iter().any(|it| it.offset == Some(0));
+        // Namesakes each have an offset 0. A part without one, such as cold code, joins the one
+        // that jumps there.
+        parts.sort_by_key(|(_, code)| !is_start(code));
+        let mut functions: Vec<Function> = Vec::new();
+        let mut namesakes: HashMap<[u32; 3], Vec<usize>> = HashMap::default();
+        for (name, instructions) in parts {
+            let namesakes = namesakes.entry(name).or_default();
+            let leads_here = |from: &Instruction| {
+                from.target.is_some() && instructions.iter().any(|to| to.address == from.target)
+            };
+            let owner = match namesakes.as_slice() {
+                _ if is_start(&instructions) => None,
+                &[only] => Some(only),
+                all => all
+                    .iter()
+                    .copied()
+                    .find(|&it| functions[it].instructions.iter().any(leads_here)),
+            };
+            match owner {
+                Some(owner) => functions[owner].instructions.extend(instructions),
+                None => {
+                    namesakes.push(functions.len());
+                    functions.push(Function { dso: name[0], sym: name[2], instructions });
+                }
+            }
+        }
+        functions
+            .iter_mut()
+            .for_each(|it| it.instructions.sort_by_key(|it| (it.offset, it.address)));
+        Listing { strings: self.strings, events: self.events, functions, weights: self.weights }
+    }
+}
+
+impl Listing {
+    pub(super) fn text(&self, id: u32) -> Option<&str> {
+        (id != NONE).then(|| self.strings.get(id))
+    }
+
+    /// The text as it may be printed.
+    pub(super) fn name(&self, id: u32) -> String {
+        printable(self.text(id).unwrap_or(UNKNOWN)).into_owned()
+    }
+
+    pub(super) fn weight(&self, instruction: &Instruction, event: usize) -> Weight {
+        self.weights.get(&(instruction.id, event)).copied().unwrap_or_default()
+    }
+
+    /// `file.c:12`, if the instruction has a line.
+    pub(super) fn place(&self, instruction: &Instruction) -> Option<String> {
+        let file = self.text(instruction.file)?.rsplit('/').next()?;
+        Some(format!("{}:{}", printable(file), instruction.line?))
+    }
+}
