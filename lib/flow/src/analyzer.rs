@@ -33,6 +33,7 @@ impl Analyzer {
         let (dispatch, reach) = self.follow(&mut code, program);
         let blocks = Blocks::new(&code, &dispatch, &reach);
         let (loop_of_block, loops) = blocks.loops(&code, &dispatch, &reach);
+        let is_jump_target = jump_targets(&code, &dispatch);
 
         let instructions = code.steps.iter().enumerate().map(|(index, step)| {
             let decoded = step.decoded;
@@ -52,6 +53,7 @@ impl Analyzer {
                 target,
                 target_symbol: callee.flatten().map(|callee| callee.name),
                 is_tail_call: leaves && decoded.flow != Flow::Call,
+                is_jump_target: is_jump_target[index],
                 block: code.steps[blocks.firsts[block] as usize].decoded.address,
                 reach: reach[index],
                 in_loop: loop_of_block[block],
@@ -109,4 +111,19 @@ impl Analyzer {
         let context = Context { graph, instruction, callee, program };
         self.isa.spell(Encoded { address: instruction.address, bytes }, &context, text);
     }
+}
+
+/// Marks every step that the text of another refers to by a label, and those that tables lead to.
+fn jump_targets(code: &Code<'_>, dispatch: &Dispatch) -> Vec<bool> {
+    let direct = code.steps.iter().filter_map(|step| match step.decoded.target {
+        Target::Direct(to) if step.decoded.flow != Flow::Call || to != code.entry => {
+            code.covering(to)
+        }
+        _ => None,
+    });
+    let mut is_target = vec![false; code.steps.len()];
+    for index in direct.chain(dispatch.hubs.iter().flatten().copied()) {
+        is_target[index as usize] = true;
+    }
+    is_target
 }

@@ -52,6 +52,8 @@ pub struct Instruction {
     pub target_symbol: Option<Arc<str>>,
     /// Set on a jump or branch that has no known target in this function.
     pub is_tail_call: bool,
+    /// Whether a jump leads here, directly or through a table, or a call from this function does.
+    pub is_jump_target: bool,
     /// The address at which its basic block starts.
     pub block: u64,
     pub reach: Reach,
@@ -89,6 +91,11 @@ impl Graph {
         let index = self.instructions.partition_point(|i| i.address <= address).checked_sub(1)?;
         let instruction = &self.instructions[index];
         (address - instruction.address < u64::from(instruction.length)).then_some(index)
+    }
+
+    /// The index in `loops` of the loop with this header.
+    pub fn loop_index(&self, header: u64) -> Option<usize> {
+        self.loops.binary_search_by_key(&header, |found| found.header).ok()
     }
 
     /// How the text refers to the instruction that covers an address.

@@ -42,10 +42,13 @@ pub enum NameKind {
 }
 
 impl Text {
-    pub(crate) fn note(&mut self, name: &str, kind: NameKind, operand: &str) {
-        if !self.names.iter().any(|known| known.name == name && known.operand == operand) {
+    /// Tells whether the name is new.
+    pub(crate) fn note(&mut self, name: &str, kind: NameKind, operand: &str) -> bool {
+        let is_new = !self.names.iter().any(|known| known.name == name && known.operand == operand);
+        if is_new {
             self.names.push(NamedOperand { name: name.into(), kind, operand: operand.into() });
         }
+        is_new
     }
 }
 

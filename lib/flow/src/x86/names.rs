@@ -44,8 +44,10 @@ impl Operand<'_> {
         let name = context.program.variable(self.moment(), Place::Register(register))?;
         let core = self.core(&text.simple);
         let operand = text.simple[core.clone()].to_owned();
-        text.note(&name, NameKind::Variable, &operand);
-        text.simple.insert_str(core.end, &format!(":{name}"));
+        // Once is enough for `test %rdi,%rdi`.
+        if text.note(&name, NameKind::Variable, &operand) {
+            text.simple.insert_str(core.end, &format!(":{name}"));
+        }
         Some(())
     }
 

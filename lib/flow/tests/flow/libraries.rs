@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use perfpipe_flow::{Flow, Function, Reach, Syntax, Text};
 
 use crate::elf::Elf;
-use crate::support::{is_installed, output_of};
+use crate::support::{is_installed, output_of, skip};
 
 fn libc(width: &str) -> Option<PathBuf> {
     let path = output_of(Command::new("cc").args([width, "-print-file-name=libc.so.6"]));
@@ -88,27 +88,27 @@ const LEAST_AGREEMENT: f64 = 0.99;
 #[test]
 fn libc_reads_as_in_objdump() {
     require!("cc", "objdump");
-    let Some(path) = libc("-m64") else { return eprintln!("skipped: there is no libc.so.6") };
+    let Some(path) = libc("-m64") else { return skip("libc.so.6") };
     assert!(agreement(&path) > LEAST_AGREEMENT);
 }
 
 #[test]
 fn libc_of_32_bits_reads_as_in_objdump() {
     require!("cc", "objdump");
-    let Some(path) = libc("-m32") else { return eprintln!("skipped: there is no 32-bit libc") };
+    let Some(path) = libc("-m32") else { return skip("a 32-bit libc") };
     assert!(agreement(&path) > LEAST_AGREEMENT);
 }
 
 #[test]
 fn libpython_reads_as_in_objdump() {
     require!("objdump");
-    let Some(path) = libpython() else { return eprintln!("skipped: python3 is not installed") };
+    let Some(path) = libpython() else { return skip("python3") };
     assert!(agreement(&path) > LEAST_AGREEMENT);
 }
 
 #[test]
 fn most_of_the_python_interpreter_is_in_a_loop() {
-    let Some(path) = libpython() else { return eprintln!("skipped: python3 is not installed") };
+    let Some(path) = libpython() else { return skip("python3") };
     let graph = Elf::open(&path).graph("_PyEval_EvalFrameDefault");
     let looping = graph.instructions.iter().filter(|i| i.in_loop.is_some()).count();
     let deepest = graph.loops.iter().map(|found| found.depth).max();

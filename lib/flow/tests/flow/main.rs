@@ -4,8 +4,7 @@
 macro_rules! require {
     ($($tool:expr),+) => {
         $(if !$crate::support::is_installed($tool) {
-            eprintln!("skipped: {} is not installed", $tool);
-            return;
+            return $crate::support::skip($tool);
         })+
     };
 }

@@ -1,11 +1,18 @@
 //! Compilers, and programs that are only bytes.
 
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use perfpipe_flow::{Analyzer, Function, Graph, Machine, Program, Syntax, Text};
 
 use crate::elf::Elf;
+
+/// Written past the test harness, which would hide it.
+pub fn skip(what: &str) {
+    let test = std::thread::current().name().unwrap_or_default().to_owned();
+    std::io::stderr().write_all(format!("SKIPPED {test}: it needs {what}\n").as_bytes()).unwrap();
+}
 
 pub fn is_installed(tool: &str) -> bool {
     Command::new(tool).arg("--version").output().is_ok_and(|output| output.status.success())

@@ -70,7 +70,7 @@ fn operands_are_named_and_the_names_explained() {
     let expected = [
         "mov %edi:count,saved(%rbp)",
         "mov %rsi,%rdi:cursor",
-        "test %rdi:cursor,%rdi:cursor",
+        "test %rdi:cursor,%rdi",
         "addsd terms(%rbp,%rax,8),%xmm1:sum",
         "add table+4,%eax",
     ];
