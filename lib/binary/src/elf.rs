@@ -28,6 +28,17 @@ pub enum Machine {
     Other,
 }
 
+impl Machine {
+    pub(crate) fn of(architecture: elf::Machine) -> Self {
+        match architecture {
+            elf::EM_X86_64 => Self::X86_64,
+            elf::EM_386 => Self::X86,
+            elf::EM_AARCH64 => Self::Aarch64,
+            _ => Self::Other,
+        }
+    }
+}
+
 /// A position in a file, as opposed to the address that the file gives to it.
 #[derive(Clone, Copy, Debug)]
 pub struct FileOffset(pub u64);
@@ -62,6 +73,11 @@ impl SectionInfo {
 
     pub fn is_packed(&self) -> bool {
         self.is_compressed || self.name.starts_with(b".zdebug_")
+    }
+
+    /// The section as it would be had it never been compressed.
+    pub fn unpacked(&self, name: &'static str, content: Bytes) -> Self {
+        Self { name: name.into(), data: content, is_compressed: false, ..self.clone() }
     }
 }
 
@@ -142,12 +158,7 @@ impl Elf {
     }
 
     pub fn machine(&self) -> Machine {
-        match self.architecture {
-            elf::EM_X86_64 => Machine::X86_64,
-            elf::EM_386 => Machine::X86,
-            elf::EM_AARCH64 => Machine::Aarch64,
-            _ => Machine::Other,
-        }
+        Machine::of(self.architecture)
     }
 
     pub fn address_size(&self) -> u8 {
@@ -168,6 +179,15 @@ impl Elf {
             let delta =
                 offset.0.checked_sub(segment.offset).filter(|&delta| delta < segment.size)?;
             segment.address.checked_add(delta)
+        })
+    }
+
+    /// Where the file has these addresses, if one segment holds them all.
+    pub fn offset_of(&self, range: &Range<u64>) -> Option<FileOffset> {
+        self.segments.iter().find_map(|segment| {
+            let delta = range.start.checked_sub(segment.address)?;
+            let fits = range.start <= range.end && range.end - segment.address <= segment.size;
+            segment.offset.checked_add(delta).filter(|_| fits).map(FileOffset)
         })
     }
 

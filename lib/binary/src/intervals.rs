@@ -59,6 +59,10 @@ impl<T> Intervals<T> {
         self.blocks = reaches.collect();
     }
 
+    pub fn iter(&self) -> impl Iterator<Item = &Span<T>> {
+        self.spans.iter()
+    }
+
     /// The spans that start at or before an address, and those that start after it.
     pub fn split(&self, address: u64) -> (&[Span<T>], &[Span<T>]) {
         self.spans.split_at(self.spans.partition_point(|span| span.start <= address))

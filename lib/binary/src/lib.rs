@@ -1,11 +1,12 @@
-//! Finds the object that was sampled and reads its symbols, lines and unwind tables.
+//! Finds the object that was sampled and reads its symbols, lines, unwind tables and code.
 //!
-//! A profile describes an object with an [`ObjectId`]. A [`Finder`] turns that into [`Names`] or
-//! [`UnwindTables`], and only ever from a file with the same identity: when there is none, the
-//! answer is a [`Miss`] that says why. The sources use [`identify`], [`Cache`], [`kernel`] and
-//! [`jit`] to record what a later stage will need.
+//! A profile describes an object with an [`ObjectId`]. A [`Finder`] turns that into [`Names`],
+//! [`UnwindTables`] or [`ObjectCode`], and only ever from a file with the same identity: when there
+//! is none, the answer is a [`Miss`] that says why. The sources use [`identify`], [`Cache`],
+//! [`kernel`] and [`jit`] to record what a later stage will need.
 
 mod cache;
+mod code;
 mod demangle;
 mod dwarf;
 mod elf;
@@ -25,6 +26,8 @@ mod vdso;
 
 pub use bytes::Bytes;
 pub use cache::Cache;
+pub use code::{Function, LandingPad, ObjectCode, Sampled, Sources};
+pub use dwarf::{Storage, Variables};
 pub use elf::Machine;
 pub use files::open_regular;
 pub use find::{Debuginfod, Finder, Search, Stores};
@@ -39,5 +42,5 @@ const _: () = {
     const fn sent<T: Send>() {}
     const fn shared<T: Send + Sync>() {}
     sent::<(Names, jit::JitCode)>();
-    shared::<(Finder, Cache, UnwindTables)>();
+    shared::<(Finder, Cache, UnwindTables, ObjectCode)>();
 };

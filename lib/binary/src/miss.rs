@@ -1,4 +1,4 @@
-//! Why an object has no names, and what to do about it.
+//! Why an object has no names or no code, and what to do about it.
 
 /// The reason that an object could not be used. `Display` gives it in a few words.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, thiserror::Error)]
@@ -28,10 +28,31 @@ pub enum Miss {
     /// The memory is not backed by an object.
     #[error("not a file")]
     NoObject,
+    /// Neither a symbol nor an unwind entry says where the function starts.
+    #[error("no symbol")]
+    NoSymbol,
+    /// No vmlinux of the sampled kernel is here, and `/proc/kcore` cannot stand in.
+    #[error("no vmlinux")]
+    NoKernelCode,
+    /// The user's vmlinux is not the one that was sampled.
+    #[error("the vmlinux is of another build")]
+    OtherVmlinux,
+    /// The module is not loaded as it was sampled, or `/proc/kcore` cannot be read.
+    #[error("module not in /proc/kcore")]
+    NoModuleCode,
+    /// The process wrote no jitdump, or it is gone. A perf map has only names.
+    #[error("no jitdump")]
+    NoJitDump,
+    /// The jitdump lacks this code, or has only its bytes from before it was moved.
+    #[error("not in the jitdump")]
+    NotInJitDump,
+    /// Different pieces of generated code fit all that the frame says.
+    #[error("the JIT reused the address")]
+    ReusedAddress,
 }
 
 impl Miss {
-    /// What the user can do to get names.
+    /// What the user can do to get names or code.
     pub fn cure(&self) -> &'static str {
         match self {
             Self::NotFound => {
@@ -53,6 +74,20 @@ impl Miss {
             }
             Self::UntrustedJitMap => "run as the user who owns the map",
             Self::NoObject => "if this is generated code, have its runtime write a perf map",
+            Self::NoSymbol => "install its debug package, or pass --debug-dir",
+            Self::NoKernelCode => {
+                "pass --vmlinux, install the kernel's debug package, or run as root where the \
+                 sampled kernel offers /proc/kcore"
+            }
+            Self::OtherVmlinux => "pass --vmlinux from the kernel that was sampled",
+            Self::NoModuleCode => "run as root on the sampled machine, with the module loaded",
+            Self::NoJitDump => {
+                "have the runtime write one, as node --perf-prof does, and leave it in place"
+            }
+            Self::NotInJitDump => "keep the dump of this very run, and let the runtime finish it",
+            Self::ReusedAddress => {
+                "keep the columns sym, sym_offset and sym_size, or record a shorter run"
+            }
         }
     }
 }

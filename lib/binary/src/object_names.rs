@@ -1,5 +1,6 @@
 //! Combines an object's symbols, stubs, unwind entries and DWARF into one answer.
 
+use std::cell::OnceCell;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -48,23 +49,39 @@ pub struct ObjectNames {
     detail: Detail,
     spelling: Spelling,
     plt: Option<Plt>,
-    functions: Option<Functions>,
+    functions: OnceCell<Functions>,
     spelled: HashMap<Range<u64>, Spelled>,
 }
 
 /// The names of one symbol, made when it is first sampled.
 #[derive(Clone)]
-struct Spelled {
-    symbol: Arc<str>,
+pub struct Spelled {
+    pub symbol: Arc<str>,
     /// The source function, if the symbol tells it.
-    function: Option<Arc<str>>,
+    pub function: Option<Arc<str>>,
 }
 
 /// What holds an address.
-enum Holder<'a> {
+pub enum Holder<'a> {
     Symbol(&'a [u8]),
     Stub(&'a [u8]),
     Nameless,
+}
+
+impl Holder<'_> {
+    pub fn spell(&self, start: u64, spelling: Spelling) -> Spelled {
+        match *self {
+            Self::Symbol(raw) => {
+                let (symbol, base) = (spelling.spell(raw), without_clone_suffix(raw));
+                let function = if base == raw { symbol.clone() } else { spelling.spell(base) };
+                Spelled { symbol, function: Some(function) }
+            }
+            Self::Stub(raw) => {
+                Spelled { symbol: format!("{}@plt", spelling.spell(raw)).into(), function: None }
+            }
+            Self::Nameless => Spelled { symbol: format!("sub_{start:x}").into(), function: None },
+        }
+    }
 }
 
 impl ObjectNames {
@@ -78,7 +95,7 @@ impl ObjectNames {
             detail,
             spelling,
             plt: None,
-            functions: None,
+            functions: OnceCell::new(),
             spelled: HashMap::default(),
         }
     }
@@ -120,7 +137,10 @@ impl ObjectNames {
                 });
                 match stub {
                     Some((range, name)) => (range, Holder::Stub(name)),
-                    None => holder_in_file(elf, &self.symbols, &mut self.functions, address)?,
+                    None => {
+                        let read = || Functions::new(UnwindTables::new(elf));
+                        holder_in_file(&self.symbols, || self.functions.get_or_init(read), address)?
+                    }
                 }
             }
             Origin::Text(_) | Origin::Symbols => {
@@ -129,19 +149,8 @@ impl ObjectNames {
             }
         };
         let spelling = self.spelling;
-        let spelled = self.spelled.entry(range.clone()).or_insert_with(|| match holder {
-            Holder::Symbol(raw) => {
-                let (symbol, base) = (spelling.spell(raw), without_clone_suffix(raw));
-                let function = if base == raw { symbol.clone() } else { spelling.spell(base) };
-                Spelled { symbol, function: Some(function) }
-            }
-            Holder::Stub(raw) => {
-                Spelled { symbol: format!("{}@plt", spelling.spell(raw)).into(), function: None }
-            }
-            Holder::Nameless => {
-                Spelled { symbol: format!("sub_{:x}", range.start).into(), function: None }
-            }
-        });
+        let spell = || holder.spell(range.start, spelling);
+        let spelled = self.spelled.entry(range.clone()).or_insert_with(spell);
         Some((range, spelled.clone()))
     }
 
@@ -165,17 +174,17 @@ impl ObjectNames {
     }
 }
 
-fn holder_in_file<'a>(
-    elf: &Elf,
+/// The unwind entries are asked for only where no symbol with a size holds the address.
+pub fn holder_in_file<'a>(
     symbols: &'a SymbolTable,
-    functions: &mut Option<Functions>,
+    functions: impl FnOnce() -> &'a Functions,
     address: u64,
 ) -> Option<(Range<u64>, Holder<'a>)> {
     let label = match symbols.find(address) {
         Some(found) if found.is_sized => return Some((found.range, Holder::Symbol(found.name))),
         label => label,
     };
-    let functions = functions.get_or_insert_with(|| Functions::new(UnwindTables::new(elf)));
+    let functions = functions();
     // A symbol without a size must not swallow the stripped functions that follow it.
     match (label, functions.find(address)) {
         (Some(label), Some(entry)) if entry.start <= label.range.start => {

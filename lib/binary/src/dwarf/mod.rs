@@ -1,23 +1,32 @@
-//! Source lines and inlined functions, from DWARF.
+//! Source lines, inlined functions and variables, from DWARF.
 
+mod entries;
 mod sections;
 mod split;
 mod units;
+mod variables;
 
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, Once};
 
 use addr2line::{LookupContinuation, LookupResult};
 use foldhash::HashMap;
+use gimli::{UnitOffset, UnitRef};
 
 use crate::demangle::Spelling;
 use crate::elf::Elf;
+use crate::intervals::Span;
 use crate::names::SourceFrame;
+use crate::symbols::FrameAddress;
+use entries::OtherUnits;
 use sections::{Sections, Slice};
 use split::SplitFiles;
 use units::Units;
 
+pub use variables::{Storage, Variables};
+
 /// The files that hold one object's DWARF.
+#[derive(Clone)]
 pub struct DwarfFiles {
     /// For messages.
     pub name: String,
@@ -25,15 +34,25 @@ pub struct DwarfFiles {
     /// The file that dwz made of what several objects have in common.
     pub supplement: Option<Elf>,
     pub split: SplitSearch,
+    /// Damage is reported once, however many readers meet it.
+    pub warning: Arc<Once>,
+}
+
+impl DwarfFiles {
+    pub fn unpacked(&self) -> Self {
+        let supplement = self.supplement.as_ref().map(sections::unpacked);
+        Self { main: sections::unpacked(&self.main), supplement, ..self.clone() }
+    }
 }
 
 /// Where to look for split DWARF, which is only opened for the units that are sampled.
-#[derive(Default)]
+#[derive(Clone)]
 pub struct SplitSearch {
     pub packages: Vec<PathBuf>,
     /// Folders that may hold `.dwo` files which have left the place where they were compiled.
     pub folders: Vec<PathBuf>,
     pub symfs: Option<PathBuf>,
+    pub warning: Arc<Once>,
 }
 
 pub struct DebugInfo {
@@ -41,25 +60,34 @@ pub struct DebugInfo {
     units: Units,
     split: SplitFiles,
     strings: Strings,
-    has_warned: bool,
+    others: OtherUnits,
+    warning: Arc<Once>,
     /// Owns what the fields above borrow, and so comes last, to be dropped last.
     sections: Sections,
 }
 
 impl DebugInfo {
     pub fn new(files: DwarfFiles, spelling: Spelling) -> Self {
-        let mut sections = Sections::default();
+        Self::load(files, spelling, Sections::for_lines())
+    }
+
+    pub fn with_variables(files: DwarfFiles) -> Self {
+        Self::load(files, Spelling::Demangled, Sections::for_variables())
+    }
+
+    fn load(files: DwarfFiles, spelling: Spelling, mut sections: Sections) -> Self {
         let mut dwarf = sections.load(&files.main);
         if let Some(supplement) = &files.supplement {
             dwarf.set_sup(sections.load(supplement));
         }
         let is_unreadable = gimli::Section::reader(&dwarf.debug_info).is_empty();
-        let mut info = Self {
+        let info = Self {
             name: files.name,
             units: Units::new(dwarf),
             split: SplitFiles::new(files.split),
             strings: Strings { spelling, functions: HashMap::default(), files: HashMap::default() },
-            has_warned: false,
+            others: OtherUnits::default(),
+            warning: files.warning,
             sections,
         };
         if is_unreadable {
@@ -81,10 +109,34 @@ impl DebugInfo {
         })
     }
 
-    fn warn(&mut self, reason: impl std::fmt::Display) {
-        if !std::mem::replace(&mut self.has_warned, true) {
+    /// The variables of the function at an address.
+    pub fn variables(
+        &mut self,
+        address: u64,
+        call_frames: &dyn Fn() -> Vec<Span<FrameAddress>>,
+    ) -> Option<Variables> {
+        self.frames(address);
+        let (unit, function) = function_at(&mut self.units, address)?;
+        Variables::read(unit, function, &mut self.others, call_frames)
+    }
+
+    /// The names of the functions that were inlined into the one at an address.
+    pub fn inlined(&mut self, address: u64) -> Option<Vec<Arc<str>>> {
+        self.frames(address);
+        let (unit, function) = function_at(&mut self.units, address)?;
+        let mut names = Vec::new();
+        entries::walk(unit, function, |entry, _| {
+            if entry.tag() == gimli::DW_TAG_inlined_subroutine {
+                names.extend(self.others.name(unit, entry).map(|raw| self.strings.function(raw)));
+            }
+        })?;
+        Some(names)
+    }
+
+    fn warn(&self, reason: impl std::fmt::Display) {
+        self.warning.call_once(|| {
             log::warn!("{}: damaged debug info ({reason}); using the symbol table", self.name);
-        }
+        });
     }
 
     fn try_frames(&mut self, address: u64) -> gimli::Result<Vec<SourceFrame>> {
@@ -114,6 +166,15 @@ impl DebugInfo {
         }
         Ok(frames)
     }
+}
+
+/// The entry of the real function at an address. Its frames must have been looked up before,
+/// which is what loads a split unit.
+fn function_at(units: &mut Units, address: u64) -> Option<(UnitRef<'_, Slice>, UnitOffset)> {
+    let context = units.context_for(address).ok()??;
+    let mut frames = context.find_frames(address).skip_all_loads().ok()?;
+    let real = std::iter::from_fn(|| frames.next().ok()?).last()?;
+    Some((context.find_dwarf_and_unit(address).skip_all_loads()?, real.dw_die_offset?))
 }
 
 /// Each distinct name is demangled and allocated once. The keys are the addresses and lengths of

@@ -13,7 +13,7 @@ use crate::elf::Elf;
 pub type Slice = EndianSlice<'static, RunTimeEndian>;
 
 /// What lines and inlined functions need. The locations of variables, which are as large again,
-/// are never decompressed.
+/// are decompressed only for a listing.
 const NEEDED: [SectionId; 11] = [
     SectionId::DebugAbbrev,
     SectionId::DebugAddr,
@@ -28,15 +28,57 @@ const NEEDED: [SectionId; 11] = [
     SectionId::DebugStrOffsets,
 ];
 
+/// What variables need besides.
+const LOCATIONS: [SectionId; 2] = [SectionId::DebugLoc, SectionId::DebugLocLists];
+
 /// A compressed section of this size takes longer to unpack than a thread takes to start.
 const WORTH_A_THREAD: usize = 256 << 10;
 
-#[derive(Default)]
+/// The contents of some sections, decompressed side by side. One that is missing or damaged is
+/// empty.
+fn contents(elf: &Elf, names: impl Iterator<Item = Option<&'static str>>) -> Vec<Bytes> {
+    thread::scope(|scope| {
+        let start = |name: Option<&str>| {
+            let section = elf.filled_section(name?)?;
+            let is_slow = section.is_packed() && section.data.len() > WORTH_A_THREAD;
+            let worker = is_slow
+                .then(|| thread::Builder::new().spawn_scoped(scope, || elf.content(section)).ok());
+            Some((section, worker.flatten()))
+        };
+        let started: Vec<_> = names.map(start).collect();
+        let finished = started.into_iter().map(|started| match started? {
+            (_, Some(worker)) => worker.join().ok()?,
+            (section, None) => elf.content(section),
+        });
+        finished.map(Option::unwrap_or_default).collect()
+    })
+}
+
+/// The file with its DWARF decompressed, so that several readers share that work.
+pub fn unpacked(elf: &Elf) -> Elf {
+    let names = || NEEDED.iter().chain(&LOCATIONS).map(|id| id.name());
+    let sections = names().zip(contents(elf, names().map(Some)));
+    let sections = sections
+        .filter_map(|(name, content)| Some(elf.filled_section(name)?.unpacked(name, content)));
+    let mut plain = elf.clone();
+    plain.sections = sections.collect();
+    plain
+}
+
 pub struct Sections {
+    wanted: Vec<SectionId>,
     kept: Vec<Bytes>,
 }
 
 impl Sections {
+    pub fn for_lines() -> Self {
+        Self { wanted: NEEDED.to_vec(), kept: Vec::new() }
+    }
+
+    pub fn for_variables() -> Self {
+        Self { wanted: [&NEEDED[..], &LOCATIONS].concat(), kept: Vec::new() }
+    }
+
     pub fn load(&mut self, elf: &Elf) -> Dwarf<Slice> {
         let section = self.read(elf, |id| Some(id.name()));
         let Ok(dwarf) = Dwarf::load(|id| Ok::<_, Infallible>(section(id)));
@@ -56,7 +98,7 @@ impl Sections {
             |id: SectionId| id.dwo_name().and_then(|name| elf.content(elf.filled_section(name)?));
         DwarfPackage::load(
             |id| {
-                Ok(match NEEDED.contains(&id) {
+                Ok(match self.wanted.contains(&id) {
                     true => section(id),
                     false => self.keep(unread(id).unwrap_or_default(), elf),
                 })
@@ -71,25 +113,11 @@ impl Sections {
         elf: &Elf,
         name: fn(SectionId) -> Option<&'static str>,
     ) -> impl Fn(SectionId) -> Slice + use<> {
-        let contents = thread::scope(|scope| {
-            let started = NEEDED.map(|id| {
-                let section = elf.filled_section(name(id)?)?;
-                let is_slow = section.is_packed() && section.data.len() > WORTH_A_THREAD;
-                let worker = is_slow.then(|| {
-                    thread::Builder::new().spawn_scoped(scope, || elf.content(section)).ok()
-                });
-                Some((section, worker.flatten()))
-            });
-            started.map(|started| match started? {
-                (_, Some(worker)) => worker.join().ok()?,
-                (section, None) => elf.content(section),
-            })
-        });
-        let slices = contents.map(|content| self.keep(content.unwrap_or_default(), elf));
+        let contents = contents(elf, self.wanted.iter().map(|&id| name(id)));
+        let wanted = self.wanted.clone().into_iter().zip(contents);
+        let slices: Vec<_> = wanted.map(|(id, content)| (id, self.keep(content, elf))).collect();
         let empty = Slice::new(&[], elf.dwarf_endian());
-        move |id| {
-            NEEDED.iter().position(|&needed| needed == id).map_or(empty, |index| slices[index])
-        }
+        move |id| slices.iter().find(|(wanted, _)| *wanted == id).map_or(empty, |found| found.1)
     }
 
     fn keep(&mut self, bytes: Bytes, elf: &Elf) -> Slice {

@@ -15,12 +15,11 @@ use crate::files;
 pub struct SplitFiles {
     search: SplitSearch,
     packages: Option<Vec<DwarfPackage<Slice>>>,
-    has_warned: bool,
 }
 
 impl SplitFiles {
     pub fn new(search: SplitSearch) -> Self {
-        Self { search, packages: None, has_warned: false }
+        Self { search, packages: None }
     }
 
     /// Each unit carries a hash of its content, so a file from another build never matches.
@@ -51,11 +50,13 @@ impl SplitFiles {
             let unit = dwarf.unit(dwarf.units().next().ok()??).ok()?;
             (unit.dwo_id == Some(wanted.dwo_id)).then_some(dwarf)
         });
-        if found.is_none() && !std::mem::replace(&mut self.has_warned, true) {
-            log::warn!(
-                "{}: not found or from another build; inlined functions will be missing",
-                recorded.display()
-            );
+        if found.is_none() {
+            self.search.warning.call_once(|| {
+                log::warn!(
+                    "{}: not found or from another build; inlined functions will be missing",
+                    recorded.display()
+                );
+            });
         }
         found
     }

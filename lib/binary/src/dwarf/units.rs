@@ -171,6 +171,7 @@ fn open_alone(
         debug_str: dwarf.debug_str,
         debug_str_offsets: dwarf.debug_str_offsets,
         ranges: dwarf.ranges,
+        locations: dwarf.locations,
         ..Dwarf::default()
     };
     Context::from_dwarf(alone).map(Some)

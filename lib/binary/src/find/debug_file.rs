@@ -4,6 +4,7 @@ use std::ffi::OsStr;
 use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::Once;
 
 use gimli::{EndianSlice, Reader};
 
@@ -98,8 +99,10 @@ impl Finder {
             packages: homes.iter().map(|home| home.with_added_extension("dwp")).collect(),
             folders: homes.iter().filter_map(|home| home.parent()).map(Path::to_owned).collect(),
             symfs: self.search.symfs.clone(),
+            warning: Once::new().into(),
         };
         DwarfFiles {
+            warning: Once::new().into(),
             name: id.path.clone(),
             supplement: self.supplement(&main, &split.folders),
             main: main.elf,

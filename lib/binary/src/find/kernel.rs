@@ -25,7 +25,7 @@ pub struct Lists {
 }
 
 impl Lists {
-    fn running(&self) -> Result<Bytes, Miss> {
+    pub(super) fn running(&self) -> Result<Bytes, Miss> {
         let read = || match kernel::text_address() {
             Some(_) => read_list(Path::new(kernel::KALLSYMS)),
             None => Err(Miss::HiddenAddresses),
@@ -64,6 +64,19 @@ fn relative(add: impl FnOnce(&mut TableBuilder) -> Result<(), ListError>) -> Res
     })
 }
 
+/// The build id of the sampled kernel, and whether that is the one that is running.
+pub(super) fn sampled_build<'a>(
+    id: &'a ObjectId,
+    running: Option<&'a str>,
+) -> Result<(Option<BuildId<'a>>, bool), Miss> {
+    let Some(text) = &id.build_id else {
+        kernel::check_boot(id)?;
+        return Ok((running.and_then(BuildId::new), true));
+    };
+    let build_id = BuildId::new(text);
+    Ok((build_id, build_id.is_some_and(|build_id| build_id.matches(running))))
+}
+
 impl Finder {
     pub(super) fn kernel_parts(&self, id: &ObjectId, detail: Detail) -> Result<Parts, Miss> {
         if let Some(path) = &self.search.vmlinux {
@@ -77,26 +90,10 @@ impl Finder {
             return relative(|symbols| symbols.add_kernel_list(&list));
         }
         let running = kernel::build_id();
-        let (build_id, is_running) = match &id.build_id {
-            Some(text) => {
-                let build_id = BuildId::new(text);
-                let is_running =
-                    build_id.is_some_and(|build_id| build_id.matches(running.as_deref()));
-                (build_id, is_running)
-            }
-            None => {
-                kernel::check_boot(id)?;
-                (running.as_deref().and_then(BuildId::new), true)
-            }
-        };
+        let (build_id, is_running) = sampled_build(id, running.as_deref())?;
         let from_file = |file: Option<Located>| self.vmlinux_parts(id, file?, detail);
-        let local = |wanted: fn(&Elf) -> bool| {
-            let build_id = build_id?;
-            let paths = self.vmlinux_paths(id, build_id);
-            from_file(paths.iter().find_map(|path| {
-                Located::open_build(path, build_id).filter(|file| wanted(&file.elf))
-            }))
-        };
+        let local =
+            |wanted: fn(&Elf) -> bool| from_file(self.local_vmlinux(id, build_id?, &wanted));
         if detail.needs_dwarf()
             && let Some(parts) = local(Elf::has_dwarf)
         {
@@ -123,6 +120,11 @@ impl Finder {
     }
 
     fn users_vmlinux(&self, path: &Path, id: &ObjectId, detail: Detail) -> Result<Parts, Miss> {
+        self.vmlinux_parts(id, self.open_users_vmlinux(path, id)?, detail)
+            .ok_or_else(|| Miss::Unreadable("it has no symbol _text".to_owned()))
+    }
+
+    pub(super) fn open_users_vmlinux(&self, path: &Path, id: &ObjectId) -> Result<Located, Miss> {
         let file = Located::open(path).map_err(|error| Miss::Unreadable(error.to_string()))?;
         let is_other = |wanted: &str| {
             !BuildId::new(wanted).is_some_and(|wanted| wanted.matches(file.elf.build_id.as_deref()))
@@ -130,11 +132,25 @@ impl Finder {
         if id.build_id.as_deref().is_some_and(is_other) {
             return Err(Miss::OtherBuild);
         }
-        self.vmlinux_parts(id, file, detail)
-            .ok_or_else(|| Miss::Unreadable("it has no symbol _text".to_owned()))
+        Ok(file)
     }
 
-    fn vmlinux_parts(&self, id: &ObjectId, file: Located, detail: Detail) -> Option<Parts> {
+    pub(super) fn local_vmlinux(
+        &self,
+        id: &ObjectId,
+        build_id: BuildId,
+        wanted: &dyn Fn(&Elf) -> bool,
+    ) -> Option<Located> {
+        let paths = self.vmlinux_paths(id, build_id);
+        paths.iter().find_map(|it| Located::open_build(it, build_id).filter(|it| wanted(&it.elf)))
+    }
+
+    pub(super) fn vmlinux_parts(
+        &self,
+        id: &ObjectId,
+        file: Located,
+        detail: Detail,
+    ) -> Option<Parts> {
         let text = address_of(&file.elf, "_text")?;
         let mut symbols = TableBuilder::default();
         symbols.add_elf(&file.elf);
@@ -198,7 +214,7 @@ impl Finder {
     }
 
     /// The module as it is loaded now, if that is the build that was sampled.
-    fn loaded_module(&self, id: &ObjectId, name: &str) -> Result<&kernel::Module, Miss> {
+    pub(super) fn loaded_module(&self, id: &ObjectId, name: &str) -> Result<&kernel::Module, Miss> {
         if id.build_id.is_none() {
             kernel::check_boot(id)?;
         }

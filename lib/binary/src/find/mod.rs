@@ -1,5 +1,6 @@
 //! Finds the files that describe an object, and checks that each is of the build that ran.
 
+mod code;
 mod debug_file;
 mod debuginfod;
 mod kernel;
@@ -107,7 +108,7 @@ impl Finder {
     /// Loads the symbols of an object, and its debug info if `detail` needs that.
     pub fn names(&self, id: &ObjectId, detail: Detail) -> Result<Names, Miss> {
         let parts = match id.kind() {
-            ObjectKind::File | ObjectKind::Vdso => self.file_parts(id, detail)?,
+            ObjectKind::File | ObjectKind::Vdso => self.parts_of(id, self.object(id)?, detail),
             ObjectKind::Kernel => self.kernel_parts(id, detail)?,
             ObjectKind::Module => self.module_parts(id)?,
             ObjectKind::Jit => return self.jit_code(id).map(Names::jit),
@@ -134,8 +135,7 @@ impl Finder {
         Ok(tables)
     }
 
-    fn file_parts(&self, id: &ObjectId, detail: Detail) -> Result<Parts, Miss> {
-        let object = self.object(id)?;
+    fn parts_of(&self, id: &ObjectId, object: Located, detail: Detail) -> Parts {
         let file_with = |wanted: &dyn Fn(&Elf) -> bool| match wanted(&object.elf) {
             true => Some(object.clone()),
             false => self.debug_file(id, &object, wanted),
@@ -161,12 +161,12 @@ impl Finder {
                     .is_none()
             }
         };
-        Ok(Parts {
+        Parts {
             dwarf: with_dwarf.map(|file| self.dwarf_files(id, file)),
             origin: Origin::File(Box::new(object.elf)),
             symbols: symbols.finish(),
             is_stripped,
-        })
+        }
     }
 
     fn jit_code(&self, id: &ObjectId) -> Result<JitCode, Miss> {

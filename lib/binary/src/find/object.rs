@@ -65,7 +65,7 @@ impl Finder {
         paths
     }
 
-    fn open_object(&self, path: &Path, id: &ObjectId) -> Result<Located, Miss> {
+    pub(super) fn open_object(&self, path: &Path, id: &ObjectId) -> Result<Located, Miss> {
         let unreadable = |error: io::Error| match error.kind() {
             io::ErrorKind::NotFound | io::ErrorKind::NotADirectory => Miss::NotFound,
             _ => Miss::Unreadable(error.to_string()),

@@ -2,11 +2,14 @@
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
+use std::os::unix::fs::FileExt;
 
+use bytes::Bytes;
 use foldhash::HashMap;
 use gimli::{EndianSlice, Reader, RunTimeEndian};
 
 use super::{Entry, Symbols};
+use crate::elf::Machine;
 use crate::intervals::{Intervals, Span};
 
 const MAGIC: u32 = 0x4a69_5444;
@@ -42,12 +45,16 @@ struct DumpFile {
     format: Option<Format>,
     /// The current symbol for each of the runtime's own numbers, by which it moves code.
     by_code_index: HashMap<u64, u32>,
+    /// Where the file has the bytes of each symbol that was loaded, in the order of the symbols.
+    /// Code that was moved has none, because the runtime then rewrote its calls.
+    code: Vec<(u32, u64)>,
 }
 
 #[derive(Clone, Copy)]
 struct Format {
     endian: RunTimeEndian,
     has_clock_times: bool,
+    machine: Machine,
 }
 
 /// What one refresh adds to.
@@ -64,6 +71,7 @@ impl Dumps {
             position: 0,
             format: None,
             by_code_index: HashMap::default(),
+            code: Vec::new(),
         });
     }
 
@@ -81,6 +89,19 @@ impl Dumps {
 
     pub fn ever_at(&self, address: u64) -> impl Iterator<Item = u32> {
         self.index.covering(address).map(|span| span.value.symbol)
+    }
+
+    pub fn machine(&self) -> Option<Machine> {
+        self.files.iter().find_map(|file| Some(file.format?.machine))
+    }
+
+    pub fn code(&self, symbol: u32, size: u64) -> Option<Bytes> {
+        self.files.iter().find_map(|file| {
+            let index = file.code.binary_search_by_key(&symbol, |&(symbol, _)| symbol).ok()?;
+            let mut bytes = vec![0; size as usize];
+            file.file.read_exact_at(&mut bytes, file.code[index].1).ok()?;
+            Some(bytes.into())
+        })
     }
 
     pub fn refresh(&mut self, symbols: &mut Symbols) -> bool {
@@ -119,9 +140,12 @@ impl DumpFile {
             _ => return Err("not a jitdump file".into()),
         };
         let size = EndianSlice::new(&header[8..], endian).read_u32()?;
+        let machine = EndianSlice::new(&header[12..], endian).read_u32()?;
+        let machine = Machine::of(object::elf::Machine(machine as u16));
         let flags = EndianSlice::new(&header[32..], endian).read_u64()?;
         self.position = u64::from(size).max(FILE_HEADER as u64);
-        Ok(*self.format.insert(Format { endian, has_clock_times: flags & ARCH_TIMESTAMP == 0 }))
+        let has_clock_times = flags & ARCH_TIMESTAMP == 0;
+        Ok(*self.format.insert(Format { endian, has_clock_times, machine }))
     }
 
     fn read(&mut self, changes: &mut Changes) -> Outcome<()> {
@@ -141,7 +165,8 @@ impl DumpFile {
             let mut header = EndianSlice::new(&header, format.endian);
             let (kind, size, time) =
                 (header.read_u32()?, u64::from(header.read_u32()?), header.read_u64()?);
-            if size < RECORD_HEADER as u64 || self.position + size > len {
+            let end = self.position + size;
+            if size < RECORD_HEADER as u64 || end > len {
                 return Ok(());
             }
             // Times that cannot be compared with a sample's leave only the order of the records.
@@ -160,8 +185,11 @@ impl DumpFile {
                 let name_start = text.len();
                 text.push_str(String::from_utf8_lossy(&name).trim_end_matches('\0'));
                 let name = name_start..text.len();
-                self.by_code_index
-                    .insert(code_index, changes.place(Entry { name, start, size }, time));
+                let symbol = changes.place(Entry { name, start, size }, time);
+                self.by_code_index.insert(code_index, symbol);
+                if size <= body.limit() {
+                    self.code.push((symbol, end - body.limit()));
+                }
             } else if kind == CODE_MOVE {
                 let fields: [u8; MOVE_FIELDS] = read_array(&mut body)?;
                 let mut fields = EndianSlice::new(&fields[ORIGIN..], format.endian);
@@ -178,7 +206,7 @@ impl DumpFile {
             }
             let rest = body.limit();
             input.seek_relative(rest as i64)?;
-            self.position += size;
+            self.position = end;
         }
     }
 }

@@ -9,10 +9,11 @@ use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
+use bytes::Bytes;
 use dump::Dumps;
 use perf_map::PerfMaps;
 
-use crate::FileId;
+use crate::{FileId, Machine};
 
 /// One piece of generated code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -69,6 +70,21 @@ impl JitCode {
         let Some(last) = listed.next() else { return self.maps.find(address) };
         let key = |index| (self.symbol(index).name, self.symbol(index).start);
         listed.all(|other| key(other) == key(last)).then_some(last)
+    }
+
+    /// Every symbol that a jitdump ever had at an address.
+    pub(crate) fn dumped_at(&self, address: u64) -> impl Iterator<Item = u32> {
+        self.dumps.ever_at(address)
+    }
+
+    /// The bytes of a symbol, if a jitdump has them.
+    pub(crate) fn code(&self, index: u32) -> Option<Bytes> {
+        self.dumps.code(index, self.symbol(index).size)
+    }
+
+    /// The instruction set that the jitdump states.
+    pub(crate) fn machine(&self) -> Option<Machine> {
+        self.dumps.machine()
     }
 
     /// The symbol with an index that [`find`](Self::find) returned.

@@ -17,6 +17,13 @@ pub(super) struct RawSymbol {
     section: Option<u16>,
 }
 
+impl RawSymbol {
+    /// `None` for an import, and for an IFUNC, whose value is only that of its resolver.
+    pub fn address(&self) -> Option<u64> {
+        self.section.filter(|_| self.kind != elf::STT_GNU_IFUNC).map(|_| self.value)
+    }
+}
+
 /// One symbol table and its strings.
 pub(super) struct RawTable<'a> {
     elf: &'a Elf,

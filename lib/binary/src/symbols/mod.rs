@@ -5,6 +5,7 @@ mod functions;
 mod go;
 mod kernel_symbols;
 mod plt;
+mod relocations;
 
 use std::cmp::Reverse;
 use std::ops::Range;
@@ -14,9 +15,10 @@ use bytes::Bytes;
 use crate::intervals::{Intervals, Span};
 
 pub use elf_symbols::address_of;
-pub use functions::Functions;
+pub use functions::{FrameAddress, Functions};
 pub use kernel_symbols::ListError;
 pub use plt::Plt;
+pub use relocations::Relocation;
 
 /// From the least to the most public.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -82,6 +84,20 @@ pub struct Found<'a> {
 impl SymbolTable {
     pub fn find(&self, address: u64) -> Option<Found<'_>> {
         self.find_sized(address).or_else(|| self.find_label(address))
+    }
+
+    /// The start and the name of every symbol, aliases included.
+    pub fn iter(&self) -> impl Iterator<Item = (u64, &[u8])> {
+        let spans = self.sized.iter().chain(self.labels.iter());
+        spans.map(|span| (span.start, self.name(span.value).text))
+    }
+
+    /// The names of all symbols that start at an address.
+    pub fn names_at(&self, start: u64) -> impl Iterator<Item = &[u8]> {
+        let spans = [&self.sized, &self.labels].into_iter().flat_map(move |spans| {
+            spans.split(start).0.iter().rev().take_while(move |span| span.start == start)
+        });
+        spans.map(|span| self.name(span.value).text)
     }
 
     /// The innermost, where symbols nest. Labels inside a function never split it.

@@ -6,11 +6,9 @@
 use std::ops::Range;
 
 use foldhash::HashMap;
-use gimli::{EndianSlice, Reader};
 use object::elf;
 
-use super::SymbolTable;
-use super::elf_symbols::RawTable;
+use super::{Relocation, SymbolTable};
 use crate::elf::{Elf, SectionInfo};
 use crate::intervals::{Intervals, Span};
 
@@ -20,15 +18,6 @@ const SECTIONS: [&str; 4] = [".plt", ".plt.sec", ".plt.got", ".iplt"];
 pub struct Plt {
     stubs: Intervals<u64>,
     relocations: HashMap<u64, Relocation>,
-}
-
-#[derive(Clone, Copy)]
-struct Relocation {
-    slot: u64,
-    symbol: usize,
-    /// The index of the symbol table's section.
-    symbols: usize,
-    addend: Option<u64>,
 }
 
 impl Plt {
@@ -50,10 +39,7 @@ impl Plt {
             }
         }
         let slots: foldhash::HashSet<u64> = stubs.iter().map(|stub| stub.value).collect();
-        let relocations = elf
-            .sections
-            .iter()
-            .flat_map(|section| (0..).map_while(|index| relocation(elf, section, index)))
+        let relocations = Relocation::all(elf)
             .filter(|relocation| slots.contains(&relocation.slot))
             .map(|relocation| (relocation.slot, relocation));
         Self { relocations: relocations.collect(), stubs: stubs.into() }
@@ -67,45 +53,17 @@ impl Plt {
         address: u64,
     ) -> Option<(Range<u64>, &'a [u8])> {
         let stub = self.stubs.covering(address).next()?;
-        let relocation = self.relocations.get(&stub.value)?;
-        let name = if relocation.symbol != 0 {
-            let table = RawTable::new(elf, elf.sections.get(relocation.symbols)?)?;
-            table.name(&table.get(relocation.symbol)?)?
-        } else {
-            // An IFUNC of this object: the addend is its resolver, which bears its name.
-            let in_slot = || {
-                EndianSlice::new(elf.bytes_from(stub.value)?, elf.dwarf_endian())
-                    .read_address(elf.address_size())
-                    .ok()
-            };
-            let resolver = relocation.addend.or_else(in_slot)?;
-            let resolver = if elf.architecture == elf::EM_ARM { resolver & !1 } else { resolver };
-            symbols.find(resolver).filter(|found| found.range.start == resolver)?.name
-        };
-        Some((stub.start..stub.end, name))
+        Some((stub.start..stub.end, self.relocations.get(&stub.value)?.name(elf, symbols)?))
+    }
+
+    /// The addresses of the stubs that lead to a function.
+    pub fn starts(&self) -> impl Iterator<Item = u64> {
+        self.stubs.iter().filter(|it| self.relocations.contains_key(&it.value)).map(|it| it.start)
     }
 }
 
 fn is_plt(section: &SectionInfo) -> bool {
     SECTIONS.iter().any(|name| section.name == name.as_bytes())
-}
-
-fn relocation(elf: &Elf, section: &SectionInfo, index: usize) -> Option<Relocation> {
-    let words = match section.kind {
-        elf::SHT_RELA if section.is_loaded => 3,
-        elf::SHT_REL if section.is_loaded => 2,
-        _ => return None,
-    };
-    let size = elf.address_size();
-    let mut fields = EndianSlice::new(
-        section.data.get(index.checked_mul(words * usize::from(size))?..)?,
-        elf.dwarf_endian(),
-    );
-    let mut next = || fields.read_address(size).ok();
-    let (slot, info) = (next()?, next()?);
-    let addend = if words == 3 { Some(next()?) } else { None };
-    let symbol = (info >> if elf.is_64 { 32 } else { 8 }) as usize;
-    Some(Relocation { slot, symbol, symbols: section.link, addend })
 }
 
 fn decode_x86(elf: &Elf, section: &SectionInfo, stubs: &mut Vec<Span<u64>>) {
@@ -133,7 +91,7 @@ fn decode_x86(elf: &Elf, section: &SectionInfo, stubs: &mut Vec<Span<u64>>) {
                 [0x68, a, b, c, d, ..] => {
                     let operand = u32::from_le_bytes([a, b, c, d]) as usize;
                     let index = if elf.architecture == elf::EM_386 { operand / 8 } else { operand };
-                    return Some(relocation(elf, jump_slots?, index)?.slot);
+                    return Some(Relocation::read(elf, jump_slots?, index)?.slot);
                 }
                 _ => return None,
             };

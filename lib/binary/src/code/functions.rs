@@ -1,0 +1,145 @@
+//! An object's functions, under the names that its frames get.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use super::{ColdParts, ObjectCode, Store};
+use crate::demangle::{Spelling, without_clone_suffix};
+use crate::names::Symbol;
+use crate::object_names::{Holder, holder_in_file};
+use crate::symbols::Plt;
+
+/// A function with all of its code.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Function {
+    /// As in a frame's `sym`.
+    pub name: Arc<str>,
+    /// The part that starts at the entry, then the `.cold` parts in address order.
+    pub parts: Vec<Range<u64>>,
+    /// The name without a suffix such as `.isra.0`, if the symbol is that of a source function.
+    pub(super) source_name: Option<Arc<str>>,
+    /// Its bytes, if a runtime generated it.
+    pub(super) generated: Bytes,
+}
+
+impl Function {
+    /// The address of its first instruction.
+    pub fn entry(&self) -> u64 {
+        self.parts.first().map_or(0, |part| part.start)
+    }
+
+    /// The distance of an address from the entry, were the parts laid end to end.
+    pub fn offset_of(&self, address: u64) -> Option<u64> {
+        let index = self.parts.iter().position(|part| part.contains(&address))?;
+        let before = self.parts[..index].iter().map(|part| part.end - part.start);
+        Some(before.fold(address - self.parts[index].start, u64::wrapping_add))
+    }
+
+    /// The bytes in all of its parts.
+    pub fn size(&self) -> u64 {
+        self.parts.iter().fold(0, |size, part| size.saturating_add(part.end - part.start))
+    }
+}
+
+impl ObjectCode {
+    /// What is added to a symbol's value to give its address.
+    fn bias(&self) -> u64 {
+        match self.store {
+            Store::Memory { start, .. } => start,
+            _ => 0,
+        }
+    }
+
+    fn holder(&self, address: u64) -> Option<(Range<u64>, Holder<'_>)> {
+        let Some(file) = self.linked().filter(|file| file.may_be_code(address)) else {
+            let bias = self.bias();
+            let found = self.symbols.find(address.checked_sub(bias)?)?;
+            let range = found.range.start + bias..found.range.end.saturating_add(bias);
+            return Some((range, Holder::Symbol(found.name)));
+        };
+        let stub = Plt::section_at(&file.elf, address)
+            .and_then(|_| file.plt().find(&file.elf, &self.symbols, address));
+        match stub {
+            Some((range, name)) => Some((range, Holder::Stub(name))),
+            None => holder_in_file(&self.symbols, || &file.entries, address),
+        }
+    }
+
+    /// The function or variable that holds an address. A `.cold` part has its own name here.
+    pub fn symbol(&self, address: u64) -> Option<Symbol> {
+        if let Store::Jit(jit) = &self.store {
+            let found = jit.symbol(jit.find_untimed(address)?);
+            let (offset, size) = (address - found.start, Some(found.size));
+            return Some(Symbol { name: found.name.into(), offset, size });
+        }
+        let (range, holder) = self.holder(address)?;
+        let name = holder.spell(range.start, Spelling::Demangled).symbol;
+        Some(Symbol { name, offset: address - range.start, size: Some(range.end - range.start) })
+    }
+
+    fn cold_parts(&self) -> &ColdParts {
+        self.cold_parts.get_or_init(|| {
+            let bytes = |value: u64| match &self.store {
+                Store::File(file) => file.elf.bytes_from(value),
+                Store::Memory { bytes, .. } => bytes.get(usize::try_from(value).ok()?..),
+                Store::Jit(_) => None,
+            };
+            ColdParts::new(&self.symbols, bytes)
+        })
+    }
+
+    /// The function that holds an address, in its main part or in a `.cold` one.
+    pub fn function_at(&self, address: u64) -> Option<Function> {
+        let (cold, bias) = (self.cold_parts(), self.bias());
+        let (mut range, mut holder) = self.holder(address)?;
+        if let Some(parent) = cold.parent(range.start - bias) {
+            (range, holder) = self.holder(parent.checked_add(bias)?)?;
+        }
+        let spelled = holder.spell(range.start, Spelling::Demangled);
+        let others = cold.of(range.start - bias).iter();
+        let others = others.map(|it| it.start.saturating_add(bias)..it.end.saturating_add(bias));
+        let parts: Vec<_> = [range].into_iter().chain(others).collect();
+        parts.iter().any(|part| part.contains(&address)).then(|| Function {
+            name: spelled.symbol,
+            parts,
+            source_name: spelled.function,
+            generated: Bytes::new(),
+        })
+    }
+
+    /// Every function that a symbol, a PLT stub or an unwind entry tells of, in address order.
+    pub fn functions(&self) -> Vec<Function> {
+        let mut starts: Vec<u64> =
+            self.symbols.iter().map(|(start, _)| start.saturating_add(self.bias())).collect();
+        if let Some(file) = self.linked() {
+            // Some entries describe no one function: the PLT's covers all stubs, and a signal
+            // trampoline's starts before its code.
+            let is_whole = |entry: &Range<u64>| {
+                self.holder(entry.end - 1).is_some_and(|(range, _)| range.start == entry.start)
+            };
+            let entries = file.entries.all().into_iter().filter(|entry| !entry.is_empty());
+            starts.extend(entries.filter(is_whole).map(|entry| entry.start));
+            starts.extend(file.plt().starts());
+            starts.retain(|&start| file.may_be_code(start));
+        }
+        starts.sort_unstable();
+        starts.dedup();
+        let mut functions: Vec<_> = starts.iter().filter_map(|&it| self.function_at(it)).collect();
+        functions.sort_by_key(Function::entry);
+        functions.dedup_by_key(|function| function.entry());
+        functions
+    }
+
+    /// What else a person may call the function: its aliases and `.cold` parts, as the linker and
+    /// as the source spell them.
+    pub fn other_names(&self, function: &Function) -> Vec<Arc<str>> {
+        let starts = function.parts.iter().map(|part| part.start.wrapping_sub(self.bias()));
+        let names = starts.flat_map(|start| self.symbols.names_at(start)).flat_map(|raw| {
+            let plain = Spelling::Demangled.spell(without_clone_suffix(raw));
+            [Spelling::Mangled.spell(raw), plain]
+        });
+        names.filter(|name| *name != function.name).collect()
+    }
+}
