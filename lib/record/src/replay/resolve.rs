@@ -50,6 +50,8 @@ pub(crate) struct Resolver {
     has_generated_code: bool,
     kernel_version: u32,
     last_version: u32,
+    /// The object of the jitdump that a frame was last found in.
+    last_dump: Option<u32>,
     cache: Box<[Cached; 1 << CACHE_BITS]>,
 }
 
@@ -69,6 +71,7 @@ impl Resolver {
             has_generated_code: false,
             kernel_version: 1,
             last_version: 1,
+            last_dump: None,
             cache: cache.try_into().ok().expect("it has that length"),
         }
     }
@@ -157,6 +160,7 @@ impl Resolver {
         let frame = self.frames.get(id);
         let is_unlisted = |it: &Place| self.objects.list[it.object as usize].role == Role::Unlisted;
         let address = frame.place.filter(is_unlisted).and_then(|place| place.offset);
+        let address = address.filter(|_| frame.symbol.is_none());
         let Some(symbol) = address.and_then(|it| jit.name(it, time, &mut self.frames.symbols))
         else {
             return id;
@@ -257,8 +261,12 @@ impl Resolver {
         };
         let known_offset = (object.role != Role::Hidden).then_some(offset);
         let place = Place { object: mapping.object, mapping_size, offset: known_offset };
-        if object.role == Role::Jit && symbol.is_none() {
-            return self.unnamed_jit_frame(process, place);
+        if object.role == Role::Jit {
+            let dump = self.dump_of(process);
+            self.met_unlisted |= dump.is_some() && symbol.is_none();
+            let place = Some(Place { object: dump.unwrap_or(place.object), ..place });
+            let lasting = if symbol.is_some() { lasting } else { dump.is_none() };
+            return (self.jit_frame(Frame { mode, place, symbol }), lasting);
         }
         let id = self.frames.intern(Frame { mode, place: Some(place), symbol });
         match self.rules.as_mut().filter(|rules| rules.len() == id as usize) {
@@ -269,18 +277,16 @@ impl Resolver {
         (id, lasting)
     }
 
-    /// Where there is a jitdump the frame gets its path, so that it can be tried again.
-    fn unnamed_jit_frame(&mut self, process: &Process, mut place: Place) -> (u32, bool) {
-        let dump = process.jit.as_ref().and_then(|jit| jit.dump());
-        if let Some(path) = dump {
+    /// Where there is a jitdump a frame gets its path, which leads later stages to the code, and
+    /// to a name that the dump did not have yet.
+    fn dump_of(&mut self, process: &Process) -> Option<u32> {
+        let path = process.jit.as_ref()?.dump()?;
+        if self.last_dump.is_none_or(|last| self.objects.list[last as usize].id.path != path) {
             let id = ObjectId { path: path.to_owned(), build_id: None, file_id: None };
-            place.object = self.objects.intern(id, Role::Unlisted, |_| jit_name(process.pid));
-            self.met_unlisted = true;
+            self.last_dump =
+                Some(self.objects.intern(id, Role::Unlisted, |_| jit_name(process.pid)));
         }
-        (
-            self.jit_frame(Frame { mode: Mode::User, place: Some(place), symbol: None }),
-            dump.is_none(),
-        )
+        self.last_dump
     }
 
     fn jit_frame(&mut self, frame: Frame) -> u32 {
