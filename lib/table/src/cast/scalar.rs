@@ -29,7 +29,10 @@ pub(super) fn to_scalar(array: &ArrayRef, kind: Kind) -> Result<ArrayRef> {
             let signed = array.as_primitive::<Int64Type>();
             Ok(Arc::new(signed.unary(|bits| bits as u64) as UInt64Array))
         }
-        _ if from.is_integer() => strictly(array, &kind.data_type()),
+        // Spark makes such decimals of uint64, and DuckDB of sums.
+        _ if from.is_integer() || matches!(from, DataType::Decimal128(_, 0)) => {
+            strictly(array, &kind.data_type())
+        }
         _ if from.is_floating() => strictly(&whole_floats(array)?, &kind.data_type()),
         Kind::Address => Ok(Arc::new(parse::<_, UInt64Array>(array, address)?)),
         _ => {

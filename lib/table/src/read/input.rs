@@ -7,7 +7,11 @@ use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use arrow_array::ArrayRef;
 use walkdir::{DirEntry, WalkDir};
+
+use crate::format::Format;
+use crate::intern::Strings;
 
 /// An input as the command line names it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -47,10 +51,15 @@ impl Input {
     }
 
     /// The files of a folder, or else the input itself.
-    pub(super) fn expand(&self) -> Result<Vec<Input>> {
+    pub fn expand(&self) -> Result<Vec<Input>> {
+        Ok(self.parts()?.into_iter().map(|(input, _)| input).collect())
+    }
+
+    /// Like [`Self::expand`], with the columns that the names of folders give each file.
+    pub(super) fn parts(&self) -> Result<Vec<(Input, Partition)>> {
         match self {
             Input::Path(path) if path.is_dir() => tables_in(path).with_context(|| self.to_string()),
-            _ => Ok(vec![self.clone()]),
+            _ => Ok(vec![(self.clone(), Partition::default())]),
         }
     }
 }
@@ -64,7 +73,50 @@ impl fmt::Display for Input {
     }
 }
 
-fn tables_in(folder: &Path) -> Result<Vec<Input>> {
+/// The columns that Spark, DuckDB and pyarrow move out of a file and into the names of the folders
+/// above it, as in `host=web1/part-0.parquet`.
+#[derive(Clone, Default)]
+pub(super) struct Partition(Vec<(String, Option<String>)>);
+
+impl Partition {
+    /// Of a file at this path below the folder that was named.
+    fn of(path: &Path) -> Self {
+        let folders = path.parent().into_iter().flatten();
+        let pairs = folders.filter_map(|folder| folder.to_str()?.split_once('='));
+        let pairs = pairs.filter(|(name, _)| !name.is_empty()).map(|(name, value)| {
+            (unescape(name), (value != "__HIVE_DEFAULT_PARTITION__").then(|| unescape(value)))
+        });
+        Self(pairs.collect())
+    }
+
+    pub fn columns(&self, rows: usize) -> impl Iterator<Item = (&str, ArrayRef)> {
+        self.0.iter().map(move |(name, value)| {
+            let mut strings = Strings::default();
+            let id = strings.intern_optional(value.as_deref());
+            (name.as_str(), strings.column(std::iter::repeat_n(id, rows)))
+        })
+    }
+}
+
+/// The text with each `%3A` as the byte that it stands for.
+fn unescape(text: &str) -> String {
+    let mut parts = text.split('%');
+    let mut bytes = Vec::from(parts.next().unwrap_or_default());
+    for part in parts {
+        match part.get(..2).and_then(|digits| u8::from_str_radix(digits, 16).ok()) {
+            Some(byte) => bytes.extend([byte].into_iter().chain(part[2..].bytes())),
+            None => bytes.extend("%".bytes().chain(part.bytes())),
+        }
+    }
+    String::from_utf8_lossy(&bytes).into_owned()
+}
+
+/// JSONL has no header, so a table without rows is no bytes.
+fn is_jsonl_without_rows(path: &Path) -> bool {
+    Format::of_path(path) == Some(Format::Jsonl) && path.metadata().is_ok_and(|it| it.len() == 0)
+}
+
+fn tables_in(folder: &Path) -> Result<Vec<(Input, Partition)>> {
     // Spark keeps `_SUCCESS` and `.crc` files beside its tables.
     let listed = |entry: &DirEntry| {
         entry.depth() == 0 || !matches!(entry.file_name().as_encoded_bytes(), [b'.' | b'_', ..])
@@ -75,8 +127,9 @@ fn tables_in(folder: &Path) -> Result<Vec<Input>> {
         let path = entry?.into_path();
         if path.extension().is_some_and(|extension| extension == "partial") {
             log::warn!("{} is unfinished and left out; name it to read it", path.display());
-        } else if path.is_file() {
-            inputs.push(Input::Path(path));
+        } else if path.is_file() && !is_jsonl_without_rows(&path) {
+            let partition = Partition::of(path.strip_prefix(folder)?);
+            inputs.push((Input::Path(path), partition));
         }
     }
     ensure!(!inputs.is_empty(), "the folder holds no tables");

@@ -15,6 +15,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use arrow_array::RecordBatch;
 use arrow_schema::Fields;
 
+use self::input::Partition;
 pub use self::input::{Input, seekable};
 use self::open::{Source, Step};
 use crate::cast::normalize;
@@ -26,14 +27,23 @@ use crate::schema::{OnConflict, batch_of, conform, named_columns, union};
 pub enum Wanted {
     All,
     Only(Vec<String>),
+    /// Like `Only`, and of the fields of frames too only those with these names are needed.
+    /// Parquet then skips the others, which are most of its work.
+    OnlyWithFields(Vec<String>),
 }
 
 impl Wanted {
     fn includes(&self, name: &str) -> bool {
         match self {
             Wanted::All => true,
-            Wanted::Only(names) => names.iter().any(|wanted| wanted == proper_name(name)),
+            Wanted::Only(names) | Wanted::OnlyWithFields(names) => {
+                names.iter().any(|wanted| wanted == proper_name(name))
+            }
         }
+    }
+
+    fn includes_field(&self, name: &str) -> bool {
+        !matches!(self, Wanted::OnlyWithFields(_)) || self.includes(name)
     }
 }
 
@@ -57,6 +67,7 @@ pub struct Reader {
 
 struct Pending {
     input: Input,
+    partition: Partition,
     source: Option<Box<dyn Source>>,
     /// A batch that was read ahead, to learn the columns.
     first: Option<RecordBatch>,
@@ -65,7 +76,7 @@ struct Pending {
 impl Reader {
     /// Opens the inputs, and waits until each has given its columns.
     pub fn open(inputs: &[Input], wanted: Wanted) -> Result<Self> {
-        let inputs = inputs.iter().map(Input::expand).collect::<Result<Vec<_>>>()?.concat();
+        let inputs = inputs.iter().map(Input::parts).collect::<Result<Vec<_>>>()?.concat();
         let mut reader = Self {
             wanted,
             queue: VecDeque::new(),
@@ -74,8 +85,8 @@ impl Reader {
             cut: Vec::new(),
             awaits_psym: false,
         };
-        for input in inputs {
-            let mut pending = Pending { input, source: None, first: None };
+        for (input, partition) in inputs {
+            let mut pending = Pending { input, partition, source: None, first: None };
             pending.first = reader.read(&mut pending)?;
             let Some(first) = &pending.first else { continue };
             reader.fields = union(&reader.fields, first.schema_ref().fields(), OnConflict::Widen);
@@ -127,7 +138,7 @@ impl Reader {
                 closed => closed.insert(open::open(&pending.input, &self.wanted)?),
             };
             match source.next()? {
-                Step::Batch(batch) => return self.select(&batch).map(Some),
+                Step::Batch(batch) => return self.select(&batch, &pending.partition).map(Some),
                 Step::Cut => self.cut.push(pending.input.clone()),
                 Step::End => {}
             }
@@ -140,9 +151,16 @@ impl Reader {
     }
 
     /// The wanted columns, under their proper names and in their proper types.
-    fn select(&mut self, batch: &RecordBatch) -> Result<RecordBatch> {
+    fn select(&mut self, batch: &RecordBatch, partition: &Partition) -> Result<RecordBatch> {
         let mut columns: Vec<_> =
             named_columns(batch).map(|(name, array)| (proper_name(name), array)).collect();
+        // pandas stores the numbers that the rows had before a filter, which are no key.
+        columns.retain(|(name, _)| !name.starts_with("__index_level_"));
+        for (name, array) in partition.columns(batch.num_rows()) {
+            if !columns.iter().any(|(own, _)| *own == proper_name(name)) {
+                columns.push((proper_name(name), array));
+            }
+        }
         for (index, (name, _)) in columns.iter().enumerate() {
             let repeated = columns[..index].iter().any(|(other, _)| other == name);
             ensure!(!repeated, "two columns are named `{name}`; rename or drop one");

@@ -1,5 +1,7 @@
 //! Numbers the distinct rows of some columns, across batches: the heart of every grouping.
 
+mod memo;
+
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
@@ -9,6 +11,7 @@ use arrow_array::{Array, ArrayRef, Float64Array, Int64Array, RecordBatch, UInt64
 use arrow_cast::cast;
 use arrow_schema::DataType;
 
+use self::memo::Memo;
 use crate::cast::to_text;
 use crate::columns::{self, Kind};
 use crate::intern::{Index, NONE, Strings};
@@ -33,12 +36,15 @@ struct Coder {
     /// The type that values come back as, once the column has been met.
     data_type: Option<DataType>,
     strings: Strings,
+    /// The last dictionary, and the ids of its strings. The batches of a Parquet file share theirs.
+    last: Option<(ArrayRef, Arc<[u32]>)>,
 }
 
 /// One column of one batch, ready to give codes.
 enum Codes {
     Missing,
-    Text(ArrayRef, Vec<u32>),
+    Text(ArrayRef, Arc<[u32]>),
+    Flags(ArrayRef),
     Numbers(ArrayRef),
 }
 
@@ -51,6 +57,7 @@ impl RowSet {
             name: name.as_ref().to_owned(),
             data_type: None,
             strings: Strings::default(),
+            last: None,
         };
         let coders: Vec<Coder> = names.into_iter().map(coder).collect();
         ensure!(
@@ -74,6 +81,16 @@ impl RowSet {
         let columns = self.coders.iter_mut().map(|coder| coder.prepare(batch));
         let columns = columns.collect::<Result<Vec<Codes>>>()?;
         let width = columns.len() + 1;
+        if let Some(memo) = Memo::new(&columns, batch.num_rows()) {
+            let mut row = vec![0; width];
+            return Ok(memo.ids(|index| {
+                row.fill(0);
+                for (column, codes) in columns.iter().enumerate() {
+                    codes.fill(index, row.chunks_exact_mut(width), column);
+                }
+                self.id_of(&row)
+            }));
+        }
         let mut ids = Vec::with_capacity(batch.num_rows());
         let mut block = Vec::new();
         for first in (0..batch.num_rows()).step_by(BLOCK) {
@@ -85,15 +102,18 @@ impl RowSet {
             let mut last: (&[u64], u32) = (&[], 0);
             for row in block.chunks_exact(width) {
                 if last.0.is_empty() || !same(row, last.0) {
-                    let is_it = |id| same(row, &self.rows[id as usize * width..]);
-                    let found = self.index.find(row, is_it);
-                    last =
-                        (row, found.inspect_err(|_| self.rows.extend(row)).unwrap_or_else(|id| id));
+                    last = (row, self.id_of(row));
                 }
                 ids.push(last.1);
             }
         }
         Ok(ids)
+    }
+
+    #[inline]
+    fn id_of(&mut self, row: &[u64]) -> u32 {
+        let found = self.index.find(row, |id| same(row, &self.rows[id as usize * row.len()..]));
+        found.inspect_err(|_| self.rows.extend(row)).unwrap_or_else(|id| id)
     }
 
     /// The rows with these ids, in all of the set's columns.
@@ -133,14 +153,16 @@ impl Coder {
     fn prepare(&mut self, batch: &RecordBatch) -> Result<Codes> {
         let Some(array) = batch.column_by_name(&self.name) else { return Ok(Codes::Missing) };
         let numbers = match array.data_type() {
+            DataType::Boolean => {
+                self.data_type = Some(DataType::Boolean);
+                return Ok(Codes::Flags(array.clone()));
+            }
             DataType::Int32 | DataType::UInt64 => Some(array.clone()),
             DataType::Timestamp(..) | DataType::Date32 | DataType::Duration(_) => {
                 Some(cast(array, &DataType::Int64)?)
             }
             other if other.is_floating() => Some(cast(array, &DataType::Float64)?),
-            other if other.is_integer() || *other == DataType::Boolean => {
-                Some(cast(array, &DataType::Int64)?)
-            }
+            other if other.is_integer() => Some(cast(array, &DataType::Int64)?),
             _ => None,
         };
         if let Some(numbers) = numbers {
@@ -149,7 +171,12 @@ impl Coder {
         }
         let text = to_text(array)?;
         self.data_type = Some(Kind::Text.data_type());
-        let ids = Text::of(&text).dictionary().map(|it| self.strings.intern(it)).collect();
+        let dictionary = text.as_any_dictionary().values().clone();
+        let ids = match self.last.take() {
+            Some((last, ids)) if Arc::ptr_eq(&last, &dictionary) => ids,
+            _ => Text::of(&text).dictionary().map(|it| self.strings.intern(it)).collect(),
+        };
+        self.last = Some((dictionary, ids.clone()));
         Ok(Codes::Text(text, ids))
     }
 
@@ -194,6 +221,13 @@ impl Codes {
             Codes::Text(array, ids) => {
                 let keys = array.as_dictionary::<Int32Type>().keys();
                 write(keys, keys.values(), |key| ids[key as usize].into(), place);
+            }
+            Codes::Flags(array) => {
+                let flags = array.as_boolean();
+                for (row, index) in place.1.zip(first..) {
+                    row[row.len() - 1] |= u64::from(flags.is_null(index)) << column;
+                    row[column] = u64::from(flags.is_valid(index) && flags.value(index));
+                }
             }
             Codes::Numbers(array) => match array.data_type() {
                 DataType::Int32 => {
