@@ -19,4 +19,4 @@ mod session;
 pub use config::{CallGraph, Config, Rate, Target, parse_cpus};
 pub use event::EventSpec;
 pub use launch::Launched;
-pub use session::{Session, Stop, Summary};
+pub use session::{Next, Session, Stop, Summary};

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::mpsc::{Receiver, channel};
+use std::sync::mpsc::{Receiver, RecvTimeoutError, channel};
 use std::thread::{self, JoinHandle};
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Result, anyhow, bail};
 use arrow_array::RecordBatch;
@@ -42,6 +42,14 @@ pub struct Summary {
     pub totals: Totals,
     /// How long the counters ran.
     pub duration: Duration,
+}
+
+/// What came of waiting for a batch.
+pub enum Next {
+    Batch(RecordBatch),
+    /// The deadline came first.
+    Timeout,
+    End,
 }
 
 /// Sampling that is under way.
@@ -156,16 +164,20 @@ impl Session {
         Ok((session, launched))
     }
 
-    /// Waits for the next batch. The first has no rows: it tells the columns.
-    pub fn next_batch(&mut self) -> Option<RecordBatch> {
+    /// Waits for the next batch, if need be until the deadline. The first has no rows: it tells
+    /// the columns.
+    pub fn next_batch(&mut self, deadline: Option<Instant>) -> Next {
         self.writing = None;
         loop {
-            match self.output.recv().ok()? {
-                Output::Batch(batch, totals, claim) => {
+            let left = deadline.map(|time| time.saturating_duration_since(Instant::now()));
+            match self.output.recv_timeout(left.unwrap_or(Duration::MAX)) {
+                Err(RecvTimeoutError::Timeout) => return Next::Timeout,
+                Err(RecvTimeoutError::Disconnected) => return Next::End,
+                Ok(Output::Batch(batch, totals, claim)) => {
                     (self.totals, self.writing) = (totals, Some(claim));
-                    return Some(batch);
+                    return Next::Batch(batch);
                 }
-                Output::Keep(keep) => {
+                Ok(Output::Keep(keep)) => {
                     let stored = self
                         .cache
                         .open()

@@ -1,17 +1,23 @@
 //! Samples a command, running tasks or the whole system.
 
+mod rotation;
+
 use std::ffi::OsString;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitCode;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use clap::{Parser, value_parser};
 use perfpipe::flags::{self, Common, TableDestination};
 use perfpipe::{Outcome, Progress, Sink, TableOutput, TextOutput, Usage, close_stdout, signals};
 use perfpipe_analysis::keys::proper_name;
-use perfpipe_sample::{CallGraph, Config, EventSpec, Rate, Session, Stop, Target, parse_cpus};
-use perfpipe_table::columns;
+use perfpipe_sample::{
+    CallGraph, Config, EventSpec, Launched, Next, Rate, Session, Stop, Target, parse_cpus,
+};
+use perfpipe_table::{RecordBatch, columns};
+
+use self::rotation::Rotation;
 
 /// How long a command may take to end by itself after Ctrl-C, which reached it too.
 const GRACE: Duration = Duration::from_secs(1);
@@ -62,6 +68,9 @@ struct Flags {
     /// Add the column KEY, with VALUE in every row; can be repeated
     #[arg(long, value_name = "KEY=VALUE", value_parser = tag)]
     tag: Vec<(String, String)>,
+    /// Finish a file this often, in the folder that -o names
+    #[arg(long, value_name = "SECONDS", value_parser = rotation::interval)]
+    rotate: Option<Duration>,
     /// Keep no copies of the sampled files for later stages
     #[arg(short = 'N', long)]
     no_buildid_cache: bool,
@@ -138,28 +147,62 @@ fn dry_run(config: &Config) -> Result<Outcome> {
     })
 }
 
-fn sample(flags: &Flags, config: &Config) -> Result<Outcome> {
-    let stop = Stop::default();
-    signals::outlive_first(&stop.0)?;
-    let on_gone = stop.clone();
-    let output = TableOutput::open_with(&flags.destination, move || on_gone.request())?;
+/// Where samples go.
+trait Recording: Sink {
+    fn write(&mut self, batch: &RecordBatch) -> Result<()>;
+
+    /// Does what is due by now, and tells when to call again even if no sample comes.
+    fn tick(&mut self) -> Result<Option<Instant>> {
+        Ok(None)
+    }
+}
+
+impl Recording for TableOutput {
+    fn write(&mut self, batch: &RecordBatch) -> Result<()> {
+        TableOutput::write(self, batch)
+    }
+}
+
+fn copy(session: &mut Session, output: &mut impl Recording, progress: Progress) -> Result<()> {
+    let mut deadline = None;
+    loop {
+        match session.next_batch(deadline) {
+            Next::Batch(batch) => output.write(&batch)?,
+            Next::Timeout => {}
+            Next::End => return Ok(()),
+        }
+        deadline = output.tick()?;
+        progress.set(session.totals().samples);
+    }
+}
+
+/// Samples until the end, and gives the command if there is one.
+fn record(config: &Config, stop: &Stop, output: impl Recording) -> Result<Option<Launched>> {
     let mut command = None;
     output.fill(|output| {
         let mut session;
-        (session, command) = Session::start(config, &stop)?;
+        (session, command) = Session::start(config, stop)?;
         // A command has the terminal to itself.
         let progress = Progress::new("samples; Ctrl-C ends the sampling", command.is_none());
-        while let Some(batch) = session.next_batch() {
-            output.write(&batch).inspect_err(|_| stop.request())?;
-            progress.set(session.totals().samples);
-        }
-        drop(progress);
+        copy(&mut session, output, progress).inspect_err(|_| stop.request())?;
         let summary = session.finish()?;
         let (totals, seconds) = (summary.totals, summary.duration.as_secs_f64());
         let (samples, lost, throttled) = (totals.samples, totals.lost, totals.throttled);
         log::warn!("{samples} samples, {lost} lost, {throttled} throttled, {seconds:.2} s");
         Ok(Outcome::Whole)
     })?;
+    Ok(command)
+}
+
+fn sample(flags: &Flags, config: &Config) -> Result<Outcome> {
+    let (stop, destination) = (Stop::default(), &flags.destination);
+    signals::outlive_first(&stop.0)?;
+    let command = if let Some(interval) = flags.rotate {
+        record(config, &stop, Rotation::open(destination, interval, config.delay)?)?
+    } else {
+        let on_gone = stop.clone();
+        record(config, &stop, TableOutput::open_with(destination, move || on_gone.request())?)?
+    };
     close_stdout()?;
 
     let Some(mut command) = command else { return Ok(Outcome::Whole) };
