@@ -21,6 +21,8 @@ pub struct Operand<'a> {
 impl Operand<'_> {
     pub fn name(&self, context: &Context<'_>, text: &mut Text) {
         match self.instruction.op_kind(self.number) {
+            // `xor %esi,%esi` does not read what was there.
+            OpKind::Register if self.access == OpAccess::None => None,
             OpKind::Register => self.name_register(context, text),
             OpKind::Memory if decode::is_thread_local(self.instruction) => None,
             OpKind::Memory => match self.instruction.memory_base() {
