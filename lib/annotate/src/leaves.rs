@@ -1,0 +1,104 @@
+//! Reads the distinct leaves of a profile: where each is, or else what it is called.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use perfpipe_binary::{Function, Location, Sampled};
+use perfpipe_table::RecordBatch;
+use perfpipe_table::columns::*;
+use perfpipe_table::view::{Addresses, Int32s, Int64s, Text};
+
+use crate::fault::Fault;
+use crate::objects::Readable;
+use crate::subjects::{Body, Hit, Spot};
+
+pub(crate) struct Leaves<'a> {
+    pub event: Text<'a>,
+    dso_offset: Addresses<'a>,
+    ip: Addresses<'a>,
+    address: Addresses<'a>,
+    sym: Text<'a>,
+    sym_offset: Addresses<'a>,
+    sym_size: Int64s<'a>,
+    func: Text<'a>,
+    file: Text<'a>,
+    line: Int32s<'a>,
+}
+
+impl<'a> Leaves<'a> {
+    pub fn new(table: &'a RecordBatch) -> Self {
+        let [event, sym, func, file] = [EVENT, SYM, FUNC, FILE].map(|it| Text::new(table, it));
+        let [dso_offset, ip, address, sym_offset] =
+            [DSO_OFFSET, IP, ADDRESS, SYM_OFFSET].map(|it| Addresses::new(table, it));
+        let (sym_size, line) = (Int64s::new(table, SYM_SIZE), Int32s::new(table, LINE));
+        Self { event, dso_offset, ip, address, sym, sym_offset, sym_size, func, file, line }
+    }
+
+    /// The function that holds a leaf, all of whose bytes can be read, and the leaf's address.
+    pub fn function(&self, row: usize, readable: &Readable) -> Result<(Function, u64), Fault> {
+        let code = &readable.code;
+        let address = match self.dso_offset.get(row) {
+            Some(offset) => code.address(offset),
+            None => self.address.get(row),
+        };
+        let address = address.ok_or(Fault::NoAddress)?;
+        let sampled = Sampled {
+            name: self.sym.get(row),
+            offset: self.sym_offset.get(row),
+            size: self.sym_size.get(row).and_then(|size| size.try_into().ok()),
+        };
+        let function = code.sampled_function(address, sampled).map_err(Fault::Miss)?;
+        let mut parts = function.parts.iter();
+        match parts.all(|it| code.bytes(&function, it.start).len() as u64 >= it.end - it.start) {
+            true => Ok((function, address)),
+            false => Err(Fault::Cut),
+        }
+    }
+
+    /// Groups one object's leaves that have no code by their symbols. `look_up` names the offsets
+    /// of those that never met `psym`.
+    pub fn unread(
+        &self,
+        hits: Vec<(Fault, Hit<usize>)>,
+        look_up: impl FnOnce(&[u64]) -> Option<Vec<Location>>,
+    ) -> impl Iterator<Item = Body> {
+        let unnamed = |row: usize| {
+            let is_named = self.sym.key(row).is_some() || self.address.get(row).is_some();
+            self.dso_offset.get(row).filter(|_| !is_named)
+        };
+        let offsets: Vec<u64> = hits.iter().filter_map(|(_, hit)| unnamed(hit.place)).collect();
+        let found = if offsets.is_empty() { None } else { look_up(&offsets) };
+        let mut found = found.into_iter().flatten();
+        let mut groups = HashMap::<_, Vec<_>>::default();
+        for (fault, Hit { place: row, event, weight }) in hits {
+            let (sym, place) = match unnamed(row).and_then(|_| found.next()) {
+                Some(location) => spot_of(location),
+                None => self.spot(row),
+            };
+            // The start keeps static functions of one name apart.
+            let start = place.address.zip(place.sym_offset).map(|(at, by)| at.wrapping_sub(by));
+            groups.entry((sym, start, fault)).or_default().push(Hit { place, event, weight });
+        }
+        groups.into_iter().map(|((sym, _, fault), mut hits)| {
+            hits.sort_by(|a, b| a.place.cmp(&b.place));
+            Body::Unread { sym, fault, hits }
+        })
+    }
+
+    fn spot(&self, row: usize) -> (Option<Arc<str>>, Spot) {
+        let [sym, func, file] =
+            [self.sym, self.func, self.file].map(|it| it.get(row).map(Arc::from));
+        let (sym_offset, line) = (self.sym_offset.get(row), self.line.get(row));
+        let address = self.address.get(row).or(self.ip.get(row));
+        (sym, Spot { sym_offset, address, func, file, line })
+    }
+}
+
+fn spot_of(Location { address, symbol, frames }: Location) -> (Option<Arc<str>>, Spot) {
+    let (sym, sym_offset) = symbol.map(|symbol| (symbol.name, symbol.offset)).unzip();
+    let frame = frames.first();
+    let func = frame.and_then(|it| it.function.clone()).or_else(|| sym.clone());
+    let file = frame.and_then(|it| it.file.clone());
+    let line = frame.and_then(|it| it.line?.try_into().ok());
+    (sym, Spot { sym_offset, address, func, file, line })
+}

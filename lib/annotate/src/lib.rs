@@ -1,0 +1,111 @@
+//! Turns samples into a table of instructions, with their loops.
+//!
+//! [`Samples`] sums the weights at each distinct address. An [`Annotator`] finds the functions
+//! that hold those addresses, and hands out their rows in batches, heaviest function first. Every
+//! weight ends up in some row: where there is no code to show, the row says why.
+
+mod fault;
+mod leaves;
+mod listing;
+mod loop_lines;
+mod notice;
+mod objects;
+mod parallel;
+mod program;
+mod rows;
+mod samples;
+mod select;
+mod source;
+mod subjects;
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use perfpipe_binary::Finder;
+use perfpipe_table::RecordBatch;
+
+use self::listing::Lister;
+use self::objects::Objects;
+use self::rows::Rows;
+use self::source::SourceFiles;
+use self::subjects::{Profile, Subject};
+
+pub use self::notice::Notice;
+pub use self::samples::Samples;
+pub use self::select::Selection;
+pub use self::source::SourcePaths;
+pub use perfpipe_flow::Syntax;
+
+/// The bytes of code in a batch: some thousands of rows, and a few milliseconds of work.
+const BATCH_BYTES: u64 = 32 << 10;
+
+/// How instructions are written, and where their source is.
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    pub syntax: Syntax,
+    pub sources: SourcePaths,
+}
+
+/// Makes annotation tables. It keeps the objects that it has opened, so a second one comes sooner.
+pub struct Annotator {
+    objects: Objects,
+    options: Options,
+}
+
+impl Annotator {
+    pub fn new(finder: Finder, options: Options) -> Self {
+        Self { objects: Objects::new(finder), options }
+    }
+
+    /// Gives `take` the table of the selected functions, in one batch or more. Returns what the
+    /// user should be told about it.
+    pub fn annotate(
+        &mut self,
+        samples: &Samples,
+        selection: &Selection,
+        take: impl FnMut(&RecordBatch) -> Result<()>,
+    ) -> Result<Vec<Notice>> {
+        let profile = Profile::of_samples(samples, &mut self.objects)?;
+        self.write(profile, selection, take)
+    }
+
+    /// Like [`Self::annotate`] for the functions of a file, in address order and without weights.
+    pub fn annotate_file(
+        &self,
+        path: &Path,
+        selection: &Selection,
+        take: impl FnMut(&RecordBatch) -> Result<()>,
+    ) -> Result<Vec<Notice>> {
+        let object = self.objects.at(path).with_context(|| path.display().to_string())?;
+        self.write(Profile::of_file(object), selection, take)
+    }
+
+    fn write(
+        &self,
+        mut profile: Profile,
+        selection: &Selection,
+        mut take: impl FnMut(&RecordBatch) -> Result<()>,
+    ) -> Result<Vec<Notice>> {
+        let mut notices = selection.apply(&mut profile)?;
+        notices.extend(notice::unread(&profile));
+        let files = SourceFiles::new(&self.options.sources);
+        parallel::in_order(
+            &batches(&profile.subjects),
+            || Lister::new(&profile, &files, self.options.syntax),
+            |lister, subjects| lister.list(subjects),
+            |batch| take(&batch),
+        )?;
+        take(&Rows::last(&profile))?;
+        notices.extend(notice::newer_sources(files.take_newer()));
+        Ok(notices)
+    }
+}
+
+fn batches(subjects: &[Subject]) -> Vec<&[Subject]> {
+    let mut size = 0u64;
+    let fills_batch = |subject: &Subject| {
+        size = size.saturating_add(subject.size());
+        size >= BATCH_BYTES && std::mem::take(&mut size) > 0
+    };
+    subjects.split_inclusive(fills_batch).collect()
+}

@@ -1,0 +1,100 @@
+//! What the user should know about a table, beyond its rows.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::PathBuf;
+
+use perfpipe_analysis::UNKNOWN;
+
+use crate::subjects::{Body, Profile};
+
+/// A longer list ends in a count.
+const MOST_LISTED: usize = 5;
+
+/// `Display` gives one line.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Notice {
+    /// These objects have samples without code, for one reason. They are `percent` of all.
+    Unread { objects: Vec<String>, percent: f64, reason: String, cure: &'static str },
+    /// A name stands for a function that lies inlined in these.
+    Inlined { name: String, hosts: Vec<String> },
+    /// A function is listed although nothing was sampled in it.
+    Unsampled { name: String },
+    /// A source file was changed after the object was built.
+    NewerSource { file: PathBuf, object: String },
+    /// So were this many more.
+    MoreNewerSources(usize),
+}
+
+impl fmt::Display for Notice {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Unread { objects, percent, reason, cure } => {
+                let (under, objects) = (if *percent < 0.1 { "under " } else { "" }, list(objects));
+                let percent = percent.max(0.1);
+                write!(
+                    f,
+                    "no code for {under}{percent:.1}% of samples, in {objects} ({reason}): {cure}"
+                )
+            }
+            Self::Inlined { name, hosts } => {
+                write!(f, "`{name}` was inlined, so its hosts are shown: {}", list(hosts))
+            }
+            Self::Unsampled { name } => write!(f, "`{name}` has no samples"),
+            Self::NewerSource { file, object } => write!(
+                f,
+                "{} is newer than {object}, so its lines may not match: rebuild, or pass \
+                 --source-map with the sources as they were",
+                file.display()
+            ),
+            Self::MoreNewerSources(count) => {
+                write!(f, "{count} more source files are newer than their binaries")
+            }
+        }
+    }
+}
+
+fn list(names: &[String]) -> String {
+    match names.split_at_checked(MOST_LISTED) {
+        Some((first, rest)) if !rest.is_empty() => {
+            format!("{} and {} more", first.join(", "), rest.len())
+        }
+        _ => names.join(", "),
+    }
+}
+
+/// One notice for each reason, the one with the most samples first.
+pub(crate) fn unread(profile: &Profile) -> Vec<Notice> {
+    let total: i64 = profile.events.iter().map(|event| event.total.count).sum();
+    let mut faults = Vec::new();
+    for subject in &profile.subjects {
+        let Body::Unread { fault, hits, .. } = &subject.body else { continue };
+        let index = faults.iter().position(|(known, _, _)| *known == fault).unwrap_or_else(|| {
+            faults.push((fault, 0i64, Vec::<String>::new()));
+            faults.len() - 1
+        });
+        let (_, count, objects) = &mut faults[index];
+        *count += hits.iter().map(|hit| hit.weight.count).sum::<i64>();
+        let dso = profile.objects[subject.object].dso.as_deref().unwrap_or(UNKNOWN);
+        if !objects.iter().any(|known| known == dso) {
+            objects.push(dso.to_owned());
+        }
+    }
+    faults.sort_by_key(|&(_, count, _)| -count);
+    let notices = faults.into_iter().map(|(fault, count, objects)| Notice::Unread {
+        objects,
+        percent: 100.0 * count as f64 / total.max(1) as f64,
+        reason: fault.to_string(),
+        cure: fault.cure(),
+    });
+    notices.collect()
+}
+
+/// A fresh checkout makes every file newer, which is not worth a screen of warnings.
+pub(crate) fn newer_sources(files: BTreeMap<PathBuf, String>) -> impl Iterator<Item = Notice> {
+    let more = files.len().saturating_sub(MOST_LISTED);
+    let first = files.into_iter().take(MOST_LISTED);
+    let first = first.map(|(file, object)| Notice::NewerSource { file, object });
+    first.chain((more > 0).then_some(Notice::MoreNewerSources(more)))
+}

@@ -1,0 +1,110 @@
+//! Opens the code of the objects that were sampled.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, anyhow};
+use foldhash::HashMap;
+use perfpipe_binary::{Detail, Finder, Location, Miss, ObjectCode, ObjectId, ObjectKind};
+use perfpipe_table::columns::{BUILD_ID, DSO, DSO_PATH, FILE_ID};
+use perfpipe_table::view::Text;
+use perfpipe_table::{RecordBatch, RowSet};
+
+use crate::fault::Fault;
+use crate::parallel;
+
+/// Code that can be decoded.
+#[derive(Clone)]
+pub(crate) struct Readable {
+    pub code: Arc<ObjectCode>,
+    pub machine: perfpipe_flow::Machine,
+}
+
+impl Readable {
+    fn new(code: ObjectCode) -> Result<Self, Fault> {
+        Ok(Self { machine: Fault::decoder(code.machine())?, code: code.into() })
+    }
+}
+
+/// One build of one object, under however many paths it was sampled.
+pub(crate) struct Object {
+    pub dso: Option<String>,
+    pub build_id: Option<String>,
+    pub readable: Result<Readable, Fault>,
+    ids: Vec<ObjectId>,
+}
+
+pub(crate) struct Objects {
+    finder: Finder,
+    opened: HashMap<Vec<ObjectId>, Result<Readable, Fault>>,
+}
+
+impl Objects {
+    pub fn new(finder: Finder) -> Self {
+        Self { finder, opened: HashMap::default() }
+    }
+
+    pub fn at(&self, path: &Path) -> Result<Object> {
+        let readable = Readable::new(self.finder.code_at(path)?)
+            .map_err(|fault| anyhow!("{fault}; only x86-64 and 32-bit x86 are decoded"))?;
+        let real = path.canonicalize()?;
+        Ok(Object {
+            dso: real.file_name().map(|name| name.to_string_lossy().into_owned()),
+            build_id: readable.code.build_id().map(str::to_owned),
+            readable: Ok(readable),
+            ids: Vec::new(),
+        })
+    }
+
+    /// The objects of a table of frames, and for each row the index of its own.
+    pub fn of(&mut self, frames: &RecordBatch) -> Result<(Vec<Object>, Vec<usize>)> {
+        let mut identities = RowSet::new([DSO, DSO_PATH, BUILD_ID, FILE_ID])?;
+        let identity_of_row = identities.intern(frames)?;
+        let identities = identities.to_batch();
+        let (mut objects, mut indexes) = (Vec::new(), HashMap::default());
+        let mut object_of_identity = Vec::new();
+        for row in 0..identities.num_rows() {
+            let text = |name| Text::new(&identities, name).get(row);
+            let (path, build_id) = (text(DSO_PATH), text(BUILD_ID).map(str::to_ascii_lowercase));
+            let file_id = text(FILE_ID).map(str::parse).transpose();
+            let file_id = file_id.context("column `file_id`; keep it as the source wrote it")?;
+            let id =
+                path.map(|it| ObjectId { path: it.into(), build_id: build_id.clone(), file_id });
+            let dso = text(DSO).or_else(|| path?.rsplit('/').next());
+            let key = (dso, build_id.clone(), id.clone().filter(|_| build_id.is_none()));
+            let index = *indexes.entry(key).or_insert_with(|| {
+                let (dso, readable) = (dso.map(str::to_owned), Err(Fault::Unmapped));
+                objects.push(Object { dso, build_id, readable, ids: Vec::new() });
+                objects.len() - 1
+            });
+            objects[index].ids.extend(id);
+            object_of_identity.push(index);
+        }
+        self.open(&mut objects);
+        let of_row = identity_of_row.iter().map(|&it| object_of_identity[it as usize]).collect();
+        Ok((objects, of_row))
+    }
+
+    fn open(&mut self, objects: &mut [Object]) {
+        // A jitdump grows as long as its process runs.
+        self.opened.retain(|ids, _| ids.iter().all(|id| id.kind() != ObjectKind::Jit));
+        let ids = objects.iter().map(|object| object.ids.clone());
+        let new: Vec<_> = ids.filter(|ids| !self.opened.contains_key(ids)).collect();
+        let open = |(): &mut (), ids: &Vec<ObjectId>| {
+            let first = self.finder.code(ids.first().ok_or(Fault::Unmapped)?);
+            let other =
+                |miss: Miss| ids[1..].iter().find_map(|id| self.finder.code(id).ok()).ok_or(miss);
+            Readable::new(first.or_else(other).map_err(Fault::Miss)?)
+        };
+        let opened = parallel::map(&new, || (), open);
+        self.opened.extend(new.into_iter().zip(opened));
+        objects.iter_mut().for_each(|object| object.readable = self.opened[&object.ids].clone());
+    }
+
+    /// What `psym` would say about these offsets. Names can be at hand where code is not.
+    pub fn names(&self, object: &Object, dso_offsets: &[u64]) -> Option<Vec<Location>> {
+        let detail = Detail { lines: true, inlines: true, demangle: true };
+        let mut names = object.ids.iter().find_map(|id| self.finder.names(id, detail).ok())?;
+        Some(names.lookup_all(dso_offsets))
+    }
+}

@@ -1,0 +1,48 @@
+//! Answers the flow analysis's questions about one function of an object.
+
+use std::borrow::Cow;
+
+use perfpipe_binary::{Function, ObjectCode, Storage, Variables};
+use perfpipe_flow::{LandingPad, Place, Program, Symbol};
+
+pub(crate) struct Surroundings<'a> {
+    pub code: &'a ObjectCode,
+    pub function: &'a Function,
+    pub variables: Variables,
+}
+
+impl Program for Surroundings<'_> {
+    fn bytes(&self, address: u64) -> &[u8] {
+        self.code.bytes(self.function, address)
+    }
+
+    fn pointer(&self, address: u64) -> Option<u64> {
+        self.code.pointer(address)
+    }
+
+    fn symbol(&self, address: u64) -> Option<Symbol<'_>> {
+        let found = self.code.symbol(address)?;
+        Some(Symbol { name: found.name.to_string().into(), offset: found.offset })
+    }
+
+    fn import(&self, address: u64) -> Option<Cow<'_, str>> {
+        Some(self.code.import(address)?.to_string().into())
+    }
+
+    fn global_offset_table(&self) -> Option<u64> {
+        self.code.global_offset_table()
+    }
+
+    fn landing_pads(&self, _entry: u64) -> Vec<LandingPad> {
+        let pads = self.code.landing_pads(self.function).into_iter();
+        pads.map(|found| LandingPad { calls: found.calls, pad: found.pad }).collect()
+    }
+
+    fn variable(&self, address: u64, place: Place) -> Option<Cow<'_, str>> {
+        let storage = match place {
+            Place::Register(register) => Storage::Register(register),
+            Place::Memory { base, displacement } => Storage::Memory { base, displacement },
+        };
+        self.variables.at(address, storage).map(Cow::from)
+    }
+}

@@ -1,0 +1,147 @@
+//! Lays rows out as the columns of the annotation table.
+
+use arrow_array::types::{Int32Type, Int64Type, UInt64Type};
+use perfpipe_table::columns::*;
+use perfpipe_table::intern::{NONE, Strings};
+use perfpipe_table::view::Weight;
+use perfpipe_table::{RecordBatch, batch_of, numbers_of};
+
+use crate::subjects::{Event, Profile};
+
+/// The `code_fault` of the row that stands for all functions that were left out.
+const NOT_SELECTED: &str = "not selected";
+
+/// A text among those of a batch, or a null.
+#[derive(Clone, Copy)]
+pub(crate) struct Word(u32);
+
+impl Default for Word {
+    fn default() -> Self {
+        Self(NONE)
+    }
+}
+
+/// The columns that an instruction's rows share. The default is all nulls.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Line {
+    pub dso: Word,
+    pub build_id: Word,
+    pub sym: Word,
+    pub address: Option<u64>,
+    pub sym_offset: Option<u64>,
+    pub func: Word,
+    pub file: Word,
+    pub line: Option<i32>,
+    pub source: Word,
+    pub raw: Word,
+    pub text: Word,
+    pub label: Word,
+    pub flow: Word,
+    pub target: Option<u64>,
+    pub target_sym: Word,
+    pub block: Option<u64>,
+    pub header: Option<u64>,
+    pub loop_parent: Option<u64>,
+    pub loop_depth: Option<i32>,
+    pub loop_lines: Word,
+    pub legend: Word,
+    pub code_fault: Word,
+}
+
+struct Row {
+    line: usize,
+    event: usize,
+    weight: Weight,
+    lost: i64,
+}
+
+/// One batch in the making.
+#[derive(Default)]
+pub(crate) struct Rows {
+    strings: Strings,
+    /// The name and the whole period of each.
+    events: Vec<(Word, i64)>,
+    lines: Vec<Line>,
+    rows: Vec<Row>,
+}
+
+impl Rows {
+    pub fn new(events: &[Event]) -> Self {
+        let mut rows = Self::default();
+        let events = events.iter().map(|it| (rows.word(it.name.as_deref()), it.total.period));
+        rows.events = events.collect();
+        rows
+    }
+
+    /// The rows that end a table: the losses, then what was left out. There may be none.
+    pub fn last(profile: &Profile) -> RecordBatch {
+        let mut last = Self::new(&profile.events);
+        let code_fault = last.word(NOT_SELECTED);
+        last.lines = vec![Line::default(), Line { code_fault, ..Line::default() }];
+        let events = || profile.events.iter().enumerate();
+        let losses = events().filter(|(_, it)| it.lost != 0);
+        let none = Weight::default();
+        let losses = losses.map(|(event, it)| Row { line: 0, event, weight: none, lost: it.lost });
+        let is_partial = profile.events.iter().any(|event| !event.left_out.is_zero());
+        let rest = events().filter(|_| is_partial);
+        let rest = rest.map(|(event, it)| Row { line: 1, event, weight: it.left_out, lost: 0 });
+        last.rows = losses.chain(rest).collect();
+        last.finish()
+    }
+
+    pub fn word<'a>(&mut self, text: impl Into<Option<&'a str>>) -> Word {
+        Word(self.strings.intern_optional(text.into()))
+    }
+
+    /// Adds a row for each event, with the weight that `weight_of` gives for its index.
+    pub fn push(&mut self, line: Line, weight_of: impl Fn(usize) -> Weight) {
+        let index = self.lines.len();
+        self.lines.push(line);
+        for event in 0..self.events.len() {
+            self.rows.push(Row { line: index, event, weight: weight_of(event), lost: 0 });
+        }
+    }
+
+    pub fn finish(self) -> RecordBatch {
+        let Self { strings, events, lines, rows } = &self;
+        // A macro, so that each column gets a loop of its own with no call in it.
+        macro_rules! column {
+            ($field:ident) => {
+                strings.column(rows.iter().map(|row| lines[row.line].$field.0))
+            };
+            ($field:ident, $kind:ty) => {
+                numbers_of::<$kind, _>(rows, |row| lines[row.line].$field)
+            };
+        }
+        let columns = [
+            (DSO, column!(dso)),
+            (BUILD_ID, column!(build_id)),
+            (SYM, column!(sym)),
+            (ADDRESS, column!(address, UInt64Type)),
+            (SYM_OFFSET, column!(sym_offset, UInt64Type)),
+            (FUNC, column!(func)),
+            (FILE, column!(file)),
+            (LINE, column!(line, Int32Type)),
+            (SOURCE_TEXT, column!(source)),
+            (RAW, column!(raw)),
+            (TEXT, column!(text)),
+            (LABEL, column!(label)),
+            (FLOW, column!(flow)),
+            (TARGET, column!(target, UInt64Type)),
+            (TARGET_SYM, column!(target_sym)),
+            (BLOCK, column!(block, UInt64Type)),
+            (LOOP, column!(header, UInt64Type)),
+            (LOOP_PARENT, column!(loop_parent, UInt64Type)),
+            (LOOP_DEPTH, column!(loop_depth, Int32Type)),
+            (LOOP_LINES, column!(loop_lines)),
+            (LEGEND, column!(legend)),
+            (CODE_FAULT, column!(code_fault)),
+            (EVENT_PERIOD, numbers_of::<Int64Type, _>(rows, |row| Some(events[row.event].1))),
+            (EVENT, strings.column(rows.iter().map(|row| events[row.event].0.0))),
+            (COUNT, numbers_of::<Int64Type, _>(rows, |row| Some(row.weight.count))),
+            (PERIOD, numbers_of::<Int64Type, _>(rows, |row| Some(row.weight.period))),
+            (LOST, numbers_of::<Int64Type, _>(rows, |row| Some(row.lost))),
+        ];
+        batch_of(rows.len(), columns)
+    }
+}

@@ -1,0 +1,131 @@
+//! Finds source files and reads their lines.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::io::Read;
+use std::path::{Component, Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::time::SystemTime;
+
+use foldhash::HashMap;
+use perfpipe_binary::open_regular;
+
+use crate::objects::Object;
+
+/// The debug info may name any file. One that is larger than this is no source.
+const LARGEST: u64 = 256 << 20;
+
+/// Where source files are, if no longer where the compiler saw them. The places are tried in the
+/// order of these fields, and then the recorded path itself.
+#[derive(Clone, Debug, Default)]
+pub struct SourcePaths {
+    /// Leading folders, each with its replacement.
+    pub maps: Vec<(PathBuf, PathBuf)>,
+    /// A folder to put before every path, and how many leading folders to drop first.
+    pub prefix: Option<(PathBuf, usize)>,
+    /// A copy of the sampled machine's root.
+    pub root: Option<PathBuf>,
+}
+
+impl SourcePaths {
+    fn candidates(&self, recorded: &Path) -> Vec<PathBuf> {
+        let under = |folder: &Path, dropped: usize| {
+            let parts = recorded
+                .components()
+                .filter(|it| !matches!(it, Component::RootDir | Component::CurDir));
+            let dropped = dropped.min(parts.clone().count().saturating_sub(1));
+            folder.join(PathBuf::from_iter(parts.skip(dropped)))
+        };
+        let maps = self.maps.iter();
+        maps.filter_map(|(from, to)| Some(to.join(recorded.strip_prefix(from).ok()?)))
+            .chain(self.prefix.iter().map(|(folder, dropped)| under(folder, *dropped)))
+            .chain(self.root.iter().map(|root| under(root, 0)))
+            .chain([recorded.to_owned()])
+            .collect()
+    }
+}
+
+struct SourceFile {
+    path: PathBuf,
+    modified: Option<SystemTime>,
+    text: Vec<u8>,
+    /// Where each line starts, and then where one more would.
+    starts: Vec<usize>,
+}
+
+impl SourceFile {
+    fn read(path: PathBuf) -> Option<Self> {
+        let file = open_regular(&path).ok()?;
+        let metadata = file.metadata().ok().filter(|it| it.len() <= LARGEST)?;
+        // A file in /proc passes for a regular one of length 0, and may never end.
+        let mut text = Vec::with_capacity(metadata.len() as usize);
+        file.take(metadata.len()).read_to_end(&mut text).ok()?;
+        let breaks = memchr::memchr_iter(b'\n', &text).map(|end| end + 1);
+        let mut starts: Vec<usize> = [0].into_iter().chain(breaks).chain([text.len()]).collect();
+        starts.dedup();
+        Some(Self { path, modified: metadata.modified().ok(), text, starts })
+    }
+
+    fn line(&self, number: i32) -> Option<Cow<'_, str>> {
+        let index = usize::try_from(number).ok()?.checked_sub(1)?;
+        let &[start, end] = self.starts.get(index..)?.first_chunk()?;
+        Some(String::from_utf8_lossy(self.text[start..end].trim_ascii_end()))
+    }
+}
+
+type Shared = Arc<OnceLock<Option<SourceFile>>>;
+
+/// The source files of one table. Each is read once, by the first thread to need it.
+pub(crate) struct SourceFiles<'a> {
+    paths: &'a SourcePaths,
+    files: Mutex<HashMap<Arc<str>, Shared>>,
+    /// The files that were changed after an object was built from them, each with that object.
+    newer: Mutex<BTreeMap<PathBuf, String>>,
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl<'a> SourceFiles<'a> {
+    pub fn new(paths: &'a SourcePaths) -> Self {
+        Self { paths, files: Mutex::default(), newer: Mutex::default() }
+    }
+
+    pub fn reader(&'a self, object: &'a Object) -> SourceReader<'a> {
+        SourceReader { files: self, object, met: HashMap::default() }
+    }
+
+    pub fn take_newer(&self) -> BTreeMap<PathBuf, String> {
+        std::mem::take(&mut lock(&self.newer))
+    }
+
+    fn open(&self, recorded: &Arc<str>, object: &Object) -> Shared {
+        let shared = lock(&self.files).entry(recorded.clone()).or_default().clone();
+        let candidates = || self.paths.candidates(Path::new(&**recorded)).into_iter();
+        let built = object.readable.as_ref().ok().and_then(|it| it.code.built());
+        if let Some(file) = shared.get_or_init(|| candidates().find_map(SourceFile::read))
+            && built.is_some()
+            && file.modified > built
+        {
+            let dso = || object.dso.clone().unwrap_or_default();
+            lock(&self.newer).entry(file.path.clone()).or_insert_with(dso);
+        }
+        shared
+    }
+}
+
+/// Reads the lines of one function without taking a lock for each.
+pub(crate) struct SourceReader<'a> {
+    files: &'a SourceFiles<'a>,
+    object: &'a Object,
+    met: HashMap<Arc<str>, Shared>,
+}
+
+impl SourceReader<'_> {
+    pub fn line(&mut self, file: Option<&Arc<str>>, line: Option<i32>) -> Option<Cow<'_, str>> {
+        let (file, line) = file.zip(line)?;
+        let open = || self.files.open(file, self.object);
+        self.met.entry(file.clone()).or_insert_with(open).get()?.as_ref()?.line(line)
+    }
+}

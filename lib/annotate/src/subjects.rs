@@ -1,0 +1,164 @@
+//! Shares the samples out among the functions that the table will list.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use anyhow::Result;
+use foldhash::HashMap;
+use perfpipe_binary::Function;
+use perfpipe_table::intern::Distinct;
+use perfpipe_table::view::Weight;
+
+use crate::fault::Fault;
+use crate::leaves::Leaves;
+use crate::objects::{Object, Objects};
+use crate::samples::Samples;
+
+#[derive(Default)]
+pub(crate) struct Event {
+    pub name: Option<String>,
+    pub total: Weight,
+    pub lost: i64,
+    /// The weight of the functions that were not selected.
+    pub left_out: Weight,
+}
+
+/// The samples of one event at one place.
+pub(crate) struct Hit<P> {
+    pub place: P,
+    pub event: usize,
+    pub weight: Weight,
+}
+
+/// All that is known of a place whose code cannot be read.
+#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Spot {
+    pub sym_offset: Option<u64>,
+    pub address: Option<u64>,
+    pub func: Option<Arc<str>>,
+    pub file: Option<Arc<str>>,
+    pub line: Option<i32>,
+}
+
+pub(crate) enum Body {
+    Code { function: Function, hits: Vec<Hit<u64>> },
+    Unread { sym: Option<Arc<str>>, fault: Fault, hits: Vec<Hit<Spot>> },
+}
+
+/// A function, or the samples of an object that lie in none.
+pub(crate) struct Subject {
+    pub object: usize,
+    pub body: Body,
+}
+
+impl Subject {
+    pub fn unsampled(object: usize, function: Function) -> Self {
+        Self { object, body: Body::Code { function, hits: Vec::new() } }
+    }
+
+    pub fn name(&self) -> Option<&Arc<str>> {
+        match &self.body {
+            Body::Code { function, .. } => Some(&function.name),
+            Body::Unread { sym, .. } => sym.as_ref(),
+        }
+    }
+
+    /// Weights, each with its event.
+    pub fn weights(&self) -> impl Iterator<Item = (usize, Weight)> {
+        let (code, unread): (&[_], &[_]) = match &self.body {
+            Body::Code { hits, .. } => (hits, &[]),
+            Body::Unread { hits, .. } => (&[], hits),
+        };
+        let code = code.iter().map(|hit| (hit.event, hit.weight));
+        code.chain(unread.iter().map(|hit| (hit.event, hit.weight)))
+    }
+
+    /// About how many bytes of code its rows stand for.
+    pub fn size(&self) -> u64 {
+        match &self.body {
+            Body::Code { function, .. } => function.size(),
+            Body::Unread { hits, .. } => hits.len() as u64,
+        }
+    }
+}
+
+pub(crate) struct Profile {
+    pub objects: Vec<Object>,
+    pub events: Vec<Event>,
+    /// In the order of the table.
+    pub subjects: Vec<Subject>,
+    pub has_samples: bool,
+}
+
+impl Profile {
+    pub fn of_file(object: Object) -> Self {
+        let functions = object.readable.iter().flat_map(|it| it.code.functions());
+        let subjects = functions.map(|function| Subject::unsampled(0, function)).collect();
+        Self { objects: vec![object], events: vec![Event::default()], subjects, has_samples: false }
+    }
+
+    pub fn of_samples(samples: &Samples, finder: &mut Objects) -> Result<Self> {
+        let table = samples.leaves();
+        let (objects, object_of) = finder.of(&table)?;
+        let leaves = Leaves::new(&table);
+        let (mut names, mut events) = (Distinct::default(), Vec::new());
+        let mut code = HashMap::<_, Vec<_>>::default();
+        let mut faults = BTreeMap::<_, Vec<_>>::new();
+        for (row, &(weight, lost)) in samples.sums.iter().enumerate() {
+            let (object, name) = (object_of[row], leaves.event.get(row));
+            let event = names.intern(name) as usize;
+            let new = || Event { name: name.map(str::to_owned), ..Event::default() };
+            events.resize_with(names.len(), new);
+            events[event].total += weight;
+            events[event].lost += lost;
+            if weight.is_zero() {
+                continue;
+            }
+            let readable = objects[object].readable.as_ref().map_err(Fault::clone);
+            match readable.and_then(|readable| leaves.function(row, readable)) {
+                Ok((function, place)) => {
+                    code.entry((object, function)).or_default().push(Hit { place, event, weight });
+                }
+                Err(fault) => {
+                    faults
+                        .entry(object)
+                        .or_default()
+                        .push((fault, Hit { place: row, event, weight }));
+                }
+            }
+        }
+        let code = code.into_iter().map(|((object, function), hits)| Subject {
+            object,
+            body: Body::Code { function, hits },
+        });
+        let mut subjects: Vec<_> = code.collect();
+        for (object, hits) in faults {
+            let bodies = leaves.unread(hits, |offsets| finder.names(&objects[object], offsets));
+            subjects.extend(bodies.map(|body| Subject { object, body }));
+        }
+        let mut profile = Self { objects, events, subjects, has_samples: true };
+        profile.sort();
+        Ok(profile)
+    }
+
+    /// Periods of different events do not compare, so each counts as a share of its own total.
+    fn sort(&mut self) {
+        let (objects, events) = (&self.objects, &self.events);
+        self.subjects.sort_by_cached_key(|subject| {
+            let mut sums = vec![Weight::default(); events.len()];
+            subject.weights().for_each(|(event, weight)| sums[event] += weight);
+            let share = |(sum, event): (&Weight, &Event)| match event.total.period {
+                0 => sum.count as f64 / event.total.count.max(1) as f64,
+                period => sum.period as f64 / period as f64,
+            };
+            let share: f64 = sums.iter().zip(events).map(share).sum();
+            let rest = match &subject.body {
+                Body::Code { function, .. } => (Some(function.entry()), String::new()),
+                Body::Unread { fault, hits, .. } => (hits[0].place.address, fault.to_string()),
+            };
+            let Object { dso, build_id, .. } = &objects[subject.object];
+            // The bits of floats that are not negative are in the order of their values.
+            (!share.abs().to_bits(), dso, subject.name().cloned(), build_id, rest, subject.object)
+        });
+    }
+}
