@@ -20,6 +20,7 @@ fn csv_as_people_save_it() {
         CLEAN.replace("event,sym,count,period", "Event, SYM ,Count,PERIOD"),
         CLEAN.replace("30\n", "30\n\n,,,\n"),
         format!("Profile of web1,,,\n\n{CLEAN}"),
+        "event, sym, count, period\ncycles, a, 1, 30\ncycles,\"b, c\", 2, 70\n".to_owned(),
         CLEAN.trim_end().to_owned(),
     ] {
         shell.write("saved", &saved);
@@ -36,6 +37,7 @@ fn what_cannot_be_read_exactly_is_refused() {
         (b"sym,ip,period\na,0x1,1.5\n", "`period`"),
         (b"sym,ip\n\xe9t\xe9,0x1\n", "UTF-8"),
         (b"\xff\xfes\0y\0m\0", "UTF-16"),
+        (b"sym,ip,period\ntotal,0x1,2\nb,0x2,3\nTotal,,5\n", "line 4: this is a row of totals"),
         (b"[{\"sym\":\"a\"}]", "JSON array"),
         (b"PAR1 and no more", "Parquet"),
     ] {

@@ -11,7 +11,13 @@ macro_rules! need {
 
 mod annotation;
 mod call_graphs;
+mod cookbook;
 mod corpus;
+mod diffs;
+mod filters;
+mod fleets;
+mod interop;
+mod notebooks;
 mod flame;
 mod formats;
 mod jit;

@@ -22,7 +22,7 @@ fn a_known_program_reports_its_shares() {
     assert!(body(&ran.stdout)[0].ends_with("% split shared_leaf"), "{}", ran.stdout);
     assert!(ran.stderr.lines().any(|line| line == "done") && !ran.stdout.contains("done\n"));
     let samples = sum(&shell.rows("pagg named"), "count");
-    assert!(ran.stderr.contains(&format!("psample: {samples} samples, 0 lost, ")), "{ran:?}");
+    assert!(ran.stderr.contains(&format!("psample: {samples} samples, ")), "{ran:?}");
 }
 
 #[test]

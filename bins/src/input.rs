@@ -7,6 +7,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use anyhow::{Result, ensure};
+use perfpipe_table::columns::{COUNT, OVERHEAD, PERIOD};
 use perfpipe_table::{Input, Reader, RecordBatch, Wanted};
 
 use crate::{Outcome, Progress, Usage, signals};
@@ -60,6 +61,14 @@ impl Rows {
 
     pub fn columns(&self) -> &[String] {
         self.reader.column_names()
+    }
+
+    /// For stages that weigh by period, which is 1 in every row of a table that has only counts.
+    pub fn warn_of_bare_counts(&self) {
+        let has = |name| self.columns().iter().any(|column| column == name);
+        if has(COUNT) && !has(PERIOD) && !has(OVERHEAD) {
+            log::warn!("the input has `count` but no `period`, so all rows weigh the same; add that");
+        }
     }
 
     /// Gives `take` every batch. With `needs_names`, frames that never met `psym` get a warning.

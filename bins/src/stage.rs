@@ -7,6 +7,7 @@ use std::sync::Mutex;
 use anyhow::{Result, anyhow};
 use clap::Parser;
 use clap::error::ErrorKind;
+use perfpipe_analysis::ExpressionError;
 use perfpipe_analysis::keys::KeyError;
 use perfpipe_render::FieldError;
 use perfpipe_table::Input;
@@ -73,7 +74,7 @@ pub fn run(
             log::error!("{error:#}");
             let is_key =
                 error.downcast_ref().is_some_and(|it| !matches!(it, KeyError::Missing { .. }));
-            let is_usage = is_key || error.is::<Usage>() || error.is::<FieldError>();
+            let is_usage = is_key || error.is::<Usage>() || error.is::<FieldError>() || error.is::<ExpressionError>();
             ExitCode::from(if is_usage { 2 } else { 1 })
         }
     }

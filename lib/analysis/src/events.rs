@@ -4,9 +4,12 @@ use anyhow::{Context, Result, bail};
 use perfpipe_table::RecordBatch;
 use perfpipe_table::view::Weights;
 
-/// Whether `wanted` is the event's name, with or without its modifiers.
+/// Whether `wanted` is the event's name, with or without its modifiers and its PMU.
 pub(crate) fn is_event(name: &str, wanted: &str) -> bool {
-    name.strip_prefix(wanted).is_some_and(|rest| rest.is_empty() || rest.starts_with(':'))
+    let begins = |name: &str| {
+        name.strip_prefix(wanted).is_some_and(|it| it.is_empty() || it.starts_with([':', '/']))
+    };
+    begins(name) || name.split_once('/').is_some_and(|(_, inner)| begins(inner))
 }
 
 /// The place in `events` of the one that the user means: `cycles` will do for `cycles:u`.

@@ -158,7 +158,7 @@ fn caller_names(frames: &RecordBatch, names: &mut Strings) -> Vec<Option<u32>> {
 }
 
 /// For each row, the real function that called the leaf's real function.
-fn leaf_callers(batch: &RecordBatch, names: &mut Strings) -> Vec<u32> {
+pub(crate) fn leaf_callers(batch: &RecordBatch, names: &mut Strings) -> Vec<u32> {
     let own = Text::new(batch, CALLER).ids(names);
     let Some(stacks) = Stacks::new(batch) else { return (0..batch.num_rows()).map(own).collect() };
     let callers = caller_names(stacks.frames(), names);

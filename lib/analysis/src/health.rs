@@ -51,8 +51,8 @@ impl StackHealth {
                  with --call-graph dwarf,65528"
             }
             Some(Fault::FailedStep) if cut > CUT => {
-                "where unwind tables are missing; have the sampled files at hand (--symfs), or \
-                 record with -g"
+                "where unwind tables are missing or the program switches stacks; have the sampled \
+                 files at hand (--symfs), or record with -g"
             }
             _ if blind > WITHOUT_FRAME_POINTERS => {
                 return Some(format!(

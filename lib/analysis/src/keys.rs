@@ -114,7 +114,11 @@ pub fn resolve<'a>(
 ) -> Result<Vec<String>, KeyError> {
     let mut resolved = Vec::new();
     for key in keys {
-        let key = resolve_one(key, columns)?.to_owned();
+        let key = match spelled(key, columns) {
+            key if is_measure(key) => return Err(KeyError::Measure(key.to_owned())),
+            STACK => return Err(KeyError::Stack),
+            _ => resolve_column(key, columns)?.to_owned(),
+        };
         if !resolved.contains(&key) {
             resolved.push(key);
         }
@@ -122,14 +126,17 @@ pub fn resolve<'a>(
     Ok(resolved)
 }
 
-fn resolve_one<'a>(typed: &'a str, columns: &[String]) -> Result<&'a str, KeyError> {
-    let has = |name: &str| columns.iter().any(|column| column == name);
-    let key = if has(typed) { typed } else { proper_name(typed) };
+/// A column of the table keeps its name, even if that is also an alias.
+fn spelled<'a>(typed: &'a str, columns: &[String]) -> &'a str {
+    if columns.iter().any(|column| column == typed) { typed } else { proper_name(typed) }
+}
+
+/// The proper name of a key or of any other column, for a table with these columns.
+pub(crate) fn resolve_column<'a>(typed: &'a str, columns: &[String]) -> Result<&'a str, KeyError> {
+    let key = spelled(typed, columns);
     let wanted_by = format!("the key `{typed}`");
     match sources(key) {
-        _ if is_measure(key) => return Err(KeyError::Measure(key.to_owned())),
-        _ if key == STACK => return Err(KeyError::Stack),
-        _ if has(key) => {}
+        _ if columns.iter().any(|column| column == key) => {}
         [] if columns::find(key).is_some() => require(columns, key, &wanted_by)?,
         [] => return Err(unknown(typed, columns)),
         sources => sources.iter().try_for_each(|source| require(columns, source, &wanted_by))?,

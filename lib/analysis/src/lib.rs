@@ -1,9 +1,11 @@
-//! Keys, histograms and call trees. Everything here takes batches and gives values: files, pipes
+//! Keys, filters, histograms, diffs and call trees. Everything here takes batches and gives values: files, pipes
 //! and terminals belong to the caller.
 
 mod calls;
 mod derive;
+mod diff;
 mod events;
+mod filter;
 mod folded;
 mod group;
 mod health;
@@ -12,17 +14,21 @@ pub mod keys;
 mod labels;
 mod order;
 mod report;
+mod reshape;
 mod shorten;
 mod tree;
 mod trie;
 
 pub use calls::{CallGraph, Order};
+pub use diff::{Comparison, Diff, Growth, Side, diff_as_weights, diff_columns};
 pub use events::choose_event;
+pub use filter::{Expression, ExpressionError, Filter, Filtering, FramePatterns, regex};
 pub use folded::{Folded, Folder, Folding, Marks, folded_columns};
 pub use health::StackHealth;
 pub use histogram::{Aggregation, Histogram};
 pub use labels::{Code, FrameKey, Label};
 pub use order::RowOrder;
+pub use regex::Regex;
 pub use report::{Report, ReportBuilder, Section, TableKind};
 pub use shorten::{shorten, shorten_apart};
 pub use tree::{Node, Threshold, Tree};

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use arrow_array::{ArrayRef, Float64Array, Int64Array};
 use perfpipe_table::columns::*;
-use perfpipe_table::view::{Floats, Int64s, Text, Weight, Weights};
+use perfpipe_table::view::{Flags, Floats, Int64s, Text, Weight, Weights};
 use perfpipe_table::{RecordBatch, RowSet, Value, Values, with_columns};
 
 use crate::events::GrandTotal;
@@ -19,13 +19,15 @@ pub enum TableKind {
     Report,
     Samples,
     Listing,
+    Diff,
 }
 
 impl TableKind {
     pub fn of(columns: &[String]) -> Self {
         let has = |name| columns.iter().any(|column| column == name);
         match () {
-            () if has("delta") || has(OVERHEAD) => Self::Report,
+            () if has(DELTA) => Self::Diff,
+            () if has(OVERHEAD) => Self::Report,
             () if has(FLOW) => Self::Listing,
             () if has(IP) => Self::Samples,
             () => Self::Report,
@@ -37,7 +39,7 @@ impl TableKind {
         match self {
             Self::Samples => return Ok(keys::resolve(keys::DEFAULT, columns)?),
             Self::Listing => return Ok(keys::resolve([DSO, SYM], columns)?),
-            Self::Report => {}
+            Self::Report | Self::Diff => {}
         }
         let has_stacks = columns.iter().any(|column| column == STACK);
         let of_stacks = |name: &str| has_stacks && STACK_COLUMNS.contains(&name);
@@ -72,6 +74,8 @@ pub struct Report {
     pub keys: Vec<String>,
     /// A row for each line, with the keys, the weights, `overhead`, and any other measures.
     pub table: RecordBatch,
+    /// The percentage that each line is ranked by: its change, its children or its overhead.
+    pub sizes: Vec<f64>,
     pub sections: Vec<Section>,
     pub calls: Option<CallGraph>,
 }
@@ -97,14 +101,24 @@ impl ReportBuilder {
         let is_weight = |name: &str| WEIGHTS.iter().any(|(weight, _)| *weight == name);
         let others =
             columns.iter().map(String::as_str).filter(|it| is_measure(it) && !is_weight(it));
-        let others: Vec<&str> = others.filter(|_| kind == TableKind::Report).collect();
-        let lines = if has(STACK) || others.is_empty() {
-            Lines::summed(&keys, &others)?
+        let others: Vec<&str> = others.filter(|_| kind != TableKind::Samples).collect();
+        let lines = if has(CHILDREN_ROW) || !has(STACK) && !others.is_empty() {
+            let names =
+                columns.iter().filter(|it| is_measure(it) || *it == EVENT || keys.contains(it));
+            Lines::AsGiven(RowSet::new(names)?, Vec::new())
         } else {
-            Lines::AsGiven(RowSet::new(columns)?, Vec::new())
+            // A diff's totals are the same in all rows of an event, and its verdicts do not add.
+            let is_total =
+                |name: &&str| [BEFORE_TOTAL, AFTER_TOTAL, TOTAL_SIGNIFICANT].contains(name);
+            let (totals, sums): (Vec<&str>, _) =
+                others.into_iter().filter(|it| *it != SIGNIFICANT).partition(is_total);
+            let by: Vec<String> =
+                keys.iter().cloned().chain(totals.into_iter().map(str::to_owned)).collect();
+            Lines::summed(&by, &sums)?
         };
         let inclusive = kind == TableKind::Report && has(CHILDREN_PERIOD);
-        let calls = trees.filter(|_| has(STACK)).map(|key| CallGraph::new(key, inclusive));
+        let trees = trees.filter(|_| has(STACK) && kind != TableKind::Diff);
+        let calls = trees.map(|key| CallGraph::new(key, inclusive));
         Ok(Self { keys, grand_total: GrandTotal::default(), lines, calls })
     }
 
@@ -121,7 +135,15 @@ impl ReportBuilder {
     pub fn add(&mut self, batch: &RecordBatch) -> Result<()> {
         self.grand_total.add(batch)?;
         match &mut self.lines {
-            Lines::AsGiven(set, rows) => rows.extend(set.intern(batch)?),
+            Lines::AsGiven(set, rows) => {
+                // Where a diff has rows for whole keys, those are the lines.
+                let (is_marked, wholes) =
+                    (batch.column_by_name(CHILDREN_ROW).is_some(), Flags::new(batch, CHILDREN_ROW));
+                let ids = set.intern(batch)?.into_iter().enumerate();
+                rows.extend(
+                    ids.filter(|&(row, _)| !is_marked || wholes.get(row)).map(|(_, id)| id),
+                );
+            }
             Lines::Summed(grouper, measures) => {
                 let groups = grouper.rows(batch)?;
                 if let Some(calls) = &mut self.calls {
@@ -144,26 +166,26 @@ impl ReportBuilder {
             }
         };
         let mut sections = sections(&table)?;
-        if table.column_by_name(OVERHEAD).is_none() {
+        if table.column_by_name(OVERHEAD).or(table.column_by_name(DELTA)).is_none() {
             table = with_columns(&table, [(OVERHEAD, overheads(&table, &sections))]);
         }
         let by_key = RowOrder::new(&table, &self.keys)?;
-        let shares = [CHILDREN_OVERHEAD, OVERHEAD].map(|name| Floats::new(&table, name));
-        let share = |column: usize, row| shares[column].get(row).unwrap_or(0.0);
+        let (sizes, own) = (sizes(&table), Floats::new(&table, OVERHEAD));
+        let own = |row| own.get(row).unwrap_or(0.0);
         for section in &mut sections {
             section.rows.sort_by(|&a, &b| {
-                let by_share = |column| share(column, b).total_cmp(&share(column, a));
-                by_share(0).then(by_share(1)).then_with(|| by_key.compare(a, b))
+                let by_size = sizes[b].total_cmp(&sizes[a]).then(own(b).total_cmp(&own(a)));
+                by_size.then_with(|| by_key.compare(a, b))
             });
         }
-        Ok(Report { keys: self.keys, table, sections, calls: self.calls })
+        Ok(Report { keys: self.keys, table, sizes, sections, calls: self.calls })
     }
 }
 
 impl Lines {
     fn summed(keys: &[String], other_measures: &[&str]) -> Result<Self> {
         let names = WEIGHTS.iter().map(|(name, _)| name).chain(other_measures);
-        let sums = names.map(|&name| match name.ends_with(OVERHEAD) || name == "delta" {
+        let sums = names.map(|&name| match name.ends_with(OVERHEAD) || name == DELTA {
             true => (name.to_owned(), Sums::Percent(Vec::new())),
             false => (name.to_owned(), Sums::Whole(Vec::new())),
         });
@@ -228,6 +250,12 @@ fn sections(table: &RecordBatch) -> Result<Vec<Section>> {
         }
     };
     Ok(rows.chunk_by(|&a, &b| events.get(a) == events.get(b)).map(section).collect())
+}
+
+fn sizes(table: &RecordBatch) -> Vec<f64> {
+    let columns = [DELTA, CHILDREN_OVERHEAD, OVERHEAD].map(|name| Floats::new(table, name));
+    let size = |row| columns.iter().find_map(|column| column.get(row)).map_or(0.0, f64::abs);
+    (0..table.num_rows()).map(size).collect()
 }
 
 fn overheads(table: &RecordBatch, sections: &[Section]) -> ArrayRef {

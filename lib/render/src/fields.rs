@@ -6,13 +6,13 @@ use anstyle::Style;
 use anyhow::Result;
 use foldhash::HashMap;
 use perfpipe_analysis::{UNKNOWN, keys, shorten};
-use perfpipe_table::columns::*;
+use perfpipe_table::columns::{self, *};
 use perfpipe_table::{RecordBatch, Value, Values, printable};
 
 use crate::Look;
 use crate::grid::Column;
 
-const TITLES: [(&str, &str); 27] = [
+const TITLES: [(&str, &str); 33] = [
     (OVERHEAD, "Overhead"),
     (CHILDREN_OVERHEAD, "Children"),
     (CHILDREN_COUNT, "Children samples"),
@@ -20,6 +20,12 @@ const TITLES: [(&str, &str); 27] = [
     (COUNT, "Samples"),
     (PERIOD, "Period"),
     (LOST, "Lost"),
+    (DELTA, "Delta"),
+    (BEFORE_PERIOD, "Before"),
+    (AFTER_PERIOD, "After"),
+    (BEFORE_COUNT, "Samples before"),
+    (AFTER_COUNT, "Samples after"),
+    (SIGNIFICANT, "Significant"),
     (EVENT, "Event"),
     (TIME, "Time"),
     (PID, "Pid"),
@@ -71,25 +77,33 @@ impl Fields {
     /// The columns to show, of a report with these columns and keys.
     pub(crate) fn resolve<'a>(
         &self,
+        table: &RecordBatch,
         columns: &'a [String],
         keys: &'a [String],
     ) -> Result<Vec<&'a str>, FieldError> {
         let mut shown: Vec<&str> = Vec::new();
         if self.chosen.first().is_none_or(|first| first.starts_with('+')) {
-            let present = |name| find(columns, name).ok();
-            shown.extend([CHILDREN_OVERHEAD, OVERHEAD].into_iter().filter_map(present));
-            let is_quiet = |name: &str| [COUNT, PERIOD, LOST, OVERHEAD].contains(&name);
-            let measures = columns.iter().filter(|it| is_measure(it) && !is_quiet(it));
-            let measures = measures.filter(|it| !it.starts_with("children_"));
-            shown.extend(measures.chain(keys).map(String::as_str));
+            let has_values = |name: &&str| {
+                table.column_by_name(name).is_some_and(|it| it.null_count() < it.len().max(1))
+            };
+            let usual =
+                [CHILDREN_OVERHEAD, OVERHEAD, DELTA, BEFORE_PERIOD, AFTER_PERIOD, SIGNIFICANT];
+            shown.extend(usual.into_iter().filter(has_values));
+            let others = columns.iter().filter(|it| is_measure(it) && columns::find(it).is_none());
+            shown.extend(others.chain(keys).map(String::as_str));
         }
         for name in &self.chosen {
             let column = find(columns, name.strip_prefix('+').unwrap_or(name))?;
             shown.extend(Some(column).filter(|it| !shown.contains(it)));
         }
-        for (wanted, name) in [(self.with_period, PERIOD), (self.with_count, COUNT)] {
-            if wanted && !shown.contains(&name) {
-                let after = shown.iter().rposition(|it| it.ends_with(OVERHEAD));
+        let (periods, counts): (&[&str], &[&str]) = match table.column_by_name(DELTA) {
+            Some(_) => (&[AFTER_PERIOD, BEFORE_PERIOD], &[AFTER_COUNT, BEFORE_COUNT]),
+            None => (&[PERIOD], &[COUNT]),
+        };
+        let asked = [(self.with_period, periods), (self.with_count, counts)];
+        for name in asked.into_iter().filter(|it| it.0).flat_map(|it| it.1) {
+            if !shown.contains(name) {
+                let after = shown.iter().rposition(|it| it.ends_with(OVERHEAD) || *it == DELTA);
                 shown.insert(after.map_or(0, |place| place + 1), find(columns, name)?);
             }
         }
@@ -126,6 +140,9 @@ fn cell(name: &str, value: Value, look: &Look) -> (String, Style) {
         (OVERHEAD | CHILDREN_OVERHEAD, Value::Float(percent)) => {
             return (format!("{percent:.2}%"), look.heat(percent));
         }
+        (DELTA, Value::Float(delta)) => return (format!("{delta:+.2}%"), look.change(delta)),
+        (SIGNIFICANT, Value::Bool(verdict)) => if verdict { "yes" } else { "no" }.to_owned(),
+        (DELTA | SIGNIFICANT | STACK_FAULT | CODE_FAULT, Value::Null) => "-".to_owned(),
         (DSO_SIZE | SYM_SIZE, Value::Null) => "unknown".to_owned(),
         (LOOP | LOOP_PARENT | LOOP_LINES, Value::Null) => "-".to_owned(),
         (LOOP | LOOP_PARENT, Value::Address(header)) => format!("<{header:x}>"),

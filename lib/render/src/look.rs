@@ -25,6 +25,16 @@ impl Look {
         }
     }
 
+    /// Red for what grew, green for what shrank.
+    pub(crate) fn change(&self, points: f64) -> Style {
+        match points {
+            _ if !self.color => Style::new(),
+            0.5.. => AnsiColor::Red.on_default(),
+            ..=-0.5 => AnsiColor::Green.on_default(),
+            _ => Style::new(),
+        }
+    }
+
     pub(crate) fn strong(&self) -> Style {
         if self.color { Style::new().bold() } else { Style::new() }
     }

@@ -3,10 +3,11 @@
 use std::io::Write;
 
 use anyhow::Result;
+use arrow_array::Array;
 use perfpipe_analysis::{Report, RowOrder, Section, UNKNOWN, choose_event};
-use perfpipe_table::columns::{CHILDREN_COUNT, CHILDREN_OVERHEAD, CHILDREN_PERIOD, OVERHEAD};
-use perfpipe_table::view::{Floats, Int64s, Weight, Weights};
-use perfpipe_table::{named_columns, printable};
+use perfpipe_table::columns::*;
+use perfpipe_table::view::{Flags, Int64s, Weight, Weights};
+use perfpipe_table::{RecordBatch, named_columns, printable};
 
 use crate::fields::{self, Fields};
 use crate::graph::{GraphSpec, Trees};
@@ -61,14 +62,10 @@ pub(crate) fn event_name(section: &Section) -> &str {
 pub fn write_report(out: &mut dyn Write, report: &Report, options: &TextOptions) -> Result<()> {
     let (table, look) = (&report.table, &options.look);
     let columns: Vec<String> = named_columns(table).map(|(name, _)| name.to_owned()).collect();
-    let shown = options.fields.resolve(&columns, &report.keys)?;
+    let shown = options.fields.resolve(table, &columns, &report.keys)?;
     let sort = options.sort.iter().map(|name| fields::find(&columns, name));
     let order = RowOrder::new(table, sort.collect::<Result<Vec<_>, _>>()?)?;
-    let [inclusive, own] = [CHILDREN_OVERHEAD, OVERHEAD].map(|name| Floats::new(table, name));
-    let passes = |&row: &usize| {
-        let share = inclusive.get(row).or(own.get(row)).unwrap_or(0.0);
-        options.percent_limit.is_none_or(|limit| share >= limit)
-    };
+    let passes = |&row: &usize| options.percent_limit.is_none_or(|it| report.sizes[row] >= it);
 
     let sections = options.sections(report)?;
     options.write_notes(out, sections)?;
@@ -80,7 +77,9 @@ pub fn write_report(out: &mut dyn Write, report: &Report, options: &TextOptions)
         if index > 0 {
             writeln!(out)?;
         }
-        write_header(out, section, &grid, look)?;
+        let is_diff = table.column_by_name(DELTA).is_some();
+        let facts = if is_diff { diff_facts(table, section) } else { facts(section) };
+        write_header(out, &facts, &grid, look)?;
         let trees = report.calls.as_ref().map(|calls| Trees { calls, section, options });
         let draw = |line: usize, out: &mut Vec<u8>| {
             out.extend(b"  ");
@@ -104,7 +103,7 @@ fn whole_weight(report: &Report, row: usize) -> Weight {
     }
 }
 
-fn write_header(out: &mut dyn Write, section: &Section, grid: &Grid, look: &Look) -> Result<()> {
+fn facts(section: &Section) -> Vec<String> {
     let Weight { count, period } = section.weight;
     let mut lines = vec![match &section.event {
         Some(event) => format!("Samples: {count} of event '{}'", printable(event)),
@@ -123,9 +122,38 @@ fn write_header(out: &mut dyn Write, section: &Section, grid: &Grid, look: &Look
             format!("Total Lost Samples: {lost} ({share:.2}%)")
         }
     });
+    lines
+}
+
+/// Both totals, and their change.
+fn diff_facts(table: &RecordBatch, section: &Section) -> Vec<String> {
+    let first = section.rows.first().copied().unwrap_or(0);
+    let total = |total, own| {
+        let (total, own) = (Int64s::new(table, total), Int64s::new(table, own));
+        let sum =
+            || section.rows.iter().filter_map(|&row| own.get(row)).fold(0, i64::saturating_add);
+        total.get(first).unwrap_or_else(sum)
+    };
+    let (before, after) = (total(BEFORE_TOTAL, BEFORE_PERIOD), total(AFTER_TOTAL, AFTER_PERIOD));
+    let change = match before {
+        0 => "new".to_owned(),
+        _ => format!("{:+.2}%", 100.0 * (after as f64 - before as f64) / before as f64),
+    };
+    let verdict = match table.column_by_name(TOTAL_SIGNIFICANT).filter(|it| it.is_valid(first)) {
+        Some(_) if Flags::new(table, TOTAL_SIGNIFICANT).get(first) => ", significant",
+        Some(_) => ", within the spread between runs",
+        None => "",
+    };
+    vec![
+        format!("Event '{}': {before} before, {after} after", printable(event_name(section))),
+        format!("Change: {change}{verdict}"),
+    ]
+}
+
+fn write_header(out: &mut dyn Write, facts: &[String], grid: &Grid, look: &Look) -> Result<()> {
     let room = look.width.map_or(usize::MAX, |width| width.saturating_sub(2));
-    for line in lines {
-        writeln!(out, "# {}", elide(&line, room.max(40)))?;
+    for line in facts {
+        writeln!(out, "# {}", elide(line, room.max(40)))?;
     }
     out.write_all(b"#\n# ")?;
     grid.write_titles(out)?;

@@ -142,6 +142,19 @@ columns! {
         CODE_FAULT "code_fault" Text "pannotate";
         EVENT_PERIOD "event_period" Int64 "pannotate";
     }
+    /// The measures of a diff.
+    DIFF_COLUMNS {
+        BEFORE_COUNT "before_count" Int64 "pdiff";
+        BEFORE_PERIOD "before_period" Int64 "pdiff";
+        AFTER_COUNT "after_count" Int64 "pdiff";
+        AFTER_PERIOD "after_period" Int64 "pdiff";
+        DELTA "delta" Float "pdiff";
+        SIGNIFICANT "significant" Bool "pdiff";
+        BEFORE_TOTAL "before_total" Int64 "pdiff";
+        AFTER_TOTAL "after_total" Int64 "pdiff";
+        TOTAL_SIGNIFICANT "total_significant" Bool "pdiff";
+        CHILDREN_ROW "children_row" Bool "pdiff";
+    }
     /// The measures that a report adds to the weights.
     REPORT_COLUMNS {
         OVERHEAD "overhead" Float "pagg";
@@ -185,6 +198,6 @@ pub fn is_address(name: &str) -> bool {
 /// Whether the column measures rows. Every other column of a report tells rows apart.
 pub fn is_measure(name: &str) -> bool {
     const PREFIXES: [&str; 4] = ["children_", "distinct_", "before_", "after_"];
-    [COUNT, PERIOD, LOST, OVERHEAD, "delta", "significant"].contains(&name)
+    [COUNT, PERIOD, LOST, OVERHEAD, DELTA, SIGNIFICANT, TOTAL_SIGNIFICANT].contains(&name)
         || PREFIXES.iter().any(|prefix| name.starts_with(prefix))
 }

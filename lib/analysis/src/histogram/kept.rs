@@ -4,8 +4,8 @@ use anyhow::Result;
 use arrow_array::ArrayRef;
 use perfpipe_table::columns::{self, STACK};
 use perfpipe_table::intern::{NONE, Slices};
-use perfpipe_table::stack::{Fault, Quality, Stacks, StacksBuilder};
-use perfpipe_table::view::Weights;
+use perfpipe_table::stack::{BATCH_ENTRIES, Fault, Quality, Stacks, StacksBuilder};
+use perfpipe_table::view::{Weight, Weights};
 use perfpipe_table::{RecordBatch, RowSet, batch_of, named_columns};
 
 use super::Sums;
@@ -13,12 +13,14 @@ use super::Sums;
 /// The words of a kept stack before its frames: its group, whether it is null, and its quality.
 const HEAD: usize = 4;
 
+const BATCH_ROWS: usize = 1 << 16;
+
 #[derive(Default)]
-pub(super) struct KeptStacks {
+pub(crate) struct KeptStacks {
     /// Made when the first frames show which fields of their own they have.
     frames: Option<RowSet>,
     stacks: Slices<u32>,
-    pub sums: Vec<Sums>,
+    pub(super) sums: Vec<Sums>,
 }
 
 impl KeptStacks {
@@ -64,8 +66,30 @@ impl KeptStacks {
         self.stacks.get(stack)[0]
     }
 
-    pub fn depth(&self, stack: u32) -> usize {
-        self.stacks.get(stack).len() - HEAD
+    /// The weight of each stack since the last call.
+    pub fn take_weights(&mut self) -> Vec<Weight> {
+        self.sums.iter_mut().map(|sums| std::mem::take(sums).weight).collect()
+    }
+
+    /// The rows in batches that are full by their number or by their stacks. There is at least one.
+    pub fn batches<'a, R>(
+        &self,
+        rows: &'a [R],
+        stack: fn(&R) -> Option<u32>,
+    ) -> impl Iterator<Item = &'a [R]> {
+        let mut rest = Some(rows);
+        std::iter::from_fn(move || {
+            let mut entries = 0;
+            let fits = |row: &&R| {
+                let depth = stack(row).map_or(0, |stack| self.stacks.get(stack).len() - HEAD);
+                entries += depth;
+                entries - depth < BATCH_ENTRIES
+            };
+            let (batch, later) =
+                rest?.split_at(rest?.iter().take(BATCH_ROWS).take_while(fits).count());
+            rest = Some(later).filter(|later| !later.is_empty());
+            Some(batch)
+        })
     }
 
     /// `stack` and the columns of its quality. A row without a kept stack gets a null.

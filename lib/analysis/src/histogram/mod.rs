@@ -10,7 +10,7 @@ use perfpipe_table::stack::Stacks;
 use perfpipe_table::view::{Weight, Weights};
 use perfpipe_table::{Value, Values};
 
-use self::kept::KeptStacks;
+pub(crate) use self::kept::KeptStacks;
 use crate::events::GrandTotal;
 use crate::group::Grouper;
 
@@ -53,7 +53,7 @@ impl Sums {
 }
 
 #[derive(Default)]
-struct Children {
+pub(crate) struct Children {
     /// For each group, its weight and the number of the last sample that it was credited with.
     groups: Vec<(Weight, u64)>,
     sample: u64,
@@ -108,7 +108,16 @@ impl Histogram {
 }
 
 impl Children {
-    fn add(&mut self, batch: &RecordBatch, groups: &[u32], grouper: &mut Grouper) -> Result<()> {
+    pub fn into_weights(self) -> Vec<Weight> {
+        self.groups.into_iter().map(|(weight, _)| weight).collect()
+    }
+
+    pub fn add(
+        &mut self,
+        batch: &RecordBatch,
+        groups: &[u32],
+        grouper: &mut Grouper,
+    ) -> Result<()> {
         let (weights, stacks) = (Weights::new(batch), Stacks::new(batch));
         let mut frames = stacks.as_ref().map(|it| grouper.frames(it.frames())).transpose()?;
         for (row, &leaf) in groups.iter().enumerate() {

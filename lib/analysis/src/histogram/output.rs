@@ -6,15 +6,12 @@ use std::sync::Arc;
 use anyhow::Result;
 use arrow_array::{ArrayRef, Float64Array, Int64Array};
 use perfpipe_table::columns::*;
-use perfpipe_table::stack::BATCH_ENTRIES;
 use perfpipe_table::view::{Text, Weight};
 use perfpipe_table::{RecordBatch, batch_of, named_columns};
 
-use super::{Histogram, Sums};
+use super::{Histogram, KeptStacks, Sums};
 use crate::RowOrder;
 use crate::events::percent;
-
-const BATCH_ROWS: usize = 1 << 16;
 
 /// A row of the output: a whole group, or one of its stacks.
 #[derive(Clone, Copy)]
@@ -40,21 +37,9 @@ impl Histogram {
             distinct: distinct.collect::<Result<_>>()?,
         };
         let rows = self.rows(&self.order(&keys)?);
-        let mut rest = rows.as_slice();
-        loop {
-            let mut entries = 0;
-            let fits = |row: &&Row| {
-                let before = entries;
-                entries += self.stacks.as_ref().zip(row.stack).map_or(0, |(it, id)| it.depth(id));
-                before < BATCH_ENTRIES
-            };
-            let length = rest.iter().take(BATCH_ROWS).take_while(fits).count();
-            emit(self.batch(&rest[..length], &totals))?;
-            rest = &rest[length..];
-            if rest.is_empty() {
-                return Ok(());
-            }
-        }
+        let none = KeptStacks::default();
+        let mut batches = self.stacks.as_ref().unwrap_or(&none).batches(&rows, |row| row.stack);
+        batches.try_for_each(|rows| emit(self.batch(rows, &totals)))
     }
 
     fn inclusive(&self, group: usize) -> Weight {

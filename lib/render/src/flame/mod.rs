@@ -1,5 +1,7 @@
 //! A flame graph in one SVG file, which needs nothing else to zoom and to search.
 
+mod paint;
+
 use std::io::Write;
 
 use anyhow::Result;
@@ -7,8 +9,8 @@ use html_escape::encode_text;
 use perfpipe_analysis::{Code, Folded, Label, Node, shorten};
 use perfpipe_table::printable;
 use perfpipe_table::view::Weight;
-use twox_hash::XxHash3_128;
 
+pub use self::paint::Subject;
 use crate::look::elide;
 
 const STYLE: &str = include_str!("flame.css");
@@ -21,17 +23,9 @@ const TOP: usize = 80;
 const BOTTOM: usize = 10;
 const CHARACTER: f64 = 7.3;
 
-/// Each sort of code with its name, its darkest colour and its lightest.
-const PALETTE: [(Code, &str, [u8; 3], [u8; 3]); 5] = [
-    (Code::User, "user", [240, 150, 70], [255, 210, 100]),
-    (Code::Kernel, "kernel", [175, 150, 235], [205, 190, 255]),
-    (Code::Jit, "JIT", [110, 195, 100], [165, 230, 135]),
-    (Code::Inlined, "inlined", [105, 195, 215], [160, 225, 235]),
-    (Code::None, "", [200, 200, 200], [220, 220, 220]),
-];
-
 #[derive(Clone, Debug, Default)]
 pub struct FlameOptions {
+    pub subject: Subject,
     pub title: Option<String>,
     /// Frames below this percentage are left out. By default, those under a ninth of a pixel.
     pub percent_limit: Option<f64>,
@@ -96,25 +90,29 @@ fn write_bar(
     total: Weight,
     options: &FlameOptions,
 ) -> Result<()> {
-    let usual = if options.hanging { "Reversed flame graph" } else { "Flame graph" };
+    let usual = match options.subject {
+        Subject::Diff => "Differential flame graph",
+        _ if options.hanging => "Reversed flame graph",
+        _ => "Flame graph",
+    };
     let title = xml(options.title.as_deref().unwrap_or(usual));
     let lost = if folded.lost == 0 { String::new() } else { format!(", {} lost", folded.lost) };
     let partial = if options.is_partial { ". Partial: the input was cut" } else { "" };
-    let (count, event) = (total.count, xml(&folded.event));
+    let summary = xml(&options.subject.summary(total, &folded.event));
     write!(
         out,
         r##"<g id="bar">
 <rect width="100%" height="{TOP}" fill="#fff"/>
 <text id="details" x="0.5%" y="70"></text>
 <text class="heading" x="0.5%" y="24">{title}</text>
-<text x="0.5%" y="48">{count} samples of {event}{lost}{partial}</text>
+<text x="0.5%" y="48">{summary}{lost}{partial}</text>
 <svg x="99.5%" overflow="visible">
 <foreignObject x="-320" y="8" width="320" height="26"><input xmlns="http://www.w3.org/1999/xhtml" id="search" type="search" placeholder="Search (regular expression)" aria-label="Search"/></foreignObject>
 <text id="matched" x="-330" y="24" text-anchor="end"></text>
 <text id="reset" x="-330" y="48" text-anchor="end" visibility="hidden">Reset zoom</text>
 "##
     )?;
-    for (x, (_, name, [r, g, b], _)) in (-320..0).step_by(80).zip(PALETTE) {
+    for (x, (name, [r, g, b])) in (-320..0).step_by(80).zip(options.subject.key()) {
         writeln!(
             out,
             r#"<circle cx="{}" cy="44" r="6" fill="rgb({r},{g},{b})"/><text x="{}" y="48">{name}</text>"#,
@@ -133,7 +131,7 @@ fn write_frame(
     y: usize,
     options: &FlameOptions,
 ) -> Result<()> {
-    let Weight { count, period } = frame.node.total;
+    let period = frame.node.total.period;
     let percent = |period: i64| 100.0 * period as f64 / total.period.max(1) as f64;
     let (x, width) = (percent(frame.start), percent(period));
     let (name, place, code) =
@@ -146,22 +144,15 @@ fn write_frame(
         true => String::new(),
         false => format!(r#" data-name="{}""#, xml(&short).replace('"', "&quot;")),
     };
-    let [r, g, b] = color(code, name);
-    let samples = if count == 1 { "sample" } else { "samples" };
+    let [r, g, b] = options.subject.color(code, name, frame.node.total);
+    let figures = options.subject.figures(frame.node.total, total);
     Ok(writeln!(
         out,
-        r#"<g data-start="{}" data-period="{period}" data-depth="{}"{shown}><title>{} ({width:.2}%, {count} {samples}, period {period})</title><rect x="{x:.4}%" y="{y}" width="{width:.4}%" height="{}" fill="rgb({r},{g},{b})"/><text x="{x:.4}%" dx="3" y="{}">{text}</text></g>"#,
+        r#"<g data-start="{}" data-period="{period}" data-depth="{}"{shown}><title>{} ({figures})</title><rect x="{x:.4}%" y="{y}" width="{width:.4}%" height="{}" fill="rgb({r},{g},{b})"/><text x="{x:.4}%" dx="3" y="{}">{text}</text></g>"#,
         frame.start,
         frame.depth,
         xml(&full),
         ROW - 1,
         y + 12,
     )?)
-}
-
-/// A shade of the code's colour that depends on the name alone, so that graphs can be compared.
-fn color(code: Code, name: &str) -> [u8; 3] {
-    let (_, _, dark, light) = PALETTE.into_iter().find(|it| it.0 == code).unwrap_or(PALETTE[0]);
-    let shade = XxHash3_128::oneshot(name.as_bytes()) as u8;
-    [0, 1, 2].map(|it| dark[it] + (u16::from(light[it] - dark[it]) * u16::from(shade) / 255) as u8)
 }

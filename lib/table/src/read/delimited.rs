@@ -8,7 +8,7 @@ use csv::{ByteRecord, ReaderBuilder, StringRecord};
 
 use super::cells::Cells;
 use super::open::{Bytes, NOT_UTF8, Source, Step};
-use crate::columns::find_loosely;
+use crate::columns::{COUNT, PERIOD, find_loosely};
 use crate::escape::unguard;
 use crate::format::CUT_LINE;
 
@@ -23,6 +23,10 @@ pub(super) struct Delimited {
     names: Vec<String>,
     /// The lines above the header, so that messages count lines as an editor does.
     skipped: u64,
+    /// Whether a space follows each separator, as in the header.
+    is_spaced: bool,
+    /// The place of a weight, and its sum in the rows so far, by which a row of totals is known.
+    running: Option<(usize, i64)>,
     end: Option<Step>,
 }
 
@@ -59,7 +63,12 @@ impl Delimited {
         while names.last().is_some_and(String::is_empty) {
             names.pop();
         }
-        Ok(Self { reader, names, skipped: header as u64, end: None })
+        let is_spaced = names.len() > 1
+            && record.iter().take(names.len()).skip(1).all(|it| it.starts_with(' '));
+        let is_weight =
+            |name: &String| find_loosely(name).is_some_and(|it| [COUNT, PERIOD].contains(&it.name));
+        let running = names.iter().position(is_weight).map(|place| (place, 0));
+        Ok(Self { reader, names, skipped: header as u64, is_spaced, running, end: None })
     }
 
     fn batch(&mut self) -> Result<RecordBatch> {
@@ -80,7 +89,7 @@ impl Delimited {
         cells.finish()
     }
 
-    fn push(&self, cells: &mut Cells, record: &ByteRecord) -> Result<()> {
+    fn push(&mut self, cells: &mut Cells, record: &ByteRecord) -> Result<()> {
         let width = self.names.len();
         let blank = |cell: &[u8]| cell.trim_ascii().is_empty();
         // Files joined by `cat` repeat their header.
@@ -98,8 +107,28 @@ impl Delimited {
         if record.iter().any(|cell| str::from_utf8(cell).is_err()) {
             bail!(NOT_UTF8);
         }
-        cells.push_row(record.iter().flat_map(str::from_utf8).map(unguard));
+        if self.is_total(record) {
+            bail!("this is a row of totals, which would count everything twice; remove it");
+        }
+        let texts = record.iter().flat_map(str::from_utf8);
+        let texts =
+            texts.map(|text| text.strip_prefix(' ').filter(|_| self.is_spaced).unwrap_or(text));
+        cells.push_row(texts.map(unguard));
         Ok(())
+    }
+
+    /// A function may be called `total`, but it does not weigh as much as all those above it.
+    fn is_total(&mut self, record: &ByteRecord) -> bool {
+        let Some((place, sum)) = &mut self.running else { return false };
+        let label =
+            record.iter().map(<[u8]>::trim_ascii).find(|cell| !cell.is_empty()).unwrap_or_default();
+        let is_label = ["total", "totals", "grand total", "sum"]
+            .iter()
+            .any(|it| label.eq_ignore_ascii_case(it.as_bytes()));
+        let weight =
+            str::from_utf8(&record[*place]).ok().and_then(|cell| cell.trim().parse::<i64>().ok());
+        let above = std::mem::replace(sum, sum.saturating_add(weight.unwrap_or(0)));
+        is_label && above != 0 && weight.is_none_or(|weight| weight == above)
     }
 }
 

@@ -1,0 +1,112 @@
+//! Compares two profiles, or two sets of runs.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use clap::Parser;
+use perfpipe::flags::{Common, TableDestination, words};
+use perfpipe::{Outcome, Rows, Sink, TableOutput, Usage, check_inputs};
+use perfpipe_analysis::{Comparison, Diff, Side, diff_columns, keys};
+use perfpipe_table::columns::{ADDRESS, CODE_PAGE, DSO_OFFSET, IP, STACK};
+use perfpipe_table::{Input, Wanted};
+
+/// Compare two profiles by name, and write a row per key, greatest change first
+#[derive(Parser)]
+#[command(name = "pdiff", version)]
+#[command(after_help = "Example: pdiff -k sym --fail-above 5 before/ after/ | prender")]
+struct Flags {
+    /// A table, or a folder with a table for each run
+    before: PathBuf,
+    /// The same, after the change
+    after: PathBuf,
+    /// The keys to match rows by
+    #[arg(short, long, visible_short_alias = 's', visible_alias = "sort")]
+    #[arg(value_name = "KEY,...", default_value = "dso,sym")]
+    keys: Vec<String>,
+    /// Compare each key together with what it called
+    #[arg(long)]
+    children: bool,
+    /// Keep a row for each stack, for a differential flame graph
+    #[arg(short = 'g', long)]
+    call_graph: bool,
+    /// Compare shares of each run, in place of periods
+    #[arg(long)]
+    normalize: bool,
+    /// Exit with 1 if the total or a row grows by more than this percentage of the total before
+    #[arg(long, value_name = "POINTS", value_parser = points)]
+    fail_above: Option<f64>,
+    #[command(flatten)]
+    destination: TableDestination,
+    #[command(flatten)]
+    common: Common,
+}
+
+fn points(text: &str) -> Result<f64> {
+    let points = text.trim_end_matches('%').parse::<f64>().ok().filter(|&points| points >= 0.0);
+    points.context("expected a number that is not negative")
+}
+
+impl Flags {
+    fn comparison(&self, columns: &[String]) -> Result<Comparison> {
+        let keys = keys::resolve(words(&self.keys), columns)?;
+        if let Some(key) = keys.iter().find(|it| [IP, ADDRESS, DSO_OFFSET, CODE_PAGE].contains(&it.as_str())) {
+            Err(Usage(format!("`{key}` moves between builds and runs; use sym, symoff or srcline")))?;
+        }
+        for (_, flag) in [(self.children, "--children"), (self.call_graph, "-g")].iter().filter(|it| it.0) {
+            keys::require(columns, STACK, flag)?;
+        }
+        Ok(Comparison { keys, children: self.children, stacks: self.call_graph, normalize: self.normalize })
+    }
+}
+
+/// Reads every run, and tells which were cut.
+fn read(flags: &Flags, sides: &[Input], is_piped: bool) -> Result<(Diff, Vec<Input>)> {
+    let (mut diff, mut cut) = (None, Vec::new());
+    let wanted = diff_columns(words(&flags.keys), flags.children || flags.call_graph);
+    for (side, input) in [Side::Before, Side::After].into_iter().zip(sides) {
+        for run in input.expand()? {
+            let rows = Rows::open(std::slice::from_ref(&run), Wanted::Only(wanted.clone()), is_piped)?;
+            let comparison = flags.comparison(rows.columns()).with_context(|| run.to_string())?;
+            let needs_names = flags.call_graph || comparison.keys.iter().any(|it| keys::needs_psym(it));
+            let diff = match &mut diff {
+                Some(diff) => diff,
+                none => none.insert(Diff::new(comparison)?),
+            };
+            if let Outcome::Partial(inputs) = rows.read(needs_names, |batch| diff.add(batch))? {
+                cut.extend(inputs);
+            }
+            diff.end_run(side);
+        }
+    }
+    Ok((diff.expect("each side has a run"), cut))
+}
+
+fn compare(flags: &Flags) -> Result<Outcome> {
+    let sides = Input::from_args(&[flags.before.clone(), flags.after.clone()]);
+    let is_piped = check_inputs(&sides, flags.destination.output.as_deref())?;
+    // The verdict stands even if the reader has left.
+    let (mut growth, output) = (None, TableOutput::open_with(&flags.destination, || ())?);
+    let outcome = output.fill(|output| {
+        let (diff, cut) = read(flags, &sides, is_piped)?;
+        if diff.lost() > 0 {
+            log::warn!("the runs lost {} samples, which the comparison lacks", diff.lost());
+        }
+        growth = diff.growth()?;
+        diff.finish(|batch| output.write(&batch))?;
+        Ok(if cut.is_empty() { Outcome::Whole } else { Outcome::Partial(cut) })
+    });
+    match growth.zip(flags.fail_above).filter(|(growth, limit)| growth.points > limit + 1e-9) {
+        Some((growth, limit)) => {
+            let (what, points) = (growth.what, growth.points);
+            log::error!("{what} grew by {points:.2} points, which is above the limit of {limit}");
+            Ok(outcome.ok().filter(|it| matches!(it, Outcome::Partial(_))).unwrap_or(Outcome::Status(1)))
+        }
+        None => outcome,
+    }
+}
+
+fn main() -> ExitCode {
+    let flags: Flags = perfpipe::parse();
+    perfpipe::run("pdiff", &flags.common, || compare(&flags))
+}

@@ -1,0 +1,210 @@
+//! Compares two sets of runs by name: the work of `pdiff`.
+
+mod output;
+mod spread;
+
+use anyhow::Result;
+use arrow_array::types::Int64Type;
+use perfpipe_table::columns::*;
+use perfpipe_table::intern::{NONE, Strings};
+use perfpipe_table::stack::Stacks;
+use perfpipe_table::view::{Flags, Floats, Int64s, Text, Weight, Weights};
+use perfpipe_table::{RecordBatch, batch_of, named_columns, numbers_of, with_columns};
+
+pub use self::output::Growth;
+use self::spread::Spread;
+use crate::events::GrandTotal;
+use crate::group::Grouper;
+use crate::histogram::{Children, KeptStacks};
+use crate::keys::columns_for;
+use crate::labels::NAMING;
+use crate::reshape::with_fields;
+
+/// What to compare by. Keys are as [`crate::keys::resolve`] gives them.
+#[derive(Clone, Debug, Default)]
+pub struct Comparison {
+    pub keys: Vec<String>,
+    /// Compares each key's weight with that of its callees.
+    pub children: bool,
+    /// Keeps a row for each distinct stack of names.
+    pub stacks: bool,
+    /// Compares shares of each run, in place of periods.
+    pub normalize: bool,
+}
+
+/// Which set of runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Side {
+    Before,
+    After,
+}
+
+/// Every column that a comparison by these keys may need.
+pub fn diff_columns<'a>(keys: impl IntoIterator<Item = &'a str>, with_stacks: bool) -> Vec<String> {
+    columns_for(
+        keys.into_iter().chain([STACK, STACK_TRUNCATED].into_iter().filter(|_| with_stacks)),
+    )
+}
+
+/// What the runs of one side gave one row.
+#[derive(Clone, Copy, Default)]
+struct Tally {
+    count: f64,
+    period: f64,
+    /// Of the periods, or of the shares if those are compared.
+    spread: Spread,
+}
+
+/// Rows of some sort, with their weights in the run at hand and their tallies on both sides.
+#[derive(Default)]
+struct Ledger {
+    run: Vec<Weight>,
+    tallies: Vec<[Tally; 2]>,
+}
+
+impl Ledger {
+    fn add(&mut self, row: u32, weight: Weight) {
+        self.run.resize(self.run.len().max(row as usize + 1), Weight::default());
+        self.run[row as usize] += weight;
+    }
+
+    /// `scale` gives what a row's period is divided by.
+    fn end_run(&mut self, side: Side, scale: impl Fn(u32) -> f64) {
+        self.tallies.resize(self.tallies.len().max(self.run.len()), Default::default());
+        for (row, weight) in (0..).zip(self.run.drain(..)).filter(|(_, weight)| !weight.is_zero()) {
+            let tally = &mut self.tallies[row as usize][side as usize];
+            tally.count += weight.count as f64;
+            tally.period += weight.period as f64;
+            tally.spread.add(weight.period as f64 / scale(row));
+        }
+    }
+}
+
+/// Takes one run after another.
+pub struct Diff {
+    comparison: Comparison,
+    grouper: Grouper,
+    grand_total: GrandTotal,
+    children: Children,
+    kept: KeptStacks,
+    events: Ledger,
+    groups: Ledger,
+    stacks: Ledger,
+    event_names: Strings,
+    /// The event of each group.
+    group_events: Vec<u32>,
+    runs: [usize; 2],
+    lost: i64,
+}
+
+impl Diff {
+    pub fn new(comparison: Comparison) -> Result<Self> {
+        Ok(Self {
+            grouper: Grouper::new(&comparison.keys, None)?,
+            comparison,
+            grand_total: GrandTotal::default(),
+            children: Children::default(),
+            kept: KeptStacks::default(),
+            events: Ledger::default(),
+            groups: Ledger::default(),
+            stacks: Ledger::default(),
+            event_names: Strings::default(),
+            group_events: Vec::new(),
+            runs: [0; 2],
+            lost: 0,
+        })
+    }
+
+    /// Adds rows of the run at hand.
+    pub fn add(&mut self, batch: &RecordBatch) -> Result<()> {
+        self.grand_total.add(batch)?;
+        let mut batch = without_jit_pids(batch);
+        if let Some(stacks) = Stacks::new(&batch) {
+            batch = with_columns(
+                &batch,
+                [(STACK, stacks.with_frames(without_jit_pids(stacks.frames())))],
+            );
+        }
+        let (groups, weights) = (self.grouper.rows(&batch)?, Weights::new(&batch));
+        if self.comparison.children {
+            self.children.add(&batch, &groups, &mut self.grouper)?;
+        }
+        let new: Vec<u32> = (self.group_events.len() as u32..self.grouper.len() as u32).collect();
+        let table = self.grouper.table(&new);
+        let event = |row| Text::new(&table, EVENT).get(row).unwrap_or(crate::UNKNOWN);
+        self.group_events.extend((0..new.len()).map(|row| self.event_names.intern(event(row))));
+        for (row, &group) in groups.iter().enumerate() {
+            self.lost += weights.lost(row);
+            self.events.add(self.group_events[group as usize], weights.get(row));
+            self.groups.add(group, weights.get(row));
+        }
+        if self.comparison.stacks {
+            let named = |it: Stacks| with_fields(&it, batch.num_rows(), it.frames(), &NAMING);
+            let named = Stacks::new(&batch).map(named).transpose()?.map(|stacks| (STACK, stacks));
+            self.kept.add(&with_columns(&batch, named), &groups)?;
+        }
+        Ok(())
+    }
+
+    /// Counts the rows since the last call as one run of a side.
+    pub fn end_run(&mut self, side: Side) {
+        if self.comparison.children {
+            self.groups.run = std::mem::take(&mut self.children).into_weights();
+        }
+        self.stacks.run = self.kept.take_weights();
+        let totals = self.events.run.clone();
+        let of_event = |event: u32| match self.comparison.normalize {
+            true => totals[event as usize].period.max(1) as f64,
+            false => 1.0,
+        };
+        let of_group = |group: u32| of_event(self.group_events[group as usize]);
+        self.events.end_run(side, |_| 1.0);
+        self.groups.end_run(side, of_group);
+        self.stacks.end_run(side, |stack| of_group(self.kept.group(stack)));
+        self.runs[side as usize] += 1;
+    }
+
+    /// The samples that all runs together lost.
+    pub fn lost(&self) -> i64 {
+        self.lost
+    }
+}
+
+/// The table with `[JIT]` for `[JIT] tid 123`, whose number differs in every run.
+fn without_jit_pids(table: &RecordBatch) -> RecordBatch {
+    let (dso, mut names) = (Text::new(table, DSO), Strings::default());
+    if !dso.dictionary().any(|name| name.starts_with("[JIT] ")) {
+        return table.clone();
+    }
+    let plain = |name: &str| names.intern(if name.starts_with("[JIT] ") { "[JIT]" } else { name });
+    let ids: Vec<u32> = dso.dictionary().map(plain).collect();
+    let rows = (0..table.num_rows()).map(|row| dso.key(row).map_or(NONE, |key| ids[key]));
+    with_columns(table, [(DSO, names.column(rows))])
+}
+
+/// A diff with weights that can be folded: `period` is that of both sides together, and `count`
+/// how much more of it is after than before.
+pub fn diff_as_weights(diff: &RecordBatch) -> RecordBatch {
+    let [before, after, total] =
+        [BEFORE_PERIOD, AFTER_PERIOD, BEFORE_TOTAL].map(|it| Int64s::new(diff, it));
+    let (delta, is_inclusive) = (Floats::new(diff, DELTA), Flags::new(diff, CHILDREN_ROW));
+    let sides = |row| {
+        let (before, after) = (before.get(row).unwrap_or(0), after.get(row).unwrap_or(0));
+        // From `delta`, which follows shares where those were compared.
+        let change =
+            delta.get(row).zip(total.get(row)).map(|(it, total)| it * total as f64 / 100.0);
+        let change = change.map_or(after.saturating_sub(before), |change| change.round() as i64);
+        let both = before.saturating_mul(2).saturating_add(change).max(change.saturating_abs());
+        if is_inclusive.get(row) {
+            Weight::default()
+        } else {
+            Weight { count: change, period: both }
+        }
+    };
+    let weights: Vec<Weight> = (0..diff.num_rows()).map(sides).collect();
+    let weights = [
+        (COUNT, numbers_of::<Int64Type, _>(&weights, |it| Some(it.count))),
+        (PERIOD, numbers_of::<Int64Type, _>(&weights, |it| Some(it.period))),
+    ];
+    batch_of(diff.num_rows(), named_columns(diff).filter(|it| !is_measure(it.0)).chain(weights))
+}

@@ -1,0 +1,77 @@
+//! Whether two sets of runs differ by more than their own spread.
+
+use statrs::distribution::{ContinuousCDF, StudentsT};
+
+/// The chance that any row of a table is called significant when nothing has changed.
+const ALPHA: f64 = 0.01;
+
+/// No row is taken to be steadier than this share of the whole. Rows of a few samples can be equal
+/// in every run by luck.
+const RESOLUTION: f64 = 0.001;
+
+/// One row's values in the runs of one side. A run that lacks the row adds nothing, as a 0 does.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Spread {
+    sum: f64,
+    squares: f64,
+}
+
+impl Spread {
+    pub fn add(&mut self, value: f64) {
+        self.sum += value;
+        self.squares += value * value;
+    }
+
+    pub fn mean(&self, runs: usize) -> f64 {
+        self.sum / runs as f64
+    }
+
+    fn variance(&self, runs: usize) -> f64 {
+        (self.squares - self.sum * self.mean(runs)) / (runs - 1) as f64
+    }
+}
+
+/// Welch's t-test. Each row gets the part of [`ALPHA`] that it has of `whole`, so the many small
+/// rows cannot trip it, and do not blunt it for the large ones. `None` without two runs a side.
+pub(super) fn is_significant(sides: [Spread; 2], runs: [usize; 2], whole: f64) -> Option<bool> {
+    if runs.iter().any(|&runs| runs < 2) {
+        return None;
+    }
+    let means = [0, 1].map(|side| sides[side].mean(runs[side]));
+    let floor = (RESOLUTION * whole).powi(2);
+    let errors = [0, 1].map(|side| sides[side].variance(runs[side]).max(floor) / runs[side] as f64);
+    let error = errors[0] + errors[1];
+    let parts = [0, 1].map(|side| errors[side].powi(2) / (runs[side] - 1) as f64);
+    let curve = StudentsT::new(0.0, 1.0, error.powi(2) / (parts[0] + parts[1])).ok()?;
+    let chance = 2.0 * curve.sf((means[1] - means[0]).abs() / error.sqrt());
+    Some(chance < ALPHA * ((means[0] + means[1]) / 2.0 / whole).min(1.0))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn verdict(before: &[f64], after: &[f64], whole: f64) -> Option<bool> {
+        let spread = |values: &[f64]| {
+            let mut spread = Spread::default();
+            values.iter().for_each(|&value| spread.add(value));
+            spread
+        };
+        is_significant([spread(before), spread(after)], [before.len(), after.len()], whole)
+    }
+
+    /// With 4 degrees of freedom, tables put the two-sided 1% point at t = 4.604.
+    #[test]
+    fn the_edge_is_where_tables_put_it() {
+        let shifted = |t: f64| [99.0, 100.0, 101.0].map(|it| it + t * (2.0f64 / 3.0).sqrt());
+        assert_eq!(verdict(&shifted(0.0), &shifted(4.59), 100.0), Some(false));
+        assert_eq!(verdict(&shifted(0.0), &shifted(4.62), 100.0), Some(true));
+    }
+
+    #[test]
+    fn a_stray_sample_in_every_run_is_no_change() {
+        assert_eq!(verdict(&[0.0; 3], &[1.0; 3], 1000.0), Some(false));
+        assert_eq!(verdict(&[0.0; 3], &[100.0; 3], 1000.0), Some(true));
+        assert_eq!(verdict(&[0.0], &[100.0; 3], 1000.0), None);
+    }
+}

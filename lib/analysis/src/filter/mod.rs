@@ -1,0 +1,184 @@
+//! Keeps some rows, frames and columns of a table: the work of `pfilter`.
+
+mod frames;
+mod predicate;
+mod syntax;
+mod tokens;
+
+use anyhow::{Result, anyhow, bail};
+use perfpipe_table::columns::*;
+use perfpipe_table::intern::Strings;
+use perfpipe_table::stack::Stacks;
+use perfpipe_table::view::{Text, Weights};
+use perfpipe_table::{RecordBatch, batch_of, named_columns, with_columns};
+use regex::Regex;
+
+use self::frames::FrameFilter;
+pub use self::frames::FramePatterns;
+use self::predicate::Predicate;
+pub use self::syntax::Expression;
+pub use self::tokens::ExpressionError;
+use crate::derive::Deriver;
+use crate::group::leaf_callers;
+use crate::keys;
+use crate::reshape::{take_rows, with_fields};
+
+/// A regular expression, or in one line what is wrong with it.
+pub fn regex(pattern: &str) -> Result<Regex> {
+    Regex::new(pattern).map_err(|error| {
+        let text = error.to_string();
+        let cause = text.lines().last().unwrap_or_default().trim_start_matches("error: ");
+        anyhow!("{cause} in the regular expression; put \\ before a sign that is meant as text")
+    })
+}
+
+/// What a test said of each text, so that it runs once for each in all batches.
+#[derive(Default)]
+struct Memo {
+    texts: Strings,
+    verdicts: Vec<bool>,
+}
+
+impl Memo {
+    /// The verdict on each entry of the column's dictionary.
+    fn judge(&mut self, column: Text, test: impl Fn(&str) -> bool) -> Vec<bool> {
+        let verdict = |text| {
+            let id = self.texts.intern(text) as usize;
+            if id == self.verdicts.len() {
+                self.verdicts.push(test(text));
+            }
+            self.verdicts[id]
+        };
+        column.dictionary().map(verdict).collect()
+    }
+}
+
+/// What to keep.
+pub struct Filtering {
+    pub expression: Expression,
+    pub patterns: FramePatterns,
+    /// Keys and fields such as `stack.func`, as typed. All columns are kept if there are none.
+    pub columns: Option<Vec<String>>,
+}
+
+impl Filtering {
+    /// Every column that it may need, or `None` if it needs all.
+    pub fn needed_columns(&self) -> Option<Vec<String>> {
+        let chosen =
+            self.columns.as_ref()?.iter().map(|it| frame_field(it).map_or(&**it, |_| STACK));
+        let of_frames = [FUNC, SYM, FILE, STACK].into_iter().filter(|_| !self.patterns.is_empty());
+        Some(keys::columns_for(chosen.chain(self.expression.keys()).chain(of_frames)))
+    }
+}
+
+fn frame_field(name: &str) -> Option<&str> {
+    name.strip_prefix("stack.").map(keys::proper_name)
+}
+
+/// Filters the batches of one table. Rows that count losses always stay.
+pub struct Filter {
+    predicate: Predicate,
+    frames: Option<FrameFilter>,
+    /// Whether the derived keys of a report no longer hold.
+    changes_stacks: bool,
+    chosen: Option<Vec<String>>,
+    /// The chosen fields of frames. None are chosen if all are.
+    fields: Vec<String>,
+    deriver: Deriver,
+    has_callers: bool,
+}
+
+impl Filter {
+    /// For a table with these columns.
+    pub fn new(filtering: Filtering, columns: &[String]) -> Result<Self> {
+        let Filtering { expression, patterns, columns: typed } = filtering;
+        let predicate = Predicate::new(expression, columns)?;
+        let (mut chosen, mut fields) = (Vec::new(), Vec::new());
+        let always = [EVENT, COUNT, PERIOD, LOST]
+            .into_iter()
+            .filter(|it| columns.iter().any(|own| own == it));
+        for name in typed.iter().flatten().map(String::as_str).chain(always) {
+            let field = frame_field(name).map(str::to_owned);
+            let column = keys::resolve_column(if field.is_some() { STACK } else { name }, columns)?;
+            fields.extend(field.filter(|field| !fields.contains(field)));
+            chosen.extend(Some(column.to_owned()).filter(|column| !chosen.contains(column)));
+        }
+        if typed.iter().flatten().any(|name| name == STACK) {
+            fields.clear();
+        }
+        if !patterns.is_empty()
+            && !columns.iter().any(|it| [SYM, STACK, FILE].contains(&it.as_str()))
+        {
+            keys::require(columns, FUNC, "matching frames")?;
+        }
+        let keys = [&predicate.keys[..], &chosen].concat();
+        Ok(Self {
+            predicate,
+            changes_stacks: patterns.changes_stacks(),
+            frames: (!patterns.is_empty()).then(|| FrameFilter::new(patterns)),
+            chosen: typed.map(|_| chosen),
+            fields,
+            deriver: Deriver::new(&keys, None)?,
+            has_callers: keys.iter().any(|key| key == CALLER),
+        })
+    }
+
+    /// Whether it asks about anything that only `psym` fills in.
+    pub fn needs_psym(&self) -> bool {
+        self.frames.is_some() || self.predicate.keys.iter().any(|key| keys::needs_psym(key))
+    }
+
+    /// The samples that were dropped because all of their frames were hidden.
+    pub fn emptied(&self) -> i64 {
+        self.frames.as_ref().map_or(0, |frames| frames.emptied)
+    }
+
+    fn with_keys(&mut self, batch: &RecordBatch) -> Result<RecordBatch> {
+        let (derived, mut names) = (self.deriver.apply(batch)?, Strings::default());
+        let callers = self.has_callers.then(|| leaf_callers(batch, &mut names));
+        Ok(with_columns(&derived, callers.map(|ids| (CALLER, names.column(ids)))))
+    }
+
+    pub fn apply(&mut self, batch: &RecordBatch) -> Result<RecordBatch> {
+        let keyed = self.with_keys(batch)?;
+        let (mut keeps, mut shown) = (self.predicate.holds(&keyed)?, batch.clone());
+        if let Some(frames) = &mut self.frames {
+            let changed = frames.apply(batch, &mut keeps)?;
+            let is_derived = |name: &str| self.changes_stacks && !keys::sources(name).is_empty();
+            let holds = |name: &str| !name.starts_with("children_") && !is_derived(name);
+            shown = batch_of(batch.num_rows(), named_columns(&changed).filter(|it| holds(it.0)));
+        }
+        if self.chosen.is_some() {
+            let keyed = if self.frames.is_some() { self.with_keys(&shown)? } else { keyed };
+            shown = self.project(&keyed)?;
+        }
+        let weights = Weights::new(batch);
+        let is_kept =
+            |&row: &usize| keeps[row] || weights.get(row).count == 0 && weights.lost(row) != 0;
+        let rows: Vec<u32> = (0..batch.num_rows()).filter(is_kept).map(|row| row as u32).collect();
+        let is_whole = rows.len() == batch.num_rows() && !self.changes_stacks;
+        if is_whole { Ok(shown) } else { take_rows(&shown, &rows) }
+    }
+
+    fn project(&self, batch: &RecordBatch) -> Result<RecordBatch> {
+        let chosen = self.chosen.iter().flatten();
+        let columns = chosen.filter_map(|name| Some((name, batch.column_by_name(name)?.clone())));
+        let projected = batch_of(batch.num_rows(), columns);
+        let Some(stacks) = Stacks::new(&projected).filter(|_| !self.fields.is_empty()) else {
+            return Ok(projected);
+        };
+        let (frames, fields) =
+            (stacks.frames(), Vec::from_iter(self.fields.iter().map(String::as_str)));
+        let is_missing =
+            |field: &&&str| frames.num_rows() > 0 && frames.column_by_name(field).is_none();
+        if let Some(missing) = fields.iter().find(is_missing) {
+            let known: Vec<&str> = named_columns(frames).map(|(name, _)| name).collect();
+            let cure = if keys::needs_psym(missing) { "; it comes from psym" } else { "" };
+            bail!("the frames have no field `{missing}`, only {}{cure}", known.join(", "));
+        }
+        Ok(with_columns(
+            &projected,
+            [(STACK, with_fields(&stacks, batch.num_rows(), frames, &fields)?)],
+        ))
+    }
+}

@@ -1,0 +1,169 @@
+//! Works out for which rows an expression holds.
+//!
+//! A test of a null fails, and so its negation holds: an expression and its `not` part the rows.
+
+use std::cmp::Ordering;
+
+use anyhow::Result;
+use arrow_array::ArrayRef;
+use perfpipe_table::view::Text;
+use perfpipe_table::{RecordBatch, Value, Values};
+
+use super::Memo;
+use super::syntax::{Expression, Node, Operand, Test};
+use super::tokens::{ExpressionError, Number, number};
+use crate::keys::{self, KeyError};
+
+/// An expression whose keys are those of one table.
+pub(super) struct Predicate {
+    expression: Expression,
+    /// The proper name of each of the expression's keys.
+    pub keys: Vec<String>,
+    /// What each key's test said of the texts so far.
+    memos: Vec<Memo>,
+}
+
+/// One batch under test.
+struct Trial<'a> {
+    expression: &'a Expression,
+    rows: usize,
+    columns: Vec<(&'a ArrayRef, Values)>,
+}
+
+impl Predicate {
+    pub fn new(expression: Expression, columns: &[String]) -> Result<Self> {
+        let resolve = |(key, at): &(String, usize)| match keys::resolve_column(key, columns) {
+            Err(error @ KeyError::Missing { .. }) => Err(anyhow::Error::from(error)),
+            Err(error) => {
+                let is_operand =
+                    expression.source[..*at].trim_end().ends_with(['=', '<', '>', ',']);
+                let hint = if is_operand { "text needs quotes, and this is an " } else { "" };
+                Err(ExpressionError::new(&expression.source, *at, format!("{hint}{error}")).into())
+            }
+            Ok(key) => Ok(key.to_owned()),
+        };
+        let keys: Vec<String> = expression.keys.iter().map(resolve).collect::<Result<_>>()?;
+        Ok(Self { memos: keys.iter().map(|_| Memo::default()).collect(), keys, expression })
+    }
+
+    /// For a batch that has every key as a column.
+    pub fn holds(&mut self, batch: &RecordBatch) -> Result<Vec<bool>> {
+        let columns = self.keys.iter().map(|key| {
+            let array = batch.column_by_name(key).expect("the keys were resolved and derived");
+            Ok((array, Values::new(key, array)?))
+        });
+        let columns = columns.collect::<Result<_>>()?;
+        let trial = Trial { expression: &self.expression, rows: batch.num_rows(), columns };
+        Ok(trial.node(&self.expression.root, &mut self.memos)?)
+    }
+}
+
+impl Trial<'_> {
+    fn node(&self, node: &Node, memos: &mut [Memo]) -> Result<Vec<bool>, ExpressionError> {
+        let (nodes, start) = match node {
+            Node::Test(key, test) => return self.test(*key, test, &mut memos[*key]),
+            Node::Not(inner) => {
+                return Ok(self.node(inner, memos)?.into_iter().map(|it| !it).collect());
+            }
+            Node::All(nodes) => (nodes, true),
+            Node::Any(nodes) => (nodes, false),
+        };
+        let mut holds = vec![start; self.rows];
+        for node in nodes {
+            let pairs = holds.iter_mut().zip(self.node(node, memos)?);
+            pairs.for_each(|(all, one)| *all = if start { *all & one } else { *all | one });
+        }
+        Ok(holds)
+    }
+
+    fn test(&self, key: usize, test: &Test, memo: &mut Memo) -> Result<Vec<bool>, ExpressionError> {
+        let (array, values) = &self.columns[key];
+        let (name, at) = &self.expression.keys[key];
+        let operands = if let Test::Compares(_, operands) = test { &operands[..] } else { &[] };
+        // A column of nulls may have any type.
+        if let Some(sample) =
+            (0..self.rows).map(|row| values.get(row)).find(|it| *it != Value::Null)
+        {
+            let fault =
+                |at, problem| Err(ExpressionError::new(&self.expression.source, at, problem));
+            if matches!(test, Test::Holds) && !matches!(sample, Value::Bool(_)) {
+                return fault(
+                    *at,
+                    format!(
+                        "`{name}` is neither true nor false; compare it with ==, <, ~, in or is null"
+                    ),
+                );
+            }
+            if let Some((at, _)) =
+                operands.iter().find(|(_, operand)| !self.suits(sample, test, operand))
+            {
+                return fault(
+                    *at,
+                    format!(
+                        "this cannot be compared with `{name}`, which has values such as `{sample}`"
+                    ),
+                );
+            }
+        }
+        let judge = |value: Value, row: usize| match (test, value) {
+            (Test::IsNull, _) => value == Value::Null,
+            (Test::Holds, _) => value == Value::Bool(true),
+            (Test::Matches(_), Value::Null) => false,
+            (Test::Matches(regex), Value::Text(text)) => regex.is_match(text),
+            (Test::Matches(regex), other) => regex.is_match(&other.to_string()),
+            (Test::Compares(orderings, _), _) => operands.iter().any(|(_, operand)| {
+                self.compare(value, operand, row).is_some_and(|it| orderings.contains(&it))
+            }),
+        };
+        let text = Text::of(array);
+        if text.dictionary().next().is_none()
+            || operands.iter().any(|it| matches!(it.1, Operand::Key(_)))
+        {
+            return Ok((0..self.rows).map(|row| judge(values.get(row), row)).collect());
+        }
+        let (verdicts, of_null) =
+            (memo.judge(text, |it| judge(Value::Text(it), 0)), judge(Value::Null, 0));
+        Ok((0..self.rows).map(|row| text.key(row).map_or(of_null, |key| verdicts[key])).collect())
+    }
+
+    fn suits(&self, sample: Value, test: &Test, operand: &Operand) -> bool {
+        match (sample, operand) {
+            (_, Operand::Null) => true,
+            // Tags are text even when they are digits, and as text 10 would be less than 9.
+            (Value::Text(_), Operand::Number(..)) => {
+                matches!(test, Test::Compares([Ordering::Equal], _))
+            }
+            (_, Operand::Key(other)) => (0..self.rows)
+                .find(|&row| self.columns[*other].1.get(row) != Value::Null)
+                .is_none_or(|row| self.compare(sample, operand, row).is_some()),
+            _ => self.compare(sample, operand, 0).is_some(),
+        }
+    }
+
+    fn compare(&self, value: Value, operand: &Operand, row: usize) -> Option<Ordering> {
+        let of_number = |number| match number {
+            Number::Whole(whole) => Value::Int(whole),
+            Number::Fraction(fraction) => Value::Float(fraction),
+        };
+        let other = match (value, operand) {
+            (_, Operand::Null) => return (value == Value::Null).then_some(Ordering::Equal),
+            (_, Operand::Key(key)) => self.columns[*key].1.get(row),
+            (Value::Text(_), Operand::Text(text) | Operand::Number(_, text)) => Value::Text(text),
+            (_, Operand::Text(text)) => of_number(number(text)?),
+            (_, Operand::Number(number, _)) => of_number(*number),
+            (_, Operand::Bool(flag)) => Value::Bool(*flag),
+        };
+        let plain = |value| {
+            if let Value::Address(address) = value { Value::Int(address.into()) } else { value }
+        };
+        match (plain(value), plain(other)) {
+            (Value::Text(a), Value::Text(b)) => Some(a.cmp(b)),
+            (Value::Bool(a), Value::Bool(b)) => Some(a.cmp(&b)),
+            (Value::Int(a), Value::Int(b)) => Some(a.cmp(&b)),
+            (Value::Int(a), Value::Float(b)) => (a as f64).partial_cmp(&b),
+            (Value::Float(a), Value::Int(b)) => a.partial_cmp(&(b as f64)),
+            (Value::Float(a), Value::Float(b)) => a.partial_cmp(&b),
+            _ => None,
+        }
+    }
+}

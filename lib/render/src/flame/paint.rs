@@ -1,0 +1,88 @@
+//! What a frame's colour and tooltip say, in a profile and in a diff.
+
+use perfpipe_analysis::Code;
+use perfpipe_table::view::Weight;
+use twox_hash::XxHash3_128;
+
+type Color = [u8; 3];
+
+/// Each sort of code with its name, its darkest colour and its lightest.
+const PALETTE: [(Code, &str, Color, Color); 5] = [
+    (Code::User, "user", [240, 150, 70], [255, 210, 100]),
+    (Code::Kernel, "kernel", [175, 150, 235], [205, 190, 255]),
+    (Code::Jit, "JIT", [110, 195, 100], [165, 230, 135]),
+    (Code::Inlined, "inlined", [105, 195, 215], [160, 225, 235]),
+    (Code::None, "", [200, 200, 200], [220, 220, 220]),
+];
+
+const SAME: Color = [228, 228, 228];
+const GREW: Color = [255, 80, 70];
+const SHRANK: Color = [80, 140, 255];
+
+/// What the weights of a flame graph are.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Subject {
+    #[default]
+    Profile,
+    /// As `diff_as_weights` gives them: a frame is as wide as both its sides together.
+    Diff,
+}
+
+impl Subject {
+    /// The names of the colours.
+    pub(super) fn key(self) -> Vec<(&'static str, Color)> {
+        match self {
+            Subject::Profile => {
+                PALETTE[..4].iter().map(|&(_, name, dark, _)| (name, dark)).collect()
+            }
+            Subject::Diff => vec![("shrank", SHRANK), ("same", SAME), ("grew", GREW)],
+        }
+    }
+
+    /// In a profile, a shade that depends on the name alone, so that graphs can be compared. In a
+    /// diff, one that is full where a frame has doubled or halved.
+    pub(super) fn color(self, code: Code, name: &str, weight: Weight) -> Color {
+        let (from, to, part) = match (self, sides(weight)) {
+            (Subject::Profile, _) => {
+                let (_, _, dark, light) =
+                    PALETTE.into_iter().find(|it| it.0 == code).unwrap_or(PALETTE[0]);
+                (dark, light, f64::from(XxHash3_128::oneshot(name.as_bytes()) as u8) / 255.0)
+            }
+            (Subject::Diff, (before, after)) => {
+                let doublings = (after.max(1.0) / before.max(1.0)).log2();
+                (SAME, if doublings > 0.0 { GREW } else { SHRANK }, doublings.abs().min(1.0))
+            }
+        };
+        [0, 1, 2]
+            .map(|it| (f64::from(from[it]) * (1.0 - part) + f64::from(to[it]) * part).round() as u8)
+    }
+
+    /// The figures of a frame, in a graph of this total.
+    pub(super) fn figures(self, weight: Weight, total: Weight) -> String {
+        let Weight { count, period } = weight;
+        match (self, sides(weight)) {
+            (Subject::Profile, _) => {
+                let percent = 100.0 * period as f64 / total.period.max(1) as f64;
+                let samples = if count == 1 { "sample" } else { "samples" };
+                format!("{percent:.2}%, {count} {samples}, period {period}")
+            }
+            (Subject::Diff, (before, after)) => {
+                let delta = 100.0 * (after - before) / sides(total).0.max(1.0);
+                format!("{delta:+.2}%, period {before:.0} before, {after:.0} after")
+            }
+        }
+    }
+
+    /// What the whole graph is of.
+    pub(super) fn summary(self, total: Weight, event: &str) -> String {
+        match self {
+            Subject::Profile => format!("{} samples of {event}", total.count),
+            Subject::Diff => format!("{event}: {}", self.figures(total, total)),
+        }
+    }
+}
+
+/// The periods before and after.
+fn sides(Weight { count: change, period: both }: Weight) -> (f64, f64) {
+    ((both as f64 - change as f64) / 2.0, (both as f64 + change as f64) / 2.0)
+}
