@@ -6,10 +6,11 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{Parser, ValueEnum};
 use perfpipe::flags::{Common, Tables, words};
-use perfpipe::{Outcome, Rows, Sink, TextOutput, check_inputs, fold};
-use perfpipe_analysis::{Folding, Marks, folded_columns, keys};
+use perfpipe::{Outcome, Rows, Sink, TextOutput, check_inputs, fold, read_stacks};
+use perfpipe_analysis::{Folded, Folder, Folding, Marks, folded_columns, keys};
 use perfpipe_table::Wanted;
-use perfpipe_table::columns::COMM;
+use perfpipe_table::columns::{COMM, STACK};
+use perfpipe_table::view::Text;
 
 /// Write folded stacks, `root;...;leaf VALUE`, for flamegraph.pl, inferno and speedscope
 #[derive(Parser)]
@@ -24,7 +25,7 @@ struct Flags {
     /// What ends each line
     #[arg(long, value_enum, default_value_t)]
     value: Value,
-    /// The keys whose values become the root frames; '' for none [default: comm]
+    /// The keys whose values become the root frames; '' for none [default: comm, if known]
     #[arg(short, long, value_name = "KEY,...")]
     keys: Vec<String>,
     /// Mark kernel frames with _[k]
@@ -56,6 +57,30 @@ enum Value {
     Count,
 }
 
+/// Like [`fold`], but drops the root `comm` if the first rows have no such names. Stacks that came
+/// from folded text or pprof then go out as they came in.
+fn fold_by_default(rows: Rows, folding: Folding) -> Result<(Folded, Outcome)> {
+    if !rows.columns().iter().any(|column| column == STACK) {
+        return fold(rows, folding);
+    }
+    let (mut folder, mut has_roots, mut has_names) = (Folder::new(folding.clone())?, None, false);
+    let outcome = read_stacks(rows, true, |batch| {
+        let comms = Text::new(batch, COMM);
+        has_names = has_names || (0..batch.num_rows()).any(|row| comms.key(row).is_some());
+        if has_roots.is_none() && batch.num_rows() > 0 {
+            has_roots = Some(has_names);
+            if !has_names {
+                folder = Folder::new(Folding { keys: Vec::new(), ..folding.clone() })?;
+            }
+        }
+        folder.add(batch)
+    })?;
+    if has_names && has_roots == Some(false) {
+        log::warn!("the first rows have no `comm`, so it is not the root frame; add -k comm");
+    }
+    Ok((folder.finish()?, outcome))
+}
+
 fn write_folded(flags: &Flags) -> Result<Outcome> {
     let inputs = flags.tables.inputs();
     let is_piped = check_inputs(&inputs, flags.output.as_deref())?;
@@ -75,6 +100,8 @@ fn write_folded(flags: &Flags) -> Result<Outcome> {
             short_names: flags.short_names,
             ..Folding::default()
         };
+        let is_default = flags.keys.is_empty() && !folding.keys.is_empty();
+        let fold = if is_default { fold_by_default } else { fold };
         let (folded, outcome) = fold(rows, folding)?;
         if folded.lost > 0 {
             log::warn!("{} samples were lost in the recording, and are in no stack", folded.lost);

@@ -7,20 +7,27 @@ use anyhow::{Context, Result, ensure};
 use clap::Parser;
 use perfpipe::flags::{Common, Objects, TableDestination};
 use perfpipe::{Outcome, Progress, Sink, TableOutput, check_inputs};
+use perfpipe_interop::{Foreign, Layout, Reading};
 use perfpipe_record::{Import, PerfData};
-use perfpipe_table::Input;
+use perfpipe_table::{Input, RecordBatch};
 
-/// Read perf.data, and write a table of samples
+/// Read perf.data, `perf script` text, folded stacks or pprof, and write a table of samples
 #[derive(Parser)]
 #[command(name = "pimport", version)]
 #[command(after_help = "Example: pimport perf.data | psym | pagg -k dso,sym | prender")]
 struct Flags {
-    /// Recordings, or folders from `perf record --threads` [default: standard input]
+    /// Profiles in any of these formats, or folders from `perf record --threads` [default: standard input]
     #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
     /// Skip the call chains, which is faster
     #[arg(long)]
     no_stacks: bool,
+    /// Read two counts on each line, as the events `before` and `after`
+    #[arg(long, help_heading = "Folded stacks")]
+    two_counts: bool,
+    /// Take the first frame of each line for the thread's name
+    #[arg(long, help_heading = "Folded stacks")]
+    comm_root: bool,
     #[command(flatten)]
     objects: Objects,
     #[command(flatten)]
@@ -29,8 +36,25 @@ struct Flags {
     common: Common,
 }
 
-fn open(input: &Input) -> Result<PerfData> {
-    PerfData::open(input).with_context(|| input.to_string())
+enum Source {
+    PerfData(Box<PerfData>),
+    Foreign(Foreign),
+}
+
+fn open(input: &Input) -> Result<Source> {
+    let open = || {
+        if let Input::Path(path) = input
+            && path.is_dir()
+        {
+            return Ok(Source::PerfData(PerfData::open_folder(path)?.into()));
+        }
+        let (head, rest) = input.open(PerfData::HEAD)?;
+        anyhow::Ok(match PerfData::is_head(&head) {
+            true => Source::PerfData(PerfData::open(input, head, rest)?.into()),
+            false => Source::Foreign(Foreign::open(input.to_string(), head, rest)?),
+        })
+    };
+    open().with_context(|| input.to_string())
 }
 
 fn import(
@@ -39,33 +63,51 @@ fn import(
     is_piped: bool,
     output: &mut TableOutput,
 ) -> Result<Outcome> {
-    // All are opened first, because one with stacks gives the whole table that column. A file is
-    // opened again in its turn: there can be more than a process may keep open.
-    let (mut stacks, mut opened) = (false, Vec::new());
+    // All are opened first, because each gives the whole table its columns. A file is opened again
+    // in its turn: there can be more than a process may keep open.
+    let (mut stacks, mut layout, mut opened) = (false, Layout::default(), Vec::new());
     for input in inputs {
-        let data = open(input)?;
-        stacks |= data.has_stacks() && !flags.no_stacks;
-        opened.push((is_piped || opened.is_empty()).then_some(data));
+        let source = open(input)?;
+        match &source {
+            Source::PerfData(data) => stacks |= data.has_stacks(),
+            Source::Foreign(foreign) => {
+                stacks = true;
+                layout.add(&foreign.columns());
+            }
+        }
+        opened.push((is_piped || opened.is_empty()).then_some(source));
     }
+    stacks &= !flags.no_stacks;
     let import = Import { stacks, search: flags.objects.search()? };
+    let reading = Reading { stacks, two_counts: flags.two_counts, comm_root: flags.comm_root };
     let progress = Progress::new("samples imported", !is_piped);
     let (mut rows, mut cut) = (0, Vec::new());
-    for (input, data) in inputs.iter().zip(opened) {
-        let imported = data.map_or_else(|| open(input), Ok)?.import(&import, |batch| {
+    for (input, source) in inputs.iter().zip(opened) {
+        let before = rows;
+        let emit = |batch: RecordBatch| {
             rows += batch.num_rows() as u64;
             progress.set(rows);
-            output.write(&batch)
-        });
-        let imported = imported.with_context(|| input.to_string())?;
-        let (samples, unreadable) = (imported.totals.samples, imported.totals.unreadable);
-        ensure!(
-            unreadable == 0,
-            "{input}: {unreadable} records are damaged, so the result is partial, with {samples} \
-             samples; record it again"
-        );
-        if imported.cut {
+            output.write(&if inputs.len() > 1 { layout.fit(&batch)? } else { batch })
+        };
+        let (is_cut, is_empty) = match source.map_or_else(|| open(input), Ok)? {
+            Source::PerfData(data) => {
+                let imported = data.import(&import, emit).with_context(|| input.to_string())?;
+                let (samples, unreadable) = (imported.totals.samples, imported.totals.unreadable);
+                ensure!(
+                    unreadable == 0,
+                    "{input}: {unreadable} records are damaged, so the result is partial, with \
+                     {samples} samples; record it again"
+                );
+                (imported.cut, samples == 0)
+            }
+            Source::Foreign(foreign) => {
+                foreign.import(reading, emit).with_context(|| input.to_string())?;
+                (false, rows == before)
+            }
+        };
+        if is_cut {
             cut.push(input.clone());
-        } else if samples == 0 {
+        } else if is_empty {
             log::warn!("{input} holds no samples");
         }
     }

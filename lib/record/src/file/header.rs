@@ -5,14 +5,14 @@ use std::io::{Read, Seek, SeekFrom};
 use std::os::unix::fs::{FileExt, MetadataExt};
 
 use anyhow::{Context, Result, bail, ensure};
-use perfpipe_table::{Input, seekable};
+use perfpipe_table::seekable;
 
 use super::metadata::Metadata;
 use super::stream::Stream;
 use crate::format::{Attr, Cursor, Endian};
 
 /// The whole header in pipe mode: the magic number and the header's size.
-const PIPE_HEADER: u64 = 16;
+pub(super) const PIPE_HEADER: u64 = 16;
 const FILE_HEADER: u64 = 104;
 
 const DAMAGED: &str = "the header of this perf.data is cut or damaged; record it again";
@@ -27,19 +27,13 @@ pub(super) struct Opened {
     pub cut: bool,
 }
 
-pub(super) fn open(input: &Input) -> Result<Opened> {
-    let (head, file) = input.open(PIPE_HEADER)?;
+/// `head` is what has been read of the file: all of it, or [`PIPE_HEADER`] bytes.
+pub(super) fn open(head: Vec<u8>, file: File) -> Result<Opened> {
     let endian = match head.first_chunk().map(|magic| u64::from_ne_bytes(*magic)) {
         Some(magic) if magic == u64::from_le_bytes(*b"PERFILE2") => Endian::Native,
         Some(magic) if magic == u64::from_be_bytes(*b"PERFILE2") => Endian::Swapped,
         _ if head.starts_with(b"PERFFILE") => {
             bail!("this perf.data predates Linux 3.4 and cannot be read")
-        }
-        _ if head.starts_with(&[0xff; 4])
-            || head.starts_with(b"PAR1")
-            || head.starts_with(b"ARROW1") =>
-        {
-            bail!("this is a table already; give it to `psym` or `pagg`")
         }
         _ => bail!("not a perf.data file; make one with `perf record`"),
     };

@@ -55,22 +55,33 @@ pub struct PerfData {
 }
 
 impl PerfData {
-    /// Opens a file, a folder or standard input, and reads as far as its events are described.
-    pub fn open(input: &Input) -> Result<Self> {
-        let folder = match input {
-            Input::Path(path) if path.is_dir() => Some(Input::Path(path.join("data"))),
-            _ => None,
-        };
-        let input = folder.as_ref().unwrap_or(input);
-        let opened = header::open(input).map_err(|error| match folder {
-            Some(_) => {
-                error.context("expected a `perf record --threads` folder with a file `data`")
-            }
-            None => error,
-        })?;
+    /// The bytes at the start of an input that tell whether it is a recording.
+    pub const HEAD: u64 = header::PIPE_HEADER;
+
+    /// Whether an input that starts so is a recording, of any age and byte order.
+    pub fn is_head(head: &[u8]) -> bool {
+        [b"PERFILE2", b"2ELIFREP", b"PERFFILE"].iter().any(|magic| head.starts_with(*magic))
+    }
+
+    /// Takes over what [`Input::open`] gave for [`Self::HEAD`] bytes, and reads as far as the
+    /// events are described.
+    pub fn open(input: &Input, head: Vec<u8>, rest: File) -> Result<Self> {
+        Self::start(input, header::open(head, rest)?, false)
+    }
+
+    /// Like [`Self::open`], for the folder that `perf record --threads` writes.
+    pub fn open_folder(folder: &Path) -> Result<Self> {
+        let input = Input::Path(folder.join("data"));
+        let opened = input.open(Self::HEAD).and_then(|(head, rest)| header::open(head, rest));
+        let opened =
+            opened.context("expected a `perf record --threads` folder with a file `data`")?;
+        Self::start(&input, opened, true)
+    }
+
+    fn start(input: &Input, opened: header::Opened, is_in_folder: bool) -> Result<Self> {
         let mut streams = Vec::new();
         match input {
-            _ if !opened.metadata.is_folder && folder.is_none() => {}
+            _ if !opened.metadata.is_folder && !is_in_folder => {}
             Input::Path(path) => streams = thread_files(path)?,
             Input::Stdin => bail!("this is the header of a `--threads` recording; name its folder"),
         }

@@ -1,0 +1,141 @@
+//! The Firefox Profiler's processed format, with a track for each event and thread.
+
+use std::io::Write;
+
+use anyhow::Result;
+use foldhash::HashMap;
+use fxprof_processed_profile::{
+    CategoryColor, CpuDelta, Frame, FrameFlags, FrameInfo, Profile, ReferenceTimestamp,
+    SamplingInterval, Timestamp, WeightType,
+};
+
+use super::frames::Frames;
+use super::threads::{Sample, Thread, require_positive, threads};
+use super::{Export, Unit};
+
+/// The nanoseconds between samples, when the table does not tell.
+const DEFAULT_INTERVAL: u64 = 1_000_000;
+
+/// How samples become weights, which are 32-bit integers.
+#[derive(Clone, Copy)]
+enum Scale {
+    /// On a timeline, each sample counts once.
+    Count,
+    /// Rows without times are sums, or sizes, so their periods count, in this unit.
+    Period(u64),
+}
+
+impl Scale {
+    fn of(threads: &[Thread]) -> Self {
+        let samples = || threads.iter().flat_map(|thread| &thread.samples);
+        if samples().all(|it| it.time.is_some() && i32::try_from(it.weight.count).is_ok()) {
+            return Scale::Count;
+        }
+        let greatest = samples().map(|it| it.weight.period.unsigned_abs()).max().unwrap_or(0);
+        let unit = greatest.div_ceil(i32::MAX as u64).max(1);
+        if unit > 1 {
+            let event = threads[0].event;
+            log::warn!("the periods of {event} are divided by {unit}, to fit Firefox's weights");
+        }
+        Scale::Period(unit)
+    }
+
+    fn weight(self, sample: &Sample) -> i32 {
+        match self {
+            Scale::Count => sample.weight.count as i32,
+            Scale::Period(unit) => (sample.weight.period as f64 / unit as f64).round() as i32,
+        }
+    }
+}
+
+/// The median gap between the samples of a thread.
+fn interval(threads: &[Thread]) -> u64 {
+    let pairs = threads.iter().flat_map(|thread| thread.samples.windows(2));
+    let gaps = pairs.filter_map(|pair| Some(pair[1].time?.abs_diff(pair[0].time?)));
+    let mut gaps: Vec<u64> = gaps.filter(|&gap| gap > 0).collect();
+    let middle = gaps.len() / 2;
+    if gaps.is_empty() { DEFAULT_INTERVAL } else { *gaps.select_nth_unstable(middle).1 }
+}
+
+pub(super) fn write(export: &Export, out: &mut dyn Write) -> Result<()> {
+    require_positive(export)?;
+    let (threads, table) = (threads(export), export.frames.to_batch());
+    let (interval, origin) = (interval(&threads), export.span.map_or(0, |span| span.0.min(0)));
+    let started = export.started.unwrap_or(0) as f64 / 1000.0;
+    let started = ReferenceTimestamp::from_millis_since_unix_epoch(started);
+    let mut profile = Profile::new("perfpipe", started, SamplingInterval::from_nanos(interval));
+    profile.set_symbolicated(true);
+
+    let [user, kernel, jit] = [
+        ("User", CategoryColor::Yellow),
+        ("Kernel", CategoryColor::Orange),
+        ("JIT", CategoryColor::Green),
+    ]
+    .map(|(name, color)| profile.add_category(name, color));
+    let frames = Frames::new(&table);
+    let (functions, place) = frames.functions();
+    let functions = functions.iter().map(|function| {
+        let is_jit =
+            function.dso.is_some_and(|it| it.starts_with("[JIT]") || it.starts_with("jitted-"));
+        let category = if function.is_kernel {
+            kernel
+        } else if is_jit {
+            jit
+        } else {
+            user
+        };
+        let frame = Frame::Label(profile.intern_string(&function.label()));
+        FrameInfo { frame, category_pair: category.into(), flags: FrameFlags::empty() }
+    });
+    let functions: Vec<FrameInfo> = functions.collect();
+
+    let zero = Timestamp::from_nanos_since_reference(0);
+    let events: Vec<&[Thread]> = threads.chunk_by(|a, b| a.event == b.event).collect();
+    let mut processes = HashMap::default();
+    for (scale, thread) in events.iter().flat_map(|all| std::iter::repeat(Scale::of(all)).zip(*all))
+    {
+        let (pid, tid) = (thread.pid.or(thread.tid), thread.tid.or(thread.pid));
+        let comm = thread.comm.as_deref().unwrap_or(thread.event);
+        let process = *processes
+            .entry(pid)
+            .or_insert_with(|| profile.add_process(comm, pid.unwrap_or(0) as u32, zero));
+        let is_main = pid == tid;
+        if is_main {
+            profile.set_process_name(process, comm);
+        }
+        // A main thread shows under the name of its process, which would hide its event.
+        let is_alone = events.len() == 1;
+        let track = profile.add_thread(process, tid.unwrap_or(0) as u32, zero, is_main && is_alone);
+        match &thread.comm {
+            Some(comm) if !is_alone => {
+                profile.set_thread_name(track, &format!("{comm} ({})", thread.event))
+            }
+            _ => profile.set_thread_name(track, comm),
+        }
+        let unit = Unit::of(thread.event);
+        if unit == Unit::Bytes && matches!(scale, Scale::Period(1)) {
+            profile.set_thread_samples_weight_type(track, WeightType::Bytes);
+        }
+        let mut stacks = HashMap::default();
+        for (index, sample) in (0..).zip(&thread.samples) {
+            let stack = *stacks.entry(sample.stack).or_insert_with(|| {
+                let ids = export.stacks.get(sample.stack).iter().rev();
+                profile.intern_stack_frames(track, ids.map(|&id| functions[place(id)].clone()))
+            });
+            let time = sample.time.map_or(interval.saturating_mul(index), |it| it.abs_diff(origin));
+            // The height of a track is the time on the processor since the sample before.
+            let is_clock = unit == Unit::Nanoseconds && sample.time.is_some();
+            let busy = if is_clock { sample.weight.period.unsigned_abs() } else { interval };
+            let time = Timestamp::from_nanos_since_reference(time);
+            profile.add_sample(
+                track,
+                time,
+                stack,
+                CpuDelta::from_nanos(busy),
+                scale.weight(sample),
+            );
+        }
+    }
+    serde_json::to_writer(&mut *out, &profile)?;
+    Ok(writeln!(out)?)
+}

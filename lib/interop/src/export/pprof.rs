@@ -1,0 +1,144 @@
+//! A gzipped pprof profile.
+
+use std::io::Write;
+
+use anyhow::Result;
+use flate2::Compression;
+use flate2::write::GzEncoder;
+use perfpipe_table::intern::{Distinct, Slices, Strings};
+use perfpipe_table::{Value, Values, named_columns};
+use prost::Message;
+
+use super::frames::{CUT, Frames};
+use super::{Export, Unit};
+use crate::proto::{Function, Label, Line, Location, Mapping, Profile, SAMPLES, Sample, ValueType};
+
+/// A profile's tables. Each entry's id is its place plus one.
+#[derive(Default)]
+struct Tables {
+    profile: Profile,
+    strings: Strings,
+    /// Paths and build ids.
+    mappings: Distinct<(i64, i64)>,
+    /// Names and files.
+    functions: Distinct<(i64, i64)>,
+    /// The frames of one address, innermost first.
+    locations: Slices<u32>,
+}
+
+impl Tables {
+    fn text<'a>(&mut self, text: impl Into<Option<&'a str>>) -> i64 {
+        self.strings.intern(text.into().unwrap_or("")).into()
+    }
+
+    fn value_type(&mut self, event: &str) -> ValueType {
+        let unit = match Unit::of(event) {
+            Unit::Nanoseconds => "nanoseconds",
+            Unit::Bytes => "bytes",
+            Unit::Events => "count",
+        };
+        ValueType { name: self.text(event), unit: self.text(unit) }
+    }
+
+    /// Every mapping starts at 0, so that an address is a `dso_offset`.
+    fn location(&mut self, ids: &[u32], frames: &Frames) -> u64 {
+        let id = u64::from(self.locations.intern(ids)) + 1;
+        if id <= self.profile.location.len() as u64 {
+            return id;
+        }
+        let real = frames.get(ids[ids.len() - 1]);
+        let is_named = ids.len() > 1 || real.name.is_some();
+        let mut location =
+            Location { id, address: real.dso_offset.unwrap_or(0), ..Location::default() };
+        if let Some(path) = real.dso_path.or(real.dso) {
+            let (filename, build_id) = (self.text(path), self.text(real.build_id));
+            let place = self.mappings.intern((filename, build_id)) as usize;
+            location.mapping_id = place as u64 + 1;
+            if place == self.profile.mapping.len() {
+                let id = location.mapping_id;
+                self.profile.mapping.push(Mapping { id, filename, build_id, ..Mapping::default() });
+            }
+            let mapping = &mut self.profile.mapping[place];
+            mapping.memory_limit = mapping.memory_limit.max(location.address.saturating_add(1));
+            // Or else pprof would look for names at an address that is not known.
+            mapping.has_functions |= is_named || real.dso_offset.is_none();
+        }
+        for frame in ids.iter().map(|&id| frames.get(id)).filter(|_| is_named) {
+            let key = (self.text(&*frame.label()), self.text(frame.file));
+            let function_id = u64::from(self.functions.intern(key)) + 1;
+            location.line.push(Line { function_id, line: frame.line.unwrap_or(0).into() });
+        }
+        self.profile.location.push(location);
+        id
+    }
+
+    /// The labels of each of the export's owners.
+    fn labels(&mut self, export: &Export) -> Result<Vec<Vec<Label>>> {
+        let owners = export.owners.to_batch();
+        let mut labels = vec![Vec::new(); owners.num_rows()];
+        for (name, array) in named_columns(&owners) {
+            let (key, values) = (self.text(name), Values::new(name, &array)?);
+            for (row, labels) in labels.iter_mut().enumerate() {
+                let (text, number) = match values.get(row) {
+                    Value::Null => continue,
+                    Value::Int(number) if i64::try_from(number).is_ok() => (0, number as i64),
+                    value => (self.text(value.to_string().as_str()), 0),
+                };
+                labels.push(Label { key, text, number });
+            }
+        }
+        Ok(labels)
+    }
+
+    fn finish(mut self) -> Profile {
+        // Without a system name, pprof leaves a name as it is and does not demangle it again.
+        let function = |(id, &(name, filename))| Function { id, name, system_name: 0, filename };
+        self.profile.function = (1..).zip(self.functions.iter()).map(function).collect();
+        let strings = (0..self.strings.len() as u32).map(|id| self.strings.get(id).into());
+        Profile { string_table: strings.collect(), ..self.profile }
+    }
+}
+
+pub(super) fn write(export: &Export, out: &mut dyn Write) -> Result<()> {
+    let mut tables = Tables::default();
+    // The format demands that the first string be empty.
+    tables.text("");
+    let events = export.sampled_events();
+    let mut types: Vec<&str> = events.iter().map(|&event| export.events.get(event)).collect();
+    // The counts of several events must not be added, so only a lone one has them.
+    let has_counts = types.len() <= 1 && types != [SAMPLES];
+    types.splice(..0, has_counts.then_some(SAMPLES));
+    tables.profile.sample_type = types.iter().map(|name| tables.value_type(name)).collect();
+    tables.profile.period_type = tables.profile.sample_type.last().copied();
+    tables.profile.time_nanos = export.started.map_or(0, |started| started.saturating_mul(1000));
+    tables.profile.duration_nanos =
+        export.span.map_or(0, |(first, last)| last.saturating_sub(first));
+    if export.lost() > 0 {
+        let comment = tables.text(format!("{} samples were lost", export.lost()).as_str());
+        tables.profile.comment.push(comment);
+    }
+
+    let (labels, table) = (tables.labels(export)?, export.frames.to_batch());
+    let frames = Frames::new(&table);
+    let mut entries = Distinct::default();
+    for (key, weight) in export.samples() {
+        let entry = entries.intern((key.stack, key.owner)) as usize;
+        if entry == tables.profile.sample.len() {
+            let stack = export.stacks.get(key.stack);
+            let addresses =
+                stack.chunk_by(|&inner, &outer| frames.get(inner).inlined && outer != CUT);
+            let location_id = addresses.map(|ids| tables.location(ids, &frames)).collect();
+            let (value, label) = (vec![0; types.len()], labels[key.owner as usize].clone());
+            tables.profile.sample.push(Sample { location_id, value, label });
+        }
+        let values = &mut tables.profile.sample[entry].value;
+        if has_counts {
+            values.copy_from_slice(&[weight.count, weight.period]);
+        } else if let Some(place) = events.iter().position(|&event| event == key.event) {
+            values[place] = weight.period;
+        }
+    }
+    let mut gzip = GzEncoder::new(out, Compression::default());
+    gzip.write_all(&tables.finish().encode_to_vec())?;
+    Ok(gzip.try_finish()?)
+}

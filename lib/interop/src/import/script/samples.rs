@@ -1,0 +1,128 @@
+//! Builds a row from a sample's line and the frames under it.
+
+use foldhash::HashMap;
+use perfpipe_table::intern::{NONE, Strings};
+use perfpipe_table::{RecordBatch, with_columns};
+
+use super::frame::{Printed, SourceLine, split_rest};
+use super::header::{Header, words};
+use crate::import::lines::decimal;
+use crate::import::rows::{Row, Rows};
+use crate::proto::SAMPLES;
+
+/// The column for what perf printed between the event and the frame.
+const TRACE: &str = "trace";
+
+pub(in crate::import) struct Samples {
+    pub(super) rows: Rows,
+    /// The sample whose frames are being read.
+    open: Option<Row>,
+    /// The frame on its own line. A call chain replaces it.
+    leaf: Option<u32>,
+    stack: Vec<u32>,
+    has_inlined: bool,
+    leaves: HashMap<Box<[u8]>, Option<u32>>,
+    /// Kept for one batch only, because hardly two are alike.
+    traces: (Strings, Vec<u32>),
+    origin: Option<i64>,
+    last_event: u32,
+}
+
+impl Samples {
+    pub fn new(with_stacks: bool) -> Self {
+        let mut rows = Rows::new(with_stacks);
+        Self {
+            last_event: rows.frames.strings.intern(SAMPLES),
+            rows,
+            open: None,
+            leaf: None,
+            stack: Vec::new(),
+            has_inlined: false,
+            leaves: HashMap::default(),
+            traces: Default::default(),
+            origin: None,
+        }
+    }
+
+    pub(super) fn is_open(&self) -> bool {
+        self.open.is_some()
+    }
+
+    /// Whether the open sample had its frame on its own line.
+    pub(super) fn is_flat(&self) -> bool {
+        self.leaf.is_some()
+    }
+
+    fn row(&mut self, header: &Header, count: i64, period: i64) -> Row {
+        let Header { pid, tid, cpu, .. } = *header;
+        let time = header.time.map(|time| time - *self.origin.get_or_insert(time));
+        let comm = self.rows.frames.text(header.comm);
+        Row { time, pid, tid, cpu, comm, ..Row::new(self.last_event, count, period) }
+    }
+
+    /// Starts a sample. The one before must have been closed.
+    pub(super) fn open(&mut self, header: &Header) {
+        self.last_event = self.rows.frames.text(header.event.unwrap_or(SAMPLES.as_bytes()));
+        self.open = Some(self.row(header, 1, header.period.unwrap_or(1)));
+        let (trace, leaf) = split_rest(header.rest);
+        self.leaf = leaf.and_then(|text| {
+            self.leaves.get(text).copied().unwrap_or_else(|| {
+                let frame = Printed::parse(text).map(|it| it.intern(&mut self.rows.frames));
+                *self.leaves.entry(text.into()).or_insert(frame)
+            })
+        });
+        let trace = (!trace.is_empty()).then(|| String::from_utf8_lossy(trace));
+        self.traces.1.push(self.traces.0.intern_optional(trace.as_deref()));
+    }
+
+    /// Takes a line that `--show-lost-events` or its like added. Only a loss makes a row.
+    pub(super) fn add_record(&mut self, header: &Header) {
+        let mut words = words(header.rest).map(|word| word.text);
+        if let (Some(b"PERF_RECORD_LOST"), Some(lost)) =
+            (words.next(), words.last().and_then(decimal))
+        {
+            let row = Row { lost, ..self.row(header, 0, 0) };
+            self.rows.push(row, &[]);
+            self.traces.1.push(NONE);
+        }
+    }
+
+    #[inline]
+    pub(super) fn add_frame(&mut self, frame: u32, is_inlined: bool) {
+        self.stack.push(frame);
+        self.has_inlined |= is_inlined;
+    }
+
+    pub(super) fn add_source(&mut self, source: SourceLine) {
+        if let Some(frame) = self.stack.last_mut().or(self.leaf.as_mut()) {
+            *frame = source.put_on(*frame, &mut self.rows.frames);
+            self.has_inlined |= source.inlined;
+        }
+    }
+
+    /// Whether the latest frame says which object it is in.
+    pub(super) fn has_object(&self) -> bool {
+        self.stack.last().is_some_and(|&id| self.rows.frames.list[id as usize].dso != NONE)
+    }
+
+    pub(super) fn close(&mut self) {
+        let Some(mut row) = self.open.take() else { return };
+        let frames = &mut self.rows.frames;
+        if std::mem::take(&mut self.has_inlined) {
+            frames.settle_inlined(&mut self.stack);
+        }
+        // In a call chain, an address that is small enough may be an offset in its file.
+        let address = |id: &u32| frames.list[*id as usize].address;
+        let sure = self.stack.first().and_then(address).filter(|&address| address >> 32 > 0);
+        row.ip = self.leaf.as_ref().and_then(address).or(sure);
+        let leaf = self.leaf.take();
+        self.rows.push(row, if self.stack.is_empty() { leaf.as_slice() } else { &self.stack });
+        self.stack.clear();
+    }
+
+    /// The closed samples, which are then gone from here. None may be open.
+    pub fn take(&mut self) -> RecordBatch {
+        let (texts, ids) = std::mem::take(&mut self.traces);
+        with_columns(&self.rows.take(), [(TRACE, texts.column(ids))])
+    }
+}

@@ -1,0 +1,92 @@
+//! What speedscope and the Firefox Profiler make of our files.
+
+use serde_json::{Value, json};
+
+use super::two_threads;
+use crate::support::*;
+
+fn json_of(shell: &Shell, line: &str) -> Value {
+    serde_json::from_str(&shell.out(line)).unwrap()
+}
+
+#[test]
+fn speedscope_gets_each_thread_in_the_order_of_time() {
+    let shell = Shell::with_rows(&two_threads());
+    let file = json_of(&shell, "prender in -o a.speedscope.json && cat a.speedscope.json");
+    let name = |id: &Value| text(&file["shared"]["frames"][id.as_u64().unwrap() as usize]["name"]);
+    let stack = |it: &Value| it.as_array().unwrap().iter().map(name).collect::<Vec<_>>().join(";");
+    let stacks =
+        |it: &Value| it["samples"].as_array().unwrap().iter().map(stack).collect::<Vec<_>>();
+    let [app, pool] = file["profiles"].as_array().unwrap().as_slice() else { panic!("{file}") };
+    assert_eq!(stacks(app), ["main;work;tiny", "main;work;tiny", "main;parse"]);
+    assert_eq!(app["weights"], json!([2_000_000, 2_000_000, 3_000_000]));
+    assert_eq!(stacks(pool), ["run;<\"é\">", "[truncated];deep;[libc.so.6]"]);
+    assert_eq!(pool["name"], "pool 1 7/8 (cpu-clock)");
+}
+
+#[test]
+fn speedscope_opens_it() {
+    need!(works("command -v speedscope"), "speedscope from npm");
+    need!(
+        works("command -v chromium && python3 -c 'import jsonschema, playwright'"),
+        "Chromium, and Python's jsonschema and playwright"
+    );
+    let shell = Shell::with_rows(&two_threads());
+    let seen =
+        shell.out("prender --to speedscope in > a.json && python3 $F/open_speedscope.py a.json");
+    assert_eq!(
+        body(&seen),
+        [
+            "3.00ms (43%) 3.00ms (43%) parse",
+            "4.00ms (57%) 0.00ns (<0.01%) work",
+            "4.00ms (57%) 4.00ms (57%) tiny",
+            "7.00ms (100%) 0.00ns (<0.01%) main",
+        ]
+    );
+}
+
+#[test]
+fn the_firefox_profiler_finds_threads_stacks_and_times() {
+    need!(works("profiler-cli --version"), "@firefox-devtools/profiler-cli from npm");
+    let shell = Shell::with_rows(&two_threads());
+    shell.run(
+        "prender in -o a.firefox.json || exit
+         export PROFILER_CLI_SESSION_DIR=$PWD/session PROFILER_CLI_NO_SYMBOLICATE=1
+         trap 'profiler-cli stop' EXIT
+         profiler-cli load a.firefox.json &&
+         profiler-cli profile info --json > info &&
+         profiler-cli thread functions --thread t-0 --json > all &&
+         profiler-cli zoom push 0.025,0.035 &&
+         profiler-cli thread functions --thread t-0 --json > late",
+    );
+    let info = json_of(&shell, "cat info");
+    let threads = info["processes"][0]["threads"].as_array().unwrap().iter();
+    let threads: Vec<_> =
+        threads.map(|it| format!("{} {}", text(&it["tid"]), text(&it["name"]))).collect();
+    assert_eq!(threads, ["7 app", "8 pool 1"]);
+    let functions = |file: &str| {
+        let functions = json_of(&shell, &format!("cat {file}"))["functions"].take();
+        let spell = |it: &Value| {
+            format!("{} {}/{}", text(&it["name"]), it["selfSamples"], it["totalSamples"])
+        };
+        let mut functions: Vec<String> = functions.as_array().unwrap().iter().map(spell).collect();
+        functions.sort();
+        functions
+    };
+    assert_eq!(functions("all"), ["main 0/3", "parse 1/1", "tiny 2/2", "work 0/2"]);
+    assert_eq!(functions("late"), ["main 0/1", "parse 1/1"]);
+}
+
+#[test]
+fn events_stay_apart_and_one_can_be_chosen() {
+    let mut rows = two_threads();
+    rows[0]["event"] = json!("page-faults:u");
+    let shell = Shell::with_rows(&rows);
+    let count = |line: &str, list: &str| json_of(&shell, line)[list].as_array().unwrap().len();
+    assert_eq!(count("prender --to speedscope in", "profiles"), 3);
+    assert_eq!(count("prender --to firefox in", "threads"), 3);
+    assert_eq!(count("prender --to firefox -e page-faults in", "threads"), 1);
+    let again = "prender --to pprof in | pimport | pfold -e page-faults";
+    assert_eq!(shell.out(again), "app;main;parse 3000000\n");
+    shell.refuses("prender -q --to pprof -e cycles in", 1, "no samples of event `cycles`");
+}

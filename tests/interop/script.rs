@@ -1,0 +1,100 @@
+//! The text of `perf script`.
+
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+const TEXT: &str = "\
+pool [2] 17  41/42  [003] 9.000100:     250000 cpu-clock:u:
+\tffffffffc0001000 rx+0x10 (/lib/modules/6.1/net-card.ko.xz)
+\t            1139 tiny+0x9
+  a.h:3 (inlined)
+\t            1139 ns::f(int (*)(), char) const+0x9 (/opt/my (old) app/run)
+  a.cc:12
+\t    7f0000001000 JS:*go (a b.js) (/tmp/perf-41.map)
+  perf-41.map[7f0000001000]
+\t               0 [unknown] ([unknown])
+
+dd  43/43  [000] 9.000200: PERF_RECORD_LOST lost 5
+dd  43/43  [000] 9.000300: sched:sched_wakeup: comm=a b pid=1 ffffffff81000010 wake ([kernel.kallsyms])";
+
+fn cells(row: &Value, columns: &str) -> String {
+    columns.split(',').map(|column| text(&row[column])).collect::<Vec<_>>().join("|")
+}
+
+#[test]
+fn every_field_finds_its_column() {
+    let shell = Shell::new();
+    shell.write("in", TEXT);
+    let rows = shell.rows("pimport in | psym");
+    let samples =
+        rows.iter().map(|it| cells(it, "comm,pid,tid,cpu,time,event,count,period,lost,ip,trace"));
+    assert_eq!(
+        samples.collect::<Vec<_>>(),
+        [
+            "pool [2] 17|41|42|3|0|cpu-clock:u|1|250000|0|0xffffffffc0001000|null",
+            "dd|43|43|0|100000|cpu-clock:u|0|0|5|null|null",
+            "dd|43|43|0|200000|sched:sched_wakeup|1|1|0|0xffffffff81000010|comm=a b pid=1",
+        ]
+    );
+    let frames = rows[0]["stack"].as_array().unwrap().iter();
+    assert_eq!(
+        frames
+            .map(|it| cells(it, "mode,dso,sym,sym_offset,func,inlined,file,line"))
+            .collect::<Vec<_>>(),
+        [
+            "kernel|[net_card]|rx|0x10|rx|false|null|null",
+            "user|run|ns::f(int (*)(), char) const|0x9|tiny|true|a.h|3",
+            "user|run|ns::f(int (*)(), char) const|0x9|ns::f(int (*)(), char) const|false|a.cc|12",
+            "user|[JIT] tid 41|JS:*go (a b.js)|null|JS:*go (a b.js)|false|null|null",
+            "null|null|null|null|null|false|null|null",
+        ]
+    );
+    let flat = &shell.rows("pimport --no-stacks in")[0];
+    assert_eq!((flat.get("stack"), &flat["sym"]), (None, &json!("rx")));
+}
+
+#[test]
+fn lines_that_cannot_be_read_are_reported_by_number() {
+    let shell = Shell::new();
+    let sample = "app 7 1.000000: cycles:\n\t1 leaf (/a)\n\t2 main (/a)\n\n";
+    shell.write("in", format!("{sample}Warning:\n{sample}"));
+    shell.refuses("pimport in > table", 1, "line 5 (`Warning:`) is not a sample or a frame");
+    assert_eq!(shell.try_run("pfold table").stdout, "app;main;leaf 2\n");
+    shell.write("in", &sample[..sample.len() - 9]);
+    shell.refuses("pimport in > table", 1, "line 3");
+    shell.refuses("printf 'Dear reader,\nhello: world\n' | pimport", 1, "not a perf.data file");
+}
+
+#[test]
+fn perfs_own_text_gives_the_stacks_of_its_recording_with_any_fields() {
+    need!(can_sample(), SAMPLING);
+    need!(works("perf --version"), "perf");
+    let shell = Shell::with_split("-fno-omit-frame-pointer");
+    shell.run("perf record -q -F 300 --sample-cpu -e cpu-clock:u -g -o data ./split");
+    let leaves = |line: &str| {
+        let rows = shell.rows(&format!("{line} | pagg -k sym"));
+        let own = rows.iter().filter(|row| text(&row["sym"]).ends_with("_leaf"));
+        let mut own: Vec<String> = own.map(|row| cells(row, "sym,count")).collect();
+        own.sort();
+        own
+    };
+    let expected = leaves("pimport data | psym");
+    assert_eq!(expected.len(), 3);
+    for fields in [
+        "--header --ns --show-task-events --show-mmap-events",
+        "-F +pid,+misc,+srcline",
+        "-F -time",
+        "-F -event",
+        "-F -dso,-symoff",
+        "-F comm,ip,sym",
+        "-F period,event,ip,sym,dso",
+        "-F ip,sym",
+    ] {
+        for chains in ["", "-G"] {
+            let line = format!("perf script -i data {chains} {fields} | pimport");
+            assert_eq!(leaves(&line), expected, "{line}");
+        }
+    }
+    shell.stacks("perf script -i data | pimport").assert_has("main;", 95.0);
+}
