@@ -5,11 +5,12 @@ mod groups;
 use std::fs::File;
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use arrow_array::{ArrayRef, NullArray, RecordBatch};
 use arrow_schema::{DataType, Field, FieldRef, Schema};
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
+use parquet::basic::Compression;
 use parquet::schema::types::SchemaDescriptor;
 
 use self::groups::{Groups, Plan, SharedFile};
@@ -33,6 +34,11 @@ pub(super) fn open(file: File, wanted: &Wanted) -> Result<Batches> {
     let fields = metadata.schema().fields().clone();
     let keys = metadata.metadata().file_metadata().key_value_metadata();
     let cut = keys.into_iter().flatten().any(|entry| entry.key == CUT_KEY);
+    let mut chunks = metadata.metadata().row_groups().iter().flat_map(|group| group.columns());
+    ensure!(
+        !chunks.any(|it| matches!(it.compression(), Compression::BROTLI(_) | Compression::LZO)),
+        "the Parquet file is compressed with Brotli or LZO; write it with zstd or snappy"
+    );
 
     let encoded = Schema::new(fields.iter().map(with_dictionaries).collect::<Vec<_>>());
     let options = ArrowReaderOptions::new().with_schema(Arc::new(encoded));
