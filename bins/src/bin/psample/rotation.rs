@@ -46,12 +46,10 @@ impl Rotation {
         let no_folder = "--rotate writes a folder of files; name it with -o FOLDER";
         let folder = to.output.as_deref().filter(|path| *path != Path::new("-"));
         let folder = folder.context(Usage(no_folder.to_owned()))?;
-        let named = Format::of_path(folder).filter(|_| !folder.is_dir());
-        let format = to.to.or(named).unwrap_or(Format::Arrow);
         fs::create_dir_all(folder).with_context(|| {
             format!("cannot make the folder {}; give -o another name", folder.display())
         })?;
-        let mut names = Names::new(folder, format);
+        let mut names = Names::new(folder, to.to.unwrap_or(Format::Arrow));
         let file = names.create()?;
         let (full, files) = channel::<TableFile>();
         let finish = move || files.iter().try_for_each(|file| file.finish(Ending::Whole, |_| ()));
