@@ -1,0 +1,174 @@
+//! Rotated recordings, and many hosts summed by Spark.
+
+use serde_json::Value;
+
+use crate::notebooks::awkward_rows;
+use crate::support::*;
+
+fn files(shell: &Shell, folder: &str) -> Vec<String> {
+    shell.out(&format!("LC_ALL=C ls -A {folder}")).lines().map(str::to_owned).collect()
+}
+
+#[test]
+fn rotation_neither_loses_nor_doubles_a_sample() {
+    need!(can_sample(), SAMPLING);
+    let shell = Shell::new();
+    shell.run("cc -O1 -o pages $F/pages.c");
+    for format in ["arrow", "parquet"] {
+        let flags = format!("--rotate 0.2 --to {format} --tag host=web1 -o {format}");
+        let ran = shell.run(&format!("psample -e page-faults:u -c 1 -g {flags} -- ./pages"));
+        let names = files(&shell, format);
+        assert!(names.len() >= 4 && names.iter().all(|it| it.ends_with(format)), "{names:?}");
+
+        // The program's `touch` faults exactly 5000 times.
+        let report = shell
+            .rows(&format!("psym {format} | pagg -k host,sym --distinct time --time-quantum 1"));
+        assert_eq!((&report[0]["host"], &report[0]["sym"]), (&"web1".into(), &"touch".into()));
+        assert_eq!(
+            (&report[0]["count"], &report[0]["distinct_time"]),
+            (&5000.into(), &5000.into())
+        );
+        assert!(ran.stderr.contains(&format!(" {} samples", sum(&report, "count"))), "{ran:?}");
+
+        // A folder is read in the order of its names, which must be that of time.
+        let rows = shell.rows(&format!("pfilter --columns time '' {format}"));
+        assert!(rows.iter().map(|row| row["time"].as_i64()).is_sorted());
+    }
+}
+
+#[test]
+fn idle_intervals_get_files_and_runs_share_a_folder() {
+    need!(can_sample(), SAMPLING);
+    let shell = Shell::new();
+    for format in ["arrow", "parquet", "jsonl", "csv"] {
+        let run = format!("psample -e page-faults -c 1 --rotate 100ms --to {format} -o {format}");
+        shell.run(&format!("for n in 1 2; do {run} --tag n=$n -- sleep 0.8 & done; wait"));
+        assert!(files(&shell, format).len() >= 8, "{format}");
+        assert_eq!(shell.rows(&format!("pagg -k n {format}")).len(), 2, "{format}");
+    }
+}
+
+#[test]
+fn finished_files_appear_while_sampling_and_a_signal_finishes_the_last() {
+    need!(can_sample(), SAMPLING);
+    let shell = Shell::with_split("");
+    shell.run(
+        "psample --rotate 0.2 --to parquet -o out -- ./split 100000 & sampler=$!
+         until [ $(ls out/*.parquet | wc -l) -ge 2 ]; do sleep 0.05; done
+         pagg -k comm out -o early.arrow; kill -TERM $sampler; wait $sampler",
+    );
+    assert!(files(&shell, "out").iter().all(|name| name.ends_with(".parquet")));
+    let [early, all] = ["early.arrow", "out"].map(|it| shell.rows(&format!("pagg -k comm {it}")));
+    assert!((1..=sum(&all, "count")).contains(&sum(&early, "count")));
+}
+
+#[test]
+fn rotation_says_what_is_wrong_with_its_folder() {
+    let shell = Shell::new();
+    shell.refuses("psample --rotate 1 -- true", 2, "-o FOLDER");
+    shell.refuses("psample --rotate 0 -o out -- true", 2, "from 100ms");
+    shell.refuses("touch taken; psample --rotate 1 -o taken -- true", 1, "cannot make the folder");
+    need!(can_sample(), SAMPLING);
+    let vanishing = "psample -q --rotate 0.1 -o out -- sh -c 'mv out gone; exec sleep 2'";
+    shell.refuses(vanishing, 1, "cannot ");
+}
+
+/// Local mode on the loopback address, with settings that suit a few thousand rows.
+const SPARK: &str = "--master local[2] --driver-java-options -XX:TieredStopAtLevel=1 \
+    --conf spark.ui.enabled=false --conf spark.driver.host=127.0.0.1 \
+    --conf spark.driver.bindAddress=127.0.0.1 --conf spark.sql.shuffle.partitions=2";
+
+/// With two hosts' recordings in `fleet`, which differ in their columns.
+fn with_fleet() -> Shell {
+    let shell = Shell::with_split("");
+    let record = "psample -e cpu-clock --call-graph dwarf";
+    shell.run(&format!(
+        "mkdir -p fleet/eu && touch fleet/next.parquet.partial
+         {record} --tag host=web1 -- ./split 5 | psym -o web1.arrow
+         {record} -e page-faults --tag host=web2 --tag k8s.pod=a -- ./split 3 |
+             psym -o fleet/eu/web2.parquet"
+    ));
+    shell.write("awkward", awkward_rows(&shell.rows("pagg -k '' web1.arrow")[0]["event"], "web1"));
+    shell.run("pfilter '' web1.arrow awkward -o fleet/web1.parquet");
+    shell
+}
+
+fn has_spark() -> bool {
+    works("java -version && python3 -c 'import pyspark'")
+}
+
+#[test]
+fn spark_equals_pagg() {
+    need!(can_sample(), SAMPLING);
+    need!(has_spark(), "Java and PySpark");
+    let shell = with_fleet();
+    let queries = [
+        "-k host,k8s.pod,started,ip,symbol fleet",
+        "-k symoff,srcline,srcfile,caller,code_page,time --time-quantum 10ms fleet",
+        "-k host,dso,sym --children fleet",
+        "-k func,caller,symoff,srcline,ip,address --children fleet",
+        "-k host,sym copy",
+    ];
+    let refusals = [
+        ("-k smy,hots fleet", "no column `smy`"),
+        ("-k period fleet", "no key"),
+        ("web1.arrow", "convert it"),
+    ];
+    let trees = ["-k sym -g --children fleet"];
+    let jobs = queries.iter().chain(&trees).chain(refusals.iter().map(|(job, _)| job));
+    let jobs = jobs.enumerate().map(|(number, job)| format!("{job} -o report{number}\n"));
+    shell.write("jobs", jobs.collect::<String>());
+    let said = shell.out(&format!(
+        "SPARK_LOCAL_IP=127.0.0.1 PYSPARK_SUBMIT_ARGS='{SPARK} pyspark-shell' \
+         PYTHONPATH='{}/scripts' python3 -B $F/spark_jobs.py < jobs",
+        repository().display()
+    ));
+    let said: Vec<&str> = said.lines().collect();
+    assert_eq!(said[..6], ["done"; 6]);
+    for (index, (_, words)) in refusals.iter().enumerate() {
+        assert!(said[6 + index].contains(words), "{said:?}");
+    }
+
+    for (number, query) in queries.iter().enumerate() {
+        let expected: Vec<Value> = shell.rows(&format!("pagg {query}"));
+        assert!(expected.len() > 5);
+        assert_eq!(shell.rows(&format!("pfilter '' report{number}")), expected, "{query}");
+    }
+    let tree = shell.out("pagg -k sym -g --children fleet | prender");
+    assert_eq!(shell.out("prender report5"), tree);
+    // `copy` is what Spark wrote back of one file.
+    for view in ["pagg -k host,sym,ip,started --children --to csv", "pfold", "prender"] {
+        let expected = shell.out(&format!("{view} fleet/web1.parquet"));
+        assert_eq!(shell.out(&format!("{view} copy")), expected, "{view}");
+    }
+}
+
+#[test]
+fn spark_submit_folds_stacks_as_pfold_does() {
+    need!(can_sample(), SAMPLING);
+    need!(has_spark(), "Java and PySpark");
+    let shell = with_fleet();
+    let job = repository().join("scripts/spark_pagg.py");
+    shell.run(&format!(
+        "SPARK_LOCAL_IP=127.0.0.1 spark-submit {SPARK} '{}' -k host --folded -o folded fleet",
+        job.display()
+    ));
+    let expected = shell.out("pfold -e cpu-clock -k host --all fleet");
+    assert!(expected.contains("web2;") && expected.contains("web1;bare 3"), "{expected}");
+    assert_eq!(shell.out("pfold -e cpu-clock -k host --all folded"), expected);
+    assert!(shell.out("prender -e cpu-clock --to svg folded").contains("shared_leaf"));
+}
+
+#[test]
+fn the_manuals_duckdb_query_equals_pagg() {
+    need!(can_sample(), SAMPLING);
+    need!(works("python3 -c 'import duckdb'"), "DuckDB");
+    let shell = with_fleet();
+    let manual = std::fs::read_to_string(repository().join("docs/notebooks.md")).unwrap();
+    let (_, rest) = manual.split_once("```sql\n").unwrap();
+    shell.write("query", rest.split_once("```").unwrap().0);
+    shell.run("python3 -c 'import duckdb; duckdb.sql(open(\"query\").read())'");
+    let expected = shell.out("pagg -k host,sym --children fleet | prender");
+    assert!(expected.contains("shared_leaf"));
+    assert_eq!(shell.out("prender report.parquet"), expected);
+}
