@@ -70,8 +70,9 @@ fn lines_that_cannot_be_read_are_reported_by_number() {
 
 #[test]
 fn fractions_are_scaled_with_a_note() {
-    let ran = Shell::new().run(r"printf 'a 2\nb 0.30000000000000004\nc 1.25\n' | pimport | pfold");
-    assert_eq!(ran.stdout, "a 200\nb 30\nc 125\n");
+    let ran = Shell::new()
+        .run(r"printf 'a 2\nb 0.30000000000000004\nc 1.25\nd 1e+06\n' | pimport | pfold");
+    assert_eq!(ran.stdout, "a 200\nb 30\nc 125\nd 100000000\n");
     assert!(ran.stderr.contains("multiplied by 100\n"), "{ran:?}");
 }
 

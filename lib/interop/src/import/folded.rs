@@ -24,6 +24,11 @@ struct Count(i128);
 
 impl Count {
     fn parse(word: &[u8]) -> Option<Self> {
+        // awk and Python print large and small numbers as `1e+06`. `1e6` could be a name in hex.
+        if word.windows(2).any(|pair| matches!(pair, [b'e' | b'E', b'+' | b'-'])) {
+            let number = str::from_utf8(word).ok()?.parse::<f64>().ok()?;
+            return Self::parse(number.to_string().as_bytes());
+        }
         let (whole, fraction) = match memchr::memchr(b'.', word) {
             Some(point) => (&word[..point], &word[point + 1..]),
             None => (word, &b""[..]),
@@ -138,8 +143,10 @@ pub(super) fn import(name: &str, input: impl Read, reading: Reading, emit: Emit)
                 entries.push(entry);
             }
             None => {
-                let is_data = !entries.is_empty() || line.text.contains(&b';');
-                unreadable.add(line, is_data || is_stack(line.text));
+                let text = String::from_utf8_lossy(line.text);
+                let is_number = |word: &str| word.parse::<f64>().is_ok();
+                let has_number = text.split_whitespace().next_back().is_some_and(is_number);
+                unreadable.add(line, !entries.is_empty() || text.contains(';') || has_number);
             }
         }
         Ok(())

@@ -153,8 +153,9 @@ impl<'a> Header<'a> {
     fn with_period(text: &'a [u8]) -> Self {
         let (before, last) = split_last(text);
         let (width, previous) = (text.len() - before.len(), split_last(before).1);
+        let is_unpadded = width < TID_WIDTH || width == last.len() + 1 && id(previous).is_none();
         let is_period = width + usize::from(before.is_empty()) >= PERIOD_WIDTH
-            || is_place(previous) && (width < TID_WIDTH || id(previous).is_none());
+            || is_place(previous) && is_unpadded;
         match decimal(last).filter(|_| is_period) {
             None => Self::of_task(text),
             period => Self { period, ..Self::of_task(before) },

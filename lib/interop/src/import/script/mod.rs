@@ -91,8 +91,9 @@ impl Parser {
 
     pub fn import(mut self, name: &str, input: impl Read, emit: Emit) -> Result<()> {
         let read = each_line(input, |line| {
-            let is_known = self.samples.is_open() && !line.text.is_empty();
-            match is_known.then(|| self.details.get(line.text)).flatten() {
+            // After a sample without a call chain comes another, whose time makes it new.
+            let may_be_known = self.samples.is_open() && !self.samples.is_flat();
+            match may_be_known.then(|| self.details.get(line.text)).flatten() {
                 Some(&detail) => self.add(detail),
                 None => self.add_new(line, emit)?,
             }
@@ -130,7 +131,9 @@ impl Parser {
         }
         if let Some(detail) = self.samples.is_open().then(|| self.detail(line)).flatten() {
             self.add(detail);
-            self.details.insert(text.into(), detail);
+            if !self.details.contains_key(text) {
+                self.details.insert(text.into(), detail);
+            }
             return Ok(());
         }
         let is_record = memchr::memmem::find(text, b"PERF_RECORD_");

@@ -21,7 +21,7 @@ pub(in crate::import) struct Samples {
     leaf: Option<u32>,
     stack: Vec<u32>,
     has_inlined: bool,
-    leaves: HashMap<Box<[u8]>, Option<u32>>,
+    leaves: HashMap<Box<[u8]>, u32>,
     /// Kept for one batch only, because hardly two are alike.
     traces: (Strings, Vec<u32>),
     origin: Option<i64>,
@@ -64,15 +64,20 @@ impl Samples {
     pub(super) fn open(&mut self, header: &Header) {
         self.last_event = self.rows.frames.text(header.event.unwrap_or(SAMPLES.as_bytes()));
         self.open = Some(self.row(header, 1, header.period.unwrap_or(1)));
-        let (trace, leaf) = split_rest(header.rest);
-        self.leaf = leaf.and_then(|text| {
-            self.leaves.get(text).copied().unwrap_or_else(|| {
-                let frame = Printed::parse(text).map(|it| it.intern(&mut self.rows.frames));
-                *self.leaves.entry(text.into()).or_insert(frame)
-            })
-        });
+        // Without call chains, the rest of the line is most often a frame that was seen before.
+        self.leaf = self.leaves.get(header.rest.trim_ascii_start()).copied();
+        let (trace, text) =
+            if self.leaf.is_some() { Default::default() } else { split_rest(header.rest) };
+        self.leaf = self.leaf.or_else(|| self.intern_leaf(text?));
         let trace = (!trace.is_empty()).then(|| String::from_utf8_lossy(trace));
         self.traces.1.push(self.traces.0.intern_optional(trace.as_deref()));
+    }
+
+    fn intern_leaf(&mut self, text: &[u8]) -> Option<u32> {
+        self.leaves.get(text).copied().or_else(|| {
+            let frame = Printed::parse(text)?.intern(&mut self.rows.frames);
+            Some(*self.leaves.entry(text.into()).or_insert(frame))
+        })
     }
 
     /// Takes a line that `--show-lost-events` or its like added. Only a loss makes a row.
