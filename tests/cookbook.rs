@@ -6,7 +6,8 @@ use crate::support::*;
 fn every_recipe_works() {
     need!(can_sample(), SAMPLING);
     let page = std::fs::read_to_string(repository().join("docs/cookbook.md")).unwrap();
-    let recipes: Vec<&str> = page.split("```sh\n").skip(1).map(|it| it.split("```").next().unwrap()).collect();
+    let recipes: Vec<&str> =
+        page.split("```sh\n").skip(1).map(|it| it.split("```").next().unwrap()).collect();
     assert!(recipes.len() > 10);
     let shell = Shell::with_split("");
     shell.run("mv split app");

@@ -6,7 +6,8 @@ use crate::support::*;
 
 fn write_run(shell: &Shell, name: &str, stacks: &[(&str, i64)]) {
     std::fs::create_dir_all(shell.path(name).parent().unwrap()).unwrap();
-    let rows = stacks.iter().map(|&(stack, count)| format!("{}\n", sample(stack, count, 10 * count)));
+    let rows =
+        stacks.iter().map(|&(stack, count)| format!("{}\n", sample(stack, count, 10 * count)));
     shell.write(name, rows.collect::<String>());
 }
 
@@ -18,13 +19,23 @@ fn changed() -> Shell {
 }
 
 fn cells(rows: &[Value], columns: &[&str]) -> Value {
-    rows.iter().map(|row| columns.iter().map(|column| row[column].clone()).collect::<Value>()).collect()
+    rows.iter()
+        .map(|row| columns.iter().map(|column| row[column].clone()).collect::<Value>())
+        .collect()
 }
 
 #[test]
 fn deltas_sum_to_the_whole_change_and_rows_may_be_on_one_side() {
     let shell = changed();
-    let columns = ["sym", "before_count", "before_period", "after_count", "after_period", "delta", "significant"];
+    let columns = [
+        "sym",
+        "before_count",
+        "before_period",
+        "after_count",
+        "after_period",
+        "delta",
+        "significant",
+    ];
     let expected = json!([
         ["leaf", 60, 600, 120, 1200, 60.0, null],
         ["gone", 40, 400, 0, 0, -40.0, null],
@@ -41,10 +52,15 @@ fn deltas_sum_to_the_whole_change_and_rows_may_be_on_one_side() {
   -40.00%     400      0  gone
    +5.00%       0     50  new
 ";
-    for line in ["pdiff -k sym before after", "pdiff -k sym -g before after --to csv", "pagg before | pdiff -k sym - after"] {
+    for line in [
+        "pdiff -k sym before after",
+        "pdiff -k sym -g before after --to csv",
+        "pagg before | pdiff -k sym - after",
+    ] {
         assert_eq!(shell.out(&format!("{line} | prender")), expected, "{line}");
     }
-    let shares = shell.out("pdiff -k sym --normalize before after | prender -F delta,sym --percent-limit 5");
+    let shares =
+        shell.out("pdiff -k sym --normalize before after | prender -F delta,sym --percent-limit 5");
     assert_eq!(body(&shares), ["-40.00% gone", "+36.00% leaf"]);
 }
 
@@ -52,8 +68,10 @@ fn deltas_sum_to_the_whole_change_and_rows_may_be_on_one_side() {
 fn children_show_the_caller_that_changed() {
     let shell = changed();
     for flags in ["--children", "--children -g"] {
-        let report = shell.out(&format!("pdiff -k sym {flags} before after | prender -F delta,sym"));
-        let expected = ["+60.00% b", "+60.00% leaf", "-40.00% gone", "+25.00% main", "+5.00% new", "+0.00% a"];
+        let report =
+            shell.out(&format!("pdiff -k sym {flags} before after | prender -F delta,sym"));
+        let expected =
+            ["+60.00% b", "+60.00% leaf", "-40.00% gone", "+25.00% main", "+5.00% new", "+0.00% a"];
         assert!(body(&report) == expected && report.contains("Change: +25.00%"), "{report}");
     }
 }
@@ -62,12 +80,20 @@ fn children_show_the_caller_that_changed() {
 fn growth_fails_and_the_table_is_still_written() {
     let shell = changed();
     shell.run("pdiff --fail-above 60 before after > out");
-    shell.refuses("pdiff --fail-above 59 before after -o out.csv", 1, "`app leaf cycles` grew by 60.00");
+    shell.refuses(
+        "pdiff --fail-above 59 before after -o out.csv",
+        1,
+        "`app leaf cycles` grew by 60.00",
+    );
     assert_eq!(body(&shell.out("prender out.csv")).len(), 3);
     shell.refuses("pdiff --fail-above 59 before after | true", 1, "grew by");
 
     write_run(&shell, "slower", &[("main a leaf", 55), ("main b leaf", 11), ("main gone", 44)]);
-    shell.refuses("pdiff --fail-above 8 before slower > out", 1, "the total of cycles grew by 10.00");
+    shell.refuses(
+        "pdiff --fail-above 8 before slower > out",
+        1,
+        "the total of cycles grew by 10.00",
+    );
     shell.run("pdiff --fail-above 0 --normalize before slower > out");
 }
 
@@ -76,13 +102,21 @@ fn runs_are_averaged_and_their_spread_decides_what_is_significant() {
     let shell = Shell::new();
     for (run, (steady, noisy)) in [(100, 100), (102, 160), (98, 40)].into_iter().enumerate() {
         write_run(&shell, &format!("before/{run}"), &[("steady", steady), ("noisy", noisy)]);
-        write_run(&shell, &format!("after/{run}"), &[("steady", steady + 20), ("noisy", noisy + 30)]);
+        write_run(
+            &shell,
+            &format!("after/{run}"),
+            &[("steady", steady + 20), ("noisy", noisy + 30)],
+        );
     }
     let expected = json!([["noisy", 100, 130, 15.0, false], ["steady", 100, 120, 10.0, true]]);
     let columns = ["sym", "before_count", "after_count", "delta", "significant"];
     assert_eq!(cells(&shell.rows("pdiff before after"), &columns), expected);
     let report = shell.out("pdiff -k sym before after | prender");
-    assert!(report.contains("+25.00%, within the spread") && body(&report)[1] == "+10.00% 1000 1200 yes steady", "{report}");
+    assert!(
+        report.contains("+25.00%, within the spread")
+            && body(&report)[1] == "+10.00% 1000 1200 yes steady",
+        "{report}"
+    );
 }
 
 #[test]
@@ -93,7 +127,11 @@ fn two_builds_at_other_addresses_match_by_name() {
     shell.run("sed 's/(30 \\* UNIT)/(130 * UNIT)/' $F/split.c | cc -O2 -g -no-pie -xc -o split -");
     shell.run("psample --call-graph dwarf -- ./split | psym -o after.parquet");
     let rows = shell.rows("pdiff --normalize -g before.arrow after.parquet");
-    assert!(rows[0]["sym"] == "own_leaf" && (rows[0]["delta"].as_f64().unwrap() - 35.0).abs() < 4.0, "{}", rows[0]);
+    assert!(
+        rows[0]["sym"] == "own_leaf" && (rows[0]["delta"].as_f64().unwrap() - 35.0).abs() < 4.0,
+        "{}",
+        rows[0]
+    );
     shell.refuses("pdiff -k address before.arrow after.parquet", 2, "moves between builds");
 }
 
@@ -101,7 +139,10 @@ fn two_builds_at_other_addresses_match_by_name() {
 fn jit_code_matches_across_processes_and_other_events_do_not() {
     let shell = Shell::new();
     for (name, pid, event) in [("a", 1, "cycles"), ("b", 2, "cycles"), ("c", 1, "cpu-clock")] {
-        shell.write(name, json!({"event": event, "dso": format!("[JIT] tid {pid}"), "sym": "f"}).to_string());
+        shell.write(
+            name,
+            json!({"event": event, "dso": format!("[JIT] tid {pid}"), "sym": "f"}).to_string(),
+        );
     }
     assert_eq!(cells(&shell.rows("pdiff a b"), &["dso", "delta"]), json!([["[JIT]", 0.0]]));
     shell.refuses("pdiff a c", 1, "before has cycles, and after cpu-clock");

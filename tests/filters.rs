@@ -44,7 +44,9 @@ fn an_expression_and_its_negation_part_the_rows() {
         ("period > 1.5", 14),
         (r#"srcline == "malloc.c:12" or symoff == "main+0x4" or code_page == 0"#, 13),
     ] {
-        for (wrapped, periods) in [(expression.to_owned(), periods), (format!("not ({expression})"), 15 - periods)] {
+        for (wrapped, periods) in
+            [(expression.to_owned(), periods), (format!("not ({expression})"), 15 - periods)]
+        {
             shell.write("expression", &wrapped);
             let rows = shell.rows(r#"pfilter "$(cat expression)" in"#);
             assert_eq!((sum(&rows, "period"), sum(&rows, "lost")), (periods, 5), "{wrapped}");
@@ -89,7 +91,12 @@ fn percentages_follow_the_order_of_the_stages() {
 fn frames_are_focused_ignored_hidden_and_shown() {
     let mut in_file = sample("main parse lex", 8, 8);
     in_file["stack"][0]["file"] = "vendor/lex.c".into();
-    let rows = [sample("main run malloc", 1, 1), sample("main run", 2, 2), sample("other malloc", 4, 4), in_file];
+    let rows = [
+        sample("main run malloc", 1, 1),
+        sample("main run", 2, 2),
+        sample("other malloc", 4, 4),
+        in_file,
+    ];
     let shell = Shell::with_rows(&rows);
     for (flags, expected) in [
         ("--focus ^run$", "main;run 2\nmain;run;malloc 1\n"),
@@ -103,8 +110,10 @@ fn frames_are_focused_ignored_hidden_and_shown() {
         assert_eq!(shell.out(&format!("pfilter {flags} < in | pfold -k ''")), expected, "{flags}");
     }
     let rows = shell.rows("pfilter --hide malloc '' in | pagg -k sym,ip");
-    let cells: Vec<_> = rows.iter().map(|row| json!([row["sym"], row["ip"], row["count"]])).collect();
-    let expected = json!([["lex", "0x1000", 8], ["other", null, 4], ["run", "0x1000", 2], ["run", null, 1]]);
+    let cells: Vec<_> =
+        rows.iter().map(|row| json!([row["sym"], row["ip"], row["count"]])).collect();
+    let expected =
+        json!([["lex", "0x1000", 8], ["other", null, 4], ["run", "0x1000", 2], ["run", null, 1]]);
     assert_eq!(json!(cells), expected);
     assert!(shell.run("pfilter --show run < in > out").stderr.contains("12 samples are dropped"));
 }
@@ -118,6 +127,9 @@ fn columns_keeps_just_those_and_the_rest_is_gone_from_the_bytes() {
     });
     let line = "pfilter --columns symbol,stack.func,caller 'sym == \"a\"' in";
     assert_eq!(shell.rows(line), [expected]);
-    assert!(!shell.out(line).contains("secret") && !shell.out("pfilter --hide secret '' in").contains("secret"));
+    assert!(
+        !shell.out(line).contains("secret")
+            && !shell.out("pfilter --hide secret '' in").contains("secret")
+    );
     shell.refuses("pfilter --columns stack.line '' in > out", 1, "no field `line`");
 }

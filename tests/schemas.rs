@@ -27,7 +27,8 @@ fn the_schemas_have_the_columns_and_types_of_the_code() {
         described("samples"),
         known(columns::SAMPLE_COLUMNS.iter().chain(columns::FRAME_COLUMNS))
     );
-    let all: BTreeSet<_> = ["samples", "report", "annotation", "diff"].into_iter().flat_map(described).collect();
+    let all: BTreeSet<_> =
+        ["samples", "report", "annotation", "diff"].into_iter().flat_map(described).collect();
     assert_eq!(all, known(columns::all()).into_iter().collect());
 }
 
@@ -49,7 +50,9 @@ fn the_manual_has_every_column_and_flag() {
     for column in columns::all() {
         assert!(page("columns.md").contains(&format!("`{}`", column.name)), "{}", column.name);
     }
-    for stage in ["psample", "pimport", "psym", "pfilter", "pagg", "pannotate", "pdiff", "pfold", "prender"] {
+    for stage in
+        ["psample", "pimport", "psym", "pfilter", "pagg", "pannotate", "pdiff", "pfold", "prender"]
+    {
         let help = Shell::new().out(&format!("{stage} -h"));
         let lines = help.lines().map(str::trim).filter(|line| line.starts_with('-'));
         for flag in lines.filter_map(|line| line.split([' ', ',']).find(|it| it.starts_with("--")))

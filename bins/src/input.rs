@@ -67,7 +67,9 @@ impl Rows {
     pub fn warn_of_bare_counts(&self) {
         let has = |name| self.columns().iter().any(|column| column == name);
         if has(COUNT) && !has(PERIOD) && !has(OVERHEAD) {
-            log::warn!("the input has `count` but no `period`, so all rows weigh the same; add that");
+            log::warn!(
+                "the input has `count` but no `period`, so all rows weigh the same; add that"
+            );
         }
     }
 

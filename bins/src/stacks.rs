@@ -30,7 +30,9 @@ pub fn fold(rows: Rows, folding: Folding) -> Result<(Folded, Outcome)> {
     rows.warn_of_bare_counts();
     let (as_text, mut folder) = (folding.as_text.is_some(), Folder::new(folding)?);
     let outcome = match TableKind::of(rows.columns()) {
-        TableKind::Diff if as_text => bail!("a diff has two sides; draw it with `prender --to svg`"),
+        TableKind::Diff if as_text => {
+            bail!("a diff has two sides; draw it with `prender --to svg`")
+        }
         TableKind::Diff => rows.read(false, |batch| folder.add(&diff_as_weights(batch)))?,
         _ => read_stacks(rows, true, |batch| folder.add(batch))?,
     };

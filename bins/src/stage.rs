@@ -74,7 +74,10 @@ pub fn run(
             log::error!("{error:#}");
             let is_key =
                 error.downcast_ref().is_some_and(|it| !matches!(it, KeyError::Missing { .. }));
-            let is_usage = is_key || error.is::<Usage>() || error.is::<FieldError>() || error.is::<ExpressionError>();
+            let is_usage = is_key
+                || error.is::<Usage>()
+                || error.is::<FieldError>()
+                || error.is::<ExpressionError>();
             ExitCode::from(if is_usage { 2 } else { 1 })
         }
     }

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from benchmark.measure import Failure, Timing, best_of
 from benchmark.rows import ROWS, Row
+from benchmark.tables import run_tables
 from benchmark.workloads import record
 
 PACKAGES = {
@@ -57,13 +58,14 @@ def main() -> int:
     parser.add_argument("--runs", type=int, default=3, help="take the best of this many")
     parser.add_argument("--folder", type=Path, required=True, help="where recordings are kept")
     arguments = parser.parse_args()
-    names = [row.name for row in ROWS]
+    names = [*(row.name for row in ROWS), "tables"]
     if unknown := [name for name in arguments.rows if name not in names]:
         parser.error(f"no row {unknown[0]}; the rows are {', '.join(names)}")
     rows = [row for row in ROWS if row.name in (arguments.rows or names)]
     if arguments.list:
         for row in rows:
             print(f"{row.name}\n    {' | '.join(row.ours)}\n    {' | '.join(row.peer)}")
+        print("tables\n    the sizes of stored profiles, and Parquet beside DuckDB")
         return 0
 
     require("perf")
@@ -71,8 +73,13 @@ def main() -> int:
     arguments.folder.mkdir(parents=True, exist_ok=True)
     version = subprocess.check_output(["perf", "--version"], text=True).strip()
     print(f"{version}, {os.cpu_count()} cores, best of {arguments.runs}\n")
-    print("| Row | perfpipe | Peer | Ratio | Target | Agreement |\n|---|---|---|---|---|---|")
-    agreed = [run_row(row, arguments.folder.resolve(), max(arguments.runs, 1)) for row in rows]
+    folder, runs = arguments.folder.resolve(), max(arguments.runs, 1)
+    if rows:
+        print("| Row | perfpipe | Peer | Ratio | Target | Agreement |\n|---|---|---|---|---|---|")
+    agreed = [run_row(row, folder, runs) for row in rows]
+    if "tables" in (arguments.rows or names):
+        print()
+        agreed.append(run_tables(folder, runs))
     return 0 if all(agreed) else 1
 
 

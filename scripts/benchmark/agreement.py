@@ -62,6 +62,28 @@ by_libpython_symbol = by_cells(
 by_line = by_cells(lambda cells: (cells[0] if re.search(r":[1-9]\d*$", cells[0]) else "?",))
 
 
+def by_instruction(ours: Path, theirs: Path) -> float:
+    """Compares listings made with -n: the counts of each function's instructions, in order.
+
+    perf lists no function of the kernel here, and lists `.cold` parts apart.
+    """
+
+    def counts(listing: Path, heading: str, line: str) -> list[tuple[int, ...]]:
+        found: list[list[int]] = []
+        for text in listing.read_text(errors="replace").splitlines():
+            if re.search(heading, text):
+                found.append([])
+            elif (count := re.match(line, text)) and int(count[1]):
+                found[-1].append(int(count[1]))
+        return [tuple(function) for function in found]
+
+    # Our summary has its text two spaces after the count, and an instruction never has.
+    mine = Counter(counts(ours, r"% of .*(loops?|no code: .*)$", r" +(\d+) (?! (loop <|\S+:\d+$))"))
+    perfs = Counter(counts(theirs, r"Source code & Disassembly", r" +(\d+) +: +[0-9a-f]+:"))
+    total = sum(map(sum, perfs.elements()))
+    return sum(map(sum, (mine & perfs).elements())) / max(total, 1)
+
+
 def by_children(ours: Path, theirs: Path) -> float:
     """The share of perf's functions above 1% whose Children we give within a quarter point."""
 

@@ -5,7 +5,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from benchmark import agreement
-from benchmark.workloads import NODE, NODE_STACKS, PYTHON, PYTHON_DWARF, RUSTC, Workload
+from benchmark.workloads import (
+    NODE,
+    NODE_STACKS,
+    PYTHON,
+    PYTHON_DWARF,
+    PYTHON_TEXT,
+    RUSTC,
+    Workload,
+)
 
 
 @dataclass(frozen=True)
@@ -32,6 +40,10 @@ CHILDREN = ["pimport DATA", "psym --no-inline", "pagg -g --children", "prender"]
 PERF_CHILDREN = ["perf report -i DATA --stdio --no-inline"]
 LINES = ["pimport DATA", "psym", "pagg -k srcline", "prender -n"]
 PERF_LINES = ["perf report -i DATA --stdio -n -s srcline"]
+ANNOTATE = ["pimport DATA", "psym", "pannotate", "prender -n"]
+PERF_ANNOTATE = ["perf annotate -i DATA --stdio -n"]
+TEXT = ["pimport DATA", "pfold"]
+INFERNO_TEXT = ["inferno-collapse-perf DATA"]
 
 ROWS = [
     Row("flat-node", NODE, FLAT, PERF_FLAT, agreement.by_symbol, 4),
@@ -39,6 +51,8 @@ ROWS = [
     Row("flat-python", PYTHON, FLAT, PERF_FLAT, agreement.by_libpython_symbol, 1, None, 0.99),
     Row("flat-rustc", RUSTC, MANGLED, PERF_MANGLED, agreement.by_symbol, 1),
     Row("lines-python", PYTHON, LINES, PERF_LINES, agreement.by_line, 20),
+    Row("annotate-python", PYTHON, ANNOTATE, PERF_ANNOTATE, agreement.by_instruction, 10),
+    Row("text-python", PYTHON_TEXT, TEXT, INFERNO_TEXT, agreement.by_chain, 1),
     Row("folded-python", PYTHON_DWARF, FOLD, PERF_FOLD, agreement.by_chain, 10),
     Row("folded-node", NODE_STACKS, FOLD, PERF_FOLD, agreement.by_chain, 20, 1000),
     Row("children-node", NODE_STACKS, CHILDREN, PERF_CHILDREN, agreement.by_children, 30, 1500),

@@ -6,7 +6,7 @@ import subprocess
 import sys
 import tarfile
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from benchmark.measure import Failure
@@ -48,17 +48,25 @@ class Workload:
     name: str
     command: Callable[[Path], list[str]]
     flags: str
+    as_text: bool = False
+    """Whether it is read as `perf script` prints it."""
 
 
 NODE = Workload("node", node, "-F 20000")
 NODE_STACKS = Workload("node-stacks", node, "-F 20000 -g")
 PYTHON = Workload("python", python, "-F 4000")
 PYTHON_DWARF = Workload("python-dwarf", python, "-F 4000 --call-graph dwarf,16384")
+PYTHON_TEXT = replace(PYTHON_DWARF, as_text=True)
 RUSTC = Workload("rustc", rustc, "-F 4000")
 
 
 def record(workload: Workload, folder: Path) -> Path:
     """The workload's recording, which is made unless an earlier run left it."""
+    if workload.as_text:
+        data = record(replace(workload, as_text=False), folder)
+        with data.with_suffix(".txt").open("w") as text:
+            subprocess.run(["perf", "script", "-i", data, "--no-inline"], stdout=text, check=True)
+        return data.with_suffix(".txt")
     data, maps = folder / f"{workload.name}.data", folder / f"{workload.name}.maps"
     # perf maps stay in /tmp, and a recording is of no use once they have been cleaned away.
     if maps.exists() and all(Path(name).exists() for name in maps.read_text().split()):

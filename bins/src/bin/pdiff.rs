@@ -50,13 +50,24 @@ fn points(text: &str) -> Result<f64> {
 impl Flags {
     fn comparison(&self, columns: &[String]) -> Result<Comparison> {
         let keys = keys::resolve(words(&self.keys), columns)?;
-        if let Some(key) = keys.iter().find(|it| [IP, ADDRESS, DSO_OFFSET, CODE_PAGE].contains(&it.as_str())) {
-            Err(Usage(format!("`{key}` moves between builds and runs; use sym, symoff or srcline")))?;
+        if let Some(key) =
+            keys.iter().find(|it| [IP, ADDRESS, DSO_OFFSET, CODE_PAGE].contains(&it.as_str()))
+        {
+            Err(Usage(format!(
+                "`{key}` moves between builds and runs; use sym, symoff or srcline"
+            )))?;
         }
-        for (_, flag) in [(self.children, "--children"), (self.call_graph, "-g")].iter().filter(|it| it.0) {
+        for (_, flag) in
+            [(self.children, "--children"), (self.call_graph, "-g")].iter().filter(|it| it.0)
+        {
             keys::require(columns, STACK, flag)?;
         }
-        Ok(Comparison { keys, children: self.children, stacks: self.call_graph, normalize: self.normalize })
+        Ok(Comparison {
+            keys,
+            children: self.children,
+            stacks: self.call_graph,
+            normalize: self.normalize,
+        })
     }
 }
 
@@ -66,9 +77,11 @@ fn read(flags: &Flags, sides: &[Input], is_piped: bool) -> Result<(Diff, Vec<Inp
     let wanted = diff_columns(words(&flags.keys), flags.children || flags.call_graph);
     for (side, input) in [Side::Before, Side::After].into_iter().zip(sides) {
         for run in input.expand()? {
-            let rows = Rows::open(std::slice::from_ref(&run), Wanted::Only(wanted.clone()), is_piped)?;
+            let rows =
+                Rows::open(std::slice::from_ref(&run), Wanted::Only(wanted.clone()), is_piped)?;
             let comparison = flags.comparison(rows.columns()).with_context(|| run.to_string())?;
-            let needs_names = flags.call_graph || comparison.keys.iter().any(|it| keys::needs_psym(it));
+            let needs_names =
+                flags.call_graph || comparison.keys.iter().any(|it| keys::needs_psym(it));
             let diff = match &mut diff {
                 Some(diff) => diff,
                 none => none.insert(Diff::new(comparison)?),
@@ -100,7 +113,10 @@ fn compare(flags: &Flags) -> Result<Outcome> {
         Some((growth, limit)) => {
             let (what, points) = (growth.what, growth.points);
             log::error!("{what} grew by {points:.2} points, which is above the limit of {limit}");
-            Ok(outcome.ok().filter(|it| matches!(it, Outcome::Partial(_))).unwrap_or(Outcome::Status(1)))
+            Ok(outcome
+                .ok()
+                .filter(|it| matches!(it, Outcome::Partial(_)))
+                .unwrap_or(Outcome::Status(1)))
         }
         None => outcome,
     }

@@ -13,7 +13,9 @@ use perfpipe_table::{Input, Wanted};
 /// Keep the rows for which an expression holds, and some of their frames and columns
 #[derive(Parser)]
 #[command(name = "pfilter", version)]
-#[command(after_help = r#"Example: pfilter 'comm == "cc1" and sym ~ "^_int_" and time > 2s' run.arrow"#)]
+#[command(
+    after_help = r#"Example: pfilter 'comm == "cc1" and sym ~ "^_int_" and time > 2s' run.arrow"#
+)]
 struct Flags {
     /// Tests of keys with == != < <= > >= ~ !~, in (...) and is null, joined by and, or and not;
     /// '' keeps all rows
@@ -61,9 +63,13 @@ fn filter(flags: &Flags) -> Result<Outcome> {
         let wanted = filtering.needed_columns().map_or(Wanted::All, Wanted::Only);
         let rows = Rows::open(&inputs, wanted, is_piped)?;
         let mut filter = Filter::new(filtering, rows.columns())?;
-        let outcome = rows.read(filter.needs_psym(), |batch| output.write(&filter.apply(batch)?))?;
+        let outcome =
+            rows.read(filter.needs_psym(), |batch| output.write(&filter.apply(batch)?))?;
         if filter.emptied() > 0 {
-            log::warn!("{} samples are dropped, since all their frames are hidden", filter.emptied());
+            log::warn!(
+                "{} samples are dropped, since all their frames are hidden",
+                filter.emptied()
+            );
         }
         Ok(outcome)
     })

@@ -8,9 +8,6 @@ use perfpipe_table::{RecordBatch, batch_of, numbers_of};
 
 use crate::subjects::{Event, Profile};
 
-/// The `code_fault` of the row that stands for all functions that were left out.
-const NOT_SELECTED: &str = "not selected";
-
 /// A text among those of a batch, or a null.
 #[derive(Clone, Copy)]
 pub(crate) struct Word(u32);
@@ -73,19 +70,17 @@ impl Rows {
         rows
     }
 
-    /// The rows that end a table: the losses, then what was left out. There may be none.
+    /// The losses, which end a table. There may be none.
     pub fn last(profile: &Profile) -> RecordBatch {
         let mut last = Self::new(&profile.events);
-        let code_fault = last.word(NOT_SELECTED);
-        last.lines = vec![Line::default(), Line { code_fault, ..Line::default() }];
-        let events = || profile.events.iter().enumerate();
-        let losses = events().filter(|(_, it)| it.lost != 0);
-        let none = Weight::default();
-        let losses = losses.map(|(event, it)| Row { line: 0, event, weight: none, lost: it.lost });
-        let is_partial = profile.events.iter().any(|event| !event.left_out.is_zero());
-        let rest = events().filter(|_| is_partial);
-        let rest = rest.map(|(event, it)| Row { line: 1, event, weight: it.left_out, lost: 0 });
-        last.rows = losses.chain(rest).collect();
+        let losses = profile.events.iter().enumerate().filter(|(_, it)| it.lost != 0);
+        let row = |(event, it): (usize, &Event)| Row {
+            line: 0,
+            event,
+            weight: Weight::default(),
+            lost: it.lost,
+        };
+        (last.lines, last.rows) = (vec![Line::default()], losses.map(row).collect());
         last.finish()
     }
 

@@ -28,7 +28,7 @@ pub struct Selection {
 type Names = Vec<Vec<Arc<str>>>;
 
 impl Selection {
-    /// Drops the other functions, and notes their weight with each event.
+    /// Drops the other functions.
     pub(crate) fn apply(&self, profile: &mut Profile) -> Result<Vec<Notice>> {
         let (mut notices, mut unsampled) = (Vec::new(), Vec::new());
         let is_chosen = match self.symbols.is_empty() {
@@ -39,8 +39,6 @@ impl Selection {
         for (subject, is_chosen) in sampled.chain(unsampled.into_iter().map(|it| (it, true))) {
             if is_chosen && self.top.is_none_or(|top| profile.subjects.len() < top) {
                 profile.subjects.push(subject);
-            } else {
-                subject.weights().for_each(|(event, it)| profile.events[event].left_out += it);
             }
         }
         Ok(notices)

@@ -19,8 +19,6 @@ pub(crate) struct Event {
     pub name: Option<String>,
     pub total: Weight,
     pub lost: i64,
-    /// The weight of the functions that were not selected.
-    pub left_out: Weight,
 }
 
 /// The samples of one event at one place.

@@ -66,7 +66,8 @@ impl Miss {
             }
             Self::OtherKernel => "pass --kallsyms or --vmlinux from the kernel that was sampled",
             Self::HiddenAddresses => {
-                "run as root, set the sysctl kernel.kptr_restrict to 0, or pass --vmlinux"
+                "run as root, pass --vmlinux, or set the sysctls kernel.kptr_restrict to 0 and \
+                 kernel.perf_event_paranoid to 1"
             }
             Self::NoJitMap => {
                 "have the runtime write one: node --perf-basic-prof, java \

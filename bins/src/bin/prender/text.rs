@@ -65,7 +65,10 @@ fn report(flags: &Flags, rows: Rows, output: &mut TextOutput) -> Result<Outcome>
     rows.warn_of_bare_counts();
     let mut fields = words(&flags.fields).map(keys::proper_name).peekable();
     let is_chosen = fields.peek().is_some_and(|first| !first.starts_with('+'));
-    if is_chosen && !is_report && fields.filter(|it| keys::DEFAULT.contains(it)).count() < keys::DEFAULT.len() {
+    if is_chosen
+        && !is_report
+        && fields.filter(|it| keys::DEFAULT.contains(it)).count() < keys::DEFAULT.len()
+    {
         log::warn!("the rows are still those of comm,dso,sym; to sum by fewer keys, use `pagg -k`");
     }
     let shows_stacks =

@@ -87,7 +87,12 @@ impl Finder {
         }
         if let Some(path) = &self.search.kallsyms {
             let list = self.kernel_lists.users(path)?;
-            return relative(|symbols| symbols.add_kernel_list(&list));
+            return relative(|symbols| symbols.add_kernel_list(&list)).map_err(|miss| match miss {
+                Miss::NotFound => {
+                    Miss::Unreadable(format!("{} lists no kernel symbols", path.display()))
+                }
+                other => other,
+            });
         }
         let running = kernel::build_id();
         let (build_id, is_running) = sampled_build(id, running.as_deref())?;
