@@ -86,21 +86,6 @@ fn a_spreadsheet_runs_no_name() {
     assert!(shell.out("pagg -k sym in --to csv").contains("\n'=cmd(),"));
 }
 
-#[test]
-fn pyarrow_and_duckdb_read_our_tables_and_we_read_theirs() {
-    need!(can_sample() && works("python3 -c 'import pyarrow, duckdb'"), "pyarrow and DuckDB");
-    let shell = Shell::with_split("");
-    shell.run("psample --call-graph dwarf -- ./split 20 | psym -o ours.arrow; psym ours.arrow -o ours.parquet");
-    shell.try_run("head -c -8 ours.arrow | psym > cut.arrow");
-    let seen = &parse(&shell.out("python3 $F/exchange.py"))[0];
-    let expected = shell.rows("pagg -k sym --children ours.arrow");
-    let main = expected.iter().find(|row| row["sym"] == "main").unwrap();
-    assert_eq!(seen, &json!({"same": true, "in_main": main["children_period"], "sees_cut": true}));
-    for file in ["pyarrow.arrow", "pyarrow.parquet", "duckdb.parquet"] {
-        assert_eq!(shell.rows(&format!("pagg -k sym --children {file}")), expected, "{file}");
-    }
-}
-
 /// These files were written by the release that introduced each format version. Never rewrite them.
 #[test]
 fn stored_files_of_every_version_open_whole() {

@@ -55,6 +55,19 @@ fn a_reused_pid() {
 }
 
 #[test]
+fn an_exec_whose_records_were_lost_in_an_overflow() {
+    need!(can_sample() && works("taskset -c 0 true"), SAMPLING);
+    let shell = with_programs(&["first", "other"], "-no-pie");
+    // The ring is full by the time of the exec, and psample wakes soon after it.
+    let sample = "psample -e cpu-clock:u -F 10000 -o out -- taskset -c 0 ./first exec ./other";
+    let stall =
+        "sleep 0.2; kill -STOP $!; until pgrep -P $! -x other; do sleep 0.05; done; kill -CONT $!";
+    shell.run(&format!("{sample} & {stall}; wait"));
+    assert!(sum(&shell.rows("pagg -k '' out"), "lost") > 1000);
+    shell.shares("psym out", "comm,sym").assert_has("other other_work", 15.0);
+}
+
+#[test]
 fn two_thousand_short_processes() {
     need!(can_sample(), SAMPLING);
     let shell = with_programs(&["first"], "");

@@ -59,6 +59,13 @@ fn a_live_pipe_and_several_files() {
     shell.shares(&format!("{piped} | pimport | psym"), "sym").assert_has("shared_leaf", 40.0);
     let count = |files| sum(&shell.rows(&format!("pimport {files} | pagg -k ''")), "count");
     assert_eq!(count("piped data"), count("piped") + count("data"));
+    for file in ["data", "piped"] {
+        shell.refuses(
+            &format!("cat {file} {file} > two; pimport two > out"),
+            1,
+            "name each file apart",
+        );
+    }
     assert!(shell.rows("pimport --no-stacks data")[0].get("stack").is_none());
 }
 

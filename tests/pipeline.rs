@@ -168,6 +168,19 @@ fn outputs_that_cannot_be_written_fail_and_a_fifo_is_written_in_place() {
 }
 
 #[test]
+fn two_stages_cannot_write_one_file() {
+    let shell = Shell::with_rows(&[sample("main", 1, 1)]);
+    let first = "(cat in; until [ -e second ]; do sleep 0.02; done) | pagg -o out &";
+    let second = "until [ -e out.partial ]; do sleep 0.02; done; sleep 0.1; pagg in -o out";
+    shell.refuses(
+        &format!("{first} {second}; code=$?; touch second; wait; exit $code"),
+        1,
+        "another process",
+    );
+    assert_eq!(sum(&shell.rows("pagg out"), "count"), 1);
+}
+
+#[test]
 fn wrong_usage_is_one_line_and_status_2() {
     let shell = Shell::with_rows(&[sample("main", 1, 1)]);
     for (line, words) in [
@@ -179,6 +192,7 @@ fn wrong_usage_is_one_line_and_status_2() {
         ("prender -F nothing in", "it has comm"),
         ("prender --percent-limit 200 in", "0 to 100"),
         ("prender -g graf in", "graph, fractal, flat, folded, none"),
+        ("prender in -o report.csv", "the stage before"),
         ("psample -e cylces", "did you mean `cycles`"),
         ("psample -F 9 -c 9", "cannot be used with"),
         ("psample --tag sym=x", "of its own"),

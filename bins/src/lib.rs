@@ -13,6 +13,6 @@ mod stage;
 
 pub use input::{Rows, check_inputs};
 pub use messages::Progress;
-pub use output::{Sink, TableOutput, TextOutput, close_stdout};
+pub use output::{Sink, TableOutput, TextOutput, close_stdout, reader_has_gone};
 pub use stacks::{fold, read_stacks};
 pub use stage::{Outcome, Usage, parse, run};

@@ -20,7 +20,7 @@ const PIPE_SIZE: usize = 1 << 20;
 static READER_HAS_GONE: AtomicBool = AtomicBool::new(false);
 
 /// Whether the reader of standard output has left, after which no failure matters.
-pub(crate) fn reader_has_gone() -> bool {
+pub fn reader_has_gone() -> bool {
     READER_HAS_GONE.load(Ordering::Relaxed)
 }
 

@@ -107,7 +107,7 @@ fn samples_without_code_and_losses_stay() {
     assert_eq!(lines, expected);
     assert_eq!(ran.stderr.lines().count(), 2, "{}", ran.stderr);
     assert!(ran.stderr.contains("90.0% of samples, in gone (not found): copy the file"));
-    assert_eq!(totals(&shell, "pannotate in -s work"), totals(&shell, "cat in"));
+    assert_eq!(totals(&shell, "pannotate in -s work"), totals(&shell, "grep -v 0x1234 in"));
 }
 
 #[test]

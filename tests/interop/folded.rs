@@ -33,8 +33,7 @@ fn the_root_can_be_the_thread() {
     let rows = shell.rows("pimport --comm-root folded | pagg -k comm,stack_truncated");
     assert_eq!((&rows[2]["comm"], &rows[2]["stack_truncated"]), (&json!("pool_1"), &json!(true)));
     shell.write("text", "app 7 cpu-clock:\n\t1 main (/a)\n");
-    let ran = shell.run("echo 'a 1' | pimport - text | pfold -e cpu-clock");
-    assert!(ran.stderr.contains("add -k comm"), "{ran:?}");
+    assert_eq!(shell.out("echo 'a 1' | pimport - text | pfold -e cpu-clock"), "app;main 1\n");
 }
 
 #[test]

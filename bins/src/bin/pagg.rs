@@ -8,7 +8,7 @@ use clap::Parser;
 use perfpipe::flags::{self, Common, TableDestination, Tables, words};
 use perfpipe::{Outcome, Rows, Sink, TableOutput, check_inputs, read_stacks};
 use perfpipe_analysis::{Aggregation, Histogram, keys};
-use perfpipe_table::columns::{CALLER, STACK, STACK_COLUMNS};
+use perfpipe_table::columns::{CALLER, FUNC, INLINED, STACK, STACK_COLUMNS, SYM};
 use perfpipe_table::{RecordBatch, Wanted};
 
 /// Sum the weights of a table by key, and write a report: a row per event and key, heaviest first
@@ -53,13 +53,16 @@ fn aggregate(flags: &Flags) -> Result<Outcome> {
     let is_piped = check_inputs(&inputs, flags.destination.output.as_deref())?;
     let stack_flag = [(flags.children, "--children"), (flags.call_graph, "-g")];
     let stack_flag = stack_flag.into_iter().find_map(|(is_given, name)| is_given.then_some(name));
-    let has_callers = words(&flags.keys).any(|key| keys::proper_name(key) == CALLER);
+    let named = || words(&flags.keys).chain(words(&flags.distinct));
+    let has_callers = named().any(|key| keys::proper_name(key) == CALLER);
     let stack_columns = STACK_COLUMNS.into_iter().filter(|_| stack_flag.is_some() || has_callers);
+    let of_callers = [SYM, FUNC, INLINED].into_iter().filter(|_| has_callers);
+    let wanted = keys::columns_for(named().chain(stack_columns).chain(of_callers));
     let wanted =
-        keys::columns_for(words(&flags.keys).chain(words(&flags.distinct)).chain(stack_columns));
+        if flags.call_graph { Wanted::Only(wanted) } else { Wanted::OnlyWithFields(wanted) };
 
     TableOutput::open(&flags.destination)?.fill(|output| {
-        let rows = Rows::open(&inputs, Wanted::Only(wanted), is_piped)?;
+        let rows = Rows::open(&inputs, wanted, is_piped)?;
         let aggregation = Aggregation {
             keys: keys::with_companions(
                 keys::resolve(words(&flags.keys), rows.columns())?,

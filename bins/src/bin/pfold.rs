@@ -6,11 +6,10 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{Parser, ValueEnum};
 use perfpipe::flags::{Common, Tables, words};
-use perfpipe::{Outcome, Rows, Sink, TextOutput, check_inputs, fold, read_stacks};
-use perfpipe_analysis::{Folded, Folder, Folding, Marks, folded_columns, keys};
+use perfpipe::{Outcome, Rows, Sink, TextOutput, check_inputs, fold};
+use perfpipe_analysis::{Folding, Marks, folded_columns, keys};
 use perfpipe_table::Wanted;
-use perfpipe_table::columns::{COMM, STACK};
-use perfpipe_table::view::Text;
+use perfpipe_table::columns::COMM;
 
 /// Write folded stacks, `root;...;leaf VALUE`, for flamegraph.pl, inferno and speedscope
 #[derive(Parser)]
@@ -57,36 +56,12 @@ enum Value {
     Count,
 }
 
-/// Like [`fold`], but drops the root `comm` if the first rows have no such names. Stacks that came
-/// from folded text or pprof then go out as they came in.
-fn fold_by_default(rows: Rows, folding: Folding) -> Result<(Folded, Outcome)> {
-    if !rows.columns().iter().any(|column| column == STACK) {
-        return fold(rows, folding);
-    }
-    let (mut folder, mut has_roots, mut has_names) = (Folder::new(folding.clone())?, None, false);
-    let outcome = read_stacks(rows, true, |batch| {
-        let comms = Text::new(batch, COMM);
-        has_names = has_names || (0..batch.num_rows()).any(|row| comms.key(row).is_some());
-        if has_roots.is_none() && batch.num_rows() > 0 {
-            has_roots = Some(has_names);
-            if !has_names {
-                folder = Folder::new(Folding { keys: Vec::new(), ..folding.clone() })?;
-            }
-        }
-        folder.add(batch)
-    })?;
-    if has_names && has_roots == Some(false) {
-        log::warn!("the first rows have no `comm`, so it is not the root frame; add -k comm");
-    }
-    Ok((folder.finish()?, outcome))
-}
-
 fn write_folded(flags: &Flags) -> Result<Outcome> {
     let inputs = flags.tables.inputs();
     let is_piped = check_inputs(&inputs, flags.output.as_deref())?;
     TextOutput::open(flags.output.as_deref())?.fill(|output| {
         let wanted = folded_columns(words(&flags.keys).chain([COMM]));
-        let rows = Rows::open(&inputs, Wanted::Only(wanted), is_piped)?;
+        let rows = Rows::open(&inputs, Wanted::OnlyWithFields(wanted), is_piped)?;
         let keys = match flags.keys.as_slice() {
             [] => rows.columns().iter().filter(|column| *column == COMM).cloned().collect(),
             lists => keys::resolve(words(lists), rows.columns())?,
@@ -95,13 +70,12 @@ fn write_folded(flags: &Flags) -> Result<Outcome> {
             [flags.kernel, flags.jit, flags.inline].map(|it| it || flags.all);
         let folding = Folding {
             keys,
+            skips_nulls: flags.keys.is_empty(),
             event: flags.event.clone(),
             as_text: Some(Marks { kernel, jit, inlined }),
             short_names: flags.short_names,
             ..Folding::default()
         };
-        let is_default = flags.keys.is_empty() && !folding.keys.is_empty();
-        let fold = if is_default { fold_by_default } else { fold };
         let (folded, outcome) = fold(rows, folding)?;
         if folded.lost > 0 {
             log::warn!("{} samples were lost in the recording, and are in no stack", folded.lost);

@@ -33,6 +33,8 @@ pub struct Marks {
 pub struct Folding {
     /// The keys whose values become the outermost frames.
     pub keys: Vec<String>,
+    /// A key that is null gives no frame, so stacks that came without one stay as they were.
+    pub skips_nulls: bool,
     /// The event to take. Without it, a second event is an error.
     pub event: Option<String>,
     pub frame_key: FrameKey,
@@ -165,13 +167,15 @@ impl Folder {
                 self.events.push(Event { name, is_wanted, is_sampled: false, lost: 0, trie });
                 self.events.len() - 1
             });
-            let labels = keys.iter().map(|key| {
-                let text = match key.get(row) {
-                    Value::Null | Value::Text("") => UNKNOWN.to_owned(),
-                    value => value.to_string(),
-                };
-                self.labels.intern(self.folding.spell(Label::plain(text)))
-            });
+            let values = keys.iter().map(|key| key.get(row));
+            let labels =
+                values.filter(|it| *it != Value::Null || !self.folding.skips_nulls).map(|value| {
+                    let text = match value {
+                        Value::Null | Value::Text("") => UNKNOWN.to_owned(),
+                        value => value.to_string(),
+                    };
+                    self.labels.intern(self.folding.spell(Label::plain(text)))
+                });
             self.roots.push((event, labels.collect()));
         }
         Ok(())

@@ -16,6 +16,9 @@ use crate::procfs;
 /// Rows wait no longer than this and one tick of the rings, 100 ms together.
 const FLUSH: Duration = Duration::from_millis(75);
 
+/// The nanoseconds between two readings of `/proc` after overflows, which they would make worse.
+const SURVEY_PAUSE: u64 = 500_000_000;
+
 /// What the caller's thread is given, in order.
 pub(crate) enum Output {
     /// An object to copy before any row that refers to it is written.
@@ -46,6 +49,7 @@ impl Process {
         self.flush(&mut replay);
         self.describe_the_start(&mut replay);
         let (mut sorter, mut flushed) = (Sorter::default(), Instant::now());
+        let mut next_survey = 0;
         loop {
             let mut round = rounds.recv().context("sampling ended unexpectedly")?;
             let chunk = Rc::new(std::mem::take(&mut round.records));
@@ -59,6 +63,12 @@ impl Process {
             replay.next_round(round.complete);
             while let Some(record) = sorter.pop() {
                 replay.apply(&self.events, record);
+                if round.complete >= next_survey
+                    && let Some(pids) = replay.take_doubtful()
+                {
+                    describe(&mut replay, &pids);
+                    next_survey = round.complete.saturating_add(SURVEY_PAUSE);
+                }
                 if replay.is_full() {
                     self.flush(&mut replay);
                 }
@@ -93,16 +103,21 @@ impl Process {
             Running::All => &procfs::processes(),
             Running::Only(pids) => pids,
         };
-        for &pid in pids {
-            for tid in procfs::threads(pid) {
-                if let Some(name) = procfs::thread_name(pid, tid) {
-                    replay.name_thread(pid, tid, &name);
-                }
-            }
-            procfs::code_mappings(pid, |mmap| replay.map(mmap));
-        }
+        describe(replay, pids);
         if self.samples_kernel {
             kernel_mappings().iter().for_each(|mmap| replay.map(mmap));
         }
+    }
+}
+
+/// Tells the replay what `/proc` says about these processes now.
+fn describe(replay: &mut Replay, pids: &[i32]) {
+    for &pid in pids {
+        for tid in procfs::threads(pid) {
+            if let Some(name) = procfs::thread_name(pid, tid) {
+                replay.name_thread(pid, tid, &name);
+            }
+        }
+        procfs::code_mappings(pid, |mmap| replay.map(mmap));
     }
 }

@@ -53,7 +53,7 @@ impl Account {
     }
 
     pub fn nameless(&self, places: &Places, least: f64) -> Vec<Nameless> {
-        let unmapped = ("[unknown]", "no mapping".to_owned(), UNMAPPED);
+        let unmapped = ("[unknown]", "no object and offset".to_owned(), UNMAPPED);
         let mut counts = BTreeMap::from([(unmapped, self.nowhere)]);
         for (place, count) in (0..).zip(&self.by_place).filter(|(_, count)| **count != 0.0) {
             if let Some((reason, cure)) = explain(places, place) {
@@ -73,8 +73,8 @@ impl Account {
     }
 }
 
-const UNMAPPED: &str = "the recording does not say what was at these addresses; record as root, \
-                        and from the start of the program";
+const UNMAPPED: &str = "the input does not say what was at these addresses; record as root and \
+                        from the program's start, and import perf.data rather than text";
 
 /// Why the place has no name that a person gave it, and the cure. `None` if it has one.
 fn explain(places: &Places, place: u32) -> Option<(String, &'static str)> {

@@ -18,7 +18,14 @@ pub fn draw(flags: &Flags, rows: Rows, output: &mut TextOutput) -> Result<Outcom
         }
     };
     let event = flags.event.clone();
-    let folding = Folding { keys, event, frame_key: graph.key, reverse, ..Folding::default() };
+    let folding = Folding {
+        keys,
+        skips_nulls: true,
+        event,
+        frame_key: graph.key,
+        reverse,
+        ..Folding::default()
+    };
     let is_diff = TableKind::of(rows.columns()) == TableKind::Diff;
     let (folded, outcome) = fold(rows, folding)?;
     let options = FlameOptions {

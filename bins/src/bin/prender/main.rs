@@ -13,7 +13,7 @@ use perfpipe::flags::{Common, Tables, percentage};
 use perfpipe::{Outcome, Rows, Sink, TextOutput, Usage, check_inputs};
 use perfpipe_interop::Target;
 use perfpipe_render::GraphSpec;
-use perfpipe_table::Wanted;
+use perfpipe_table::{Format, Wanted};
 
 /// Draw a report or a listing as text, or stacks as a flame graph or for another viewer. Samples are first summed by comm,dso,sym
 #[derive(Parser)]
@@ -115,6 +115,11 @@ fn render(flags: &Flags) -> Result<Outcome> {
     let medium = flags.to.or(path.and_then(medium_of)).unwrap_or(Medium::Text);
     if medium != Medium::Svg && (flags.reverse || flags.title.is_some()) {
         Err(Usage("--reverse and --title are for flame graphs; add --to svg".to_owned()))?;
+    }
+    if flags.to.is_none() && medium == Medium::Text && path.and_then(Format::of_path).is_some() {
+        Err(Usage(
+            "prender draws, and writes no tables; give this -o to the stage before".to_owned(),
+        ))?;
     }
     let is_piped = check_inputs(&inputs, path)?;
     TextOutput::open(path)?.fill(|output| {

@@ -10,7 +10,9 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use clap::{Parser, value_parser};
 use perfpipe::flags::{self, Common, TableDestination};
-use perfpipe::{Outcome, Progress, Sink, TableOutput, TextOutput, Usage, close_stdout, signals};
+use perfpipe::{
+    Outcome, Progress, Sink, TableOutput, TextOutput, Usage, close_stdout, reader_has_gone, signals,
+};
 use perfpipe_analysis::keys::proper_name;
 use perfpipe_sample::{
     CallGraph, Config, EventSpec, Launched, Next, Rate, Session, Stop, Target, parse_cpus,
@@ -20,7 +22,7 @@ use perfpipe_table::{RecordBatch, columns};
 use self::rotation::Rotation;
 
 /// How long a command may take to end by itself after Ctrl-C, which reached it too.
-const GRACE: Duration = Duration::from_secs(1);
+const GRACE: Duration = Duration::from_secs(3);
 
 /// Sample a command, running tasks or the whole system, and write a table of samples
 #[derive(Parser)]
@@ -188,6 +190,12 @@ fn record(config: &Config, stop: &Stop, output: impl Recording) -> Result<Option
         let summary = session.finish()?;
         let (totals, seconds) = (summary.totals, summary.duration.as_secs_f64());
         let (samples, lost, throttled) = (totals.samples, totals.lost, totals.throttled);
+        if samples == 0 && seconds >= 0.5 {
+    log::warn!(
+        "nothing was sampled: the target was idle, is setuid or unreadable, or has none of these \
+         events in the modes that were sampled; try -c 1, or run as root"
+    );
+}
         log::warn!("{samples} samples, {lost} lost, {throttled} throttled, {seconds:.2} s");
         Ok(Outcome::Whole)
     })?;
@@ -207,7 +215,11 @@ fn sample(flags: &Flags, config: &Config) -> Result<Outcome> {
 
     let Some(mut command) = command else { return Ok(Outcome::Whole) };
     // A command that was interrupted, or that outlasted the sampling, has not failed.
-    let status = command.end(if stop.is_requested() { GRACE } else { Duration::ZERO })?;
+    let is_interrupted = stop.is_requested() && !reader_has_gone();
+    let status = command.end(if is_interrupted { GRACE } else { Duration::ZERO })?;
+    if is_interrupted && status.is_none() {
+        log::warn!("the command still ran {} s after the signal, and got SIGTERM", GRACE.as_secs());
+    }
     let Some(status) = status.filter(|it| !it.success() && !stop.is_requested()) else {
         return Ok(Outcome::Whole);
     };

@@ -15,6 +15,7 @@ use crate::format::{Attr, Cursor, Endian};
 pub(super) const PIPE_HEADER: u64 = 16;
 const FILE_HEADER: u64 = 104;
 
+pub(super) const JOINED: &str = "another recording follows this one; name each file apart";
 const DAMAGED: &str = "the header of this perf.data is cut or damaged; record it again";
 
 /// A recording whose header has been read.
@@ -60,15 +61,16 @@ pub(super) fn open(head: Vec<u8>, file: File) -> Result<Opened> {
     ensure!(!metadata.events.list.is_empty(), DAMAGED);
     // perf writes the length and the features when it ends well.
     let finished = length > 0;
-    let whole = finished
-        && read_features(&file, &mut metadata, start.saturating_add(length), &fields[9..])
-            .is_some();
+    let features =
+        || read_features(&file, &mut metadata, start.saturating_add(length), &fields[9..]);
+    let end = finished.then(features).flatten();
+    ensure!(end.and_then(|end| file.read((end, 8))).is_none_or(|next| next != head[..8]), JOINED);
     file.file.seek(SeekFrom::Start(start)).context(DAMAGED)?;
     let stream = Stream::new(
         file.file.take(if finished { length } else { u64::MAX }),
         finished.then_some(length),
     );
-    Ok(Opened { metadata, stream, modified, cut: !whole })
+    Ok(Opened { metadata, stream, modified, cut: end.is_none() })
 }
 
 struct Sections {
@@ -109,8 +111,14 @@ fn read_events(
     Some(())
 }
 
-/// After the records comes the place of each feature whose bit is set.
-fn read_features(file: &Sections, metadata: &mut Metadata, table: u64, bits: &[u64]) -> Option<()> {
+/// After the records comes the place of each feature whose bit is set. Gives where they all end.
+fn read_features(
+    file: &Sections,
+    metadata: &mut Metadata,
+    table: u64,
+    bits: &[u64],
+) -> Option<u64> {
+    let mut end = table;
     let features =
         (0..bits.len() as u64 * 64).filter(|bit| bits[*bit as usize / 64] >> (bit % 64) & 1 == 1);
     for (index, feature) in features.enumerate() {
@@ -118,6 +126,7 @@ fn read_features(file: &Sections, metadata: &mut Metadata, table: u64, bits: &[u
         if !file.holds(section) {
             return None;
         }
+        end = end.max(section.0 + section.1);
         if Metadata::wants_feature(feature)
             && metadata
                 .read_feature(feature, Cursor::new(&file.read(section)?, file.endian))
@@ -128,5 +137,5 @@ fn read_features(file: &Sections, metadata: &mut Metadata, table: u64, bits: &[u
             );
         }
     }
-    Some(())
+    Some(end)
 }

@@ -8,6 +8,7 @@ use std::rc::Rc;
 use anyhow::{Context, Result, ensure};
 use zstd::stream::raw::{Decoder, InBuffer, Operation, OutBuffer};
 
+use super::header::JOINED;
 use super::metadata::kind;
 use crate::format::{Cursor, Endian, Header};
 
@@ -44,6 +45,7 @@ impl Splitter {
     #[inline]
     fn next(&mut self, endian: Endian) -> Result<Option<(Header, Range<usize>)>> {
         let Some(header) = Header::parse(self.rest(), endian) else { return Ok(None) };
+        ensure!(header.kind != u32::from_le_bytes(*b"PERF"), JOINED);
         ensure!(
             header.size >= Header::SIZE,
             "a record has no size, so the data is damaged; record it again"

@@ -103,6 +103,7 @@ pub struct Replay {
     /// Losses that rings reported, and the final counts of each event's counters.
     ring_losses: u64,
     counted_losses: HashMap<usize, u64>,
+    has_overflowed: bool,
     totals: Totals,
 }
 
@@ -117,6 +118,7 @@ impl Replay {
             stack: Vec::new(),
             counters: HashMap::default(),
             ring_losses: 0,
+            has_overflowed: false,
             counted_losses: HashMap::default(),
             totals: Totals::default(),
             options,
@@ -164,6 +166,7 @@ impl Replay {
             }
             SideBand::Exit { tid } => self.tasks.exit(tid, time.unwrap_or(0)),
             SideBand::Lost { id, count } => {
+                self.has_overflowed = true;
                 self.ring_losses = self.ring_losses.saturating_add(count);
                 self.lose(events.loser(id), count, time, trailer.cpu);
             }
@@ -284,6 +287,12 @@ impl Replay {
     pub fn next_round(&mut self, now: u64) {
         self.resolver.round += 1;
         self.waiting.release(now, &mut self.tasks, &mut self.resolver, &mut self.rows);
+    }
+
+    /// The processes whose records of new mappings and names may have been lost, if a ring has
+    /// overflowed since the last call.
+    pub fn take_doubtful(&mut self) -> Option<Vec<i32>> {
+        std::mem::take(&mut self.has_overflowed).then(|| self.tasks.pids().collect())
     }
 
     pub fn totals(&self) -> Totals {

@@ -59,6 +59,10 @@ impl Tasks {
         self.processes.entry(pid).or_insert_with(|| Process { pid, ..Default::default() })
     }
 
+    pub fn pids(&self) -> impl Iterator<Item = i32> {
+        self.processes.keys().copied()
+    }
+
     pub fn find(&mut self, pid: i32) -> Option<&mut Process> {
         self.processes.get_mut(&pid)
     }

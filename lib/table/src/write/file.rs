@@ -1,11 +1,11 @@
 //! Output files, which only a whole result replaces.
 
-use std::fs::{self, File, OpenOptions};
-use std::io::{self, Write};
+use std::fs::{self, File, OpenOptions, TryLockError};
+use std::io::{self, IsTerminal, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use arrow_array::RecordBatch;
 use arrow_schema::Fields;
 
@@ -40,12 +40,18 @@ impl SafeFile {
         }
         let path = if path.is_symlink() { path.canonicalize()? } else { path.to_owned() };
         let partial = path.with_added_extension("partial");
+        let is_busy = |old: File| matches!(old.try_lock(), Err(TryLockError::WouldBlock));
+        if partial.is_file() && File::open(&partial).is_ok_and(is_busy) {
+            return Err(io::Error::other("another process is writing it; choose another name"));
+        }
         // A new file, so that an old one, or a link that someone left there, is not written through.
         match fs::remove_file(&partial) {
             Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
             _ => {}
         }
         let file = options.create_new(true).mode(0o600).open(&partial)?;
+        // Some file systems have no locks.
+        let _ = file.try_lock();
         Ok(Self { file, path, partial: Some(partial) })
     }
 
@@ -88,6 +94,8 @@ impl TableFile {
     pub fn create(path: &Path, format: Format) -> Result<Self> {
         let file = SafeFile::create(path)?;
         let output = file.file.try_clone()?;
+        let is_refused = output.is_terminal() && format.is_binary();
+        ensure!(!is_refused, "{} is a terminal; choose --to csv or --to jsonl", path.display());
         let writer = match file.partial {
             Some(_) => Writer(Box::new(ipc::Encoder::new(Box::new(output), Compression::Zstd))),
             None => Writer::new(output, format),
