@@ -41,7 +41,8 @@ PERF_CHILDREN = ["perf report -i DATA --stdio --no-inline"]
 LINES = ["pimport DATA", "psym", "pagg -k srcline", "prender -n"]
 PERF_LINES = ["perf report -i DATA --stdio -n -s srcline"]
 ANNOTATE = ["pimport DATA", "psym", "pannotate", "prender -n"]
-PERF_ANNOTATE = ["perf annotate -i DATA --stdio -n"]
+# perf 6.12 crashes on CPython's interpreter loop, so it lists only the functions above that.
+PERF_ANNOTATE = ["perf annotate -i DATA --stdio -n --percent-limit 0.3"]
 TEXT = ["pimport DATA", "pfold"]
 INFERNO_TEXT = ["inferno-collapse-perf DATA"]
 
