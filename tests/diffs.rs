@@ -65,6 +65,15 @@ fn deltas_sum_to_the_whole_change_and_rows_may_be_on_one_side() {
 }
 
 #[test]
+fn a_diff_is_not_taken_for_samples() {
+    let shell = changed();
+    shell.run("pdiff -g before after -o diff.arrow");
+    for line in ["pagg -k sym", "pfold", "pdiff before", "prender --to speedscope"] {
+        shell.refuses(&format!("{line} diff.arrow > out"), 1, "a diff has two sides");
+    }
+}
+
+#[test]
 fn children_show_the_caller_that_changed() {
     let shell = changed();
     for flags in ["--children", "--children -g"] {

@@ -65,7 +65,7 @@ fn a_fault_is_shown_where_it_is() {
         ("pid == 1 2", "`pid == 1 ^^^2`: expected `and`"),
         ("sym ~ \"a(\"", "unclosed group"),
         ("sym == \"a", "`sym == ^^^\"a`: this quote"),
-        ("time > 2parsecs", "a time such as"),
+        ("period > 1M", "a time such as"),
         ("comm == cc1", "text needs quotes"),
         ("tim > 2s", "did you mean `time`"),
         ("pid == \"seven\"", "cannot be compared with `pid`"),
@@ -116,6 +116,41 @@ fn frames_are_focused_ignored_hidden_and_shown() {
         json!([["lex", "0x1000", 8], ["other", null, 4], ["run", "0x1000", 2], ["run", null, 1]]);
     assert_eq!(json!(cells), expected);
     assert!(shell.run("pfilter --show run < in > out").stderr.contains("12 samples are dropped"));
+}
+
+#[test]
+fn no_key_names_a_hidden_function_under_inlining() {
+    let frame = |sym, func| json!({"sym": sym, "func": func, "inlined": sym != func});
+    let mut row = frame("leaf", "tiny");
+    let flat = Shell::with_rows(std::slice::from_ref(&row));
+    row["stack"] = json!([frame("leaf", "tiny"), frame("leaf", "leaf"), frame("main", "main")]);
+    let deep = Shell::with_rows(&[row]);
+    for (shell, flags, leaf, stack) in [
+        (
+            &deep,
+            "--hide tiny",
+            frame("leaf", "leaf"),
+            json!([frame("leaf", "leaf"), frame("main", "main")]),
+        ),
+        (
+            &deep,
+            "--hide leaf",
+            frame("main", "tiny"),
+            json!([frame("main", "tiny"), frame("main", "main")]),
+        ),
+        (&deep, "--show tiny", frame("tiny", "tiny"), json!([frame("tiny", "tiny")])),
+        (&flat, "--focus leaf", frame("leaf", "tiny"), json!(null)),
+        (&flat, "--hide tiny", frame("leaf", "leaf"), json!(null)),
+        (&flat, "--hide leaf", frame("tiny", "tiny"), json!(null)),
+    ] {
+        let mut row = shell.rows(&format!("pfilter {flags} '' in")).remove(0);
+        assert_eq!(
+            row.as_object_mut().unwrap().remove("stack").unwrap_or_default(),
+            stack,
+            "{flags}"
+        );
+        assert_eq!(row, leaf, "{flags}");
+    }
 }
 
 #[test]

@@ -20,7 +20,10 @@ fn a_known_program_reports_its_shares() {
     let ran = shell.run("psample -- ./split | psym | tee named | pagg -k dso,sym | prender");
     shell.shares("cat named", "sym").assert_split();
     assert!(body(&ran.stdout)[0].ends_with("% split shared_leaf"), "{}", ran.stdout);
-    assert!(ran.stderr.lines().any(|line| line == "done") && !ran.stdout.lines().any(|line| line == "done"));
+    assert!(
+        ran.stderr.lines().any(|line| line == "done")
+            && !ran.stdout.lines().any(|line| line == "done")
+    );
     let samples = sum(&shell.rows("pagg named"), "count");
     assert!(ran.stderr.contains(&format!("psample: {samples} samples, ")), "{ran:?}");
 }

@@ -5,9 +5,10 @@ use std::io::{self, IsTerminal};
 use std::os::fd::AsFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
+use std::sync::Once;
 
 use anyhow::{Result, ensure};
-use perfpipe_table::columns::{COUNT, OVERHEAD, PERIOD};
+use perfpipe_table::columns::{COUNT, DELTA, OVERHEAD, PERIOD};
 use perfpipe_table::{Input, Reader, RecordBatch, Wanted};
 
 use crate::{Outcome, Progress, Usage, signals};
@@ -63,14 +64,19 @@ impl Rows {
         self.reader.column_names()
     }
 
-    /// For stages that weigh by period, which is 1 in every row of a table that has only counts.
-    pub fn warn_of_bare_counts(&self) {
+    /// For stages that weigh by period, which is 1 in every row of a table that lacks it.
+    pub fn check_weights(&self) -> Result<()> {
         let has = |name| self.columns().iter().any(|column| column == name);
+        ensure!(
+            has(PERIOD) || !has(DELTA),
+            "a diff has two sides, and no one weight; draw it as text or with `prender --to svg`"
+        );
         if has(COUNT) && !has(PERIOD) && !has(OVERHEAD) {
             log::warn!(
                 "the input has `count` but no `period`, so all rows weigh the same; add that"
             );
         }
+        Ok(())
     }
 
     /// Gives `take` every batch. With `needs_names`, frames that never met `psym` get a warning.
@@ -86,7 +92,10 @@ impl Rows {
             self.progress.set(rows);
         }
         if needs_names && self.reader.awaits_psym() {
-            log::warn!("the frames have no names yet; put `psym` before this stage");
+            static ONCE: Once = Once::new();
+            ONCE.call_once(|| {
+                log::warn!("the frames have no names yet; put `psym` before this stage")
+            });
         }
         Ok(match self.reader.cut_inputs() {
             [] => Outcome::Whole,

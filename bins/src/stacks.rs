@@ -1,6 +1,6 @@
 //! Reading for the stages that show stacks, which say once what is wrong with them.
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use perfpipe_analysis::{Folded, Folder, Folding, StackHealth, TableKind, diff_as_weights, keys};
 use perfpipe_table::RecordBatch;
 use perfpipe_table::columns::{DSO, FUNC, STACK, SYM};
@@ -27,14 +27,13 @@ pub fn fold(rows: Rows, folding: Folding) -> Result<(Folded, Outcome)> {
     if !rows.columns().iter().any(|column| [FUNC, SYM, DSO].contains(&column.as_str())) {
         keys::require(rows.columns(), STACK, "folding")?;
     }
-    rows.warn_of_bare_counts();
-    let (as_text, mut folder) = (folding.as_text.is_some(), Folder::new(folding)?);
-    let outcome = match TableKind::of(rows.columns()) {
-        TableKind::Diff if as_text => {
-            bail!("a diff has two sides; draw it with `prender --to svg`")
-        }
-        TableKind::Diff => rows.read(false, |batch| folder.add(&diff_as_weights(batch)))?,
-        _ => read_stacks(rows, true, |batch| folder.add(batch))?,
+    let is_diff = TableKind::of(rows.columns()) == TableKind::Diff && folding.as_text.is_none();
+    let mut folder = Folder::new(folding)?;
+    let outcome = if is_diff {
+        rows.read(false, |batch| folder.add(&diff_as_weights(batch)))?
+    } else {
+        rows.check_weights()?;
+        read_stacks(rows, true, |batch| folder.add(batch))?
     };
     Ok((folder.finish()?, outcome))
 }

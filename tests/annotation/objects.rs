@@ -9,6 +9,32 @@ const KERNEL_TEXT: &str = "ffffffff81000000";
 const COUNT_DOWN: [&str; 3] = ["dec %rdi", "jne <0>", "ret"];
 
 #[test]
+fn without_a_build_id_a_name_must_be_where_the_input_says() {
+    let shell = Shell::with_split("-no-pie");
+    let address = shell.out("nm split | awk '/ own_leaf/ { printf \"0x%s\", $1 }'");
+    for (sym, has_code) in [("own_leaf", true), ("shared_leaf", false)] {
+        let row =
+            serde_json::json!({"dso_path": shell.path("split"), "address": address, "sym": sym});
+        shell.write("in", row.to_string());
+        let rows = shell.rows("pannotate in");
+        assert!(rows[0]["sym"] == sym && rows[0]["raw"].is_string() == has_code, "{}", rows[0]);
+    }
+}
+
+#[test]
+fn a_source_that_changed_after_the_cached_build_gets_a_warning() {
+    need!(can_sample(), SAMPLING);
+    let build = "cc -O2 -g -o split split.c";
+    let record = format!("cp $F/split.c .; {build}; psample -q -e cpu-clock:u -o out -- ./split 5");
+    let edit = format!(
+        "sleep 1.1; sed -i 's/45 \\*/46 */' split.c; {build}; psample -- ./split 0 > again"
+    );
+    let ran = Shell::new()
+        .run(&format!("{record}; {edit}; touch cache/perfpipe/*; pannotate --top 1 out > table"));
+    assert!(ran.stderr.contains("split.c is newer"), "{ran:?}");
+}
+
+#[test]
 fn a_rebuilt_binary_lends_no_code() {
     let Some(shell) = sampled("-e cpu-clock:u") else { return skip(SAMPLING_X86) };
     let before = shell.rows("psym samples -o named; pannotate named");

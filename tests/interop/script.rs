@@ -67,6 +67,13 @@ fn lines_that_cannot_be_read_are_reported_by_number() {
 }
 
 #[test]
+fn a_last_line_that_lost_its_event_was_cut() {
+    let shell = Shell::new();
+    shell.write("in", "app 12 1.000000: 250000 cycles: 1234 f (/a)\napp 12 1.000250: 25");
+    shell.refuses("pimport in > out", 1, "line 2");
+}
+
+#[test]
 fn perfs_own_text_gives_the_stacks_of_its_recording_with_any_fields() {
     need!(can_sample(), SAMPLING);
     need!(works("perf --version"), "perf");

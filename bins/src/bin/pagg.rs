@@ -76,7 +76,7 @@ fn aggregate(flags: &Flags) -> Result<Outcome> {
         stack_flag.map_or(Ok(()), |flag| keys::require(rows.columns(), STACK, flag))?;
         let mut all_keys = aggregation.keys.iter().chain(&aggregation.distinct);
         let needs_names = all_keys.any(|key| keys::needs_psym(key));
-        rows.warn_of_bare_counts();
+        rows.check_weights()?;
         let mut histogram = Histogram::new(&aggregation)?;
         // The last stage to see the stacks says what is wrong with them.
         let ends_stacks = (flags.children || has_callers) && !flags.call_graph;

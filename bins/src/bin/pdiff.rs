@@ -8,7 +8,7 @@ use clap::Parser;
 use perfpipe::flags::{Common, TableDestination, words};
 use perfpipe::{Outcome, Rows, Sink, TableOutput, Usage, check_inputs};
 use perfpipe_analysis::{Comparison, Diff, Side, diff_columns, keys};
-use perfpipe_table::columns::{ADDRESS, CODE_PAGE, DSO_OFFSET, IP, STACK};
+use perfpipe_table::columns::*;
 use perfpipe_table::{Input, Wanted};
 
 /// Compare two profiles by name, and write a row per key, greatest change first
@@ -50,11 +50,12 @@ fn points(text: &str) -> Result<f64> {
 impl Flags {
     fn comparison(&self, columns: &[String]) -> Result<Comparison> {
         let keys = keys::resolve(words(&self.keys), columns)?;
-        if let Some(key) =
-            keys.iter().find(|it| [IP, ADDRESS, DSO_OFFSET, CODE_PAGE].contains(&it.as_str()))
-        {
+        if let Some(key) = keys.iter().find(|it| {
+            [IP, ADDRESS, DSO_OFFSET, CODE_PAGE, TARGET, BLOCK, LOOP, LOOP_PARENT]
+                .contains(&it.as_str())
+        }) {
             Err(Usage(format!(
-                "`{key}` moves between builds and runs; use sym, symoff or srcline"
+                "`{key}` moves between builds and runs; use sym, srcline or loop_lines"
             )))?;
         }
         for (_, flag) in
@@ -80,6 +81,7 @@ fn read(flags: &Flags, sides: &[Input], is_piped: bool) -> Result<(Diff, Vec<Inp
             let rows =
                 Rows::open(std::slice::from_ref(&run), Wanted::Only(wanted.clone()), is_piped)?;
             let comparison = flags.comparison(rows.columns()).with_context(|| run.to_string())?;
+            rows.check_weights()?;
             let needs_names =
                 flags.call_graph || comparison.keys.iter().any(|it| keys::needs_psym(it));
             let diff = match &mut diff {

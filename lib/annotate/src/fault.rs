@@ -12,6 +12,8 @@ pub(crate) enum Fault {
     Unmapped,
     /// The frame has an object, but no place in it.
     NoAddress,
+    /// The frame has no identity to check, and the file has another function at its address.
+    Unverified,
     Aarch64,
     OtherMachine,
     /// The file ends before the function does.
@@ -39,6 +41,7 @@ impl Fault {
                 "record from the start of the program, and as root for the kernel's addresses"
             }
             Self::NoAddress => "keep the column dso_offset, and record as root for the kernel",
+            Self::Unverified => "import the perf.data, which has build ids and offsets",
             Self::Aarch64 | Self::OtherMachine => {
                 "only x86-64 and 32-bit x86 are decoded, so read `pagg -k sym,srcline` instead"
             }
@@ -53,6 +56,7 @@ impl fmt::Display for Fault {
             Self::Miss(miss) => return miss.fmt(f),
             Self::Unmapped => "no mapping",
             Self::NoAddress => "no address",
+            Self::Unverified => "the file does not match, and there is no build id",
             Self::Aarch64 => "aarch64 code",
             Self::OtherMachine => "not x86 code",
             Self::Cut => "the file is cut short",

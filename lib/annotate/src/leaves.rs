@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use perfpipe_binary::{Function, Location, Sampled};
+use perfpipe_analysis::shorten;
+use perfpipe_binary::{Function, Location, ObjectId, ObjectKind, Sampled};
 use perfpipe_table::RecordBatch;
 use perfpipe_table::columns::*;
 use perfpipe_table::view::{Addresses, Int32s, Int64s, Text};
@@ -14,6 +15,8 @@ use crate::subjects::{Body, Hit, Spot};
 
 pub(crate) struct Leaves<'a> {
     pub event: Text<'a>,
+    /// `dso_path`, `build_id` and `file_id`.
+    identity: [Text<'a>; 3],
     dso_offset: Addresses<'a>,
     ip: Addresses<'a>,
     address: Addresses<'a>,
@@ -31,7 +34,20 @@ impl<'a> Leaves<'a> {
         let [dso_offset, ip, address, sym_offset] =
             [DSO_OFFSET, IP, ADDRESS, SYM_OFFSET].map(|it| Addresses::new(table, it));
         let (sym_size, line) = (Int64s::new(table, SYM_SIZE), Int32s::new(table, LINE));
-        Self { event, dso_offset, ip, address, sym, sym_offset, sym_size, func, file, line }
+        let identity = [DSO_PATH, BUILD_ID, FILE_ID].map(|it| Text::new(table, it));
+        Self {
+            event,
+            identity,
+            dso_offset,
+            ip,
+            address,
+            sym,
+            sym_offset,
+            sym_size,
+            func,
+            file,
+            line,
+        }
     }
 
     /// The function that holds a leaf, all of whose bytes can be read, and the leaf's address.
@@ -47,12 +63,37 @@ impl<'a> Leaves<'a> {
             offset: self.sym_offset.get(row),
             size: self.sym_size.get(row).and_then(|size| size.try_into().ok()),
         };
-        let function = code.sampled_function(address, sampled).map_err(Fault::Miss)?;
+        let function = code.sampled_function(address, sampled).map_err(Fault::Miss);
+        let is_there = |function: &Function| {
+            let start = self.sym_offset.get(row).map(|offset| address.wrapping_sub(offset));
+            let is_named = |name: &str| {
+                shorten(&function.name)
+                    == shorten(
+                        name.split(" [clone").next().unwrap_or(name).trim_end_matches(".cold"),
+                    )
+            };
+            self.sym.get(row).is_some_and(is_named)
+                && start.is_none_or(|start| function.parts.iter().any(|it| it.start == start))
+        };
+        if self.is_unverified(row)
+            && self.sym.key(row).is_some()
+            && !function.as_ref().is_ok_and(is_there)
+        {
+            return Err(Fault::Unverified);
+        }
+        let function = function?;
         let mut parts = function.parts.iter();
         match parts.all(|it| code.bytes(&function, it.start).len() as u64 >= it.end - it.start) {
             true => Ok((function, address)),
             false => Err(Fault::Cut),
         }
+    }
+
+    /// Whether nothing proves that the file at the leaf's path is the one that ran, as in text.
+    fn is_unverified(&self, row: usize) -> bool {
+        let [path, build_id, file_id] = self.identity.map(|text| text.get(row));
+        let id = |path: &str| ObjectId { path: path.to_owned(), build_id: None, file_id: None };
+        build_id.or(file_id).is_none() && path.is_some_and(|it| id(it).kind() == ObjectKind::File)
     }
 
     /// Groups one object's leaves that have no code by their symbols. `look_up` names the offsets

@@ -146,7 +146,9 @@ fn advice(wanted: &str, lists: [&Names; 3], has_samples: bool) -> String {
     let most_slips = 1 + wanted.len() / 5;
     let mut near = BTreeSet::new();
     for (rank, names) in lists.into_iter().enumerate() {
-        for name in names.iter().flatten().filter(|name| !name.starts_with("_Z")) {
+        for name in
+            names.iter().flatten().filter(|name| !name.starts_with("_Z") && !name.starts_with("_R"))
+        {
             let name = shorten(name);
             let lower = name.to_lowercase();
             let slips = [&lower, lower.rsplit("::").next().unwrap_or_default()]

@@ -12,6 +12,7 @@ pub fn write(target: Target, flags: &Flags, rows: Rows, out: &mut TextOutput) ->
     if !rows.columns().iter().any(|column| [FUNC, SYM, DSO].contains(&column.as_str())) {
         keys::require(rows.columns(), STACK, "exporting")?;
     }
+    rows.check_weights()?;
     let mut export = Export::new(target, rows.columns())?;
     let outcome = read_stacks(rows, true, |batch| export.add(batch))?;
     if let Some(event) = &flags.event {

@@ -103,6 +103,7 @@ fn medium_of(path: &Path) -> Option<Medium> {
     let endings = [
         (".svg", Medium::Svg),
         (".pb.gz", Medium::Pprof),
+        (".pb", Medium::Pprof),
         (".pprof", Medium::Pprof),
         (".speedscope.json", Medium::Speedscope),
         (".firefox.json", Medium::Firefox),
@@ -118,7 +119,7 @@ fn render(flags: &Flags) -> Result<Outcome> {
     }
     if flags.to.is_none() && medium == Medium::Text && path.and_then(Format::of_path).is_some() {
         Err(Usage(
-            "prender draws, and writes no tables; give this -o to the stage before".to_owned(),
+            "prender writes no tables; give this -o to the stage before, or choose a format with --to".to_owned(),
         ))?;
     }
     let is_piped = check_inputs(&inputs, path)?;

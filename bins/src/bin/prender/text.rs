@@ -62,7 +62,9 @@ fn report(flags: &Flags, rows: Rows, output: &mut TextOutput) -> Result<Outcome>
         Style::Perf => ReportBuilder::new(rows.columns(), has_trees.then_some(graph.key))?,
         Style::Pmcstat => ReportBuilder::by_keys(pmcstat_keys(rows.columns())?)?,
     };
-    rows.warn_of_bare_counts();
+    if TableKind::of(rows.columns()) != TableKind::Diff {
+        rows.check_weights()?;
+    }
     let mut fields = words(&flags.fields).map(keys::proper_name).peekable();
     let is_chosen = fields.peek().is_some_and(|first| !first.starts_with('+'));
     if is_chosen

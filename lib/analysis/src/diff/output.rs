@@ -106,7 +106,7 @@ impl Diff {
         (self.totals(group)[0].period != 0.0).then(|| 100.0 * (after - before) / whole)
     }
 
-    /// The total or the row that grew most.
+    /// The total or the key that grew most.
     pub fn growth(&self) -> Result<Option<Growth>> {
         let (rows, keys) = (self.rows(), &self.grouper.all());
         let totals = (0..).zip(&self.events.tallies).filter(|_| !self.comparison.normalize);
@@ -117,7 +117,10 @@ impl Diff {
                 (before != 0.0).then(|| Growth { what, points: 100.0 * (after - before) / before }),
             );
         }
-        let deltas = rows.iter().filter_map(|row| Some((row.group as usize, row.delta?)));
+        let deltas = rows
+            .iter()
+            .filter(|row| row.stack.is_none())
+            .filter_map(|row| Some((row.group as usize, row.delta?)));
         if let Some((group, points)) = deltas.max_by(|a, b| a.1.total_cmp(&b.1)) {
             let cell = |(name, array): (&str, ArrayRef)| match Values::new(name, &array)?.get(group)
             {

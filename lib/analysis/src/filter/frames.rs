@@ -1,14 +1,14 @@
 //! Keeps samples by the frames of their stacks, and takes frames out, as pprof does.
 
 use anyhow::Result;
-use arrow_array::types::UInt64Type;
-use perfpipe_table::columns::*;
-use perfpipe_table::stack::{Stacks, StacksBuilder};
-use perfpipe_table::view::{Addresses, Flags, Text, Weights};
-use perfpipe_table::{RecordBatch, RowSet, named_columns, numbers_of, with_columns};
+use perfpipe_table::RecordBatch;
+use perfpipe_table::columns::{FILE, FUNC, INLINED, SYM};
+use perfpipe_table::stack::Stacks;
+use perfpipe_table::view::{Flags, Text, Weights};
 use regex::Regex;
 
 use super::Memo;
+use super::hide::{Part, without_hidden};
 
 /// Patterns for a frame's `func` or `file`.
 #[derive(Clone, Debug, Default)]
@@ -60,8 +60,10 @@ impl FrameFilter {
         }
     }
 
-    fn judge(&mut self, frames: &RecordBatch) -> Vec<Verdict> {
-        let texts = [FUNC, SYM, FILE].map(|name| Text::new(frames, name));
+    /// Of each frame's source function, or else with `as_host` of the real function that holds it.
+    fn judge(&mut self, frames: &RecordBatch, as_host: bool) -> Vec<Verdict> {
+        let names = if as_host { [SYM, FUNC, ""] } else { [FUNC, SYM, FILE] };
+        let texts = names.map(|name| Text::new(frames, name));
         let [focus, ignore, hide, show] = self.patterns.each_mut().map(|pattern| {
             let (regex, memo) = pattern.as_mut()?;
             let verdicts = texts.map(|text| memo.judge(text, |it| regex.is_match(it)));
@@ -78,57 +80,34 @@ impl FrameFilter {
     }
 
     /// Clears `keeps` for the rows to drop, and gives the batch without its hidden frames. A sample
-    /// without a stack is a stack of one frame.
+    /// without a stack has one frame, or two if it is inlined.
     pub fn apply(&mut self, batch: &RecordBatch, keeps: &mut [bool]) -> Result<RecordBatch> {
         let (stacks, weights) = (Stacks::new(batch), Weights::new(batch));
-        let (leaves, frames) =
-            (self.judge(batch), stacks.as_ref().map(|it| self.judge(it.frames())));
-        for (row, keep) in keeps.iter_mut().enumerate().filter(|(_, keep)| **keep) {
+        let (leaves, hosts) = (self.judge(batch, false), self.judge(batch, true));
+        let frames = stacks.as_ref().map(|it| self.judge(it.frames(), false)).unwrap_or_default();
+        let inlined = Flags::new(batch, INLINED);
+        let mut shown = Vec::with_capacity(keeps.len());
+        for (row, keep) in keeps.iter_mut().enumerate() {
             let stack = stacks.as_ref().map_or(&[][..], |stacks| stacks.get(row));
-            let any = |holds: fn(Verdict) -> bool| match (stack, &frames) {
-                ([_, ..], Some(frames)) => stack.iter().any(|&frame| holds(frames[frame as usize])),
-                _ => holds(leaves[row]),
+            let any = |holds: fn(Verdict) -> bool| match stack {
+                [] => holds(leaves[row]) || inlined.get(row) && holds(hosts[row]),
+                _ => stack.iter().any(|&frame| holds(frames[frame as usize])),
             };
-            let is_chosen = any(|it| it.is_focus) && !any(|it| it.is_ignored);
+            let is_chosen = *keep && any(|it| it.is_focus) && !any(|it| it.is_ignored);
             *keep = is_chosen && any(|it| it.is_shown);
             if is_chosen && !*keep {
                 self.emptied = self.emptied.saturating_add(weights.get(row).count);
             }
+            shown.push(match (inlined.get(row), leaves[row].is_shown, hosts[row].is_shown) {
+                (true, false, _) => Part::Host,
+                (true, true, false) => Part::Guest,
+                _ => Part::Both,
+            });
         }
-        match stacks.zip(frames).filter(|_| self.changes_stacks) {
-            Some((stacks, verdicts)) => without_hidden(batch, &stacks, &verdicts),
-            None => Ok(batch.clone()),
+        if !self.changes_stacks {
+            return Ok(batch.clone());
         }
+        let is_shown: Vec<bool> = frames.iter().map(|verdict| verdict.is_shown).collect();
+        without_hidden(batch, &shown, &is_shown)
     }
-}
-
-/// The batch with only the frames that are shown, of which each stack's first is the new leaf.
-fn without_hidden(
-    batch: &RecordBatch,
-    stacks: &Stacks,
-    verdicts: &[Verdict],
-) -> Result<RecordBatch> {
-    let fields = named_columns(batch).map(|(name, _)| name).filter(|name| is_frame_field(name));
-    let mut places = RowSet::new(fields)?;
-    let (mut leaves, frames) = (places.intern(batch)?, places.intern(stacks.frames())?);
-    let (own_ips, inlined) = (Addresses::new(batch, IP), Flags::new(stacks.frames(), INLINED));
-    let (mut shown, mut ips) = (StacksBuilder::default(), Vec::with_capacity(leaves.len()));
-    for (row, leaf) in leaves.iter_mut().enumerate() {
-        let (stack, is_shown) =
-            (stacks.get(row), |frame: &&i32| verdicts[**frame as usize].is_shown);
-        let hidden = stack.iter().take_while(|frame| !is_shown(frame)).count();
-        if let Some(&caller) = stack.get(hidden).filter(|_| hidden > 0) {
-            *leaf = frames[caller as usize];
-        }
-        // A function has the address of what is inlined in it. A real caller's is not known.
-        ips.push(
-            own_ips.get(row).filter(|_| stack[..hidden].iter().all(|&it| inlined.get(it as usize))),
-        );
-        shown.entries().extend(stack.iter().filter(is_shown).map(|&frame| frame as u32));
-        if stacks.is_null(row) { shown.push_null() } else { shown.end_stack() }
-    }
-    let leaves = places.take(&leaves);
-    let ips = batch.column_by_name(IP).map(|_| (IP, numbers_of::<UInt64Type, _>(&ips, |ip| *ip)));
-    let stack = (STACK, shown.finish(stacks.frames().clone()));
-    Ok(with_columns(batch, named_columns(&leaves).chain(ips).chain([stack])))
 }

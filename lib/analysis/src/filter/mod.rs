@@ -1,6 +1,7 @@
 //! Keeps some rows, frames and columns of a table: the work of `pfilter`.
 
 mod frames;
+mod hide;
 mod predicate;
 mod syntax;
 mod tokens;
@@ -66,7 +67,8 @@ impl Filtering {
     pub fn needed_columns(&self) -> Option<Vec<String>> {
         let chosen =
             self.columns.as_ref()?.iter().map(|it| frame_field(it).map_or(&**it, |_| STACK));
-        let of_frames = [FUNC, SYM, FILE, STACK].into_iter().filter(|_| !self.patterns.is_empty());
+        let of_frames =
+            [FUNC, SYM, FILE, INLINED, STACK].into_iter().filter(|_| !self.patterns.is_empty());
         Some(keys::columns_for(chosen.chain(self.expression.keys()).chain(of_frames)))
     }
 }
@@ -110,6 +112,11 @@ impl Filter {
             && !columns.iter().any(|it| [SYM, STACK, FILE].contains(&it.as_str()))
         {
             keys::require(columns, FUNC, "matching frames")?;
+        }
+        if !patterns.is_empty() && columns.iter().any(|column| column == CHILDREN_PERIOD) {
+            log::warn!(
+                "the children_* columns would no longer hold, and are dropped; filter before `pagg`"
+            );
         }
         let keys = [&predicate.keys[..], &chosen].concat();
         Ok(Self {

@@ -58,7 +58,14 @@ impl Finder {
         let original = Path::new(id.file_path());
         let is_original = original != object.path && self.open_object(original, id).is_ok();
         let copies = [Some(&*object.path), is_original.then_some(original)];
-        let built = copies.into_iter().flatten().filter_map(modified).min();
+        // Each use of a copy renews its time of change, but not its time of birth.
+        let born = object
+            .path
+            .metadata()
+            .and_then(|it| it.created())
+            .ok()
+            .filter(|_| original != object.path);
+        let built = copies.into_iter().flatten().filter_map(modified).chain(born).min();
         let store = Store::file(object.elf.clone(), None);
         let parts = self.parts_of(id, object, ALL);
         ObjectCode::new(store, parts.symbols, parts.dwarf, built)

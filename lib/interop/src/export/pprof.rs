@@ -94,6 +94,11 @@ impl Tables {
         // Without a system name, pprof leaves a name as it is and does not demangle it again.
         let function = |(id, &(name, filename))| Function { id, name, system_name: 0, filename };
         self.profile.function = (1..).zip(self.functions.iter()).map(function).collect();
+        // pprof takes the first mapping for the program.
+        self.profile.mapping.sort_by_key(|mapping| {
+            let path = self.strings.get(mapping.filename as u32);
+            path.starts_with('[') || path.contains(".so") || path.ends_with(".map")
+        });
         let strings = (0..self.strings.len() as u32).map(|id| self.strings.get(id).into());
         Profile { string_table: strings.collect(), ..self.profile }
     }

@@ -200,7 +200,12 @@ impl Page<'_> {
         instruction: &Instruction,
         last: &mut (u32, Option<i32>, u32),
     ) -> Option<String> {
-        let source = self.listing.text(instruction.source).filter(|_| !self.options.no_source)?;
+        // After a line of source, code from a missing file must not seem to belong to it.
+        let is_missing = instruction.source == NONE;
+        if self.options.no_source || is_missing && (last.0 == NONE || last.0 == instruction.file) {
+            return None;
+        }
+        let source = self.listing.text(instruction.source).unwrap_or("");
         let (file, line, func) =
             std::mem::replace(last, (instruction.file, instruction.line, instruction.func));
         let place = match instruction.line? {
@@ -212,7 +217,8 @@ impl Page<'_> {
         let is_new_guest =
             func != instruction.func && instruction.func != NONE && !host.starts_with(&name);
         let guest = if is_new_guest { format!("  (in {})", shorten(&name)) } else { String::new() };
-        Some(format!("{place}  {}{guest}", printable(&source.trim().replace('\t', " "))))
+        let text = format!("{place}  {}", printable(&source.trim().replace('\t', " ")));
+        Some(format!("{}{guest}", text.trim_end()))
     }
 
     fn describe_fold(&self, places: &Range<usize>) -> String {

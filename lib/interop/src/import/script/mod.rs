@@ -70,6 +70,8 @@ pub(super) struct Parser {
     details: HashMap<Box<[u8]>, Detail>,
     unreadable: Unreadable,
     has_begun: bool,
+    /// Whether samples name their events, so that a last line without one was cut.
+    has_events: bool,
     /// Whether the latest line was a record that is no sample. Some go on for more lines.
     is_in_record: bool,
     /// When the last batch was given, if the input is a pipe.
@@ -84,6 +86,7 @@ impl Parser {
             details: HashMap::default(),
             unreadable: Unreadable::default(),
             has_begun: false,
+            has_events: false,
             is_in_record: false,
             flushed: is_live.then(Instant::now),
         }
@@ -120,10 +123,21 @@ impl Parser {
             return self.close(emit);
         }
         if let Some(header) = (!is_indented).then(|| Header::timed(text)).flatten() {
+            if !line.is_ended && header.event.is_none() && self.has_events {
+                self.unreadable.add(line, true);
+                return Ok(());
+            }
+            self.has_events |= header.event.is_some();
             return if is_comment(text) { Ok(()) } else { self.start(&header, emit) };
         }
-        // `-F +srccode` puts the source text after a bar.
-        if is_comment(text) || text.starts_with(b"|") || is_indented && self.is_in_record {
+        // `-F +srccode` puts the source text after a bar, and `-F +insn` the bytes after the chain.
+        let is_bytes =
+            [&b"insn: "[..], b"ilen: "].iter().any(|it| text.trim_ascii_start().starts_with(it));
+        if is_comment(text)
+            || is_bytes
+            || text.starts_with(b"|")
+            || is_indented && self.is_in_record
+        {
             return Ok(());
         }
         if is_indented && self.dialect.is_bare && !self.samples.is_open() {
