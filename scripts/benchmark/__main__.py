@@ -7,6 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+from benchmark.alarms import run_alarms
 from benchmark.measure import Failure, Timing, best_of
 from benchmark.rows import ROWS, Row
 from benchmark.tables import run_tables
@@ -58,7 +59,7 @@ def main() -> int:
     parser.add_argument("--runs", type=int, default=3, help="take the best of this many")
     parser.add_argument("--folder", type=Path, required=True, help="where recordings are kept")
     arguments = parser.parse_args()
-    names = [*(row.name for row in ROWS), "tables"]
+    names = [*(row.name for row in ROWS), "tables", "alarms"]
     if unknown := [name for name in arguments.rows if name not in names]:
         parser.error(f"no row {unknown[0]}; the rows are {', '.join(names)}")
     rows = [row for row in ROWS if row.name in (arguments.rows or names)]
@@ -66,6 +67,7 @@ def main() -> int:
         for row in rows:
             print(f"{row.name}\n    {' | '.join(row.ours)}\n    {' | '.join(row.peer)}")
         print("tables\n    the sizes of stored profiles, and Parquet beside DuckDB")
+        print("alarms\n    how often pdiff finds a change, where there is none and where there is")
         return 0
 
     require("perf")
@@ -80,6 +82,9 @@ def main() -> int:
     if "tables" in (arguments.rows or names):
         print()
         agreed.append(run_tables(folder, runs))
+    if "alarms" in (arguments.rows or names):
+        print()
+        run_alarms(folder)
     return 0 if all(agreed) else 1
 
 

@@ -105,9 +105,9 @@ fn generated_code_comes_from_the_jitdump() {
     let looping: Vec<_> = rows.iter().filter(|row| row["loop"].is_string()).cloned().collect();
     assert!(sum(&looping, "count") * 2 > sum(&rows, "count"));
 
-    let ran = shell.run("rm jit-*.dump; pannotate samples --top 1 --to jsonl");
+    let ran = shell.run("rm jit-*.dump; pannotate samples --to jsonl");
     assert!(ran.stderr.contains("(no jitdump): have the runtime"), "{}", ran.stderr);
-    assert_eq!(sum(&parse(&ran.stdout), "count"), sum(&rows, "count"));
+    assert_eq!(sum(&parse(&ran.stdout), "count"), sum(&shell.rows("pagg samples"), "count"));
 }
 
 /// A jitdump in which each of these functions is loaded at 0x1000 in turn.
