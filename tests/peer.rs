@@ -70,6 +70,15 @@ fn a_live_pipe_and_several_files() {
 }
 
 #[test]
+fn a_program_that_was_two_files_gets_a_warning() {
+    let Some(shell) = recorded("") else { return skip(PERF) };
+    assert_eq!(shell.run("pimport data > out").stderr, "");
+    let twice = "./split 2; cc -O1 -o new $F/split.c; mv new split; ./split 2";
+    shell.run(&format!("perf record -e cpu-clock:u -o data -- sh -c '{twice}'"));
+    assert!(shell.run("pimport data > out").stderr.contains("/split was more than one file"));
+}
+
+#[test]
 fn a_cut_recording_is_partial() {
     let Some(shell) = recorded("") else { return skip(PERF) };
     let ran = shell.try_run("head -c 6000 data > cut; pimport cut --to csv");

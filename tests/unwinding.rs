@@ -119,6 +119,19 @@ fn code_without_frame_pointers_is_pointed_out_once() {
 }
 
 #[test]
+fn go_switches_stacks_without_false_alarms_or_callers() {
+    need!(can_sample() && works("go version"), "Go");
+    let shell = Shell::new();
+    shell.run("GOCACHE=$PWD/built go build -o garbage $F/garbage.go");
+    for flags in ["-g", DWARF] {
+        let stacks = shell.stacks(&format!("psample -e cpu-clock:u {flags} -- ./garbage | psym"));
+        stacks.assert_has("runtime.systemstack;runtime.gcBgMarkWorker", 30.0);
+        assert_eq!(stacks.with("runtime.newproc;runtime.systemstack;runtime.gc"), 0.0);
+        assert!(flags == DWARF || stacks.with("[truncated]") < 5.0, "{stacks:#?}");
+    }
+}
+
+#[test]
 fn every_way_of_building_unwinds() {
     need!(can_sample(), SAMPLING);
     let ways = ["-no-pie", "-static", "-static-pie", "-fno-asynchronous-unwind-tables", "-m32"];

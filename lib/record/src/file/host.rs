@@ -13,6 +13,8 @@ use crate::replay::{Host, KERNEL};
 pub(super) struct Recorded {
     finder: Finder,
     build_ids: HashMap<String, String>,
+    /// The inode and generation that each of those paths was first mapped from, until another was.
+    inodes: HashMap<String, Option<(u64, u64)>>,
     kernel: Option<(String, String)>,
     release: String,
     /// The address of the kernel's `_text`, which tells one boot from another.
@@ -26,10 +28,26 @@ impl Recorded {
         Self {
             finder,
             build_ids: metadata.build_ids.clone(),
+            inodes: HashMap::default(),
             kernel: metadata.kernel.clone(),
             release: metadata.release.clone().unwrap_or_default(),
             text: 0,
             ended: ended.unwrap_or(i64::MAX),
+        }
+    }
+
+    /// perf notes one build id for a path, which cannot be right for two files.
+    fn notice_replacement(&mut self, path: &str, inode: u64, generation: u64) {
+        let first = self.inodes.entry(path.to_owned()).or_insert(Some((inode, generation)));
+        // Mappings that perf read from `/proc` have no generation.
+        let differs = |&mut (old, age): &mut (u64, u64)| {
+            old != inode || age.min(generation) != 0 && age != generation
+        };
+        if first.take_if(differs).is_some() {
+            log::warn!(
+                "{path} was more than one file during the recording, but has one build id, so \
+                 some of its names may be wrong; record with `perf record --buildid-mmap`"
+            );
         }
     }
 }
@@ -38,6 +56,11 @@ impl Host for Recorded {
     fn identify(&mut self, path: &str, mmap: &Mmap) -> ObjectId {
         if path == KERNEL {
             self.text = mmap.offset;
+        }
+        if let Backing::Inode { inode: inode @ 1.., generation } = mmap.backing
+            && self.build_ids.contains_key(path)
+        {
+            self.notice_replacement(path, inode, generation);
         }
         let build_id = match &mmap.backing {
             Backing::BuildId(build_id) if !build_id.is_empty() => Some(build_id),

@@ -91,7 +91,9 @@ impl StackBuilder<'_> {
         let mut recovered = false;
         // The frame pointer still belongs to the caller of a leaf that set up no frame, so the
         // kernel went straight to the caller's caller.
-        if let Some(mut walk) = walk.filter(|_| self.rules().linkage(leaf) == Linkage::Frameless) {
+        let has_no_frame =
+            matches!(self.rules().linkage(leaf), Linkage::Frameless | Linkage::Borrowed);
+        if let Some(mut walk) = walk.filter(|_| has_no_frame) {
             let followed = walk.frame_pointer();
             if let Step::Caller(address, Address::Return) = walk.step(self.rules(), leaf) {
                 let caller = self.frame(address, Address::Return);
@@ -115,7 +117,7 @@ impl StackBuilder<'_> {
                 Linkage::Framed => {
                     skipped |= std::mem::take(&mut run) > usize::from(recovered && index == 1)
                 }
-                Linkage::Other => run = 0,
+                Linkage::Other | Linkage::Borrowed => run = 0,
             }
             mapped += 1;
         }
@@ -135,12 +137,18 @@ impl StackBuilder<'_> {
         if user.is_none() {
             self.stack.push(frame);
         }
+        let mut has_switched = false;
         while self.stack.len() < MAX_UNWOUND {
-            frame = match walk.step(self.rules(), frame) {
+            let (address, kind) = match walk.step(self.rules(), frame) {
                 Step::Root => return Quality::WHOLE,
                 Step::Failed(fault) => return Quality::cut(fault),
-                Step::Caller(address, kind) => self.frame(address, kind),
+                // What lies at the top of the other stack is no return address.
+                Step::Caller(..) if has_switched => return Quality::cut(Fault::FailedStep),
+                Step::Caller(address, kind) => (address, kind),
             };
+            frame = self.frame(address, kind);
+            has_switched =
+                kind == Address::Return && self.rules().linkage(frame) == Linkage::Borrowed;
             if self.rules().linkage(frame) == Linkage::Unmapped {
                 return Quality::cut(Fault::FailedStep);
             }

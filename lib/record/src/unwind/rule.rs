@@ -65,6 +65,9 @@ pub(crate) enum Linkage {
     Framed,
     /// The frame pointer is still a caller's, or holds something else.
     Frameless,
+    /// The frame pointer is a caller's for certain. In Go, such a function calls others only to
+    /// switch stacks.
+    Borrowed,
     /// No table tells, or the frame is the root or a signal's.
     Other,
 }

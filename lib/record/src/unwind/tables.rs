@@ -94,7 +94,12 @@ impl Tables {
         let pushed = i64::from(arch.word_size());
         let framed = self.is_go
             && matches!(&rule, Rule::Table(Recipe { cfa: Cfa::Register(_, size), .. }) if *size > pushed);
-        Some((rule, if framed { Linkage::Framed } else { linkage }))
+        let linkage = match linkage {
+            _ if framed => Linkage::Framed,
+            Linkage::Frameless if self.is_go => Linkage::Borrowed,
+            other => other,
+        };
+        Some((rule, linkage))
     }
 }
 
