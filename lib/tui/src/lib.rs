@@ -1,0 +1,1 @@
+//! Draws the layouts of `perfpipe-render` on a terminal's screen.
