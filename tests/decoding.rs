@@ -1,0 +1,1 @@
+//! Data addresses, branches, groups, tracepoints and waits, from recordings.

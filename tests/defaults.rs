@@ -1,0 +1,1 @@
+//! The file of display defaults.

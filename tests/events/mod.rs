@@ -1,0 +1,1 @@
+//! Event syntax, and events of every kind, live.

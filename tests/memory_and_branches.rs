@@ -1,0 +1,1 @@
+//! Working sets, data symbols and branches, in reports and listings.

@@ -1,0 +1,1 @@
+//! `pview` in a pseudo-terminal.
