@@ -12,7 +12,7 @@ mod pmcstat;
 mod text;
 
 pub use fields::{FieldError, Fields};
-pub use flame::{FlameOptions, Subject, write_flame_graph};
+pub use flame::{FlameBox, FlameLayout, FlameOptions, Subject, write_flame_graph};
 pub use graph::{GraphSpec, Shape, Shown};
 pub use listing::{Listing, ListingBuilder, ListingOptions, write_listing};
 pub use look::Look;

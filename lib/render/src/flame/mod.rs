@@ -1,15 +1,17 @@
 //! A flame graph in one SVG file, which needs nothing else to zoom and to search.
 
+mod layout;
 mod paint;
 
 use std::io::Write;
 
 use anyhow::Result;
 use html_escape::encode_text;
-use perfpipe_analysis::{Code, Folded, Label, Node, shorten};
+use perfpipe_analysis::Folded;
 use perfpipe_table::printable;
 use perfpipe_table::view::Weight;
 
+pub use self::layout::{FlameBox, FlameLayout};
 pub use self::paint::Subject;
 use crate::look::elide;
 
@@ -36,13 +38,6 @@ pub struct FlameOptions {
     pub is_partial: bool,
 }
 
-/// A frame where it is drawn. `start` is a period.
-struct Placed<'a> {
-    node: &'a Node,
-    start: i64,
-    depth: usize,
-}
-
 /// Writes the stacks as a flame graph, with siblings in the order of their names.
 pub fn write_flame_graph(
     out: &mut dyn Write,
@@ -50,29 +45,16 @@ pub fn write_flame_graph(
     options: &FlameOptions,
 ) -> Result<()> {
     let tree = folded.tree(options.percent_limit.unwrap_or(0.01));
-    let label = |node: &Node| folded.labels().get(node.label as usize);
-    let (mut frames, mut pending) =
-        (Vec::new(), vec![Placed { node: tree.root(), start: 0, depth: 0 }]);
-    while let Some(parent) = pending.pop() {
-        let mut children: Vec<&Node> = tree.children(parent.node).iter().collect();
-        children.sort_by_key(|child| label(child).map(|label| (&label.name, &label.place)));
-        let mut start = parent.start;
-        for node in children {
-            pending.push(Placed { node, start, depth: parent.depth + 1 });
-            start += node.total.period;
-        }
-        frames.push(parent);
-    }
-
-    let rows = frames.iter().map(|frame| frame.depth + 1).max().unwrap_or(1);
-    let (height, total) = (TOP + rows * ROW + BOTTOM, tree.root().total);
+    let layout = FlameLayout::new(&tree, folded.labels(), options.subject, options.full_names);
+    let (rows, total) = (layout.rows, layout.total());
+    let height = TOP + rows * ROW + BOTTOM;
     writeln!(out, r#"<?xml version="1.0" encoding="UTF-8"?>"#)?;
     writeln!(out, r#"<svg xmlns="http://www.w3.org/2000/svg" width="100%" height="{height}">"#)?;
     writeln!(out, r##"<style>{STYLE}</style><rect width="100%" height="100%" fill="#fff"/>"##)?;
     writeln!(out, r#"<svg id="frames" x="0.5%" width="99%" height="{height}">"#)?;
-    for frame in &frames {
+    for frame in &layout.boxes {
         let row = if options.hanging { frame.depth } else { rows - 1 - frame.depth };
-        write_frame(out, frame, label(frame.node), total, TOP + row * ROW, options)?;
+        write_frame(out, frame, total, TOP + row * ROW, options)?;
     }
     writeln!(out, "</svg>")?;
     write_bar(out, folded, total, options)?;
@@ -125,33 +107,29 @@ fn write_bar(
 
 fn write_frame(
     out: &mut dyn Write,
-    frame: &Placed,
-    label: Option<&Label>,
+    frame: &FlameBox,
     total: Weight,
     y: usize,
     options: &FlameOptions,
 ) -> Result<()> {
-    let period = frame.node.total.period;
+    let period = frame.weight.period;
     let percent = |period: i64| 100.0 * period as f64 / total.period.max(1) as f64;
     let (x, width) = (percent(frame.start), percent(period));
-    let (name, place, code) =
-        label.map_or(("all", "", Code::None), |it| (&it.name, &it.place, it.code));
-    let short = if options.full_names || code == Code::None { name.into() } else { shorten(name) };
-    let (full, short) = (format!("{name}{place}"), format!("{short}{place}"));
+    let (full, short) = (&frame.full_name, &frame.name);
     let room = ((WIDTH * width / 100.0 - 6.0) / CHARACTER) as usize;
-    let text = if room < 3 { String::new() } else { xml(&elide(&short, room)) };
+    let text = if room < 3 { String::new() } else { xml(&elide(short, room)) };
     let shown = match short == full {
         true => String::new(),
-        false => format!(r#" data-name="{}""#, xml(&short).replace('"', "&quot;")),
+        false => format!(r#" data-name="{}""#, xml(short).replace('"', "&quot;")),
     };
-    let [r, g, b] = options.subject.color(code, name, frame.node.total);
-    let figures = options.subject.figures(frame.node.total, total);
+    let [r, g, b] = frame.color;
+    let figures = options.subject.figures(frame.weight, total);
     Ok(writeln!(
         out,
         r#"<g data-start="{}" data-period="{period}" data-depth="{}"{shown}><title>{} ({figures})</title><rect x="{x:.4}%" y="{y}" width="{width:.4}%" height="{}" fill="rgb({r},{g},{b})"/><text x="{x:.4}%" dx="3" y="{}">{text}</text></g>"#,
         frame.start,
         frame.depth,
-        xml(&full),
+        xml(full),
         ROW - 1,
         y + 12,
     )?)

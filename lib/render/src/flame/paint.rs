@@ -4,7 +4,8 @@ use perfpipe_analysis::Code;
 use perfpipe_table::view::Weight;
 use twox_hash::XxHash3_128;
 
-type Color = [u8; 3];
+/// Red, green and blue.
+pub(crate) type Color = [u8; 3];
 
 /// Each sort of code with its name, its darkest colour and its lightest.
 const PALETTE: [(Code, &str, Color, Color); 5] = [
@@ -30,7 +31,7 @@ pub enum Subject {
 
 impl Subject {
     /// The names of the colours.
-    pub(super) fn key(self) -> Vec<(&'static str, Color)> {
+    pub fn key(self) -> Vec<(&'static str, Color)> {
         match self {
             Subject::Profile => {
                 PALETTE[..4].iter().map(|&(_, name, dark, _)| (name, dark)).collect()
@@ -41,7 +42,7 @@ impl Subject {
 
     /// In a profile, a shade that depends on the name alone, so that graphs can be compared. In a
     /// diff, one that is full where a frame has doubled or halved.
-    pub(super) fn color(self, code: Code, name: &str, weight: Weight) -> Color {
+    pub(crate) fn color(self, code: Code, name: &str, weight: Weight) -> Color {
         let (from, to, part) = match (self, sides(weight)) {
             (Subject::Profile, _) => {
                 let (_, _, dark, light) =
@@ -58,7 +59,7 @@ impl Subject {
     }
 
     /// The figures of a frame, in a graph of this total.
-    pub(super) fn figures(self, weight: Weight, total: Weight) -> String {
+    pub fn figures(self, weight: Weight, total: Weight) -> String {
         let Weight { count, period } = weight;
         match (self, sides(weight)) {
             (Subject::Profile, _) => {
@@ -74,7 +75,7 @@ impl Subject {
     }
 
     /// What the whole graph is of.
-    pub(super) fn summary(self, total: Weight, event: &str) -> String {
+    pub fn summary(self, total: Weight, event: &str) -> String {
         match self {
             Subject::Profile => format!("{} samples of {event}", total.count),
             Subject::Diff => format!("{event}: {}", self.figures(total, total)),

@@ -1,0 +1,72 @@
+//! Where the boxes of a flame graph lie, and what they show, in any medium.
+
+use perfpipe_analysis::{Code, Label, Node, Tree, shorten};
+use perfpipe_table::view::Weight;
+
+use super::paint::{Color, Subject};
+
+/// A frame where it is drawn. Its names are the user's text, which is not yet printable.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct FlameBox {
+    /// The root has 0.
+    pub depth: usize,
+    /// The period to its left. It is as wide as `weight.period`.
+    pub start: i64,
+    pub weight: Weight,
+    /// The place of its parent among the boxes, and of its label among the labels. The root has
+    /// neither.
+    pub parent: Option<usize>,
+    pub label: Option<usize>,
+    /// The name to draw.
+    pub name: String,
+    pub full_name: String,
+    /// A light colour, for dark text.
+    pub color: Color,
+}
+
+/// The boxes of a flame graph, with siblings in the order of their names.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct FlameLayout {
+    /// The root is first, and a box comes before those on top of it.
+    pub boxes: Vec<FlameBox>,
+    /// One more than the greatest depth.
+    pub rows: usize,
+}
+
+impl FlameLayout {
+    /// For a tree whose nodes point at these labels.
+    pub fn new(tree: &Tree, labels: &[Label], subject: Subject, full_names: bool) -> Self {
+        let label = |node: &Node| labels.get(node.label as usize);
+        let (mut boxes, mut pending) = (Vec::new(), vec![(tree.root(), None, 0, 0)]);
+        while let Some((node, parent, start, depth)) = pending.pop() {
+            let mut children: Vec<&Node> = tree.children(node).iter().collect();
+            children.sort_by_key(|child| label(child).map(|label| (&label.name, &label.place)));
+            let mut left = start;
+            for child in children {
+                pending.push((child, Some(boxes.len()), left, depth + 1));
+                left += child.total.period;
+            }
+            let (name, place, code) =
+                label(node).map_or(("all", "", Code::None), |it| (&it.name, &it.place, it.code));
+            let short = if full_names || code == Code::None { name.into() } else { shorten(name) };
+            boxes.push(FlameBox {
+                depth,
+                start,
+                weight: node.total,
+                parent,
+                label: parent.map(|_| node.label as usize),
+                name: format!("{short}{place}"),
+                full_name: format!("{name}{place}"),
+                color: subject.color(code, name, node.total),
+            });
+        }
+        Self { rows: boxes.iter().map(|it| it.depth + 1).max().unwrap_or(1), boxes }
+    }
+
+    /// The weight of the root.
+    pub fn total(&self) -> Weight {
+        self.boxes[0].weight
+    }
+}
