@@ -5,7 +5,7 @@ mod fields;
 mod flame;
 mod graph;
 mod grid;
-mod listing;
+pub mod listing;
 mod look;
 mod parallel;
 mod pmcstat;

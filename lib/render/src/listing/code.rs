@@ -1,6 +1,5 @@
 //! The lines of a function's code, with its source between them and its cold stretches folded.
 
-use std::io::{self, Write};
 use std::ops::Range;
 
 use foldhash::HashMap;
@@ -8,46 +7,54 @@ use perfpipe_analysis::shorten;
 use perfpipe_table::intern::NONE;
 use perfpipe_table::printable;
 
-use super::gutter::common;
+use super::gutter::{common, is_header};
 use super::model::Instruction;
-use super::{HOT, Page};
-use crate::look::{columns_of, elide};
+use super::page::{Line, LineKind, Link};
+use super::{Draft, HOT};
+use crate::look::columns_of;
 
 /// Fewer cold instructions in a row than this are not worth hiding.
 const SHORTEST_FOLD: usize = 12;
-
-/// Where the `// file:line` of a hot instruction starts, from the start of its label.
-const COMMENT_COLUMN: usize = 44;
 
 const PREFIXES: [&str; 10] =
     ["lock", "rep", "repz", "repe", "repnz", "repne", "notrack", "bnd", "cs", "data16"];
 
 /// What one line of code stands for.
-pub(super) enum Item {
+enum Item {
     Instruction(usize),
     Fold(Range<usize>),
 }
 
-impl Page<'_> {
-    /// The instructions, with long runs of blocks that show no figure as one item each.
-    pub fn items(&self) -> Vec<Item> {
-        let code = &self.function.instructions;
-        let folds = !self.options.unfold && !self.figures.is_blank(&self.figures.totals);
-        let mut is_cold = Vec::with_capacity(code.len());
-        for block in code.chunk_by(|a, b| a.block == b.block && a.block.is_some()) {
-            let weights = &self.weights[is_cold.len()..][..block.len()];
-            let cold = folds && weights.iter().all(|weights| self.figures.is_blank(weights));
-            is_cold.extend(block.iter().map(|_| cold));
+impl Draft<'_> {
+    /// The long runs of blocks that show no figure.
+    pub fn cold_runs(&self) -> Vec<Range<usize>> {
+        let (mut runs, mut start) = (Vec::<Range<usize>>::new(), 0);
+        if self.figures.is_blank(&self.figures.totals) {
+            return runs;
         }
-        let (mut items, mut start) = (Vec::new(), 0);
-        for run in is_cold.chunk_by(|a, b| a == b) {
-            let places = start..start + run.len();
+        let code = &self.function.instructions;
+        for block in code.chunk_by(|a, b| a.block == b.block && a.block.is_some()) {
+            let places = start..start + block.len();
             start = places.end;
-            match run[0] && run.len() >= SHORTEST_FOLD {
-                true => items.push(Item::Fold(places)),
-                false => items.extend(places.map(Item::Instruction)),
+            if self.weights[places.clone()].iter().all(|weights| self.figures.is_blank(weights)) {
+                match runs.last_mut() {
+                    Some(run) if run.end == places.start => run.end = places.end,
+                    _ => runs.push(places),
+                }
             }
         }
+        runs.retain(|run| run.len() >= SHORTEST_FOLD);
+        runs
+    }
+
+    fn items<'r>(&self, folds: impl Iterator<Item = &'r Range<usize>>) -> Vec<Item> {
+        let (mut items, mut next) = (Vec::new(), 0);
+        for fold in folds {
+            items.extend((next..fold.start).map(Item::Instruction));
+            items.push(Item::Fold(fold.clone()));
+            next = fold.end;
+        }
+        items.extend((next..self.function.instructions.len()).map(Item::Instruction));
         items
     }
 
@@ -61,84 +68,81 @@ impl Page<'_> {
         }
     }
 
-    pub fn write_code(&self, out: &mut dyn Write, items: &[Item]) -> io::Result<()> {
-        let (code, glyphs) = (&self.function.instructions, self.glyphs);
+    /// The lines, with one for each of these runs, and the width of the widest label.
+    pub fn lines<'r>(&self, folds: impl Iterator<Item = &'r Range<usize>>) -> (Vec<Line>, usize) {
+        let (code, glyphs, items) = (&self.function.instructions, self.glyphs, self.items(folds));
         let nests: Vec<&[u64]> = items.iter().map(|item| self.nest(item)).collect();
         let places: HashMap<u64, usize> =
             code.iter().zip(0..).filter_map(|(it, at)| Some((it.address?, at))).collect();
-        let labels: Vec<String> = code.iter().map(|instruction| self.label(instruction)).collect();
+        let mut labels: Vec<String> = code.iter().map(|it| self.label(it)).collect();
         let label_width = labels.iter().map(|label| columns_of(label)).max().unwrap_or(0);
         let commented = self.commented();
-        let passing =
-            |nest| if self.options.raw { String::new() } else { self.loops.passing(nest, glyphs) };
-        let margin = self.figures.blank().len() + 1 + columns_of(&passing(&[])) + 1;
-        let mut last_source = (NONE, None, self.function.sym);
-
-        for (index, (item, &nest)) in items.iter().zip(&nests).enumerate() {
-            let before = index.checked_sub(1).map_or(&[][..], |index| nests[index]);
-            let between = format!("{} {}", self.figures.blank(), passing(common(before, nest)));
-            if index > 0 && before != nest {
-                writeln!(out, "{}", between.trim_end())?;
-            }
-            let indent = |label: &str| {
-                format!(
-                    "{}{label} {}",
-                    " ".repeat(label_width - columns_of(label)),
-                    "  ".repeat(nest.len())
-                )
-            };
-            let place = match item {
-                &Item::Instruction(place) => place,
-                Item::Fold(places) => {
-                    let (cells, faint) = (
-                        self.figures.cells(&self.figures.sum(&code[places.clone()])),
-                        self.options.look.faint(),
-                    );
-                    let text = self.describe_fold(places);
-                    writeln!(
-                        out,
-                        "{cells} {} {}  {faint}{text}{faint:#}",
-                        passing(nest),
-                        indent("")
-                    )?;
-                    last_source.1 = None;
-                    continue;
-                }
-            };
-            let instruction = &code[place];
-            if let Some(source) = self.source_line(instruction, &mut last_source) {
-                let (indent, faint) = (indent(""), self.options.look.faint());
-                let source = elide(&source, self.room(margin + indent.len() + 2));
-                writeln!(out, "{between} {indent}  {faint}{source}{faint:#}")?;
-            }
-
-            let after = nests.get(index + 1).copied().unwrap_or(&[]);
-            let shared = [before, after].map(|other| common(nest, other).len());
-            let gutter = if self.options.raw {
+        let passing = |kind, places, loops: &[u64]| Line {
+            kind,
+            places,
+            gutter: if self.options.raw {
                 String::new()
             } else {
-                self.loops.beside(code, place, shared, glyphs)
-            };
-            let arrow = self.arrow(instruction, place, &places);
-            let text = format!("{}{arrow} {}", indent(&labels[place]), self.assembly(instruction));
-            let comment = self.listing.place(instruction).filter(|_| commented[place]);
-            let comment = comment.map_or(String::new(), |place| format!("// {place}"));
-            let text = elide(text.trim_end(), self.room(margin + columns_of(&comment) + 2));
-            write!(out, "{} {gutter} {text}", self.figures.cells(&self.weights[place]))?;
-            if !comment.is_empty() {
-                let column = COMMENT_COLUMN.min(self.room(margin + columns_of(&comment)));
-                let gap = " ".repeat(column.saturating_sub(columns_of(&text)).max(2));
-                let heat = self.options.look.heat(self.figures.heat(&self.weights[place]));
-                write!(out, "{gap}{heat}{comment}{heat:#}")?;
+                self.loops.passing(loops, glyphs)
+            },
+            loops: loops.to_vec(),
+            ..Line::default()
+        };
+        let mut last_source = (NONE, None, self.function.sym);
+
+        let mut lines = Vec::with_capacity(items.len());
+        for (index, (item, &nest)) in items.iter().zip(&nests).enumerate() {
+            let before = index.checked_sub(1).map_or(&[][..], |index| nests[index]);
+            let (Item::Instruction(place) | Item::Fold(Range { start: place, .. })) = *item;
+            let between = |kind| passing(kind, place..place, common(before, nest));
+            if index > 0 && before != nest {
+                lines.push(between(LineKind::Gap));
             }
-            writeln!(out)?;
+            if let Item::Fold(places) = item {
+                lines.push(Line {
+                    figures: self.figures.cells(&self.figures.sum(&code[places.clone()])),
+                    indent: nest.len(),
+                    text: self.describe_fold(places),
+                    ..passing(LineKind::Fold, places.clone(), nest)
+                });
+                last_source.1 = None;
+                continue;
+            }
+            let instruction = &code[place];
+            if let Some(text) = self.source_line(instruction, &mut last_source) {
+                lines.push(Line { text, indent: nest.len(), ..between(LineKind::Source) });
+            }
+            let after = nests.get(index + 1).copied().unwrap_or(&[]);
+            let shared = [before, after].map(|other| common(nest, other).len());
+            lines.push(Line {
+                kind: LineKind::Instruction,
+                places: place..place + 1,
+                address: instruction.address,
+                figures: self.figures.cells(&self.weights[place]),
+                gutter: match self.options.raw {
+                    true => String::new(),
+                    false => self.loops.beside(code, place, shared, glyphs),
+                },
+                loops: nest.to_vec(),
+                is_header: is_header(instruction),
+                label: std::mem::take(&mut labels[place]),
+                indent: nest.len(),
+                arrow: Some(self.arrow(instruction, place, &places)).filter(|&it| it != ' '),
+                text: self.assembly(instruction),
+                link: self.link(instruction, &places),
+                source_place: commented[place].then(|| self.listing.place(instruction)).flatten(),
+                note: None,
+            });
         }
-        Ok(())
+        (lines, label_width)
     }
 
-    /// The columns that are left beside `taken`, but never too few to read.
-    fn room(&self, taken: usize) -> usize {
-        self.options.look.width.map_or(usize::MAX, |width| width.saturating_sub(taken).max(30))
+    fn link(&self, instruction: &Instruction, places: &HashMap<u64, usize>) -> Option<Link> {
+        let address = instruction.target;
+        match (address.and_then(|it| places.get(&it)), self.listing.text(instruction.target_sym)) {
+            (Some(&place), _) => Some(Link::Within(place)),
+            (None, sym) => Some(Link::Function { sym: sym?.to_owned(), address }),
+        }
     }
 
     fn label(&self, instruction: &Instruction) -> String {

@@ -1,29 +1,17 @@
 //! What comes before a function's code: its name, its hot loops and lines, and the legend.
 
 use std::collections::BTreeMap;
-use std::io::{self, Write};
 
-use perfpipe_analysis::shorten;
 use perfpipe_table::printable;
 use perfpipe_table::view::Weight;
 
 use super::gutter::is_header;
-use super::model::Instruction;
-use super::{HOT, Page};
-use crate::look::columns_of;
+use super::page::{HotSpot, Line, LineKind, heat};
+use super::{Draft, HOT};
 
-/// The legend is wrapped here when the width is not known.
-const LEGEND_WIDTH: usize = 100;
-
-impl Page<'_> {
-    pub fn write_heading(&self, out: &mut dyn Write) -> io::Result<()> {
-        let (listing, function, look) = (self.listing, self.function, &self.options.look);
-        let name = listing.name(function.sym);
-        let name = if look.full_names || self.has_namesake {
-            name.as_str().into()
-        } else {
-            shorten(&name)
-        };
+impl Draft<'_> {
+    pub fn facts(&self) -> Vec<String> {
+        let (listing, function) = (self.listing, self.function);
         let share = |(column, &event): (usize, &usize)| {
             let period = self.figures.totals[column].period;
             let percent = 100.0 * period as f64 / listing.events[event].whole.max(1) as f64;
@@ -37,44 +25,48 @@ impl Page<'_> {
             (_, 1) => "1 loop".to_owned(),
             (_, loops) => format!("{loops} loops"),
         });
-        let bold = look.strong();
-        writeln!(out, "{bold}{name}{bold:#}  {}  {}", listing.name(function.dso), facts.join(", "))
+        facts
     }
 
     /// The loops, with those inside them, and the lines, hottest first.
-    pub fn write_summary(&self, out: &mut dyn Write) -> io::Result<()> {
+    pub fn summary(&self) -> Vec<HotSpot> {
         let code = &self.function.instructions;
-        let mut loops: BTreeMap<u64, Vec<Weight>> = BTreeMap::new();
-        let mut lines: BTreeMap<(u32, i32), (&Instruction, Vec<Weight>)> = BTreeMap::new();
-        let none = || vec![Weight::default(); self.figures.events.len()];
-        for (instruction, weights) in code.iter().zip(&self.weights) {
+        // Each has its hottest place, and its sums.
+        let mut loops: BTreeMap<u64, (usize, Vec<Weight>)> = BTreeMap::new();
+        let mut lines: BTreeMap<(u32, i32), (usize, Vec<Weight>)> = BTreeMap::new();
+        for (place, (instruction, weights)) in code.iter().zip(&self.weights).enumerate() {
             if weights.iter().all(|weight| weight.is_zero()) {
                 continue;
             }
-            let add = |sums: &mut [Weight]| {
-                sums.iter_mut().zip(weights).for_each(|(sum, it)| *sum += *it)
+            let none = || (place, vec![Weight::default(); weights.len()]);
+            let add = |(hottest, sums): &mut (usize, Vec<Weight>)| {
+                sums.iter_mut().zip(weights).for_each(|(sum, it)| *sum += *it);
+                if self.figures.heat(weights) > self.figures.heat(&self.weights[*hottest]) {
+                    *hottest = place;
+                }
             };
             for header in self.loops.outwards(instruction.in_loop) {
                 add(loops.entry(header).or_insert_with(none));
             }
             if let Some(line) = instruction.line {
-                add(&mut lines.entry((instruction.file, line)).or_insert((instruction, none())).1);
+                add(lines.entry((instruction.file, line)).or_insert_with(none));
             }
         }
+        let is_hot = |sums: &[Weight]| self.figures.heat(sums) >= HOT;
         let loops =
-            loops.into_iter().map(|(header, sums)| Some((self.describe_loop(header), sums)));
-        let lines = lines.into_values().map(|(it, sums)| Some((self.listing.place(it)?, sums)));
-        let mut hot: Vec<_> = loops.chain(lines).flatten().collect();
-        hot.retain(|(_, sums)| self.figures.heat(sums) >= HOT);
-        hot.sort_by(|a, b| self.figures.heat(&b.1).total_cmp(&self.figures.heat(&a.1)));
-        if !hot.is_empty() {
-            writeln!(out, "Sorted summary")?;
-        }
-        if self.figures.events.len() > 1 {
-            writeln!(out, "{}", self.figures.titles())?;
-        }
-        hot.iter()
-            .try_for_each(|(what, sums)| writeln!(out, "{}  {what}", self.figures.cells(sums)))
+            loops.into_iter().filter(|it| is_hot(&it.1.1)).map(|(header, (place, sums))| HotSpot {
+                figures: self.figures.cells(&sums),
+                text: self.describe_loop(header),
+                header: Some(header),
+                place: code.iter().position(|it| it.offset == Some(header)).unwrap_or(place),
+            });
+        let lines = lines.into_values().filter(|it| is_hot(&it.1)).filter_map(|(place, sums)| {
+            let text = self.listing.place(&code[place])?;
+            Some(HotSpot { figures: self.figures.cells(&sums), text, header: None, place })
+        });
+        let mut hot: Vec<HotSpot> = loops.chain(lines).collect();
+        hot.sort_by(|a, b| heat(&b.figures).total_cmp(&heat(&a.figures)));
+        hot
     }
 
     fn describe_loop(&self, header: u64) -> String {
@@ -88,12 +80,10 @@ impl Page<'_> {
         }
     }
 
-    /// What each name in these instructions stands for.
-    pub fn write_legend<'a>(
-        &self,
-        out: &mut dyn Write,
-        shown: impl Iterator<Item = &'a Instruction>,
-    ) -> io::Result<()> {
+    /// What each name in these lines stands for.
+    pub fn legend(&self, lines: &[Line]) -> Vec<String> {
+        let shown = lines.iter().filter(|it| it.kind == LineKind::Instruction && !self.options.raw);
+        let shown = shown.map(|line| &self.function.instructions[line.places.start]);
         let mut meanings: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
         let legends = shown.filter_map(|instruction| self.listing.text(instruction.legend));
         for entry in legends.flat_map(|legend| legend.split("; ")) {
@@ -101,16 +91,7 @@ impl Page<'_> {
             let known = meanings.entry(name).or_default();
             known.extend(Some(meaning).filter(|meaning| !known.contains(meaning)));
         }
-        let (mut line, width) = (String::new(), self.options.look.width.unwrap_or(LEGEND_WIDTH));
-        for (name, meanings) in meanings {
-            let entry = format!("   {}", printable(&format!("{name} = {}", meanings.join(" or "))));
-            if line.is_empty() {
-                writeln!(out, "Legend")?;
-            } else if columns_of(&line) + columns_of(&entry) > width {
-                writeln!(out, "{}", std::mem::take(&mut line))?;
-            }
-            line += &entry;
-        }
-        if line.is_empty() { Ok(()) } else { writeln!(out, "{line}") }
+        let entries = meanings.iter().map(|(name, all)| format!("{name} = {}", all.join(" or ")));
+        entries.map(|entry| printable(&entry).into_owned()).collect()
     }
 }

@@ -1,10 +1,10 @@
 //! The columns of figures at the left of a function's listing, one for each event.
 
-use anstyle::Style;
 use perfpipe_table::view::Weight;
 
 use super::model::{Function, Instruction, Listing};
-use crate::{Look, Shown};
+use super::page::{Figure, FigureColumn};
+use crate::Shown;
 
 /// Smaller percentages are left blank.
 const FAINT: f64 = 0.1;
@@ -15,8 +15,6 @@ pub(super) struct Figures<'a> {
     /// The function's weight for each of the events.
     pub totals: Vec<Weight>,
     shown: Shown,
-    look: &'a Look,
-    widths: Vec<usize>,
 }
 
 impl<'a> Figures<'a> {
@@ -25,17 +23,9 @@ impl<'a> Figures<'a> {
         events: &'a [usize],
         function: &Function,
         shown: Shown,
-        look: &'a Look,
     ) -> Self {
-        let mut figures =
-            Self { listing, events, totals: Vec::new(), shown, look, widths: Vec::new() };
+        let mut figures = Self { listing, events, totals: Vec::new(), shown };
         figures.totals = figures.sum(&function.instructions);
-        let title = |column: usize| {
-            if events.len() > 1 { figures.title(column).chars().count() } else { 0 }
-        };
-        let width =
-            |column| figures.cell(column, figures.totals[column]).len().max(title(column)).max(5);
-        figures.widths = (0..events.len()).map(width).collect();
         figures
     }
 
@@ -71,28 +61,21 @@ impl<'a> Figures<'a> {
         self.listing.name(self.listing.events[self.events[column]].name)
     }
 
-    pub fn titles(&self) -> String {
-        self.columns(|column| (self.title(column), Style::new()))
-    }
-
-    pub fn cells(&self, weights: &[Weight]) -> String {
-        let style = |column| self.look.heat(self.percent(column, weights[column]));
-        self.columns(|column| (self.cell(column, weights[column]), style(column)))
-    }
-
-    pub fn blank(&self) -> String {
-        " ".repeat(self.widths.iter().map(|width| width + 2).sum())
-    }
-
-    fn columns(&self, cell: impl Fn(usize) -> (String, Style)) -> String {
-        let column = |(column, width): (usize, &usize)| {
-            let (text, style) = cell(column);
-            let style = if text.is_empty() { Style::new() } else { style };
-            format!(
-                "{}{style}{text}{style:#}",
-                " ".repeat(width + 2 - text.chars().count().min(*width))
-            )
+    pub fn columns(&self) -> Vec<FigureColumn> {
+        let column = |column| {
+            let event = self.title(column);
+            let title = if self.events.len() > 1 { event.chars().count() } else { 0 };
+            let width = self.cell(column, self.totals[column]).len().max(title).max(5);
+            FigureColumn { event, width }
         };
-        self.widths.iter().enumerate().map(column).collect()
+        (0..self.events.len()).map(column).collect()
+    }
+
+    pub fn cells(&self, weights: &[Weight]) -> Vec<Figure> {
+        let figure = |(column, &weight)| Figure {
+            text: self.cell(column, weight),
+            percent: self.percent(column, weight),
+        };
+        weights.iter().enumerate().map(figure).collect()
     }
 }
