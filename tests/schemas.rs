@@ -25,7 +25,11 @@ fn the_schemas_have_the_columns_and_types_of_the_code() {
     assert_eq!(described("frame"), known(columns::FRAME_COLUMNS));
     assert_eq!(
         described("samples"),
-        known(columns::SAMPLE_COLUMNS.iter().chain(columns::FRAME_COLUMNS))
+        known(
+            [columns::SAMPLE_COLUMNS, columns::FRAME_COLUMNS, columns::FURTHER_COLUMNS]
+                .concat()
+                .iter()
+        )
     );
     let all: BTreeSet<_> =
         ["samples", "report", "annotation", "diff"].into_iter().flat_map(described).collect();
@@ -37,7 +41,9 @@ fn a_recording_has_the_columns_of_its_schema() {
     need!(can_sample(), SAMPLING);
     let rows = Shell::with_split("").rows("psample -g -- ./split 3 | psym");
     let names = |row: &Value| row.as_object().unwrap().keys().cloned().collect::<BTreeSet<_>>();
-    assert_eq!(names(&rows[0]), described("samples").into_iter().map(|it| it.0).collect());
+    let usual = described("samples").into_iter().map(|it| it.0);
+    let usual = usual.filter(|name| columns::FURTHER_COLUMNS.iter().all(|it| it.name != name));
+    assert_eq!(names(&rows[0]), usual.collect());
     assert_eq!(
         names(&rows[0]["stack"][0]),
         described("frame").into_iter().map(|it| it.0).collect()

@@ -18,6 +18,8 @@ pub enum Kind {
     Timestamp,
     /// A list of frames, leaf first.
     Stack,
+    /// A list of taken branches, newest first.
+    Branches,
 }
 
 impl Kind {
@@ -32,7 +34,7 @@ impl Kind {
             Kind::Float => DataType::Float64,
             Kind::Bool => DataType::Boolean,
             Kind::Timestamp => DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into())),
-            Kind::Stack => stack_type(Fields::empty()),
+            Kind::Stack | Kind::Branches => stack_type(Fields::empty()),
         }
     }
 
@@ -47,6 +49,7 @@ impl Kind {
             Kind::Bool => "bool",
             Kind::Timestamp => "timestamp[us, UTC]",
             Kind::Stack => "list<frame>",
+            Kind::Branches => "list<branch>",
         }
     }
 }
@@ -79,6 +82,9 @@ macro_rules! columns {
 
 const SOURCE: &str = "psample or pimport";
 const STACKS: &str = "psample -g, or pimport of a recording with call chains";
+const DATA: &str = "psample -d, or pimport of a recording with data addresses";
+const TRACED: &str = "pannotate, of a recording with branch records";
+const LOADS: &str = "psample -d with a hardware event that samples loads or stores";
 
 columns! {
     /// What a sample has besides its leaf frame.
@@ -116,6 +122,26 @@ columns! {
         FILE "file" Text "psym";
         LINE "line" Int32 "psym";
     }
+    /// What a sample has only with some events and flags.
+    FURTHER_COLUMNS {
+        DATA_ADDR "data_addr" Address DATA;
+        DATA_DSO "data_dso" Text DATA;
+        DATA_DSO_PATH "data_dso_path" Text DATA;
+        DATA_BUILD_ID "data_build_id" Text DATA;
+        DATA_FILE_ID "data_file_id" Text DATA;
+        DATA_OFFSET "data_offset" Address DATA;
+        DATA_SYM "data_sym" Text "psym, after psample -d";
+        DATA_SYM_OFFSET "data_sym_offset" Address "psym, after psample -d";
+        WEIGHT "weight" Int64 LOADS;
+        MEM_OP "mem_op" Text LOADS;
+        MEM_LEVEL "mem_level" Text LOADS;
+        SNOOP "snoop" Text LOADS;
+        TLB "tlb" Text LOADS;
+        BRANCHES "branches" Branches "psample -b, or pimport of a recording with branch records";
+        STATE "state" Text "psample or pimport, with --off-cpu or --wall";
+        PMU "pmu" Text "a recording on a hybrid CPU";
+        CGROUP "cgroup" Text "psample -a or -G, or pimport of `perf record --all-cgroups`";
+    }
     /// Keys that `pagg` derives from other columns.
     DERIVED_COLUMNS {
         SYMOFF "symoff" Text "pagg -k symoff";
@@ -123,6 +149,17 @@ columns! {
         SRCFILE "srcfile" Text "pagg -k srcfile";
         CALLER "caller" Text "pagg -k caller";
         CODE_PAGE "code_page" Address "pagg -k code_page";
+        DATA_PAGE "data_page" Address "pagg -k data_page";
+        CACHELINE "cacheline" Address "pagg -k cacheline";
+        SYMBOL_FROM "symbol_from" Text "pagg -k symbol_from";
+        SYMBOL_TO "symbol_to" Text "pagg -k symbol_to";
+        DSO_FROM "dso_from" Text "pagg -k dso_from";
+        DSO_TO "dso_to" Text "pagg -k dso_to";
+        ADDR_FROM "addr_from" Text "pagg -k addr_from";
+        ADDR_TO "addr_to" Text "pagg -k addr_to";
+        SRCLINE_FROM "srcline_from" Text "pagg -k srcline_from";
+        SRCLINE_TO "srcline_to" Text "pagg -k srcline_to";
+        MISPREDICT "mispredict" Bool "pagg -k mispredict";
     }
     /// What an instruction has besides the fields of its frame and its weights.
     ANNOTATION_COLUMNS {
@@ -141,6 +178,9 @@ columns! {
         LEGEND "legend" Text "pannotate";
         CODE_FAULT "code_fault" Text "pannotate";
         EVENT_PERIOD "event_period" Int64 "pannotate";
+        EXECUTED "executed" Int64 TRACED;
+        TAKEN "taken" Int64 TRACED;
+        LOOP_TRIPS "loop_trips" Float TRACED;
     }
     /// The measures of a diff.
     DIFF_COLUMNS {
@@ -190,9 +230,12 @@ pub fn is_frame_field(name: &str) -> bool {
     FRAME_COLUMNS.iter().any(|column| column.name == name)
 }
 
-/// Whether text formats write the column in hexadecimal.
+/// What the columns of a tracepoint's fields start with.
+pub const TRACE_PREFIX: &str = "trace_";
+
+/// Whether text formats write the column in hexadecimal, if it is a uint64.
 pub fn is_address(name: &str) -> bool {
-    find(name).is_some_and(|column| column.kind == Kind::Address)
+    name.starts_with(TRACE_PREFIX) || find(name).is_some_and(|column| column.kind == Kind::Address)
 }
 
 /// Whether the column measures rows. Every other column of a report tells rows apart.

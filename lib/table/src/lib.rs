@@ -5,6 +5,7 @@
 //! of strings, and a stack is a list of indexes into the batch's dictionary of frames. The views
 //! in [`view`] and [`stack`] rely on that.
 
+pub mod branches;
 mod cast;
 pub mod columns;
 mod escape;

@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
+use arrow_array::cast::AsArray;
 use arrow_array::{
-    ArrayRef, ArrowPrimitiveType, Int64Array, PrimitiveArray, RecordBatch, RecordBatchOptions,
-    new_null_array,
+    Array, ArrayRef, ArrowPrimitiveType, Int64Array, PrimitiveArray, RecordBatch,
+    RecordBatchOptions, StructArray, new_null_array,
 };
 use arrow_buffer::{BooleanBuffer, NullBuffer};
 use arrow_schema::{DataType, Field, Fields, Schema};
@@ -45,6 +46,12 @@ pub fn named_columns(batch: &RecordBatch) -> impl Iterator<Item = (&str, ArrayRe
     names.zip(batch.columns().iter().cloned())
 }
 
+/// The fields of structures, as a table.
+pub(crate) fn fields_of(structures: &StructArray) -> RecordBatch {
+    let names = structures.fields().iter().map(|field| field.name());
+    batch_of(structures.len(), names.zip(structures.columns().iter().cloned()))
+}
+
 /// The batch with these columns in place of their namesakes, or else at its end.
 pub fn with_columns<'a>(
     batch: &'a RecordBatch,
@@ -76,6 +83,9 @@ pub(crate) fn union(first: &Fields, second: &Fields, on_conflict: OnConflict) ->
         let (ours, theirs) = (field.data_type(), other.data_type());
         let data_type = match (frame_fields(ours), frame_fields(theirs)) {
             (Some(ours), Some(theirs)) => stack_type(union(ours, theirs, on_conflict)),
+            _ if let (DataType::Struct(ours), DataType::Struct(theirs)) = (ours, theirs) => {
+                DataType::Struct(union(ours, theirs, on_conflict))
+            }
             _ if ours == theirs || on_conflict == OnConflict::KeepFirst => ours.clone(),
             _ if ours.is_signed_integer() && theirs.is_signed_integer() => DataType::Int64,
             _ if ours.is_floating() && theirs.is_numeric() => DataType::Float64,
@@ -100,6 +110,14 @@ pub(crate) fn conform(batch: &RecordBatch, fields: &Fields) -> Result<RecordBatc
             (Some(array), Some(frame)) => {
                 let stacks = Stacks::of(array).context("the column holds no stacks")?;
                 stacks.with_frames(conform(stacks.frames(), frame)?)
+            }
+            (Some(array), None)
+                if let DataType::Struct(inner) = field.data_type()
+                    && let Some(given) = array.as_struct_opt() =>
+            {
+                let columns = conform(&fields_of(given), inner)?.columns().to_vec();
+                let nulls = given.nulls().cloned();
+                Arc::new(StructArray::try_new_with_length(inner.clone(), columns, nulls, rows)?)
             }
             (Some(array), None) => to_type(array, field.data_type()).with_context(|| {
                 format!("the column `{name}` changes its type; store it as text throughout")

@@ -1,5 +1,6 @@
 //! Brings columns from any tool into the one encoding that stages work on, exactly or not at all.
 
+mod branches;
 mod scalar;
 mod stacks;
 
@@ -43,7 +44,8 @@ fn to_own_type(array: &ArrayRef) -> Result<ArrayRef> {
 pub(crate) fn to_kind(array: &ArrayRef, kind: Kind) -> Result<ArrayRef> {
     match kind {
         Kind::Text => return to_text(array),
-        Kind::Stack => return stacks::to_stacks(array),
+        Kind::Stack => return stacks::to_lists(array, &stacks::FRAMES),
+        Kind::Branches => return stacks::to_lists(array, &branches::BRANCHES),
         _ => {}
     }
     let data_type = kind.data_type();

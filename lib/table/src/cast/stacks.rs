@@ -1,4 +1,4 @@
-//! Any encoding of a list of frames, as indexes into a dictionary of frames.
+//! Any encoding of a list of frames or of branches, as indexes into a dictionary of them.
 
 use anyhow::{Context, Result, bail, ensure};
 use arrow_array::cast::AsArray;
@@ -8,6 +8,7 @@ use arrow_select::take::take;
 use serde_json::value::RawValue;
 
 use super::{normalize, strictly, to_text};
+use crate::branches::{flatten, nest};
 use crate::intern::Strings;
 use crate::read::cells::Cells;
 use crate::rows::RowSet;
@@ -15,54 +16,65 @@ use crate::schema::{batch_of, named_columns};
 use crate::stack::{StacksBuilder, assemble};
 use crate::view::Text;
 
-const NULL_FRAME: &str = "a stack holds a null where a frame should be";
+const NULL_ENTRY: &str = "a list holds a null where a frame or a branch should be";
 
-pub(super) fn to_stacks(array: &ArrayRef) -> Result<ArrayRef> {
+/// What a list holds.
+pub(super) struct Entries {
+    /// What they should look like, for a message.
+    pub expected: &'static str,
+    /// Gives the fields of a table of them their types.
+    pub normalize: fn(&RecordBatch) -> Result<RecordBatch>,
+}
+
+pub(super) const FRAMES: Entries =
+    Entries { expected: "expected a list of frames, like [{\"func\":\"main\"}]", normalize };
+
+pub(super) fn to_lists(array: &ArrayRef, of: &Entries) -> Result<ArrayRef> {
     match array.data_type() {
-        DataType::List(_) => from_list(array),
+        DataType::List(_) => from_list(array, of),
         DataType::LargeList(entry)
         | DataType::ListView(entry)
         | DataType::LargeListView(entry)
         | DataType::FixedSizeList(entry, _) => {
-            from_list(&strictly(array, &DataType::List(entry.clone()))?)
+            from_list(&strictly(array, &DataType::List(entry.clone()))?, of)
         }
         DataType::Dictionary(_, values) if values.is_nested() => {
             let dictionary = array.as_any_dictionary();
-            Ok(take(&to_stacks(dictionary.values())?, dictionary.keys(), None)?)
+            Ok(take(&to_lists(dictionary.values(), of)?, dictionary.keys(), None)?)
         }
-        _ => from_json(&to_text(array)?),
+        _ => from_json(&to_text(array)?, of),
     }
 }
 
-fn from_list(array: &ArrayRef) -> Result<ArrayRef> {
+fn from_list(array: &ArrayRef, of: &Entries) -> Result<ArrayRef> {
     let list = array.as_list::<i32>();
     let entries = list.values();
     let (keys, frames): (Int32Array, _) = if entries.is_empty() && entries.data_type().is_null() {
-        (Vec::<i32>::new().into(), batch_of::<&str>(0, []))
+        (Vec::<i32>::new().into(), (of.normalize)(&batch_of::<&str>(0, []))?)
     } else if let Some(dictionary) = entries.as_any_dictionary_opt() {
         let keys = arrow_cast::cast(dictionary.keys(), &DataType::Int32)?;
-        ensure!(keys.null_count() == 0, NULL_FRAME);
-        (keys.as_primitive().clone(), frame_table(dictionary.values())?)
+        ensure!(keys.null_count() == 0, NULL_ENTRY);
+        (keys.as_primitive().clone(), entry_table(dictionary.values(), of)?)
     } else {
-        let every = frame_table(entries)?;
+        let every = flatten(&entry_table(entries, of)?);
         let mut distinct = RowSet::new(named_columns(&every).map(|(name, _)| name))?;
         let ids = distinct.intern(&every)?;
-        (Int32Array::from_iter_values(ids.into_iter().map(|id| id as i32)), distinct.to_batch())
+        let keys = Int32Array::from_iter_values(ids.into_iter().map(|id| id as i32));
+        (keys, nest(&distinct.to_batch()))
     };
     Ok(assemble(list.offsets().clone(), keys, list.nulls().cloned(), frames))
 }
 
-fn frame_table(frames: &ArrayRef) -> Result<RecordBatch> {
+fn entry_table(frames: &ArrayRef, of: &Entries) -> Result<RecordBatch> {
     let Some(frames) = frames.as_struct_opt() else {
-        bail!("expected frames with fields such as `func`, found a list of {}", frames.data_type());
+        bail!("{}, found a list of {}", of.expected, frames.data_type());
     };
-    ensure!(frames.null_count() == 0, NULL_FRAME);
-    normalize(&frames.into())
+    ensure!(frames.null_count() == 0, NULL_ENTRY);
+    (of.normalize)(&frames.into())
 }
 
-/// Stacks written as JSON arrays. Each distinct text of a frame is parsed once.
-fn from_json(array: &ArrayRef) -> Result<ArrayRef> {
-    const EXPECTED: &str = "expected a JSON list of frames, like [{\"func\":\"main\"}]";
+/// Lists written as JSON arrays. Each distinct text of an entry is parsed once.
+fn from_json(array: &ArrayRef, of: &Entries) -> Result<ArrayRef> {
     let text = Text::of(array);
     let mut seen = Strings::default();
     let mut frames = Cells::default();
@@ -72,14 +84,14 @@ fn from_json(array: &ArrayRef) -> Result<ArrayRef> {
             stacks.push_null();
             continue;
         };
-        for frame in serde_json::from_str::<Vec<&RawValue>>(json).context(EXPECTED)? {
+        for frame in serde_json::from_str::<Vec<&RawValue>>(json).context(of.expected)? {
             let id = seen.intern(frame.get());
             if id as usize == frames.rows() {
-                frames.push_json(frame.get()).context(EXPECTED)?;
+                frames.push_json(frame.get()).context(of.expected)?;
             }
             stacks.entries().push(id);
         }
         stacks.end_stack();
     }
-    Ok(stacks.finish(normalize(&frames.finish()?)?))
+    Ok(stacks.finish((of.normalize)(&frames.finish()?)?))
 }

@@ -10,7 +10,7 @@ use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
 use crate::cast::to_kind;
-use crate::columns::{self, Kind};
+use crate::columns::{self, Kind, TRACE_PREFIX};
 use crate::intern::{NONE, Strings};
 use crate::schema::batch_of;
 
@@ -95,8 +95,21 @@ impl TextColumn {
         self.ids.resize(rows, NONE);
         let text = self.strings.column(self.ids.iter().copied());
         let typed_later = self.quoted || columns::find_loosely(&self.name).is_some();
-        let kind = if typed_later { Kind::Text } else { self.infer() };
+        let kind = match () {
+            () if self.name.starts_with(TRACE_PREFIX) && self.is_hexadecimal() => Kind::Address,
+            () if typed_later => Kind::Text,
+            () => self.infer(),
+        };
         Ok((self.name, to_kind(&text, kind)?))
+    }
+
+    fn is_hexadecimal(&self) -> bool {
+        let is_hex = |cell: &str| {
+            let number = cell.strip_prefix("0x").and_then(|it| u64::from_str_radix(it, 16).ok());
+            number.is_some_and(|number| format!("{number:#x}") == cell)
+        };
+        let mut cells = (0..self.strings.len() as u32).map(|id| self.strings.get(id));
+        !self.strings.is_empty() && cells.all(is_hex)
     }
 
     /// A cell is a number only if it is spelled as that number is written: `007` stays text.

@@ -8,7 +8,7 @@ use arrow_array::{Array, ArrayRef, ListArray, RecordBatch};
 use arrow_buffer::NullBuffer;
 use arrow_schema::DataType;
 
-use crate::schema::{batch_of, named_columns};
+use crate::schema::{fields_of, named_columns};
 use crate::stack::Stacks;
 use crate::value::{Value, Values};
 
@@ -43,10 +43,8 @@ impl Json {
                 let entries = Json::new("", list.values())?;
                 Json::List(list, Box::new(entries))
             }
-            DataType::Struct(fields) => {
-                let columns = array.as_struct().columns().iter().cloned();
-                let table = batch_of(array.len(), fields.iter().map(|it| it.name()).zip(columns));
-                Json::Object(array.nulls().cloned(), Objects::new(&table)?)
+            DataType::Struct(_) => {
+                Json::Object(array.nulls().cloned(), Objects::new(&fields_of(array.as_struct()))?)
             }
             _ => Json::Scalar(Values::new(name, array)?),
         })

@@ -16,7 +16,7 @@ use parquet::schema::types::SchemaDescriptor;
 use self::groups::{Groups, Plan, SharedFile};
 use super::Wanted;
 use super::open::{Batches, Step};
-use crate::columns::{Kind, STACK};
+use crate::columns::{BRANCHES, Kind, STACK};
 use crate::format::CUT_KEY;
 use crate::schema::batch_of;
 
@@ -44,7 +44,7 @@ pub(super) fn open(file: File, wanted: &Wanted) -> Result<Batches> {
     let options = ArrowReaderOptions::new().with_schema(Arc::new(encoded));
     let metadata = ArrowReaderMetadata::try_new(metadata.metadata().clone(), options)?;
     let mask = projection(metadata.parquet_schema(), wanted);
-    let deep = wanted.includes(STACK) && fields.find(STACK).is_some();
+    let deep = [STACK, BRANCHES].iter().any(|it| wanted.includes(it) && fields.find(it).is_some());
     let plan = Plan { file, metadata, mask, rows: if deep { STACK_ROWS } else { FLAT_ROWS } };
 
     // The columns that were left out keep their names, as placeholders.

@@ -101,11 +101,11 @@ impl Table {
 
     fn add(&mut self, batch: &RecordBatch) -> Result<()> {
         let batch = fit(batch, &self.fields)?;
-        let stacks = Stacks::new(&batch);
+        let lists: Vec<Stacks> = batch.columns().iter().filter_map(Stacks::of).collect();
         let mut first = 0;
         for row in 0..batch.num_rows() {
             self.rows += 1;
-            self.entries += stacks.as_ref().map_or(0, |stacks| stacks.get(row).len());
+            self.entries += lists.iter().map(|list| list.get(row).len()).sum::<usize>();
             let is_full = self.rows >= GROUP_ROWS || self.entries >= GROUP_ENTRIES;
             if is_full || row + 1 == batch.num_rows() {
                 self.waiting.push(batch.slice(first, row + 1 - first));
