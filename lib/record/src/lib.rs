@@ -10,5 +10,5 @@ mod unwind;
 
 pub use file::{Import, Imported, PerfData};
 pub use order::Sorter;
-pub use replay::{Clock, Host, Options, Replay, Totals};
+pub use replay::{Clock, Found, Host, Options, Replay, Totals, WaitMode};
 pub use unwind::Arch;

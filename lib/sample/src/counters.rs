@@ -194,7 +194,14 @@ impl Counters {
         for (index, spec) in plan.events.iter().enumerate() {
             let own = self.all.iter().filter(|(event, _)| *event == Some(index));
             let ids = own.map(|(_, counter)| counter.id()).collect::<Result<Vec<_>, _>>()?;
-            events.add(Event { name: spec.event.clone(), attr: plan.options.attr(spec) }, ids);
+            events.add(
+                Event {
+                    name: spec.event.clone(),
+                    attr: plan.options.attr(spec),
+                    ..Default::default()
+                },
+                ids,
+            );
         }
         Ok(events)
     }

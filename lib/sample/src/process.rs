@@ -44,8 +44,11 @@ pub(crate) struct Process {
 impl Process {
     /// Gives the totals, and the time at which sampling ended.
     pub fn run(self, rounds: &Receiver<Round>) -> Result<(Totals, u64)> {
-        let mut replay =
-            Replay::new(Box::new(Live::new(self.output.clone())), self.options.clone());
+        let mut replay = Replay::new(
+            Box::new(Live::new(self.output.clone())),
+            &self.events,
+            self.options.clone(),
+        );
         self.flush(&mut replay);
         self.describe_the_start(&mut replay);
         let (mut sorter, mut flushed) = (Sorter::default(), Instant::now());

@@ -55,7 +55,8 @@ impl Metadata {
         let endian = self.events.endian;
         let attr = Attr::parse(attr, endian)?;
         let ids = Cursor::new(ids, endian).words(ids.len() as u64 / 8)?;
-        self.events.add(Event { name: generic::invent_name(&attr), attr }, ids.iter());
+        let name = generic::invent_name(&attr);
+        self.events.add(Event { name, attr, ..Default::default() }, ids.iter());
         Some(())
     }
 

@@ -124,7 +124,7 @@ impl PerfData {
             clock: Clock { origin: None, reference: self.metadata.clock },
             ..Default::default()
         };
-        let mut replay = Replay::new(Box::new(host), options);
+        let mut replay = Replay::new(Box::new(host), &self.metadata.events, options);
         emit(replay.take_batch(&self.metadata.events))?;
         let mut flushed = Instant::now();
         while let Some(complete) = self.complete.take() {

@@ -18,7 +18,14 @@ pub mod sample_type {
     pub const BRANCH_STACK: u64 = 1 << 11;
     pub const REGS_USER: u64 = 1 << 12;
     pub const STACK_USER: u64 = 1 << 13;
+    pub const WEIGHT: u64 = 1 << 14;
+    pub const DATA_SRC: u64 = 1 << 15;
     pub const IDENTIFIER: u64 = 1 << 16;
+    pub const TRANSACTION: u64 = 1 << 17;
+    pub const REGS_INTR: u64 = 1 << 18;
+    pub const PHYS_ADDR: u64 = 1 << 19;
+    pub const CGROUP: u64 = 1 << 21;
+    pub const WEIGHT_STRUCT: u64 = 1 << 24;
 }
 
 /// What an event was opened with. Fields are named as the kernel names them.
@@ -32,6 +39,7 @@ pub struct Attr {
     pub read_format: u64,
     pub branch_sample_type: u64,
     pub sample_regs_user: u64,
+    pub sample_regs_intr: u64,
     /// The greatest depth of a call chain; 0 stands for the kernel's default.
     pub sample_max_stack: u16,
     pub precise_ip: u8,
@@ -40,6 +48,8 @@ pub struct Attr {
     pub exclude_kernel: bool,
     pub exclude_callchain_user: bool,
     pub sample_id_all: bool,
+    /// Whether a record tells each time that a thread enters or leaves a CPU.
+    pub context_switch: bool,
 }
 
 impl Attr {
@@ -47,7 +57,7 @@ impl Attr {
     pub(crate) const MIN_SIZE: usize = 64;
 
     /// Reads a structure of any version: fields that an older one lacks are zero.
-    pub(crate) fn parse(bytes: &[u8], endian: Endian) -> Option<Self> {
+    pub fn parse(bytes: &[u8], endian: Endian) -> Option<Self> {
         let at = |offset: usize| Cursor::new(bytes.get(offset..).unwrap_or_default(), endian);
         let flags = at(40).u64()?;
         // A big-endian compiler fills bit fields from the top.
@@ -61,6 +71,7 @@ impl Attr {
             read_format: at(32).u64()?,
             branch_sample_type: at(72).u64().unwrap_or(0),
             sample_regs_user: at(80).u64().unwrap_or(0),
+            sample_regs_intr: at(96).u64().unwrap_or(0),
             sample_max_stack: at(108).u16().unwrap_or(0),
             precise_ip: u8::from(flag(low)) | u8::from(flag(high)) << 1,
             inherit: flag(1),
@@ -68,6 +79,7 @@ impl Attr {
             exclude_kernel: flag(5),
             exclude_callchain_user: flag(22),
             sample_id_all: flag(18),
+            context_switch: flag(26),
         })
     }
 

@@ -5,10 +5,15 @@ use foldhash::HashMap;
 use super::sample_type::{ADDR, CPU, ID, IDENTIFIER, IP, STREAM_ID, TID, TIME};
 use super::{Attr, Cursor, Endian, Header, Words, kind};
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Event {
+    /// The column `event`. On a hybrid CPU the events of all core types have the same.
     pub name: String,
     pub attr: Attr,
+    /// The core type that it counts on, if the CPU is hybrid.
+    pub pmu: Option<String>,
+    /// A tracepoint's `format` file.
+    pub format: Option<String>,
 }
 
 /// The events of one recording. Each has an id for every counter that was opened for it.

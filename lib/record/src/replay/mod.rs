@@ -50,6 +50,11 @@ pub trait Host {
         Vec::new()
     }
 
+    /// The path of a thread's cgroup, for a sample whose cgroup no record has named.
+    fn cgroup_of(&mut self, _pid: i32, _tid: i32) -> Option<String> {
+        None
+    }
+
     fn unwind_tables(&mut self, id: &ObjectId) -> Option<UnwindTables>;
     fn open_perf_map(&mut self, pid: i32) -> Option<File>;
     fn open_jitdump(&mut self, pid: i32, path: &str) -> Option<File>;
@@ -64,8 +69,31 @@ pub struct Clock {
     pub reference: Option<(u64, u64)>,
 }
 
+/// What to make of context switches.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum WaitMode {
+    /// The event `off-cpu`: a row for each wait.
+    OffCpu,
+    /// The event `wall`: the waits, and the running time between them.
+    Wall,
+}
+
+/// What a thread was doing when sampling began.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Found {
+    /// On a CPU, or waiting for one.
+    Runnable,
+    /// Asleep, at this user address if that is known.
+    Blocked(Option<u64>),
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Options {
+    pub waiting: Option<WaitMode>,
+    /// When waits start to count, if that is after the clock's origin.
+    pub began: Option<u64>,
+    /// Whether rows have a `cgroup` even if their samples name none.
+    pub cgroups: bool,
     pub stacks: bool,
     /// The processor that the records come from, if its stacks can be unwound.
     pub arch: Option<Arch>,
@@ -88,6 +116,9 @@ pub struct Totals {
     pub throttled: u64,
     /// Records that were too short for their fields, or named no known event.
     pub unreadable: u64,
+    /// Rows that stand for a wait, and those of them that no sample gave a place.
+    pub waits: u64,
+    pub unplaced_waits: u64,
 }
 
 pub struct Replay {
@@ -108,7 +139,8 @@ pub struct Replay {
 }
 
 impl Replay {
-    pub fn new(host: Box<dyn Host>, options: Options) -> Self {
+    /// The events decide which columns the rows have.
+    pub fn new(host: Box<dyn Host>, _events: &Events, options: Options) -> Self {
         let mut replay = Self {
             resolver: Resolver::new(host, options.stacks.then(Rules::default)),
             tasks: Tasks::default(),
@@ -251,6 +283,15 @@ impl Replay {
     pub fn name_thread(&mut self, pid: i32, tid: i32, name: &str) {
         self.tasks.thread(pid, tid).comm = self.comms.intern(name);
     }
+
+    /// Gives the path of a cgroup, as its record does.
+    pub fn name_cgroup(&mut self, _id: u64, _path: &str) {}
+
+    /// Counts the time of a sampled thread that is older than its counters from the start.
+    pub fn watch_thread(&mut self, _pid: i32, _tid: i32, _found: Found) {}
+
+    /// Says when sampling ended, which is where [`Self::settle`] closes the open waits.
+    pub fn end_at(&mut self, _time: u64) {}
 
     /// Adds a row for samples that were dropped.
     pub fn lose(&mut self, event: usize, count: u64, time: Option<u64>, cpu: Option<i32>) {
