@@ -43,12 +43,15 @@ impl Machine {
 #[derive(Clone, Copy, Debug)]
 pub struct FileOffset(pub u64);
 
-/// A loaded segment, without the zeros that follow it in memory.
+/// A loaded segment.
 #[derive(Clone, Copy, Debug)]
-struct Segment {
-    offset: u64,
-    address: u64,
-    size: u64,
+pub struct Segment {
+    pub offset: u64,
+    pub address: u64,
+    /// The bytes that the file holds.
+    pub size: u64,
+    /// With the zeros that follow them in memory.
+    pub memory_size: u64,
 }
 
 #[derive(Clone, Debug)]
@@ -93,7 +96,7 @@ pub struct Elf {
     pub sections: Vec<SectionInfo>,
     /// Where `PT_GNU_EH_FRAME` says that `.eh_frame_hdr` is.
     pub eh_frame_hdr: Option<Range<u64>>,
-    segments: Vec<Segment>,
+    pub segments: Vec<Segment>,
 }
 
 impl Elf {
@@ -147,7 +150,10 @@ impl Elf {
             let address: u64 = segment.p_vaddr(endian).into();
             let (offset, size) = segment.file_range(endian);
             match segment.p_type(endian) {
-                elf::PT_LOAD => parsed.segments.push(Segment { offset, address, size }),
+                elf::PT_LOAD => {
+                    let memory_size = segment.p_memsz(endian).into();
+                    parsed.segments.push(Segment { offset, address, size, memory_size })
+                }
                 elf::PT_GNU_EH_FRAME => {
                     parsed.eh_frame_hdr = Some(address..address.saturating_add(size))
                 }

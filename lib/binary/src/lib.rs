@@ -28,7 +28,7 @@ pub use bytes::Bytes;
 pub use cache::Cache;
 pub use code::{Function, LandingPad, ObjectCode, Sampled, Sources};
 pub use dwarf::{Storage, Variables};
-pub use elf::Machine;
+pub use elf::{Machine, Segment};
 pub use files::open_regular;
 pub use find::{Debuginfod, Finder, Search, Stores};
 pub use id::{FileId, ObjectId, ObjectKind, ParseFileIdError, identify};

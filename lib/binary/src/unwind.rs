@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use bytes::Bytes;
 
-use crate::elf::{Elf, FileOffset, Machine, SectionInfo};
+use crate::elf::{Elf, FileOffset, Machine, SectionInfo, Segment};
 
 /// The content of a section, and the address that the object gives to it.
 #[derive(Clone)]
@@ -58,6 +58,11 @@ impl UnwindTables {
     /// Whether Go's toolchain made the object.
     pub fn is_go(&self) -> bool {
         self.elf.section(".go.buildinfo").is_some()
+    }
+
+    /// The loaded segments, in address order.
+    pub fn segments(&self) -> &[Segment] {
+        &self.elf.segments
     }
 
     /// The address, as objdump prints it, of a position in the file.
