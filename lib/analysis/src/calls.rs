@@ -26,6 +26,8 @@ pub enum Order {
 pub struct CallGraph {
     /// Whether a row's tree has every sample that passes through it, or only its own.
     inclusive: bool,
+    /// Whether callers start at the real function, past what was inlined into it.
+    pub(crate) skips_inlined_start: bool,
     labeller: Labeller,
     labels: Distinct<Label>,
     trie: Trie,
@@ -47,6 +49,7 @@ impl CallGraph {
     pub(crate) fn new(key: FrameKey, inclusive: bool) -> Self {
         Self {
             inclusive,
+            skips_inlined_start: false,
             labeller: Labeller::new(key),
             labels: Distinct::default(),
             trie: Trie::default(),
@@ -64,6 +67,7 @@ impl CallGraph {
         grouper: &mut Grouper,
     ) -> Result<()> {
         let Some(stacks) = Stacks::new(batch) else { return Ok(()) };
+        self.index.take();
         let (weights, quality) = (Weights::new(batch), Quality::reader(batch));
         // Only inlining shows in a tree, so that namesakes in other sorts of code merge.
         let merged = |label: Label| match label.code {
@@ -129,7 +133,7 @@ impl CallGraph {
         match (self.inclusive, order) {
             (false, Order::Callee) => {
                 let ends = self.ends.get(row).into_iter().flatten();
-                let first = ends.map(|&(node, weight)| cursor(node, weight)).collect();
+                let first = ends.map(|&(node, weight)| cursor(self.start(node), weight)).collect();
                 Tree::grow(total, first, threshold, outwards, name)
             }
             (false, Order::Caller) => self.own_stacks(row, total).tree(threshold, name),
@@ -137,7 +141,7 @@ impl CallGraph {
                 let (totals, occurrences) = self.occurrences(row);
                 let mut first: Vec<_> = occurrences
                     .iter()
-                    .map(|&(node, _)| cursor(node, totals[node as usize]))
+                    .map(|&(node, _)| cursor(self.start(node), totals[node as usize]))
                     .collect();
                 // A sample counts at its innermost occurrence alone.
                 for &(node, outer) in occurrences.iter().filter(|(_, outer)| *outer != NONE) {
@@ -158,6 +162,17 @@ impl CallGraph {
                 Tree::grow(total, first, threshold, inwards, name)
             }
         }
+    }
+
+    /// The node at which the callers of this one start.
+    fn start(&self, mut node: u32) -> u32 {
+        while self.skips_inlined_start
+            && self.labels[self.label_at(node) as usize].code == Code::Inlined
+            && self.trie.link(node).parent != ROOT
+        {
+            node = self.trie.link(node).parent;
+        }
+        node
     }
 
     #[inline]

@@ -15,7 +15,7 @@ use crate::keys::columns_for;
 use crate::labels::{Code, FrameKey, Label, Labeller, NAMING};
 use crate::tree::{Threshold, Tree};
 use crate::trie::{ROOT, Trie};
-use crate::{UNKNOWN, shorten};
+use crate::{UNKNOWN, shorten, with_branch_history};
 
 /// The sorts of code whose frames get FlameGraph's marks.
 #[derive(Clone, Copy, Debug, Default)]
@@ -38,6 +38,8 @@ pub struct Folding {
     /// The event to take. Without it, a second event is an error.
     pub event: Option<String>,
     pub frame_key: FrameKey,
+    /// Puts the last branches between the leaf and its callers.
+    pub branch_history: bool,
     /// Puts the leaf first.
     pub reverse: bool,
     /// Spells labels as folded text needs, with these marks. Frames that then look alike merge.
@@ -115,6 +117,11 @@ impl Folder {
     }
 
     pub fn add(&mut self, batch: &RecordBatch) -> Result<()> {
+        let mut batch = self.grouper.units(batch)?;
+        if self.folding.branch_history {
+            batch = with_branch_history(&batch, self.folding.frame_key)?;
+        }
+        let batch = &batch;
         self.grand_total.add(batch)?;
         let groups = self.grouper.rows(batch)?;
         self.label_new_groups()?;
@@ -183,6 +190,13 @@ impl Folder {
 
     fn sampled(&self) -> Vec<&str> {
         self.events.iter().filter(|it| it.is_sampled).map(|it| it.name.as_str()).collect()
+    }
+
+    /// Like [`Folded::tree`] for the rows so far, with the labels that its nodes point at.
+    pub fn tree_so_far(&self, least: f64) -> Option<(Tree, &[Label])> {
+        let trie = &self.events.iter().find(|it| it.is_wanted && it.is_sampled)?.trie;
+        let threshold = Threshold::Period((trie.sum().period as f64 * least / 100.0) as i64);
+        Some((trie.tree(threshold, |label| &self.labels[label as usize].name), &self.labels))
     }
 
     pub fn finish(mut self) -> Result<Folded> {

@@ -1,6 +1,7 @@
 //! Keys, filters, histograms, diffs and call trees. Everything here takes batches and gives values: files, pipes
 //! and terminals belong to the caller.
 
+mod branches;
 mod calls;
 mod derive;
 mod diff;
@@ -10,6 +11,7 @@ mod folded;
 mod group;
 mod health;
 mod histogram;
+mod keyed_calls;
 pub mod keys;
 mod labels;
 mod order;
@@ -19,6 +21,7 @@ mod shorten;
 mod tree;
 mod trie;
 
+pub use branches::with_branch_history;
 pub use calls::{CallGraph, Order};
 pub use diff::{Comparison, Diff, Growth, Side, diff_as_weights, diff_columns};
 pub use events::choose_event;
@@ -26,6 +29,7 @@ pub use filter::{Expression, ExpressionError, Filter, Filtering, FramePatterns, 
 pub use folded::{Folded, Folder, Folding, Marks, folded_columns};
 pub use health::StackHealth;
 pub use histogram::{Aggregation, Histogram};
+pub use keyed_calls::KeyedCalls;
 pub use labels::{Code, FrameKey, Label};
 pub use order::RowOrder;
 pub use regex::Regex;

@@ -4,10 +4,14 @@ use std::io::{self, Write};
 
 use anstyle::Style;
 
+use crate::listing::Piece;
 use crate::look::{columns_of, elide};
 
 /// Text is not narrowed below this, or below its title.
 const NARROWEST: usize = 8;
+
+/// The rows that decide how wide text is on a screen.
+const LEADING_ROWS: usize = 40;
 
 pub(crate) struct Column {
     pub title: String,
@@ -45,6 +49,47 @@ impl Grid {
             (NARROWEST..=room).rev().find(fits).unwrap_or(NARROWEST)
         });
         Self { widths: capped(cap).collect(), columns, gap }
+    }
+
+    /// Fits the text to its leading rows, so that a rare long name takes no room from them. With
+    /// `fills`, the last column has all that is left.
+    pub fn fit_screen(&mut self, room: usize, fills: bool) {
+        let least = |column: &Column| columns_of(&column.title).max(NARROWEST);
+        let texts: Vec<usize> =
+            (0..self.columns.len()).filter(|&it| !self.columns[it].is_numeric).collect();
+        for &index in &texts {
+            let Column { title, cells, .. } = &self.columns[index];
+            let leading = cells.iter().take(LEADING_ROWS).map(|cell| columns_of(&cell.0));
+            self.widths[index] = leading.fold(columns_of(title).max(NARROWEST), usize::max);
+        }
+        // The last text is mostly a function, whose name matters most.
+        while self.width() > room {
+            let spare = texts.iter().filter(|&&it| self.widths[it] > least(&self.columns[it]));
+            let weight =
+                |it: &&usize| self.widths[**it] * if texts.last() == Some(it) { 1 } else { 3 };
+            let Some(&widest) = spare.max_by_key(weight) else { break };
+            self.widths[widest] = (self.widths[widest] - 1).min(room);
+        }
+        if let Some(&last) = texts.last().filter(|&&last| fills && last + 1 == self.widths.len()) {
+            self.widths[last] += room.saturating_sub(self.width());
+        }
+    }
+
+    /// The cells of a row, or else the titles, each padded to its column.
+    pub fn pieces(&self, row: Option<usize>) -> Vec<Piece> {
+        let piece = |(index, (column, &width)): (usize, (&Column, &usize))| {
+            let (text, style) = row.map_or((&column.title, Style::new()), |row| {
+                (&column.cells[row].0, column.cells[row].1)
+            });
+            let text = elide(text, width);
+            let spare = " ".repeat(width.saturating_sub(columns_of(&text)));
+            let gap = " ".repeat(if index == 0 { 0 } else { self.gap });
+            match column.is_numeric {
+                true => (format!("{gap}{spare}{text}"), style),
+                false => (format!("{gap}{text}{spare}"), style),
+            }
+        };
+        self.columns.iter().zip(&self.widths).enumerate().map(piece).collect()
     }
 
     pub fn width(&self) -> usize {

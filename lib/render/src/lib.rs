@@ -9,12 +9,14 @@ pub mod listing;
 mod look;
 mod parallel;
 mod pmcstat;
+mod table;
 mod text;
 
 pub use fields::{FieldError, Fields};
 pub use flame::{FlameBox, FlameLayout, FlameOptions, Subject, write_flame_graph};
-pub use graph::{GraphSpec, Shape, Shown};
+pub use graph::{DEFAULT_THRESHOLD, GraphSpec, Shape, Shown, frame_names};
 pub use listing::{Listing, ListingBuilder, ListingOptions, write_listing};
-pub use look::Look;
+pub use look::{Levels, Look, columns_of, elide};
 pub use pmcstat::{pmcstat_keys, write_pmcstat};
-pub use text::{TextOptions, write_report};
+pub use table::Table;
+pub use text::{TextOptions, diff_facts, write_report};

@@ -12,15 +12,29 @@ pub struct Look {
     pub color: bool,
     /// Keeps template arguments and parameters.
     pub full_names: bool,
+    pub levels: Levels,
+}
+
+/// The percentages from which a line is red, and green. They are perf's by default.
+#[derive(Clone, Copy, Debug)]
+pub struct Levels {
+    pub hot: f64,
+    pub warm: f64,
+}
+
+impl Default for Levels {
+    fn default() -> Self {
+        Self { hot: 5.0, warm: 0.5 }
+    }
 }
 
 impl Look {
-    /// The colour of a percentage, at perf's levels.
-    pub(crate) fn heat(&self, percent: f64) -> Style {
+    /// The colour of a percentage.
+    pub fn heat(&self, percent: f64) -> Style {
         match percent {
             _ if !self.color => Style::new(),
-            5.0.. => AnsiColor::Red.on_default(),
-            0.5.. => AnsiColor::Green.on_default(),
+            _ if percent >= self.levels.hot => AnsiColor::Red.on_default(),
+            _ if percent >= self.levels.warm => AnsiColor::Green.on_default(),
             _ => Style::new(),
         }
     }
@@ -35,22 +49,22 @@ impl Look {
         }
     }
 
-    pub(crate) fn strong(&self) -> Style {
+    pub fn strong(&self) -> Style {
         if self.color { Style::new().bold() } else { Style::new() }
     }
 
-    pub(crate) fn faint(&self) -> Style {
+    pub fn faint(&self) -> Style {
         if self.color { Style::new().dimmed() } else { Style::new() }
     }
 }
 
 /// The columns that printable text takes.
-pub(crate) fn columns_of(text: &str) -> usize {
+pub fn columns_of(text: &str) -> usize {
     if text.is_ascii() { text.len() } else { text.width() }
 }
 
 /// The text in at most `width` columns. It loses its middle: names differ at both ends.
-pub(crate) fn elide(text: &str, width: usize) -> Cow<'_, str> {
+pub fn elide(text: &str, width: usize) -> Cow<'_, str> {
     if columns_of(text) <= width {
         return text.into();
     }

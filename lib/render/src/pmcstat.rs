@@ -20,7 +20,7 @@ const DEFAULT_THRESHOLD: f64 = 0.5;
 const FUNCTIONS: [&str; 5] = [IP, ADDRESS, SYMOFF, SYM, FUNC];
 
 /// The columns that are kept for callers when the terminal is narrow.
-const CALLERS_ROOM: usize = 20;
+pub(crate) const CALLERS_ROOM: usize = 20;
 
 /// The keys that [`write_pmcstat`] needs its report to be summed by, for a table with these columns.
 pub fn pmcstat_keys(columns: &[String]) -> Result<Vec<String>> {
@@ -42,24 +42,34 @@ struct Line {
     rows: Vec<usize>,
 }
 
+/// The direct callers of a function, each with its share of all samples.
+pub(crate) type Callers = Vec<(Option<String>, f64)>;
+
+/// One section, before it is fitted to a width.
+pub(crate) struct Page {
+    pub title: String,
+    /// For each line, the row of its heaviest caller.
+    pub rows: Vec<usize>,
+    pub columns: Vec<Column>,
+    pub callers: Vec<Callers>,
+}
+
 /// Writes a report that is summed by [`pmcstat_keys`]. Shares are of samples, not of periods.
 pub fn write_pmcstat(out: &mut dyn Write, report: &Report, options: &TextOptions) -> Result<()> {
-    let sections = options.sections(report)?;
+    let (sections, look) = (options.sections(report)?, &options.look);
     options.write_notes(out, sections)?;
-    let all: i64 = report.sections.iter().map(|section| section.weight.count).sum();
     for (index, section) in sections.iter().enumerate() {
-        let lines = lines(report, section)?;
-        let (samples, name) = (section.weight.count, printable(event_name(section)));
-        let resolved: i64 = lines.iter().map(|line| line.count).sum();
-        let share = 100.0 * samples as f64 / all.max(1) as f64;
-        let lost =
-            if section.lost == 0 { String::new() } else { format!(", {} lost", section.lost) };
-        let (gap, unresolved) = (if index == 0 { "" } else { "\n" }, samples - resolved);
-        writeln!(
-            out,
-            "{gap}PMC: [{name}] Samples: {samples} ({share:.1}%) , {unresolved} unresolved{lost}\n"
-        )?;
-        write_lines(out, report, lines, resolved, options)?;
+        let Page { title, columns, callers, .. } = page(report, section, options, |_| true)?;
+        writeln!(out, "{}{title}\n", if index == 0 { "" } else { "\n" })?;
+        let grid = Grid::new(columns, 1, look.width.map(|it| it.saturating_sub(CALLERS_ROOM)));
+        let room = look.width.map_or(usize::MAX, |width| width.saturating_sub(grid.width() + 1));
+        let titles: String = grid.pieces(None).into_iter().map(|(text, _)| text).collect();
+        writeln!(out, "{titles} CALLERS")?;
+        for (line, callers) in callers.iter().enumerate() {
+            let text = list_callers(callers, room, look.full_names);
+            grid.write_row(out, line, !text.is_empty())?;
+            writeln!(out, "{text}")?;
+        }
     }
     Ok(())
 }
@@ -82,18 +92,24 @@ fn lines(report: &Report, section: &Section) -> Result<Vec<Line>> {
     Ok(lines)
 }
 
-fn write_lines(
-    out: &mut dyn Write,
+pub(crate) fn page(
     report: &Report,
-    mut lines: Vec<Line>,
-    whole: i64,
+    section: &Section,
     options: &TextOptions,
-) -> Result<()> {
-    let (table, look) = (&report.table, &options.look);
-    let share = |count: i64| 100.0 * count as f64 / whole.max(1) as f64;
-    let passes = |count| share(count) >= options.percent_limit.unwrap_or(DEFAULT_THRESHOLD);
-    lines.retain(|line| passes(line.count));
+    is_wanted: impl Fn(usize) -> bool,
+) -> Result<Page> {
+    let (table, look, mut lines) = (&report.table, &options.look, lines(report, section)?);
+    let all: i64 = report.sections.iter().map(|section| section.weight.count).sum();
+    let (samples, name) = (section.weight.count, printable(event_name(section)));
+    let resolved: i64 = lines.iter().map(|line| line.count).sum();
+    let (of_all, unresolved) = (100.0 * samples as f64 / all.max(1) as f64, samples - resolved);
+    let lost = if section.lost == 0 { String::new() } else { format!(", {} lost", section.lost) };
+    let title =
+        format!("PMC: [{name}] Samples: {samples} ({of_all:.1}%) , {unresolved} unresolved{lost}");
 
+    let share = |count: i64| 100.0 * count as f64 / resolved.max(1) as f64;
+    let passes = |count| share(count) >= options.percent_limit.unwrap_or(DEFAULT_THRESHOLD);
+    lines.retain(|line| passes(line.count) && is_wanted(line.rows[0]));
     let rows: Vec<usize> = lines.iter().map(|line| line.rows[0]).collect();
     let mut columns = fields::columns(table, &[DSO, &report.keys[1]], &rows, look)?;
     for (column, title) in columns.iter_mut().zip(["IMAGE     ", "FUNCTION                      "])
@@ -108,30 +124,28 @@ fn write_lines(
     let shares = lines.iter().map(|line| share(line.count));
     let cells = shares.map(|share| (format!("{share:.1}"), look.heat(share))).collect();
     columns.insert(0, Column { title: "%SAMP".to_owned(), cells, is_numeric: true });
-    let grid = Grid::new(columns, 1, look.width.map(|width| width.saturating_sub(CALLERS_ROOM)));
-    let room = look.width.map_or(usize::MAX, |width| width.saturating_sub(grid.width() + 1));
 
-    let mut titles = Vec::new();
-    grid.write_titles(&mut titles)?;
-    writeln!(out, "{:1$} CALLERS", String::from_utf8(titles)?, grid.width().min(u16::MAX.into()))?;
-    let (weights, callers) = (Weights::new(table), Text::new(table, CALLER));
-    for (index, line) in lines.iter().enumerate() {
+    let (weights, names) = (Weights::new(table), Text::new(table, CALLER));
+    let callers = |line: &Line| {
         let shown = line.rows.iter().filter(|&&row| passes(weights.get(row).count));
-        let shown: Vec<_> =
-            shown.map(|&row| (callers.get(row), share(weights.get(row).count))).collect();
-        let text = list_callers(&shown, room, look.full_names);
-        grid.write_row(out, index, !text.is_empty())?;
-        writeln!(out, "{text}")?;
-    }
-    Ok(())
+        shown
+            .map(|&row| (names.get(row).map(str::to_owned), share(weights.get(row).count)))
+            .collect()
+    };
+    Ok(Page { title, rows, columns, callers: lines.iter().map(callers).collect() })
 }
 
 /// The callers, each after a space. A lone one needs no share.
-fn list_callers(callers: &[(Option<&str>, f64)], room: usize, full_names: bool) -> String {
+pub(crate) fn list_callers(
+    callers: &[(Option<String>, f64)],
+    room: usize,
+    full_names: bool,
+) -> String {
     if let [(None, _)] = callers {
         return String::new();
     }
-    let full: Vec<&str> = callers.iter().map(|(name, _)| name.unwrap_or(UNKNOWN)).collect();
+    let full: Vec<&str> =
+        callers.iter().map(|(name, _)| name.as_deref().unwrap_or(UNKNOWN)).collect();
     let names =
         if full_names { full.iter().map(|&it| it.into()).collect() } else { shorten_apart(&full) };
     let mut text = String::new();

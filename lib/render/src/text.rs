@@ -126,7 +126,7 @@ fn facts(section: &Section) -> Vec<String> {
 }
 
 /// Both totals, and their change.
-fn diff_facts(table: &RecordBatch, section: &Section) -> Vec<String> {
+pub fn diff_facts(table: &RecordBatch, section: &Section) -> Vec<String> {
     let first = section.rows.first().copied().unwrap_or(0);
     if table.column_by_name(BEFORE_TOTAL).or(table.column_by_name(BEFORE_PERIOD)).is_none() {
         return vec![format!("Event '{}'", printable(event_name(section)))];

@@ -28,8 +28,8 @@ struct Totals {
 }
 
 impl Histogram {
-    /// Gives `emit` the report, in one batch or more.
-    pub fn finish(self, mut emit: impl FnMut(RecordBatch) -> Result<()>) -> Result<()> {
+    /// Gives `emit` the report of the rows so far, in one batch or more.
+    pub fn finish(&self, mut emit: impl FnMut(RecordBatch) -> Result<()>) -> Result<()> {
         let keys = self.grouper.all();
         let distinct = self.distinct.iter().map(|it| it.counts(self.sums.len()));
         let totals = Totals {

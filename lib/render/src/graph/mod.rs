@@ -13,7 +13,8 @@ pub use self::spec::{GraphSpec, Shape, Shown};
 use crate::TextOptions;
 use crate::look::{columns_of, elide};
 
-const DEFAULT_THRESHOLD: f64 = 0.5;
+/// The percentage under which branches are left out.
+pub const DEFAULT_THRESHOLD: f64 = 0.5;
 const MARGIN: &str = "            ";
 
 /// However deep a frame is, this much of its name shows.
@@ -44,6 +45,24 @@ struct Branch<'a> {
     is_last: bool,
 }
 
+/// What each label in a tree is shown as.
+pub fn frame_names(calls: &CallGraph, tree: &Tree, full_names: bool) -> HashMap<u32, String> {
+    let mut ids: Vec<u32> = tree.nodes().iter().map(|node| node.label).collect();
+    ids.sort_unstable();
+    ids.dedup();
+    let labels = || ids.iter().map(|&id| &calls.labels()[id as usize]);
+    let full: Vec<&str> = labels().map(|label| label.name.as_str()).collect();
+    let names = match full_names {
+        true => full.iter().map(|&name| name.into()).collect(),
+        false => shorten_apart(&full),
+    };
+    let texts = labels().zip(names).map(|(label, name)| {
+        let inlined = if label.code == Code::Inlined { " (inlined)" } else { "" };
+        printable(&format!("{name}{}{inlined}", label.place)).into_owned()
+    });
+    ids.iter().copied().zip(texts).collect()
+}
+
 impl Trees<'_> {
     pub fn write(&self, out: &mut dyn Write, row: usize, total: Weight) -> io::Result<()> {
         let spec = &self.options.graph;
@@ -61,28 +80,12 @@ impl Trees<'_> {
             return Ok(());
         }
         let limit = spec.print_limit.unwrap_or(usize::MAX);
-        let drawing = Drawing { trees: self, names: self.names(&tree), tree: &tree, limit };
+        let names = frame_names(self.calls, &tree, self.options.look.full_names);
+        let drawing = Drawing { trees: self, names, tree: &tree, limit };
         match spec.shape {
             Shape::Flat | Shape::Folded => drawing.write_chains(out, least),
             _ => drawing.write_tree(out),
         }
-    }
-
-    fn names(&self, tree: &Tree) -> HashMap<u32, String> {
-        let mut ids: Vec<u32> = tree.nodes().iter().map(|node| node.label).collect();
-        ids.sort_unstable();
-        ids.dedup();
-        let labels = || ids.iter().map(|&id| &self.calls.labels()[id as usize]);
-        let full: Vec<&str> = labels().map(|label| label.name.as_str()).collect();
-        let names = match self.options.look.full_names {
-            true => full.iter().map(|&name| name.into()).collect(),
-            false => shorten_apart(&full),
-        };
-        let texts = labels().zip(names).map(|(label, name)| {
-            let inlined = if label.code == Code::Inlined { " (inlined)" } else { "" };
-            printable(&format!("{name}{}{inlined}", label.place)).into_owned()
-        });
-        ids.iter().copied().zip(texts).collect()
     }
 
     fn values(&self, weight: Weight, percent: f64) -> String {

@@ -40,6 +40,8 @@ pub struct GraphSpec {
     pub print_limit: Option<usize>,
     pub order: Option<Order>,
     pub key: FrameKey,
+    /// Whether the last branches stand between the leaf and its callers.
+    pub branch: bool,
     pub values: Vec<Shown>,
 }
 
@@ -47,7 +49,15 @@ impl FromStr for GraphSpec {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        let (mut spec, mut numbers) = (Self::default(), 0);
+        Self::default().with_words(text)
+    }
+}
+
+impl GraphSpec {
+    /// The spec with what the words say in place of what it said.
+    pub fn with_words(self, text: &str) -> Result<Self> {
+        let (mut spec, mut numbers) = (self, 0);
+        let values = std::mem::take(&mut spec.values);
         for word in text.split(',').map(str::trim).filter(|word| !word.is_empty()) {
             match word.to_ascii_lowercase().as_str() {
                 "graph" => spec.shape = Shape::Graph,
@@ -60,6 +70,7 @@ impl FromStr for GraphSpec {
                 "function" => spec.key = FrameKey::Function,
                 "address" => spec.key = FrameKey::Address,
                 "srcline" => spec.key = FrameKey::Srcline,
+                "branch" => spec.branch = true,
                 "percent" => spec.show(Shown::Percent),
                 "period" => spec.show(Shown::Period),
                 "count" => spec.show(Shown::Count),
@@ -69,11 +80,12 @@ impl FromStr for GraphSpec {
                 }
             }
         }
+        if spec.values.is_empty() {
+            spec.values = values;
+        }
         Ok(spec)
     }
-}
 
-impl GraphSpec {
     fn show(&mut self, value: Shown) {
         if !self.values.contains(&value) {
             self.values.push(value);
@@ -84,7 +96,7 @@ impl GraphSpec {
         match (word.parse::<f64>(), word.parse::<usize>(), earlier) {
             (Err(_), ..) => bail!(
                 "unknown word `{word}`; the words are graph, fractal, flat, folded, none; caller, \
-                 callee; function, address, srcline; percent, period, count; and two numbers, the \
+                 callee; function, address, srcline; branch; percent, period, count; and two numbers, the \
                  threshold and the print limit"
             ),
             (Ok(percent), _, 0) => {

@@ -131,10 +131,23 @@ impl Draft<'_> {
                 text: self.assembly(instruction),
                 link: self.link(instruction, &places),
                 source_place: commented[place].then(|| self.listing.place(instruction)).flatten(),
-                note: None,
+                note: self.branch_note(instruction),
             });
         }
         (lines, label_width)
+    }
+
+    /// How often a jump is taken, in the first event that has traced it.
+    fn branch_note(&self, instruction: &Instruction) -> Option<String> {
+        let traced = self.listing.traced(instruction, self.figures.events)?;
+        let (taken, executed) = (traced.taken?, traced.executed);
+        match self.listing.text(instruction.flow)? {
+            "branch" => {
+                Some(format!("taken {:.1}% of {executed}", 100.0 * taken as f64 / executed as f64))
+            }
+            "jump" | "call" => Some(format!("taken {taken}")),
+            _ => None,
+        }
     }
 
     fn link(&self, instruction: &Instruction, places: &HashMap<u64, usize>) -> Option<Link> {

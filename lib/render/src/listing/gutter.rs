@@ -3,6 +3,7 @@
 use foldhash::HashMap;
 
 use super::model::Instruction;
+use super::page::Line;
 
 /// Deeper loops share the bracket of the fifth.
 const DEEPEST: usize = 5;
@@ -132,6 +133,24 @@ impl Loops {
     /// One more than the brackets take, for the arrow at a header.
     fn width(&self) -> usize {
         if self.depth == 0 { 0 } else { self.depth + 1 }
+    }
+}
+
+impl Line {
+    /// The gutter with the bracket of this loop alone, or with none.
+    pub fn gutter_of(&self, header: Option<u64>) -> String {
+        let depth = self.loops.iter().position(|&it| Some(it) == header);
+        let own = depth.and_then(|depth| self.gutter.chars().nth(depth)).unwrap_or(' ');
+        let corners = |it: &&Glyphs| [it.first, it.last, it.across].contains(&own);
+        let filler = [&UNICODE, &ASCII].into_iter().find(corners).map_or(' ', |it| it.across);
+        let is_entry = self.is_header && depth.is_some() && self.loops.last().copied() == header;
+        let column = |(at, glyph): (usize, char)| match depth {
+            _ if is_entry && at + 1 == self.gutter.chars().count() => glyph,
+            Some(depth) if at == depth => own,
+            Some(depth) if at > depth => filler,
+            _ => ' ',
+        };
+        self.gutter.chars().enumerate().map(column).collect()
     }
 }
 

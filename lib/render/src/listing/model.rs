@@ -5,7 +5,7 @@ use foldhash::HashMap;
 use perfpipe_analysis::UNKNOWN;
 use perfpipe_table::columns::*;
 use perfpipe_table::intern::{Distinct, NONE, Strings};
-use perfpipe_table::view::{Addresses, Int32s, Int64s, Text, Weight, Weights};
+use perfpipe_table::view::{Addresses, Floats, Int32s, Int64s, Text, Weight, Weights};
 use perfpipe_table::{RecordBatch, printable};
 
 /// Text is an id in [`Listing::strings`].
@@ -48,6 +48,15 @@ pub(super) struct Event {
     pub whole: i64,
 }
 
+/// What branch records say about an instruction that they passed.
+#[derive(Clone, Copy)]
+pub(super) struct Traced {
+    pub executed: i64,
+    pub taken: Option<i64>,
+    /// Of its loop.
+    pub trips: Option<f64>,
+}
+
 /// An annotation table, ready to draw.
 pub struct Listing {
     pub(super) strings: Strings,
@@ -55,6 +64,7 @@ pub struct Listing {
     pub(super) functions: Vec<Function>,
     /// By instruction and event. Most instructions have none.
     weights: HashMap<(u32, usize), Weight>,
+    traces: HashMap<(u32, usize), Traced>,
 }
 
 /// Takes the rows of an annotation table.
@@ -67,6 +77,7 @@ pub struct ListingBuilder {
     instructions: Vec<Vec<Instruction>>,
     ids: Distinct<(u32, Option<u64>, Option<u64>)>,
     weights: HashMap<(u32, usize), Weight>,
+    traces: HashMap<(u32, usize), Traced>,
 }
 
 impl ListingBuilder {
@@ -80,7 +91,8 @@ impl ListingBuilder {
             [ADDRESS, SYM_OFFSET, TARGET, BLOCK, LOOP, LOOP_PARENT]
                 .map(|it| Addresses::new(batch, it));
         let (line, wholes) = (Int32s::new(batch, LINE), Int64s::new(batch, EVENT_PERIOD));
-        let weights = Weights::new(batch);
+        let [executed, taken] = [EXECUTED, TAKEN].map(|name| Int64s::new(batch, name));
+        let (weights, trips) = (Weights::new(batch), Floats::new(batch, LOOP_TRIPS));
         for row in 0..batch.num_rows() {
             let (weight, event) = (weights.get(row), self.event(event(row)));
             let sums = &mut self.events[event];
@@ -97,6 +109,10 @@ impl ListingBuilder {
             let (known, id) = (self.ids.len(), self.ids.intern((part, address, offset)));
             if !weight.is_zero() {
                 *self.weights.entry((id, event)).or_default() += weight;
+            }
+            if let Some(executed) = executed.get(row).filter(|&executed| executed > 0) {
+                let traced = Traced { executed, taken: taken.get(row), trips: trips.get(row) };
+                self.traces.insert((id, event), traced);
             }
             if id as usize == known {
                 self.instructions[part as usize].push(Instruction {
@@ -132,9 +148,9 @@ impl ListingBuilder {
         })
     }
 
-    pub fn finish(self) -> Listing {
+    pub fn finish(mut self) -> Listing {
         let mut parts: Vec<_> =
-            self.parts.iter().map(|part| part.0).zip(self.instructions).collect();
+            self.parts.iter().map(|part| part.0).zip(std::mem::take(&mut self.instructions)).collect();
         let is_start = |code: &[Instruction]| code.iter().any(|it| it.offset == Some(0));
         // Namesakes each have an offset 0. A part without one, such as cold code, joins the one
         // that jumps there.
@@ -165,7 +181,8 @@ impl ListingBuilder {
         functions
             .iter_mut()
             .for_each(|it| it.instructions.sort_by_key(|it| (it.offset, it.address)));
-        Listing { strings: self.strings, events: self.events, functions, weights: self.weights }
+        let Self { strings, events, weights, traces, .. } = self;
+        Listing { strings, events, functions, weights, traces }
     }
 }
 
@@ -181,6 +198,10 @@ impl Listing {
 
     pub(super) fn weight(&self, instruction: &Instruction, event: usize) -> Weight {
         self.weights.get(&(instruction.id, event)).copied().unwrap_or_default()
+    }
+
+    pub(super) fn traced(&self, instruction: &Instruction, events: &[usize]) -> Option<Traced> {
+        events.iter().find_map(|&event| self.traces.get(&(instruction.id, event)).copied())
     }
 
     /// `file.c:12`, if the instruction has a line.

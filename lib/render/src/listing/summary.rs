@@ -74,9 +74,11 @@ impl Draft<'_> {
         let label = own.clone().find(|it| is_header(it)).and_then(|it| self.listing.text(it.label));
         let label =
             label.map_or_else(|| format!("{header:x}"), |label| printable(label).into_owned());
+        let trips = own.clone().find_map(|it| self.listing.traced(it, self.figures.events)?.trips);
+        let trips = trips.map_or(String::new(), |trips| format!("  {trips:.1} trips"));
         match own.find_map(|it| self.listing.text(it.loop_lines)) {
-            Some(lines) => format!("loop <{label}>  {}", printable(lines)),
-            None => format!("loop <{label}>"),
+            Some(lines) => format!("loop <{label}>  {}{trips}", printable(lines)),
+            None => format!("loop <{label}>{trips}"),
         }
     }
 

@@ -1,0 +1,76 @@
+//! The lines of one section of a report, for a screen that shows a few of them at a time.
+
+use anstyle::Style;
+use anyhow::Result;
+use perfpipe_analysis::{Report, Section};
+use perfpipe_table::named_columns;
+
+use crate::grid::Grid;
+use crate::listing::Piece;
+use crate::pmcstat::{self, Callers};
+use crate::{TextOptions, fields};
+
+/// Cells in columns, which can be fitted to any width.
+pub struct Table {
+    /// For each line, its row of the report.
+    pub rows: Vec<usize>,
+    grid: Grid,
+    /// In pmcstat's style, those of each line.
+    callers: Option<Vec<Callers>>,
+    full_names: bool,
+    width: usize,
+}
+
+impl Table {
+    /// The rows that are wanted, as [`crate::write_report`] has them.
+    pub fn perf(
+        report: &Report,
+        section: &Section,
+        options: &TextOptions,
+        is_wanted: impl Fn(usize) -> bool,
+    ) -> Result<Self> {
+        let (table, look) = (&report.table, &options.look);
+        let columns: Vec<String> = named_columns(table).map(|(name, _)| name.to_owned()).collect();
+        let shown = options.fields.resolve(table, &columns, &report.keys)?;
+        let passes = |row: usize| options.percent_limit.is_none_or(|it| report.sizes[row] >= it);
+        let mut rows = section.rows.clone();
+        rows.retain(|&row| passes(row) && is_wanted(row));
+        let grid = Grid::new(fields::columns(table, &shown, &rows, look)?, 2, None);
+        Ok(Self { rows, grid, callers: None, full_names: look.full_names, width: 0 })
+    }
+
+    /// The functions that are wanted, as [`crate::write_pmcstat`] has them, and its title.
+    pub fn pmcstat(
+        report: &Report,
+        section: &Section,
+        options: &TextOptions,
+        is_wanted: impl Fn(usize) -> bool,
+    ) -> Result<(Self, String)> {
+        let pmcstat::Page { title, rows, columns, callers } =
+            pmcstat::page(report, section, options, is_wanted)?;
+        let (grid, full_names) = (Grid::new(columns, 1, None), options.look.full_names);
+        Ok((Self { rows, grid, callers: Some(callers), full_names, width: 0 }, title))
+    }
+
+    pub fn fit(&mut self, width: usize) {
+        if std::mem::replace(&mut self.width, width) != width {
+            let kept = if self.callers.is_some() { pmcstat::CALLERS_ROOM } else { 0 };
+            self.grid.fit_screen(width.saturating_sub(kept), self.callers.is_none());
+        }
+    }
+
+    pub fn titles(&self) -> String {
+        let titles = self.grid.pieces(None).into_iter().map(|(text, _)| text);
+        titles.chain(self.callers.is_some().then(|| " CALLERS".to_owned())).collect()
+    }
+
+    pub fn line(&self, line: usize) -> Vec<Piece> {
+        let mut pieces = self.grid.pieces(Some(line));
+        if let Some(callers) = &self.callers {
+            let room = self.width.saturating_sub(self.grid.width());
+            pieces
+                .push((pmcstat::list_callers(&callers[line], room, self.full_names), Style::new()));
+        }
+        pieces
+    }
+}
