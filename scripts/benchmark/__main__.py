@@ -8,8 +8,10 @@ import sys
 from pathlib import Path
 
 from benchmark.alarms import run_alarms
-from benchmark.measure import Failure, Timing, best_of
+from benchmark.live import run_live
+from benchmark.measure import Failure, best_of, verdict
 from benchmark.rows import ROWS, Row
+from benchmark.scaling import run_scaling
 from benchmark.tables import run_tables
 from benchmark.workloads import record
 
@@ -17,6 +19,7 @@ PACKAGES = {
     "perf": "install linux-perf",
     "time": "install GNU time",
     "inferno-collapse-perf": "run `cargo install inferno --root target/tools`",
+    "samply": "run `cargo install samply --root target/tools`",
 }
 
 
@@ -25,14 +28,14 @@ def require(program: str) -> None:
         raise Failure(f"{program} is missing; {PACKAGES.get(program, 'install it')}")
 
 
-def figures(timing: Timing) -> str:
-    return f"{timing.seconds:.2f} s, {timing.megabytes:.0f} MB"
-
-
 def run_row(row: Row, folder: Path, runs: int) -> bool:
     """Prints the row's line, and tells whether the answers agree."""
-    for stage in row.peer:
-        require(stage.split()[0])
+    try:
+        for stage in row.peer:
+            require(stage.split()[0])
+    except Failure as failure:
+        print(f"| {row.name} | | not run: {failure} | | | |")
+        return True
     data = record(row.workload, folder)
     ours, theirs = folder / "ours.txt", folder / "theirs.txt"
     timing, peer = best_of(runs, data, [(row.ours, ours), (row.peer, theirs)])
@@ -42,8 +45,8 @@ def run_row(row: Row, folder: Path, runs: int) -> bool:
     target = f"{row.ratio:g}x" + (f", {row.megabytes} MB" if row.megabytes else "")
     agrees = share >= row.least_agreement
     print(
-        f"| {row.name} | {figures(timing)} | {figures(peer)} | {ratio:.1f}x "
-        f"| {target}: {'reached' if reached else 'MISSED'} "
+        f"| {row.name} | {timing} | {peer} | {ratio:.1f}x "
+        f"| {target}: {verdict(reached)} "
         f"| {100 * share:.2f}%{'' if agrees else ' TOO LOW'} |",
         flush=True,
     )
@@ -59,7 +62,7 @@ def main() -> int:
     parser.add_argument("--runs", type=int, default=3, help="take the best of this many")
     parser.add_argument("--folder", type=Path, required=True, help="where recordings are kept")
     arguments = parser.parse_args()
-    names = [*(row.name for row in ROWS), "tables", "alarms"]
+    names = [*(row.name for row in ROWS), "tables", "live", "scaling", "alarms"]
     if unknown := [name for name in arguments.rows if name not in names]:
         parser.error(f"no row {unknown[0]}; the rows are {', '.join(names)}")
     rows = [row for row in ROWS if row.name in (arguments.rows or names)]
@@ -67,6 +70,8 @@ def main() -> int:
         for row in rows:
             print(f"{row.name}\n    {' | '.join(row.ours)}\n    {' | '.join(row.peer)}")
         print("tables\n    the sizes of stored profiles, and Parquet beside DuckDB")
+        print("live\n    what recording costs, beside perf record")
+        print("scaling\n    each stage on ten times the node recording")
         print("alarms\n    how often pdiff finds a change, where there is none and where there is")
         return 0
 
@@ -82,6 +87,10 @@ def main() -> int:
     if "tables" in (arguments.rows or names):
         print()
         agreed.append(run_tables(folder, runs))
+    for name, run in (("live", run_live), ("scaling", run_scaling)):
+        if name in (arguments.rows or names):
+            print()
+            run(folder, runs)
     if "alarms" in (arguments.rows or names):
         print()
         run_alarms(folder)

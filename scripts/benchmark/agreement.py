@@ -1,5 +1,6 @@
 """How far two outputs agree, from 0 to 1. Each function takes ours first, then the peer's."""
 
+import json
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -121,3 +122,11 @@ def leaf_callers(names: list[str]) -> list[int]:
     """Where the caller of the user leaf can be: under the leaf, or under the kernel's frames."""
     entries = [at for at, name in enumerate(names) if name.startswith(("asm_", "entry_SYSCALL"))]
     return [end - 2 for end in [*entries[:1], len(names)] if end >= 2]
+
+
+def by_samples(ours: Path, theirs: Path) -> float:
+    """Compares the totals of folded counts and of a Firefox profile, which has no names yet."""
+    own = sum(int(line.rsplit(" ", 1)[1]) for line in ours.read_text().splitlines())
+    threads = json.loads(theirs.read_text())["threads"]
+    other = sum(int(thread["samples"]["length"]) for thread in threads)
+    return min(own, other) / max(own, other, 1)

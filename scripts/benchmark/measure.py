@@ -21,6 +21,13 @@ class Timing:
     megabytes: float
     """The sum of the stages' peak resident sizes."""
 
+    def __str__(self) -> str:
+        return f"{self.seconds:.2f} s, {self.megabytes:.0f} MB"
+
+
+def verdict(reached: bool) -> str:
+    return "reached" if reached else "MISSED"
+
 
 def measure(stages: list[str], data: Path, output: Path) -> Timing:
     """Runs the stages, in which `DATA` stands for the recording."""

@@ -7,7 +7,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmark.measure import Failure, best_of, measure
+from benchmark.measure import Failure, best_of, measure, verdict
 from benchmark.workloads import NODE_STACKS, PYTHON_DWARF, record
 
 ROWS = 10_000_000
@@ -26,10 +26,6 @@ connection.execute('''
 seconds = time.perf_counter() - began
 print(json.dumps([seconds, connection.sql("FROM report").fetchall()]))
 """
-
-
-def verdict(reached: bool) -> str:
-    return "reached" if reached else "MISSED"
 
 
 def store(stages: list[str], data: Path, table: Path) -> Path:
