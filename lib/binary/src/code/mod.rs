@@ -134,6 +134,11 @@ impl ObjectCode {
         }
     }
 
+    /// Where a linked file holds the byte at an address.
+    pub fn file_offset(&self, address: u64) -> Option<u64> {
+        Some(self.linked()?.elf.offset_of(&(address..address.checked_add(1)?))?.0)
+    }
+
     /// The bytes from an address to the end of its segment; empty if there are none. Generated
     /// code takes turns at an address, so there only `function` tells which bytes are meant.
     pub fn bytes<'a>(&'a self, function: &'a Function, address: u64) -> &'a [u8] {
