@@ -3,13 +3,13 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use clap::Parser;
 use perfpipe::flags::{Common, Objects, TableDestination};
 use perfpipe::{Outcome, Progress, Sink, TableOutput, check_inputs};
 use perfpipe_interop::{Foreign, Layout, Reading};
-use perfpipe_record::{Import, PerfData};
-use perfpipe_table::{Input, RecordBatch};
+use perfpipe_record::{Columns, Import, PerfData, Totals, WaitMode};
+use perfpipe_table::{Input, RecordBatch, batch_of, named_columns, with_columns};
 
 /// Read perf.data, `perf script` text, folded stacks or pprof, and write a table of samples
 #[derive(Parser)]
@@ -22,6 +22,15 @@ struct Flags {
     /// Skip the call chains, which is faster
     #[arg(long)]
     no_stacks: bool,
+    /// Turn the context switches of a perf.data into a row for each wait
+    #[arg(long, conflicts_with = "wall")]
+    off_cpu: bool,
+    /// Like --off-cpu, in one event with the running time
+    #[arg(long)]
+    wall: bool,
+    /// Keep the data addresses that perf takes along with DWARF stacks, whatever the event
+    #[arg(short, long)]
+    data: bool,
     /// Read two counts on each line, as the events `before` and `after`
     #[arg(long, help_heading = "Folded stacks")]
     two_counts: bool,
@@ -57,6 +66,32 @@ fn open(input: &Input) -> Result<Source> {
     open().with_context(|| input.to_string())
 }
 
+/// The batch in the columns that all inputs have together.
+fn fit(
+    batch: &RecordBatch,
+    layout: &Layout,
+    columns: &Columns,
+    is_perf_data: bool,
+) -> Result<RecordBatch> {
+    let rows = batch.num_rows();
+    let nulls = columns.nulls(rows);
+    let (further, common): (Vec<_>, Vec<_>) = named_columns(batch)
+        .partition(|(name, _)| is_perf_data && nulls.column_by_name(name).is_some());
+    let common = layout.fit(&batch_of(rows, common))?;
+    let missing = named_columns(&nulls).filter(|(name, _)| common.column_by_name(name).is_none());
+    Ok(with_columns(&common, missing.chain(further)))
+}
+
+fn warn_of_unplaced_waits(input: &Input, Totals { waits, unplaced_waits, .. }: Totals) {
+    // A few are always those that began before the recording.
+    if unplaced_waits > waits / 2 {
+        log::warn!(
+            "{input}: {unplaced_waits} of {waits} waits have a length but no stack; for stacks, \
+             record as root with `-e context-switches/period=1/ -g` too"
+        );
+    }
+}
+
 fn import(
     flags: &Flags,
     inputs: &[Input],
@@ -66,10 +101,20 @@ fn import(
     // All are opened first, because each gives the whole table its columns. A file is opened again
     // in its turn: there can be more than a process may keep open.
     let (mut stacks, mut layout, mut opened) = (false, Layout::default(), Vec::new());
+    let waiting =
+        flags.wall.then_some(WaitMode::Wall).or(flags.off_cpu.then_some(WaitMode::OffCpu));
+    let mut columns = Columns::default();
     for input in inputs {
         let source = open(input)?;
         match &source {
-            Source::PerfData(data) => stacks |= data.has_stacks(),
+            Source::PerfData(data) => {
+                stacks |= data.has_stacks();
+                columns
+                    .merge(&data.columns(waiting, flags.data).with_context(|| input.to_string())?);
+            }
+            Source::Foreign(_) if waiting.is_some() => {
+                bail!("{input}: only a perf.data from `perf record --switch-events` shows waits")
+            }
             Source::Foreign(foreign) => {
                 stacks = true;
                 layout.add(&foreign.columns());
@@ -78,18 +123,22 @@ fn import(
         opened.push((is_piped || opened.is_empty()).then_some(source));
     }
     stacks &= !flags.no_stacks;
-    let import = Import { stacks, search: flags.objects.search()? };
+    let import = Import { stacks, search: flags.objects.search()?, waiting, columns };
     let reading = Reading { stacks, two_counts: flags.two_counts, comm_root: flags.comm_root };
     let progress = Progress::new("samples imported", !is_piped);
     let (mut rows, mut cut) = (0, Vec::new());
     for (input, source) in inputs.iter().zip(opened) {
-        let before = rows;
+        let source = source.map_or_else(|| open(input), Ok)?;
+        let (before, is_perf_data) = (rows, matches!(source, Source::PerfData(_)));
         let emit = |batch: RecordBatch| {
             rows += batch.num_rows() as u64;
             progress.set(rows);
-            output.write(&if inputs.len() > 1 { layout.fit(&batch)? } else { batch })
+            match inputs.len() {
+                1 => output.write(&batch),
+                _ => output.write(&fit(&batch, &layout, &import.columns, is_perf_data)?),
+            }
         };
-        let (is_cut, is_empty) = match source.map_or_else(|| open(input), Ok)? {
+        let (is_cut, is_empty) = match source {
             Source::PerfData(data) => {
                 let imported = data.import(&import, emit).with_context(|| input.to_string())?;
                 let (samples, unreadable) = (imported.totals.samples, imported.totals.unreadable);
@@ -98,6 +147,7 @@ fn import(
                     "{input}: {unreadable} records are damaged, so the result is partial, with \
                      {samples} samples; record it again"
                 );
+                warn_of_unplaced_waits(input, imported.totals);
                 (imported.cut, samples == 0)
             }
             Source::Foreign(foreign) => {

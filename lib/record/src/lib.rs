@@ -10,5 +10,5 @@ mod unwind;
 
 pub use file::{Import, Imported, PerfData};
 pub use order::Sorter;
-pub use replay::{Clock, Found, Host, Options, Replay, Totals, WaitMode};
+pub use replay::{Clock, Columns, Found, Host, Options, Replay, Totals, WaitMode};
 pub use unwind::Arch;

@@ -2,17 +2,21 @@
 
 use foldhash::HashMap;
 
+use super::{names, tracing};
 use crate::format::{Attr, Backing, Cursor, Endian, Event, Events, Header, Mode, generic};
 
 /// The `HEADER_*` features that are read.
 mod feature {
+    pub const TRACING_DATA: u64 = 1;
     pub const BUILD_ID: u64 = 2;
     pub const OSRELEASE: u64 = 4;
     pub const ARCH: u64 = 6;
     pub const EVENT_DESC: u64 = 12;
+    pub const PMU_MAPPINGS: u64 = 16;
     pub const DIR_FORMAT: u64 = 24;
     pub const CPU_PMU_CAPS: u64 = 28;
     pub const CLOCK_DATA: u64 = 29;
+    pub const PMU_CAPS: u64 = 31;
 }
 
 /// The types of the records that perf adds to the kernel's, which start at 64.
@@ -38,6 +42,8 @@ pub(super) struct Metadata {
     pub release: Option<String>,
     pub arch: Option<String>,
     pub branch_depth: Option<usize>,
+    /// The name of each type of event.
+    pmus: HashMap<u32, String>,
     /// One moment in the records' clock, and in nanoseconds since 1970.
     pub clock: Option<(u64, u64)>,
     /// Whether the samples are in `data.N` files beside this one.
@@ -56,7 +62,14 @@ impl Metadata {
         let attr = Attr::parse(attr, endian)?;
         let ids = Cursor::new(ids, endian).words(ids.len() as u64 / 8)?;
         let name = generic::invent_name(&attr);
-        self.events.add(Event { name, attr, ..Default::default() }, ids.iter());
+        self.events.add(
+            Event {
+                name,
+                attr,
+                ..Default::default()
+            },
+            ids.iter(),
+        );
         Some(())
     }
 
@@ -64,13 +77,16 @@ impl Metadata {
     pub fn read_record(&mut self, header: Header, mut body: Cursor) -> Option<()> {
         match header.kind {
             kind::ATTR => {
-                let size = Cursor { bytes: body.bytes.get(4..)?, ..body }.u32()? as usize;
+                let size = Cursor {
+                    bytes: body.bytes.get(4..)?,
+                    ..body
+                }
+                .u32()? as usize;
                 let (attr, ids) = body.bytes.split_at_checked(size.max(Attr::MIN_SIZE))?;
                 self.add_event(attr, ids)?;
             }
             kind::EVENT_TYPE => {
-                const TRACEPOINT: u32 = 2;
-                let wanted = (TRACEPOINT, body.u64()?);
+                let wanted = (generic::TRACEPOINT, body.u64()?);
                 let events = self.events.list.iter_mut();
                 for event in events.filter(|it| (it.attr.kind, it.attr.config) == wanted) {
                     event.name = body.text().into();
@@ -93,12 +109,24 @@ impl Metadata {
 
     pub fn wants_feature(feature: u64) -> bool {
         use feature::*;
-        [BUILD_ID, OSRELEASE, ARCH, EVENT_DESC, DIR_FORMAT, CPU_PMU_CAPS, CLOCK_DATA]
-            .contains(&feature)
+        [
+            TRACING_DATA,
+            BUILD_ID,
+            OSRELEASE,
+            ARCH,
+            EVENT_DESC,
+            PMU_MAPPINGS,
+            DIR_FORMAT,
+            CPU_PMU_CAPS,
+            CLOCK_DATA,
+            PMU_CAPS,
+        ]
+        .contains(&feature)
     }
 
     pub fn read_feature(&mut self, feature: u64, mut body: Cursor) -> Option<()> {
         match feature {
+            feature::TRACING_DATA => tracing::describe(&mut self.events, body)?,
             feature::BUILD_ID => {
                 while let Some(header) = Header::parse(body.bytes, body.endian) {
                     let entry = body.take(header.size as u64)?.get(Header::SIZE..)?;
@@ -109,12 +137,16 @@ impl Metadata {
             feature::ARCH => self.arch = Some(body.counted_text()?.into()),
             feature::EVENT_DESC => self.read_event_names(body)?,
             feature::DIR_FORMAT => self.is_folder = true,
-            feature::CPU_PMU_CAPS => {
+            feature::PMU_MAPPINGS => {
                 for _ in 0..body.u32()? {
-                    let (name, value) = (body.counted_text()?, body.counted_text()?);
-                    if name == "branches" {
-                        self.branch_depth = value.parse().ok();
-                    }
+                    self.pmus.insert(body.u32()?, body.counted_text()?.into());
+                }
+            }
+            feature::CPU_PMU_CAPS => self.read_capabilities(&mut body)?,
+            feature::PMU_CAPS => {
+                for _ in 0..body.u32()? {
+                    self.read_capabilities(&mut body)?;
+                    let _pmu = body.counted_text()?;
                 }
             }
             feature::CLOCK_DATA => {
@@ -126,12 +158,25 @@ impl Metadata {
         Some(())
     }
 
+    fn read_capabilities(&mut self, body: &mut Cursor) -> Option<()> {
+        for _ in 0..body.u32()? {
+            let (name, value) = (body.counted_text()?, body.counted_text()?);
+            if name == "branches" {
+                self.branch_depth = value.parse().ok();
+            }
+        }
+        Some(())
+    }
+
     fn read_event_names(&mut self, mut body: Cursor) -> Option<()> {
         let (count, attr_size) = (body.u32()?, body.u32()?);
         for place in 0..count as usize {
             body.take(attr_size.into())?;
             let (ids, name) = (body.u32()?, body.counted_text()?);
-            let index = body.words(ids.into())?.get(0).and_then(|id| self.events.with_id(id));
+            let index = body
+                .words(ids.into())?
+                .get(0)
+                .and_then(|id| self.events.with_id(id));
             if let Some(event) = self.events.list.get_mut(index.unwrap_or(place)) {
                 event.name = name.into();
             }
@@ -142,7 +187,11 @@ impl Metadata {
     fn read_build_id(&mut self, header: Header, mut body: Cursor) -> Option<()> {
         const HAS_SIZE: u16 = 1 << 15;
         let (_pid, field) = (body.i32()?, body.take(24)?);
-        let size = if header.misc & HAS_SIZE == 0 { 20 } else { usize::from(field[20]).min(20) };
+        let size = if header.misc & HAS_SIZE == 0 {
+            20
+        } else {
+            usize::from(field[20]).min(20)
+        };
         let (path, build_id) = (body.text().into_owned(), Backing::hex(&field[..size]));
         let is_module =
             path.contains(".ko") || path.starts_with('[') && !path.starts_with("[kernel.");
@@ -157,14 +206,28 @@ impl Metadata {
         Some(())
     }
 
-    /// Numbers events that share a name, since their weights must stay apart.
-    pub fn tell_namesakes_apart(&mut self) {
-        let mut seen: HashMap<String, usize> = HashMap::default();
-        for event in &mut self.events.list {
-            let times = seen.entry(event.name.clone()).and_modify(|times| *times += 1).or_insert(1);
-            if *times > 1 {
-                event.name += &format!("#{times}");
-            }
+    /// Takes the tracing data of a recording in pipe mode, if there is any.
+    pub fn read_tracing_data(&mut self, bytes: &[u8]) {
+        let body = Cursor::new(bytes, self.events.endian);
+        if !bytes.is_empty() && tracing::describe(&mut self.events, body).is_none() {
+            log::warn!("the tracing data is damaged; fields of tracepoints may be missing");
         }
+    }
+
+    /// Gives the events their final names.
+    pub fn settle_names(&mut self) {
+        names::settle(&mut self.events.list, &self.pmus);
+    }
+
+    /// Whether the kernel is known to be older than this version.
+    pub fn predates(&self, version: (u32, u32)) -> bool {
+        let release = self.release.as_deref().unwrap_or_default();
+        let mut numbers = release
+            .split(['.', '-'])
+            .map_while(|it| it.parse::<u32>().ok());
+        numbers
+            .next()
+            .zip(numbers.next())
+            .is_some_and(|own| own < version)
     }
 }

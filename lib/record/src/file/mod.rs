@@ -3,7 +3,9 @@
 mod header;
 mod host;
 mod metadata;
+mod names;
 mod stream;
+mod tracing;
 
 use std::fs::{self, File};
 use std::io::Read;
@@ -18,11 +20,15 @@ use perfpipe_table::Input;
 use self::host::Recorded;
 use self::metadata::{Metadata, kind};
 use self::stream::Stream;
-use crate::format::{Cursor, Header, sample_type};
-use crate::{Arch, Clock, Options, Replay, Sorter, Totals};
+use crate::format::{Cursor, Event, Header, sample_type};
+use crate::replay::is_sched_switch;
+use crate::{Arch, Clock, Columns, Options, Replay, Sorter, Totals, WaitMode};
 
 /// How long rows wait for their batch to fill, when the recording is still being made.
 const LIVE_FLUSH: Duration = Duration::from_millis(100);
+
+const RECORD_WAITS: &str =
+    "record with `perf record --switch-events -e context-switches/period=1/ -g`";
 
 /// How to import.
 #[derive(Clone, Default)]
@@ -31,6 +37,9 @@ pub struct Import {
     pub stacks: bool,
     /// Where to look for the objects that unwinding needs.
     pub search: Search,
+    pub waiting: Option<WaitMode>,
+    /// The further columns of all the recordings that make the table.
+    pub columns: Columns,
 }
 
 /// How an import went.
@@ -60,7 +69,9 @@ impl PerfData {
 
     /// Whether an input that starts so is a recording, of any age and byte order.
     pub fn is_head(head: &[u8]) -> bool {
-        [b"PERFILE2", b"2ELIFREP", b"PERFFILE"].iter().any(|magic| head.starts_with(*magic))
+        [b"PERFILE2", b"2ELIFREP", b"PERFFILE"]
+            .iter()
+            .any(|magic| head.starts_with(*magic))
     }
 
     /// Takes over what [`Input::open`] gave for [`Self::HEAD`] bytes, and reads as far as the
@@ -72,7 +83,9 @@ impl PerfData {
     /// Like [`Self::open`], for the folder that `perf record --threads` writes.
     pub fn open_folder(folder: &Path) -> Result<Self> {
         let input = Input::Path(folder.join("data"));
-        let opened = input.open(Self::HEAD).and_then(|(head, rest)| header::open(head, rest));
+        let opened = input
+            .open(Self::HEAD)
+            .and_then(|(head, rest)| header::open(head, rest));
         let opened =
             opened.context("expected a `perf record --threads` folder with a file `data`")?;
         Self::start(&input, opened, true)
@@ -86,20 +99,35 @@ impl PerfData {
             Input::Stdin => bail!("this is the header of a `--threads` recording; name its folder"),
         }
         let missing = opened.metadata.is_folder && streams.is_empty();
-        ensure!(!missing, "its samples are in `data.N` files, which are not beside it");
+        ensure!(
+            !missing,
+            "its samples are in `data.N` files, which are not beside it"
+        );
         streams.push(opened.stream);
-        let header::Opened { mut metadata, modified, cut, .. } = opened;
+        let header::Opened {
+            mut metadata,
+            modified,
+            cut,
+            ..
+        } = opened;
         // The features, which say that it is a folder, are missing when perf was killed.
         metadata.is_folder = streams.len() > 1;
         let sorter = Sorter::default();
-        let mut data =
-            Self { metadata, streams, sorter, previous_round: 0, complete: None, modified, cut };
+        let mut data = Self {
+            metadata,
+            streams,
+            sorter,
+            previous_round: 0,
+            complete: None,
+            modified,
+            cut,
+        };
         data.read_round()?;
         ensure!(
             !data.metadata.events.list.is_empty(),
             "it was cut before its events; record it again"
         );
-        data.metadata.tell_namesakes_apart();
+        data.metadata.settle_names();
         Ok(data)
     }
 
@@ -109,19 +137,51 @@ impl PerfData {
         attrs.any(|attr| attr.has(sample_type::CALLCHAIN) || attr.has_branch_call_stack())
     }
 
+    /// The further columns that its rows call for. With `all_data` that includes the data
+    /// addresses that perf asks for along with DWARF stacks, which few events fill in.
+    pub fn columns(&self, waiting: Option<WaitMode>, all_data: bool) -> Result<Columns> {
+        let events = &self.metadata.events;
+        let has_records = events.list.iter().any(|event| event.attr.context_switch);
+        // The tracepoint names the thread that enters, but only fires for the one that leaves.
+        let sees_all = |event: &Event| is_sched_switch(event) && !event.attr.enable_on_exec;
+        ensure!(
+            waiting.is_none() || has_records || events.list.iter().any(sees_all),
+            "it has no records of context switches, so it shows no waits; {RECORD_WAITS}"
+        );
+        ensure!(
+            waiting.is_none() || events.are_timed(),
+            "its records have no times, so it shows no waits; record without --no-timestamp"
+        );
+        Ok(Columns::of(events, waiting, all_data))
+    }
+
     /// Gives `emit` the rows, in batches. The first batch has none: it tells the columns.
     pub fn import(
         mut self,
         import: &Import,
         mut emit: impl FnMut(RecordBatch) -> Result<()>,
     ) -> Result<Imported> {
-        let host = Recorded::new(&self.metadata, Finder::new(import.search.clone()), self.modified);
+        let host = Recorded::new(
+            &self.metadata,
+            Finder::new(import.search.clone()),
+            self.modified,
+        );
         let options = Options {
             stacks: import.stacks,
-            arch: self.metadata.arch.as_deref().map_or(Arch::native(), Arch::from_name),
+            waiting: import.waiting,
+            columns: Some(import.columns.clone()),
+            hides_preemption: self.metadata.predates((4, 17)),
+            arch: self
+                .metadata
+                .arch
+                .as_deref()
+                .map_or(Arch::native(), Arch::from_name),
             is_live: self.modified.is_none(),
             branch_depth: self.metadata.branch_depth,
-            clock: Clock { origin: None, reference: self.metadata.clock },
+            clock: Clock {
+                origin: None,
+                reference: self.metadata.clock,
+            },
             ..Default::default()
         };
         let mut replay = Replay::new(Box::new(host), &self.metadata.events, options);
@@ -146,9 +206,18 @@ impl PerfData {
                 self.read_round()?;
             }
         }
+        replay.end_at(self.sorter.latest());
         replay.settle();
         emit(replay.take_batch(&self.metadata.events))?;
-        Ok(Imported { totals: replay.totals(), cut: self.cut })
+        let totals = replay.totals();
+        ensure!(
+            totals.endless_waits <= totals.waits,
+            "it shows when threads left the CPU, but not when they came back; {RECORD_WAITS}"
+        );
+        Ok(Imported {
+            totals,
+            cut: self.cut,
+        })
     }
 
     /// Reads until more records are known to be complete. The files of a folder have no rounds
@@ -164,6 +233,7 @@ impl PerfData {
             };
             let Some(found) = found else {
                 self.cut |= stream.is_cut();
+                self.metadata.read_tracing_data(&stream.tracing_data);
                 self.streams.pop();
                 continue;
             };
@@ -173,8 +243,12 @@ impl PerfData {
                     self.sorter.push(time, found.chunk, found.bytes);
                 }
                 kind::FINISHED_ROUND if has_rounds => {
-                    self.complete =
-                        Some(std::mem::replace(&mut self.previous_round, self.sorter.latest()));
+                    self.metadata
+                        .read_tracing_data(&std::mem::take(&mut stream.tracing_data));
+                    self.complete = Some(std::mem::replace(
+                        &mut self.previous_round,
+                        self.sorter.latest(),
+                    ));
                     return Ok(());
                 }
                 _ => {
@@ -194,11 +268,15 @@ impl PerfData {
 
 /// The `data.N` files beside the header of a `--threads` recording.
 fn thread_files(header: &Path) -> Result<Vec<Stream>> {
-    let folder = header.parent().filter(|folder| !folder.as_os_str().is_empty());
+    let folder = header
+        .parent()
+        .filter(|folder| !folder.as_os_str().is_empty());
     let mut streams = Vec::new();
     for entry in fs::read_dir(folder.unwrap_or(Path::new(".")))? {
         let path = entry?.path();
-        let number = path.extension().and_then(|extension| extension.to_str()?.parse::<u32>().ok());
+        let number = path
+            .extension()
+            .and_then(|extension| extension.to_str()?.parse::<u32>().ok());
         if number.is_some() && path.file_stem().is_some_and(|stem| stem == "data") && path.is_file()
         {
             let file =

@@ -4,7 +4,10 @@ use super::Attr;
 
 pub const HARDWARE: u32 = 0;
 pub const SOFTWARE: u32 = 1;
-const RAW: u32 = 4;
+pub const TRACEPOINT: u32 = 2;
+pub const HARDWARE_CACHE: u32 = 3;
+pub const RAW: u32 = 4;
+pub const BREAKPOINT: u32 = 5;
 
 /// The type and config of `cycles`, `cpu-clock` and `dummy`.
 pub const CYCLES: (u32, u64) = (HARDWARE, 0);
@@ -20,8 +23,16 @@ pub const EVENTS: &[(u32, u64, &[&str])] = &[
     (HARDWARE, 4, &["branches", "branch-instructions"]),
     (HARDWARE, 5, &["branch-misses"]),
     (HARDWARE, 6, &["bus-cycles"]),
-    (HARDWARE, 7, &["stalled-cycles-frontend", "idle-cycles-frontend"]),
-    (HARDWARE, 8, &["stalled-cycles-backend", "idle-cycles-backend"]),
+    (
+        HARDWARE,
+        7,
+        &["stalled-cycles-frontend", "idle-cycles-frontend"],
+    ),
+    (
+        HARDWARE,
+        8,
+        &["stalled-cycles-backend", "idle-cycles-backend"],
+    ),
     (HARDWARE, 9, &["ref-cycles"]),
     (SOFTWARE, 0, &["cpu-clock"]),
     (SOFTWARE, 1, &["task-clock"]),
@@ -37,13 +48,26 @@ pub const EVENTS: &[(u32, u64, &[&str])] = &[
     (SOFTWARE, 11, &["cgroup-switches"]),
 ];
 
+/// The type of the PMU that a generic event is tied to, which only a hybrid CPU calls for.
+pub(crate) fn core_type(attr: &Attr) -> Option<u32> {
+    let pmu = (attr.config >> 32) as u32;
+    (pmu != 0 && [HARDWARE, HARDWARE_CACHE].contains(&attr.kind)).then_some(pmu)
+}
+
 /// A name for an event whose recording gives it none.
 pub(crate) fn invent_name(attr: &Attr) -> String {
-    let known = EVENTS.iter().find(|event| (event.0, event.1) == (attr.kind, attr.config));
+    let config = if core_type(attr).is_some() {
+        attr.config & 0xffff_ffff
+    } else {
+        attr.config
+    };
+    let known = EVENTS
+        .iter()
+        .find(|event| (event.0, event.1) == (attr.kind, config));
     let name = match known {
         Some((_, _, names)) => names[0].to_owned(),
         None if attr.kind == RAW => format!("r{:x}", attr.config),
-        None => format!("{}/config={:#x}/", attr.kind, attr.config),
+        None => format!("{}/config={config:#x}/", attr.kind),
     };
     let mode = match (attr.exclude_user, attr.exclude_kernel) {
         (false, true) => "u",
@@ -51,5 +75,9 @@ pub(crate) fn invent_name(attr: &Attr) -> String {
         _ => "",
     };
     let modifiers = mode.to_owned() + &"p".repeat(attr.precise_ip.into());
-    if modifiers.is_empty() { name } else { format!("{name}:{modifiers}") }
+    if modifiers.is_empty() {
+        name
+    } else {
+        format!("{name}:{modifiers}")
+    }
 }

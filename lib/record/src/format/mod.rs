@@ -4,13 +4,16 @@ mod attr;
 mod cursor;
 mod events;
 pub mod generic;
+mod memory;
 mod record;
 mod sample;
+pub(crate) mod tracepoint;
 
 pub use attr::{Attr, sample_type};
 pub(crate) use cursor::Cursor;
 pub use cursor::{Endian, Words};
 pub use events::{Event, Events};
+pub(crate) use memory::DataSource;
 pub use record::{Backing, Header, Mmap, Mode, kind};
 pub(crate) use record::{SideBand, Trailer};
 pub(crate) use sample::{Sample, UserState};

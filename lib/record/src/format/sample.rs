@@ -1,7 +1,7 @@
 //! The sample record.
 
 use super::sample_type::*;
-use super::{Attr, Cursor, Header, Mode, Words};
+use super::{Attr, Cursor, DataSource, Header, Mode, Words};
 
 /// A sample's fields, borrowed from its record.
 pub(crate) struct Sample<'a> {
@@ -10,14 +10,36 @@ pub(crate) struct Sample<'a> {
     /// The process and the thread.
     pub task: Option<(i32, i32)>,
     pub time: Option<u64>,
+    /// The data address, or 0.
+    pub addr: u64,
     pub id: u64,
     pub cpu: Option<i32>,
     pub period: u64,
     pub counters: Counters<'a>,
     pub chain: Words<'a>,
+    /// A tracepoint's fields.
+    pub raw: &'a [u8],
     /// Three words for each branch: from, to and flags.
     pub branches: Words<'a>,
     pub user: Option<UserState<'a>>,
+    /// Left unread until [`Self::tail`], since most recordings need nothing of it.
+    rest: Cursor<'a>,
+}
+
+/// The fields that follow the user stack.
+#[derive(Default)]
+pub(crate) struct Tail {
+    pub weight: Option<u64>,
+    pub source: Option<DataSource>,
+    pub cgroup: Option<u64>,
+}
+
+/// A branch that was taken.
+pub(crate) struct Taken {
+    pub from: u64,
+    pub to: u64,
+    pub mispredicted: Option<bool>,
+    pub cycles: Option<u32>,
 }
 
 /// The registers and the top of the stack, as they were in user mode.
@@ -44,7 +66,10 @@ impl Counters<'_> {
     pub fn iter(&self) -> impl Iterator<Item = (u64, u64)> {
         let firsts = (0..self.words.len()).step_by(self.stride.max(1));
         firsts.map_while(|first| {
-            Some((self.words.get(first + self.id_place?)?, self.words.get(first)?))
+            Some((
+                self.words.get(first + self.id_place?)?,
+                self.words.get(first)?,
+            ))
         })
     }
 
@@ -55,7 +80,6 @@ impl Counters<'_> {
 }
 
 impl<'a> Sample<'a> {
-    /// Fields after the user stack are left unread, since no column comes from them.
     #[inline]
     pub fn parse(attr: &Attr, header: Header, mut body: Cursor<'a>) -> Option<Self> {
         macro_rules! field {
@@ -67,18 +91,91 @@ impl<'a> Sample<'a> {
         let ip = field!(IP, body.u64()?);
         let task = field!(TID, (body.i32()?, body.i32()?));
         let time = field!(TIME, body.u64()?);
-        field!(ADDR, body.u64()?);
+        let addr = field!(ADDR, body.u64()?).unwrap_or(0);
         let id = field!(ID, body.u64()?).or(identifier).unwrap_or(0);
         field!(STREAM_ID, body.u64()?);
         let cpu = field!(CPU, (body.i32()?, body.u32()?).0);
         let period = field!(PERIOD, body.u64()?).or(attr.period).unwrap_or(1);
         let counters = field!(READ, counters(attr, &mut body)?).unwrap_or_default();
         let chain = field!(CALLCHAIN, body.u64().and_then(|count| body.words(count))?);
-        field!(RAW, body.u32().and_then(|length| body.take(length.into()))?);
+        let raw = field!(RAW, body.u32().and_then(|length| body.take(length.into()))?);
         let branches = field!(BRANCH_STACK, branches(attr, &mut body)?).unwrap_or_default();
-        let user = field!(REGS_USER, user_state(attr, &mut body)?).flatten();
-        let (mode, chain) = (header.mode(), chain.unwrap_or_default());
-        Some(Self { mode, ip, task, time, id, cpu, period, counters, chain, branches, user })
+        let user = field!(REGS_USER | STACK_USER, user_state(attr, &mut body)?).flatten();
+        let (mode, chain, raw) = (
+            header.mode(),
+            chain.unwrap_or_default(),
+            raw.unwrap_or_default(),
+        );
+        Some(Self {
+            mode,
+            ip,
+            task,
+            time,
+            addr,
+            id,
+            cpu,
+            period,
+            counters,
+            chain,
+            raw,
+            branches,
+            user,
+            rest: body,
+        })
+    }
+
+    pub fn tail(&self, attr: &Attr) -> Option<Tail> {
+        let mut body = self.rest;
+        let mut word = |bits| {
+            if attr.has(bits) {
+                body.u64().map(Some)
+            } else {
+                Some(None)
+            }
+        };
+        // The structure has the whole latency in its low half, and parts of it above.
+        let mask = if attr.has(WEIGHT_STRUCT) {
+            0xffff_ffff
+        } else {
+            u64::MAX
+        };
+        let weight = word(WEIGHT | WEIGHT_STRUCT)?.map(|weight| weight & mask);
+        let source = word(DATA_SRC)?.map(DataSource);
+        word(TRANSACTION)?;
+        if word(REGS_INTR)?.is_some_and(|abi| abi != 0) {
+            body.words(attr.sample_regs_intr.count_ones().into())?;
+        }
+        body.words(attr.words(PHYS_ADDR) as u64)?;
+        let cgroup = if attr.has(CGROUP) {
+            Some(body.u64()?)
+        } else {
+            None
+        };
+        Some(Tail {
+            weight,
+            source,
+            cgroup,
+        })
+    }
+
+    /// The branch records, newest first.
+    pub fn taken(&self) -> impl Iterator<Item = Taken> {
+        let (mut words, is_big) = (self.branches.iter(), self.rest.endian.is_big());
+        std::iter::from_fn(move || {
+            let (from, to, flags) = (words.next()?, words.next()?, words.next()?);
+            // A big-endian compiler fills bit fields from the top.
+            let bits = |first: u32, count: u32| {
+                flags >> (if is_big { 64 - first - count } else { first }) & ((1 << count) - 1)
+            };
+            let (missed, predicted, cycles) = (bits(0, 1) == 1, bits(1, 1) == 1, bits(4, 16));
+            let mispredicted = (missed || predicted).then_some(missed);
+            Some(Taken {
+                from,
+                to,
+                mispredicted,
+                cycles: (cycles > 0).then_some(cycles as u32),
+            })
+        })
     }
 }
 
@@ -115,14 +212,22 @@ fn branches<'a>(attr: &Attr, body: &mut Cursor<'a>) -> Option<Words<'a>> {
 
 /// The inner `None` is a kernel thread, which has no user mode.
 fn user_state<'a>(attr: &Attr, body: &mut Cursor<'a>) -> Option<Option<UserState<'a>>> {
-    let abi = body.u64()?;
-    if abi == 0 {
-        return Some(None);
-    }
-    let registers = body.words(attr.sample_regs_user.count_ones().into())?;
+    let abi = if attr.has(REGS_USER) { body.u64()? } else { 0 };
+    let count = if abi == 0 {
+        0
+    } else {
+        attr.sample_regs_user.count_ones()
+    };
+    let registers = body.words(count.into())?;
     let room = if attr.has(STACK_USER) { body.u64()? } else { 0 };
     let copy = body.take(room)?;
     let used = if room > 0 { body.u64()?.min(room) } else { 0 };
     let stack = &copy[..used as usize];
-    Some(Some(UserState { is_32_bit: abi == 1, registers, stack, stack_is_full: used == room }))
+    let state = UserState {
+        is_32_bit: abi == 1,
+        registers,
+        stack,
+        stack_is_full: used == room,
+    };
+    Some((abi != 0).then_some(state))
 }

@@ -9,6 +9,40 @@ pub(crate) struct Mapping {
     pub offset: u64,
     pub object: u32,
     pub executable: bool,
+    /// `None` if a file is behind it.
+    pub area: Option<Area>,
+}
+
+/// Memory with no file behind it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Area {
+    Heap,
+    Stack,
+    Anonymous,
+}
+
+impl Area {
+    /// The area that the kernel means by the path of a mapping.
+    pub fn of(path: &str) -> Option<Self> {
+        const ANONYMOUS: [&str; 5] = ["//anon", "/dev/zero", "/anon_hugepage", "/SYSV", "[anon"];
+        match path {
+            _ if path.starts_with("[heap]") => Some(Area::Heap),
+            _ if path.starts_with("[stack") => Some(Area::Stack),
+            _ if path.is_empty() || ANONYMOUS.iter().any(|it| path.starts_with(it)) => {
+                Some(Area::Anonymous)
+            }
+            _ => None,
+        }
+    }
+
+    /// The value of the column `data_dso`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Area::Heap => "[heap]",
+            Area::Stack => "[stack]",
+            Area::Anonymous => "[anon]",
+        }
+    }
 }
 
 impl Mapping {
@@ -25,6 +59,16 @@ impl Maps {
     pub fn find(&self, address: u64) -> Option<&Mapping> {
         let index = self.0.partition_point(|mapping| mapping.end <= address);
         self.0.get(index).filter(|mapping| mapping.start <= address)
+    }
+
+    /// The mappings that end at or below the address, and the others.
+    pub fn split(&self, address: u64) -> (&[Mapping], &[Mapping]) {
+        self.0
+            .split_at(self.0.partition_point(|mapping| mapping.end <= address))
+    }
+
+    pub fn objects(&self) -> impl Iterator<Item = u32> {
+        self.0.iter().map(|mapping| mapping.object)
     }
 
     /// Adds a mapping in place of whatever it overlaps, since no record reports an unmapping.
@@ -47,8 +91,13 @@ impl Maps {
         let left = covered.first().filter(|old| old.start < start);
         let left = left.map(|old| Mapping { end: start, ..*old });
         let right = covered.last().filter(|old| old.end > end);
-        let right = right.map(|old| Mapping { start: end, offset: old.offset_of(end), ..*old });
-        self.0.splice(first..after, [left, new, right].into_iter().flatten());
+        let right = right.map(|old| Mapping {
+            start: end,
+            offset: old.offset_of(end),
+            ..*old
+        });
+        self.0
+            .splice(first..after, [left, new, right].into_iter().flatten());
         first < after
     }
 }
@@ -58,7 +107,14 @@ mod tests {
     use super::*;
 
     fn mapping(start: u64, end: u64, object: u32) -> Mapping {
-        Mapping { start, end, offset: 0, object, executable: true }
+        Mapping {
+            start,
+            end,
+            offset: 0,
+            object,
+            executable: true,
+            area: None,
+        }
     }
 
     #[test]
@@ -67,10 +123,20 @@ mod tests {
         assert!(!maps.insert(mapping(100, 200, 1)));
         assert!(!maps.insert(mapping(100, 200, 1)));
         assert!(maps.insert(mapping(120, 150, 2)));
-        let at = |address| maps.find(address).map(|it| (it.object, it.offset_of(address)));
+        let at = |address| {
+            maps.find(address)
+                .map(|it| (it.object, it.offset_of(address)))
+        };
         assert_eq!(
             [99, 119, 120, 149, 150, 200].map(at),
-            [None, Some((1, 19)), Some((2, 0)), Some((2, 29)), Some((1, 50)), None]
+            [
+                None,
+                Some((1, 19)),
+                Some((2, 0)),
+                Some((2, 29)),
+                Some((1, 50)),
+                None
+            ]
         );
     }
 
@@ -81,7 +147,10 @@ mod tests {
         maps.insert(mapping(10, 20, 2));
         maps.insert(mapping(30, 40, 3));
         maps.insert(mapping(5, 35, 4));
-        let right = Mapping { offset: 5, ..mapping(35, 40, 3) };
+        let right = Mapping {
+            offset: 5,
+            ..mapping(35, 40, 3)
+        };
         assert_eq!(maps.0, [mapping(0, 5, 1), mapping(5, 35, 4), right]);
     }
 }

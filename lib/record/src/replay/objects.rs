@@ -3,6 +3,8 @@
 use foldhash::HashMap;
 use perfpipe_binary::ObjectId;
 
+use super::Host;
+use super::maps::Mapping;
 use crate::unwind::Tables;
 
 pub(crate) const KERNEL: &str = "[kernel.kallsyms]";
@@ -14,7 +16,7 @@ pub(crate) struct Object {
     pub role: Role,
     /// The last process in which the host was asked to secure it, until that has worked.
     pub unsecured: Option<i32>,
-    /// `None` until a stack needs them.
+    /// `None` until a stack or a data address needs them.
     pub tables: Option<Option<Tables>>,
 }
 
@@ -36,24 +38,66 @@ pub(crate) enum Role {
 pub(crate) struct Objects {
     pub list: Vec<Object>,
     index: HashMap<ObjectId, u32>,
+    /// Places in the list whose objects were forgotten.
+    free: Vec<u32>,
+}
+
+impl Object {
+    fn new(name: String, id: ObjectId, role: Role) -> Self {
+        let unsecured = (role == Role::Plain).then_some(i32::MIN);
+        Self {
+            name,
+            id,
+            role,
+            unsecured,
+            tables: None,
+        }
+    }
+
+    /// Has the host improve its identity and keep a copy, unless that is done or has just failed.
+    pub fn secure(&mut self, host: &mut dyn Host, pid: i32, mapping: &Mapping) {
+        if self.unsecured.is_some_and(|last| last != pid) {
+            let secured = host.secure(&mut self.id, pid, mapping.start..mapping.end);
+            self.unsecured = (!secured).then_some(pid);
+        }
+    }
+
+    pub fn tables(&mut self, host: &mut dyn Host) -> Option<&mut Tables> {
+        self.tables
+            .get_or_insert_with(|| host.unwind_tables(&self.id).map(Tables::new))
+            .as_mut()
+    }
 }
 
 impl Objects {
     pub fn intern(&mut self, id: ObjectId, role: Role, name: impl FnOnce(&str) -> String) -> u32 {
         *self.index.entry(id).or_insert_with_key(|id| {
-            let (name, id) = (name(&id.path), id.clone());
-            let unsecured = (role == Role::Plain).then_some(i32::MIN);
-            self.list.push(Object { name, id, role, unsecured, tables: None });
-            self.list.len() as u32 - 1
+            let object = Object::new(name(&id.path), id.clone(), role);
+            let Some(place) = self.free.pop() else {
+                self.list.push(object);
+                return self.list.len() as u32 - 1;
+            };
+            self.list[place as usize] = object;
+            place
         })
     }
-}
 
-/// Whether the path is one of the kernel's names for memory with no file behind it.
-pub(crate) fn is_anonymous(path: &str) -> bool {
-    const PREFIXES: [&str; 7] =
-        ["//anon", "/dev/zero", "/anon_hugepage", "/SYSV", "[stack", "[heap]", "[anon"];
-    path.is_empty() || PREFIXES.iter().any(|prefix| path.starts_with(prefix))
+    /// Forgets all others. These keep their ids.
+    pub fn keep(&mut self, objects: impl IntoIterator<Item = u32>) {
+        let mut kept = vec![false; self.list.len()];
+        objects
+            .into_iter()
+            .for_each(|object| kept[object as usize] = true);
+        for (_, place) in self.index.extract_if(|_, place| !kept[*place as usize]) {
+            let nothing = ObjectId {
+                path: String::new(),
+                build_id: None,
+                file_id: None,
+            };
+            self.list[place as usize] = Object::new(String::new(), nothing, Role::Hidden);
+            self.free.push(place);
+        }
+    }
 }
 
 pub(crate) fn base_name(path: &str) -> String {

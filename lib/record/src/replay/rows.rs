@@ -10,6 +10,9 @@ use perfpipe_table::intern::{Renumbering, Strings};
 use perfpipe_table::stack::{Quality, StacksBuilder};
 use perfpipe_table::{batch_of, named_columns};
 
+use super::Columns;
+use super::further::{Further, FurtherRows};
+use super::plan::Plans;
 use super::resolve::Resolver;
 use crate::format::Events;
 
@@ -18,7 +21,11 @@ use crate::format::Events;
 const FLAT_ROWS: usize = 1 << 14;
 const STACK_ROWS: usize = 1 << 16;
 
-/// One row, but for its stack.
+/// The event of rows about waiting, which is none of the recording's.
+pub(crate) const WAITING: usize = u32::MAX as usize;
+
+/// One row, but for its stack and its further columns.
+#[derive(Clone, Copy)]
 pub(crate) struct Row {
     pub event: usize,
     pub count: i64,
@@ -45,20 +52,24 @@ pub(crate) struct Rows {
     ips: UInt64Builder,
     leaves: Vec<u32>,
     stacks: Option<(StacksBuilder, Vec<Quality>)>,
+    further: Option<Box<FurtherRows>>,
 }
 
 /// What the rows of a batch have in common.
 pub(crate) struct Context<'a> {
     pub events: &'a Events,
     pub resolver: &'a Resolver,
-    pub comms: &'a Strings,
+    pub plans: &'a Plans,
+    pub columns: &'a Columns,
+    /// Those of threads and cgroups.
+    pub names: &'a Strings,
     pub started: Option<i64>,
     pub tags: &'a [(String, String)],
 }
 
 impl Rows {
     /// `expected` is a guess at the number of rows.
-    pub fn new(with_stacks: bool, expected: usize) -> Self {
+    pub fn new(with_stacks: bool, with_further: bool, expected: usize) -> Self {
         Self {
             events: Vec::with_capacity(expected),
             counts: Vec::with_capacity(expected),
@@ -72,6 +83,7 @@ impl Rows {
             ips: UInt64Builder::with_capacity(expected),
             leaves: Vec::with_capacity(expected),
             stacks: with_stacks.then(Default::default),
+            further: with_further.then(Default::default),
         }
     }
 
@@ -81,14 +93,19 @@ impl Rows {
 
     #[inline]
     pub fn is_full(&self) -> bool {
-        match &self.stacks {
+        let is_full = match &self.stacks {
             Some((stacks, _)) => self.len() >= STACK_ROWS || stacks.is_full(),
             None => self.len() >= FLAT_ROWS,
-        }
+        };
+        is_full
+            || self
+                .further
+                .as_ref()
+                .is_some_and(|further| further.is_full())
     }
 
     #[inline]
-    pub fn push(&mut self, row: &Row, stack: Option<&[u32]>, quality: Quality) {
+    pub fn push(&mut self, row: &Row, stack: Option<&[u32]>, quality: Quality, further: &Further) {
         self.events.push(row.event as u32);
         self.counts.push(row.count);
         self.periods.push(row.period);
@@ -107,25 +124,37 @@ impl Rows {
             }
             qualities.push(quality);
         }
+        if let Some(rows) = &mut self.further {
+            rows.push(further);
+        }
     }
 
     /// The rows so far, which are then gone from here.
     pub fn take(&mut self, context: &Context) -> RecordBatch {
-        std::mem::replace(self, Self::new(self.stacks.is_some(), self.len())).finish(context)
+        let next = Self::new(self.stacks.is_some(), self.further.is_some(), self.len());
+        std::mem::replace(self, next).finish(context)
     }
 
     fn finish(mut self, context: &Context) -> RecordBatch {
         let rows = self.len();
-        let Resolver { frames, objects, .. } = context.resolver;
+        let Resolver {
+            frames, objects, ..
+        } = context.resolver;
         let mut names = Strings::default();
-        let events: Vec<u32> =
-            context.events.list.iter().map(|it| names.intern(&it.name)).collect();
+        let events: Vec<u32> = context
+            .events
+            .list
+            .iter()
+            .map(|it| names.intern(&it.name))
+            .collect();
+        let waiting = names.intern_optional(context.plans.waiting_event());
+        let name = |&event: &u32| events.get(event as usize).copied().unwrap_or(waiting);
         let started = match context.started {
             Some(started) => TimestampMicrosecondArray::from_value(started, rows),
             None => TimestampMicrosecondArray::new_null(rows),
         };
         let mut columns: Vec<(&str, ArrayRef)> = vec![
-            (EVENT, names.column(self.events.iter().map(|&event| events[event as usize]))),
+            (EVENT, names.column(self.events.iter().map(name))),
             (COUNT, Arc::new(Int64Array::from(self.counts))),
             (PERIOD, Arc::new(Int64Array::from(self.periods))),
             (LOST, Arc::new(Int64Array::from(self.losses))),
@@ -134,22 +163,33 @@ impl Rows {
             (PID, Arc::new(self.pids.finish())),
             (TID, Arc::new(self.tids.finish())),
             (CPU, Arc::new(self.cpus.finish())),
-            (COMM, context.comms.column(self.comms)),
+            (COMM, context.names.column(self.comms)),
             (IP, Arc::new(self.ips.finish())),
         ];
         let mut used = Renumbering::new(frames.len());
-        self.leaves.iter_mut().for_each(|leaf| *leaf = used.number(*leaf));
-        let (leaves, distinct) =
-            (UInt32Array::from(self.leaves), frames.table(used.ids(), &objects.list));
+        self.leaves
+            .iter_mut()
+            .for_each(|leaf| *leaf = used.number(*leaf));
+        let (leaves, distinct) = (
+            UInt32Array::from(self.leaves),
+            frames.table(used.ids(), &objects.list),
+        );
         columns.extend(named_columns(&distinct).map(|(name, array)| {
-            (name, take(&array, &leaves, None).expect("each leaf is a row of the table"))
+            (
+                name,
+                take(&array, &leaves, None).expect("each leaf is a row of the table"),
+            )
         }));
         if let Some((stacks, qualities)) = self.stacks {
             let table = |ids: &[u32]| frames.table(ids, &objects.list);
             columns.push((STACK, stacks.finish_compact(frames.len(), table)));
             columns.extend(Quality::columns(&qualities));
         }
+        if let Some(further) = self.further {
+            columns.extend(further.finish(&self.events, context));
+        }
         for (key, value) in context.tags {
+            columns.retain(|column| column.0 != key);
             let id = names.intern(value);
             columns.push((key, names.column(std::iter::repeat_n(id, rows))));
         }

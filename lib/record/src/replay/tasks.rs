@@ -8,10 +8,13 @@ use perfpipe_table::intern::NONE;
 
 use super::jit::Jit;
 use super::maps::Maps;
+use super::timeline::Timeline;
 
 /// How long a thread is remembered after its exit record, in nanoseconds. It is sampled a little
 /// longer, while the kernel tears it down.
 const AFTERLIFE: u64 = 5_000_000_000;
+
+pub(crate) type Readings = HashMap<u64, u64>;
 
 #[derive(Default)]
 pub(crate) struct Process {
@@ -24,11 +27,19 @@ pub(crate) struct Process {
     threads: usize,
 }
 
+#[derive(Default)]
 pub(crate) struct Thread {
-    pid: i32,
-    /// An id among the names of threads, or [`NONE`].
+    pub pid: i32,
+    /// An id among the replay's names, or [`NONE`].
     pub comm: u32,
-    exited: Option<u64>,
+    /// The kernel's id for its cgroup, or 0, with the id of its path. `None` until it is needed.
+    pub cgroup: Option<(u64, u32)>,
+    pub timeline: Option<Box<Timeline>>,
+    /// The last value of each inherited counter that its samples carry, by the counter's id.
+    pub readings: Readings,
+    pub exited: Option<u64>,
+    /// Whether the host knew no such thread when it was last asked.
+    is_missing: bool,
     /// For each event and CPU, the counter that sampled this thread first.
     counters: Vec<((usize, Option<i32>), u64)>,
 }
@@ -56,7 +67,10 @@ pub(crate) struct Tasks {
 
 impl Tasks {
     pub fn process(&mut self, pid: i32) -> &mut Process {
-        self.processes.entry(pid).or_insert_with(|| Process { pid, ..Default::default() })
+        self.processes.entry(pid).or_insert_with(|| Process {
+            pid,
+            ..Default::default()
+        })
     }
 
     pub fn pids(&self) -> impl Iterator<Item = i32> {
@@ -67,19 +81,68 @@ impl Tasks {
         self.processes.get_mut(&pid)
     }
 
+    pub fn find_thread(&mut self, tid: i32) -> Option<&mut Thread> {
+        self.threads.get_mut(&tid)
+    }
+
+    pub fn processes(&mut self) -> impl Iterator<Item = &mut Process> {
+        self.processes.values_mut()
+    }
+
+    pub fn threads(&mut self) -> impl Iterator<Item = &mut Thread> {
+        self.threads.values_mut()
+    }
+
+    /// The process and thread ids of the threads that have not exited and are wanted, in order.
+    pub fn living(&self, is_wanted: impl Fn(&Thread) -> bool) -> Vec<(i32, i32)> {
+        let threads = self
+            .threads
+            .iter()
+            .filter(|(_, it)| it.exited.is_none() && is_wanted(it));
+        let mut tasks: Vec<_> = threads.map(|(&tid, thread)| (thread.pid, tid)).collect();
+        tasks.sort_unstable();
+        tasks
+    }
+
+    /// The other threads of the process that have not exited.
+    pub fn siblings(&self, pid: i32, tid: i32) -> Vec<i32> {
+        if self
+            .processes
+            .get(&pid)
+            .is_none_or(|process| process.threads < 2)
+        {
+            return Vec::new();
+        }
+        let tids = self
+            .living(|thread| thread.pid == pid)
+            .into_iter()
+            .map(|task| task.1);
+        tids.filter(|&other| other != tid).collect()
+    }
+
     #[inline]
     pub fn thread(&mut self, pid: i32, tid: i32) -> &mut Thread {
         // A task that is nearly gone reports -1, and is still the same thread.
-        if self.threads.get(&tid).is_none_or(|thread| thread.pid != pid && pid != -1) {
+        if self
+            .threads
+            .get(&tid)
+            .is_none_or(|thread| thread.pid != pid && pid != -1)
+        {
             let comm = self.threads.get(&pid).map_or(NONE, |leader| leader.comm);
             self.add_thread(pid, tid, comm);
         }
-        self.threads.get_mut(&tid).expect("it was there or has been added")
+        self.threads
+            .get_mut(&tid)
+            .expect("it was there or has been added")
     }
 
     fn add_thread(&mut self, pid: i32, tid: i32, comm: u32) {
         self.process(pid).threads += 1;
-        let thread = Thread { pid, comm, exited: None, counters: Vec::new() };
+        let thread = Thread {
+            pid,
+            comm,
+            ..Default::default()
+        };
         if let Some(old) = self.threads.insert(tid, thread) {
             self.release(old.pid);
         }
@@ -94,11 +157,15 @@ impl Tasks {
     }
 
     pub fn fork(&mut self, (pid, tid): (i32, i32), (parent_pid, parent_tid): (i32, i32)) {
-        let comm = self.threads.get(&parent_tid).map_or(NONE, |parent| parent.comm);
+        let parent = self.threads.get(&parent_tid);
+        let (comm, cgroup) = parent.map_or((NONE, None), |parent| (parent.comm, parent.cgroup));
         self.add_thread(pid, tid, comm);
+        self.thread(pid, tid).cgroup = cgroup;
         if pid != parent_pid {
             let parent = self.processes.get(&parent_pid);
-            let maps = parent.map(|parent| Rc::clone(&parent.maps)).unwrap_or_default();
+            let maps = parent
+                .map(|parent| Rc::clone(&parent.maps))
+                .unwrap_or_default();
             let child = self.process(pid);
             (child.maps, child.jit, child.version) = (maps, None, 0);
         }
@@ -106,7 +173,10 @@ impl Tasks {
 
     pub fn exec(&mut self, pid: i32, tid: i32) {
         // When another thread calls exec, the leader exits and that thread takes its id.
-        self.thread(pid, tid).exited = None;
+        let thread = self.thread(pid, tid);
+        if thread.exited.take().is_some() {
+            thread.counters.clear();
+        }
         let process = self.process(pid);
         (process.maps, process.jit, process.version) = Default::default();
     }
@@ -117,9 +187,30 @@ impl Tasks {
             thread.exited = Some(time);
             self.exits.push_back((time, tid));
         }
+        self.expire(time);
+    }
+
+    /// Also forgets the threads that are missing for the second time, whose exit was lost. The
+    /// first time, their last records may still be on their way.
+    pub fn sweep(&mut self, time: u64, mut is_running: impl FnMut(i32, i32) -> bool) {
+        self.expire(time);
+        let gone = self.threads.extract_if(|&tid, thread| {
+            let is_missing = tid > 0 && !is_running(thread.pid, tid);
+            std::mem::replace(&mut thread.is_missing, is_missing) && is_missing
+        });
+        let pids: Vec<i32> = gone.map(|(_, thread)| thread.pid).collect();
+        pids.into_iter().for_each(|pid| self.release(pid));
+        self.processes
+            .retain(|&pid, process| process.threads > 0 || is_running(pid, pid));
+    }
+
+    fn expire(&mut self, time: u64) {
         let expired = |&mut (then, _): &mut (u64, i32)| time.saturating_sub(then) > AFTERLIFE;
         while let Some((then, tid)) = self.exits.pop_front_if(expired) {
-            if self.threads.get(&tid).is_some_and(|thread| thread.exited == Some(then))
+            if self
+                .threads
+                .get(&tid)
+                .is_some_and(|thread| thread.exited == Some(then))
                 && let Some(thread) = self.threads.remove(&tid)
             {
                 self.release(thread.pid);

@@ -1,0 +1,184 @@
+//! From a sample record to its rows.
+
+use perfpipe_table::branches::Branch;
+use perfpipe_table::stack::Quality;
+
+use super::Replay;
+use super::further::Facts;
+use super::plan::{Plans, Use, is_fault};
+use super::resolve::Address;
+use super::rows::{Row, WAITING};
+use super::stacks::StackBuilder;
+use super::timeline::State;
+use crate::format::{Attr, Events, Sample};
+
+impl Replay {
+    /// `None` if the record is damaged.
+    #[inline]
+    pub(super) fn sample(&mut self, events: &Events, event: usize, sample: &Sample) -> Option<()> {
+        let attr = &events.list[event].attr;
+        let (pid, tid) = sample.task.unwrap_or((-1, -1));
+        let thread = self.tasks.thread(pid, tid);
+        if self.options.doubled_counters && !thread.listens_to(event, sample.cpu, sample.id) {
+            return Some(());
+        }
+        let (comm, time) = (thread.comm, self.elapsed(sample.time));
+        let (resolver, process) = (&mut self.resolver, self.tasks.process(pid));
+        resolver.enter(process, sample.time.unwrap_or(0));
+        let leaf = match sample.ip {
+            Some(ip) => resolver.frame(process, sample.mode, ip, Address::Exact),
+            None => resolver.nowhere(sample.mode),
+        };
+        let mut quality = Quality::WHOLE;
+        if self.options.stacks {
+            self.stack.clear();
+            self.stack.push(leaf);
+            let (arch, branch_depth) = (self.options.arch, self.options.branch_depth.unwrap_or(32));
+            let builder = StackBuilder {
+                resolver,
+                process,
+                arch,
+                branch_depth,
+                stack: &mut self.stack,
+            };
+            quality = builder.build(attr, sample);
+        }
+        let Sample { task, cpu, ip, .. } = *sample;
+        let row = Row {
+            event,
+            count: 1,
+            period: 0,
+            lost: 0,
+            time,
+            task,
+            cpu,
+            comm,
+            ip,
+            leaf,
+        };
+        if self.is_plain && sample.counters.is_empty() {
+            self.add_row(row, sample.period, quality);
+            return Some(());
+        }
+        self.further_sample(events, sample, row, quality)
+    }
+
+    #[inline(always)]
+    fn add_row(&mut self, row: Row, period: u64, quality: Quality) {
+        let row = Row {
+            period: period.min(i64::MAX as u64) as i64,
+            ..row
+        };
+        match self.options.is_live && self.resolver.met_unlisted {
+            true => self
+                .held
+                .hold(row, &self.stack, quality, &self.further, self.resolver.now),
+            false => self
+                .rows
+                .push(&row, Some(&self.stack), quality, &self.further),
+        }
+        self.totals.samples += 1;
+    }
+
+    #[inline(never)]
+    fn further_sample(
+        &mut self,
+        events: &Events,
+        sample: &Sample,
+        row: Row,
+        quality: Quality,
+    ) -> Option<()> {
+        if self.plans.list.len() < events.list.len() {
+            self.plans = Plans::new(events, self.plans.waiting);
+        }
+        let attr = &events.list[row.event].attr;
+        self.decode(attr, row.event, sample)?;
+        if self.plans.waiting.is_some() {
+            self.hear(sample.cpu, sample.time);
+        }
+        let purpose = self.plans.purpose(row.event);
+        match purpose {
+            Use::Rows if sample.counters.is_empty() => self.add_row(row, sample.period, quality),
+            Use::Rows => {}
+            Use::Leaving => self.depart(events, row.event, sample, &row, quality),
+            Use::Running => {
+                if let Some(length) = self.running_time(attr, sample) {
+                    self.further.facts.state = Some(State::Running);
+                    self.add_row(
+                        Row {
+                            event: WAITING,
+                            ..row
+                        },
+                        length,
+                        quality,
+                    );
+                    self.further.facts.state = None;
+                }
+            }
+        }
+        // The leader of a `:S` group samples for all: each member gets what it has counted since.
+        for (id, value) in sample.counters.iter() {
+            let readings = match sample.task.filter(|_| attr.inherit) {
+                Some((pid, tid)) => &mut self.tasks.thread(pid, tid).readings,
+                None => &mut self.readings,
+            };
+            let last = readings.insert(id, value).unwrap_or(0);
+            let (event, period) = (
+                events.with_id(id)?,
+                value.checked_sub(last).unwrap_or(value),
+            );
+            if period > 0 && self.plans.purpose(event) == Use::Rows {
+                self.add_row(Row { event, ..row }, period, quality);
+            }
+        }
+        Some(())
+    }
+
+    /// Fills in the further columns of the sample at hand.
+    fn decode(&mut self, attr: &Attr, event: usize, sample: &Sample) -> Option<()> {
+        let (task, tail) = (sample.task.unwrap_or((-1, -1)), sample.tail(attr)?);
+        let cgroup = self.cgroup(task, tail.cgroup);
+        let Self {
+            resolver,
+            further,
+            columns,
+            ..
+        } = self;
+        let (plan, process) = (&self.plans.list[event], self.tasks.process(task.0));
+        // Only in a fault is 0 an address.
+        let has_address = columns.data && plan.has_address && (sample.addr != 0 || is_fault(attr));
+        let address = has_address.then_some(sample.addr);
+        let is_traced = plan.format.is_some() && plan.purpose == Use::Rows;
+        further.facts = Facts {
+            address,
+            spot: address.and_then(|address| resolver.spot(process, sample.mode, address)),
+            weight: tail
+                .weight
+                .filter(|_| plan.has_weight)
+                .and_then(|it| it.try_into().ok()),
+            source: tail.source.filter(|_| plan.has_source),
+            has_branches: columns.branches && plan.has_branches,
+            traced: is_traced.then_some(event as u32),
+            state: None,
+            cgroup,
+        };
+        further.raw.clear();
+        further
+            .raw
+            .extend_from_slice(if is_traced { sample.raw } else { &[] });
+        further.branches.clear();
+        if further.facts.has_branches {
+            let mut frame = |address| {
+                let mode = resolver.mode_of(sample.mode, address);
+                resolver.frame(process, mode, address, Address::Exact)
+            };
+            further.branches.extend(sample.taken().map(|taken| Branch {
+                from: frame(taken.from),
+                to: frame(taken.to),
+                mispredicted: taken.mispredicted,
+                cycles: taken.cycles,
+            }));
+        }
+        Some(())
+    }
+}

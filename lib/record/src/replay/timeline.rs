@@ -1,0 +1,200 @@
+//! Cuts one thread's life into stretches of running and waiting. Pure.
+
+use perfpipe_table::stack::Quality;
+
+/// The values of the column `state`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum State {
+    Running,
+    Blocked,
+    Preempted,
+}
+
+impl State {
+    pub fn name(self) -> &'static str {
+        match self {
+            State::Running => "running",
+            State::Blocked => "blocked",
+            State::Preempted => "preempted",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Phase {
+    /// Only its next record will tell.
+    #[default]
+    Unknown,
+    /// It was forked and has not run yet, or it is not sampled at all.
+    Born,
+    /// It has called exec, so it runs, unless it is not sampled at all.
+    Started,
+    /// As `/proc` had it a moment after the start, which a record may yet correct.
+    Presumed(State),
+    Running,
+    Waiting(Option<State>),
+}
+
+/// A wait that is over.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Wait {
+    pub start: u64,
+    pub length: u64,
+    pub state: Option<State>,
+    /// Whether it is the time before the thread first ran.
+    pub is_birth: bool,
+}
+
+/// Where a thread left the CPU.
+#[derive(Clone, Copy)]
+pub(crate) struct Departure {
+    pub ip: Option<u64>,
+    pub leaf: u32,
+    pub quality: Quality,
+    /// Only `sched_switch` tells.
+    pub state: Option<State>,
+    /// Whether the stack has code that a jitdump did not list.
+    pub is_unlisted: bool,
+}
+
+#[derive(Default)]
+pub(crate) struct Timeline {
+    pub phase: Phase,
+    /// All before this time is in a row, in `ran`, or given up.
+    pub since: u64,
+    /// Running time that no row has taken yet.
+    pub ran: u64,
+    pub cpu: Option<i32>,
+    pub departure: Option<Departure>,
+    /// The departure's stack.
+    pub stack: Vec<u32>,
+    /// How many waits were given up because their end never came.
+    pub endless: u64,
+}
+
+impl Timeline {
+    /// Moves on to a time, and gives the stretch up to there.
+    fn advance(&mut self, time: u64) -> (u64, u64) {
+        let start = self.since;
+        self.since = start.max(time);
+        (start, self.since - start)
+    }
+
+    fn wait(&mut self, time: u64, state: Option<State>) -> Option<Wait> {
+        let (start, length) = self.advance(time);
+        (length > 0).then_some(Wait {
+            start,
+            length,
+            state,
+            is_birth: self.phase == Phase::Born,
+        })
+    }
+
+    /// Takes note that the thread is on a CPU at this time.
+    pub fn run(&mut self, time: u64) {
+        let (_, length) = self.advance(time);
+        match std::mem::replace(&mut self.phase, Phase::Running) {
+            Phase::Waiting(_) => self.endless += 1,
+            _ => self.ran += length,
+        }
+    }
+
+    pub fn leave(&mut self, time: u64, state: Option<State>) {
+        self.run(time);
+        self.phase = Phase::Waiting(state);
+    }
+
+    pub fn enter(&mut self, time: u64) -> Option<Wait> {
+        let wait = match self.phase {
+            Phase::Waiting(state) => self.wait(time, state),
+            Phase::Presumed(State::Blocked) => self.wait(time, Some(State::Blocked)),
+            Phase::Presumed(_) | Phase::Born => self.wait(time, Some(State::Preempted)),
+            Phase::Unknown => self.wait(time, None),
+            // The record of its leaving is missing, so nothing is known of that stretch.
+            Phase::Running | Phase::Started => None,
+        };
+        self.advance(time);
+        self.phase = Phase::Running;
+        wait
+    }
+
+    /// Ends the stretch that is open, after which nothing is known.
+    pub fn close(&mut self, time: u64) -> Option<Wait> {
+        let wait = match self.phase {
+            Phase::Waiting(state) => self.wait(time, state),
+            Phase::Presumed(State::Blocked) => self.wait(time, Some(State::Blocked)),
+            Phase::Presumed(_) | Phase::Running => {
+                self.run(time);
+                None
+            }
+            Phase::Unknown | Phase::Born | Phase::Started => None,
+        };
+        self.phase = Phase::Unknown;
+        wait
+    }
+
+    pub fn exit(&mut self, time: u64) {
+        if !matches!(self.phase, Phase::Unknown | Phase::Born | Phase::Started) {
+            self.run(time);
+        }
+        self.phase = Phase::Unknown;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn from(phase: Phase) -> Timeline {
+        Timeline {
+            phase,
+            since: 100,
+            ..Default::default()
+        }
+    }
+
+    fn span(wait: Option<Wait>) -> Option<(u64, u64, Option<State>)> {
+        wait.map(|wait| (wait.start, wait.length, wait.state))
+    }
+
+    #[test]
+    fn running_and_waiting_make_the_lifetime() {
+        let mut line = from(Phase::Born);
+        assert_eq!(
+            span(line.enter(103)),
+            Some((100, 3, Some(State::Preempted)))
+        );
+        line.leave(110, Some(State::Blocked));
+        assert_eq!(span(line.enter(150)), Some((110, 40, Some(State::Blocked))));
+        line.exit(155);
+        assert_eq!((line.ran, line.close(200)), (12, None));
+    }
+
+    #[test]
+    fn a_missing_record_makes_no_wait() {
+        let mut line = from(Phase::Waiting(None));
+        line.leave(500, None);
+        assert_eq!(span(line.enter(510)), Some((500, 10, None)));
+        assert_eq!((line.enter(900), line.ran, line.endless), (None, 0, 1));
+    }
+
+    #[test]
+    fn time_before_the_start_does_not_count() {
+        let mut line = from(Phase::Unknown);
+        line.leave(20, None);
+        assert_eq!(line.enter(30), None);
+        line.leave(40, None);
+        assert_eq!(
+            (span(line.close(130)), line.ran),
+            (Some((100, 30, None)), 0)
+        );
+    }
+
+    #[test]
+    fn a_record_corrects_what_was_presumed() {
+        let mut line = from(Phase::Presumed(State::Blocked));
+        line.leave(105, None);
+        assert_eq!((line.ran, line.endless), (5, 0));
+        assert_eq!(from(Phase::Born).close(200), None);
+    }
+}
