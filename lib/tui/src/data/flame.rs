@@ -1,0 +1,72 @@
+//! The stacks of one event as the boxes of a flame graph.
+
+use anyhow::Result;
+use perfpipe_analysis::{Folder, Folding, TableKind, diff_as_weights, keys};
+use perfpipe_render::{FlameBox, FlameLayout, Subject};
+use perfpipe_table::RecordBatch;
+use perfpipe_table::columns::COMM;
+
+use super::select::{Scope, Zoom, narrow};
+use super::store::Running;
+use super::{Direction, Profile};
+use crate::Options;
+
+/// The percentage under which frames are left out. They would show only after a deep zoom.
+const LEAST: f64 = 0.02;
+
+pub struct Flame {
+    pub subject: Subject,
+    pub direction: Direction,
+    /// The root is first.
+    pub boxes: Vec<FlameBox>,
+    /// For each box those on it, from left to right.
+    pub children: Vec<Vec<usize>>,
+}
+
+/// Keeps the merged stacks from one answer to the next.
+#[derive(Default)]
+pub struct Flamer(Running<(Vec<Zoom>, Direction), Folder>);
+
+impl Flamer {
+    pub fn flame(
+        &mut self,
+        (profile, options): (&Profile, &Options),
+        scope: &Scope,
+        zooms: &[Zoom],
+        direction: Direction,
+    ) -> Result<Option<Flame>> {
+        let subject =
+            if profile.kind == TableKind::Diff { Subject::Diff } else { Subject::Profile };
+        let new = |_: &_| {
+            let keys = match profile.kind {
+                TableKind::Samples => {
+                    profile.has(COMM).then(|| COMM.to_owned()).into_iter().collect()
+                }
+                kind => kind.keys(&profile.columns)?,
+            };
+            Folder::new(Folding {
+                keys: keys.into_iter().filter(|key| keys::is_of_samples(key)).collect(),
+                skips_nulls: true,
+                frame_key: options.graph.key,
+                reverse: direction == Direction::Callers,
+                ..Folding::default()
+            })
+        };
+        let add = |folder: &mut Folder, batch: &RecordBatch| match subject {
+            Subject::Diff => folder.add(&diff_as_weights(&narrow(batch, zooms)?)),
+            Subject::Profile => folder.add(&narrow(batch, zooms)?),
+        };
+        let (folder, _) = self.0.update((zooms.to_vec(), direction), &scope.rows, new, add)?;
+        let least = options.graph.threshold.or(options.percent_limit).unwrap_or(LEAST);
+        let Some((tree, labels)) = folder.tree_so_far(least) else { return Ok(None) };
+        let boxes = FlameLayout::new(&tree, labels, subject, options.look.full_names).boxes;
+        let mut children = vec![Vec::new(); boxes.len()];
+        for (index, parent) in
+            boxes.iter().enumerate().filter_map(|(at, it)| Some((at, it.parent?)))
+        {
+            children[parent].push(index);
+        }
+        children.iter_mut().for_each(|row| row.sort_by_key(|&index| boxes[index].start));
+        Ok(Some(Flame { subject, direction, boxes, children }))
+    }
+}

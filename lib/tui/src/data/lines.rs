@@ -1,0 +1,171 @@
+//! The table: the rows summed by the chosen keys, and laid out.
+
+use anyhow::Result;
+use perfpipe_analysis::{Aggregation, Histogram, Report, ReportBuilder, Section, TableKind};
+use perfpipe_render::{Fields, Shown, Table, TextOptions, diff_facts, pmcstat_keys};
+use perfpipe_table::columns::*;
+use perfpipe_table::{RecordBatch, Value, named_columns};
+
+use super::query::{Cells, Query, RowId};
+use super::select::{Lookup, Zoom, narrow, text_of};
+use super::store::{Rows, Running};
+use super::{Profile, Scope};
+use crate::{Options, Style};
+
+/// The lines of one event.
+pub struct Lines {
+    pub table: Table,
+    /// One for each line.
+    pub ids: Vec<RowId>,
+    /// What the header says in place of its usual figures.
+    pub title: Option<String>,
+    pub samples: i64,
+    /// The period that is 100%.
+    pub whole: f64,
+    keys: Vec<String>,
+    /// What the table's rows point into.
+    report: RecordBatch,
+}
+
+impl Lines {
+    /// The values of these columns for a line.
+    pub fn look_up(&self, line: usize, columns: &[&'static str]) -> Lookup {
+        match Cells::new(&self.report, columns) {
+            Ok(cells) => Lookup::Known(cells.row(self.table.rows[line]).map(text_of).collect()),
+            Err(_) => Lookup::Heaviest(self.ids[line], columns.to_vec()),
+        }
+    }
+
+    /// The whole value of the line's last key, which its column may have cut short.
+    pub fn last_key(&self, line: usize) -> Option<String> {
+        let cells = Cells::new(&self.report, &[self.keys.last()?]).ok()?;
+        cells.row(self.table.rows[line]).next().and_then(text_of)
+    }
+}
+
+#[derive(PartialEq)]
+struct Recipe {
+    keys: Vec<String>,
+    children: bool,
+    zooms: Vec<Zoom>,
+}
+
+/// Keeps the sums from one answer to the next.
+#[derive(Default)]
+pub struct Summer {
+    histogram: Running<Recipe, Histogram>,
+    /// That of the histogram.
+    report: Option<Report>,
+}
+
+impl Summer {
+    /// `zooms` are those that apply to samples. The query's others apply to lines.
+    pub fn lines(
+        &mut self,
+        (profile, options, query): (&Profile, &Options, &Query),
+        scope: &Scope,
+        zooms: &[Zoom],
+        event: Option<&str>,
+    ) -> Result<Option<Lines>> {
+        let given;
+        let report = if profile.is_as_given(query) {
+            let mut builder = ReportBuilder::new(&profile.columns, None)?;
+            scope.rows.batches.iter().try_for_each(|it| builder.add(&narrow(it, zooms)?))?;
+            given = builder.finish()?;
+            &given
+        } else {
+            let mut keys = scope.keys.clone();
+            if query.style == Style::Pmcstat {
+                keys.extend(pmcstat_keys(&profile.columns)?.into_iter().skip(2));
+            }
+            self.sum(Recipe { keys, children: scope.children, zooms: zooms.to_vec() }, &scope.rows)?
+        };
+        let Some(section) = report.sections.iter().find(|it| it.event.as_deref() == event) else {
+            return Ok(None);
+        };
+        let of_lines = query.zooms.iter().filter(|zoom| !zooms.contains(zoom));
+        let kept = of_lines.map(|zoom| zoom.verdicts(&report.table)).collect::<Result<Vec<_>>>()?;
+        let cells = Cells::new(&report.table, &scope.keys)?;
+        let is_wanted = |row: usize| {
+            let is_found = query.search.as_ref().is_none_or(|pattern| {
+                cells.row(row).any(|value| match value {
+                    Value::Text(text) => pattern.is_match(text),
+                    Value::Null => pattern.is_match(perfpipe_analysis::UNKNOWN),
+                    other => pattern.is_match(&other.to_string()),
+                })
+            });
+            is_found && kept.iter().all(|verdicts| verdicts[row])
+        };
+        let text = TextOptions {
+            fields: fields(report, query.shown),
+            percent_limit: options.percent_limit,
+            look: options.look,
+            ..TextOptions::default()
+        };
+        let (table, title) = match query.style {
+            Style::Perf => {
+                (Table::perf(report, section, &text, is_wanted)?, title(profile, report, section))
+            }
+            Style::Pmcstat => {
+                let (table, title) = Table::pmcstat(report, section, &text, is_wanted)?;
+                (table, Some(title))
+            }
+        };
+        let identity = Cells::identifying(&report.table, &scope.keys)?;
+        Ok(Some(Lines {
+            ids: table.rows.iter().map(|&row| identity.id(row)).collect(),
+            table,
+            title,
+            samples: section.weight.count,
+            whole: section.whole,
+            keys: scope.keys.clone(),
+            report: report.table.clone(),
+        }))
+    }
+
+    fn sum(&mut self, recipe: Recipe, rows: &Rows) -> Result<&Report> {
+        let zooms = recipe.zooms.clone();
+        let new = |it: &Recipe| {
+            let (keys, children) = (it.keys.clone(), it.children);
+            Histogram::new(&Aggregation { keys, children, ..Aggregation::default() })
+        };
+        let add = |it: &mut Histogram, batch: &RecordBatch| it.add(&narrow(batch, &zooms)?);
+        let (histogram, has_changed) = self.histogram.update(recipe, rows, new, add)?;
+        if let Some(report) = self.report.take().filter(|_| !has_changed) {
+            return Ok(self.report.insert(report));
+        }
+        let mut tables = Vec::new();
+        histogram.finish(|table| {
+            tables.push(table);
+            Ok(())
+        })?;
+        let columns: Vec<String> = named_columns(&tables[0]).map(|it| it.0.to_owned()).collect();
+        let mut builder = ReportBuilder::new(&columns, None)?;
+        tables.iter().try_for_each(|table| builder.add(table))?;
+        Ok(self.report.insert(builder.finish()?))
+    }
+}
+
+fn title(profile: &Profile, report: &Report, section: &Section) -> Option<String> {
+    let facts = (profile.kind == TableKind::Diff).then(|| diff_facts(&report.table, section))?;
+    // The change comes first, because a narrow screen cuts the end.
+    Some(facts.into_iter().rev().collect::<Vec<_>>().join("  "))
+}
+
+/// The columns that show this value, or the usual ones if the report has none.
+fn fields(report: &Report, shown: Shown) -> Fields {
+    let measures: &[&str] = match shown {
+        Shown::Percent => &[],
+        Shown::Count => &[CHILDREN_COUNT, COUNT, BEFORE_COUNT, AFTER_COUNT],
+        Shown::Period => &[CHILDREN_PERIOD, PERIOD, BEFORE_PERIOD, AFTER_PERIOD],
+    };
+    let is_diff = report.table.column_by_name(DELTA).is_some();
+    let measures = measures.iter().filter(|name| {
+        report.table.column_by_name(name).is_some() && !(is_diff && [COUNT, PERIOD].contains(name))
+    });
+    let mut chosen: Vec<String> = measures.map(|name| name.to_string()).collect();
+    if !chosen.is_empty() {
+        chosen.extend(report.keys.iter().cloned());
+    }
+    Fields { chosen, ..Fields::default() }
+}

@@ -1,0 +1,236 @@
+//! The rows so far, in memory that follows the window, or else the distinct samples.
+
+use std::collections::VecDeque;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use perfpipe_analysis::{Aggregation, Histogram};
+use perfpipe_table::columns::*;
+use perfpipe_table::view::Int64s;
+use perfpipe_table::{RecordBatch, RowSet, batch_of, named_columns};
+
+use super::select::keep_rows;
+
+/// Samples are merged no more often than this, so a file that loads sooner never is.
+const MERGE_INTERVAL: Duration = Duration::from_secs(10);
+
+/// How long a stream may be silent before its window moves on without it.
+const SILENCE: Duration = Duration::from_secs(1);
+
+/// The rows at one moment.
+#[derive(Clone, Default)]
+pub struct Rows {
+    /// Of two with the same epoch, the longer starts with the batches of the shorter.
+    pub epoch: u64,
+    pub batches: Vec<RecordBatch>,
+    /// The seconds that they were sampled over, if that is known.
+    pub span: Option<f64>,
+}
+
+/// A batch, with its first and last time in nanoseconds.
+struct Timed {
+    batch: RecordBatch,
+    times: Option<(i64, i64)>,
+}
+
+pub struct Store {
+    window: Option<i64>,
+    /// Whether rows without a time take that of their arrival.
+    is_piped: bool,
+    batches: VecDeque<Timed>,
+    epoch: u64,
+    /// The first and last time since the start or a reset, and when the last arrived.
+    times: Option<(i64, i64, Instant)>,
+    began: Instant,
+    /// When the samples were last merged, and the rows that this left.
+    merged: (Instant, usize),
+}
+
+fn nanoseconds(duration: Duration) -> i64 {
+    duration.as_nanos().try_into().unwrap_or(i64::MAX)
+}
+
+impl Store {
+    pub fn new(window: Option<Duration>, is_piped: bool) -> Self {
+        let (window, began) = (window.map(nanoseconds), Instant::now());
+        let batches = VecDeque::new();
+        Self { window, is_piped, batches, epoch: 0, times: None, began, merged: (began, 0) }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.batches.is_empty()
+    }
+
+    pub fn add(&mut self, batch: RecordBatch, arrived: Instant) {
+        if batch.num_rows() == 0 {
+            return;
+        }
+        let column = Int64s::new(&batch, TIME);
+        let times = (0..batch.num_rows()).filter_map(|row| column.get(row));
+        let times = times.map(|it| (it, it)).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
+        let clock = nanoseconds(arrived.saturating_duration_since(self.began));
+        let is_clocked = self.is_piped && self.window.is_some();
+        let is_clocked = is_clocked && batch.column_by_name(TIME).is_none();
+        let times = times.or(is_clocked.then_some((clock, clock)));
+        if let Some((first, last)) = times {
+            let (earliest, latest, _) = self.times.unwrap_or((first, last, arrived));
+            self.times = Some((earliest.min(first), latest.max(last), arrived));
+        }
+        self.batches.push_back(Timed { batch, times });
+        if let Some((window, (_, latest, _))) = self.window.zip(self.times) {
+            let start = latest.saturating_sub(window);
+            self.batches.retain(|it| it.times.is_some_and(|(_, last)| last > start));
+        }
+    }
+
+    pub fn clear(&mut self) {
+        self.batches.clear();
+        (self.times, self.merged.1) = (None, 0);
+        self.epoch += 1;
+    }
+
+    /// The rows that count now. While a pipe `is_open`, time passes even if it is silent.
+    pub fn rows(&mut self, is_open: bool) -> Result<Rows> {
+        let times = self.times.map(|(first, last, arrived)| {
+            let silent = nanoseconds(arrived.elapsed().saturating_sub(SILENCE));
+            (first, last.saturating_add(if is_open && self.is_piped { silent } else { 0 }))
+        });
+        let span = times.map(|(first, now)| now.saturating_sub(first));
+        let span = span.map(|span| span.min(self.window.unwrap_or(span)) as f64 / 1e9);
+        let start = self.window.zip(times).map(|(window, (_, now))| now.saturating_sub(window));
+        let mut batches = Vec::new();
+        for Timed { batch, times } in &self.batches {
+            match times.zip(start) {
+                Some(((_, last), start)) if last <= start => {}
+                Some(((first, _), start)) if first <= start => {
+                    let column = Int64s::new(batch, TIME);
+                    batches.push(keep_rows(batch, |row| column.get(row) > Some(start))?);
+                }
+                _ => batches.push(batch.clone()),
+            }
+        }
+        self.epoch += u64::from(start.is_some());
+        Ok(Rows { epoch: self.epoch, batches, span })
+    }
+
+    /// Makes one row of samples that differ only in their time, if it is time for that again.
+    pub fn merge_samples(&mut self) -> Result<()> {
+        if self.window.is_some() || self.merged.0.elapsed() < MERGE_INTERVAL {
+            return Ok(());
+        }
+        let rows: usize = self.batches.iter().map(|it| it.batch.num_rows()).sum();
+        let Some(last) = self.batches.back().filter(|_| rows > self.merged.1 * 3 / 2) else {
+            return Ok(());
+        };
+        let is_key =
+            |name: &str| !is_measure(name) && name != TIME && !STACK_COLUMNS.contains(&name);
+        let keys: Vec<_> = named_columns(&last.batch).filter(|(name, _)| is_key(name)).collect();
+        // Lists, such as branch records, would come back as text.
+        if keys.len() >= RowSet::MAX_COLUMNS || keys.iter().any(|it| it.1.data_type().is_nested()) {
+            return Ok(());
+        }
+        let mut histogram = Histogram::new(&Aggregation {
+            keys: keys.iter().map(|(name, _)| name.to_string()).collect(),
+            stacks: last.batch.column_by_name(STACK).is_some(),
+            ..Aggregation::default()
+        })?;
+        self.batches.drain(..).try_for_each(|it| histogram.add(&it.batch))?;
+        let mut rows = 0;
+        histogram.finish(|batch| {
+            rows += batch.num_rows();
+            let columns = named_columns(&batch).filter(|(name, _)| *name != OVERHEAD);
+            self.batches
+                .push_back(Timed { batch: batch_of(batch.num_rows(), columns), times: None });
+            Ok(())
+        })?;
+        self.merged = (Instant::now(), rows);
+        self.epoch += 1;
+        Ok(())
+    }
+}
+
+/// Something that is summed from rows, and so needs only the new ones for as long as its recipe
+/// stays the same.
+pub struct Running<R, T>(Option<Progress<R, T>>);
+
+struct Progress<R, T> {
+    recipe: R,
+    epoch: u64,
+    taken: usize,
+    value: T,
+}
+
+impl<R, T> Default for Running<R, T> {
+    fn default() -> Self {
+        Self(None)
+    }
+}
+
+impl<R: PartialEq, T> Running<R, T> {
+    /// The value for these rows, and whether it has changed.
+    pub fn update(
+        &mut self,
+        recipe: R,
+        rows: &Rows,
+        new: impl FnOnce(&R) -> Result<T>,
+        add: impl Fn(&mut T, &RecordBatch) -> Result<()>,
+    ) -> Result<(&mut T, bool)> {
+        let goes_on = |it: &Progress<R, T>| it.recipe == recipe && it.epoch == rows.epoch;
+        let (mut progress, is_new) = match self.0.take().filter(goes_on) {
+            Some(progress) => (progress, false),
+            None => (Progress { value: new(&recipe)?, recipe, epoch: rows.epoch, taken: 0 }, true),
+        };
+        let fresh = &rows.batches[progress.taken..];
+        fresh.iter().try_for_each(|batch| add(&mut progress.value, batch))?;
+        progress.taken = rows.batches.len();
+        Ok((&mut self.0.insert(progress).value, is_new || !fresh.is_empty()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use arrow_array::types::Int64Type;
+    use perfpipe_table::numbers_of;
+    use perfpipe_table::view::Weights;
+
+    use super::*;
+
+    /// A sample in each millisecond of this second, in one of ten symbols.
+    fn second(second: i64) -> RecordBatch {
+        let rows: Vec<i64> = (0..1000).collect();
+        let column =
+            |of: &dyn Fn(i64) -> i64| numbers_of::<Int64Type, _>(&rows, |&it| Some(of(it)));
+        let time = column(&|row| (second * 1000 + row) * 1_000_000);
+        batch_of(rows.len(), [(TIME, time), (SYM_SIZE, column(&|row| row % 10))])
+    }
+
+    fn samples(rows: &Rows) -> i64 {
+        let of =
+            |it| (0..RecordBatch::num_rows(it)).map(move |row| Weights::new(it).get(row).count);
+        rows.batches.iter().flat_map(of).sum()
+    }
+
+    #[test]
+    fn a_window_keeps_no_more_than_it_shows() {
+        let mut store = Store::new(Some(Duration::from_millis(2500)), false);
+        for index in 0..100 {
+            store.add(second(index), Instant::now());
+            assert!(store.batches.len() <= 3);
+        }
+        let rows = store.rows(false).unwrap();
+        assert_eq!((samples(&rows), rows.span), (2500, Some(2.5)));
+    }
+
+    #[test]
+    fn merged_samples_keep_their_weight_in_a_row_for_each_that_is_distinct() {
+        let mut store = Store::new(None, false);
+        (0..100).for_each(|index| store.add(second(index), Instant::now()));
+        store.merged.0 -= MERGE_INTERVAL;
+        store.merge_samples().unwrap();
+        let rows = store.rows(false).unwrap();
+        assert_eq!(
+            (samples(&rows), rows.batches.len(), rows.batches[0].num_rows()),
+            (100_000, 1, 10)
+        );
+    }
+}

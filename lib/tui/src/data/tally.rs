@@ -1,0 +1,41 @@
+//! The figures of the header, for each event.
+
+use std::collections::BTreeMap;
+
+use perfpipe_table::RecordBatch;
+use perfpipe_table::columns::{EVENT, FUNC, SYM};
+use perfpipe_table::view::{Text, Weights};
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Counts {
+    pub samples: i64,
+    pub lost: i64,
+    /// Samples that are in no known function.
+    pub unresolved: i64,
+}
+
+impl Counts {
+    fn add(&mut self, other: Self) {
+        self.samples = self.samples.saturating_add(other.samples);
+        self.lost = self.lost.saturating_add(other.lost);
+        self.unresolved = self.unresolved.saturating_add(other.unresolved);
+    }
+}
+
+/// By the name of the event.
+pub type Tally = BTreeMap<Option<String>, Counts>;
+
+pub fn add(tally: &mut Tally, batch: &RecordBatch) {
+    let [events, sym, func] = [EVENT, SYM, FUNC].map(|name| Text::new(batch, name));
+    let names: Vec<Option<&str>> = events.dictionary().map(Some).chain([None]).collect();
+    let (weights, mut sums) = (Weights::new(batch), vec![None::<Counts>; names.len()]);
+    for row in 0..batch.num_rows() {
+        let (samples, lost) = (weights.get(row).count, weights.lost(row));
+        let unresolved = if sym.key(row).or(func.key(row)).is_none() { samples } else { 0 };
+        let sum = sums[events.key(row).unwrap_or(names.len() - 1)].get_or_insert_default();
+        sum.add(Counts { samples, lost, unresolved });
+    }
+    for (name, sum) in names.into_iter().zip(sums).filter_map(|(name, sum)| Some((name, sum?))) {
+        tally.entry(name.map(str::to_owned)).or_default().add(sum);
+    }
+}

@@ -1,0 +1,200 @@
+//! The flame graph, which hangs from the top of the screen.
+
+use std::ops::Range;
+
+use foldhash::HashMap;
+use perfpipe_analysis::Regex;
+use perfpipe_render::{FlameBox, Look, elide};
+use perfpipe_table::printable;
+use ratatui::buffer::Buffer;
+use ratatui::crossterm::event::KeyCode;
+use ratatui::layout::Rect;
+use ratatui::style::{Color, Modifier, Style};
+
+use super::paint::Cursor;
+use crate::data::Flame;
+
+const FOUND: [u8; 3] = [255, 95, 255];
+
+#[derive(Default)]
+pub struct FlameView {
+    /// Places among the boxes: the one that fills the width, and the one under the cursor.
+    root: usize,
+    selected: usize,
+    /// For each box whether the search finds it. Empty without a search.
+    found: Vec<bool>,
+    /// The period under those boxes.
+    found_period: i64,
+    rows: Cursor,
+    width: u16,
+}
+
+impl Flame {
+    /// The box and those that it hangs from.
+    fn outwards(&self, index: usize) -> impl Iterator<Item = usize> {
+        std::iter::successors(Some(index), |&it| self.boxes[it].parent)
+    }
+
+    /// The box that has the names of one in another graph, or as many of them as there are.
+    fn counterpart(&self, other: &Flame, index: usize) -> usize {
+        let (path, mut place) = (Vec::from_iter(other.outwards(index)), 0);
+        for name in path.iter().rev().skip(1).map(|&it| &other.boxes[it].full_name) {
+            match self.children[place].iter().find(|&&it| self.boxes[it].full_name == *name) {
+                Some(&child) => place = child,
+                None => break,
+            }
+        }
+        place
+    }
+}
+
+impl FlameView {
+    pub fn follow(&mut self, old: Option<&Flame>, new: Option<&Flame>, search: Option<&Regex>) {
+        let both = old.zip(new).filter(|(old, new)| old.direction == new.direction);
+        [self.root, self.selected] = [self.root, self.selected]
+            .map(|index| both.map_or(0, |(old, new)| new.counterpart(old, index)));
+        (self.found, self.found_period) = (Vec::new(), 0);
+        let Some((flame, pattern)) = new.zip(search) else { return };
+        let (mut verdicts, mut is_covered) = (HashMap::default(), Vec::new());
+        for it in &flame.boxes {
+            let is_match = || it.label.is_some() && pattern.is_match(&it.full_name);
+            let is_found = *verdicts.entry(it.label).or_insert_with(is_match);
+            let is_within = it.parent.is_some_and(|parent| is_covered[parent]);
+            self.found_period += if is_found && !is_within { it.weight.period } else { 0 };
+            self.found.push(is_found);
+            is_covered.push(is_found || is_within);
+        }
+    }
+
+    pub fn selected<'a>(&self, flame: &'a Flame) -> &'a FlameBox {
+        &flame.boxes[self.selected]
+    }
+
+    /// The boxes that are at least a column wide, with their columns.
+    fn visible(&self, flame: &Flame) -> Vec<(usize, Range<u16>)> {
+        let root = &flame.boxes[self.root];
+        let scale = f64::from(self.width) / root.weight.period.max(1) as f64;
+        let column =
+            |period: i64| (((period - root.start) as f64 * scale).round() as u16).min(self.width);
+        let mut visible: Vec<_> = flame.outwards(self.root).map(|it| (it, 0..self.width)).collect();
+        let mut pending = flame.children[self.root].clone();
+        while let Some(index) = pending.pop() {
+            let FlameBox { start, weight, .. } = flame.boxes[index];
+            let columns = column(start)..column(start + weight.period);
+            if !columns.is_empty() {
+                visible.push((index, columns));
+                pending.extend(&flame.children[index]);
+            }
+        }
+        visible
+    }
+
+    /// Tells whether the key is one of its own.
+    pub fn key(&mut self, key: KeyCode, flame: &Flame) -> bool {
+        let (boxes, here) = (&flame.boxes, &flame.boxes[self.selected]);
+        let visible: Vec<usize> = self.visible(flame).into_iter().map(|it| it.0).collect();
+        let row = visible.iter().copied().filter(|&it| boxes[it].depth == here.depth);
+        let widest_child = |&parent: &usize| {
+            let children = visible.iter().copied().filter(|&it| boxes[it].parent == Some(parent));
+            children.max_by_key(|&it| boxes[it].weight.period)
+        };
+        let page = usize::from(self.width).min(20);
+        let next = match key {
+            KeyCode::Up => here.parent,
+            KeyCode::Down => widest_child(&self.selected),
+            KeyCode::PageUp => flame.outwards(self.selected).take(page).last(),
+            KeyCode::PageDown => {
+                std::iter::successors(Some(self.selected), widest_child).take(page).last()
+            }
+            KeyCode::End => std::iter::successors(Some(self.selected), widest_child).last(),
+            KeyCode::Home => Some(self.root),
+            KeyCode::Left => {
+                row.filter(|&it| boxes[it].start < here.start).max_by_key(|&it| boxes[it].start)
+            }
+            KeyCode::Right => {
+                row.filter(|&it| boxes[it].start > here.start).min_by_key(|&it| boxes[it].start)
+            }
+            KeyCode::Char(step @ ('n' | 'N')) => {
+                let mut found: Vec<usize> =
+                    (0..self.found.len()).filter(|&it| self.found[it]).collect();
+                found.sort_by_key(|&it| -boxes[it].weight.period);
+                let ahead = if step == 'n' { 1 } else { found.len().saturating_sub(1) };
+                let place = found.iter().position(|&it| it == self.selected);
+                let next =
+                    found.get(place.map_or(0, |place| (place + ahead) % found.len())).copied();
+                if let Some(next) = next.filter(|next| !visible.contains(next)) {
+                    self.root = next;
+                }
+                next
+            }
+            KeyCode::Enter => {
+                self.root = self.selected;
+                None
+            }
+            KeyCode::Esc if self.root != 0 => {
+                self.root = 0;
+                None
+            }
+            _ => return false,
+        };
+        self.selected = next.unwrap_or(self.selected);
+        true
+    }
+
+    /// The figures and the name of the box under the cursor.
+    pub fn detail(&self, flame: &Flame) -> String {
+        let here = self.selected(flame);
+        let figures = flame.subject.figures(here.weight, flame.boxes[0].weight);
+        format!("{figures}: {}", printable(&here.full_name))
+    }
+
+    /// The percentage that the search finds.
+    pub fn share_found(&self, flame: &Flame) -> Option<f64> {
+        let whole = flame.boxes[0].weight.period.max(1) as f64;
+        (!self.found.is_empty()).then(|| 100.0 * self.found_period as f64 / whole)
+    }
+
+    pub fn draw(&mut self, buffer: &mut Buffer, area: Rect, flame: &Flame, look: &Look) {
+        self.width = area.width;
+        let visible = self.visible(flame);
+        let is_shown = |index: &usize| visible.iter().any(|it| it.0 == *index);
+        self.selected = flame.outwards(self.selected).find(is_shown).unwrap_or(0);
+        let rows = visible.iter().map(|it| flame.boxes[it.0].depth + 1).max().unwrap_or(1);
+        self.rows.at = flame.boxes[self.selected].depth;
+        let window = self.rows.window(rows, area.height);
+        let has_true_color =
+            std::env::var("COLORTERM").is_ok_and(|it| it == "truecolor" || it == "24bit");
+        for (index, columns) in visible.into_iter().filter(|_| !area.is_empty()) {
+            let it = &flame.boxes[index];
+            if !window.contains(&it.depth) {
+                continue;
+            }
+            let is_found = self.found.get(index) == Some(&true);
+            let style = match (index == self.selected, look.color) {
+                (true, _) => Style::new().add_modifier(Modifier::REVERSED | Modifier::BOLD),
+                (_, true) => {
+                    let fill = color(if is_found { FOUND } else { it.color }, has_true_color);
+                    Style::new().fg(Color::Indexed(16)).bg(fill)
+                }
+                _ if is_found => Style::new().add_modifier(Modifier::BOLD | Modifier::UNDERLINED),
+                _ => Style::new(),
+            };
+            // Without colours, the dots tell a box from a gap.
+            let (edge, filler) = if look.color { ('▏', " ") } else { ('|', "·") };
+            let (name, room) = (printable(&it.name), columns.len() - 1);
+            let name = if room < 3 { "".into() } else { elide(&name, room) };
+            let text = format!("{edge}{name}{}", filler.repeat(room));
+            let y = area.y + (it.depth - window.start) as u16;
+            buffer.set_stringn(area.x + columns.start, y, text, columns.len(), style);
+        }
+    }
+}
+
+/// The colour, or the nearest in xterm's cube of 6 by 6 by 6.
+fn color([red, green, blue]: [u8; 3], is_exact: bool) -> Color {
+    let level = |value: u8| (value.saturating_sub(35) / 40).min(5);
+    match is_exact {
+        true => Color::Rgb(red, green, blue),
+        false => Color::Indexed(16 + 36 * level(red) + 6 * level(green) + level(blue)),
+    }
+}

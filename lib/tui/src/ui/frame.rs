@@ -1,0 +1,238 @@
+//! The whole screen: two lines of header, the view, a line of detail, and the keys.
+
+use perfpipe_analysis::{TableKind, UNKNOWN};
+use perfpipe_render::listing::Piece;
+use perfpipe_render::{Shown, columns_of, elide};
+use perfpipe_table::columns::{FUNC, STACK, SYM};
+use perfpipe_table::printable;
+use ratatui::buffer::Buffer;
+use ratatui::layout::Rect;
+
+use super::listing::Loops;
+use super::paint::{BOLD, PLAIN, plain, put, wrapped};
+use super::prompt::{Asking, Prompt};
+use super::{App, help};
+use crate::Style;
+use crate::data::{Answer, Direction, Stream};
+
+/// A longer notice is cut.
+const NOTICE_LINES: usize = 4;
+
+/// Text at both ends of a line. The left gives way.
+fn spread(mut left: Vec<Piece>, right: String, width: usize) -> Vec<Piece> {
+    let mut room = width.saturating_sub(columns_of(&right) + usize::from(!right.is_empty()));
+    for (text, _) in &mut left {
+        let mut kept = text.clone();
+        while columns_of(&kept) > room {
+            kept.truncate(kept.floor_char_boundary((kept.len() - 1).min(4 * room)));
+        }
+        room -= columns_of(&kept);
+        *text = kept;
+    }
+    left.extend([plain(" ".repeat(room + 1)), (right, BOLD)]);
+    left
+}
+
+impl App {
+    pub fn draw(&mut self, buffer: &mut Buffer) {
+        let (screen, width) = (buffer.area, usize::from(buffer.area.width));
+        if self.listing_options.look.width.replace(width) != Some(width) {
+            // It cannot fail, since the same listings were laid out before.
+            drop(self.lay_out_listings());
+        }
+        let notice = self.notice.as_ref().map(|text| wrapped(&printable(text), width));
+        let bottom = notice.as_ref().map_or(1, |lines| lines.len().min(NOTICE_LINES)) + 1;
+        let height = screen.height.saturating_sub(2 + bottom as u16);
+        self.draw_view(buffer, Rect { y: 2, height, ..screen }.intersection(screen));
+
+        let Some(answer) = &self.answer else { return };
+        put(
+            buffer,
+            screen,
+            0,
+            &spread(vec![plain(self.facts(answer))], self.state(answer), width),
+            true,
+        );
+        let busy = if self.is_busy() { "working…" } else { "" };
+        put(buffer, screen, 1, &spread(self.context(answer, width), busy.to_owned(), width), false);
+        let below = 2 + usize::from(height);
+        match notice {
+            Some(lines) => (below..below + bottom - 1).zip(lines).for_each(|(y, line)| {
+                put(buffer, screen, y, &[(line, BOLD)], false);
+            }),
+            None => {
+                let detail = self.detail(answer).unwrap_or_default();
+                put(
+                    buffer,
+                    screen,
+                    below,
+                    &[(elide(&detail, width).into(), self.options.look.faint())],
+                    false,
+                );
+            }
+        }
+        put(buffer, screen, below + bottom - 1, &self.footer(width), self.prompt.is_none());
+    }
+
+    fn draw_view(&mut self, buffer: &mut Buffer, area: Rect) {
+        let (view, look) = (self.view(), self.listing_options.look);
+        let Some(answer) = &mut self.answer else { return };
+        if let Some(cursor) = &mut self.help {
+            help::draw(buffer, area, cursor, view);
+        } else if let Some(listing) = self.listings.last_mut() {
+            listing.draw(buffer, area, self.loops, &look);
+        } else if let Some(flame) = &answer.flame {
+            self.flame.draw(buffer, area, flame, &look);
+        } else if answer.lines.is_some() && !self.table.items.is_empty() {
+            let has_trees = self.profile.has(STACK) && self.profile.kind != TableKind::Diff;
+            self.table.draw(buffer, area, answer, &self.options, has_trees);
+        } else {
+            let why = match (answer.counts.samples, answer.stream) {
+                (0, Stream::Open) => "No samples yet",
+                (0, _) => "No samples",
+                _ => "No line matches",
+            };
+            put(buffer, area, 1, &[plain(format!("  {why}"))], false);
+        }
+    }
+
+    /// Its heading in the list of keys.
+    fn view(&self) -> &'static str {
+        match (self.listings.is_empty(), self.query.flame) {
+            (false, _) => "Listing",
+            (true, Some(_)) => "Flame graph",
+            (true, None) => "Table",
+        }
+    }
+
+    fn facts(&self, answer: &Answer) -> String {
+        if let Some(title) = answer.lines.as_ref().and_then(|lines| lines.title.clone()) {
+            return title;
+        }
+        let mut facts =
+            Vec::from_iter(answer.event.as_deref().map(|it| printable(it).into_owned()));
+        if self.profile.kind != TableKind::Diff {
+            let counts = answer.counts;
+            facts.push(format!("{} samples", counts.samples));
+            facts.extend(answer.rate.map(|rate| format!("{rate:.0}/s")));
+            facts.push(format!("{} lost", counts.lost));
+            if self.profile.has(SYM) || self.profile.has(FUNC) {
+                let share = 100.0 * counts.unresolved as f64 / counts.samples.max(1) as f64;
+                facts.push(format!("{share:.1}% unresolved"));
+            }
+        }
+        facts.join("  ")
+    }
+
+    fn state(&self, answer: &Answer) -> String {
+        let state = match (answer.stream, self.options.is_piped) {
+            (Stream::Cut, _) => Some("partial"),
+            _ if self.query.is_paused => Some("paused"),
+            (Stream::Open, true) => Some("live"),
+            (Stream::Open, false) => Some("loading"),
+            (Stream::Whole, true) => Some("ended"),
+            (Stream::Whole, false) => None,
+        };
+        let window = self.options.window.map(|it| format!("last {} s", it.as_secs_f64()));
+        window.into_iter().chain(state.map(str::to_owned)).collect::<Vec<_>>().join(", ")
+    }
+
+    /// What the view is of.
+    fn context(&self, answer: &Answer, width: usize) -> Vec<Piece> {
+        let (query, mut parts) = (&answer.query, Vec::new());
+        if let Some(view) = self.listings.last() {
+            let rest = format!("  {}  {}", view.page.object, view.page.facts.join(", "));
+            let name =
+                elide(&view.page.name, width.saturating_sub(columns_of(&rest)).max(width / 2));
+            return vec![(name.into(), BOLD), plain(rest)];
+        }
+        match (query.flame, query.style) {
+            (Some(Direction::Callees), _) => parts.push("Flame graph".to_owned()),
+            (Some(Direction::Callers), _) => parts.push("Flame graph from the leaves".to_owned()),
+            (None, Style::Pmcstat) => {}
+            (None, Style::Perf) => {
+                let keys = self.profile.line_keys(query).unwrap_or_default().join(",");
+                let weight = if query.children { "Children" } else { "Self" };
+                let weight = if self.profile.kind == TableKind::Diff { "Change" } else { weight };
+                parts.push(format!("{weight} by {keys}"));
+            }
+        }
+        if answer.events.len() > 1 {
+            let name = answer.event.as_deref().unwrap_or(UNKNOWN);
+            let place = answer.events.iter().position(|it| it == name);
+            parts.extend(place.map(|it| format!("event {} of {}", it + 1, answer.events.len())));
+        }
+        parts.extend(query.zooms.iter().map(|zoom| zoom.title.clone()));
+        let zoomed = answer.lines.as_ref().filter(|it| it.samples != answer.counts.samples);
+        parts.extend(
+            zoomed.filter(|_| !query.zooms.is_empty()).map(|it| format!("{} samples", it.samples)),
+        );
+        if !query.sought.is_empty() {
+            let found = answer.flame.as_ref().and_then(|flame| self.flame.share_found(flame));
+            let found = found.map_or(String::new(), |share| format!(" finds {share:.2}%"));
+            parts.push(format!("/{}{found}", query.sought));
+        }
+        vec![(printable(&parts.join(" · ")).into_owned(), PLAIN)]
+    }
+
+    fn detail(&self, answer: &Answer) -> Option<String> {
+        if self.help.is_some() {
+            return None;
+        }
+        let Some(view) = self.listings.last() else {
+            return answer
+                .flame
+                .as_ref()
+                .map(|it| self.flame.detail(it))
+                .or_else(|| self.table.detail(answer));
+        };
+        let options = &self.listing_options;
+        let loops = match self.loops {
+            _ if options.raw => "raw",
+            Loops::All => "all loops",
+            Loops::Current => "current loop",
+            Loops::None => "no loops shown",
+        };
+        let value = match options.shown {
+            Shown::Percent => "percent",
+            Shown::Count => "count",
+            Shown::Period => "period",
+        };
+        let address = view.line().and_then(|line| line.address).map(|it| format!("{it:#x}"));
+        let parts = [value, loops].into_iter().chain(options.no_source.then_some("no source"));
+        let zooms = answer.query.zooms.iter().map(|zoom| zoom.title.as_str());
+        Some(parts.chain(zooms).chain(address.as_deref()).collect::<Vec<_>>().join(" · "))
+    }
+
+    /// The prompt, or as many of the view's keys as fit.
+    fn footer(&self, width: usize) -> Vec<Piece> {
+        if let Some(Prompt { asking, text }) = &self.prompt {
+            let question = if *asking == Asking::Search { "/" } else { "Sort keys: " };
+            let text =
+                elide(&printable(text), width.saturating_sub(question.len() + 1)).into_owned();
+            return vec![
+                (question.to_owned(), BOLD),
+                plain(text),
+                (" ".to_owned(), PLAIN.invert()),
+            ];
+        }
+        let hints = match self.view() {
+            _ if self.help.is_some() => "↑↓ scroll,Esc close,q quit",
+            "Listing" => {
+                "? keys,q quit,Esc back,Enter follow,Tab hot,j loops,o raw,s source,u unfold,/ search,v value"
+            }
+            "Table" => {
+                "? keys,q quit,Enter listing,→ expand,/ search,s sort,c children,f flame,t thread,d object,v value,Space pause"
+            }
+            _ => "? keys,q quit,Esc back,Enter zoom,a listing,/ search,< reverse,Space pause",
+        };
+        let mut room = width + 2;
+        let hints = hints.split(',').take_while(|hint| {
+            room.checked_sub(columns_of(hint) + 2).map(|it| room = it).is_some()
+        });
+        let pieces = hints.filter_map(|hint| hint.split_once(' '));
+        pieces
+            .flat_map(|(key, meaning)| [(key.to_owned(), BOLD), plain(format!(" {meaning}  "))])
+            .collect()
+    }
+}
