@@ -18,6 +18,7 @@ mod order;
 mod report;
 mod reshape;
 mod shorten;
+pub mod timeline;
 mod tree;
 mod trie;
 
@@ -35,6 +36,7 @@ pub use order::RowOrder;
 pub use regex::Regex;
 pub use report::{Report, ReportBuilder, Section, TableKind};
 pub use shorten::{shorten, shorten_apart};
+pub use timeline::Timeline;
 pub use tree::{Node, Threshold, Tree};
 
 /// How a name that is not known prints.

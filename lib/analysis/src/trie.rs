@@ -71,6 +71,11 @@ impl Trie {
         new
     }
 
+    /// The nodes, with the root.
+    pub fn len(&self) -> usize {
+        self.links.len()
+    }
+
     #[inline]
     pub fn link(&self, node: u32) -> Link {
         self.links[node as usize]

@@ -2,6 +2,8 @@
 
 mod export;
 mod flame;
+mod html;
+mod kinds;
 mod text;
 
 use std::path::{Path, PathBuf};
@@ -9,13 +11,14 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{Parser, ValueEnum};
+use perfpipe::defaults::Style;
 use perfpipe::flags::{Common, Tables, percentage};
 use perfpipe::{Outcome, Rows, Sink, TextOutput, Usage, check_inputs};
 use perfpipe_interop::Target;
 use perfpipe_render::GraphSpec;
 use perfpipe_table::{Format, Wanted};
 
-/// Draw a report or a listing as text, or stacks as a flame graph or for another viewer. Samples are first summed by comm,dso,sym
+/// Draw a report or a listing as text or HTML, or stacks as a flame graph or for another viewer. Samples are first summed by comm,dso,sym
 #[derive(Parser)]
 #[command(name = "prender", version)]
 #[command(after_help = "Example: pagg -k sym -g named.arrow | prender -g caller,percent,count")]
@@ -41,13 +44,14 @@ struct Flags {
     #[arg(long, value_name = "PERCENT", value_parser = percentage)]
     percent_limit: Option<f64>,
     /// How to print call chains, as words in any order: graph, fractal, flat, folded or none; a
-    /// threshold and a print limit; caller or callee; function, address or srcline; and any of
+    /// threshold and a print limit; caller or callee; function, address or srcline; branch; any of
     /// percent, period and count [default: graph,0.5,function,percent]
     #[arg(short = 'g', long, value_name = "SPEC", num_args = 0..=1, default_missing_value = "")]
-    call_graph: Option<GraphSpec>,
-    /// Whose layout to follow
-    #[arg(long, value_enum, default_value_t)]
-    style: Style,
+    #[arg(value_parser = |words: &str| words.parse::<GraphSpec>().map(|_| words.to_owned()))]
+    call_graph: Option<String>,
+    /// Whose layout to follow [default: perf]
+    #[arg(long, value_enum)]
+    style: Option<Style>,
     /// Keep template arguments and parameters in C++ and Rust names
     #[arg(long)]
     full_names: bool,
@@ -69,7 +73,7 @@ struct Flags {
     /// Start the stacks of a flame graph at their leaves
     #[arg(long, help_heading = "Flame graphs")]
     reverse: bool,
-    /// The heading of a flame graph
+    /// The heading of a flame graph or a page
     #[arg(long, value_name = "TEXT", help_heading = "Flame graphs")]
     title: Option<String>,
     /// Write to this file, in the format of its extension
@@ -82,16 +86,17 @@ struct Flags {
     common: Common,
 }
 
-#[derive(Clone, Copy, Default, PartialEq, ValueEnum)]
-enum Style {
-    #[default]
-    Perf,
-    Pmcstat,
+impl Flags {
+    /// What `-g` says, without the defaults.
+    fn graph(&self) -> Result<GraphSpec> {
+        self.call_graph.as_deref().unwrap_or("").parse()
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Medium {
     Text,
+    Html,
     Svg,
     Pprof,
     Speedscope,
@@ -101,6 +106,8 @@ enum Medium {
 fn medium_of(path: &Path) -> Option<Medium> {
     let name = path.file_name()?.to_string_lossy().to_ascii_lowercase();
     let endings = [
+        (".html", Medium::Html),
+        (".htm", Medium::Html),
         (".svg", Medium::Svg),
         (".pb.gz", Medium::Pprof),
         (".pb", Medium::Pprof),
@@ -114,8 +121,8 @@ fn medium_of(path: &Path) -> Option<Medium> {
 fn render(flags: &Flags) -> Result<Outcome> {
     let (inputs, path) = (flags.tables.inputs(), flags.output.as_deref());
     let medium = flags.to.or(path.and_then(medium_of)).unwrap_or(Medium::Text);
-    if medium != Medium::Svg && (flags.reverse || flags.title.is_some()) {
-        Err(Usage("--reverse and --title are for flame graphs; add --to svg".to_owned()))?;
+    if !matches!(medium, Medium::Svg | Medium::Html) && (flags.reverse || flags.title.is_some()) {
+        Err(Usage("--reverse and --title are for flame graphs and pages; add --to svg or --to html".to_owned()))?;
     }
     if flags.to.is_none() && medium == Medium::Text && path.and_then(Format::of_path).is_some() {
         Err(Usage(
@@ -128,13 +135,14 @@ fn render(flags: &Flags) -> Result<Outcome> {
             let ways_out = "binary output would go to the terminal; write it with -o FILE.pb.gz";
             Err(Usage(ways_out.to_owned()))?;
         }
-        let rows = Rows::open(&inputs, Wanted::All, is_piped)?;
+        let rows = || Rows::open(&inputs, Wanted::All, is_piped);
         match medium {
-            Medium::Text => text::draw(flags, rows, output),
-            Medium::Svg => flame::draw(flags, rows, output),
-            Medium::Pprof => export::write(Target::Pprof, flags, rows, output),
-            Medium::Speedscope => export::write(Target::Speedscope, flags, rows, output),
-            Medium::Firefox => export::write(Target::Firefox, flags, rows, output),
+            Medium::Text => text::draw(flags, rows()?, output),
+            Medium::Html => html::draw(flags, &inputs, is_piped, output),
+            Medium::Svg => flame::draw(flags, rows()?, output),
+            Medium::Pprof => export::write(Target::Pprof, flags, rows()?, output),
+            Medium::Speedscope => export::write(Target::Speedscope, flags, rows()?, output),
+            Medium::Firefox => export::write(Target::Firefox, flags, rows()?, output),
         }
     })
 }

@@ -1,6 +1,7 @@
 //! Sums weights by key: the work of `pagg`.
 
 mod kept;
+mod kept_branches;
 mod output;
 
 use anyhow::Result;
@@ -78,12 +79,13 @@ impl Histogram {
             grand_total: GrandTotal::default(),
             sums: Vec::new(),
             children: aggregation.children.then(Children::default),
-            stacks: aggregation.stacks.then(KeptStacks::default),
+            stacks: aggregation.stacks.then(KeptStacks::with_branches),
             distinct: distinct.collect::<Result<_>>()?,
         })
     }
 
     pub fn add(&mut self, batch: &RecordBatch) -> Result<()> {
+        let batch = &self.grouper.units(batch)?;
         self.grand_total.add(batch)?;
         let groups = self.grouper.rows(batch)?;
         let weights = Weights::new(batch);
@@ -108,6 +110,18 @@ impl Histogram {
 }
 
 impl Children {
+    /// Credits each of a sample's groups once.
+    #[inline]
+    pub fn add_sample(&mut self, groups: impl IntoIterator<Item = u32>, weight: Weight) {
+        self.sample += 1;
+        groups.into_iter().for_each(|group| self.credit(group, weight));
+    }
+
+    /// The weight of each group, up to the last that has one.
+    pub fn weights(&self) -> impl Iterator<Item = Weight> {
+        self.groups.iter().map(|&(weight, _)| weight)
+    }
+
     pub fn into_weights(self) -> Vec<Weight> {
         self.groups.into_iter().map(|(weight, _)| weight).collect()
     }

@@ -1,0 +1,127 @@
+//! Listings as markup, all on one page, so that the browser's own search finds their lines.
+
+use std::io::{self, Write};
+
+use anyhow::Result;
+use foldhash::HashMap;
+
+use super::facts::{Facts, grouped, write_note};
+use super::index::write_index;
+use super::sheet::Sheet;
+use crate::listing::Layout;
+use crate::{Listing, ListingOptions};
+
+/// The lines that a browser parses within a second, and those that cold blocks cannot take.
+const MOST_LINES: usize = 32_000;
+const MOST_WARM_LINES: usize = 24_000;
+
+/// The hottest functions of a listing. The nth has the id `fN`, and its lines `fN-PLACE`.
+pub(super) struct Code {
+    pub markup: Vec<u8>,
+    /// The numbers and objects of the functions of each name.
+    by_name: HashMap<String, Vec<(usize, Option<String>)>>,
+}
+
+impl Code {
+    pub fn new(listing: &Listing, options: &ListingOptions) -> Result<Self> {
+        let simple =
+            ListingOptions { raw: false, unfold: false, no_source: false, ..options.clone() };
+        let raw = ListingOptions { raw: true, unfold: true, no_source: true, ..options.clone() };
+        let (layout, raw) = (Layout::new(listing, &simple)?, Layout::new(listing, &raw)?);
+        let (mut pages, mut lines) = (Vec::new(), 0);
+        while pages.len() < layout.functions.len() && lines < MOST_WARM_LINES {
+            let page = layout.page(pages.len(), &[]);
+            lines += page.lines.len() + page.summary.len() + 4;
+            pages.push(page);
+        }
+        let mut code = Self { markup: Vec::new(), by_name: HashMap::default() };
+        for (number, entry) in layout.functions[..pages.len()].iter().enumerate() {
+            if let Some(sym) = entry.sym {
+                code.by_name
+                    .entry(sym.into())
+                    .or_default()
+                    .push((number, entry.dso.map(Into::into)));
+            }
+        }
+
+        let (mut sheets, mut without_cold) = (Vec::new(), 0);
+        for (number, page) in pages.iter().enumerate() {
+            let cold: usize = page.cold_runs.iter().map(|run| run.len() * 5 / 4).sum();
+            let starts: Vec<usize> = page.cold_runs.iter().map(|run| run.start).collect();
+            let whole =
+                (cold > 0 && lines + cold <= MOST_LINES).then(|| layout.page(number, &starts));
+            lines += if whole.is_some() { cold } else { 0 };
+            without_cold += usize::from(cold > 0 && whole.is_none());
+            let dso = layout.functions[number].dso;
+            let callee = |sym: &str, address: Option<u64>| {
+                let namesakes = code.by_name.get(sym.strip_suffix("@plt").unwrap_or(sym))?;
+                let is_there = |it: &&(usize, Option<String>)| {
+                    it.1.as_deref() == dso
+                        && address.and_then(|at| layout.functions[it.0].place_of(at)).is_some()
+                };
+                let is_elsewhere =
+                    |it: &&(usize, Option<String>)| sym.ends_with("@plt") || it.1.as_deref() != dso;
+                Some(namesakes.iter().find(is_there).or(namesakes.iter().find(is_elsewhere))?.0)
+            };
+            let legend = whole.as_ref().unwrap_or(page).legend.clone();
+            let sheet = Sheet::new(
+                number,
+                page,
+                whole.map(|it| it.lines),
+                raw.page(number, &[]),
+                options.look.levels,
+                &callee,
+            );
+            sheet.write(&mut sheets, layout.functions[number].sym, &legend)?;
+        }
+
+        let mut markup = Vec::new();
+        writeln!(markup, r#"<section id="code">"#)?;
+        write_summary(&mut markup, &layout, pages.len(), without_cold)?;
+        writeln!(markup, r#"<div class="panes">"#)?;
+        write_index(&mut markup, listing, &simple, &layout, &pages)?;
+        writeln!(markup, r#"<div id="listings" class="card">"#)?;
+        markup.extend(sheets);
+        writeln!(markup, "</div></div></section>")?;
+        Ok(Self { markup, ..code })
+    }
+
+    /// The number of the hottest function of this name, in this object if one is given.
+    pub fn find(&self, dso: Option<&str>, sym: &str) -> Option<usize> {
+        let mut namesakes = self.by_name.get(sym)?.iter();
+        namesakes.find(|it| dso.is_none() || it.1.as_deref() == dso).map(|it| it.0)
+    }
+}
+
+fn write_summary(
+    out: &mut dyn Write,
+    layout: &Layout,
+    kept: usize,
+    without_cold: usize,
+) -> io::Result<()> {
+    let mut lossy = Facts::new(None);
+    layout.losses().for_each(|(event, lost)| lossy.add(&format!("Lost of {event}"), grouped(lost)));
+    if layout.losses().next().is_some() {
+        lossy.write(out)?;
+    }
+    let rest = &layout.functions[kept..];
+    let mut omissions = Vec::new();
+    if let Some(first) = rest.first() {
+        let count = grouped(rest.len() as i64);
+        omissions.push(match first.share {
+            0.0 => format!("the last {count} functions"),
+            share => format!("{count} functions with {share:.2}% or less each"),
+        });
+    }
+    if without_cold > 0 {
+        omissions.push(format!("the cold blocks of {} functions", grouped(without_cold as i64)));
+    }
+    if layout.functions.is_empty() {
+        write_note(out, "No functions.")?;
+    } else if !omissions.is_empty() {
+        let omissions = omissions.join(", and ");
+        let cure = "To see one whole, name it with pannotate --symbol.";
+        write_note(out, &format!("To keep this page small, it leaves out {omissions}. {cure}"))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,103 @@
+//! The figures at the head of a view, and the notes on what it leaves out.
+
+use std::io::{self, Write};
+
+use perfpipe_table::view::Weight;
+
+use super::markup::Text;
+
+/// The events whose periods are nanoseconds.
+const CLOCKS: [&str; 4] = ["cpu-clock", "task-clock", "off-cpu", "wall"];
+
+/// The percentage of samples from which a flaw is pointed out.
+const WORRYING: f64 = 5.0;
+
+/// The figures of one event, or of all.
+pub(super) struct Facts {
+    event: Option<String>,
+    /// Each with its name, and whether it is a cause for doubt.
+    facts: Vec<(String, String, bool)>,
+}
+
+impl Facts {
+    pub fn new(event: Option<&str>) -> Self {
+        let mut facts = Self { event: event.map(str::to_owned), facts: Vec::new() };
+        event.inspect(|event| facts.add("Event", event.to_string()));
+        facts
+    }
+
+    pub fn add(&mut self, name: &str, value: String) {
+        self.facts.push((name.to_owned(), value, false));
+    }
+
+    pub fn add_period(&mut self, name: &str, period: i64) {
+        let is_clock = self.event.as_deref().is_some_and(is_clock);
+        self.add(name, if is_clock { duration(period as f64) } else { grouped(period) });
+    }
+
+    pub fn add_weights(&mut self, Weight { count, period }: Weight, lost: i64) {
+        self.add("Samples", grouped(count));
+        self.add_period("Period", period);
+        let share = 100.0 * lost as f64 / (lost as f64 + count as f64);
+        let value = if lost == 0 { "0".into() } else { format!("{} ({share:.2}%)", grouped(lost)) };
+        self.facts.push(("Lost".to_owned(), value, lost != 0));
+    }
+
+    /// The share of the samples that have a flaw.
+    pub fn add_flaw(&mut self, name: &str, part: Weight, whole: Weight) {
+        let share = percent(part.period, whole.period);
+        self.facts.push((name.to_owned(), format!("{share:.2}%"), share >= WORRYING));
+    }
+
+    pub fn write(&self, out: &mut dyn Write) -> io::Result<()> {
+        match &self.event {
+            Some(event) => write!(out, r#"<dl class="facts" data-event="{}">"#, Text(event))?,
+            None => write!(out, r#"<dl class="facts">"#)?,
+        }
+        for (name, value, is_flaw) in &self.facts {
+            let class = if *is_flaw { r#" class="flaw""# } else { "" };
+            write!(out, "<div{class}><dt>{}</dt><dd>{}</dd></div>", Text(name), Text(value))?;
+        }
+        writeln!(out, "</dl>")
+    }
+}
+
+pub(super) fn write_note(out: &mut dyn Write, note: &str) -> io::Result<()> {
+    writeln!(out, r#"<p class="note" role="note">{}</p>"#, Text(note))
+}
+
+pub(super) fn is_clock(event: &str) -> bool {
+    event.split([':', '/']).next().is_some_and(|name| CLOCKS.contains(&name))
+}
+
+pub(super) fn percent(part: i64, whole: i64) -> f64 {
+    if whole == 0 { 0.0 } else { 100.0 * part as f64 / whole as f64 }
+}
+
+/// With commas between the thousands.
+pub(super) fn grouped(number: i64) -> String {
+    let mut text = number.to_string();
+    let sign = usize::from(number < 0);
+    (sign + 1..text.len().saturating_sub(2)).rev().step_by(3).for_each(|at| text.insert(at, ','));
+    text
+}
+
+pub(super) fn duration(nanoseconds: f64) -> String {
+    match nanoseconds.abs() {
+        1e9.. => format!("{:.2} s", nanoseconds / 1e9),
+        1e6.. => format!("{:.1} ms", nanoseconds / 1e6),
+        1e3.. => format!("{:.1} µs", nanoseconds / 1e3),
+        _ => format!("{nanoseconds} ns"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn thousands_are_set_apart() {
+        let numbers = [0, 999, 1000, -999, -123_456, 12_345_678].map(grouped);
+        assert_eq!(numbers, ["0", "999", "1,000", "-999", "-123,456", "12,345,678"]);
+    }
+}

@@ -1,0 +1,78 @@
+//! The functions and the loops of a page's listings, by weight.
+
+use std::io::Write;
+
+use anyhow::Result;
+use foldhash::HashMap;
+
+use super::markup::Text;
+use crate::listing::{Entry, Layout, Page};
+use crate::{Listing, ListingOptions};
+
+/// Writes the index of these pages, which are the first of the layout.
+pub(super) fn write_index(
+    out: &mut dyn Write,
+    listing: &Listing,
+    options: &ListingOptions,
+    layout: &Layout,
+    pages: &[Page],
+) -> Result<()> {
+    let shares = shares(listing, options, layout, pages)?;
+    writeln!(out, r#"<nav id="index" class="card" aria-label="Index"><div><h2>Functions</h2>"#)?;
+    let mut loops = Vec::new();
+    for (number, (page, entry)) in pages.iter().zip(&layout.functions).enumerate() {
+        write_entry(out, &format!("f{number}"), entry.share, &page.name, &page.object)?;
+        for spot in page.summary.iter().filter(|spot| spot.header.is_some()) {
+            let parts = spot.figures.iter().zip(&shares[number]);
+            let share = parts.map(|(it, share)| it.percent * share / 100.0).fold(0.0, f64::max);
+            loops.push((share, format!("f{number}-{}", spot.place), &page.name, &spot.text));
+        }
+    }
+    writeln!(out, "</div>")?;
+    if !loops.is_empty() {
+        writeln!(out, "<div><h2>Loops</h2>")?;
+        loops.sort_by(|a, b| b.0.total_cmp(&a.0));
+        for (share, id, function, text) in loops {
+            write_entry(out, &id, share, function, text)?;
+        }
+        writeln!(out, "</div>")?;
+    }
+    Ok(writeln!(out, "</nav>")?)
+}
+
+fn write_entry(out: &mut dyn Write, id: &str, share: f64, name: &str, more: &str) -> Result<()> {
+    Ok(writeln!(
+        out,
+        r##"<a href="#{id}"><b style="--share:{share:.0}%">{share:.2}%</b><span>{}</span><small>{}</small></a>"##,
+        Text(name),
+        Text(more)
+    )?)
+}
+
+/// For each page, its function's percentage of the event of each of its columns.
+fn shares(
+    listing: &Listing,
+    options: &ListingOptions,
+    layout: &Layout,
+    pages: &[Page],
+) -> Result<Vec<Vec<f64>>> {
+    let columns = pages.first().map_or(&[][..], |page| &page.columns);
+    if columns.len() < 2 {
+        return Ok(layout.functions.iter().map(|entry| vec![entry.share]).collect());
+    }
+    let mut shares = vec![Vec::new(); pages.len()];
+    for column in columns {
+        let event = Some(column.event.clone());
+        let options = ListingOptions { event, percent_limit: None, ..options.clone() };
+        let alone = Layout::new(listing, &options)?;
+        let mut by_name: HashMap<_, Vec<&Entry>> = HashMap::default();
+        alone.functions.iter().for_each(|it| by_name.entry((it.dso, it.sym)).or_default().push(it));
+        for ((shares, page), entry) in shares.iter_mut().zip(pages).zip(&layout.functions) {
+            let address = page.lines.iter().find_map(|line| line.address);
+            let mut namesakes = by_name[&(entry.dso, entry.sym)].iter();
+            let same = namesakes.find(|it| address.is_none_or(|at| it.place_of(at).is_some()));
+            shares.push(same.map_or(0.0, |it| it.share));
+        }
+    }
+    Ok(shares)
+}

@@ -1,0 +1,167 @@
+//! Tables of any kinds as one HTML file, which needs nothing else.
+//!
+//! The summaries and listings are markup. The tables and stacks are data for the scripts in
+//! `page/`, which draw them and sum what a selection leaves.
+
+mod code;
+mod diff;
+mod facts;
+mod index;
+mod markup;
+mod profile;
+mod sheet;
+mod table;
+
+use std::io::Write;
+
+use anyhow::Result;
+use perfpipe_analysis::{Folded, Report, Timeline};
+use serde::Serialize;
+
+use self::code::Code;
+use self::diff::DiffFlame;
+use self::markup::{Text, write_data};
+use self::profile::Profile;
+use self::table::Table;
+use crate::{Listing, ListingOptions, Subject, TextOptions};
+
+const STYLE: &str = include_str!("page/style.css");
+const SCRIPT: &str = concat!(
+    include_str!("page/data.js"),
+    include_str!("page/dom.js"),
+    include_str!("page/state.js"),
+    include_str!("page/branches.js"),
+    include_str!("page/stacks.js"),
+    include_str!("page/table.js"),
+    include_str!("page/timeline.js"),
+    include_str!("page/functions.js"),
+    include_str!("page/flame.js"),
+    include_str!("page/code.js"),
+    include_str!("page/main.js"),
+);
+
+/// Nothing may be fetched, sent or framed, whatever the page came to hold.
+const POLICY: &str = "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; \
+                      img-src data:; base-uri 'none'; form-action 'none'";
+
+/// The bytes that data and listings may take together, which leaves a page under 15 MB.
+const BUDGET: usize = 14_500_000;
+
+/// What a page shows. Each part that is there gets its views.
+#[derive(Default)]
+pub struct Contents {
+    pub timeline: Option<Timeline>,
+    pub report: Option<Report>,
+    pub diff: Option<Report>,
+    /// The diff's stacks, for each event.
+    pub diff_stacks: Vec<Folded>,
+    pub listing: Option<Listing>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct HtmlOptions {
+    pub title: Option<String>,
+    /// For tables, and what all views share: the event, the limit and the length of names.
+    pub tables: TextOptions,
+    /// Its switches are how the page opens.
+    pub listing: ListingOptions,
+    /// Flame graphs open with their stacks reversed.
+    pub reverse: bool,
+}
+
+/// `Data` in `page/data.js`.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Data<'a> {
+    percent_limit: f64,
+    switches: Switches,
+    profile: Option<&'a Profile>,
+    report: Option<&'a Table>,
+    diff: Option<&'a Table>,
+    diff_flames: Vec<DiffFlame>,
+}
+
+#[derive(Serialize)]
+struct Switches {
+    reverse: bool,
+    raw: bool,
+    cold: bool,
+    source: bool,
+}
+
+/// Writes the page.
+pub fn write_html(out: &mut dyn Write, contents: &Contents, options: &HtmlOptions) -> Result<()> {
+    let shared = &options.tables;
+    let code = contents.listing.as_ref().map(|it| Code::new(it, &options.listing)).transpose()?;
+    let code = code.as_ref();
+    let table =
+        |report: &Option<_>| report.as_ref().map(|it| Table::new(it, shared, code)).transpose();
+    let (report, diff) = (table(&contents.report)?, table(&contents.diff)?);
+    let mut profile =
+        contents.timeline.as_ref().map(|it| Profile::new(it, shared, code)).transpose()?;
+
+    let mut data = Vec::new();
+    let room = BUDGET.saturating_sub(code.map_or(0, |code| code.markup.len()));
+    loop {
+        data.clear();
+        let ListingOptions { raw, unfold, no_source, .. } = options.listing;
+        let flames = contents.diff_stacks.iter().map(|it| DiffFlame::new(it, shared));
+        let all = Data {
+            percent_limit: shared.percent_limit.unwrap_or(0.0),
+            switches: Switches { reverse: options.reverse, raw, cold: unfold, source: !no_source },
+            profile: profile.as_ref(),
+            report: report.as_ref(),
+            diff: diff.as_ref(),
+            diff_flames: flames.collect(),
+        };
+        write_data(&mut data, &all)?;
+        let both = profile.as_mut().zip(contents.timeline.as_ref());
+        let part = room as f64 / data.len() as f64;
+        if part >= 1.0 || !both.is_some_and(|(profile, timeline)| profile.shrink(timeline, part)) {
+            break;
+        }
+    }
+
+    let usual = || match &profile {
+        Some(profile) => profile.title(),
+        None if diff.is_some() => "Difference between profiles".to_owned(),
+        None if report.is_some() => "Profile".to_owned(),
+        None => "Annotated code".to_owned(),
+    };
+    let title = options.title.clone().unwrap_or_else(usual);
+    write!(
+        out,
+        include_str!("page/head.html"),
+        title = Text(&title),
+        policy = POLICY,
+        style = STYLE
+    )?;
+    if shared.is_partial {
+        facts::write_note(out, "Partial: the input was cut, so this is only what arrived.")?;
+    }
+    if let Some(limit) = shared.percent_limit.filter(|&limit| limit > 0.0) {
+        facts::write_note(out, &format!("What has less than {limit}% is not shown."))?;
+    }
+    writeln!(out, "<main>")?;
+    if let Some((profile, timeline)) = profile.as_ref().zip(contents.timeline.as_ref()) {
+        writeln!(out, r#"<section id="profile">"#)?;
+        profile.write(out, timeline)?;
+        writeln!(out, "</section>")?;
+    }
+    for (id, table) in [("report", &report), ("diff", &diff)] {
+        if let Some(table) = table {
+            writeln!(out, r#"<section id="{id}">"#)?;
+            table.write(out)?;
+            writeln!(out, "</section>")?;
+        }
+    }
+    out.write_all(code.map_or(&[], |code| &code.markup))?;
+    writeln!(out, "</main>")?;
+    out.write_all(&data)?;
+    Ok(writeln!(out, "<script>\n{SCRIPT}</script>\n</body>\n</html>")?)
+}
+
+/// The names of a flame graph's colours.
+fn color_key(subject: Subject) -> Vec<(&'static str, String)> {
+    subject.key().into_iter().map(|(name, color)| (name, markup::color(color))).collect()
+}

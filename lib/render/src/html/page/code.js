@@ -1,0 +1,86 @@
+// The switches and links of the listings, whose markup prender wrote.
+
+/** @returns {View} */
+function codeView() {
+  const [section, index, listings] = ["code", "index", "listings"].map(byId);
+  const element = /** @type {HTMLElement} */ (index.parentElement);
+  const switches = [
+    switchFor("source", "Source"),
+    switchFor("raw", "Raw text"),
+    switchFor("cold", "Cold blocks"),
+  ];
+  const hint = make(
+    "span",
+    { class: "status" },
+    "Figures are of the function. The browser's search finds lines.",
+  );
+  const card = make("div", { class: "card" }, make("div", { class: "tools" }, hint, ...switches));
+  listings.replaceWith(card);
+  card.append(listings);
+  listings.className = "scroller";
+  listings.tabIndex = 0;
+  index.prepend(make("div", { class: "tools" }, searchFor("index", "Filter")));
+  const [unlessFiltered, unlessFolded, unlessShown] = [remembering(), remembering(), remembering()];
+  // The same link may be followed twice in a row.
+  let jumps = 0;
+
+  // The browser's search reaches this view while another one is shown.
+  section.addEventListener("beforematch", () => state.go({ view: "code", at: null }));
+  section.addEventListener("click", (event) => {
+    const target = /** @type {Element} */ (event.target).closest("a")?.getAttribute("href");
+    if (!target || event.ctrlKey || event.metaKey || event.shiftKey) return;
+    event.preventDefault();
+    history.replaceState({ scroll: listings.scrollTop }, "");
+    jumps++;
+    state.go({ at: target.slice(1) });
+  });
+
+  /** @param {string} id */
+  const show = (id) => {
+    const found = /^f[\d-]+$/.test(id) ? document.getElementById(id) : null;
+    const line = found?.closest("p");
+    listings.querySelector(".here")?.classList.remove("here");
+    index.querySelector("[aria-current]")?.removeAttribute("aria-current");
+    if (!found) return;
+    index.querySelector(`[href="#${id}"]`)?.setAttribute("aria-current", "true");
+    line?.classList.add("here");
+    line?.closest("details")?.setAttribute("open", "");
+    // Its function is laid out first, or the line's place would be a guess.
+    found.closest("article")?.classList.add("seen");
+    const target = line ?? found;
+    target.tabIndex = -1;
+    if (section.contains(document.activeElement) && !index.contains(document.activeElement))
+      target.focus({ preventScroll: true });
+    target.scrollIntoView({ block: line ? "center" : "start" });
+  };
+
+  return {
+    name: "code",
+    title: "Code",
+    section,
+    element,
+    events: [],
+    draw() {
+      listings.classList.toggle("raw", state.isOn("raw"));
+      listings.classList.toggle("bare", !state.isOn("source"));
+      unlessFolded([state.isOn("cold")], () => {
+        const isOn = state.isOn("cold");
+        for (const fold of listings.querySelectorAll(".body details"))
+          fold.toggleAttribute("open", isOn);
+      });
+      unlessFiltered([state.get("index")], () => {
+        const matches = matcher(state.get("index"));
+        for (const entry of index.querySelectorAll("a")) {
+          entry.hidden = ![...entry.children]
+            .slice(1)
+            .some((part) => matches(part.textContent ?? ""));
+        }
+      });
+      unlessShown([state.get("at"), jumps], () => {
+        show(state.get("at"));
+        // Back returns to where the jump was made from.
+        if (history.state?.scroll !== undefined) listings.scrollTop = history.state.scroll;
+      });
+    },
+  };
+}

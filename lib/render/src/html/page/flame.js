@@ -1,0 +1,274 @@
+// Draws a flame graph, of samples or of a diff, and zooms and searches it.
+
+/**
+ * @typedef {object} FlameFrame
+ * @property {number} key Tells it from its siblings.
+ * @property {string} name
+ * @property {string} full
+ * @property {string} color
+ * @property {number} width
+ * @property {() => string} figures
+ * @property {() => FlameFrame[]} children From left to right.
+ */
+
+/**
+ * @typedef {object} Flame
+ * @property {FlameFrame} root
+ * @property {boolean} hangs
+ * @property {(matches: (name: string) => boolean) => number} widthWith Nested matches count once.
+ */
+
+/** @typedef {{frame: FlameFrame, parent: ?FlameBox, above: FlameBox[], element: HTMLElement}} FlameBox */
+
+/** In pixels. A thinner frame shows only after a zoom. */
+const ROW_HEIGHT = 19;
+const THINNEST_BOX = 1.5;
+const THINNEST_NAMED_BOX = 24;
+
+class FlameGraph {
+  /**
+   * @param {ColorKey} colors
+   * @param {number} limit A percentage.
+   * @param {...HTMLElement} moreTools
+   */
+  constructor(colors, limit, ...moreTools) {
+    this.limit = limit;
+    /** @type {Map<EventTarget | null, FlameBox>} */
+    this.boxes = new Map();
+    /** What the keys act on. @type {?FlameBox} */
+    this.cursor = null;
+    this.hangs = false;
+    this.unlessDrawn = remembering();
+
+    const hint = "Flame graph. The arrows move, Enter zooms, and Escape zooms out.";
+    this.canvas = make("div", { class: "flames" });
+    this.scroller = make(
+      "div",
+      { class: "scroller", tabindex: "0", role: "application", "aria-label": hint },
+      this.canvas,
+    );
+    this.matched = make("span", { class: "status strong", role: "status" });
+    this.reset = button("Reset zoom", () => state.go({ zoom: null }));
+    this.details = make("p", { class: "details", role: "status" });
+    const key = colors.map(([name, color]) => make("span", { style: `--color:${color}` }, name));
+    const search = searchFor("match", "Highlight");
+    const tools = make(
+      "div",
+      { class: "tools" },
+      search,
+      this.matched,
+      this.reset,
+      make("span", { class: "key" }, ...key),
+      ...moreTools,
+    );
+    this.element = make("div", { class: "card flame" }, tools, this.scroller, this.details);
+
+    this.canvas.addEventListener("pointerover", ({ target }) =>
+      this.describe(this.boxes.get(target)),
+    );
+    this.canvas.addEventListener("click", ({ target }) => this.zoom(this.boxes.get(target)));
+    this.scroller.addEventListener("keydown", (event) => this.step(event));
+  }
+
+  /** @param {Flame} flame */
+  draw(flame) {
+    const [zoom, pixels] = [state.get("zoom"), this.canvas.clientWidth];
+    this.unlessDrawn([flame, zoom, pixels], () => this.place(flame, zoom, pixels));
+    const query = state.get("match");
+    const matches = matcher(query);
+    for (const { frame, parent, element } of this.boxes.values()) {
+      element.classList.toggle("match", query !== "" && parent !== null && matches(frame.full));
+    }
+    this.matched.textContent =
+      query && `Matched: ${spellPercent(percentOf(flame.widthWith(matches), flame.root.width))}`;
+  }
+
+  /**
+   * @param {Flame} flame
+   * @param {string} zoom The keys that lead to the frame that fills the width.
+   * @param {number} pixels
+   */
+  place({ root, hangs }, zoom, pixels) {
+    const path = [root];
+    for (const key of zoom.split(".")) {
+      const next = path[path.length - 1].children().find((it) => String(it.key) === key);
+      if (!next) break;
+      path.push(next);
+    }
+    const whole = path[path.length - 1].width;
+    const least = Math.max(
+      (whole * THINNEST_BOX) / pixels,
+      (root.width * this.limit) / 100,
+      Number.MIN_VALUE,
+    );
+    const elements = document.createDocumentFragment();
+    let [rows, zoomed] = [0, /** @type {?FlameBox} */ (null)];
+    this.boxes.clear();
+    /** @type {[frame: FlameFrame, parent: ?FlameBox, depth: number, start: number][]} */
+    const pending = [[root, null, 0, 0]];
+    for (const [frame, parent, depth, start] of pending) {
+      const isBelow = depth < path.length - 1;
+      const share = depth < path.length ? 100 : percentOf(frame.width, whole);
+      const style = `left:${percentOf(start, whole)}%;width:${share}%;${hangs ? "top" : "bottom"}:${depth * ROW_HEIGHT}px`;
+      const element = make("div", { style: `${style};--color:${frame.color}` });
+      if ((share * pixels) / 100 >= THINNEST_NAMED_BOX) element.textContent = frame.name;
+      if (isBelow) element.className = "below";
+      /** @type {FlameBox} */
+      const box = { frame, parent, above: [], element };
+      parent?.above.push(box);
+      this.boxes.set(element, box);
+      elements.append(element);
+      rows = depth + 1;
+      if (depth === path.length - 1) zoomed = box;
+      let left = start;
+      for (const child of isBelow ? [path[depth + 1]] : frame.children()) {
+        if (isBelow || child.width >= least) pending.push([child, box, depth + 1, left]);
+        left += child.width;
+      }
+    }
+    this.hangs = hangs;
+    this.canvas.style.height = `${rows * ROW_HEIGHT}px`;
+    this.canvas.classList.toggle("hanging", hangs);
+    this.canvas.replaceChildren(elements);
+    this.reset.hidden = path.length === 1;
+    // A few of its callers stay in view.
+    const hidden = Math.max(0, path.length - 4) * ROW_HEIGHT;
+    this.scroller.scrollTop = hangs
+      ? hidden
+      : this.scroller.scrollHeight - this.scroller.clientHeight - hidden;
+    this.point(zoomed);
+  }
+
+  /** @param {FlameBox | null | undefined} box */
+  describe(box) {
+    if (!box) return;
+    const [name, figures] = [box.frame.full, box.frame.figures()];
+    box.element.title = `${name} (${figures})`;
+    this.details.replaceChildren(make("span", {}, name), " ", make("span", {}, figures));
+  }
+
+  /** @param {?FlameBox} box */
+  point(box) {
+    this.cursor?.element.classList.remove("cursor");
+    this.cursor = box;
+    box?.element.classList.add("cursor");
+    this.describe(box);
+  }
+
+  /** @param {FlameBox | null | undefined} box */
+  zoom(box) {
+    if (!box) return;
+    const keys = [];
+    for (let at = box; at.parent; at = at.parent) keys.push(at.frame.key);
+    state.go({ zoom: keys.reverse().join(".") });
+  }
+
+  /** @param {KeyboardEvent} event */
+  step(event) {
+    const box = this.cursor;
+    if (!box || event.altKey) return;
+    if (event.key === "Enter") this.zoom(box);
+    const siblings = box.parent?.above ?? [box];
+    const widest = [...box.above].sort((a, b) => b.frame.width - a.frame.width)[0];
+    const [ArrowLeft, ArrowRight] = [-1, 1].map((by) => siblings[siblings.indexOf(box) + by]);
+    const [ArrowUp, ArrowDown] = this.hangs ? [box.parent, widest] : [widest, box.parent];
+    if (!event.key.startsWith("Arrow")) return;
+    event.preventDefault();
+    this.point({ ArrowLeft, ArrowRight, ArrowUp, ArrowDown }[event.key] ?? box);
+    this.cursor?.element.scrollIntoView({ block: "nearest" });
+  }
+}
+
+/**
+ * @param {Profile} profile
+ * @param {Timeline} timeline
+ * @param {number} limit
+ * @returns {View}
+ */
+function flameView(profile, timeline, limit) {
+  const { names, colors } = profile.labels;
+  const graph = new FlameGraph(
+    profile.key,
+    limit,
+    switchFor("reverse", "Leaves first", { zoom: null }),
+  );
+  /** @type {ReturnType<typeof remembering<Flame>>} */
+  const unlessGrown = remembering();
+
+  /** @type {(samples: Samples, branch: Branch) => FlameFrame} */
+  const frameOf = (samples, branch) => ({
+    key: branch.key,
+    name: names.shown[branch.key] ?? "all",
+    full: fullName(names, branch.key) ?? "all",
+    color: colors[branch.key] ?? "#d2d2d2",
+    width: branch.period,
+    figures: () =>
+      `${spellPercent(percentOf(branch.period, samples.whole.period))}, ${spellWeight(branch, samples.event)}`,
+    children: () =>
+      branch
+        .children()
+        .map((it) => frameOf(samples, it))
+        .sort((a, b) => compareCells(a.full, b.full, true)),
+  });
+  return {
+    name: "flame",
+    title: "Flame graph",
+    section: byId("profile"),
+    element: graph.element,
+    events: profile.events.map((it) => it.name),
+    draw(event) {
+      const [samples, hangs] = [timeline.draw(profile.events[event]), state.isOn("reverse")];
+      /** @type {Flame["widthWith"]} */
+      const widthWith = (matches) =>
+        samples.periodWith(colors.map((_, id) => matches(fullName(names, id))));
+      graph.draw(
+        unlessGrown([samples, hangs], () => ({
+          root: frameOf(samples, samples.flame(hangs)),
+          hangs,
+          widthWith,
+        })),
+      );
+    },
+  };
+}
+
+/**
+ * @param {DiffFlame[]} diffs
+ * @returns {View}
+ */
+function diffFlameView(diffs) {
+  const graph = new FlameGraph(diffs[0].key, 0);
+  /** @type {Flame[]} */
+  const flames = diffs.map(({ names, parents, starts, widths, colors, figures }) => {
+    /** @type {FlameFrame[][]} */
+    const children = parents.map(() => []);
+    const frames = parents.map((_, key) => ({
+      key,
+      name: names.shown[key],
+      full: fullName(names, key),
+      color: colors[key],
+      width: widths[key],
+      figures: () => figures[key],
+      children: () => children[key].sort((a, b) => starts[a.key] - starts[b.key]),
+    }));
+    for (const frame of frames.slice(1)) children[parents[frame.key]].push(frame);
+    /** @type {Flame["widthWith"]} */
+    const widthWith = (matches) => {
+      let [sum, pending] = [0, [...children[0]]];
+      for (const { key, full, width } of pending) {
+        if (matches(full)) sum += width;
+        else pending.push(...children[key]);
+      }
+      return sum;
+    };
+    return { root: frames[0], hangs: state.switches.reverse, widthWith };
+  });
+  return {
+    name: "diff-flame",
+    title: "Differential flame graph",
+    section: byId("diff"),
+    element: graph.element,
+    events: diffs.map((it) => it.event),
+    draw: (event) => graph.draw(flames[event]),
+  };
+}

@@ -1,0 +1,186 @@
+// Sums the stacks of a selection. The rules are those of pagg, pfold and prender's call trees.
+
+/**
+ * @typedef {object} Choice
+ * @property {SampledEvent} event
+ * @property {?[from: number, to: number]} slots `to` is the first that is left out.
+ * @property {?Set<number>} threads
+ */
+
+/** Which of a step's functions is credited. */
+const REAL = 0;
+const SOURCE = 1;
+
+/** The tree of all stacks. Node 0 is its root, and a subtree is a range of nodes and of cells. */
+class Tree {
+  /** @param {Profile} profile */
+  constructor(profile) {
+    const { walk, advances } = profile.stacks;
+    let size = 1;
+    for (let at = 0; at < walk.length; at++) if (walk[at] >= 0) size++;
+    const [steps, parents, ends] = [0, 0, size].map((it) => new Int32Array(size).fill(it));
+    for (let at = 0, node = 0, next = 1; at < walk.length; at++) {
+      for (let up = walk[at]; up < 0; up++, node = parents[node]) ends[node] = next;
+      if (walk[at] < 0) continue;
+      steps[next] = walk[at];
+      parents[next] = node;
+      node = next++;
+    }
+    const firstCells = new Int32Array(size + 1);
+    for (let cell = 0, node = 0; cell < advances.length; cell++)
+      firstCells[(node += advances[cell]) + 1]++;
+    for (let node = 0; node < size; node++) firstCells[node + 1] += firstCells[node];
+
+    this.steps = steps;
+    this.parents = parents;
+    /** The node after each one's subtree. */
+    this.ends = ends;
+    this.firstCells = firstCells;
+    const [labels, real, source, inlined] = [0, 1, 2, 3].map((at) =>
+      Int32Array.from(profile.steps, (it) => it[at]),
+    );
+    this.labels = labels;
+    this.functions = [real, source];
+    this.inlined = inlined;
+  }
+
+  /** Whether the node is only a part of the real function above it. @param {number} node */
+  isInlined(node) {
+    const [step, parent, real] = [this.steps[node], this.parents[node], this.functions[REAL]];
+    return this.inlined[step] === 1 && parent !== 0 && real[this.steps[parent]] === real[step];
+  }
+}
+
+/** The samples that a choice leaves. */
+class Samples {
+  /**
+   * @param {Profile} profile
+   * @param {Tree} tree
+   * @param {Choice} choice
+   */
+  constructor(profile, tree, choice) {
+    const { events, threads, slots, counts, periods } = profile.stacks;
+    const [from, to] = choice.slots ?? [-Infinity, Infinity];
+    this.profile = profile;
+    this.tree = tree;
+    this.event = choice.event;
+    this.isWhole = !choice.slots && !choice.threads;
+    // Running sums over the cells, so that any subtree's weight is a difference.
+    this.counts = new Float64Array(counts.length + 1);
+    this.periods = new Float64Array(counts.length + 1);
+    for (let cell = 0; cell < counts.length; cell++) {
+      const isThen = slots[cell] >= from && slots[cell] < to;
+      const isIn =
+        isThen && events[cell] === choice.event.id && (choice.threads?.has(threads[cell]) ?? true);
+      this.counts[cell + 1] = this.counts[cell] + (isIn ? counts[cell] : 0);
+      this.periods[cell + 1] = this.periods[cell] + (isIn ? periods[cell] : 0);
+    }
+    this.whole = { count: this.count(0), period: this.period(0) };
+  }
+
+  /**
+   * The samples that end at the nodes from this one to `end`; by default, in its subtree.
+   * @param {number} node
+   */
+  count(node, end = this.tree.ends[node]) {
+    return this.counts[this.tree.firstCells[end]] - this.counts[this.tree.firstCells[node]];
+  }
+
+  /** @param {number} node */
+  period(node, end = this.tree.ends[node]) {
+    return this.periods[this.tree.firstCells[end]] - this.periods[this.tree.firstCells[node]];
+  }
+
+  /**
+   * Visits each node that has samples, parents first.
+   * @param {(node: number, count: number, period: number) => void} visit
+   */
+  forEachNode(visit) {
+    for (let node = 1; node < this.tree.ends.length; ) {
+      const count = this.count(node);
+      const period = this.period(node);
+      const isEmpty = count === 0 && period === 0;
+      if (!isEmpty) visit(node, count, period);
+      node = isEmpty ? this.tree.ends[node] : node + 1;
+    }
+  }
+
+  /**
+   * Self and children. A sample counts once for a function, however often that recurs.
+   * @param {number} which
+   * @returns {Sums[]}
+   */
+  functions(which) {
+    if (this.isWhole) return this.event.sums[which];
+    const { steps, ends, functions } = this.tree;
+    /** @type {Sums[]} */
+    const sums = this.profile.functions.objects.map((_, id) => [id, 0, 0, 0, 0]);
+    const countedUntil = new Int32Array(sums.length);
+    this.forEachNode((node, count, period) => {
+      const id = functions[which][steps[node]];
+      if (id < 0) return;
+      const row = sums[id];
+      row[1] += this.count(node, node + 1);
+      row[2] += this.period(node, node + 1);
+      if (node < countedUntil[id]) return;
+      countedUntil[id] = ends[node];
+      row[3] += count;
+      row[4] += period;
+    });
+    return sums.filter((row) => row[3] !== 0 || row[4] !== 0);
+  }
+
+  /** The period of the samples that have one of these labels. @param {boolean[]} isMatch */
+  periodWith(isMatch) {
+    const { steps, ends, labels } = this.tree;
+    let sum = 0;
+    for (let node = 1; node < ends.length; node++) {
+      if (!isMatch[labels[steps[node]]]) continue;
+      sum += this.period(node);
+      node = ends[node] - 1;
+    }
+    return sum;
+  }
+
+  /** The root of the flame graph, whose keys are labels. @param {boolean} isReversed */
+  flame(isReversed) {
+    const { steps, labels } = this.tree;
+    const walker = new Walker(this, (node) => labels[steps[node]], false);
+    const root = new Branch(-1, isReversed ? () => walker.leaves() : walker.inwards);
+    root.add(0, this.whole.count, this.whole.period);
+    return root;
+  }
+
+  /**
+   * Callers count from a sample's innermost frame of the function, and callees from its outermost.
+   * Keys are functions, or -1 - label for what is no code.
+   * @param {number} id
+   * @param {number} which
+   */
+  calls(id, which) {
+    const { tree } = this;
+    const { steps, ends, labels } = tree;
+    const functions = tree.functions[which];
+    const key = (/** @type {number} */ node) =>
+      functions[steps[node]] < 0 ? -1 - labels[steps[node]] : functions[steps[node]];
+    const walker = new Walker(this, key, which === REAL);
+    const [callers, callees] = [new Branch(id, walker.outwards), new Branch(id, walker.inwards)];
+    /** @type {[node: number, count: number, period: number][][]} */
+    const [found, open] = [[], []];
+    for (let node = 1; node < steps.length; node++) {
+      if (functions[steps[node]] !== id || walker.skips(node)) continue;
+      const [count, period] = [this.count(node), this.period(node)];
+      while (open.length > 0 && ends[open[open.length - 1][0]] <= node) open.pop();
+      if (open.length === 0) {
+        callees.add(node, count, period);
+      } else {
+        open[open.length - 1][1] -= count;
+        open[open.length - 1][2] -= period;
+      }
+      found.push([node, count, period]);
+      open.push(found[found.length - 1]);
+    }
+    for (const chain of found) callers.add(...chain);
+    return { callers, callees };
+  }
+}

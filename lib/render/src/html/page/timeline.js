@@ -1,0 +1,258 @@
+// A lane for each thread. What is selected here is what the other views of the samples sum.
+
+/** The bars of a lane at most, and the lanes that are made at a time. */
+const BARS = 300;
+const LANES = 30;
+
+class Timeline {
+  /** @param {Profile} profile */
+  constructor(profile) {
+    this.profile = profile;
+    this.tree = new Tree(profile);
+    /** @type {ReturnType<typeof remembering<Samples>>} */
+    this.unlessSummed = remembering();
+    /** @type {ReturnType<typeof remembering<void>>} */
+    this.unlessDrawn = remembering();
+    this.mostLanes = LANES;
+
+    const hasTime = profile.stacks.slotCount > 1;
+    this.bounds = ["from", "to"].map((key) => {
+      const input = make("input", {
+        type: "number",
+        step: "any",
+        "aria-label": `${key}, in seconds`,
+      });
+      input.addEventListener("change", () => state.go({ [key]: input.value }));
+      return input;
+    });
+    this.status = make("span", { class: "status", role: "status" });
+    this.clear = button("Clear", () => state.go({ from: null, to: null, threads: null }));
+    const range = make("span", { class: "range" }, this.bounds[0], "to", this.bounds[1], "s");
+    const tools = make(
+      "div",
+      { class: "tools" },
+      make("h2", {}, "Threads"),
+      this.status,
+      this.clear,
+      hasTime && range,
+    );
+    this.axis = make("div", { class: "track axis" }, ...(hasTime ? this.ticks() : []));
+    this.lanes = make("div", { class: "lanes" });
+    const scroller = make(
+      "div",
+      { class: "scroller" },
+      hasTime && make("div", { class: "lane" }, this.axis),
+      this.lanes,
+    );
+    this.element = make("div", { id: "timeline", class: "card" }, tools, scroller);
+    this.element.hidden = !hasTime && profile.threads.length < 2;
+    if (hasTime) scroller.addEventListener("pointerdown", (event) => this.drag(event));
+  }
+
+  /** When a slot begins. @param {number} slot */
+  seconds(slot) {
+    const { firstSlot, slotLength } = this.profile.stacks;
+    return String(((firstSlot + slot) * slotLength) / 1e9);
+  }
+
+  /** @param {number} seconds */
+  slot(seconds) {
+    const { firstSlot, slotLength, slotCount } = this.profile.stacks;
+    return Math.max(0, Math.min(slotCount, Math.round((seconds * 1e9) / slotLength) - firstSlot));
+  }
+
+  /**
+   * @param {SampledEvent} event
+   * @returns {Choice}
+   */
+  choice(event) {
+    const { slotCount } = this.profile.stacks;
+    const [from, to] = ["from", "to"].map((key) => parseFloat(state.get(key)));
+    const isTimed = slotCount > 1 && !(Number.isNaN(from) && Number.isNaN(to));
+    const threads = state
+      .get("threads")
+      .split(".")
+      .filter((it) => /^\d+$/.test(it))
+      .map(Number);
+    return {
+      event,
+      slots: isTimed
+        ? [Number.isNaN(from) ? 0 : this.slot(from), Number.isNaN(to) ? slotCount : this.slot(to)]
+        : null,
+      threads: threads.length > 0 ? new Set(threads) : null,
+    };
+  }
+
+  /** Shows the selection, and gives its samples. @param {SampledEvent} event */
+  draw(event) {
+    const choice = this.choice(event);
+    const key = [event, String(choice.slots), state.get("threads")];
+    const samples = this.unlessSummed(key, () => new Samples(this.profile, this.tree, choice));
+    this.unlessDrawn([event, this.mostLanes], () => this.drawLanes(event));
+    for (const box of this.lanes.querySelectorAll("input")) {
+      box.checked = choice.threads?.has(Number(box.value)) ?? false;
+      box.closest(".lane")?.classList.toggle("out", choice.threads !== null && !box.checked);
+    }
+    this.shade(choice.slots);
+    this.bounds.forEach((input, at) => {
+      input.placeholder = this.seconds(at * this.profile.stacks.slotCount);
+      input.value = choice.slots ? this.seconds(choice.slots[at]) : "";
+    });
+    const whole = event.sums[REAL].reduce((sum, row) => sum + row[2], 0);
+    const share = spellPercent(percentOf(samples.whole.period, whole));
+    const hint =
+      this.profile.stacks.slotCount > 1 ? "Drag across a lane, or tick threads" : "Tick threads";
+    this.status.textContent = samples.isWhole
+      ? `${hint}, to filter the rest`
+      : `Selected: ${share}, ${spellWeight(samples.whole, event)}`;
+    this.status.classList.toggle("strong", !samples.isWhole);
+    this.clear.hidden = samples.isWhole;
+    return samples;
+  }
+
+  /** @param {?[number, number]} slots */
+  shade(slots) {
+    const { slotCount } = this.profile.stacks;
+    this.element.classList.toggle("timed", slots !== null);
+    this.element.style.setProperty("--from", `${percentOf(slots?.[0] ?? 0, slotCount)}%`);
+    this.element.style.setProperty("--to", `${percentOf(slots?.[1] ?? slotCount, slotCount)}%`);
+  }
+
+  /** @param {SampledEvent} event */
+  drawLanes(event) {
+    const { events, threads, slots, counts, periods, slotCount } = this.profile.stacks;
+    const cells = events.flatMap((it, cell) => (it === event.id ? cell : []));
+    /** @type {Map<number, number>} */
+    const totals = new Map();
+    for (const cell of cells)
+      totals.set(threads[cell], (totals.get(threads[cell]) ?? 0) + periods[cell]);
+    const heaviest = [...totals].sort((a, b) => b[1] - a[1]);
+    const whole = heaviest.reduce((sum, it) => sum + it[1], 0);
+
+    // Bars of whole slots and several samples each, or their heights would only show the rounding.
+    const wanted = Math.max(
+      30,
+      Math.min(BARS, cells.reduce((sum, cell) => sum + counts[cell], 0) / 20),
+    );
+    const barSlots = Math.max(1, Math.ceil(slotCount / wanted));
+    const barCount = Math.ceil(slotCount / barSlots);
+    const bars = new Map(
+      heaviest.slice(0, this.mostLanes).map(([id]) => [id, new Float64Array(barCount)]),
+    );
+    for (const cell of cells) {
+      const lane = bars.get(threads[cell]);
+      if (lane && slots[cell] >= 0) lane[Math.floor(slots[cell] / barSlots)] += periods[cell];
+    }
+    const highest = [...bars.values()].reduce((most, lane) => Math.max(most, ...lane), 1);
+
+    const lanes = [...bars].map(([id, heights]) => {
+      const share = percentOf(totals.get(id) ?? 0, whole);
+      const track = make(
+        "div",
+        { class: "track" },
+        barChart(heights, highest, slotCount / barSlots),
+      );
+      return make(
+        "div",
+        { class: "lane" },
+        this.label(id),
+        bar(spellPercent(share), share),
+        slotCount > 1 && track,
+      );
+    });
+    const more = button(
+      `Show more of the other ${GROUPED.format(totals.size - bars.size)} threads`,
+      () => {
+        this.mostLanes *= 3;
+        state.announce();
+      },
+    );
+    this.lanes.replaceChildren(...lanes, ...(totals.size > bars.size ? [more] : []));
+  }
+
+  /** @param {number} id */
+  label(id) {
+    const { comm, pid, tid } = this.profile.threads[id];
+    const box = make("input", { type: "checkbox", value: String(id) });
+    box.addEventListener("change", () => {
+      const others = state
+        .get("threads")
+        .split(".")
+        .filter((it) => it !== "" && it !== box.value);
+      state.go({ threads: [...others, ...(box.checked ? [box.value] : [])].join(".") });
+    });
+    const title = [comm, pid !== null && `process ${pid}`, tid !== null && `thread ${tid}`]
+      .filter(Boolean)
+      .join(", ");
+    return make(
+      "label",
+      { title },
+      box,
+      make("span", {}, comm),
+      make("small", {}, String(tid ?? pid ?? "")),
+    );
+  }
+
+  ticks() {
+    const { firstSlot, slotCount } = this.profile.stacks;
+    const power = 10 ** Math.floor(Math.log10(Math.max(1, slotCount / 8)));
+    const gap = power * ([1, 2, 5].find((it) => it * power * 8 >= slotCount) ?? 10);
+    const ticks = [];
+    for (
+      let slot = Math.ceil(firstSlot / gap) * gap - firstSlot;
+      slot < slotCount * 0.95;
+      slot += gap
+    ) {
+      ticks.push(
+        make("span", { style: `left:${percentOf(slot, slotCount)}%` }, `${this.seconds(slot)} s`),
+      );
+    }
+    return ticks;
+  }
+
+  /** Selects from here to where the pointer is let go. A click selects all time. @param {PointerEvent} start */
+  drag(start) {
+    const track = /** @type {Element} */ (start.target).closest(".track");
+    if (!track || start.button !== 0) return;
+    start.preventDefault();
+    const { left, width } = track.getBoundingClientRect();
+    const slotAt = (/** @type {number} */ x) =>
+      Math.round(Math.max(0, Math.min(1, (x - left) / width)) * this.profile.stacks.slotCount);
+    /** @type {(end: PointerEvent) => ?[number, number]} */
+    const slots = ({ clientX }) => {
+      const [from, to] = [Math.min, Math.max].map((pick) => slotAt(pick(start.clientX, clientX)));
+      return Math.abs(clientX - start.clientX) < 3 || from === to ? null : [from, to];
+    };
+    const dragging = new AbortController();
+    const finish = (/** @type {PointerEvent} */ end) => {
+      dragging.abort();
+      if (end.type === "pointercancel") return state.announce();
+      const [from = null, to = null] = slots(end)?.map((slot) => this.seconds(slot)) ?? [];
+      state.go({ from, to });
+    };
+    const { signal } = dragging;
+    addEventListener("pointermove", (event) => this.shade(slots(event)), { signal });
+    addEventListener("pointerup", finish, { signal });
+    addEventListener("pointercancel", finish, { signal });
+  }
+}
+
+/**
+ * @param {Float64Array} heights
+ * @param {number} highest
+ * @param {number} width In bars. The last may be narrower than the others, and is scaled up.
+ */
+function barChart(heights, highest, width) {
+  const [chart, path] = ["svg", "path"].map((tag) =>
+    document.createElementNS("http://www.w3.org/2000/svg", tag),
+  );
+  const tops = Array.from(heights, (height, at) => {
+    const share = height / Math.min(1, width - at) / highest;
+    return `V${(height > 0 ? 0.94 * (1 - Math.min(1, share)) : 1).toFixed(3)}h1`;
+  });
+  chart.setAttribute("viewBox", `0 0 ${Math.max(width, 1)} 1`);
+  chart.setAttribute("preserveAspectRatio", "none");
+  path.setAttribute("d", `M0 1${tops.join("")}V1z`);
+  chart.append(path);
+  return chart;
+}

@@ -1,0 +1,280 @@
+//! Samples as data for the page: their functions, their threads, and their stacks by time.
+
+use std::cmp::Reverse;
+use std::io::{self, Write};
+
+use anyhow::Result;
+use perfpipe_analysis::timeline::{EventSums, Paths, Steps};
+use perfpipe_analysis::{
+    self as analysis, Timeline, UNKNOWN, choose_event, shorten, shorten_apart,
+};
+use perfpipe_table::intern::{Distinct, NONE};
+use perfpipe_table::printable;
+use perfpipe_table::view::Weight;
+use serde::Serialize;
+
+use super::code::Code;
+use super::color_key;
+use super::facts::{Facts, duration, grouped, is_clock, percent, write_note};
+use super::markup::{Names, color};
+use super::table::write_plain;
+use crate::{Subject, TextOptions};
+
+/// The nodes that a browser reads within a second, and the fewest that pruning leaves.
+const MOST_NODES: usize = 5_000_000;
+const FEWEST_NODES: usize = 20_000;
+const NODES_PER_CELL: usize = 5;
+
+/// `Profile` in `page/data.js`, which says what the fields mean.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Profile {
+    has_stacks: bool,
+    events: Vec<Event>,
+    threads: Vec<Thread>,
+    objects: Vec<String>,
+    functions: Functions,
+    labels: Labels,
+    steps: Vec<[i32; 4]>,
+    key: Vec<(&'static str, String)>,
+    stacks: Stacks,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Event {
+    id: usize,
+    name: String,
+    is_clock: bool,
+    sums: [Vec<[i64; 5]>; 2],
+}
+
+#[derive(Serialize)]
+struct Thread {
+    comm: String,
+    pid: Option<i32>,
+    tid: Option<i32>,
+}
+
+#[derive(Default, Serialize)]
+struct Functions {
+    names: Names,
+    objects: Vec<u32>,
+    listings: Vec<i32>,
+}
+
+#[derive(Default, Serialize)]
+struct Labels {
+    names: Names,
+    colors: Vec<String>,
+}
+
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Stacks {
+    walk: Vec<i32>,
+    advances: Vec<u32>,
+    events: Vec<u32>,
+    threads: Vec<u32>,
+    slots: Vec<i32>,
+    counts: Vec<i64>,
+    periods: Vec<i64>,
+    first_slot: i64,
+    slot_count: i64,
+    slot_length: i64,
+    #[serde(skip)]
+    most_nodes: usize,
+    #[serde(skip)]
+    pruned: Vec<Weight>,
+}
+
+impl Profile {
+    pub fn new(timeline: &Timeline, options: &TextOptions, code: Option<&Code>) -> Result<Self> {
+        let (steps, full_names) = (&timeline.steps, options.look.full_names);
+        let mut events: Vec<usize> = (0..timeline.events.len()).collect();
+        let names: Vec<&str> = timeline.events.iter().map(|it| it.name.as_str()).collect();
+        if let Some(wanted) = options.event.as_ref().filter(|_| !names.is_empty()) {
+            events = vec![choose_event(&names, wanted)?];
+        }
+        events.sort_by_key(|&it| (timeline.events[it].weight.is_zero(), names[it]));
+        let text = |id| printable(steps.text(id).unwrap_or(UNKNOWN)).into_owned();
+        let thread = |it: &analysis::timeline::Thread| Thread {
+            comm: text(it.comm),
+            pid: it.pid,
+            tid: it.tid,
+        };
+        let step = |it: &analysis::timeline::Step| {
+            let is_inlined = steps.labels()[it.label as usize].code == analysis::Code::Inlined;
+            [it.label as i32, it.functions[0] as i32, it.functions[1] as i32, is_inlined.into()]
+        };
+        let mut objects = Distinct::default();
+        Ok(Self {
+            has_stacks: timeline.has_stacks,
+            events: events.into_iter().map(|id| Event::new(id, &timeline.events[id])).collect(),
+            threads: timeline.threads.iter().map(thread).collect(),
+            functions: Functions::new(steps, &mut objects, full_names, code),
+            objects: objects.iter().map(|&id| text(id)).collect(),
+            labels: Labels::new(steps, full_names),
+            steps: steps.all().iter().map(step).collect(),
+            key: color_key(Subject::Profile),
+            stacks: Stacks::new(timeline, MOST_NODES),
+        })
+    }
+
+    /// Prunes the stacks to about this part of their size. Tells whether it could.
+    pub fn shrink(&mut self, timeline: &Timeline, part: f64) -> bool {
+        let Stacks { walk, counts, most_nodes, .. } = &self.stacks;
+        let size = walk.len().max(counts.len() * NODES_PER_CELL).min(*most_nodes);
+        let can = size > FEWEST_NODES;
+        if can {
+            self.stacks =
+                Stacks::new(timeline, FEWEST_NODES.max((size as f64 * part * 0.8) as usize));
+        }
+        can
+    }
+
+    /// Names the command, if one has most of the samples.
+    pub fn title(&self) -> String {
+        let mut counts = foldhash::HashMap::<&str, i64>::default();
+        for (&thread, count) in self.stacks.threads.iter().zip(&self.stacks.counts) {
+            *counts.entry(&self.threads[thread as usize].comm).or_default() += count;
+        }
+        let half = counts.values().sum::<i64>() / 2;
+        let main = counts.into_iter().find(|&(comm, count)| count > half && comm != UNKNOWN);
+        main.map_or("Profile".to_owned(), |(comm, _)| format!("Profile of {comm}"))
+    }
+
+    pub fn write(&self, out: &mut dyn Write, timeline: &Timeline) -> io::Result<()> {
+        if self.events.is_empty() {
+            write_note(out, "No samples.")?;
+        }
+        for event in &self.events {
+            let sums = &timeline.events[event.id];
+            self.facts(sums, timeline).write(out)?;
+            let pruned = self.stacks.pruned[event.id];
+            if !pruned.is_zero() {
+                let share = percent(pruned.period, sums.weight.period);
+                let note = format!(
+                    "To keep this page small, the rarest stacks ({share:.1}% of {}) have [pruned] \
+                     in place of the frames before their leaves. Self, and Children of the whole \
+                     recording, are exact.",
+                    sums.name
+                );
+                write_note(out, &note)?;
+            }
+            let mut rows = event.sums[0].clone();
+            rows.sort_by_key(|&[_, _, own, _, inclusive]| Reverse((own, inclusive)));
+            let share = |period| format!("{:.2}%", percent(period, sums.weight.period));
+            let rows = rows.into_iter().map(|[function, _, own, _, inclusive]| {
+                let Functions { names, objects, .. } = &self.functions;
+                let object = self.objects[objects[function as usize] as usize].clone();
+                [share(own), share(inclusive), names.shown[function as usize].clone(), object]
+            });
+            write_plain(out, ["Self", "Children", "Function", "Object"], rows)?;
+        }
+        Ok(())
+    }
+
+    fn facts(&self, sums: &EventSums, timeline: &Timeline) -> Facts {
+        let mut facts = Facts::new(Some(&sums.name));
+        facts.add_weights(sums.weight, sums.lost);
+        facts.add_flaw("Unresolved", sums.unnamed, sums.weight);
+        if self.has_stacks {
+            facts.add_flaw("Cut stacks", sums.truncated, sums.weight);
+        }
+        let Stacks { slot_count, slot_length, .. } = self.stacks;
+        if slot_count > 1 {
+            facts.add("Duration", duration(slot_count as f64 * slot_length as f64));
+        }
+        if self.threads.iter().any(|thread| thread.tid.is_some()) {
+            facts.add("Threads", grouped(self.threads.len() as i64));
+        }
+        if let Some(minute) = timeline.started.as_ref().and_then(|it| it.get(..16)) {
+            facts.add("Recorded", format!("{} UTC", minute.replace('T', " ")));
+        }
+        facts
+    }
+}
+
+impl Event {
+    fn new(id: usize, sums: &EventSums) -> Self {
+        let row = |(function, own, all): (usize, Weight, Weight)| {
+            [function as i64, own.count, own.period, all.count, all.period]
+        };
+        Self {
+            id,
+            name: printable(&sums.name).into_owned(),
+            is_clock: is_clock(&sums.name),
+            sums: [0, 1].map(|which| sums.functions(which).map(row).collect()),
+        }
+    }
+}
+
+impl Functions {
+    fn new(
+        steps: &Steps,
+        objects: &mut Distinct<u32>,
+        full_names: bool,
+        code: Option<&Code>,
+    ) -> Self {
+        let mut functions = Self::default();
+        let names = steps.functions().iter().map(|it| steps.text(it.name).unwrap_or(UNKNOWN));
+        let names: Vec<&str> = names.collect();
+        for ((it, full), short) in steps.functions().iter().zip(&names).zip(shorten_apart(&names)) {
+            functions.names.push(if full_names { full } else { &short }, full);
+            functions.objects.push(objects.intern(it.dso));
+            let listing = code
+                .zip(steps.text(it.name))
+                .and_then(|(code, name)| code.find(steps.text(it.dso), name));
+            functions.listings.push(listing.map_or(-1, |it| it as i32));
+        }
+        // A function that is only ever inlined is in the listing of its hottest host.
+        let own = functions.listings.clone();
+        for [host, guest] in steps.all().iter().map(|it| it.functions).filter(|it| it[0] != NONE) {
+            let (host, known) = (own[host as usize], &mut functions.listings[guest as usize]);
+            if own[guest as usize] < 0 && host >= 0 && (*known < 0 || host < *known) {
+                *known = host;
+            }
+        }
+        functions
+    }
+}
+
+impl Labels {
+    fn new(steps: &Steps, full_names: bool) -> Self {
+        let mut labels = Self::default();
+        for analysis::Label { name, place, code, .. } in steps.labels() {
+            let is_whole = full_names || *code == analysis::Code::None;
+            let short = if is_whole { name.into() } else { shorten(name) };
+            labels.names.push(&format!("{short}{place}"), &format!("{name}{place}"));
+            labels.colors.push(color(Subject::Profile.color(*code, name, Weight::default())));
+        }
+        labels
+    }
+}
+
+impl Stacks {
+    fn new(timeline: &Timeline, most_nodes: usize) -> Self {
+        let Paths { nodes, cells, slot_length, span, pruned, .. } =
+            timeline.paths(most_nodes, most_nodes / NODES_PER_CELL);
+        let (first_slot, slot_count) =
+            span.map_or((0, 0), |(first, last)| (first, last - first + 1));
+        let mut stacks =
+            Self { first_slot, slot_count, slot_length, most_nodes, pruned, ..Self::default() };
+        for pair in nodes.windows(2) {
+            let ((from, _), (depth, step)) = (pair[0], pair[1]);
+            stacks.walk.extend((depth <= from).then(|| depth as i32 - from as i32 - 1));
+            stacks.walk.push(step as i32);
+        }
+        let mut node = 0;
+        for (cell, weight) in cells {
+            stacks.advances.push(cell.node - std::mem::replace(&mut node, cell.node));
+            stacks.events.push(cell.event);
+            stacks.threads.push(cell.thread);
+            stacks.slots.push(cell.slot.map_or(-1, |slot| (slot - first_slot) as i32));
+            stacks.counts.push(weight.count);
+            stacks.periods.push(weight.period);
+        }
+        stacks
+    }
+}

@@ -1,0 +1,154 @@
+//! A report or a diff, with the columns and cells that it has as text.
+
+use std::io::{self, Write};
+
+use anyhow::Result;
+use perfpipe_analysis::{Report, RowOrder, Section, UNKNOWN};
+use perfpipe_table::columns::*;
+use perfpipe_table::view::{self, Weight, Weights};
+use perfpipe_table::{named_columns, printable};
+use serde::Serialize;
+
+use super::code::Code;
+use super::diff::add_totals;
+use super::facts::{Facts, grouped, write_note};
+use super::markup::Text;
+use crate::{Look, TextOptions, fields};
+
+/// Of each event.
+const MOST_ROWS: usize = 50_000;
+
+/// The rows that show where scripts do not run.
+pub(super) const PLAIN_ROWS: usize = 50;
+
+/// `Table` in `page/data.js`.
+#[derive(Default, Serialize)]
+pub(super) struct Table {
+    columns: Vec<Column>,
+    events: Vec<Rows>,
+}
+
+#[derive(Serialize)]
+struct Column {
+    title: String,
+    kind: &'static str,
+}
+
+#[derive(Serialize)]
+struct Rows {
+    event: String,
+    rows: Vec<Row>,
+    #[serde(skip)]
+    facts: Facts,
+    #[serde(skip)]
+    left_out: usize,
+}
+
+#[derive(Serialize)]
+struct Row {
+    cells: Vec<String>,
+    /// The cells with their names in full, if that differs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    full: Option<Vec<String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    listing: Option<usize>,
+}
+
+impl Table {
+    pub fn new(report: &Report, options: &TextOptions, code: Option<&Code>) -> Result<Self> {
+        let table = &report.table;
+        let names: Vec<String> = named_columns(table).map(|(name, _)| name.to_owned()).collect();
+        let shown = options.fields.resolve(table, &names, &report.keys)?;
+        let sort = options.sort.iter().map(|name| fields::find(&names, name));
+        let order = RowOrder::new(table, sort.collect::<Result<Vec<_>, _>>()?)?;
+        let passes = |&row: &usize| options.percent_limit.is_none_or(|it| report.sizes[row] >= it);
+        let [dsos, syms] = [DSO, SYM].map(|name| view::Text::new(table, name));
+        let in_full = Look { full_names: true, ..options.look };
+
+        let heads = shown.iter().zip(fields::columns(table, &shown, &[], &in_full)?);
+        let column = |(name, head): (&&str, crate::grid::Column)| Column {
+            kind: match *name {
+                OVERHEAD | CHILDREN_OVERHEAD => "share",
+                DELTA => "change",
+                SYM | FUNC | SYMOFF => "function",
+                LOOP | LOOP_PARENT => "text",
+                _ if head.is_numeric && is_measure(name) => "amount",
+                _ if head.is_numeric => "number",
+                _ => "text",
+            },
+            title: head.title,
+        };
+        let mut result = Self { columns: heads.map(column).collect(), events: Vec::new() };
+        for section in options.sections(report)? {
+            let mut rows: Vec<usize> = section.rows.iter().copied().filter(passes).collect();
+            let left_out = rows.drain(rows.len().min(MOST_ROWS)..).count();
+            rows.sort_by(|&a, &b| order.compare(a, b));
+            let short = fields::columns(table, &shown, &rows, &options.look)?;
+            let full = fields::columns(table, &shown, &rows, &in_full)?;
+            let row = |(line, &row): (usize, &usize)| {
+                let [cells, full]: [Vec<String>; 2] = [&short, &full]
+                    .map(|columns| columns.iter().map(|it| it.cells[line].0.clone()).collect());
+                let listing =
+                    code.zip(syms.get(row)).and_then(|(it, sym)| it.find(dsos.get(row), sym));
+                Row { full: (full != cells).then_some(full), cells, listing }
+            };
+            result.events.push(Rows {
+                event: printable(section.event.as_deref().unwrap_or(UNKNOWN)).into_owned(),
+                rows: rows.iter().enumerate().map(row).collect(),
+                facts: facts(report, section),
+                left_out,
+            });
+        }
+        Ok(result)
+    }
+
+    pub fn write(&self, out: &mut dyn Write) -> io::Result<()> {
+        if self.events.is_empty() {
+            write_note(out, "No samples.")?;
+        }
+        for Rows { event, rows, facts, left_out } in &self.events {
+            facts.write(out)?;
+            if *left_out > 0 {
+                let count = grouped(*left_out as i64);
+                write_note(out, &format!("The {count} lightest rows of {event} are left out."))?;
+            }
+            let titles = self.columns.iter().map(|column| column.title.as_str());
+            write_plain(out, titles, rows.iter().map(|row| &row.cells))?;
+        }
+        Ok(())
+    }
+}
+
+fn facts(report: &Report, section: &Section) -> Facts {
+    let table = &report.table;
+    let mut facts = Facts::new(Some(section.event.as_deref().unwrap_or(UNKNOWN)));
+    if table.column_by_name(DELTA).is_some() {
+        add_totals(&mut facts, table, section);
+        return facts;
+    }
+    facts.add_weights(section.weight, section.lost);
+    if let share @ 0.001..99.995 = section.percent(section.weight.period) {
+        facts.add("Of the profile", format!("{share:.2}%"));
+    }
+    if let Some(names) = table.column_by_name(SYM).or(table.column_by_name(FUNC)) {
+        let unnamed = section.rows.iter().filter(|&&row| names.is_null(row));
+        let unnamed: Weight = unnamed.map(|&row| Weights::new(table).get(row)).sum();
+        facts.add_flaw("Unresolved", unnamed, section.weight);
+    }
+    facts
+}
+
+/// The first rows of a table, for a browser that runs no script.
+pub(super) fn write_plain<'a>(
+    out: &mut dyn Write,
+    titles: impl IntoIterator<Item = &'a str>,
+    rows: impl Iterator<Item = impl AsRef<[String]>>,
+) -> io::Result<()> {
+    write!(out, r#"<noscript><table class="plain"><tr>"#)?;
+    titles.into_iter().try_for_each(|title| write!(out, "<th>{}</th>", Text(title)))?;
+    for row in rows.take(PLAIN_ROWS) {
+        write!(out, "</tr>\n<tr>")?;
+        row.as_ref().iter().try_for_each(|cell| write!(out, "<td>{}</td>", Text(cell)))?;
+    }
+    writeln!(out, "</tr></table></noscript>")
+}
