@@ -3,8 +3,12 @@
 //! It is public only so that the binaries of this package can use it.
 #![doc(hidden)]
 
+pub mod annotation;
+pub mod defaults;
 pub mod flags;
 mod input;
+mod manual;
+mod memory;
 mod messages;
 mod output;
 pub mod signals;
@@ -12,7 +16,7 @@ mod stacks;
 mod stage;
 
 pub use input::{Rows, check_inputs};
-pub use messages::Progress;
+pub use messages::{Progress, divert_warnings};
 pub use output::{Sink, TableOutput, TextOutput, close_stdout, reader_has_gone};
 pub use stacks::{fold, read_stacks};
 pub use stage::{Outcome, Usage, parse, run};

@@ -21,6 +21,15 @@ fn bar() -> MutexGuard<'static, Option<ProgressBar>> {
     BAR.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+type Diversion = Box<dyn Fn(String) + Send>;
+
+static DIVERSION: Mutex<Option<Diversion>> = Mutex::new(None);
+
+/// Sends all but errors there in place of standard error, whose terminal shows a screen.
+pub fn divert_warnings(diversion: Option<Diversion>) {
+    *DIVERSION.lock().unwrap_or_else(PoisonError::into_inner) = diversion;
+}
+
 struct Logger {
     stage: &'static str,
     color: bool,
@@ -29,7 +38,7 @@ struct Logger {
 /// Sends the libraries' messages to standard error. `Info` is progress, and needs a terminal.
 pub(crate) fn start(stage: &'static str, common: &Common) {
     let is_terminal = io::stderr().is_terminal();
-    let logger = Logger { stage, color: common.color.applies(is_terminal) };
+    let logger = Logger { stage, color: common.color.unwrap_or_default().applies(is_terminal) };
     log::set_boxed_logger(Box::new(logger)).expect("a stage starts once");
     log::set_max_level(match (common.quiet, is_terminal) {
         (true, _) => LevelFilter::Error,
@@ -55,7 +64,8 @@ fn write_line(line: &str) {
 impl Log for Logger {
     fn enabled(&self, metadata: &Metadata) -> bool {
         // Other crates' messages are about their own workings.
-        metadata.target().starts_with("perfpipe") || metadata.target() == self.stage
+        let origin = metadata.target().split("::").next().unwrap_or_default();
+        origin.starts_with("perfpipe") || origin == self.stage
     }
 
     fn log(&self, record: &Record) {
@@ -66,7 +76,10 @@ impl Log for Logger {
                 _ => Style::new().bold(),
             };
             let text = record.args().to_string();
-            write_line(&format!("{style}{}:{style:#} {}", self.stage, printable(&text)));
+            match &*DIVERSION.lock().unwrap_or_else(PoisonError::into_inner) {
+                Some(divert) if record.level() != Level::Error => divert(text),
+                _ => write_line(&format!("{style}{}:{style:#} {}", self.stage, printable(&text))),
+            }
         }
     }
 

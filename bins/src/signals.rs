@@ -11,6 +11,13 @@ use signal_hook::low_level::{emulate_default_handler, register};
 /// `timeout` and `sudo` deliver one signal twice in quick succession, which is not a second one.
 const ECHO: Duration = Duration::from_millis(250);
 
+static HAS_STOOD_DOWN: AtomicBool = AtomicBool::new(false);
+
+/// Leaves every later signal to the stage, which has a terminal to restore before it ends.
+pub fn stand_down() {
+    HAS_STOOD_DOWN.store(true, Ordering::Relaxed);
+}
+
 /// Makes the first SIGINT or SIGTERM set the flag and nothing more. A later one ends the process.
 pub fn outlive_first(flag: &Arc<AtomicBool>) -> Result<()> {
     /// When the first came, in nanoseconds since `began`, or 0.
@@ -23,6 +30,7 @@ pub fn outlive_first(flag: &Arc<AtomicBool>) -> Result<()> {
             let now = began.elapsed().as_nanos().max(1) as u64;
             if let Err(first) = FIRST.compare_exchange(0, now, Ordering::Relaxed, Ordering::Relaxed)
                 && Duration::from_nanos(now.saturating_sub(first)) >= ECHO
+                && !HAS_STOOD_DOWN.load(Ordering::Relaxed)
             {
                 drop(emulate_default_handler(signal));
             }

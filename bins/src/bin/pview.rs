@@ -1,0 +1,170 @@
+//! Shows a table on the terminal's screen, while it is still arriving.
+
+use std::process::ExitCode;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use clap::Parser;
+use perfpipe::annotation::Annotation;
+use perfpipe::defaults::{self, Defaults};
+use perfpipe::flags::{self, Common, Tables, percentage, words};
+use perfpipe::{Outcome, Rows, Usage, check_inputs, divert_warnings, read_stacks, signals};
+use perfpipe_analysis::{TableKind, keys};
+use perfpipe_render::{GraphSpec, Look, Shown};
+use perfpipe_table::columns::{ADDRESS, DSO_OFFSET, DSO_PATH, SYM};
+use perfpipe_table::{Input, RecordBatch, Wanted};
+use perfpipe_tui::{Feed, Options, Style, Terminal, view};
+
+/// Browse a table in the terminal: a live top, call trees, a flame graph and listings. `?` lists the keys
+#[derive(Parser)]
+#[command(name = "pview", version)]
+#[command(after_help = "Example: psample -g -- ./app | psym | pview")]
+struct Flags {
+    #[command(flatten)]
+    tables: Tables,
+    /// The keys to sum by [default: comm,dso,sym, or a report's own]
+    #[arg(short, long, value_name = "KEY,...", visible_short_alias = 's', visible_alias = "sort")]
+    keys: Vec<String>,
+    /// The event to show first [default: the one with the most samples]
+    #[arg(short, long)]
+    event: Option<String>,
+    /// Whose layout to follow [default: perf]
+    #[arg(long, value_enum)]
+    style: Option<defaults::Style>,
+    /// Count only the samples of the last so many seconds
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    window: Option<Duration>,
+    /// The seconds between refreshes
+    #[arg(short, long, value_name = "SECONDS", value_parser = seconds, default_value = "1")]
+    delay: Duration,
+    /// Show offsets into functions
+    #[arg(short = 'I', long)]
+    offsets: bool,
+    /// Show raw addresses; this wins over -I
+    #[arg(short = 'A', long)]
+    addresses: bool,
+    /// Show each key's share together with what it called
+    #[arg(long, overrides_with = "no_children")]
+    children: bool,
+    /// Show each key's own share alone
+    #[arg(long)]
+    no_children: bool,
+    /// Start with numbers of samples in place of percentages
+    #[arg(short = 'n', long)]
+    show_nr_samples: bool,
+    /// Start with summed periods in place of percentages
+    #[arg(long)]
+    show_total_period: bool,
+    /// Leave out lines and frames of the flame graph under this percentage
+    #[arg(long, value_name = "PERCENT", value_parser = percentage)]
+    percent_limit: Option<f64>,
+    /// How to expand call chains, as words in any order: graph or fractal; a threshold, in percent
+    /// of the line; caller or callee; function, address or srcline
+    #[arg(short = 'g', long, value_name = "SPEC")]
+    #[arg(value_parser = |words: &str| words.parse::<GraphSpec>().map(|_| words.to_owned()))]
+    call_graph: Option<String>,
+    /// Keep template arguments and parameters in C++ and Rust names
+    #[arg(long)]
+    full_names: bool,
+    #[command(flatten)]
+    annotation: Annotation,
+    #[command(flatten)]
+    common: Common,
+}
+
+fn seconds(text: &str) -> Result<Duration> {
+    let duration = flags::duration(text, Duration::from_secs(1))?;
+    ensure!(duration >= Duration::from_millis(10), "expected a time of at least 10ms");
+    Ok(duration)
+}
+
+impl Flags {
+    fn options(&self, is_piped: bool) -> Result<Options> {
+        let defaults = Defaults::load()?;
+        let keys: Vec<String> = words(&self.keys).map(str::to_owned).collect();
+        let needs_perf = !keys.is_empty() || self.children;
+        let style = match self.style.unwrap_or(defaults.style) {
+            defaults::Style::Pmcstat if !needs_perf => Style::Pmcstat,
+            _ => Style::Perf,
+        };
+        ensure!(
+            !needs_perf || self.style != Some(defaults::Style::Pmcstat),
+            Usage("pmcstat's style has its own keys and no children; drop one of the flags".into())
+        );
+        let values =
+            [(self.show_nr_samples, Shown::Count), (self.show_total_period, Shown::Period)];
+        Ok(Options {
+            keys,
+            event: self.event.clone(),
+            style,
+            children: (self.children || self.no_children).then_some(self.children),
+            offsets: self.offsets,
+            addresses: self.addresses,
+            shown: values.into_iter().find(|it| it.0).map_or(Shown::Percent, |it| it.1),
+            window: self.window,
+            delay: self.delay,
+            percent_limit: self.percent_limit.or(defaults.percent_limit),
+            graph: defaults.call_graph(self.call_graph.as_deref())?,
+            look: Look {
+                width: None,
+                color: self.common.color.unwrap_or(defaults.color).applies(true),
+                full_names: self.full_names || defaults.full_names,
+                levels: defaults.levels(),
+            },
+            is_piped,
+        })
+    }
+}
+
+fn read(inputs: &[Input], feed: &Feed) -> Result<Outcome> {
+    // As from a pipe, so that no line of progress is drawn.
+    let rows = Rows::open(inputs, Wanted::All, true)?;
+    if TableKind::of(rows.columns()) != TableKind::Diff {
+        rows.check_weights()?;
+    }
+    // The usual warning comes at the end, which a live stream does not have.
+    let has = |name| keys::require(rows.columns(), name, "").is_ok();
+    let mut may_await_psym = has(DSO_PATH) && has(DSO_OFFSET) && !has(ADDRESS);
+    feed.open(rows.columns());
+    read_stacks(rows, false, |batch: &RecordBatch| {
+        let names = batch.column_by_name(SYM);
+        if may_await_psym && names.map_or(batch.num_rows(), |it| it.logical_null_count()) > 0 {
+            log::warn!("the frames have no names yet; put `psym` before this stage");
+            may_await_psym = false;
+        }
+        feed.add(batch);
+        Ok(())
+    })
+}
+
+fn browse(flags: &Flags) -> Result<Outcome> {
+    let ways_out = "there is no terminal to draw on; use `prender` for text, SVG or HTML";
+    let terminal = Terminal::find().ok_or_else(|| Usage(ways_out.to_owned()))?;
+    let inputs = flags.tables.inputs();
+    let options = flags.options(check_inputs(&inputs, None)?)?;
+    // It stays whole if the user quits first.
+    let outcome = Arc::new(Mutex::new(Outcome::Whole));
+    let reported = Arc::clone(&outcome);
+    let read = move |feed: &Feed| {
+        let warner = feed.clone();
+        divert_warnings(Some(Box::new(move |text| warner.warn(text))));
+        let outcome = read(&inputs, feed)?;
+        let is_whole = matches!(outcome, Outcome::Whole);
+        *reported.lock().expect("nothing panics while it is held") = outcome;
+        Ok(is_whole)
+    };
+    let ending = view(terminal, options, flags.annotation.annotator()?, read, signals::stand_down)?;
+    divert_warnings(None);
+    ending.warnings.iter().for_each(|warning| log::warn!("{warning}"));
+    if let Some(signal) = ending.signal {
+        signal_hook::low_level::emulate_default_handler(signal)?;
+    }
+    let mut outcome = outcome.lock().expect("nothing panics while it is held");
+    Ok(std::mem::replace(&mut outcome, Outcome::Whole))
+}
+
+fn main() -> ExitCode {
+    let flags: Flags = perfpipe::parse();
+    perfpipe::run("pview", &flags.common, || browse(&flags))
+}
