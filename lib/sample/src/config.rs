@@ -6,13 +6,21 @@ use std::time::Duration;
 
 use anyhow::{Context, Error, Result, bail, ensure};
 
-use crate::EventSpec;
+use crate::{Branches, Cgroup, Group, WaitMode};
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Config {
-    pub events: Vec<EventSpec>,
-    pub rate: Rate,
+    /// `cycles` unless told, or unless waits are asked for.
+    pub events: Vec<Group>,
+    /// Unless told, each tracepoint and breakpoint is sampled, and other events at 4000 Hz.
+    pub rate: Option<Rate>,
     pub call_graph: Option<CallGraph>,
+    /// Whether samples say what address was touched, and where the data came from.
+    pub data: bool,
+    /// Whether they say what the access cost. `data` implies it.
+    pub weight: bool,
+    pub branches: Option<Branches>,
+    pub waiting: Option<WaitMode>,
     pub target: Target,
     /// The CPUs to sample on; all that are online unless told.
     pub cpus: Option<Vec<u32>>,
@@ -26,23 +34,6 @@ pub struct Config {
     pub cache: bool,
 }
 
-impl Default for Config {
-    fn default() -> Self {
-        Self {
-            events: vec![EventSpec::cycles()],
-            rate: Rate::Frequency(4000),
-            call_graph: None,
-            target: Target::System,
-            cpus: None,
-            command: Vec::new(),
-            delay: Duration::ZERO,
-            duration: None,
-            tags: Vec::new(),
-            cache: true,
-        }
-    }
-}
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Rate {
     /// Samples per second.
@@ -51,16 +42,16 @@ pub enum Rate {
     Period(u64),
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum Target {
+    #[default]
     System,
+    /// Whatever runs in these cgroups.
+    Cgroups(Vec<Cgroup>),
     /// The launched command, with all its threads and children.
     Command,
     /// Whole processes with all that they start, and single threads.
-    Tasks {
-        processes: Vec<i32>,
-        threads: Vec<i32>,
-    },
+    Tasks { processes: Vec<i32>, threads: Vec<i32> },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -68,16 +59,23 @@ pub enum CallGraph {
     FramePointers,
     /// Copies this many bytes of the stack with each sample, and unwinds them.
     Dwarf(u32),
+    /// The calls that the processor's branch records hold.
+    Lbr,
+}
+
+impl CallGraph {
+    /// A record's size has 16 bits.
+    pub(crate) const LARGEST_COPY: u32 = 65528;
 }
 
 impl FromStr for CallGraph {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        /// A record's size has 16 bits.
-        const LARGEST: u32 = 65528;
+        const LARGEST: u32 = CallGraph::LARGEST_COPY;
         match text.split_once(',') {
             None if text == "fp" => Ok(CallGraph::FramePointers),
+            None if text == "lbr" => Ok(CallGraph::Lbr),
             None if text == "dwarf" => Ok(CallGraph::Dwarf(16 << 10)),
             Some(("dwarf", size)) => {
                 let size = size.parse::<u32>().ok().filter(|size| (1..=LARGEST).contains(size));
@@ -85,7 +83,7 @@ impl FromStr for CallGraph {
                     size.with_context(|| format!("the size is in bytes, from 8 to {LARGEST}"))?;
                 Ok(CallGraph::Dwarf(size.next_multiple_of(8)))
             }
-            _ => bail!("expected `fp`, `dwarf` or `dwarf,SIZE`"),
+            _ => bail!("expected `fp`, `dwarf`, `dwarf,SIZE` or `lbr`"),
         }
     }
 }

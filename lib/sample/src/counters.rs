@@ -3,15 +3,17 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Result, ensure};
-use perf_event_open::config::{Cpu, Inherit, OnExecve, Opts, Proc};
 use perf_event_open::count::Counter;
 use perfpipe_record::format::{Event, Events};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
-use crate::options::{Options, open};
-use crate::refusal::{Attempt, explain, is_absence, is_denial, no_such_process, paranoia};
+use crate::event::Group;
+use crate::multiplex::Turns;
+use crate::open::{Opened, Place, Start};
+use crate::options::Options;
+use crate::procfs;
+use crate::refusal::{Attempt, explain, no_such_process};
 use crate::rings::Ring;
-use crate::{EventSpec, procfs};
 
 /// Listings of a process's threads after which a new one is left to inheritance. Only a process
 /// that never stops starting threads uses them up.
@@ -29,8 +31,8 @@ pub(crate) enum Subject<'a> {
 }
 
 /// What to open on each task.
-pub(crate) struct Plan<'a> {
-    pub events: &'a [EventSpec],
+pub(crate) struct Setup<'a> {
+    pub groups: &'a [Group],
     pub options: Options,
     pub rings: &'a [Ring],
     /// The CPUs to sample on. The others still report what processes do there.
@@ -49,80 +51,46 @@ struct Task {
     inherited: bool,
 }
 
-#[derive(Default)]
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Role {
+    /// Reports processes, threads and mappings.
+    Tracker,
+    /// Runs whenever the hardware events of its task and CPU could.
+    Stopwatch,
+    /// The group with this index.
+    Sampler(usize),
+}
+
 pub(crate) struct Counters {
-    /// Each counter, with its event unless it only tracks.
-    all: Vec<(Option<usize>, Counter)>,
+    groups: Vec<Group>,
+    all: Vec<(Role, Opened)>,
+    /// Each hardware group's place in `all`, and that of its stopwatch.
+    timed: Vec<(usize, usize)>,
     /// One counter of each sampled thread that is not known to have ended.
     living: Vec<usize>,
 }
 
-/// The events as this machine and user can have them, with a warning for each kind of change.
-pub(crate) fn settle_events(
-    wanted: &[EventSpec],
-    options: &Options,
-    subject: &Subject,
-    cpu: u32,
-) -> Result<Vec<EventSpec>> {
-    let task = (!matches!(subject, Subject::System)).then_some(0);
-    let (mut events, mut user_only, mut clock) = (Vec::<EventSpec>::new(), false, false);
-    for mut event in wanted.iter().cloned() {
-        while let Err(error) = open_on(Some(&event), task, cpu, &options.sampling(&event)) {
-            event = match (event.in_user_mode(), event.on_the_clock()) {
-                (Some(event), _) if is_denial(&error) => {
-                    user_only = true;
-                    event
-                }
-                (_, Some(event)) if is_absence(&error) => {
-                    clock = true;
-                    event
-                }
-                _ => return Err(explain(&error, Attempt { event: Some(&event), task })),
-            };
-        }
-        if !events.iter().any(|other| other.event == event.event) {
-            events.push(event);
-        }
-    }
-    if clock {
-        log::warn!("this machine has no hardware counters, so cycles becomes cpu-clock");
-    }
-    if user_only {
-        log::warn!("sampling user mode only, because kernel.perf_event_paranoid is {}", paranoia());
-    }
-    Ok(events)
-}
-
-fn open_on(
-    event: Option<&EventSpec>,
-    tid: Option<i32>,
-    cpu: u32,
-    opts: &Opts,
-) -> std::io::Result<Counter> {
-    match tid {
-        Some(tid) => open(event, (Proc(tid as u32), Cpu(cpu)), opts),
-        None => open(event, (Proc::ALL, Cpu(cpu)), opts),
-    }
-}
-
 impl Counters {
     /// Opens the counters. Unless they wait for a delay or an exec, they run from here on.
-    pub fn open(plan: &Plan, subject: &Subject) -> Result<Self> {
-        let mut counters = Self::default();
+    pub fn open(setup: &Setup, subject: &Subject) -> Result<Self> {
+        let groups = setup.groups.to_vec();
+        let mut counters = Self { groups, all: Vec::new(), timed: Vec::new(), living: Vec::new() };
         let task = Task { tid: None, on_exec: false, sampled: true, inherited: true };
         match *subject {
-            Subject::System => counters.open_task(plan, task)?,
+            Subject::System => counters.open_task(setup, task)?,
             Subject::Launched(pid) => {
-                counters.open_task(plan, Task { tid: Some(pid), on_exec: true, ..task })?;
+                counters.open_task(setup, Task { tid: Some(pid), on_exec: true, ..task })?;
             }
-            Subject::Running { processes, threads } => counters.attach(plan, processes, threads)?,
+            Subject::Running { processes, threads } => {
+                counters.attach(setup, processes, threads)?
+            }
         }
         Ok(counters)
     }
 
     /// Lists threads until a listing has no new one: a thread can be born to one that has no
     /// counters yet. One that inherited its counters then has two sets, and the replay picks one.
-    fn attach(&mut self, plan: &Plan, processes: &[i32], threads: &[i32]) -> Result<()> {
+    fn attach(&mut self, setup: &Setup, processes: &[i32], threads: &[i32]) -> Result<()> {
         let process_of =
             |&task: &i32| procfs::process_of(task).ok_or_else(|| no_such_process(task));
         let whole: BTreeSet<i32> = processes.iter().map(process_of).collect::<Result<_>>()?;
@@ -137,7 +105,7 @@ impl Counters {
                 for tid in procfs::threads(pid).into_iter().filter(|&tid| seen.insert(tid)) {
                     let sampled = inherited || threads.contains(&tid);
                     self.open_task(
-                        plan,
+                        setup,
                         Task { tid: Some(tid), on_exec: false, sampled, inherited },
                     )?;
                 }
@@ -154,71 +122,123 @@ impl Counters {
     }
 
     /// Does nothing more once the task turns out to have exited.
-    fn open_task(&mut self, plan: &Plan, task: Task) -> Result<()> {
-        let mut watched = None;
-        'rings: for ring in plan.rings {
-            let sampled = task.sampled && plan.cpus.contains(&ring.cpu);
-            let events = plan.events.iter().enumerate().filter(|_| sampled).map(Some);
-            // The first event tracks too, when it runs wherever and whenever a tracker would.
-            let tracker = (!sampled || plan.delayed || !task.inherited).then_some(None);
-            for (place, entry) in tracker.into_iter().chain(events).enumerate() {
-                let (index, event) = entry.unzip();
-                let mut opts =
-                    event.map_or_else(|| plan.options.silent(), |it| plan.options.sampling(it));
-                if place == 0 {
-                    opts = plan.options.tracking(opts);
-                }
-                let starts = event.is_none() || !plan.delayed;
-                opts.enable = starts && !task.on_exec;
-                opts.on_execve = (starts && task.on_exec).then_some(OnExecve::Enable);
-                let inherit = task.tid.is_some() && (task.inherited || event.is_none());
-                opts.inherit = inherit.then_some(Inherit::NewChild);
-                let opened = open_on(event, task.tid, ring.cpu, &opts);
-                match opened.and_then(|counter| ring.receive(&counter).map(|()| counter)) {
-                    Ok(counter) => {
-                        watched = watched.or(index.map(|_| self.all.len()));
-                        self.all.push((index, counter));
-                    }
-                    Err(error) if error.raw_os_error() == Some(libc::ESRCH) => break 'rings,
-                    Err(error) => return Err(explain(&error, Attempt { event, task: task.tid })),
-                }
+    fn open_task(&mut self, setup: &Setup, task: Task) -> Result<()> {
+        let first = self.all.len();
+        for ring in setup.rings {
+            if !self.open_on_cpu(setup, task, ring)? {
+                break;
             }
         }
-        self.living.extend(watched);
+        let samples = |&index: &usize| matches!(self.all[index].0, Role::Sampler(_));
+        self.living.extend((first..self.all.len()).find(samples));
         Ok(())
     }
 
+    /// Tells whether the task is still there.
+    fn open_on_cpu(&mut self, setup: &Setup, task: Task, ring: &Ring) -> Result<bool> {
+        let at_once = if task.on_exec { Start::OnExec } else { Start::Now };
+        let place = |group: &Group| {
+            // A wait that outlasts the delay needs the stack from before it.
+            let waits = setup.delayed && !group.leader().switches;
+            let start = if waits { Start::WhenEnabled } else { at_once };
+            Place { task: task.tid, cpu: ring.cpu, start, inherited: task.inherited }
+        };
+        let sampled = task.sampled && setup.cpus.contains(&ring.cpu);
+        let groups = setup.groups.iter().enumerate().filter(|it| sampled && it.1.runs_on(ring.cpu));
+        // The first event tracks too, when it runs wherever and whenever a tracker would.
+        let mut tracks = groups.clone().next().is_some_and(|(_, first)| {
+            let is_everywhere = first.cgroup.is_none() && !first.leader().terms.no_inherit;
+            is_everywhere && task.inherited && place(first).start == at_once
+        });
+        let (mut dummy, mut stopwatches) = (Group::dummy(), Vec::<(&Group, usize)>::new());
+        let everywhere = Place { start: at_once, inherited: true, ..place(&dummy) };
+        if !tracks && !self.add(setup, ring, Role::Tracker, &dummy, everywhere, true)? {
+            return Ok(false);
+        }
+        for (index, group) in groups {
+            let (own, tracks) = (self.all.len(), std::mem::take(&mut tracks));
+            if !self.add(setup, ring, Role::Sampler(index), group, place(group), tracks)? {
+                return Ok(false);
+            } else if !group.members.iter().any(|event| event.code.is_hardware()) {
+                continue;
+            }
+            let reach = |it: &Group| (it.cgroup.clone(), it.leader().terms.no_inherit);
+            let known = stopwatches.iter().find(|it| reach(it.0) == reach(group)).map(|it| it.1);
+            if known.is_none() {
+                (dummy.cgroup, dummy.members[0].terms.no_inherit) = reach(group);
+                if !self.add(setup, ring, Role::Stopwatch, &dummy, place(group), false)? {
+                    return Ok(false);
+                }
+                stopwatches.push((group, own + 1));
+            }
+            self.timed.push((own, known.unwrap_or(own + 1)));
+        }
+        Ok(true)
+    }
+
+    fn add(
+        &mut self,
+        setup: &Setup,
+        ring: &Ring,
+        role: Role,
+        group: &Group,
+        place: Place,
+        tracks: bool,
+    ) -> Result<bool> {
+        let opened = Opened::new(group, &setup.options, place, tracks);
+        let opened = opened.map_err(|it| (it.error, it.member)).and_then(|opened| {
+            opened.counters().try_for_each(|it| ring.receive(it)).map_err(|error| (error, 0))?;
+            Ok(opened)
+        });
+        match opened {
+            Ok(opened) => self.all.push((role, opened)),
+            Err((error, _)) if error.raw_os_error() == Some(libc::ESRCH) => return Ok(false),
+            Err((error, member)) => {
+                let event = matches!(role, Role::Sampler(_)).then(|| &group.members[member]);
+                return Err(explain(&error, Attempt { event, task: place.task }));
+            }
+        }
+        Ok(true)
+    }
+
+    /// Each event's counters, in the order of the groups and their members.
+    fn by_event(&self) -> Vec<Vec<&Counter>> {
+        let mut groups: Vec<_> =
+            self.groups.iter().map(|group| vec![Vec::new(); group.members.len()]).collect();
+        for (role, opened) in &self.all {
+            if let Role::Sampler(index) = *role {
+                groups[index].iter_mut().zip(opened.counters()).for_each(|(all, it)| all.push(it));
+            }
+        }
+        groups.concat()
+    }
+
     /// The events, with the ids that their records carry.
-    pub fn describe(&self, plan: &Plan) -> Result<Events> {
+    pub fn describe(&self, options: &Options) -> Result<Events> {
         let mut events = Events::default();
-        for (index, spec) in plan.events.iter().enumerate() {
-            let own = self.all.iter().filter(|(event, _)| *event == Some(index));
-            let ids = own.map(|(_, counter)| counter.id()).collect::<Result<Vec<_>, _>>()?;
-            events.add(
-                Event {
-                    name: spec.event.clone(),
-                    attr: plan.options.attr(spec),
-                    ..Default::default()
-                },
-                ids,
-            );
+        let members = self.groups.iter().flat_map(|it| (0..it.members.len()).map(move |m| (it, m)));
+        for ((group, member), counters) in members.zip(self.by_event()) {
+            let ids = counters.into_iter().map(Counter::id).collect::<Result<Vec<_>, _>>()?;
+            let (event, attr) = (&group.members[member], options.attr(group, member));
+            let pmu = event.core.as_ref().map(|core| core.pmu.clone());
+            events.add(Event { name: event.name(), attr, pmu, format: event.format.clone() }, ids);
         }
         Ok(events)
     }
 
     pub fn enable(&self) -> Result<()> {
-        Ok(self.all.iter().try_for_each(|(_, counter)| counter.enable())?)
+        Ok(self.all.iter().try_for_each(|(_, opened)| opened.leader().enable())?)
     }
 
     pub fn disable(&self) -> Result<()> {
-        Ok(self.all.iter().try_for_each(|(_, counter)| counter.disable())?)
+        Ok(self.all.iter().try_for_each(|(_, opened)| opened.leader().disable())?)
     }
 
     /// Whether a sampled thread, or anything that one started, is still running.
     pub fn any_living(&mut self) -> bool {
         // One that lives is answer enough, so a poll seldom looks at more than one.
         while let Some(&last) = self.living.last() {
-            let mut watch = [PollFd::new(self.all[last].1.file(), PollFlags::empty())];
+            let mut watch = [PollFd::new(self.all[last].1.leader().file(), PollFlags::empty())];
             let polled = poll(&mut watch, Some(&Timespec::default()));
             if polled.is_err() || !watch[0].revents().contains(PollFlags::HUP) {
                 return true;
@@ -230,9 +250,20 @@ impl Counters {
 
     /// How many samples each counter lost, where the kernel counts them.
     pub fn losses(&self) -> Vec<(usize, u64)> {
-        let lost = |(event, counter): &(Option<usize>, Counter)| {
-            Some(((*event)?, counter.stat().ok()?.lost_records?))
-        };
-        self.all.iter().filter_map(lost).collect()
+        let lost = |counter: &&Counter| counter.stat().ok()?.lost_records;
+        let sums = self.by_event().into_iter().map(|own| own.iter().filter_map(lost).sum());
+        sums.enumerate().collect()
+    }
+
+    pub fn turns(&self) -> Turns {
+        // A pinned event that found no counter cannot be read.
+        let running = |index: usize| self.all[index].1.leader().stat().ok()?.time_running;
+        let mut turns = Turns::default();
+        for &(own, stopwatch) in &self.timed {
+            let Role::Sampler(index) = self.all[own].0 else { continue };
+            let (counted, possible) = (running(own).unwrap_or(0), running(stopwatch).unwrap_or(0));
+            self.groups[index].names().into_iter().for_each(|it| turns.add(it, counted, possible));
+        }
+        turns
     }
 }

@@ -13,6 +13,7 @@ use rustix::process::Pid;
 use rustix::time::{ClockId, clock_gettime};
 
 use crate::counters::Counters;
+use crate::probes::Probes;
 use crate::rings::Ring;
 use crate::{Launched, Stop};
 
@@ -85,6 +86,8 @@ pub(crate) struct Drain {
     pub attached: bool,
     pub enable_at: Option<u64>,
     pub stop_at: Option<u64>,
+    /// After the counters, which must be closed first.
+    pub _probes: Option<Probes>,
 }
 
 impl Drain {
@@ -110,6 +113,7 @@ impl Drain {
             expected = round.records.len() * 5 / 4;
             if over {
                 round.complete = u64::MAX;
+                self.counters.turns().warning().inspect(|warning| log::warn!("{warning}"));
                 round.end = Some(End { time, losses: self.counters.losses() });
             }
             if rounds.send(round).is_err() || over {

@@ -18,7 +18,7 @@ use perfpipe_record::format::{Backing, Mmap, Mode};
 use rustix::time::{ClockId, clock_gettime};
 
 use crate::process::Output;
-use crate::procfs;
+use crate::{cgroup, procfs};
 
 /// Something that later stages need, and that may be gone by then.
 pub(crate) enum Keep {
@@ -116,6 +116,10 @@ impl Host for Live {
 
     fn generated_kernel_code(&mut self) -> Vec<(Range<u64>, String)> {
         procfs::generated_kernel_code()
+    }
+
+    fn cgroup_of(&mut self, pid: i32, tid: i32) -> Option<String> {
+        cgroup::of_thread(pid, tid)
     }
 
     fn unwind_tables(&mut self, id: &ObjectId) -> Option<UnwindTables> {

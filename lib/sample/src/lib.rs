@@ -1,22 +1,36 @@
 //! Samples a running system: event syntax, targets, and the rings that the kernel fills.
 //!
-//! A [`Session`] runs on three threads, so that none waits for a slower one. The first only
-//! empties the rings, the second turns their records into batches, and the caller's takes those.
+//! A [`Catalog`] reads events, a [`Config`] makes a [`Plan`] of them, and a [`Session`] opens that.
+//! It runs on three threads, so that none waits for a slower one. The first only empties the
+//! rings, the second turns their records into batches, and the caller's takes those.
 
+mod branches;
+mod cgroup;
 mod config;
 mod counters;
 mod drain;
+mod dry_run;
 mod event;
 mod host;
 mod launch;
+mod multiplex;
+mod open;
 mod options;
+mod plan;
+mod probes;
 mod process;
 mod procfs;
 mod refusal;
 mod rings;
 mod session;
+mod settle;
 
+pub use branches::Branches;
+pub use cgroup::Cgroup;
 pub use config::{CallGraph, Config, Rate, Target, parse_cpus};
-pub use event::EventSpec;
+pub use dry_run::Attributes;
+pub use event::{Catalog, Group, Lacking, Listed};
 pub use launch::Launched;
+pub use perfpipe_record::WaitMode;
+pub use plan::Plan;
 pub use session::{Next, Session, Stop, Summary};

@@ -2,31 +2,34 @@
 
 use std::io;
 
+use anyhow::Result;
 use perf_event_open::config::{
-    CallChain, Clock, Opts, RegsMask, SampleOn, SampleSkid, Size, Target, UseBuildId,
+    CallChain, Clock, Cpu, Opts, Priv, Proc, RegsMask, Repr, SampleFormat, SampleOn, SampleSkid,
+    Size, UseBuildId,
 };
-use perf_event_open::count::Counter;
-use perf_event_open::event::dp::DynamicPmu;
 use perfpipe_record::Arch;
-use perfpipe_record::format::generic::DUMMY;
 use perfpipe_record::format::{Attr, sample_type};
 
-use crate::{CallGraph, EventSpec, Rate, procfs};
+use crate::event::{EventSpec, Group, TRACEPOINT};
+use crate::open::open_dummy;
+use crate::refusal::{Attempt, explain};
+use crate::{CallGraph, Config, Rate, Target, procfs};
 
 /// Bytes of stack that `-g` copies, to find the caller of a leaf that has no frame. A leaf has the
 /// red zone for its locals, so this reaches past the saved registers of nearly all.
 const LEAF_STACK: u32 = 256;
 
 /// What the kernel can do. Each level has all that the earlier ones have.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Features {
     /// Linux 4.1: a choice of clock.
     Base,
     /// Linux 5.1: records about BPF programs.
     KernelSymbols,
-    /// Linux 5.12: build ids in mapping records.
+    /// Linux 5.12: build ids in mapping records, and weights in parts.
     BuildIds,
     /// Linux 6.0: a count of each counter's lost samples.
+    #[default]
     LostCounts,
 }
 
@@ -44,15 +47,39 @@ impl Features {
     }
 }
 
-/// What all counters of a session share. They write to the same rings, in one format.
-#[derive(Clone, Copy)]
+/// What all counters of a session share. They write to the same rings, and a sample's id must be
+/// in one place, so either all have an address before it or none has.
+#[derive(Clone, Copy, Default)]
 pub(crate) struct Options {
     pub features: Features,
-    pub rate: Rate,
-    pub call_graph: Option<CallGraph>,
+    pub data: bool,
+    pub weight: bool,
+    /// Whether samples name their cgroup.
+    pub cgroups: bool,
 }
 
 impl Options {
+    /// As the newest kernel would have them.
+    pub fn new(config: &Config) -> Self {
+        let cgroups = matches!(config.target, Target::System | Target::Cgroups(_));
+        Self { data: config.data, weight: config.data || config.weight, cgroups, ..Self::default() }
+    }
+
+    /// As far as this kernel knows them.
+    pub fn negotiate(self, cpu: u32) -> Result<Self> {
+        let open = |options: Self| {
+            let mut opts = options.tracking(options.silent());
+            opts.sample_format.cgroup = options.cgroups;
+            open_dummy((Proc::CURRENT, Cpu(cpu)), &opts).map(|_| options)
+        };
+        let (_, options) =
+            Features::negotiate(|features| open(Self { features, cgroups: false, ..self }))
+                .map_err(|error| explain(&error, Attempt { event: None, task: Some(0) }))?;
+        // Cgroups came with Linux 5.7, and can be left out of any kernel.
+        let with_cgroups = self.cgroups.then(|| open(Self { cgroups: true, ..options }).ok());
+        Ok(with_cgroups.flatten().unwrap_or(options))
+    }
+
     /// For a counter that takes no samples.
     pub fn silent(&self) -> Opts {
         let mut opts =
@@ -60,7 +87,9 @@ impl Options {
         (opts.exclude.kernel, opts.exclude.hv) = (true, true);
         let ids = &mut opts.record_id_format;
         (ids.id, ids.cpu, ids.task, ids.time) = (true, true, true, true);
-        opts.stat_format.lost_records = self.features >= Features::LostCounts;
+        let read = &mut opts.stat_format;
+        (read.id, read.time_running) = (true, true);
+        read.lost_records = self.features >= Features::LostCounts;
         opts
     }
 
@@ -70,78 +99,120 @@ impl Options {
         (records.task, records.comm, records.mmap.code) = (true, true, true);
         records.mmap.ext = Some(UseBuildId(self.features >= Features::BuildIds));
         records.ksymbol = self.features >= Features::KernelSymbols;
+        (records.mmap.data, records.cgroup) = (self.data, self.cgroups);
         opts
     }
 
-    pub fn sampling(&self, event: &EventSpec) -> Opts {
-        let mut opts = self.silent();
-        let exclude = &mut opts.exclude;
-        (exclude.user, exclude.kernel, exclude.hv) =
-            (event.exclude_user, event.exclude_kernel, event.exclude_hv);
-        // Precise sampling cannot follow a guest.
-        exclude.guest = event.precise_ip > 0;
+    /// For a member of a group. One without a rate only counts.
+    pub fn of(&self, group: &Group, member: usize) -> Opts {
+        let (event, mut opts) = (&group.members[member], self.silent());
+        let modifiers = &event.modifiers;
+        opts.exclude = Priv {
+            user: modifiers.exclude_user,
+            kernel: modifiers.exclude_kernel,
+            hv: modifiers.exclude_hv,
+            host: modifiers.exclude_host,
+            guest: modifiers.exclude_guest,
+            idle: modifiers.exclude_idle,
+        };
+        (opts.pin_on_pmu, opts.only_group) = (modifiers.pinned, modifiers.exclusive);
         opts.sample_skid =
             [SampleSkid::Arbitrary, SampleSkid::Const, SampleSkid::ReqZero, SampleSkid::Zero]
-                [usize::from(event.precise_ip)];
-        opts.sample_on = match self.rate {
-            Rate::Frequency(hertz) => SampleOn::Freq(hertz),
-            Rate::Period(events) => SampleOn::Count(events),
+                [usize::from(modifiers.precise_ip)];
+        opts.sample_on = match event.terms.rate {
+            Some(Rate::Frequency(hertz)) => SampleOn::Freq(hertz),
+            Some(Rate::Period(events)) => SampleOn::Count(events),
+            None => SampleOn::Count(0),
         };
-        let format = &mut opts.sample_format;
-        format.code_addr = true;
-        // Asked for a period beside a fixed one, the kernel samples every single software event.
-        format.period = matches!(self.rate, Rate::Frequency(_));
-        if let Some(call_graph) = self.call_graph {
+        if event.terms.rate.is_some() {
+            opts.sample_format = self.format(event);
+        }
+        opts.sample_format.data_addr = self.data;
+        opts.stat_format.siblings = member == 0 && group.is_led();
+        opts.extra_record.ctx_switch = event.switches;
+        opts
+    }
+
+    fn format(&self, event: &EventSpec) -> SampleFormat {
+        let weight = if self.features >= Features::BuildIds { Repr::Vars } else { Repr::Full };
+        let mut format = SampleFormat {
+            code_addr: true,
+            // Asked for a period beside a fixed one, the kernel samples every single software
+            // event. That is right for a tracepoint at 1, whose one hit can count for thousands.
+            period: match event.terms.rate {
+                Some(Rate::Period(events)) => events == 1 && event.code.kind == TRACEPOINT,
+                _ => true,
+            },
+            stat: event.modifiers.read,
+            cgroup: self.cgroups,
+            raw: event.format.is_some(),
+            lbr: event.branches().map(|branches| branches.options()),
+            data_source: self.data,
+            weight: self.weight.then_some(weight),
+            ..SampleFormat::default()
+        };
+        if let Some(call_graph) = event.call_graph() {
             format.call_chain = Some(CallChain {
-                exclude_user: call_graph != CallGraph::FramePointers,
+                exclude_user: matches!(call_graph, CallGraph::Dwarf(_)),
                 // Without this an ordinary user is refused, even with the kernel left out.
-                exclude_kernel: event.exclude_kernel,
+                exclude_kernel: event.modifiers.exclude_kernel,
                 defer_user: false,
-                max_stack_frames: 0,
+                max_stack_frames: event.terms.max_stack,
             });
-            let state = Arch::native().map(|arch| match call_graph {
-                CallGraph::FramePointers => (RegsMask(arch.leaf_registers()), Size(LEAF_STACK)),
-                CallGraph::Dwarf(size) => (RegsMask(arch.all_registers()), Size(size)),
+            let state = Arch::native().and_then(|arch| match call_graph {
+                CallGraph::FramePointers => {
+                    Some((RegsMask(arch.leaf_registers()), Size(LEAF_STACK)))
+                }
+                CallGraph::Dwarf(size) => Some((RegsMask(arch.all_registers()), Size(size))),
+                CallGraph::Lbr => None,
             });
             (format.user_regs, format.user_stack) = state.unzip();
         }
-        opts
+        format
     }
 
-    /// The layout of the event's records. The crate keeps its `perf_event_attr` to itself.
-    pub fn attr(&self, event: &EventSpec) -> Attr {
+    /// The layout of a member's records. The crate keeps its `perf_event_attr` to itself.
+    pub fn attr(&self, group: &Group, member: usize) -> Attr {
         use sample_type::*;
-        let format = self.sampling(event).sample_format;
+        let (event, opts) = (&group.members[member], self.of(group, member));
+        let (format, read) = (opts.sample_format, opts.stat_format);
         let optional = [
+            (format.code_addr, IP),
+            (format.data_addr, ADDR),
             (format.period, PERIOD),
+            (format.stat, READ),
             (format.call_chain.is_some(), CALLCHAIN),
+            (format.raw, RAW),
+            (format.lbr.is_some(), BRANCH_STACK),
             (format.user_regs.is_some(), REGS_USER | STACK_USER),
+            (matches!(format.weight, Some(Repr::Full)), WEIGHT),
+            (matches!(format.weight, Some(Repr::Vars)), WEIGHT_STRUCT),
+            (format.data_source, DATA_SRC),
+            (format.cgroup, CGROUP),
         ];
+        // In the order of the `PERF_FORMAT_*` bits.
+        let read =
+            [read.time_enabled, read.time_running, read.id, read.siblings, read.lost_records];
         let mut attr = Attr::default();
-        (attr.kind, attr.config, attr.sample_id_all) = (event.kind, event.config, true);
-        attr.sample_type = IP
-            | TID
-            | TIME
-            | ID
-            | CPU
-            | optional.iter().filter(|it| it.0).map(|it| it.1).sum::<u64>();
-        attr.period = if let Rate::Period(events) = self.rate { Some(events) } else { None };
+        (attr.kind, attr.config, attr.sample_id_all) =
+            (event.code.kind, event.code.config[0], true);
+        attr.sample_type =
+            TID | TIME | ID | CPU | optional.iter().filter(|it| it.0).map(|it| it.1).sum::<u64>();
+        attr.read_format = read.iter().zip(0..).map(|(&has, bit)| u64::from(has) << bit).sum();
+        attr.period =
+            if let SampleOn::Count(events) = opts.sample_on { Some(events) } else { None };
+        attr.branch_sample_type = event.branches().map_or(0, |branches| branches.0);
         attr.sample_regs_user = format.user_regs.map_or(0, |mask| mask.0);
         attr.exclude_callchain_user = format.call_chain.is_some_and(|chain| chain.exclude_user);
-        attr.sample_max_stack = procfs::setting("perf_event_max_stack").unwrap_or(0);
+        attr.sample_max_stack = match event.terms.max_stack {
+            0 => procfs::setting("perf_event_max_stack").unwrap_or(0),
+            frames => frames,
+        };
+        (attr.exclude_user, attr.exclude_kernel) = (opts.exclude.user, opts.exclude.kernel);
+        (attr.precise_ip, attr.context_switch) = (event.modifiers.precise_ip, event.switches);
+        attr.inherit = !event.terms.no_inherit;
         attr
     }
-}
-
-/// Opens the event, or without one a counter that counts nothing.
-pub(crate) fn open(
-    event: Option<&EventSpec>,
-    target: impl Into<Target>,
-    opts: &Opts,
-) -> io::Result<Counter> {
-    let (ty, config, config1) =
-        event.map_or((DUMMY.0, DUMMY.1, 0), |it| (it.kind, it.config, it.config1));
-    Counter::new(DynamicPmu { ty, config, config1, config2: 0, config3: 0 }, target, opts)
 }
 
 #[cfg(test)]

@@ -1,5 +1,6 @@
 //! The thread that turns the rings' records into batches.
 
+use std::collections::BTreeSet;
 use std::rc::Rc;
 use std::sync::mpsc::{Receiver, Sender};
 use std::time::{Duration, Instant};
@@ -11,7 +12,7 @@ use perfpipe_record::{Options, Replay, Sorter, Totals};
 
 use crate::drain::{Backlog, Claim, Round};
 use crate::host::{Keep, Live, kernel_mappings};
-use crate::procfs;
+use crate::{Cgroup, Target, cgroup, procfs};
 
 /// Rows wait no longer than this and one tick of the rings, 100 ms together.
 const FLUSH: Duration = Duration::from_millis(75);
@@ -26,16 +27,12 @@ pub(crate) enum Output {
     Batch(RecordBatch, Totals, Claim),
 }
 
-/// The tasks that were running before their counters, so that no record describes them.
-pub(crate) enum Running {
-    All,
-    Only(Vec<i32>),
-}
-
 pub(crate) struct Process {
     pub events: Events,
     pub options: Options,
-    pub running: Running,
+    pub target: Target,
+    /// Whether mappings of data matter too.
+    pub data: bool,
     pub samples_kernel: bool,
     pub backlog: Backlog,
     pub output: Sender<Output>,
@@ -69,7 +66,7 @@ impl Process {
                 if round.complete >= next_survey
                     && let Some(pids) = replay.take_doubtful()
                 {
-                    describe(&mut replay, &pids);
+                    self.describe(&mut replay, &pids);
                     next_survey = round.complete.saturating_add(SURVEY_PAUSE);
                 }
                 if replay.is_full() {
@@ -82,6 +79,7 @@ impl Process {
             }
             if let Some(end) = round.end {
                 end.losses.into_iter().for_each(|(event, count)| replay.count_losses(event, count));
+                replay.end_at(end.time);
                 replay.settle();
                 self.flush(&mut replay);
                 return Ok((replay.totals(), end.time));
@@ -102,25 +100,56 @@ impl Process {
 
     /// Counters are running by now, so whatever changes meanwhile also has a record.
     fn describe_the_start(&self, replay: &mut Replay) {
-        let pids = match &self.running {
-            Running::All => &procfs::processes(),
-            Running::Only(pids) => pids,
+        let processes_of = |tasks: &[i32]| -> Vec<i32> {
+            tasks.iter().filter_map(|&task| procfs::process_of(task)).collect()
         };
-        describe(replay, pids);
+        let pids = match &self.target {
+            // A process can join a cgroup at any time.
+            Target::System | Target::Cgroups(_) => procfs::processes(),
+            // The records of its exec describe a launched command.
+            Target::Command => Vec::new(),
+            Target::Tasks { processes, threads } => {
+                processes_of(&[&processes[..], threads].concat())
+            }
+        };
+        self.describe(replay, &pids);
         if self.samples_kernel {
             kernel_mappings().iter().for_each(|mmap| replay.map(mmap));
         }
-    }
-}
-
-/// Tells the replay what `/proc` says about these processes now.
-fn describe(replay: &mut Replay, pids: &[i32]) {
-    for &pid in pids {
-        for tid in procfs::threads(pid) {
-            if let Some(name) = procfs::thread_name(pid, tid) {
-                replay.name_thread(pid, tid, &name);
+        if self.options.cgroups {
+            cgroup::all().iter().for_each(|(id, name)| replay.name_cgroup(*id, name));
+        }
+        if self.options.waiting.is_none() {
+            return;
+        }
+        let (whole, single) = match &self.target {
+            Target::Tasks { processes, threads } => (processes_of(processes), threads.clone()),
+            Target::Cgroups(all) => (Vec::new(), all.iter().flat_map(Cgroup::threads).collect()),
+            _ => (pids, Vec::new()),
+        };
+        let of_process = |pid| procfs::threads(pid).into_iter().map(move |tid| (pid, tid));
+        let single = single.into_iter().filter_map(|tid| Some((procfs::process_of(tid)?, tid)));
+        for (pid, tid) in BTreeSet::from_iter(whole.into_iter().flat_map(of_process).chain(single))
+        {
+            if let Some(found) = procfs::thread_state(pid, tid) {
+                replay.watch_thread(pid, tid, found);
             }
         }
-        procfs::code_mappings(pid, |mmap| replay.map(mmap));
+    }
+
+    /// Tells the replay what `/proc` says about these processes now.
+    fn describe(&self, replay: &mut Replay, pids: &[i32]) {
+        for &pid in pids {
+            for tid in procfs::threads(pid) {
+                if let Some(name) = procfs::thread_name(pid, tid) {
+                    replay.name_thread(pid, tid, &name);
+                }
+            }
+            procfs::mappings(pid, |mmap| {
+                if mmap.executable || self.data {
+                    replay.map(mmap);
+                }
+            });
+        }
     }
 }

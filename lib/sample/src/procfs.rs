@@ -4,10 +4,12 @@ use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
 use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::sync::LazyLock;
 
 use anyhow::{Context, Result};
+use perfpipe_record::Found;
 use perfpipe_record::format::{Backing, Mmap, Mode};
 use rustix::param::clock_ticks_per_second;
 use rustix::time::{ClockId, clock_gettime};
@@ -75,8 +77,48 @@ pub(crate) fn thread_name(pid: i32, tid: i32) -> Option<String> {
     Some(name.strip_suffix('\n').unwrap_or(&name).to_owned())
 }
 
-/// Gives `visit` each executable mapping of the process.
-pub(crate) fn code_mappings(pid: i32, mut visit: impl FnMut(&Mmap)) {
+/// What a thread is doing, unless it has ended.
+pub(crate) fn thread_state(pid: i32, tid: i32) -> Option<Found> {
+    let address = || {
+        let call = read(&format!("/proc/{pid}/task/{tid}/syscall"))?;
+        hex(call.split_whitespace().last()?.strip_prefix("0x")?).filter(|&address| address != 0)
+    };
+    match read(&format!("/proc/{pid}/task/{tid}/stat"))?.rsplit_once(") ")?.1.chars().next()? {
+        'Z' | 'X' => None,
+        'R' => Some(Found::Runnable),
+        _ => Some(Found::Blocked(address())),
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct Mount {
+    /// The folder of the file system that is seen at `point`.
+    pub root: PathBuf,
+    pub point: PathBuf,
+    pub kind: String,
+    pub options: String,
+}
+
+pub(crate) fn mounts() -> Vec<Mount> {
+    let parse = |line: &str| {
+        let (place, source) = line.split_once(" - ")?;
+        let mut paths = place.split(' ').skip(3).map(|path| path.replace("\\040", " ").into());
+        let mut words = source.split(' ').map(str::to_owned);
+        let (root, point) = (paths.next()?, paths.next()?);
+        Some(Mount { root, point, kind: words.next()?, options: words.nth(1)? })
+    };
+    read("/proc/self/mountinfo").unwrap_or_default().lines().filter_map(parse).collect()
+}
+
+/// Where this machine keeps its libraries.
+pub(crate) fn libc_folder() -> Option<PathBuf> {
+    let list = read("/proc/self/maps")?;
+    let mut mappings = list.lines().filter_map(|line| parse_mapping(0, line));
+    Some(Path::new(&*mappings.find(|it| it.path.contains("/libc.so"))?.path).parent()?.to_owned())
+}
+
+/// Gives `visit` each mapping of the process.
+pub(crate) fn mappings(pid: i32, mut visit: impl FnMut(&Mmap)) {
     // A leader that has exited has no maps, though its other threads run on.
     let lists =
         threads(pid).into_iter().filter_map(|tid| read(&format!("/proc/{pid}/task/{tid}/maps")));
@@ -92,16 +134,7 @@ fn parse_mapping(pid: i32, line: &str) -> Option<Mmap<'_>> {
     let backing = Backing::Inode { inode: fields.nth(1)?.parse().ok()?, generation: 0 };
     let path = fields.next().unwrap_or_default().trim_start().into();
     let length = end.checked_sub(start)?;
-    executable.then_some(Mmap {
-        mode: Mode::User,
-        pid,
-        start,
-        length,
-        offset,
-        executable,
-        path,
-        backing,
-    })
+    Some(Mmap { mode: Mode::User, pid, start, length, offset, executable, path, backing })
 }
 
 fn hex(text: &str) -> Option<u64> {
@@ -157,6 +190,6 @@ mod tests {
         assert_eq!((mmap.start, mmap.length, mmap.offset), (0x1000, 0x2000, 0x2000));
         assert_eq!(mmap.path, "/my app (deleted)");
         assert_eq!(parse_mapping(7, "1000-3000 rwxp 00000000 00:00 0 ").unwrap().path, "");
-        assert!(parse_mapping(7, "1000-3000 rw-p 00000000 00:00 0 ").is_none());
+        assert!(!parse_mapping(7, "1000-3000 rw-p 00000000 00:00 0 ").unwrap().executable);
     }
 }

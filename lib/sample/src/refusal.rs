@@ -5,7 +5,8 @@ use std::io;
 use anyhow::{Error, anyhow};
 use rustix::process::{Resource, geteuid, getrlimit};
 
-use crate::{EventSpec, procfs};
+use crate::event::{BREAKPOINT, EventSpec};
+use crate::procfs;
 
 /// What was being opened.
 #[derive(Clone, Copy)]
@@ -37,7 +38,8 @@ pub(crate) fn paranoia() -> i32 {
 }
 
 pub(crate) fn explain(error: &io::Error, attempt: Attempt) -> Error {
-    let event = attempt.event.map_or("a counter", |event| &event.event);
+    let event = attempt.event.map_or("a counter".to_owned(), EventSpec::name);
+    let is_breakpoint = attempt.event.is_some_and(|it| it.code.kind == BREAKPOINT);
     match error.raw_os_error().unwrap_or(0) {
         _ if is_denial(error) => denial(attempt),
         libc::ESRCH => no_such_process(attempt.task.unwrap_or(0)),
@@ -50,11 +52,23 @@ pub(crate) fn explain(error: &io::Error, attempt: Attempt) -> Error {
         libc::EBUSY => {
             anyhow!("another program holds the counters for {event}; stop it, or use -e cpu-clock")
         }
-        libc::EINVAL | libc::EOPNOTSUPP if attempt.event.is_some_and(|it| it.precise_ip > 0) => {
-            anyhow!("this machine cannot sample {event} so precisely; try with one `p` less")
+        libc::ENOSPC if is_breakpoint => {
+            anyhow!("no debug register is left for {event}; most processors have four")
         }
+        libc::EINVAL | libc::EOPNOTSUPP if is_breakpoint => anyhow!(
+            "this processor cannot watch {event}; the length must be 1, 2, 4 or 8 and divide the \
+             address, and x86 takes `rw` but not `r`"
+        ),
+        libc::ENODATA => anyhow!(
+            "{event} needs a leader on this processor; use '{{mem-loads-aux,mem-loads:pp}}'"
+        ),
         _ if is_absence(error) && attempt.event.is_some() => anyhow!(
-            "this machine has no counter for {event}, as is usual in a virtual machine; use -e cpu-clock"
+            "this machine has no counter for {event}, as is usual in a virtual machine; use \
+             -e cpu-clock, or see `psample --list`"
+        ),
+        _ if attempt.event.is_some() => anyhow!(
+            "this machine cannot sample {event}: {error}; check its terms and modifiers, or see \
+             `psample --list`"
         ),
         _ => anyhow!("the kernel refused to open {event}: {error}; Linux 4.1 or later is needed"),
     }
@@ -84,7 +98,10 @@ fn denial(attempt: Attempt) -> Error {
                 needs("sampling the whole system", 0)
             )
         }
-        _ if paranoia > 1 && attempt.event.is_some_and(|it| !it.exclude_kernel) => {
+        _ if paranoia > -1 && attempt.event.is_some_and(|it| it.format.is_some()) => {
+            needs("this tracepoint", -1)
+        }
+        _ if paranoia > 1 && attempt.event.is_some_and(|it| !it.modifiers.exclude_kernel) => {
             needs("sampling the kernel", 1)
         }
         Some(task) if foreign(task) => {

@@ -9,7 +9,9 @@ use perf_event_open::count::Counter;
 use perf_event_open::sample::Sampler;
 use rustix::param::page_size;
 
-use crate::options::{Options, open};
+use crate::event::{EventSpec, Group};
+use crate::open::open_dummy;
+use crate::options::Options;
 use crate::refusal::{Attempt, explain, is_denial, no_ring};
 use crate::{CallGraph, Rate};
 
@@ -23,13 +25,13 @@ pub(crate) struct Ring {
 
 impl Ring {
     /// Opens the rings, all of one size: the largest that the locked-memory quota has room for.
-    pub fn open_all(cpus: &[u32], options: &Options, events: usize) -> Result<Vec<Ring>> {
-        let (mut bytes, smallest) = sizes(options, events, cpus.len());
+    pub fn open_all(cpus: &[u32], options: &Options, groups: &[Group]) -> Result<Vec<Ring>> {
+        let (mut bytes, smallest) = sizes(groups, cpus.len());
         loop {
             let map = |&cpu: &u32| -> Result<io::Result<Ring>> {
                 let mut opts = options.silent();
                 opts.wake_up.on = WakeUpOn::Bytes(bytes as u32 / 4);
-                let owner = open(None, (Proc::CURRENT, Cpu(cpu)), &opts)
+                let owner = open_dummy((Proc::CURRENT, Cpu(cpu)), &opts)
                     .map_err(|error| explain(&error, Attempt { event: None, task: Some(0) }))?;
                 let sampler = owner.sampler((bytes / page_size()).ilog2() as u8);
                 Ok(sampler.map(|sampler| Ring { cpu, bytes, owner, sampler }))
@@ -60,19 +62,29 @@ impl Ring {
 }
 
 /// The size to try first, which holds half a second of samples, and the least that is of use.
-fn sizes(options: &Options, events: usize, cpus: usize) -> (usize, usize) {
+fn sizes(groups: &[Group], cpus: usize) -> (usize, usize) {
     const LEAST: usize = 512 << 10;
     const MOST: usize = 32 << 20;
     const ALL_RINGS: usize = 512 << 20;
-    let record = match options.call_graph {
-        None => 64,
-        Some(CallGraph::FramePointers) => 1024,
-        Some(CallGraph::Dwarf(size)) => 512 + size as usize,
+    let record = |event: &EventSpec| {
+        let fields = if event.format.is_some() { 64 } else { 0 };
+        let branches = if event.branches().is_some() { 768 } else { 0 };
+        let rest = match event.call_graph() {
+            None => 64,
+            Some(CallGraph::FramePointers | CallGraph::Lbr) => 1024,
+            Some(CallGraph::Dwarf(size)) => 512 + size as usize,
+        };
+        fields + branches + rest
     };
-    let hertz = match options.rate {
-        Rate::Frequency(hertz) => hertz as usize,
-        Rate::Period(_) => 50_000,
+    let hertz = |event: &EventSpec| match event.terms.rate {
+        None => 0,
+        Some(Rate::Frequency(hertz)) => hertz as usize,
+        Some(Rate::Period(1)) if !event.switches => 250_000,
+        Some(Rate::Period(_)) => 50_000,
     };
-    let wanted = (record * events).saturating_mul(hertz / 2).min(MOST).min(ALL_RINGS / cpus);
-    (wanted.max(LEAST).next_power_of_two(), (2 * record).next_power_of_two().max(page_size()))
+    let events = || groups.iter().flat_map(|group| &group.members);
+    let bytes = events().map(|event| record(event).saturating_mul(hertz(event) / 2));
+    let wanted = bytes.fold(0, usize::saturating_add).min(MOST).min(ALL_RINGS / cpus);
+    let largest = events().map(record).max().unwrap_or(0);
+    (wanted.max(LEAST).next_power_of_two(), (2 * largest).next_power_of_two().max(page_size()))
 }

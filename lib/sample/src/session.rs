@@ -8,19 +8,20 @@ use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Result, anyhow, bail};
 use arrow_array::RecordBatch;
-use perf_event_open::config::{Cpu, Proc};
 use perfpipe_binary::Cache;
 use perfpipe_record::{Arch, Clock, Totals};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-use crate::counters::{Counters, Plan, Subject, settle_events};
+use crate::counters::{Counters, Setup, Subject};
 use crate::drain::{Backlog, Claim, Drain, now};
+use crate::event::{EventSpec, Group};
 use crate::launch::Held;
-use crate::options::{Features, Options, open};
-use crate::process::{Output, Process, Running};
-use crate::refusal::{Attempt, explain};
+use crate::options::Options;
+use crate::probes::Probes;
+use crate::process::{Output, Process};
 use crate::rings::Ring;
-use crate::{CallGraph, Config, Launched, Rate, Target, procfs};
+use crate::settle::Tester;
+use crate::{CallGraph, Config, Launched, Plan, Target, procfs};
 
 /// Asks a session to stop. Setting its flag is safe in a signal handler.
 #[derive(Clone, Default)]
@@ -60,6 +61,7 @@ pub struct Session {
     totals: Totals,
     cache: CacheState,
     began: u64,
+    has_probes: bool,
     drain: JoinHandle<Result<()>>,
     process: JoinHandle<Result<(Totals, u64)>>,
 }
@@ -72,7 +74,7 @@ enum CacheState {
 
 impl Session {
     /// Opens the counters and starts the command, if there is one. On failure no child is left.
-    pub fn start(config: &Config, stop: &Stop) -> Result<(Self, Option<Launched>)> {
+    pub fn start(config: &Config, plan: Plan, stop: &Stop) -> Result<(Self, Option<Launched>)> {
         // Forked first, so that the command keeps its own limit on open files.
         let held = config
             .command
@@ -81,19 +83,13 @@ impl Session {
             .transpose()?;
         let files = getrlimit(Resource::Nofile);
         let _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
-        let (subject, running) = match (&config.target, &held) {
-            (Target::System, _) => (Subject::System, Running::All),
-            // The records of its exec describe a launched command.
-            (Target::Command, Some(held)) => {
-                (Subject::Launched(held.pid), Running::Only(Vec::new()))
-            }
+        let subject = match (&config.target, &held) {
+            (Target::System | Target::Cgroups(_), _) => Subject::System,
+            (Target::Command, Some(held)) => Subject::Launched(held.pid),
             (Target::Command, None) => bail!("there is no command to sample"),
-            (Target::Tasks { processes, threads }, _) => {
-                let pids =
-                    processes.iter().chain(threads).filter_map(|&task| procfs::process_of(task));
-                (Subject::Running { processes, threads }, Running::Only(pids.collect()))
-            }
+            (Target::Tasks { processes, threads }, _) => Subject::Running { processes, threads },
         };
+        let is_system = matches!(subject, Subject::System);
 
         let online = procfs::online_cpus()?;
         let cpus = config.cpus.as_ref().unwrap_or(&online);
@@ -101,14 +97,22 @@ impl Session {
             bail!("CPU {cpu} is not online; `lscpu` lists those that are");
         }
         let Some(&first_cpu) = cpus.first() else { bail!("there is no CPU to sample on") };
-        let options = negotiate(config, first_cpu)?;
-        let specs = settle_events(&config.events, &options, &subject, first_cpu)?;
-        let rings = Ring::open_all(&online, &options, specs.len())?;
+        let options = Options::new(config).negotiate(first_cpu)?;
+        let Plan { mut groups, branch_depth } = plan;
+        let probes = Probes::define(&mut groups)?;
+        let tester = Tester { options, task: (!is_system).then_some(0), cpus: cpus.clone() };
+        let settled = tester.settle(groups)?;
+        let groups = &settled.groups;
+        check(config, groups)?;
+        let rings = Ring::open_all(&online, &options, groups)?;
         let delayed = !config.delay.is_zero();
-        let plan = Plan { events: &specs, options, rings: &rings, cpus, delayed };
+        let setup = Setup { groups, options, rings: &rings, cpus, delayed };
         let (origin, wall) = (now(), SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default());
-        let counters = Counters::open(&plan, &subject)?;
-        let events = counters.describe(&plan)?;
+        let counters = Counters::open(&setup, &subject)?;
+        let events = counters.describe(&options)?;
+        let stacks = config.waiting.is_some() || any(groups, |it| it.call_graph().is_some());
+        let samples_kernel = any(groups, |event| !event.modifiers.exclude_kernel);
+        drop(settled);
         let launched = held.map(Held::release).transpose()?;
 
         let attached = matches!(subject, Subject::Running { .. });
@@ -121,7 +125,11 @@ impl Session {
         let process = Process {
             events: events.clone(),
             options: perfpipe_record::Options {
-                stacks: config.call_graph.is_some(),
+                stacks,
+                branch_depth,
+                waiting: config.waiting,
+                began: Some(began),
+                cgroups: is_system,
                 arch: Arch::native(),
                 clock: Clock {
                     origin: Some(origin),
@@ -132,11 +140,13 @@ impl Session {
                 is_live: true,
                 ..Default::default()
             },
-            running,
-            samples_kernel: specs.iter().any(|event| !event.exclude_kernel),
+            target: config.target.clone(),
+            data: config.data,
+            samples_kernel,
             backlog: backlog.clone(),
             output: sender,
         };
+        let has_probes = probes.is_some();
         let drain = Drain {
             rings,
             counters,
@@ -147,6 +157,7 @@ impl Session {
             attached,
             enable_at: delayed.then_some(began),
             stop_at: config.duration.map(|duration| after(began, duration)),
+            _probes: probes,
         };
         let session = Self {
             output,
@@ -154,6 +165,7 @@ impl Session {
             totals: Totals::default(),
             cache: if config.cache { CacheState::Unopened } else { CacheState::Off },
             began,
+            has_probes,
             drain: thread::Builder::new()
                 .name("drain".into())
                 .spawn(move || drain.run(&round_sender))?,
@@ -204,11 +216,16 @@ impl Session {
         drop(self.output);
         let failed = |_| anyhow!("a sampling thread failed");
         match self.process.join().map_err(failed)? {
-            // Closing counters is slow, so the drain is not waited for unless it failed.
-            Ok((totals, ended)) => Ok(Summary {
-                totals,
-                duration: Duration::from_nanos(ended.saturating_sub(self.began)),
-            }),
+            Ok((totals, ended)) => {
+                // Closing counters is slow, so the drain is waited for only if it must tidy up.
+                if self.has_probes {
+                    self.drain.join().map_err(failed)??;
+                }
+                Ok(Summary {
+                    totals,
+                    duration: Duration::from_nanos(ended.saturating_sub(self.began)),
+                })
+            }
             Err(error) => self.drain.join().map_err(failed)?.and(Err(error)),
         }
     }
@@ -223,29 +240,21 @@ impl CacheState {
     }
 }
 
-/// The options that this kernel knows, and a rate that it allows.
-fn negotiate(config: &Config, cpu: u32) -> Result<Options> {
-    if matches!(config.call_graph, Some(CallGraph::Dwarf(_))) && Arch::native().is_none() {
+fn any(groups: &[Group], test: impl Fn(&EventSpec) -> bool) -> bool {
+    groups.iter().flat_map(|group| &group.members).any(test)
+}
+
+/// Looks for what the kernel accepts, but that would give no answer.
+fn check(config: &Config, groups: &[Group]) -> Result<()> {
+    let unwinds = any(groups, |event| matches!(event.call_graph(), Some(CallGraph::Dwarf(_))));
+    if unwinds && Arch::native().is_none() {
         bail!("DWARF stacks can be unwound on x86 and aarch64 only; use -g");
     }
-    let options = |features| Options { features, rate: config.rate, call_graph: config.call_graph };
-    let probe = |features| {
-        let options = options(features);
-        open(None, (Proc::CURRENT, Cpu(cpu)), &options.tracking(options.silent()))
-    };
-    let (features, _) = Features::negotiate(probe)
-        .map_err(|error| explain(&error, Attempt { event: None, task: Some(0) }))?;
-    let mut options = options(features);
-    if let (Rate::Frequency(wanted), Some(limit)) =
-        (config.rate, procfs::setting("perf_event_max_sample_rate"))
-        && wanted > limit
-    {
-        if wanted != u64::MAX {
-            log::warn!(
-                "sampling at {limit} Hz, the most that kernel.perf_event_max_sample_rate allows"
-            );
-        }
-        options.rate = Rate::Frequency(limit);
+    if config.data && !any(groups, EventSpec::has_addresses) {
+        log::warn!(
+            "these events tell no data addresses; use -e page-faults, or a precise hardware event \
+             such as mem-loads:pp"
+        );
     }
-    Ok(options)
+    Ok(())
 }

@@ -1,5 +1,6 @@
 //! Samples a command, running tasks or the whole system.
 
+mod events;
 mod rotation;
 
 use std::ffi::OsString;
@@ -8,14 +9,16 @@ use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
+use clap::builder::NonEmptyStringValueParser;
 use clap::{Parser, value_parser};
 use perfpipe::flags::{self, Common, TableDestination};
 use perfpipe::{
-    Outcome, Progress, Sink, TableOutput, TextOutput, Usage, close_stdout, reader_has_gone, signals,
+    Outcome, Progress, Sink, TableOutput, Usage, close_stdout, reader_has_gone, signals,
 };
 use perfpipe_analysis::keys::proper_name;
 use perfpipe_sample::{
-    CallGraph, Config, EventSpec, Launched, Next, Rate, Session, Stop, Target, parse_cpus,
+    Branches, CallGraph, Catalog, Cgroup, Config, Launched, Next, Plan, Rate, Session, Stop,
+    Target, WaitMode, parse_cpus,
 };
 use perfpipe_table::{RecordBatch, columns};
 
@@ -29,10 +32,14 @@ const GRACE: Duration = Duration::from_secs(3);
 #[command(name = "psample", version)]
 #[command(after_help = "Example: psample -g -- make | psym | pagg -k dso,sym | prender")]
 struct Flags {
-    /// The events to sample, such as cycles:u or page-faults [default: cycles]
-    #[arg(short, long, value_name = "EVENT,...", value_parser = EventSpec::parse_list)]
-    event: Vec<::std::vec::Vec<EventSpec>>,
-    /// Samples per second, or `max` [default: 4000]
+    /// The events to sample, as perf spells them: cycles:u, LLC-load-misses, sched:sched_switch,
+    /// mem:0x404018:w, ./app:main [default: cycles]
+    #[arg(short, long, value_name = "EVENT,...")]
+    event: Vec<String>,
+    /// Sample the tracepoints of the -e before it only where this holds, such as 'id == 1'
+    #[arg(long, value_name = "TEST")]
+    filter: Vec<String>,
+    /// Samples per second, or `max` [default: 4000, but every hit of a tracepoint, probe or breakpoint]
     #[arg(short = 'F', long, value_name = "HZ", value_parser = frequency)]
     freq: Option<u64>,
     /// Take a sample every N events, in place of a frequency
@@ -42,9 +49,27 @@ struct Flags {
     /// Record stacks by frame pointers
     #[arg(short = 'g')]
     stacks: bool,
-    /// Record stacks: `fp`, or `dwarf[,SIZE]`, which unwinds SIZE bytes [default SIZE: 16384]
+    /// Record stacks: `fp`, `lbr`, or `dwarf[,SIZE]`, which unwinds SIZE bytes [default SIZE: 16384]
     #[arg(long, value_name = "METHOD")]
     call_graph: Option<CallGraph>,
+    /// Record the address that each sample touched, and from hardware its cost and source
+    #[arg(short, long)]
+    data: bool,
+    /// Record the cost of each sample, as -d does too
+    #[arg(short = 'W', long)]
+    weight: bool,
+    /// Record the last taken branches with each sample
+    #[arg(short, long)]
+    branch_any: bool,
+    /// Record only these branches, such as any_call,u
+    #[arg(short = 'j', long, value_name = "KIND,...", conflicts_with = "branch_any")]
+    branch_filter: Option<Branches>,
+    /// Give a row for each wait of a thread, with its stack and length
+    #[arg(long)]
+    off_cpu: bool,
+    /// Give running and waiting time as one event, which adds up to each thread's lifetime
+    #[arg(long, conflicts_with = "off_cpu")]
+    wall: bool,
     /// Sample the whole system, as happens when no target is named
     #[arg(short, long, conflicts_with_all = ["pid", "tid"])]
     all_cpus: bool,
@@ -59,6 +84,10 @@ struct Flags {
     /// Sample only on these CPUs, such as 0,2-5; without -p or -t, whatever runs there
     #[arg(short = 'C', long, value_name = "CPUS", value_parser = parse_cpus)]
     cpu: Option<::std::vec::Vec<u32>>,
+    /// Sample whatever runs in this cgroup, such as system.slice/nginx.service
+    #[arg(short = 'G', long, value_name = "CGROUP,...", value_delimiter = ',')]
+    #[arg(conflicts_with_all = ["pid", "tid"], value_parser = NonEmptyStringValueParser::new())]
+    cgroup: Vec<String>,
     /// Wait this many milliseconds before sampling
     #[arg(short = 'D', long, value_name = "MS")]
     #[arg(value_parser = |text: &str| flags::duration(text, Duration::from_millis(1)))]
@@ -76,6 +105,10 @@ struct Flags {
     /// Keep no copies of the sampled files for later stages
     #[arg(short = 'N', long)]
     no_buildid_cache: bool,
+    /// Show the events that can be sampled here: all, a kind such as `tracepoint`, or those that match
+    #[arg(long, value_name = "PATTERN", num_args = 0..=1, default_missing_value = "")]
+    #[arg(conflicts_with_all = ["event", "dry_run", "command"])]
+    list: Option<String>,
     /// Open nothing, and print each event as a line of JSON
     #[arg(long)]
     dry_run: bool,
@@ -102,13 +135,19 @@ fn tag(text: &str) -> Result<(String, String)> {
 }
 
 impl Flags {
-    fn config(&self) -> Result<Config> {
-        let usual = Config::default();
-        let events = if self.event.is_empty() { usual.events } else { self.event.concat() };
-        once_each("event", events.iter().map(|event| &event.event).collect())?;
-        once_each("tag", self.tag.iter().map(|(key, _)| key).collect())?;
+    fn config(&self, catalog: &Catalog) -> Result<Config> {
+        let events = events::read(catalog, self)?;
+        let mut keys: Vec<&String> = self.tag.iter().map(|(key, _)| key).collect();
+        keys.sort();
+        if let Some(pair) = keys.windows(2).find(|pair| pair[0] == pair[1]) {
+            return Err(Usage(format!("the tag `{}` is given twice; drop one", pair[0])).into());
+        }
         let target = if !self.pid.is_empty() || !self.tid.is_empty() {
             Target::Tasks { processes: self.pid.clone(), threads: self.tid.clone() }
+        } else if !self.cgroup.is_empty() {
+            Target::Cgroups(
+                self.cgroup.iter().map(|name| Cgroup::find(name)).collect::<Result<_>>()?,
+            )
         } else if self.all_cpus || self.cpu.is_some() || self.command.is_empty() {
             Target::System
         } else {
@@ -117,7 +156,14 @@ impl Flags {
         let rate = self.count.map(Rate::Period).or(self.freq.map(Rate::Frequency));
         Ok(Config {
             events,
-            rate: rate.unwrap_or(usual.rate),
+            rate,
+            data: self.data,
+            weight: self.weight,
+            branches: self.branch_filter.or(self.branch_any.then_some(Branches::ANY)),
+            waiting: self
+                .off_cpu
+                .then_some(WaitMode::OffCpu)
+                .or(self.wall.then_some(WaitMode::Wall)),
             call_graph: self.call_graph.or(self.stacks.then_some(CallGraph::FramePointers)),
             target,
             cpus: self.cpu.clone(),
@@ -128,25 +174,6 @@ impl Flags {
             cache: !self.no_buildid_cache,
         })
     }
-}
-
-fn once_each(what: &str, mut names: Vec<&String>) -> Result<()> {
-    names.sort();
-    match names.windows(2).find(|pair| pair[0] == pair[1]) {
-        Some(pair) => {
-            Err(Usage(format!("the {what} `{}` is given twice; drop one", pair[0])).into())
-        }
-        None => Ok(()),
-    }
-}
-
-fn dry_run(config: &Config) -> Result<Outcome> {
-    TextOutput::open(None)?.fill(|output| {
-        for event in &config.events {
-            writeln!(output.writer(), "{}", serde_json::to_string(event)?)?;
-        }
-        Ok(Outcome::Whole)
-    })
 }
 
 /// Where samples go.
@@ -179,37 +206,47 @@ fn copy(session: &mut Session, output: &mut impl Recording, progress: Progress) 
 }
 
 /// Samples until the end, and gives the command if there is one.
-fn record(config: &Config, stop: &Stop, output: impl Recording) -> Result<Option<Launched>> {
+fn record(
+    config: &Config,
+    plan: Plan,
+    stop: &Stop,
+    output: impl Recording,
+) -> Result<Option<Launched>> {
     let mut command = None;
     output.fill(|output| {
         let mut session;
-        (session, command) = Session::start(config, stop)?;
+        (session, command) = Session::start(config, plan, stop)?;
         // A command has the terminal to itself.
         let progress = Progress::new("samples; Ctrl-C ends the sampling", command.is_none());
-        copy(&mut session, output, progress).inspect_err(|_| stop.request())?;
-        let summary = session.finish()?;
+        let copied = copy(&mut session, output, progress).inspect_err(|_| stop.request());
+        let summary = copied.and(session.finish())?;
         let (totals, seconds) = (summary.totals, summary.duration.as_secs_f64());
         let (samples, lost, throttled) = (totals.samples, totals.lost, totals.throttled);
         if samples == 0 && seconds >= 0.5 {
-    log::warn!(
-        "nothing was sampled: the target was idle, is setuid or unreadable, or has none of these \
-         events in the modes that were sampled; try -c 1, or run as root"
-    );
-}
+            log::warn!(
+                "nothing was sampled: the target was idle, is setuid or unreadable, or has none of \
+                 these events in the modes that were sampled; try -c 1, or run as root"
+            );
+        }
         log::warn!("{samples} samples, {lost} lost, {throttled} throttled, {seconds:.2} s");
         Ok(Outcome::Whole)
     })?;
     Ok(command)
 }
 
-fn sample(flags: &Flags, config: &Config) -> Result<Outcome> {
+fn sample(flags: &Flags, config: &Config, plan: Plan) -> Result<Outcome> {
     let (stop, destination) = (Stop::default(), &flags.destination);
     signals::outlive_first(&stop.0)?;
     let command = if let Some(interval) = flags.rotate {
-        record(config, &stop, Rotation::open(destination, interval, config.delay)?)?
+        record(config, plan, &stop, Rotation::open(destination, interval, config.delay)?)?
     } else {
         let on_gone = stop.clone();
-        record(config, &stop, TableOutput::open_with(destination, move || on_gone.request())?)?
+        record(
+            config,
+            plan,
+            &stop,
+            TableOutput::open_with(destination, move || on_gone.request())?,
+        )?
     };
     close_stdout()?;
 
@@ -230,7 +267,12 @@ fn sample(flags: &Flags, config: &Config) -> Result<Outcome> {
 fn main() -> ExitCode {
     let flags: Flags = perfpipe::parse();
     perfpipe::run("psample", &flags.common, || {
-        let config = flags.config()?;
-        if flags.dry_run { dry_run(&config) } else { sample(&flags, &config) }
+        let catalog = Catalog::default();
+        if let Some(pattern) = &flags.list {
+            return events::list(&catalog, pattern);
+        }
+        let config = flags.config(&catalog)?;
+        let plan = config.plan(&catalog).map_err(events::as_usage)?;
+        if flags.dry_run { events::dry_run(&config, &plan) } else { sample(&flags, &config, plan) }
     })
 }

@@ -1,0 +1,55 @@
+//! The events on the command line: `-e` with `--filter`, `--dry-run` and `--list`.
+
+use anyhow::{Error, Result, ensure};
+use clap::CommandFactory;
+use perfpipe::{Outcome, Sink, TextOutput, Usage};
+use perfpipe_sample::{Catalog, Config, Group, Lacking, Plan};
+use perfpipe_table::printable;
+
+use crate::Flags;
+
+/// A fault in an event is wrong usage, unless it is the machine's.
+pub fn as_usage(error: Error) -> Error {
+    if error.is::<Lacking>() { error } else { Usage(format!("{error:#}")).into() }
+}
+
+pub fn read(catalog: &Catalog, flags: &Flags) -> Result<Vec<Group>> {
+    let lists = flags.event.iter().map(|text| catalog.parse(text).map_err(as_usage));
+    let mut lists = lists.collect::<Result<Vec<_>>>()?;
+    if !flags.filter.is_empty() {
+        // Only the raw matches know which `-e` a filter follows.
+        let matches = Flags::command().try_get_matches()?;
+        let places = |flag| matches.indices_of(flag).into_iter().flatten();
+        for (test, place) in flags.filter.iter().zip(places("filter")) {
+            let before = places("event").filter(|&event| event < place).count();
+            let groups = lists[..before].last_mut().into_iter().flatten();
+            let filtered = groups.map(|group| usize::from(group.filter(test))).sum::<usize>();
+            ensure!(filtered > 0, Usage("--filter must follow an -e with a tracepoint".to_owned()));
+        }
+    }
+    Ok(lists.concat())
+}
+
+pub fn dry_run(config: &Config, plan: &Plan) -> Result<Outcome> {
+    TextOutput::open(None)?.fill(|output| {
+        for attributes in plan.attributes(config) {
+            writeln!(output.writer(), "{}", serde_json::to_string(&attributes)?)?;
+        }
+        Ok(Outcome::Whole)
+    })
+}
+
+pub fn list(catalog: &Catalog, pattern: &str) -> Result<Outcome> {
+    let events = catalog.list(pattern)?;
+    if events.is_empty() {
+        log::warn!("no event that can be sampled here matches `{pattern}`");
+    }
+    let width = events.iter().map(|event| event.name.len()).max().unwrap_or(0).min(48);
+    TextOutput::open(None)?.fill(|output| {
+        for event in &events {
+            let line = format!("{:width$}  {:10}  {}", event.name, event.kind, event.note);
+            writeln!(output.writer(), "{}", printable(line.trim_end()))?;
+        }
+        Ok(Outcome::Whole)
+    })
+}

@@ -1,0 +1,91 @@
+//! Finds the code that `BINARY:FUNCTION[+OFFSET][%return]` names.
+
+use std::env;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use perfpipe_binary::{Finder, Function, ObjectCode, Search};
+
+use super::list::{entries, suggestion};
+use super::syntax::number;
+use crate::procfs;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Uprobe {
+    pub path: PathBuf,
+    /// In the file, one for each function of that name.
+    pub offsets: Vec<u64>,
+    pub on_return: bool,
+}
+
+/// The file that a name without a slash stands for: one here, a command, or a library.
+pub(super) fn locate(binary: &str) -> Option<PathBuf> {
+    let listed =
+        |name| env::split_paths(&env::var_os(name).unwrap_or_default()).collect::<Vec<_>>();
+    let programs = [PathBuf::from(".")].into_iter().chain(listed("PATH"));
+    let program = programs.map(|folder| folder.join(binary)).find(|path| path.is_file());
+    let usual = ["/usr/local/lib", "/usr/lib64", "/usr/lib"].map(PathBuf::from);
+    let library = || {
+        let versioned = format!("{}.so.", binary.trim_end_matches(".so"));
+        let folders = listed("LD_LIBRARY_PATH").into_iter().chain(procfs::libc_folder());
+        folders.chain(usual).find_map(|folder| {
+            // A plain `libc.so` is a script for the linker, so a version is looked for first.
+            let newest = entries(&folder).into_iter().rfind(|name| name.starts_with(&versioned));
+            let names = newest.into_iter().chain([binary.to_owned(), format!("{binary}.so")]);
+            names.map(|name| folder.join(name)).find(|path| path.is_file())
+        })
+    };
+    program.or_else(|| binary.starts_with("lib").then(library).flatten())
+}
+
+impl Uprobe {
+    pub(super) fn find(path: &Path, place: &str) -> Result<Self> {
+        let unreadable = || format!("cannot probe {}", path.display());
+        let code = Finder::new(Search::default()).code_at(path).with_context(unreadable)?;
+        let (place, on_return) =
+            place.strip_suffix("%return").map_or((place, false), |it| (it, true));
+        let addresses = match number(place).filter(|_| place.starts_with("0x")) {
+            Some(address) => {
+                ensure!(code.function_at(address).is_some(), "no function holds {address:#x}");
+                vec![address]
+            }
+            None => addresses(&code, place).with_context(unreadable)?,
+        };
+        let is_entry = |&it: &u64| code.function_at(it).is_some_and(|found| found.entry() == it);
+        ensure!(
+            !on_return || addresses.iter().all(is_entry),
+            "%return needs the start of a function; drop the offset"
+        );
+        let offsets = addresses.iter().map(|&it| code.file_offset(it)).collect::<Option<_>>();
+        let offsets = offsets.with_context(|| format!("the file does not hold `{place}`"))?;
+        Ok(Self { path: path.canonicalize().with_context(unreadable)?, offsets, on_return })
+    }
+}
+
+/// The function's names without the version of a shared library's symbol.
+fn names(code: &ObjectCode, function: &Function) -> Vec<String> {
+    let all = [function.name.clone()].into_iter().chain(code.other_names(function));
+    let own = all.filter(|name| !name.ends_with("@plt"));
+    own.map(|name| name.split('@').next().unwrap_or_default().to_owned()).collect()
+}
+
+fn addresses(code: &ObjectCode, place: &str) -> Result<Vec<u64>> {
+    let split = place.rsplit_once('+').and_then(|(name, offset)| Some((name, number(offset)?)));
+    let (name, offset) = split.unwrap_or((place, 0));
+    let functions = code.functions();
+    let is_it = |known: &String| {
+        known.strip_prefix(name).is_some_and(|rest| rest.is_empty() || rest.starts_with('('))
+    };
+    let found: Vec<_> = functions.iter().filter(|it| names(code, it).iter().any(is_it)).collect();
+    if found.is_empty() {
+        let near = suggestion(name, functions.iter().flat_map(|it| names(code, it)));
+        let cure = near.unwrap_or("it may be inlined or stripped, or lie in a library".into());
+        return Err(anyhow!("it has no function `{name}`; {cure}"));
+    }
+    let within = |function: &Function| {
+        let address = function.entry().checked_add(offset);
+        address.filter(|address| offset == 0 || function.parts[0].contains(address))
+    };
+    let addresses = found.into_iter().map(within).collect::<Option<_>>();
+    addresses.with_context(|| format!("`{name}` ends before the offset {offset:#x}"))
+}
