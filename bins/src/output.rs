@@ -112,8 +112,10 @@ impl TableOutput {
         let ways_out = "binary output would go to the terminal; pipe it to `prender` or another \
                         stage, write it with -o FILE, or choose --to csv or --to jsonl";
         ensure!(!(is_terminal && format.is_binary()), Usage(ways_out.to_owned()));
-        let new = if is_terminal { Writer::for_terminal } else { Writer::new };
-        Ok(Self::Stream(new(Stdout::open(on_gone)?, format)))
+        let stdout = Stdout::open(on_gone)?;
+        // The copy is closed at once, or the next stage would not see the end of its input.
+        let place = stdout.0.try_clone()?;
+        Ok(Self::Stream(Writer::suited_to(&place, stdout, format)))
     }
 
     pub fn write(&mut self, batch: &RecordBatch) -> Result<()> {

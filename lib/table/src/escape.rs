@@ -2,14 +2,15 @@
 
 use std::borrow::Cow;
 
+/// Whether a terminal does more with it than show it. The bidirectional controls and the line
+/// separators reorder or break a line as well, and XML refuses the last two.
+pub(crate) fn acts(c: char) -> bool {
+    c.is_control()
+        || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
+}
+
 /// The text with control characters spelled out, as `\n` or `\x1b`.
 pub fn printable(text: &str) -> Cow<'_, str> {
-    // The bidirectional controls and the line separators reorder or break a line as well, and XML
-    // refuses the last two.
-    let acts = |c: char| {
-        c.is_control()
-            || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
-    };
     if !text.contains(acts) {
         return text.into();
     }

@@ -6,7 +6,7 @@ use arrow_array::{Array, ArrayRef, RecordBatch, new_null_array};
 use arrow_schema::DataType;
 
 use super::stacks::Entries;
-use super::{normalize, to_kind, to_own_type, to_text};
+use super::{normalize_frames, to_kind, to_own_type, to_text};
 use crate::branches::{CYCLES, FROM, MISPREDICTED, TO, structures};
 use crate::columns::{Kind, SYM};
 use crate::read::cells::Cells;
@@ -52,5 +52,5 @@ fn to_frames(array: &ArrayRef) -> Result<ArrayRef> {
     if frames.num_columns() == 0 {
         frames = batch_of(array.len(), [(SYM, new_null_array(&DataType::Null, array.len()))]);
     }
-    Ok(structures(normalize(&frames)?))
+    Ok(structures(normalize_frames(&frames)?))
 }

@@ -32,6 +32,15 @@ pub(crate) fn normalize(batch: &RecordBatch) -> Result<RecordBatch> {
     Ok(batch_of(batch.num_rows(), columns.collect::<Result<Vec<_>>>()?))
 }
 
+/// Like [`normalize`] for frames. Stacks within them could nest without end.
+fn normalize_frames(frames: &RecordBatch) -> Result<RecordBatch> {
+    match [columns::STACK, columns::BRANCHES].iter().find(|it| frames.column_by_name(it).is_some())
+    {
+        Some(name) => bail!("a frame cannot have a field `{name}`; rename it"),
+        None => normalize(frames),
+    }
+}
+
 /// A user's column keeps its type, apart from how it is encoded.
 fn to_own_type(array: &ArrayRef) -> Result<ArrayRef> {
     let plain = match array.data_type() {

@@ -7,9 +7,10 @@ use arrow_schema::DataType;
 use arrow_select::take::take;
 use serde_json::value::RawValue;
 
-use super::{normalize, strictly, to_text};
+use super::{normalize_frames, strictly, to_text};
 use crate::branches::{flatten, nest};
 use crate::intern::Strings;
+use crate::limits::check_depth;
 use crate::read::cells::Cells;
 use crate::rows::RowSet;
 use crate::schema::{batch_of, named_columns};
@@ -26,8 +27,10 @@ pub(super) struct Entries {
     pub normalize: fn(&RecordBatch) -> Result<RecordBatch>,
 }
 
-pub(super) const FRAMES: Entries =
-    Entries { expected: "expected a list of frames, like [{\"func\":\"main\"}]", normalize };
+pub(super) const FRAMES: Entries = Entries {
+    expected: "expected a list of frames, like [{\"func\":\"main\"}]",
+    normalize: normalize_frames,
+};
 
 pub(super) fn to_lists(array: &ArrayRef, of: &Entries) -> Result<ArrayRef> {
     match array.data_type() {
@@ -84,7 +87,9 @@ fn from_json(array: &ArrayRef, of: &Entries) -> Result<ArrayRef> {
             stacks.push_null();
             continue;
         };
-        for frame in serde_json::from_str::<Vec<&RawValue>>(json).context(of.expected)? {
+        let entries: Vec<&RawValue> = serde_json::from_str(json).context(of.expected)?;
+        check_depth(entries.len())?;
+        for frame in entries {
             let id = seen.intern(frame.get());
             if id as usize == frames.rows() {
                 frames.push_json(frame.get()).context(of.expected)?;

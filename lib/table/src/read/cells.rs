@@ -12,10 +12,13 @@ use serde_json::value::RawValue;
 use crate::cast::to_kind;
 use crate::columns::{self, Kind, TRACE_PREFIX};
 use crate::intern::{NONE, Strings};
+use crate::limits::check_columns;
 use crate::schema::batch_of;
 
 const BATCH_ROWS: usize = 1 << 16;
 const BATCH_BYTES: usize = 64 << 20;
+/// A null takes memory too, which counts when each row has other columns.
+const BATCH_CELLS: usize = 1 << 23;
 
 #[derive(Default)]
 pub(crate) struct Cells {
@@ -43,8 +46,14 @@ impl Cells {
         self.rows
     }
 
+    pub fn width(&self) -> usize {
+        self.columns.len()
+    }
+
     pub fn is_full(&self) -> bool {
-        self.rows >= BATCH_ROWS || self.bytes >= BATCH_BYTES
+        self.rows >= BATCH_ROWS
+            || self.bytes >= BATCH_BYTES
+            || self.rows * self.width() >= BATCH_CELLS
     }
 
     /// Adds a row with a cell for each column. An empty cell is null.
@@ -151,6 +160,7 @@ impl<'de> Visitor<'de> for &mut Cells {
         let mut next = 0;
         while let Some((name, value)) = map.next_entry::<JsonString, &RawValue>()? {
             let column = self.column(&name.0, next);
+            check_columns(self.width()).map_err(serde::de::Error::custom)?;
             next = column + 1;
             match value.get() {
                 "null" => {}

@@ -2,7 +2,7 @@
 
 use std::io::{BufRead, Cursor, Read};
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use arrow_array::RecordBatch;
 use csv::{ByteRecord, ReaderBuilder, StringRecord};
 
@@ -11,6 +11,7 @@ use super::open::{Bytes, NOT_UTF8, Source, Step};
 use crate::columns::{COUNT, PERIOD, find_loosely};
 use crate::escape::unguard;
 use crate::format::CUT_LINE;
+use crate::limits::{check_columns, check_line};
 
 const SEPARATORS: [u8; 4] = *b",\t;|";
 
@@ -19,7 +20,7 @@ const HEADER_LINES: usize = 20;
 const HEADER_BYTES: u64 = 1 << 20;
 
 pub(super) struct Delimited {
-    reader: csv::Reader<LastByte>,
+    reader: csv::Reader<Watched>,
     names: Vec<String>,
     /// The lines above the header, so that messages count lines as an editor does.
     skipped: u64,
@@ -56,13 +57,16 @@ impl Delimited {
             );
         }
         let rest = Box::new(Cursor::new(lines[header..].concat()).chain(bytes));
-        let mut reader = builder(separator).from_reader(LastByte { bytes: rest, last: b'\n' });
-        let mut record = StringRecord::new();
-        reader.read_record(&mut record).map_err(|_| anyhow!(NOT_UTF8))?;
-        let mut names: Vec<String> = record.iter().map(|it| unguard(it.trim()).into()).collect();
-        while names.last().is_some_and(String::is_empty) {
-            names.pop();
-        }
+        let rest = Watched { bytes: rest, separator, last: b'\n', row_size: 0 };
+        let (mut reader, mut record) = (builder(separator).from_reader(rest), ByteRecord::new());
+        reader.read_byte_record(&mut record).context("the header")?;
+        let record = StringRecord::from_byte_record(record).map_err(|_| anyhow!(NOT_UTF8))?;
+        let named =
+            record.as_byte_record().iter().rev().skip_while(|it| it.trim_ascii().is_empty());
+        let width = named.count();
+        check_columns(width)?;
+        let names: Vec<String> =
+            record.iter().take(width).map(|it| unguard(it.trim()).into()).collect();
         let is_spaced = names.len() > 1
             && record.iter().take(names.len()).skip(1).all(|it| it.starts_with(' '));
         let is_weight =
@@ -75,7 +79,9 @@ impl Delimited {
         let mut cells = Cells::with_columns(&self.names);
         let mut record = ByteRecord::new();
         while !cells.is_full() && self.end.is_none() {
-            if !self.reader.read_byte_record(&mut record)? {
+            self.reader.get_mut().row_size = 0;
+            let line = self.reader.position().line() + self.skipped;
+            if !self.reader.read_byte_record(&mut record).with_context(|| format!("line {line}"))? {
                 self.end = Some(Step::End);
             } else if let Err(fault) = self.push(&mut cells, &record) {
                 let line = record.position().map_or(0, csv::Position::line) + self.skipped;
@@ -150,16 +156,26 @@ fn known_columns(line: &[u8], separator: u8) -> usize {
     cells.filter_map(find_loosely).count()
 }
 
-/// Remembers the last byte, since a bad last row without a line end is a cut and no mistake.
-struct LastByte {
+/// Sees the bytes on their way to the parser, which has no limits of its own.
+struct Watched {
     bytes: Bytes,
+    separator: u8,
+    /// A bad last row without a line end is a cut, and no mistake.
     last: u8,
+    /// About the memory that the row being read has taken.
+    row_size: usize,
 }
 
-impl Read for LastByte {
+impl Read for Watched {
     fn read(&mut self, buffer: &mut [u8]) -> std::io::Result<usize> {
         let length = self.bytes.read(buffer)?;
         self.last = buffer[..length].last().copied().unwrap_or(self.last);
+        self.row_size += length;
+        if self.row_size > HEADER_BYTES as usize {
+            let cells = buffer[..length].iter().filter(|&&byte| byte == self.separator).count();
+            self.row_size += cells * size_of::<usize>();
+            check_line(self.row_size).map_err(std::io::Error::other)?;
+        }
         Ok(length)
     }
 }

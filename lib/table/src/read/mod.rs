@@ -13,6 +13,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use arrow_array::RecordBatch;
+use arrow_array::cast::AsArray;
 use arrow_schema::Fields;
 
 use self::input::Partition;
@@ -20,7 +21,9 @@ pub use self::input::{Input, seekable};
 use self::open::{Source, Step};
 use crate::cast::normalize;
 use crate::columns::{self, ADDRESS, DSO_OFFSET, DSO_PATH, SYM};
+use crate::limits::{DEEPEST_STACK, check_columns, check_depth};
 use crate::schema::{OnConflict, batch_of, conform, named_columns, union};
+use crate::stack::Stacks;
 
 /// The columns that a stage needs. The others are neither decoded nor checked.
 #[derive(Clone, Debug)]
@@ -166,6 +169,7 @@ impl Reader {
             ensure!(!repeated, "two columns are named `{name}`; rename or drop one");
             if !self.names.iter().any(|known| known == name) {
                 self.names.push(name.to_string());
+                check_columns(self.names.len())?;
             }
         }
         let column = |wanted| columns.iter().find(|(name, _)| *name == wanted).map(|it| &it.1);
@@ -173,6 +177,14 @@ impl Reader {
             && column(ADDRESS).is_none()
             && column(SYM).map_or(batch.num_rows(), |sym| sym.logical_null_count()) > 0;
         columns.retain(|(name, _)| self.wanted.includes(name));
-        normalize(&batch_of(batch.num_rows(), columns))
+        let batch = normalize(&batch_of(batch.num_rows(), columns))?;
+        check_depths(&batch)?;
+        Ok(batch)
     }
+}
+
+fn check_depths(batch: &RecordBatch) -> Result<()> {
+    let lists = batch.columns().iter().filter(|column| Stacks::of(column).is_some());
+    let lists = lists.map(|it| it.as_list::<i32>()).filter(|it| it.values().len() > DEEPEST_STACK);
+    check_depth(lists.flat_map(|list| list.offsets().lengths()).max().unwrap_or(0))
 }

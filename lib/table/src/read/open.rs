@@ -13,6 +13,9 @@ use super::{Input, Wanted, ipc, parquet};
 
 pub(super) const NOT_UTF8: &str = "the text is not UTF-8; save it as UTF-8";
 
+/// The white space that may come before a table.
+const LONGEST_BLANK: usize = 1 << 20;
+
 pub(super) type Bytes = Box<dyn BufRead>;
 
 #[derive(Clone)]
@@ -53,9 +56,13 @@ impl Source for Batches {
 pub(super) fn open(input: &Input, wanted: &Wanted) -> Result<Box<dyn Source>> {
     let (head, file) = input.open(8)?;
     match head.as_slice() {
+        // With one of its first bytes damaged, a stream is still no text.
+        [_, 0xff, 0xff, 0xff, ..] | [0xff, _, 0xff, 0xff, ..] if head[..2] != [0xff; 2] => {
+            bail!(ipc::DAMAGED)
+        }
         [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => bail!("the text is UTF-16; save it as UTF-8"),
-        [0xff, ..] => Ok(Box::new(ipc::Stream::new(rejoin(head, file)))),
-        b"ARROW1\0\0" => Ok(Box::new(ipc::open_file(seekable(&head, file)?)?)),
+        [0xff, ..] => Ok(Box::new(ipc::Stream::new(input.to_string(), rejoin(head, file)))),
+        b"ARROW1\0\0" => Ok(Box::new(ipc::file::open(seekable(&head, file)?)?)),
         [b'P', b'A', b'R', b'1', ..] => {
             Ok(Box::new(parquet::open(seekable(&head, file)?, wanted)?))
         }
@@ -75,7 +82,7 @@ pub(super) fn open(input: &Input, wanted: &Wanted) -> Result<Box<dyn Source>> {
 fn open_text(mut bytes: Bytes) -> Result<Box<dyn Source>> {
     let mut head = Vec::new();
     while head.last().is_none_or(u8::is_ascii_whitespace) {
-        if bytes.by_ref().take(1).read_to_end(&mut head)? == 0 {
+        if bytes.by_ref().take(1).read_to_end(&mut head)? == 0 || head.len() > LONGEST_BLANK {
             bail!("it holds nothing but blank lines");
         }
     }

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 use arrow_array::RecordBatch;
 use arrow_schema::Fields;
 
-use super::ipc::{self, Compression};
+use super::ipc::{self, Packing};
 use super::{Ending, Writer};
 use crate::format::Format;
 use crate::read::{Input, Reader, Wanted};
@@ -38,7 +38,9 @@ impl SafeFile {
             let file = options.append(descriptor).open(path)?;
             return Ok(Self { file, path: path.to_owned(), partial: None });
         }
-        let path = if path.is_symlink() { path.canonicalize()? } else { path.to_owned() };
+        // The kernel follows a link first, since it alone refuses a stranger's in `/tmp`.
+        let follow = || path.metadata().and_then(|_| path.canonicalize());
+        let path = if path.is_symlink() { follow()? } else { path.to_owned() };
         let partial = path.with_added_extension("partial");
         let is_busy = |old: File| matches!(old.try_lock(), Err(TryLockError::WouldBlock));
         if partial.is_file() && File::open(&partial).is_ok_and(is_busy) {
@@ -59,12 +61,22 @@ impl SafeFile {
     pub fn finish(self, ending: Ending) -> Result<()> {
         let Some(partial) = &self.partial else { return Ok(()) };
         match ending {
-            Ending::Whole => fs::rename(partial, &self.path)
+            Ending::Whole => settle(&self.file, &self.path)
+                .and_then(|()| fs::rename(partial, &self.path))
                 .with_context(|| format!("cannot replace {}", self.path.display()))?,
             Ending::Cut if self.file.metadata()?.len() == 0 => fs::remove_file(partial)?,
             Ending::Cut => log::warn!("what was written is in {}", partial.display()),
         }
         Ok(())
+    }
+}
+
+/// Waits for the disk if the file is to replace an older one at `path`. Some file systems, NFS
+/// among them, report a lack of space only then.
+fn settle(file: &File, path: &Path) -> io::Result<()> {
+    match path.exists().then(|| file.sync_data()) {
+        Some(Err(error)) if error.kind() != io::ErrorKind::InvalidInput => Err(error),
+        _ => Ok(()),
     }
 }
 
@@ -97,8 +109,10 @@ impl TableFile {
         let is_refused = output.is_terminal() && format.is_binary();
         ensure!(!is_refused, "{} is a terminal; choose --to csv or --to jsonl", path.display());
         let writer = match file.partial {
-            Some(_) => Writer(Box::new(ipc::Encoder::new(Box::new(output), Compression::Zstd))),
-            None => Writer::new(output, format),
+            Some(_) => {
+                Writer(Box::new(ipc::Encoder::new(Box::new(output), Packing::ChecksumsAndZstd)))
+            }
+            None => Writer::suited_to(&file.file, output, format),
         };
         Ok(Self { writer, file, format, fields: Fields::empty() })
     }
@@ -145,7 +159,9 @@ fn convert(
         rows += batch.num_rows() as u64;
         progress(rows);
     }
+    ensure!(reader.cut_inputs().is_empty(), "{} was changed meanwhile", partial.display());
     writer.finish(Ending::Whole)?;
+    settle(converted.as_file(), path)?;
     converted.persist(path)?;
     Ok(fs::remove_file(partial)?)
 }

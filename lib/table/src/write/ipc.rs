@@ -4,37 +4,52 @@ use std::io::{BufWriter, Write};
 
 use anyhow::Result;
 use arrow_array::RecordBatch;
+use arrow_buffer::Buffer;
 use arrow_ipc::CompressionType;
 use arrow_ipc::writer::{IpcWriteOptions, StreamEncoder};
 use arrow_schema::Fields;
 
 use super::{Ending, Output, versioned};
+use crate::seal::Seals;
 
 /// The start of a message that never comes. Without it, pyarrow takes a stream that merely lacks
 /// its end marker for a whole one.
 const CUT_MARKER: [u8; 8] = [0xff, 0xff, 0xff, 0xff, 8, 0, 0, 0];
 
+/// What is done to a stream for the sake of keeping it.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Compression {
+pub(super) enum Packing {
     None,
-    Zstd,
+    Checksums,
+    ChecksumsAndZstd,
 }
 
 pub(super) struct Encoder {
     output: BufWriter<Output>,
-    compression: Compression,
+    packing: Packing,
     stream: Option<(StreamEncoder, Fields)>,
+    seals: Seals,
 }
 
 impl Encoder {
-    pub fn new(output: Output, compression: Compression) -> Self {
-        Self { output: BufWriter::with_capacity(64 << 10, output), compression, stream: None }
+    pub fn new(output: Output, packing: Packing) -> Self {
+        let output = BufWriter::with_capacity(64 << 10, output);
+        Self { output, packing, stream: None, seals: Seals::default() }
+    }
+
+    fn write_messages(&mut self, parts: &[Buffer]) -> Result<()> {
+        if self.packing == Packing::None {
+            return Ok(parts.iter().try_for_each(|part| self.output.write_all(part))?);
+        }
+        let messages = parts.iter().map(Buffer::as_slice).collect::<Vec<_>>().concat();
+        self.seals.write(&messages, &mut self.output)
     }
 
     fn end_stream(&mut self) -> Result<()> {
         if let Some((stream, _)) = self.stream.take() {
             stream.finish()?.iter().try_for_each(|buffer| self.output.write_all(buffer))?;
         }
+        self.seals = Seals::default();
         Ok(())
     }
 }
@@ -57,14 +72,15 @@ impl super::Encoder for Encoder {
             Some(stream) => stream,
             none => {
                 let codec =
-                    (self.compression == Compression::Zstd).then_some(CompressionType::ZSTD);
+                    (self.packing == Packing::ChecksumsAndZstd).then_some(CompressionType::ZSTD);
                 let options = IpcWriteOptions::default().try_with_compression(codec)?;
                 let stream =
                     StreamEncoder::try_new_with_options(&versioned(fields.clone()), options)?;
                 none.insert((stream, fields.clone()))
             }
         };
-        stream.encode(batch)?.iter().try_for_each(|buffer| self.output.write_all(buffer))?;
+        let parts = stream.encode(batch)?;
+        self.write_messages(&parts)?;
         Ok(self.output.flush()?)
     }
 

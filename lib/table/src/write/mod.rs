@@ -6,14 +6,15 @@ mod json;
 mod parquet;
 mod text;
 
-use std::io::Write;
+use std::fs::File;
+use std::io::{IsTerminal, Write};
 
 use anyhow::{Result, bail};
 use arrow_array::RecordBatch;
 use arrow_schema::{Fields, Schema};
 
 pub use self::file::{SafeFile, TableFile};
-use self::ipc::Compression;
+use self::ipc::Packing;
 use crate::FORMAT_VERSION;
 use crate::format::{Format, VERSION_KEY};
 use crate::schema::{OnConflict, conform, union};
@@ -40,7 +41,7 @@ impl Writer {
     pub fn new(output: impl Write + Send + 'static, format: Format) -> Self {
         let output: Output = Box::new(output);
         Self(match format {
-            Format::Arrow => Box::new(ipc::Encoder::new(output, Compression::None)),
+            Format::Arrow => Box::new(ipc::Encoder::new(output, Packing::None)),
             Format::Parquet => Box::new(parquet::Encoder::new(output)),
             Format::Jsonl => Box::new(text::Jsonl::new(output)),
             Format::Csv => Box::new(text::Delimited::new(output, b',')),
@@ -48,14 +49,19 @@ impl Writer {
         })
     }
 
-    /// Like [`Self::new`] for a text format, but CSV and TSV spell out control characters.
-    pub fn for_terminal(output: impl Write + Send + 'static, format: Format) -> Self {
-        let separator = match format {
-            Format::Csv => b',',
-            Format::Tsv => b'\t',
-            _ => return Self::new(output, format),
-        };
-        Self(Box::new(text::Delimited::new(Box::new(output), separator).printable()))
+    /// Like [`Self::new`], as suits the place that `output` leads to. In a regular file Arrow has
+    /// checksums, and on a terminal CSV and TSV spell out control characters.
+    pub fn suited_to(place: &File, output: impl Write + Send + 'static, format: Format) -> Self {
+        let printable =
+            |output, separator| Self(Box::new(text::Delimited::new(output, separator).printable()));
+        match format {
+            Format::Arrow if place.metadata().is_ok_and(|it| it.is_file()) => {
+                Self(Box::new(ipc::Encoder::new(Box::new(output), Packing::Checksums)))
+            }
+            Format::Csv if place.is_terminal() => printable(Box::new(output), b','),
+            Format::Tsv if place.is_terminal() => printable(Box::new(output), b'\t'),
+            _ => Self::new(output, format),
+        }
     }
 
     pub fn write(&mut self, batch: &RecordBatch) -> Result<()> {

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::thread::{self, JoinHandle};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use arrow_array::{RecordBatch, RecordBatchReader};
 use bytes::Bytes;
 use parquet::arrow::ProjectionMask;
@@ -20,8 +20,9 @@ use parquet::arrow::arrow_reader::{
 use parquet::errors::ParquetError;
 use parquet::file::reader::{ChunkReader, Length};
 
-use super::DAMAGED;
+use super::{DAMAGED, sizes};
 use crate::cast::normalize;
+use crate::stack::BATCH_ENTRIES;
 
 /// More threads than this outrun the one stage that takes their rows.
 const MOST_THREADS: usize = 6;
@@ -34,32 +35,44 @@ pub(super) struct Plan {
     pub file: SharedFile,
     pub metadata: ArrowReaderMetadata,
     pub mask: ProjectionMask,
-    /// Per batch.
+    /// Per batch, unless stacks are very deep.
     pub rows: usize,
 }
 
 impl Plan {
     /// A batch without rows.
     pub fn columns(&self) -> Result<RecordBatch> {
-        Ok(RecordBatch::new_empty(self.reader(Vec::new())?.schema()))
+        Ok(RecordBatch::new_empty(self.reader(Vec::new(), self.rows)?.schema()))
     }
 
-    fn reader(&self, groups: Vec<usize>) -> Result<ParquetRecordBatchReader> {
+    fn reader(&self, groups: Vec<usize>, rows: usize) -> Result<ParquetRecordBatchReader> {
         ParquetRecordBatchReaderBuilder::new_with_metadata(self.file.clone(), self.metadata.clone())
             .with_projection(self.mask.clone())
-            .with_batch_size(self.rows)
+            .with_batch_size(rows)
             .with_row_groups(groups)
             .build()
             .context(DAMAGED)
     }
 
     fn decode(&self, group: usize, batches: &SyncSender<RecordBatch>) -> Result<()> {
-        for batch in self.reader(vec![group])? {
-            // Finding the distinct frames is half of the work, so it is done here too.
-            if batches.send(normalize(&batch.context(DAMAGED)?)?).is_err() {
-                break;
+        let described = self.metadata.metadata().row_group(group);
+        let (mut rows_left, mut depth) = (described.num_rows(), 1);
+        for (leaf, chunk) in described.columns().iter().enumerate() {
+            if self.mask.leaf_included(leaf) {
+                sizes::check_pages(&self.file, chunk, rows_left)?;
+                depth = depth.max((chunk.num_values() / rows_left.max(1)) as usize);
             }
         }
+        for batch in self.reader(vec![group], self.rows.min(BATCH_ENTRIES / depth))? {
+            let batch = batch.context(DAMAGED)?;
+            rows_left -= batch.num_rows() as i64;
+            ensure!(rows_left >= 0, DAMAGED);
+            // Finding the distinct frames is half of the work, so it is done here too.
+            if batches.send(normalize(&batch)?).is_err() {
+                return Ok(());
+            }
+        }
+        ensure!(rows_left == 0, DAMAGED);
         Ok(())
     }
 }

@@ -1,6 +1,8 @@
 //! Parquet, of which only the wanted columns, and the wanted fields of frames, are decoded.
 
 mod groups;
+mod sizes;
+mod thrift;
 
 use std::fs::File;
 use std::sync::Arc;
@@ -28,6 +30,7 @@ const STACK_ROWS: usize = 1 << 12;
 
 pub(super) fn open(file: File, wanted: &Wanted) -> Result<Batches> {
     let file = SharedFile::new(file)?;
+    sizes::check_schema(&file)?;
     // The writer's own Arrow types are of no use: ours are about to replace them.
     let plain = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
     let metadata = ArrowReaderMetadata::load(&file, plain).context(DAMAGED)?;
