@@ -1,6 +1,6 @@
 //! The headers of an ELF file, in a form that is the same for every class and byte order.
 
-use std::io::{self, Read};
+use std::io;
 use std::ops::Range;
 
 use bytes::Bytes;
@@ -11,6 +11,7 @@ use object::read::elf::{
 };
 
 use crate::id::hex;
+use crate::unpack;
 
 pub type Header32 = elf::FileHeader32<Endianness>;
 pub type Header64 = elf::FileHeader64<Endianness>;
@@ -188,6 +189,15 @@ impl Elf {
         })
     }
 
+    /// Like [`Self::address`], counting on through each segment's bss. That has no bytes in the
+    /// file, so a later segment may have the same offsets.
+    pub fn data_addresses(&self, offset: FileOffset) -> impl Iterator<Item = u64> {
+        self.segments.iter().filter_map(move |segment| {
+            let delta = offset.0.checked_sub(segment.offset)?;
+            segment.address.checked_add(delta).filter(|_| delta < segment.memory_size)
+        })
+    }
+
     /// Where the file has these addresses, if one segment holds them all.
     pub fn offset_of(&self, range: &Range<u64>) -> Option<FileOffset> {
         self.segments.iter().find_map(|segment| {
@@ -250,21 +260,7 @@ impl Elf {
         } else {
             self.compression::<Header32>(&section.data)?
         };
-        // The size is only a claim: reserving touches no memory, and a lie fails here or below.
-        let mut content = Vec::new();
-        content.try_reserve_exact(usize::try_from(size).ok()?).ok()?;
-        match format {
-            elf::ELFCOMPRESS_ZLIB => flate2::bufread::ZlibDecoder::new(packed)
-                .take(size)
-                .read_to_end(&mut content)
-                .ok()?,
-            elf::ELFCOMPRESS_ZSTD => zstd::bulk::Decompressor::new()
-                .ok()?
-                .decompress_to_buffer(packed, &mut content)
-                .ok()?,
-            _ => return None,
-        };
-        (content.len() as u64 == size).then(|| content.into())
+        unpack::section(format, size, packed).map(Bytes::from)
     }
 
     fn compression<'a, H: FileHeader<Endian = Endianness>>(

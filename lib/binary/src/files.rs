@@ -5,30 +5,32 @@ use std::io;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
-use bytes::Bytes;
+pub use crate::mapping::map;
+
+/// File systems whose files pass for regular ones, but wait or act on the machine when read.
+const INTERFACES: [u32; 4] = [
+    libc::PROC_SUPER_MAGIC as u32,
+    libc::SYSFS_MAGIC as u32,
+    libc::DEBUGFS_MAGIC as u32,
+    libc::TRACEFS_MAGIC as u32,
+];
 
 /// Opens a regular file for reading, and nothing else.
 pub fn open_regular(path: &Path) -> io::Result<File> {
-    let require_regular = |metadata: fs::Metadata| match metadata.is_file() {
+    let require_regular = |metadata: fs::Metadata, system: rustix::fs::StatFs| match metadata
+        .is_file()
+        && !INTERFACES.contains(&(system.f_type as u32))
+    {
         true => Ok(()),
         false => Err(io::Error::new(io::ErrorKind::InvalidInput, "not a regular file")),
     };
     // Merely opening a device can act on it, so look first. The flags and the second look cover
     // a path that is swapped in between.
-    require_regular(fs::metadata(path)?)?;
+    require_regular(fs::metadata(path)?, rustix::fs::statfs(path)?)?;
     let file =
         File::options().read(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(path)?;
-    require_regular(file.metadata()?)?;
+    require_regular(file.metadata()?, rustix::fs::fstatfs(&file)?)?;
     Ok(file)
-}
-
-/// Maps a whole file, so that memory follows the parts that are read.
-pub fn map(file: &File) -> io::Result<Bytes> {
-    // SAFETY: the mapping is read-only and every read of it is bounds-checked. That the file does
-    // not change underneath cannot be enforced: linkers and package managers replace files rather
-    // than rewrite them, and the copies in the cache, which are preferred, never change.
-    let mapping = unsafe { memmap2::Mmap::map(file) }?;
-    Ok(Bytes::from_owner(mapping))
 }
 
 /// `path` inside `root`. `Path::join` would drop `root` for an absolute path.

@@ -187,6 +187,12 @@ pub fn identify(file: &File) -> io::Result<(Option<String>, Option<FileId>)> {
 
 /// Reads instead of mapping, so that a linker that truncates the file meanwhile causes no SIGBUS.
 pub(crate) fn content_hash(file: &File) -> io::Result<u128> {
+    // A sparse file costs its maker nothing, and a terabyte takes many minutes to read.
+    const LARGEST: u64 = 8 << 30;
+    if file.metadata()?.len() > LARGEST {
+        let reason = format!("it has no build id, and is over {} GiB", LARGEST >> 30);
+        return Err(io::Error::new(io::ErrorKind::FileTooLarge, reason));
+    }
     let mut hasher = XxHash3_128::new();
     let mut buffer = vec![0; 128 << 10];
     let mut offset = 0;

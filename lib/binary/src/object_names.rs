@@ -71,6 +71,8 @@ pub enum Holder<'a> {
 impl Holder<'_> {
     pub fn spell(&self, start: u64, spelling: Spelling) -> Spelled {
         match *self {
+            // The file was cut short after its symbols were listed.
+            Self::Symbol([0, ..]) => Self::Nameless.spell(start, spelling),
             Self::Symbol(raw) => {
                 let (symbol, base) = (spelling.spell(raw), without_clone_suffix(raw));
                 let function = if base == raw { symbol.clone() } else { spelling.spell(base) };
@@ -127,6 +129,22 @@ impl ObjectNames {
             symbol,
             frames: self.frames(address, function),
         }
+    }
+
+    pub fn variable(&mut self, data_offset: u64) -> Option<Symbol> {
+        let holder =
+            |address| Some((address, self.symbols.find(address).filter(|it| it.is_sized)?));
+        let (address, found) = match &self.origin {
+            Origin::File(elf) => {
+                let mut holders = elf.data_addresses(FileOffset(data_offset)).filter_map(holder);
+                holders.next().filter(|_| holders.next().is_none())?
+            }
+            origin => holder(origin.address(data_offset)?)?,
+        };
+        let (Range { start, end }, spelling) = (found.range, self.spelling);
+        let spell = || Holder::Symbol(found.name).spell(start, spelling);
+        let name = self.spelled.entry(start..end).or_insert_with(spell).symbol.clone();
+        Some(Symbol { name, offset: address - start, size: Some(end - start) })
     }
 
     fn symbol(&mut self, address: u64) -> Option<(Range<u64>, Spelled)> {

@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use gimli::{AttributeValue, DebugInfoOffset, DebuggingInformationEntry, Dwarf, Section};
 use gimli::{Unit, UnitOffset, UnitRef};
 
-use super::sections::Slice;
+use super::slice::Slice;
 
 pub type Entry = DebuggingInformationEntry<Slice>;
 

@@ -2,6 +2,7 @@
 
 mod entries;
 mod sections;
+mod slice;
 mod split;
 mod units;
 mod variables;
@@ -19,7 +20,8 @@ use crate::intervals::Span;
 use crate::names::SourceFrame;
 use crate::symbols::FrameAddress;
 use entries::OtherUnits;
-use sections::{Sections, Slice};
+use sections::Sections;
+use slice::Slice;
 use split::SplitFiles;
 use units::Units;
 

@@ -4,13 +4,10 @@ use std::convert::Infallible;
 use std::thread;
 
 use bytes::Bytes;
-use gimli::{Dwarf, DwarfPackage, EndianSlice, RunTimeEndian, SectionId};
+use gimli::{Dwarf, DwarfPackage, SectionId};
 
+use super::slice::Slice;
 use crate::elf::Elf;
-
-/// The lifetime is really that of the [`Sections`] that made it, and must not leave `dwarf`.
-/// A reader that counts references would be safe, but it is cloned for every attribute.
-pub type Slice = EndianSlice<'static, RunTimeEndian>;
 
 /// What lines and inlined functions need. The locations of variables, which are as large again,
 /// are decompressed only for a listing.

@@ -8,7 +8,8 @@ use addr2line::SplitDwarfLoad;
 use gimli::{Dwarf, DwarfPackage};
 
 use super::SplitSearch;
-use super::sections::{Sections, Slice};
+use super::sections::Sections;
+use super::slice::Slice;
 use crate::elf::Elf;
 use crate::files;
 

@@ -12,7 +12,7 @@ use addr2line::{Context, LookupResult};
 use foldhash::HashMap;
 use gimli::{DebugInfoOffset, Dwarf, Reader, Section, UnitType};
 
-use super::sections::Slice;
+use super::slice::Slice;
 use crate::intervals::{Intervals, Span};
 
 pub struct Units {

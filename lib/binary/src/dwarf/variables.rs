@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use gimli::{AttributeValue, Expression, Operation, UnitOffset, UnitRef};
 
 use super::entries::{self, Entry, OtherUnits};
-use super::sections::Slice;
+use super::slice::Slice;
 use crate::intervals::{Intervals, Span};
 use crate::symbols::FrameAddress;
 

@@ -1,7 +1,6 @@
 //! Finds the symbols and DWARF that were taken out of an object.
 
 use std::ffi::OsStr;
-use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Once;
@@ -14,9 +13,6 @@ use crate::dwarf::{DwarfFiles, SplitSearch};
 use crate::elf::{Elf, c_string};
 use crate::files;
 use crate::id::{BuildId, ObjectId, hex};
-
-/// The most that an embedded symbol table or a module may unpack to.
-const LARGEST_UNPACKED: usize = 1 << 30;
 
 impl Finder {
     /// A file of the same build as `object` that has what is wanted.
@@ -192,30 +188,6 @@ pub fn mini_debug_info(elf: &Elf) -> Option<Elf> {
 }
 
 /// Reads an ELF file that is compressed with xz, zstd or gzip.
-pub fn unpack(mut packed: &[u8]) -> Option<Elf> {
-    let mut output = Bounded(Vec::new());
-    match packed {
-        [0xfd, b'7', b'z', ..] => lzma_rs::xz_decompress(&mut packed, &mut output).ok()?,
-        [0x28, 0xb5, 0x2f, 0xfd, ..] => zstd::stream::copy_decode(packed, &mut output).ok()?,
-        [0x1f, 0x8b, ..] => {
-            io::copy(&mut flate2::bufread::GzDecoder::new(packed), &mut output).map(drop).ok()?
-        }
-        _ => return None,
-    }
-    Elf::parse(output.0.into()).ok()
-}
-
-struct Bounded(Vec<u8>);
-
-impl Write for Bounded {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        if self.0.len() + bytes.len() > LARGEST_UNPACKED {
-            return Err(io::ErrorKind::FileTooLarge.into());
-        }
-        self.0.write(bytes)
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
+pub fn unpack(packed: &[u8]) -> Option<Elf> {
+    Elf::parse(crate::unpack::file(packed)?.into()).ok()
 }

@@ -23,6 +23,7 @@ const CODE_MOVE: u32 = 1;
 /// Times are in cycles of the CPU's own counter.
 const ARCH_TIMESTAMP: u64 = 1;
 const LONGEST_NAME: u64 = 1 << 16;
+const LONGEST_CODE: u64 = 64 << 20;
 
 #[derive(Default)]
 pub struct Dumps {
@@ -187,7 +188,7 @@ impl DumpFile {
                 let name = name_start..text.len();
                 let symbol = changes.place(Entry { name, start, size }, time);
                 self.by_code_index.insert(code_index, symbol);
-                if size <= body.limit() {
+                if size <= body.limit().min(LONGEST_CODE) {
                     self.code.push((symbol, end - body.limit()));
                 }
             } else if kind == CODE_MOVE {

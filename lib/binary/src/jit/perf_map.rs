@@ -11,6 +11,9 @@ use crate::kallsyms::leading_hex;
 /// The most that one read takes in. It also ends the reading of a file with no line breaks.
 const CHUNK: u64 = 64 << 20;
 
+/// No more of a map is read. Any user can make a sparse one that root's psample would keep.
+const LARGEST: u64 = 1 << 30;
+
 #[derive(Default)]
 pub struct PerfMaps {
     files: Vec<MapFile>,
@@ -23,11 +26,13 @@ struct MapFile {
     position: u64,
     /// The bytes just before `position`.
     tail: Vec<u8>,
+    /// Whether it has a whole chunk without a line end.
+    is_no_map: bool,
 }
 
 impl PerfMaps {
     pub fn add(&mut self, file: File) {
-        self.files.push(MapFile { file, position: 0, tail: Vec::new() });
+        self.files.push(MapFile { file, position: 0, tail: Vec::new(), is_no_map: false });
     }
 
     pub fn find(&self, address: u64) -> Option<u32> {
@@ -60,14 +65,17 @@ impl MapFile {
     }
 
     fn read_lines(&mut self) -> Option<String> {
-        let unread = self.file.metadata().ok()?.len().checked_sub(self.position)?.min(CHUNK);
-        if unread == 0 {
+        let length = self.file.metadata().ok()?.len().min(LARGEST);
+        let unread = length.checked_sub(self.position)?.min(CHUNK);
+        if unread == 0 || self.is_no_map {
             return None;
         }
         let mut bytes = Vec::with_capacity(unread as usize);
         self.file.seek(SeekFrom::Start(self.position)).ok()?;
         (&self.file).take(unread).read_to_end(&mut bytes).ok()?;
-        bytes.truncate(memchr::memrchr(b'\n', &bytes)? + 1);
+        let last = memchr::memrchr(b'\n', &bytes);
+        self.is_no_map = last.is_none() && unread == CHUNK;
+        bytes.truncate(last? + 1);
         self.position += bytes.len() as u64;
         self.tail = bytes[bytes.len().saturating_sub(64)..].to_vec();
         Some(
@@ -79,7 +87,8 @@ impl MapFile {
 
 fn parse(lines: String, symbols: &mut Symbols, spans: &mut Vec<Span<u32>>) {
     let base = symbols.text.len();
-    let count = memchr::memchr_iter(b'\n', lines.as_bytes()).count();
+    // Empty lines must not reserve more than real ones of the same length could.
+    let count = memchr::memchr_iter(b'\n', lines.as_bytes()).count().min(lines.len() / 16);
     symbols.entries.reserve(count);
     spans.reserve(count);
     let mut line_start = 0;
