@@ -6,7 +6,9 @@
 use std::io::Read;
 
 use anyhow::{Context, Result};
+use foldhash::HashMap;
 use perfpipe_table::intern::{NONE, Slices};
+use perfpipe_table::limits::{DEEPEST_STACK, check_depth};
 
 use super::frames::{Frame, Frames};
 use super::lines::{Unreadable, decimal, each_line, is_comment};
@@ -17,6 +19,10 @@ use crate::proto::SAMPLES;
 
 /// The decimal places that are kept of a count.
 const PLACES: u32 = 9;
+
+/// After this many lines, those that repeat a stack share a row, so that memory follows what is
+/// distinct.
+const LINES_KEPT_APART: usize = 1 << 20;
 
 /// A count, in units of its last place.
 #[derive(Clone, Copy)]
@@ -64,6 +70,26 @@ struct Entry {
     stack: u32,
     /// The last count, and the one before it.
     counts: (Count, Option<Count>),
+}
+
+#[derive(Default)]
+struct Entries {
+    list: Vec<Entry>,
+    places: HashMap<(u32, bool, u32), usize>,
+}
+
+impl Entries {
+    fn add(&mut self, entry: Entry) {
+        let (end, key) = (self.list.len(), (entry.comm, entry.is_truncated, entry.stack));
+        let place =
+            if end < LINES_KEPT_APART { end } else { *self.places.entry(key).or_insert(end) };
+        let Some(Entry { counts: (last, first), .. }) = self.list.get_mut(place) else {
+            return self.list.push(entry);
+        };
+        let sum = |a: Count, b: Count| Count(a.0.saturating_add(b.0));
+        *last = sum(*last, entry.counts.0);
+        *first = first.zip(entry.counts.1).map(|(a, b)| sum(a, b));
+    }
 }
 
 #[derive(Default)]
@@ -132,25 +158,31 @@ fn frame(spelling: &[u8], frames: &mut Frames) -> u32 {
 
 pub(super) fn import(name: &str, input: impl Read, reading: Reading, emit: Emit) -> Result<()> {
     let (mut parser, mut rows) = (Parser::default(), Rows::new(reading.stacks));
-    let (mut entries, mut unreadable, mut all_have_two) = (Vec::new(), Unreadable::default(), true);
+    let (mut entries, mut unreadable, mut all_have_two) =
+        (Entries::default(), Unreadable::default(), true);
     each_line(input, |line| {
         if line.text.is_empty() || is_comment(line.text) {
             return Ok(());
         }
+        if line.text.len() >= DEEPEST_STACK {
+            let frames = memchr::memchr_iter(b';', line.text).count() + 1;
+            check_depth(frames).with_context(|| format!("line {}", line.number))?;
+        }
         match parser.entry(line.text, reading, &mut rows.frames) {
             Some(entry) => {
                 all_have_two &= split_count(line.text).is_some_and(|(rest, _)| is_stack(rest));
-                entries.push(entry);
+                entries.add(entry);
             }
             None => {
                 let text = String::from_utf8_lossy(line.text);
                 let is_number = |word: &str| word.parse::<f64>().is_ok();
                 let has_number = text.split_whitespace().next_back().is_some_and(is_number);
-                unreadable.add(line, !entries.is_empty() || text.contains(';') || has_number);
+                unreadable.add(line, !entries.list.is_empty() || text.contains(';') || has_number);
             }
         }
         Ok(())
     })?;
+    let entries = entries.list;
     if all_have_two && !entries.is_empty() && !reading.two_counts {
         log::warn!("{name}: every line ends in two numbers; if both are counts, add --two-counts");
     }

@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use arrow_array::{ArrayRef, Int32Array, Int64Array};
 use foldhash::HashMap;
 use perfpipe_table::columns::{self, COMM, CPU, PID, TID};
 use perfpipe_table::intern::{NONE, Strings};
+use perfpipe_table::limits::{LARGEST_PART, check_columns};
 
 use crate::proto::{Label, Profile};
 
@@ -33,6 +34,7 @@ pub(super) fn columns<'a>(
                     let place = names.intern(&name) as usize;
                     if place == keys.len() {
                         keys.push(Key { name: name.into_owned(), ..Key::default() });
+                        check_columns(keys.len())?;
                     }
                     *places.entry(label.key).or_insert(place)
                 }
@@ -40,6 +42,11 @@ pub(super) fn columns<'a>(
             keys[place].samples.push((sample, *label));
         }
     }
+    ensure!(
+        (keys.len() * profile.sample.len() * size_of::<i64>()) as u64 <= LARGEST_PART,
+        "its labels unpack to more than the limit of {} GiB; drop some with `pprof -taghide`",
+        LARGEST_PART >> 30
+    );
     keys.iter().map(|key| key.column(profile.sample.len(), &text)).collect()
 }
 

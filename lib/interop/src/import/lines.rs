@@ -2,11 +2,11 @@
 
 use std::io::{ErrorKind, Read};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
+use perfpipe_table::limits::check_line;
 
 /// Small enough to be parsed while it is still in the cache.
 const CHUNK: usize = 128 << 10;
-const LONGEST_LINE: usize = 256 << 20;
 
 /// How many numbers of unreadable lines a message lists.
 const LISTED: usize = 8;
@@ -35,7 +35,7 @@ pub(super) fn each_line(
     let (mut buffer, mut kept, mut number) = (vec![0; CHUNK], 0, 1);
     loop {
         if kept == buffer.len() {
-            ensure!(kept < LONGEST_LINE, "line {number} never ends, so this is no profile");
+            check_line(kept).with_context(|| format!("line {number}"))?;
             buffer.resize(kept * 2, 0);
         }
         let added = match input.read(&mut buffer[kept..]) {

@@ -6,6 +6,7 @@ mod labels;
 mod layout;
 mod lines;
 mod pprof;
+mod protobuf;
 mod rows;
 mod script;
 mod sniff;

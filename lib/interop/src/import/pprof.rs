@@ -7,18 +7,14 @@ use arrow_array::{ArrayRef, UInt32Array};
 use arrow_select::take::take;
 use foldhash::HashMap;
 use perfpipe_table::intern::NONE;
+use perfpipe_table::limits::{check_columns, check_depth};
 use perfpipe_table::{RecordBatch, with_columns};
-use prost::Message;
 
 use super::frames::{Frame, Frames};
 use super::rows::{Row, Rows};
-use super::sniff::UNRECOGNISED;
-use super::{Emit, Reading, labels};
+use super::{Emit, Reading, labels, protobuf};
 use crate::TRUNCATED;
 use crate::proto::{Function, Location, Mapping, Profile, SAMPLES};
-
-/// No protocol buffer is longer.
-const LONGEST: u64 = 2 << 30;
 
 fn damaged(what: &str) -> String {
     format!("this pprof profile is damaged: {what}; make it again")
@@ -42,20 +38,9 @@ fn text(profile: &Profile, index: i64) -> Result<&[u8]> {
 }
 
 impl Pprof {
-    pub fn decode(mut input: impl Read) -> Result<Self> {
-        let mut bytes = Vec::new();
-        let mut read = |length, bytes: &mut Vec<u8>| {
-            let read = input.by_ref().take(length).read_to_end(bytes);
-            read.context("it is cut or damaged; copy it again")
-        };
-        // A message starts with the number of a field, and whether that is a number or has a length.
-        read(1, &mut bytes)?;
-        ensure!(matches!(bytes[..], [tag @ 8..128] if tag & 5 == 0), UNRECOGNISED);
-        read(LONGEST, &mut bytes)?;
-        let profile =
-            Profile::decode(bytes.as_slice()).ok().filter(|it| !it.string_table.is_empty());
-        let profile = profile
-            .context("not a perf.data file, and as pprof it is cut or damaged; copy it again")?;
+    pub fn decode(input: impl Read) -> Result<Self> {
+        let profile = protobuf::read(input)?;
+        check_columns(profile.sample_type.len())?;
         let labels = labels::columns(&profile, |index| text(&profile, index))?;
         Ok(Self { profile, labels })
     }
@@ -105,14 +90,15 @@ impl Pprof {
                 ip = if depth == 0 { place.ip } else { ip };
                 is_truncated = place.is_truncation && depth + 1 == sample.location_id.len();
                 stack.extend(place.frames.iter().filter(|_| !is_truncated));
+                check_depth(stack.len())?;
             }
             let count = counting.map_or(1, |index| sample.value[index]);
             for (&event, &value) in events.iter().zip(&sample.value).filter(|it| *it.1 != 0) {
                 rows.push(Row { ip, is_truncated, ..Row::new(event, count, value) }, &stack);
                 origins.push(origin);
-            }
-            if rows.is_full() {
-                emit(self.batch(&mut rows, &mut origins))?;
+                if rows.is_full() {
+                    emit(self.batch(&mut rows, &mut origins))?;
+                }
             }
         }
         emit(self.batch(&mut rows, &mut origins))

@@ -83,6 +83,8 @@ impl Head {
             _ if stacks * 2 >= lines.len().saturating_sub(1) && stacks > 0 => Format::Folded,
             // `perf script --header` of a recording without samples has only comments.
             _ if lines.is_empty() && self.is_whole => Format::Folded,
+            // One very deep stack can fill the head.
+            _ if lines.is_empty() && self.bytes.contains(&b';') => Format::Folded,
             _ if lines.iter().all(|line| line.contains(&b';')) && !lines.is_empty() => {
                 bail!("no line ends in a space and a count, as folded stacks do: `main;work 12`")
             }

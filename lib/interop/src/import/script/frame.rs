@@ -8,6 +8,10 @@ use crate::import::lines::{decimal, hexadecimal};
 
 const INLINED: &[u8] = b"inlined";
 
+/// How many closing parentheses, from the last, are tried as the end of a path. Each try reads the
+/// line again.
+const MOST_TRIES: usize = 64;
+
 #[derive(Debug, PartialEq, Eq)]
 pub(super) struct Printed<'a> {
     address: u64,
@@ -66,7 +70,7 @@ pub(super) fn split_rest(rest: &[u8]) -> (&[u8], Option<&[u8]>) {
     let mut all = words(rest);
     let Some(first) = all.next() else { return (b"", None) };
     let is_hex = hexadecimal(first.text).is_some();
-    let (mut address, mut found) = (is_hex.then_some(first), None);
+    let (mut address, mut spans) = (is_hex.then_some(first), Vec::new());
     let mut end = rest.len();
     for word in all {
         // The target of a branch follows `=>`.
@@ -76,10 +80,11 @@ pub(super) fn split_rest(rest: &[u8]) -> (&[u8], Option<&[u8]>) {
         } else if word.is_padded_address() {
             address = Some(word);
         } else if let Some(address) = address.filter(|_| word.text.ends_with(b")")) {
-            let frame = &rest[address.start..word.end];
-            found = split_path(frame).1.map(|_| (address.start, word.end)).or(found);
+            spans.push((address.start, word.end));
         }
     }
+    let mut last_spans = spans.into_iter().rev().take(MOST_TRIES);
+    let found = last_spans.find(|&(start, end)| split_path(&rest[start..end]).1.is_some());
     // Without a path, only a line of nothing but perf's own fields is sure to have a frame.
     let pathless = address.filter(|_| first.is_padded_address()).map(|word| (word.start, end));
     match found.or(pathless) {

@@ -11,6 +11,8 @@ const TID_WIDTH: usize = 6;
 const PERIOD_WIDTH: usize = 11;
 pub(super) const ADDRESS_WIDTH: usize = 17;
 
+const LONGEST_TIME: usize = 32;
+
 #[derive(Clone, Copy)]
 pub(super) struct Word<'a> {
     pub text: &'a [u8],
@@ -108,7 +110,10 @@ impl<'a> Header<'a> {
     /// A line with a time.
     pub fn timed(line: &'a [u8]) -> Option<Self> {
         let (before, time, after) = memchr::memchr_iter(b':', line).find_map(|colon| {
-            let (before, word) = split_last(&line[..=colon]);
+            // Going back to the start of a long word from each of its colons would be quadratic.
+            let is_short = || line[colon - LONGEST_TIME..colon].iter().any(u8::is_ascii_whitespace);
+            let (before, word) =
+                (colon < LONGEST_TIME || is_short()).then(|| split_last(&line[..=colon]))?;
             let after = &line[colon + 1..];
             Some((before, time(before, word, after)?, after))
         })?;

@@ -12,8 +12,9 @@ mod tests;
 use std::io::Read;
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use foldhash::HashMap;
+use perfpipe_table::limits::check_depth;
 
 use self::frame::{Printed, SourceLine, split_rest};
 use self::header::Header;
@@ -100,8 +101,11 @@ impl Parser {
                 Some(&detail) => self.add(detail),
                 None => self.add_new(line, emit)?,
             }
-            Ok(())
+            check_depth(self.samples.depth()).with_context(|| format!("line {}", line.number))
         });
+        if check_depth(self.samples.depth()).is_err() {
+            self.samples.discard();
+        }
         self.samples.close();
         emit(self.samples.take())?;
         read?;
@@ -199,7 +203,7 @@ impl Parser {
     }
 
     fn close(&mut self, emit: Emit) -> Result<()> {
-        if !self.samples.is_open() {
+        if !self.samples.is_open() && !self.samples.rows.is_full() {
             return Ok(());
         }
         self.samples.close();

@@ -53,6 +53,18 @@ impl Samples {
         self.leaf.is_some()
     }
 
+    /// The frames of the open sample so far.
+    pub(super) fn depth(&self) -> usize {
+        self.stack.len()
+    }
+
+    /// Forgets the open sample.
+    pub(super) fn discard(&mut self) {
+        if self.open.take().is_some() {
+            self.traces.1.pop();
+        }
+    }
+
     fn row(&mut self, header: &Header, count: i64, period: i64) -> Row {
         let Header { pid, tid, cpu, .. } = *header;
         let time = header.time.map(|time| time - *self.origin.get_or_insert(time));
