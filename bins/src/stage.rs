@@ -1,5 +1,6 @@
 //! How a stage starts and how it ends.
 
+use std::io::Write;
 use std::panic::{AssertUnwindSafe, catch_unwind, set_hook};
 use std::process::ExitCode;
 use std::sync::Mutex;
@@ -13,7 +14,7 @@ use perfpipe_render::FieldError;
 use perfpipe_table::Input;
 
 use crate::flags::Common;
-use crate::{messages, output};
+use crate::{manual, memory, messages, output};
 
 /// A command line that cannot be right. It ends the stage with status 2.
 #[derive(Debug, thiserror::Error)]
@@ -32,7 +33,16 @@ pub enum Outcome {
 
 /// The command line. A wrong one gets one line, and status 2.
 pub fn parse<T: Parser>() -> T {
-    T::try_parse().unwrap_or_else(|error| {
+    let command = || T::command().arg(manual::flag());
+    let flags = command().try_get_matches().and_then(|matches| {
+        if let Some(&artifact) = matches.get_one(manual::GENERATE) {
+            let text = manual::generate(artifact, command())?;
+            std::io::stdout().write_all(&text)?;
+            std::process::exit(0);
+        }
+        T::from_arg_matches(&matches)
+    });
+    flags.unwrap_or_else(|error| {
         if matches!(error.kind(), ErrorKind::DisplayHelp | ErrorKind::DisplayVersion) {
             error.exit();
         }
@@ -52,7 +62,7 @@ pub fn run(
     common: &Common,
     work: impl FnOnce() -> Result<Outcome>,
 ) -> ExitCode {
-    keep_freed_memory();
+    memory::prepare(name);
     messages::start(name, common);
     // Decoders panic on some damage, and their callers say so in their own words.
     static PANIC: Mutex<String> = Mutex::new(String::new());
@@ -61,6 +71,9 @@ pub fn run(
         let panic = PANIC.lock().map(|last| last.replace('\n', " ")).unwrap_or_default();
         Err(anyhow!("this is a fault in perfpipe, please report it: {panic}"))
     });
+    if perfpipe_binary::has_a_file_shrunk() {
+        log::warn!("a program or library was cut short while it was read; names may be missing");
+    }
     match outcome {
         Ok(Outcome::Whole) => ExitCode::SUCCESS,
         Ok(Outcome::Status(status)) => ExitCode::from(status),
@@ -71,7 +84,9 @@ pub fn run(
         }
         Err(_) if output::reader_has_gone() => ExitCode::SUCCESS,
         Err(error) => {
-            log::error!("{error:#}");
+            let mut causes = error.chain().filter_map(|it| it.downcast_ref::<std::io::Error>());
+            let lacks_files = causes.any(|it| it.raw_os_error() == Some(libc::EMFILE));
+            log::error!("{error:#}{}", if lacks_files { "; raise `ulimit -n`" } else { "" });
             let is_key =
                 error.downcast_ref().is_some_and(|it| !matches!(it, KeyError::Missing { .. }));
             let is_usage = is_key
@@ -80,16 +95,5 @@ pub fn run(
                 || error.is::<ExpressionError>();
             ExitCode::from(if is_usage { 2 } else { 1 })
         }
-    }
-}
-
-/// By default glibc gives each batch's buffers back to the kernel, which then zeroes them again
-/// for the next batch. That costs a third of a stage's time.
-fn keep_freed_memory() {
-    #[cfg(target_env = "gnu")]
-    // SAFETY: `mallopt` only sets thresholds, and no other thread runs yet.
-    unsafe {
-        libc::mallopt(libc::M_MMAP_THRESHOLD, 32 << 20);
-        libc::mallopt(libc::M_TRIM_THRESHOLD, 64 << 20);
     }
 }
