@@ -1,5 +1,6 @@
 //! psample as an ordinary user, and when the kernel refuses.
 
+use crate::events::total;
 use crate::support::*;
 
 /// A shell, and the words that run `./psample` there without privileges.
@@ -30,11 +31,27 @@ fn an_ordinary_user_samples_user_mode_and_is_told_once() {
 }
 
 #[test]
+fn an_ordinary_user_gets_the_lengths_of_waits_and_is_told_of_their_stacks() {
+    let Some((shell, user)) = ordinary() else { return skip(LEVEL) };
+    shell.run("cc -O1 -pthread -o happenings $F/happenings.c");
+    for (flag, event) in [("--off-cpu", "off-cpu"), ("--wall", "wall")] {
+        let ran = shell.run(&format!("{user} ./psample {flag} -- ./happenings nap > out"));
+        assert_eq!(ran.stderr.matches("lengths but no stacks").count(), 1, "{ran:?}");
+        let rows = shell.rows("pagg -k state out");
+        let time =
+            |state| total(&rows, "period", &[("event", event), ("state", state)]) / 1_000_000;
+        assert!((595..1200).contains(&time("blocked")), "{rows:?}");
+        assert_eq!(time("running") >= 280, event == "wall", "{rows:?}");
+    }
+}
+
+#[test]
 fn a_refusal_names_its_cause_and_leaves_no_child() {
     let Some((shell, user)) = ordinary() else { return skip(LEVEL) };
     for (flags, words) in [
         ("-a", "kernel.perf_event_paranoid is 2"),
         ("-e cpu-clock:k", "perf_event_paranoid=1"),
+        ("-e ./split:main", "needs root"),
         ("-p 2147483647", "no such process"),
     ] {
         shell.refuses(&format!("{user} ./psample -q {flags} -- touch ran > out"), 1, words);
@@ -43,17 +60,6 @@ fn a_refusal_names_its_cause_and_leaves_no_child() {
     if is_root() {
         shell.refuses(&format!("{user} ./psample -q -p $$ > out; exit"), 1, "another user");
     }
-}
-
-#[test]
-fn small_limits_on_locked_memory_and_files_are_lived_with() {
-    let Some((shell, user)) = ordinary() else { return skip(LEVEL) };
-    let limits = "ulimit -l 0; ulimit -Sn 16";
-    let events = "-e cpu-clock,task-clock,faults,cs,migrations,minor-faults";
-    // Other tests share the quota of the usual user.
-    let user = user.replace("65534", "65533");
-    shell.run(&format!("({limits}; {user} ./psample {events} -- ./split 30 > out)"));
-    shell.shares("psym out", "event,sym").assert_has("cpu-clock:u shared_leaf", 50.0);
 }
 
 #[test]

@@ -64,6 +64,8 @@ pub(crate) struct Round {
     pub complete: u64,
     /// Samples that the queue had no room for, by event and CPU.
     pub dropped: BTreeMap<(usize, u32), u64>,
+    /// If records of switches were among them, a time after all of those.
+    pub blind_until: Option<u64>,
     /// Only in the last round.
     pub end: Option<End>,
     _claim: Claim,
@@ -139,7 +141,7 @@ impl Drain {
 
     fn empty_rings(&self, time: u64, expected: usize) -> Round {
         let (mut records, mut dropped) = (Vec::with_capacity(expected), BTreeMap::new());
-        let full = self.backlog.is_full();
+        let (full, mut is_blind) = (self.backlog.is_full(), false);
         for ring in &self.rings {
             let Some(iter) = ring.sampler.iter() else { continue };
             let mut iter = iter.into_cow();
@@ -151,18 +153,23 @@ impl Drain {
                 let record = record.as_raw();
                 allowance = allowance.saturating_sub(record.len());
                 // Records about processes are always kept: later samples make no sense without.
-                let is_sample = || {
-                    Header::parse(record, Endian::Native).is_some_and(|it| it.kind == kind::SAMPLE)
+                let header = full.then(|| Header::parse(record, Endian::Native)).flatten();
+                let event = match header.map(|header| header.kind) {
+                    Some(kind::SAMPLE) => self.events.of_sample(record).unwrap_or(0),
+                    Some(kind::SWITCH | kind::SWITCH_CPU_WIDE) => {
+                        is_blind = true;
+                        0
+                    }
+                    _ => {
+                        records.extend_from_slice(record);
+                        continue;
+                    }
                 };
-                if full && is_sample() {
-                    let event = self.events.of_sample(record).unwrap_or(0);
-                    *dropped.entry((event, ring.cpu)).or_default() += 1;
-                } else {
-                    records.extend_from_slice(record);
-                }
+                *dropped.entry((event, ring.cpu)).or_default() += 1;
             }
         }
         let _claim = self.backlog.claim(records.capacity());
-        Round { records, complete: time.saturating_sub(SLACK), dropped, end: None, _claim }
+        let (complete, blind_until) = (time.saturating_sub(SLACK), is_blind.then(now));
+        Round { records, complete, dropped, blind_until, end: None, _claim }
     }
 }

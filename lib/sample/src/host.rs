@@ -122,6 +122,10 @@ impl Host for Live {
         cgroup::of_thread(pid, tid)
     }
 
+    fn is_running(&mut self, pid: i32, tid: i32) -> bool {
+        Path::new(&format!("/proc/{pid}/task/{tid}")).exists()
+    }
+
     fn unwind_tables(&mut self, id: &ObjectId) -> Option<UnwindTables> {
         self.finder.unwind_tables(id).ok().or_else(|| {
             let (_, file) = self.latest.as_ref().filter(|(latest, _)| latest == id)?;

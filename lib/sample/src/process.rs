@@ -77,6 +77,9 @@ impl Process {
             for (&(event, cpu), &count) in &round.dropped {
                 replay.lose(event, count, Some(time), Some(cpu as i32));
             }
+            if let Some(time) = round.blind_until {
+                replay.doubt_waits(time);
+            }
             if let Some(end) = round.end {
                 end.losses.into_iter().for_each(|(event, count)| replay.count_losses(event, count));
                 replay.end_at(end.time);

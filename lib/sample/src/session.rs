@@ -61,6 +61,8 @@ pub struct Session {
     totals: Totals,
     cache: CacheState,
     began: u64,
+    /// The CPUs that were online at the start, unless some were chosen.
+    online: Option<Vec<u32>>,
     has_probes: bool,
     drain: JoinHandle<Result<()>>,
     process: JoinHandle<Result<(Totals, u64)>>,
@@ -165,6 +167,7 @@ impl Session {
             totals: Totals::default(),
             cache: if config.cache { CacheState::Unopened } else { CacheState::Off },
             began,
+            online: config.cpus.is_none().then(|| online.clone()),
             has_probes,
             drain: thread::Builder::new()
                 .name("drain".into())
@@ -214,6 +217,11 @@ impl Session {
     /// Waits for the end. Batches that were not taken are dropped.
     pub fn finish(self) -> Result<Summary> {
         drop(self.output);
+        if let (Some(before), Ok(now)) = (&self.online, procfs::online_cpus())
+            && let Some(cpu) = now.iter().find(|cpu| !before.contains(cpu))
+        {
+            log::warn!("CPU {cpu} came online after the start, so what ran there is missing");
+        }
         let failed = |_| anyhow!("a sampling thread failed");
         match self.process.join().map_err(failed)? {
             Ok((totals, ended)) => {

@@ -1,0 +1,127 @@
+//! Tracepoints and uprobes.
+
+use super::*;
+
+fn report(shell: &Shell, flags: &str, mode: &str, keys: &str) -> Vec<Value> {
+    shell.run(&with_tracefs(&format!("psample {flags} -o out -- ./happenings {mode}")));
+    shell.rows(&format!("psym out | pagg -k {keys}"))
+}
+
+#[test]
+fn a_system_call_is_counted_by_its_fields() {
+    need!(can_trace(), TRACEFS);
+    let (shell, getppid) = (happenings(), libc::SYS_getppid.to_string());
+    let rows = report(&shell, "-e raw_syscalls:sys_enter", "calls", "trace_id");
+    let counted = ["count", "period"].map(|it| total(&rows, it, &[("trace_id", &getppid)]));
+    assert_eq!(counted, [5000, 5000], "{rows:?}");
+
+    let rows = report(&shell, "-e 'syscalls:sys_e*_lsee[k]'", "calls", "trace_fd,trace_ret");
+    let entries = [("event", "syscalls:sys_enter_lseek"), ("trace_fd", "901")];
+    let exits = [("event", "syscalls:sys_exit_lseek"), ("trace_ret", "-9")];
+    assert_eq!([total(&rows, "count", &entries), total(&rows, "count", &exits)], [35, 70]);
+
+    let rows = report(&shell, "-e syscalls:sys_enter_getppid -c 100 -g", "calls", "caller");
+    assert!((4900..=5000).contains(&total(&rows, "period", &[("caller", "main")])), "{rows:?}");
+}
+
+#[test]
+fn a_filter_belongs_to_the_event_before_it() {
+    need!(can_trace(), TRACEFS);
+    let shell = happenings();
+    let flags = "-e syscalls:sys_enter_lseek --filter 'fd == 900' -e syscalls:sys_exit_lseek";
+    let rows = report(&shell, flags, "calls", "trace_fd");
+    assert_eq!(rows.iter().map(|row| &row["count"]).collect::<Vec<_>>(), [35, 70], "{rows:?}");
+    let wrong = "psample -e syscalls:sys_enter_lseek --filter 'trace_fd == 1' -- true > out";
+    shell.refuses(&with_tracefs(wrong), 1, "rejects the filter");
+}
+
+#[test]
+fn a_hit_that_counts_for_many_is_one_row() {
+    need!(can_trace(), TRACEFS);
+    let rows = report(&happenings(), "-e sched:sched_stat_runtime", "nap", "trace_comm");
+    let of = |column| total(&rows, column, &[("trace_comm", "happenings")]);
+    assert!(of("count") < 100_000 && (250..600).contains(&(of("period") / 1_000_000)), "{rows:?}");
+}
+
+#[test]
+fn tracepoints_are_listed_suggested_or_said_to_need_tracefs() {
+    need!(can_trace(), TRACEFS);
+    let shell = Shell::new();
+    let listed = shell.out(&with_tracefs("psample --list 'sched:sched_sw?tch'"));
+    assert_eq!(body(&listed), ["sched:sched_switch tracepoint"]);
+    for (event, words) in [
+        ("sched:sched_swich", "did you mean `sched:sched_switch`?"),
+        ("sched:sched_switch:z", "unknown modifier `z`"),
+        ("sched:qqq*", "--list tracepoint"),
+    ] {
+        shell.refuses(&with_tracefs(&format!("psample --dry-run -e '{event}'")), 2, words);
+    }
+    let line = without_tracefs("psample -e sched:sched_switch -- true > out");
+    shell.refuses(&line, 1, "mount -t tracefs nodev /sys/kernel/tracing");
+}
+
+fn can_probe() -> bool {
+    can_trace() && works(&with_tracefs("test -w /sys/kernel/tracing/uprobe_events"))
+}
+
+const UPROBES: &str = "root, and uprobe events";
+
+#[test]
+fn a_uprobe_follows_threads_and_children() {
+    need!(can_probe(), UPROBES);
+    let shell = happenings();
+    shell.run("cc -O1 -fno-omit-frame-pointer -pie -fPIE -pthread -o 'a pie' $F/happenings.c");
+    for (program, around) in
+        [("./happenings", with_tracefs as fn(&str) -> String), ("./a pie", without_tracefs)]
+    {
+        let events = format!("{program}:probed,{program}:probed%return,libc:fork");
+        shell.run(&around(&format!("psample -g -e '{events}' -o out -- '{program}' probe")));
+        let rows = shell.rows("psym out | pagg -k sym,caller,tid");
+        let entries = rows.iter().filter(|row| row["event"] == format!("{program}:probed"));
+        let entries: Vec<_> =
+            entries.map(|it| ["sym", "caller", "count"].map(|key| text(&it[key]))).collect();
+        assert_eq!(entries, ["100", "20", "3"].map(|count| ["probed", "call_probed", count]));
+        let returns = format!("{program}:probed%return");
+        assert_eq!(total(&rows, "count", &[("event", &returns), ("sym", "call_probed")]), 123);
+        assert_eq!(total(&rows, "count", &[("event", "libc:fork")]), 1, "{rows:?}");
+    }
+}
+
+#[test]
+fn no_probe_is_left_behind() {
+    need!(can_probe(), UPROBES);
+    let shell = happenings();
+    let left = shell.out(&with_tracefs(
+        "left() { grep -c perfpipe_$pid'_' /sys/kernel/tracing/uprobe_events; }
+         probe='psample -q -e happenings:probed'
+         $probe -o out -- ./happenings probe & pid=$!; wait; left
+         $probe -o /dev/full --to csv -- ./happenings probe & pid=$!; wait; left
+         ./happenings sleep & sleeper=$!; trap 'kill $sleeper' EXIT
+         $probe -o killed -p $sleeper & pid=$!
+         until [ $(left) = 1 ]; do sleep 0.01; done; kill -9 $pid; wait $pid
+         $probe -o out -- true; left; true",
+    ));
+    assert_eq!(left, "0\n0\n0\n");
+}
+
+#[test]
+fn a_uprobes_place_is_a_file_offset() {
+    let shell = happenings();
+    let listed = shell.out("objdump -dF happenings | grep '^0.*<work>'");
+    let address = u64::from_str_radix(listed.split(' ').next().unwrap(), 16).unwrap();
+    let offset = listed.rsplit("0x").next().unwrap().trim_end().trim_end_matches("):");
+    let offset = u64::from_str_radix(offset, 16).unwrap();
+    for (place, further) in [("work", 0), ("work+4", 4), (&format!("{address:#x}"), 0)] {
+        let row = &parse(&shell.out(&format!("psample --dry-run -e ./happenings:{place}")))[0];
+        let probe = text(&row["probes"][0]);
+        assert!(probe.ends_with(&format!("/happenings:{:#x}", offset + further)), "{probe}");
+    }
+    for (place, words) in [
+        ("porbed", "did you mean `probed`?"),
+        ("probed+4096", "ends before"),
+        ("work+4%return", "start of a function"),
+        ("nanosleep", "lie in a library"),
+    ] {
+        shell.refuses(&format!("psample --dry-run -e ./happenings:{place}"), 2, words);
+    }
+}

@@ -1,0 +1,99 @@
+//! `--off-cpu` and `--wall`, on programs whose waits are known.
+
+use super::*;
+
+const KERNEL: &str = "root, to sample context switches";
+
+/// The milliseconds of the rows in `out` that pass pfilter with these arguments.
+pub fn milliseconds(shell: &Shell, filter: &str) -> i64 {
+    sum(&shell.rows(&format!("psym out | pfilter {filter} | pagg -k ''")), "period") / 1_000_000
+}
+
+/// A busy machine adds to a wait, and never takes from it.
+#[track_caller]
+fn assert_about(found: i64, least: i64) {
+    assert!((least - least / 20..least * 2).contains(&found), "{found} ms, not about {least}");
+}
+
+#[test]
+fn a_sleep_is_one_row_with_its_stack_and_length() {
+    need!(is_root() && can_sample(), KERNEL);
+    let shell = happenings();
+    for method in ["", "--call-graph dwarf"] {
+        shell.run(&format!("psample --off-cpu {method} -o out -- ./happenings nap"));
+        let rows = shell.rows("psym out | pfilter 'period > 590000000'");
+        assert!(rows.len() == 1 && rows[0]["event"] == "off-cpu", "{rows:?}");
+        assert_eq!(rows[0]["state"], "blocked");
+        assert_about(rows[0]["period"].as_i64().unwrap() / 1_000_000, 600);
+        let funcs: Vec<_> =
+            rows[0]["stack"].as_array().unwrap().iter().map(|it| text(&it["func"])).collect();
+        // Frame pointers lose the caller of a function of libc that has no frame.
+        let expected = if method.is_empty() { "nanosleep" } else { "take_a_nap main" };
+        assert!(funcs.join(" ").contains(expected), "{funcs:?}");
+        assert_eq!(shell.shares("cat out", "event").of("off-cpu"), 100.0);
+    }
+}
+
+#[test]
+fn two_threads_wait_for_one_lock() {
+    need!(is_root() && can_sample(), KERNEL);
+    let shell = happenings();
+    shell.run("psample --off-cpu --call-graph dwarf -o out -- ./happenings lock");
+    let rows = shell.rows("psym out | pfilter --focus wait_for_lock '' | pagg -k tid");
+    assert_eq!(rows.len(), 2, "{rows:?}");
+    // Each waits out four of the other's turns, less the time that it takes to get there.
+    rows.iter().for_each(|row| assert!(row["period"].as_i64().unwrap() > 120_000_000, "{row}"));
+    assert_about(milliseconds(&shell, "--focus take_a_nap ''"), 400);
+}
+
+#[test]
+fn wall_time_adds_up_to_the_lifetime() {
+    need!(is_root() && can_sample(), KERNEL);
+    let shell = happenings();
+    shell.run("psample --wall --call-graph dwarf -o out -- ./happenings nap");
+    assert_eq!(shell.shares("cat out", "event").of("wall"), 100.0);
+    assert_about(milliseconds(&shell, "--focus take_a_nap ''"), 600);
+    assert_about(milliseconds(&shell, "--focus '^work$' 'state == \"running\"'"), 300);
+    let rows = shell.rows("pfilter --columns time,state '' out");
+    let number = |row: &Value, name: &str| row[name].as_i64().unwrap();
+    let last = rows.iter().map(|row| number(row, "time")).max().unwrap();
+    let first = rows.iter().map(|row| number(row, "time")).min().unwrap();
+    // The last row is the nap, or something short after it.
+    let spans = [last - first, last - first + 600_000_000];
+    let whole = sum(&rows, "period");
+    assert!(spans.iter().any(|span| (whole - span).abs() < whole / 10), "{whole} {spans:?}");
+}
+
+#[test]
+fn sharing_a_cpu_is_being_preempted() {
+    need!(is_root() && can_sample(), KERNEL);
+    let shell = happenings();
+    shell.run(
+        "psample --off-cpu -e faults -o out -- \
+         taskset -c 0 sh -c './happenings nap & ./happenings nap; wait'",
+    );
+    let preempted = milliseconds(&shell, "'state == \"preempted\" and comm == \"happenings\"'");
+    assert!(preempted > 400, "{preempted}");
+    assert!(shell.shares("cat out", "event").of("faults") > 0.0);
+}
+
+#[test]
+fn a_wait_is_cut_to_the_time_of_sampling() {
+    need!(is_root() && can_sample(), KERNEL);
+    let shell = happenings();
+    shell.run(
+        "psample --off-cpu --call-graph dwarf -D 700 --duration 0.4 -o out -- ./happenings sleep",
+    );
+    assert_about(milliseconds(&shell, "--focus take_a_nap ''"), 400);
+    for target in ["-p", "-t"] {
+        shell.run(&format!(
+            "./happenings sleep & pid=$!; trap 'kill $pid' EXIT
+             until grep -q 'happenings) S' /proc/$pid/stat; do sleep 0.01; done
+             psample --off-cpu {target} $pid --duration 0.4 -o out"
+        ));
+        assert_about(
+            milliseconds(&shell, "'state == \"blocked\" and comm == \"happenings\"'"),
+            400,
+        );
+    }
+}
