@@ -53,6 +53,18 @@ fn the_whole_system_splits_by_cgroup() {
 }
 
 #[test]
+fn a_cpus_counts_are_shared_out_among_its_threads() {
+    need!(can_make_cgroups(), CGROUPS);
+    let shell = happenings();
+    shell.run(&format!(
+        "{SETUP} psample -e '{{faults,minor-faults}}:S' -c 1 -G $top -o out -- taskset -c 0 sh -c \"$pages\""
+    ));
+    let rows = shell.rows("pagg -k '' out");
+    let of = |column| total(&rows, column, &[("event", "faults")]);
+    assert!(of("count") > 6144 && of("period") == of("count"), "{rows:?}");
+}
+
+#[test]
 fn waits_are_those_of_the_cgroup() {
     need!(can_make_cgroups(), CGROUPS);
     let shell = happenings();

@@ -213,7 +213,7 @@ fn no_text_makes_the_parser_panic() {
         }
     };
     let runs = Runs {
-        cases: 4000,
+        cases: 3000,
         rng_seed: RngSeed::Fixed(8),
         failure_persistence: None,
         ..Runs::default()

@@ -33,6 +33,8 @@ fn a_filter_belongs_to_the_event_before_it() {
     assert_eq!(rows.iter().map(|row| &row["count"]).collect::<Vec<_>>(), [35, 70], "{rows:?}");
     let wrong = "psample -e syscalls:sys_enter_lseek --filter 'trace_fd == 1' -- true > out";
     shell.refuses(&with_tracefs(wrong), 1, "rejects the filter");
+    let clash = "psample -e syscalls:sys_enter_lseek --tag trace_fd=1 -- true > out";
+    shell.refuses(&with_tracefs(clash), 2, "choose another key");
 }
 
 #[test]
@@ -111,7 +113,16 @@ fn a_uprobes_place_is_a_file_offset() {
     let address = u64::from_str_radix(listed.split(' ').next().unwrap(), 16).unwrap();
     let offset = listed.rsplit("0x").next().unwrap().trim_end().trim_end_matches("):");
     let offset = u64::from_str_radix(offset, 16).unwrap();
-    for (place, further) in [("work", 0), ("work+4", 4), (&format!("{address:#x}"), 0)] {
+    let starts = shell.out(
+        "objdump -d --no-show-raw-insn --disassemble=work happenings | grep -o '^ *[0-9a-f]*:'",
+    );
+    let start =
+        |line: &str| u64::from_str_radix(line.trim_matches([' ', ':']), 16).unwrap() - address;
+    let starts: Vec<u64> = starts.lines().map(start).collect();
+    let (later, inside) = (starts[3], (0..).find(|it| !starts.contains(it)).unwrap());
+    for (place, further) in
+        [("work", 0), (&format!("work+{later}"), later), (&format!("{address:#x}"), 0)]
+    {
         let row = &parse(&shell.out(&format!("psample --dry-run -e ./happenings:{place}")))[0];
         let probe = text(&row["probes"][0]);
         assert!(probe.ends_with(&format!("/happenings:{:#x}", offset + further)), "{probe}");
@@ -119,9 +130,17 @@ fn a_uprobes_place_is_a_file_offset() {
     for (place, words) in [
         ("porbed", "did you mean `probed`?"),
         ("probed+4096", "ends before"),
-        ("work+4%return", "start of a function"),
+        (&format!("work+{later}%return"), "start of a function"),
         ("nanosleep", "lie in a library"),
     ] {
         shell.refuses(&format!("psample --dry-run -e ./happenings:{place}"), 2, words);
+    }
+    if cfg!(target_arch = "x86_64") {
+        shell.refuses(
+            &format!("psample --dry-run -e ./happenings:work+{inside}"),
+            2,
+            "no instruction starts",
+        );
+        shell.refuses("psample --dry-run -e libc:strlen", 2, "probe the variant");
     }
 }

@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use crate::event::Group;
 use crate::options::Options;
-use crate::{Config, Plan, Target};
+use crate::{Config, Plan};
 
 /// One event on one type of core. Fields have their names in `perf_event_attr`.
 #[derive(Debug, Serialize)]
@@ -43,7 +43,6 @@ pub struct Attributes {
 impl Plan {
     pub fn attributes(&self, config: &Config) -> Vec<Attributes> {
         let options = Options::new(config);
-        let has_tasks = matches!(config.target, Target::Command | Target::Tasks { .. });
         let describe = |group: &Group, member: usize| {
             let (event, opts) = (&group.members[member], options.of(group, member));
             let (attr, [config, config1, config2]) =
@@ -67,7 +66,7 @@ impl Plan {
                 exclude_guest: opts.exclude.guest,
                 pinned: opts.pin_on_pmu,
                 exclusive: opts.only_group,
-                inherit: has_tasks && attr.inherit,
+                inherit: attr.inherit,
                 sample_period: attr.period,
                 sample_freq: if let SampleOn::Freq(hertz) = opts.sample_on {
                     Some(hertz)

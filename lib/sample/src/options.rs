@@ -56,13 +56,16 @@ pub(crate) struct Options {
     pub weight: bool,
     /// Whether samples name their cgroup.
     pub cgroups: bool,
+    /// Whether counters belong to CPUs, not to threads.
+    pub is_system: bool,
 }
 
 impl Options {
     /// As the newest kernel would have them.
     pub fn new(config: &Config) -> Self {
-        let cgroups = matches!(config.target, Target::System | Target::Cgroups(_));
-        Self { data: config.data, weight: config.data || config.weight, cgroups, ..Self::default() }
+        let is_system = matches!(config.target, Target::System | Target::Cgroups(_));
+        let (data, weight) = (config.data, config.data || config.weight);
+        Self { data, weight, cgroups: is_system, is_system, ..Self::default() }
     }
 
     /// As far as this kernel knows them.
@@ -210,7 +213,7 @@ impl Options {
         };
         (attr.exclude_user, attr.exclude_kernel) = (opts.exclude.user, opts.exclude.kernel);
         (attr.precise_ip, attr.context_switch) = (event.modifiers.precise_ip, event.switches);
-        attr.inherit = !event.terms.no_inherit;
+        attr.inherit = !self.is_system && !event.terms.no_inherit;
         attr
     }
 }

@@ -91,7 +91,6 @@ impl Session {
             (Target::Command, None) => bail!("there is no command to sample"),
             (Target::Tasks { processes, threads }, _) => Subject::Running { processes, threads },
         };
-        let is_system = matches!(subject, Subject::System);
 
         let online = procfs::online_cpus()?;
         let cpus = config.cpus.as_ref().unwrap_or(&online);
@@ -102,7 +101,7 @@ impl Session {
         let options = Options::new(config).negotiate(first_cpu)?;
         let Plan { mut groups, branch_depth } = plan;
         let probes = Probes::define(&mut groups)?;
-        let tester = Tester { options, task: (!is_system).then_some(0), cpus: cpus.clone() };
+        let tester = Tester { options, cpus: cpus.clone() };
         let settled = tester.settle(groups)?;
         let groups = &settled.groups;
         check(config, groups)?;
@@ -131,7 +130,7 @@ impl Session {
                 branch_depth,
                 waiting: config.waiting,
                 began: Some(began),
-                cgroups: is_system,
+                cgroups: options.is_system,
                 arch: Arch::native(),
                 clock: Clock {
                     origin: Some(origin),

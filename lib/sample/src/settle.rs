@@ -15,8 +15,6 @@ use crate::{Rate, procfs};
 /// Opens events on this process, or on a CPU, without starting them.
 pub(crate) struct Tester {
     pub options: Options,
-    /// `None` for the whole system, 0 for this process.
-    pub task: Option<i32>,
     pub cpus: Vec<u32>,
 }
 
@@ -34,7 +32,7 @@ impl Tester {
     pub fn new() -> Result<Self> {
         let cpus = procfs::online_cpus()?;
         let options = Options::default().negotiate(cpus.first().copied().unwrap_or(0))?;
-        Ok(Self { options, task: Some(0), cpus })
+        Ok(Self { options, cpus })
     }
 
     /// Whether the group can be sampled, at least in user mode.
@@ -47,9 +45,13 @@ impl Tester {
         self.open_leniently(&mut group).is_ok()
     }
 
+    fn task(&self) -> Option<i32> {
+        (!self.options.is_system).then_some(0)
+    }
+
     fn open(&self, group: &Group) -> Result<Opened, Refused> {
         let cpu = self.cpus.iter().copied().find(|&cpu| group.runs_on(cpu)).unwrap_or(0);
-        let place = Place { task: self.task, cpu, start: Start::WhenEnabled, inherited: true };
+        let place = Place { task: self.task(), cpu, start: Start::WhenEnabled, inherited: true };
         Opened::new(group, &self.options, place, false)
     }
 
@@ -190,7 +192,7 @@ impl Tester {
                  `trace_`, as in 'id == 1 && ret < 0'"
             )
         } else if !is_vague {
-            explain(&refused.error, Attempt { event: Some(event), task: self.task })
+            explain(&refused.error, Attempt { event: Some(event), task: self.task() })
         } else if refused.member > 0 && without(|_| ()) {
             anyhow!(
                 "{name} does not fit in a group with {}; split the group, or give it the modifier W",
@@ -212,7 +214,7 @@ impl Tester {
                 "{name} can be counted, but not sampled like this; try '{{cpu-clock,{name}}}:S'"
             )
         } else {
-            explain(&refused.error, Attempt { event: Some(event), task: self.task })
+            explain(&refused.error, Attempt { event: Some(event), task: self.task() })
         }
     }
 }

@@ -22,10 +22,15 @@ pub fn read(catalog: &Catalog, flags: &Flags) -> Result<Vec<Group>> {
         let places = |flag| matches.indices_of(flag).into_iter().flatten();
         for (test, place) in flags.filter.iter().zip(places("filter")) {
             let before = places("event").filter(|&event| event < place).count();
-            let groups = lists[..before].last_mut().into_iter().flatten();
-            let filtered = groups.map(|group| usize::from(group.filter(test))).sum::<usize>();
-            ensure!(filtered > 0, Usage("--filter must follow an -e with a tracepoint".to_owned()));
+            let groups = lists[..before].last_mut();
+            let groups = groups.filter(|groups| groups.iter().any(Group::has_tracepoint));
+            let misplaced = || Usage("--filter must follow an -e with a tracepoint".to_owned());
+            groups.ok_or_else(misplaced)?.iter_mut().for_each(|group| group.filter(test));
         }
+    }
+    if let Some((key, _)) = flags.tag.iter().find(|(key, _)| key.starts_with("trace_")) {
+        let clash = format!("`{key}` is named like a tracepoint's field; choose another key");
+        ensure!(!lists.iter().flatten().any(Group::has_tracepoint), Usage(clash));
     }
     Ok(lists.concat())
 }

@@ -64,12 +64,9 @@ impl Catalog {
     pub(super) fn names(&self) -> Vec<String> {
         let generic = EVENTS.iter().flat_map(|event| event.2).map(|&name| name.to_owned());
         let aliases = self.pmus().iter().flat_map(|pmu| pmu.aliases());
-        let vendors = Pfm::get().map(|pfm| pfm.events()).unwrap_or_default();
-        generic
-            .chain(cache::names())
-            .chain(aliases)
-            .chain(vendors.into_iter().map(|it| it.0))
-            .collect()
+        let pfm = Pfm::get();
+        let vendors = pfm.iter().flat_map(|pfm| pfm.events()).map(|event| event.0.clone());
+        generic.chain(cache::names()).chain(aliases).chain(vendors).collect()
     }
 
     /// The events that this user can sample here, of a kind or with a name that holds the pattern.
@@ -131,7 +128,7 @@ impl Catalog {
         }
         let has_counters = opens("cycles");
         if has_counters || std::env::var_os("LIBPFM_FORCE_PMU").is_some() {
-            let events = Pfm::get().map(|pfm| pfm.events());
+            let events = Pfm::get().map(|pfm| pfm.events().to_vec());
             events.iter().flatten().for_each(|(name, note)| add("vendor", &[name], note, None));
             if events.is_none() {
                 log::warn!("install libpfm4 to have the vendor's events too");

@@ -151,15 +151,17 @@ impl Group {
         self.members.iter().map(EventSpec::name).collect()
     }
 
-    /// Has the kernel keep only those hits of its tracepoints that pass the test. Tells whether
-    /// there is a tracepoint.
-    pub fn filter(&mut self, test: &str) -> bool {
-        let mut any = false;
+    /// Whether its rows have `trace_*` columns.
+    pub fn has_tracepoint(&self) -> bool {
+        self.members.iter().any(|event| event.format.is_some())
+    }
+
+    /// Has the kernel keep only those hits of its tracepoints that pass the test.
+    pub fn filter(&mut self, test: &str) {
         for event in self.members.iter_mut().filter(|event| event.format.is_some()) {
             let both = event.filter.as_ref().map(|first| format!("({first}) && ({test})"));
-            (event.filter, any) = (both.or(Some(test.to_owned())), true);
+            event.filter = both.or(Some(test.to_owned()));
         }
-        any
     }
 }
 

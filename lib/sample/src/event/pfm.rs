@@ -1,5 +1,6 @@
 //! Vendors' event names, from libpfm4. It is loaded when such a name is first needed.
 
+use std::cell::OnceCell;
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::mem::zeroed;
 use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
@@ -66,6 +67,7 @@ pub(super) struct Pfm {
     next_event: unsafe extern "C" fn(c_int) -> c_int,
     /// This machine's PMUs of cores: each one's name and first event.
     cores: Vec<(String, c_int)>,
+    events: OnceCell<Vec<(String, String)>>,
     _library: Library,
 }
 
@@ -108,6 +110,7 @@ impl Pfm {
                 attribute_info: *library.get("pfm_get_event_attr_info").ok()?,
                 next_event: *library.get("pfm_get_event_next").ok()?,
                 cores: (0..MOST_PMUS).filter_map(core).collect(),
+                events: OnceCell::new(),
                 _library: library,
             })
         }
@@ -139,7 +142,11 @@ impl Pfm {
     }
 
     /// Each event's name, as perf would spell it, and its description.
-    pub fn events(&self) -> Vec<(String, String)> {
+    pub fn events(&self) -> &[(String, String)] {
+        self.events.get_or_init(|| self.read_events())
+    }
+
+    fn read_events(&self) -> Vec<(String, String)> {
         let mut events = Vec::new();
         for &(_, mut index) in &self.cores {
             // SAFETY: zeros are a valid `Info`, the library checks the indexes, and the strings

@@ -1,10 +1,14 @@
 //! Finds the code that `BINARY:FUNCTION[+OFFSET][%return]` names.
 
 use std::env;
+use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
-use perfpipe_binary::{Finder, Function, ObjectCode, Search};
+use iced_x86::{Decoder, DecoderOptions};
+use object::read::elf::{ElfFile, FileHeader, Sym};
+use object::{Endianness, Object, ObjectSymbol, ReadCache, elf};
+use perfpipe_binary::{Finder, Function, Machine, ObjectCode, Search};
 
 use super::list::{entries, suggestion};
 use super::syntax::number;
@@ -45,12 +49,23 @@ impl Uprobe {
         let (place, on_return) =
             place.strip_suffix("%return").map_or((place, false), |it| (it, true));
         let addresses = match number(place).filter(|_| place.starts_with("0x")) {
-            Some(address) => {
-                ensure!(code.function_at(address).is_some(), "no function holds {address:#x}");
-                vec![address]
+            Some(address) => vec![address],
+            None => {
+                let addresses = addresses(&code, place).with_context(unreadable)?;
+                let file = File::open(path).with_context(unreadable)?;
+                ensure!(
+                    !is_indirect::<elf::FileHeader64<_>>(&file, &addresses)
+                        && !is_indirect::<elf::FileHeader32<_>>(&file, &addresses),
+                    "`{place}` only chooses a variant when the program loads; probe the variant, \
+                     whose name a profile shows"
+                );
+                addresses
             }
-            None => addresses(&code, place).with_context(unreadable)?,
         };
+        ensure!(
+            addresses.iter().all(|&address| starts_instruction(&code, address)),
+            "no instruction starts at `{place}`; `pannotate --binary` lists those of a function"
+        );
         let is_entry = |&it: &u64| code.function_at(it).is_some_and(|found| found.entry() == it);
         ensure!(
             !on_return || addresses.iter().all(is_entry),
@@ -88,4 +103,31 @@ fn addresses(code: &ObjectCode, place: &str) -> Result<Vec<u64>> {
     };
     let addresses = found.into_iter().map(within).collect::<Option<_>>();
     addresses.with_context(|| format!("`{name}` ends before the offset {offset:#x}"))
+}
+
+/// Whether one of the addresses is that of an IFUNC's resolver.
+fn is_indirect<H: FileHeader<Endian = Endianness>>(file: &File, addresses: &[u64]) -> bool {
+    let cache = ReadCache::new(file);
+    let Ok(elf) = ElfFile::<H, _>::parse(&cache) else { return false };
+    let mut symbols = elf.dynamic_symbols().chain(elf.symbols());
+    symbols.any(|it| {
+        it.elf_symbol().st_type() == elf::STT_GNU_IFUNC && addresses.contains(&it.address())
+    })
+}
+
+/// A probe in the middle of an instruction would change what the program does.
+fn starts_instruction(code: &ObjectCode, address: u64) -> bool {
+    let Some(function) = code.function_at(address) else { return false };
+    let bits = match code.machine() {
+        Machine::X86_64 => 64,
+        Machine::X86 => 32,
+        // The kernel checks the alignment of instructions that have one size.
+        _ => return true,
+    };
+    let Some(part) = function.parts.iter().find(|part| part.contains(&address)) else {
+        return false;
+    };
+    let bytes = code.bytes(&function, part.start);
+    let decoder = Decoder::with_ip(bits, bytes, part.start, DecoderOptions::NONE);
+    decoder.into_iter().map(|it| it.ip()).find(|&start| start >= address) == Some(address)
 }
