@@ -162,6 +162,7 @@ impl Catalog {
             (Some(path), Ok(tracefs)) if tracefs.names(first, "*").is_empty() => {
                 probe(&path, second)
             }
+            (Some(path), Err(_)) if first.starts_with("lib") => probe(&path, second),
             // `signal` and `task` are subsystems, and may well be programs too.
             (Some(path), Err(lacking)) => probe(&path, second)
                 .map_err(|error| Lacking(format!("{error:#} (and {lacking})")).into()),
