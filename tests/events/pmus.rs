@@ -160,7 +160,14 @@ fn core_types_give_one_event_with_a_pmu_column() {
     let rows = sample("-e cpu_core/misses/u");
     assert_eq!((count(&rows, "cpu_core", "0"), sum(&rows, "count")), (2048, 2048));
 
+    let absent = shell.path("soft/bus/event_source/devices/cpu_atom/events/ticks");
+    fs::write(absent, "event=99").unwrap();
+    let ran = shell.run("SYSFS_PATH=soft psample -e ticks:u -- true > out");
+    assert!(ran.stderr.contains("ticks:u cannot be sampled on cpu_atom"), "{ran:?}");
+    shell.refuses("SYSFS_PATH=soft psample -e ticks:u -C 1 -p $$ > out; exit", 1, "no counter");
+
     let elsewhere = "SYSFS_PATH=soft psample -e cpu_core/ticks/u -C 1 -p $$ > out; exit";
     shell.refuses(elsewhere, 1, "none of the chosen CPUs");
-    assert!(shell.out("SYSFS_PATH=soft psample --list pmu").contains("cpu_atom/ticks/ "));
+    assert!(shell.out("SYSFS_PATH=soft psample --list pmu").contains("cpu_core/ticks/ "));
+    assert!(!shell.out("SYSFS_PATH=soft psample --list ticks").contains("cpu_atom"));
 }

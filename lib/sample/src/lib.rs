@@ -8,6 +8,7 @@ mod branches;
 mod cgroup;
 mod config;
 mod counters;
+mod diagnose;
 mod drain;
 mod dry_run;
 mod event;

@@ -2,14 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::{Error, Result, anyhow, bail};
-use perfpipe_record::format::generic::DUMMY;
+use anyhow::{Result, bail};
+use perfpipe_record::format::generic::{DUMMY, HARDWARE};
 
-use crate::event::{Code, EventSpec, Group, TRACEPOINT, Terms};
+use crate::event::{CACHE, Code, EventSpec, Group, TRACEPOINT, Terms};
 use crate::open::{Opened, Place, Refused, Start};
 use crate::options::Options;
 use crate::plan::name_apart;
-use crate::refusal::{Attempt, explain, is_absence, is_denial, paranoia};
+use crate::refusal::{is_absence, is_denial, paranoia};
 use crate::{Rate, procfs};
 
 /// Opens events on this process, or on a CPU, without starting them.
@@ -45,8 +45,12 @@ impl Tester {
         self.open_leniently(&mut group).is_ok()
     }
 
-    fn task(&self) -> Option<i32> {
+    pub fn task(&self) -> Option<i32> {
         (!self.options.is_system).then_some(0)
+    }
+
+    fn runs(&self, group: &Group) -> bool {
+        self.cpus.iter().any(|&cpu| group.runs_on(cpu))
     }
 
     fn open(&self, group: &Group) -> Result<Opened, Refused> {
@@ -64,8 +68,14 @@ impl Tester {
                 result => return result,
             };
             let first = &wanted.members[refused.member].modifiers;
-            let modifiers = &mut group.members[refused.member].modifiers;
-            if modifiers.exclude_guest && !modifiers.names_guests {
+            let EventSpec { code, modifiers, core, .. } = &mut group.members[refused.member];
+            let names_core = core.is_some()
+                && [HARDWARE, CACHE].contains(&code.kind)
+                && code.config[0] >> 32 != 0;
+            if names_core && refused.error.raw_os_error() == Some(libc::ENOENT) {
+                // Arm knows no core type in `config` before Linux 6.6, but the CPU tells it too.
+                code.config[0] &= u64::from(u32::MAX);
+            } else if modifiers.exclude_guest && !modifiers.names_guests {
                 modifiers.exclude_guest = false;
             } else if modifiers.most_precise && modifiers.precise_ip > 0 {
                 modifiers.precise_ip -= 1;
@@ -80,12 +90,28 @@ impl Tester {
     /// Warns once of each kind of change.
     pub fn settle(&self, wanted: Vec<Group>) -> Result<Settled> {
         let mut settled = Settled::default();
-        let runs = |group: &Group| self.cpus.iter().any(|&cpu| group.runs_on(cpu));
-        for group in &wanted {
-            if runs(group) {
-                self.settle_group(group.clone(), &mut settled)?;
-            } else if !wanted.iter().any(|other| runs(other) && other.names() == group.names()) {
-                bail!("{} counts on none of the chosen CPUs; change -C", group.leader().name());
+        let mut settle =
+            |it: &Group| self.runs(it).then(|| self.settle_group(it.clone(), &mut settled));
+        let outcomes: Vec<Option<Result<()>>> = wanted.iter().map(&mut settle).collect();
+        let opened = wanted.iter().zip(&outcomes).filter(|it| matches!(it.1, Some(Ok(()))));
+        let opened: Vec<_> = opened.map(|it| it.0.names()).collect();
+        for (group, outcome) in wanted.iter().zip(outcomes) {
+            // Core types differ in their events, and one type that has it is enough.
+            let core = group.leader().core.as_ref().filter(|_| opened.contains(&group.names()));
+            let name = group.names().join(",");
+            match (outcome, core) {
+                (Some(Ok(())), _) | (None, Some(_)) => {}
+                (Some(Err(_)), Some(core)) => {
+                    settled.warnings.insert(format!(
+                        "{name} cannot be sampled on {}, so those CPUs give no rows",
+                        core.pmu
+                    ));
+                }
+                (Some(Err(error)), None) => return Err(error),
+                // Another type's error will tell more.
+                (None, None)
+                    if wanted.iter().any(|it| self.runs(it) && it.names() == group.names()) => {}
+                (None, None) => bail!("{name} counts on none of the chosen CPUs; change -C"),
             }
         }
         settled.groups = name_apart(std::mem::take(&mut settled.groups));
@@ -168,54 +194,9 @@ impl Tester {
     }
 
     /// Whether the event opens alone, in the place of the group.
-    fn has(&self, group: &Group, event: EventSpec) -> bool {
+    pub fn has(&self, group: &Group, event: EventSpec) -> bool {
         let event = event.in_user_mode().filter(|_| paranoia() > 1 && !is_root()).unwrap_or(event);
         self.open_leniently(&mut Group { members: vec![event], ..group.clone() }).is_ok()
-    }
-
-    /// The kernel has one error number for many faults, so this takes parts away until it opens.
-    fn diagnose(&self, group: &Group, refused: &Refused) -> Error {
-        let event = &group.members[refused.member];
-        let name = event.name();
-        let without = |change: fn(&mut EventSpec)| {
-            let mut event = event.clone();
-            change(&mut event);
-            self.has(group, event)
-        };
-        let errno = refused.error.raw_os_error().unwrap_or(0);
-        let is_vague =
-            is_absence(&refused.error) || [libc::EINVAL, libc::EOVERFLOW].contains(&errno);
-        if refused.is_filter {
-            let filter = event.filter.as_deref().unwrap_or_default();
-            anyhow!(
-                "the kernel rejects the filter `{filter}` for {name}; name its fields without \
-                 `trace_`, as in 'id == 1 && ret < 0'"
-            )
-        } else if !is_vague {
-            explain(&refused.error, Attempt { event: Some(event), task: self.task() })
-        } else if refused.member > 0 && without(|_| ()) {
-            anyhow!(
-                "{name} does not fit in a group with {}; split the group, or give it the modifier W",
-                group.leader().name()
-            )
-        } else if event.terms.max_stack > 0 && without(|it| it.terms.max_stack = 0) {
-            anyhow!("max-stack of {name} is above kernel.perf_event_max_stack; raise that setting")
-        } else if event.modifiers.precise_ip > 0 && without(|it| it.modifiers.precise_ip = 0) {
-            anyhow!("this machine cannot sample {name} so precisely; try one `p` less, or `P`")
-        } else if event.branches().is_some()
-            && (event.code.is_cycles() || without(|it| it.terms.branches = None))
-        {
-            anyhow!(
-                "this machine has no such branch records for {name}, as is usual in a virtual \
-                 machine; for stacks use -g or --call-graph dwarf"
-            )
-        } else if event.code.is_hardware() && without(|it| *it = counting(it)) {
-            anyhow!(
-                "{name} can be counted, but not sampled like this; try '{{cpu-clock,{name}}}:S'"
-            )
-        } else {
-            explain(&refused.error, Attempt { event: Some(event), task: self.task() })
-        }
     }
 }
 
@@ -224,14 +205,10 @@ fn is_root() -> bool {
 }
 
 /// The event with nothing but its numbers, its modes and its rate.
-fn plain(event: &EventSpec) -> EventSpec {
+pub(crate) fn plain(event: &EventSpec) -> EventSpec {
     let terms =
         Terms { rate: event.terms.rate.or(Some(Rate::Period(1 << 20))), ..Terms::default() };
     EventSpec { terms, modifiers: event.modifiers.imprecise(), ..event.clone() }
-}
-
-fn counting(event: &EventSpec) -> EventSpec {
-    EventSpec { terms: Terms::default(), ..plain(event) }
 }
 
 /// Lowers a frequency to the kernel's limit, and gives the warning if it was not `max`.
