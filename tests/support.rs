@@ -84,6 +84,7 @@ impl Shell {
             .env("PATH", format!("{}:{}", binaries.display(), std::env::var("PATH").unwrap()))
             .env("F", repository().join("tests/fixtures"))
             .env("XDG_CACHE_HOME", self.path("cache"))
+            .env("XDG_CONFIG_HOME", self.path("config"))
             .env("PERF_BUILDID_DIR", self.path("perf-cache"))
             .env_remove("DEBUGINFOD_URLS")
             .env_remove("NO_COLOR")

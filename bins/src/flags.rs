@@ -17,12 +17,13 @@ pub struct Common {
     /// Print no warnings and no progress
     #[arg(short, long)]
     pub quiet: bool,
-    /// When to use colours; `auto` is on a terminal, unless NO_COLOR is set
-    #[arg(long, value_name = "WHEN", value_enum, default_value_t)]
-    pub color: Color,
+    /// When to use colours; `auto` is on a terminal, unless NO_COLOR is set [default: auto]
+    #[arg(long, value_name = "WHEN", value_enum)]
+    pub color: Option<Color>,
 }
 
-#[derive(Clone, Copy, Default, ValueEnum)]
+#[derive(Clone, Copy, Default, ValueEnum, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Color {
     #[default]
     Auto,

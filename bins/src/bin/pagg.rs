@@ -8,7 +8,7 @@ use clap::Parser;
 use perfpipe::flags::{self, Common, TableDestination, Tables, words};
 use perfpipe::{Outcome, Rows, Sink, TableOutput, check_inputs, read_stacks};
 use perfpipe_analysis::{Aggregation, Histogram, keys};
-use perfpipe_table::columns::{CALLER, FUNC, INLINED, STACK, STACK_COLUMNS, SYM};
+use perfpipe_table::columns::{BRANCHES, CALLER, FUNC, INLINED, STACK, STACK_COLUMNS, SYM};
 use perfpipe_table::{RecordBatch, Wanted};
 
 /// Sum the weights of a table by key, and write a report: a row per event and key, heaviest first
@@ -18,7 +18,8 @@ use perfpipe_table::{RecordBatch, Wanted};
 struct Flags {
     #[command(flatten)]
     tables: Tables,
-    /// Any columns, or symoff, srcline, srcfile, caller and code_page
+    /// Any columns, or symoff, srcline, srcfile, caller, code_page, data_page, cacheline,
+    /// symbol_from, symbol_to and mispredict
     #[arg(short, long, visible_short_alias = 's', visible_alias = "sort")]
     #[arg(value_name = "KEY,...", default_value = "comm,dso,sym")]
     keys: Vec<String>,
@@ -28,7 +29,7 @@ struct Flags {
     /// Credit each key with its own samples alone, as is the default
     #[arg(long, overrides_with = "children")]
     no_children: bool,
-    /// Keep the stacks, in a row per key and distinct stack
+    /// Keep the stacks and branches, in a row per key and distinct stack
     #[arg(short = 'g', long)]
     call_graph: bool,
     /// Count the distinct values of KEY in the column distinct_KEY; can be repeated
@@ -57,7 +58,8 @@ fn aggregate(flags: &Flags) -> Result<Outcome> {
     let has_callers = named().any(|key| keys::proper_name(key) == CALLER);
     let stack_columns = STACK_COLUMNS.into_iter().filter(|_| stack_flag.is_some() || has_callers);
     let of_callers = [SYM, FUNC, INLINED].into_iter().filter(|_| has_callers);
-    let wanted = keys::columns_for(named().chain(stack_columns).chain(of_callers));
+    let branches = flags.call_graph.then_some(BRANCHES);
+    let wanted = keys::columns_for(named().chain(stack_columns).chain(of_callers).chain(branches));
     let wanted =
         if flags.call_graph { Wanted::Only(wanted) } else { Wanted::OnlyWithFields(wanted) };
 
@@ -73,6 +75,8 @@ fn aggregate(flags: &Flags) -> Result<Outcome> {
             distinct: keys::resolve(words(&flags.distinct), rows.columns())?,
             time_quantum: Some(flags.time_quantum),
         };
+        let keeps_branches = !flags.children && rows.columns().iter().any(|it| it == BRANCHES);
+        let stack_flag = stack_flag.filter(|_| !keeps_branches);
         stack_flag.map_or(Ok(()), |flag| keys::require(rows.columns(), STACK, flag))?;
         let mut all_keys = aggregation.keys.iter().chain(&aggregation.distinct);
         let needs_names = all_keys.any(|key| keys::needs_psym(key));

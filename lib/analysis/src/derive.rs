@@ -9,14 +9,17 @@ use perfpipe_table::intern::Strings;
 use perfpipe_table::view::{Addresses, Int32s, Int64s, Text};
 use perfpipe_table::{RecordBatch, RowSet, with_columns};
 
+use crate::branches::{BranchKeys, row_per_branch};
 use crate::keys::sources;
 
-const PAGE_SIZE: u64 = 4096;
+/// Each key that is an address rounded down, and the bytes that it is rounded to.
+const ROUNDED: [(&str, u64); 3] = [(CODE_PAGE, 4096), (DATA_PAGE, 4096), (CACHELINE, 64)];
 
 /// Derives some keys, for any number of tables of samples or of frames.
 pub(crate) struct Deriver {
     texts: Vec<TextKey>,
-    code_page: bool,
+    rounded: Vec<(&'static str, u64)>,
+    branches: Option<BranchKeys>,
     /// `time` is rounded down to a multiple of this.
     quantum: Option<i64>,
 }
@@ -39,9 +42,15 @@ impl Deriver {
             });
         Ok(Self {
             texts: texts.collect::<Result<_>>()?,
-            code_page: wanted(CODE_PAGE),
+            rounded: ROUNDED.into_iter().filter(|it| wanted(it.0)).collect(),
+            branches: BranchKeys::new(keys)?,
             quantum: quantum.filter(|_| wanted(TIME)),
         })
+    }
+
+    /// The rows that the keys are about: with a key of branches, one for each branch.
+    pub fn units(&self, batch: &RecordBatch) -> Result<RecordBatch> {
+        if self.branches.is_some() { row_per_branch(batch) } else { Ok(batch.clone()) }
     }
 
     /// The table with the keys. Where it has a value for one already, that value stays.
@@ -51,10 +60,13 @@ impl Deriver {
         for key in &mut self.texts {
             columns.push((key.name, key.column(table)?));
         }
-        if self.code_page {
-            let [own, ips] = [CODE_PAGE, IP].map(|name| Addresses::new(table, name));
-            let page = |row| own.get(row).or(ips.get(row).map(|ip| ip - ip % PAGE_SIZE));
-            columns.push((CODE_PAGE, Arc::new(UInt64Array::from_iter(rows.clone().map(page)))));
+        for &(key, bytes) in &self.rounded {
+            let [own, whole] = [key, sources(key)[0]].map(|name| Addresses::new(table, name));
+            let start = |row| own.get(row).or(whole.get(row).map(|it| it - it % bytes));
+            columns.push((key, Arc::new(UInt64Array::from_iter(rows.clone().map(start)))));
+        }
+        if let Some(branches) = &mut self.branches {
+            columns.extend(branches.columns(table)?);
         }
         if let Some(quantum) = self.quantum {
             let times = Int64s::new(table, TIME);

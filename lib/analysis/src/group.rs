@@ -65,6 +65,11 @@ impl Grouper {
         self.keys.iter().any(|key| !is_of_samples(key))
     }
 
+    /// The rows to group. See [`Deriver::units`].
+    pub fn units(&self, batch: &RecordBatch) -> Result<RecordBatch> {
+        self.deriver.units(batch)
+    }
+
     /// The group of each row.
     pub fn rows(&mut self, batch: &RecordBatch) -> Result<Vec<u32>> {
         let batch = self.deriver.apply(batch)?;

@@ -2,27 +2,36 @@
 
 use perfpipe_table::columns::{self, *};
 
+use crate::branches;
+
 /// The keys of a report when none are given.
 pub const DEFAULT: [&str; 3] = [COMM, DSO, SYM];
 
 /// perf's names for our columns.
-const ALIASES: [(&str, &str); 7] = [
+const ALIASES: [(&str, &str); 12] = [
     ("symbol", SYM),
     ("symbol_size", SYM_SIZE),
     ("tgid", PID),
     ("addr", IP),
+    ("symbol_daddr", DATA_SYM),
+    ("dso_daddr", DATA_DSO),
+    ("dcacheline", CACHELINE),
+    ("mem", MEM_LEVEL),
+    ("local_weight", WEIGHT),
     ("sample", COUNT),
     ("samples", COUNT),
     ("overhead_children", CHILDREN_OVERHEAD),
 ];
 
 /// Each derived key, and the columns that it comes from.
-const DERIVED: [(&str, &[&str]); 5] = [
+const DERIVED: [(&str, &[&str]); 7] = [
     (SYMOFF, &[SYM, SYM_OFFSET]),
     (SRCLINE, &[FILE, LINE]),
     (SRCFILE, &[FILE]),
     (CALLER, &[STACK]),
     (CODE_PAGE, &[IP]),
+    (DATA_PAGE, &[DATA_ADDR]),
+    (CACHELINE, &[DATA_ADDR]),
 ];
 
 /// A key that a table cannot be grouped by.
@@ -35,6 +44,8 @@ pub enum KeyError {
     Measure(String),
     #[error("`stack` is no key; -g keeps a row for each stack")]
     Stack,
+    #[error("`branches` is no key; symbol_from, symbol_to and mispredict count them")]
+    Branches,
     #[error("the input has no column `{column}`, which {wanted_by} needs; it comes from {made_by}")]
     Missing { column: &'static str, wanted_by: String, made_by: &'static str },
 }
@@ -52,17 +63,21 @@ pub fn proper_name(name: &str) -> &str {
 
 /// The columns that a key is derived from, if it is one of those.
 pub(crate) fn sources(key: &str) -> &'static [&'static str] {
+    if branches::is_key(key) {
+        return &[BRANCHES];
+    }
     DERIVED.iter().find(|(name, _)| *name == key).map_or(&[], |(_, sources)| sources)
 }
 
-/// The column that explains a key, and so comes along with it.
-fn companion(key: &str) -> Option<&'static str> {
-    (key == LOOP).then_some(LOOP_LINES)
+/// The columns that explain a key, and so come along with it.
+fn companion(key: &str) -> impl Iterator<Item = &'static str> + use<> {
+    let is_loop = key == LOOP;
+    [LOOP_LINES, LOOP_TRIPS].into_iter().filter(move |_| is_loop)
 }
 
 /// The keys, each with the column that explains it, if the table has that.
 pub fn with_companions(mut keys: Vec<String>, columns: &[String]) -> Vec<String> {
-    let companions = keys.iter().filter_map(|key| companion(key)).map(str::to_owned);
+    let companions = keys.iter().flat_map(|key| companion(key)).map(str::to_owned);
     let added: Vec<_> =
         companions.filter(|it| columns.contains(it) && !keys.contains(it)).collect();
     keys.extend(added);
@@ -73,7 +88,8 @@ pub fn with_companions(mut keys: Vec<String>, columns: &[String]) -> Vec<String>
 pub fn columns_for<'a>(keys: impl IntoIterator<Item = &'a str>) -> Vec<String> {
     let of_key = |key: &'a str| {
         let proper = proper_name(key);
-        [key, proper].into_iter().chain(sources(proper).iter().copied()).chain(companion(proper))
+        let others = sources(proper).iter().copied().chain(companion(proper));
+        [key, proper].into_iter().chain(others.map(|name| -> &'a str { name }))
     };
     let always = [EVENT, COUNT, PERIOD, LOST];
     keys.into_iter().flat_map(of_key).chain(always).map(str::to_owned).collect()
@@ -91,8 +107,9 @@ pub fn is_of_samples(key: &str) -> bool {
 
 /// Whether the key's values are null until `psym` has run.
 pub fn needs_psym(key: &str) -> bool {
-    let is_made_by_psym = |name: &&str| columns::find(name).is_some_and(|it| it.made_by == "psym");
-    key == CALLER || [key].iter().chain(sources(key)).any(is_made_by_psym)
+    let is_made_by_psym =
+        |name: &&str| columns::find(name).is_some_and(|it| it.made_by.starts_with("psym"));
+    key == CALLER || branches::is_name(key) || [key].iter().chain(sources(key)).any(is_made_by_psym)
 }
 
 /// Fails unless a table with these columns has the known column `name`.
@@ -117,6 +134,7 @@ pub fn resolve<'a>(
         let key = match spelled(key, columns) {
             key if is_measure(key) => return Err(KeyError::Measure(key.to_owned())),
             STACK => return Err(KeyError::Stack),
+            BRANCHES => return Err(KeyError::Branches),
             _ => resolve_column(key, columns)?.to_owned(),
         };
         if !resolved.contains(&key) {
@@ -146,9 +164,20 @@ pub(crate) fn resolve_column<'a>(typed: &'a str, columns: &[String]) -> Result<&
 
 fn unknown(name: &str, columns: &[String]) -> KeyError {
     let own = columns.iter().map(String::as_str).filter(|it| columns::find(it).is_none());
-    let known = columns::all().map(|column| column.name).chain(own);
-    let aliases = ALIASES.into_iter().filter(|(_, proper)| !is_measure(proper)).map(|it| it.0);
-    let known = known.filter(|it| !is_measure(it) && *it != STACK).chain(aliases);
+    let has = |name: &str| columns.iter().any(|column| column == name);
+    // Those of data, branches and waits are listed only where the table has them.
+    let is_further = |name: &str| FURTHER_COLUMNS.iter().any(|it| it.name == name);
+    let applies = |key: &&str| match sources(key).first() {
+        Some(source) => !is_further(source) || has(source) || has(key),
+        None => !is_further(key) || has(key),
+    };
+    let known = columns::all().map(|column| column.name).filter(applies).chain(own);
+    let aliases = ALIASES
+        .into_iter()
+        .filter(|(_, proper)| !is_measure(proper) && applies(proper))
+        .map(|it| it.0);
+    let known =
+        known.filter(|it| !is_measure(it) && ![STACK, BRANCHES].contains(it)).chain(aliases);
     let known: Vec<String> = known.map(str::to_owned).collect();
     let distance = |key: &&String| strsim::damerau_levenshtein(key, name);
     let near = known.iter().min_by_key(distance).filter(|key| distance(key) <= name.len() / 3);

@@ -42,7 +42,8 @@ impl TableKind {
             Self::Report | Self::Diff => {}
         }
         let has_stacks = columns.iter().any(|column| column == STACK);
-        let of_stacks = |name: &str| has_stacks && STACK_COLUMNS.contains(&name);
+        let of_stacks =
+            |name: &str| name == BRANCHES || has_stacks && STACK_COLUMNS.contains(&name);
         let is_key = |name: &&String| !is_measure(name) && *name != EVENT && !of_stacks(name);
         Ok(columns.iter().filter(is_key).cloned().collect())
     }
@@ -133,6 +134,10 @@ impl ReportBuilder {
     }
 
     pub fn add(&mut self, batch: &RecordBatch) -> Result<()> {
+        let batch = &match &self.lines {
+            Lines::Summed(grouper, _) => grouper.units(batch)?,
+            Lines::AsGiven(..) => batch.clone(),
+        };
         self.grand_total.add(batch)?;
         match &mut self.lines {
             Lines::AsGiven(set, rows) => {

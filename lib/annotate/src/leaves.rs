@@ -50,14 +50,17 @@ impl<'a> Leaves<'a> {
         }
     }
 
+    pub fn address_in(&self, row: usize, readable: &Readable) -> Option<u64> {
+        match self.dso_offset.get(row) {
+            Some(offset) => readable.code.address(offset),
+            None => self.address.get(row),
+        }
+    }
+
     /// The function that holds a leaf, all of whose bytes can be read, and the leaf's address.
     pub fn function(&self, row: usize, readable: &Readable) -> Result<(Function, u64), Fault> {
         let code = &readable.code;
-        let address = match self.dso_offset.get(row) {
-            Some(offset) => code.address(offset),
-            None => self.address.get(row),
-        };
-        let address = address.ok_or(Fault::NoAddress)?;
+        let address = self.address_in(row, readable).ok_or(Fault::NoAddress)?;
         let sampled = Sampled {
             name: self.sym.get(row),
             offset: self.sym_offset.get(row),

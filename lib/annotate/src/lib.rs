@@ -17,6 +17,7 @@ mod samples;
 mod select;
 mod source;
 mod subjects;
+mod traces;
 
 use std::path::Path;
 

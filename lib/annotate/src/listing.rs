@@ -14,6 +14,7 @@ use crate::program::Surroundings;
 use crate::rows::{Line, Rows};
 use crate::source::SourceFiles;
 use crate::subjects::{Body, Hit, Profile, Spot, Subject};
+use crate::traces::trace;
 
 /// What one thread needs to list functions.
 pub(crate) struct Lister<'a> {
@@ -30,7 +31,7 @@ impl<'a> Lister<'a> {
     }
 
     pub fn list(&mut self, subjects: &[Subject]) -> RecordBatch {
-        let mut rows = Rows::new(&self.profile.events);
+        let mut rows = Rows::new(self.profile);
         for subject in subjects {
             let object = &self.profile.objects[subject.object];
             let shared = Line {
@@ -60,7 +61,7 @@ impl<'a> Lister<'a> {
             let (func, file) = (rows.word(func.as_deref()), rows.word(file.as_deref()));
             let source = rows.word(text.as_deref());
             rows.push(Line { address, sym_offset, func, file, line, source, ..shared }, |event| {
-                hits.iter().filter(|hit| hit.event == event).map(|hit| hit.weight).sum()
+                (hits.iter().filter(|hit| hit.event == event).map(|hit| hit.weight).sum(), None)
             });
         }
     }
@@ -86,6 +87,9 @@ impl<'a> Lister<'a> {
         let loop_lines = loop_lines(&graph, &frames);
         let loop_lines: Vec<_> = loop_lines.iter().map(|it| rows.word(it.as_deref())).collect();
         let weights = weights(&graph, hits, events);
+        let runs = self.profile.runs.iter().map(|runs| &runs[index]);
+        let traces = runs.flat_map(|runs| (0..events).map(|event| trace(&graph, runs, event)));
+        let traces: Vec<_> = traces.collect();
 
         let (mut source, mut text) = (self.files.reader(object), Text::default());
         let (mut line, mut last_frame) = (Line { func: shared.sym, ..shared }, None);
@@ -122,7 +126,9 @@ impl<'a> Lister<'a> {
                 legend: rows.word(legend(&text).as_deref()),
                 ..line
             };
-            rows.push(line, |event| weights[index * events + event]);
+            rows.push(line, |event| {
+                (weights[index * events + event], traces.get(event).map(|it| it[index]))
+            });
         }
     }
 }

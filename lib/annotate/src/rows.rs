@@ -1,12 +1,13 @@
 //! Lays rows out as the columns of the annotation table.
 
-use arrow_array::types::{Int32Type, Int64Type, UInt64Type};
+use arrow_array::types::{Float64Type, Int32Type, Int64Type, UInt64Type};
 use perfpipe_table::columns::*;
 use perfpipe_table::intern::{NONE, Strings};
 use perfpipe_table::view::Weight;
 use perfpipe_table::{RecordBatch, batch_of, numbers_of};
 
 use crate::subjects::{Event, Profile};
+use crate::traces::Traced;
 
 /// A text among those of a batch, or a null.
 #[derive(Clone, Copy)]
@@ -50,6 +51,7 @@ struct Row {
     event: usize,
     weight: Weight,
     lost: i64,
+    traced: Option<Traced>,
 }
 
 /// One batch in the making.
@@ -60,25 +62,28 @@ pub(crate) struct Rows {
     events: Vec<(Word, i64)>,
     lines: Vec<Line>,
     rows: Vec<Row>,
+    has_runs: bool,
 }
 
 impl Rows {
-    pub fn new(events: &[Event]) -> Self {
-        let mut rows = Self::default();
-        let events = events.iter().map(|it| (rows.word(it.name.as_deref()), it.total.period));
+    pub fn new(profile: &Profile) -> Self {
+        let mut rows = Self { has_runs: profile.runs.is_some(), ..Self::default() };
+        let events =
+            profile.events.iter().map(|it| (rows.word(it.name.as_deref()), it.total.period));
         rows.events = events.collect();
         rows
     }
 
     /// The losses, which end a table. There may be none.
     pub fn last(profile: &Profile) -> RecordBatch {
-        let mut last = Self::new(&profile.events);
+        let mut last = Self::new(profile);
         let losses = profile.events.iter().enumerate().filter(|(_, it)| it.lost != 0);
         let row = |(event, it): (usize, &Event)| Row {
             line: 0,
             event,
             weight: Weight::default(),
             lost: it.lost,
+            traced: None,
         };
         (last.lines, last.rows) = (vec![Line::default()], losses.map(row).collect());
         last.finish()
@@ -88,17 +93,18 @@ impl Rows {
         Word(self.strings.intern_optional(text.into()))
     }
 
-    /// Adds a row for each event, with the weight that `weight_of` gives for its index.
-    pub fn push(&mut self, line: Line, weight_of: impl Fn(usize) -> Weight) {
+    /// Adds a row for each event, with what `measures` gives for its index.
+    pub fn push(&mut self, line: Line, measures: impl Fn(usize) -> (Weight, Option<Traced>)) {
         let index = self.lines.len();
         self.lines.push(line);
         for event in 0..self.events.len() {
-            self.rows.push(Row { line: index, event, weight: weight_of(event), lost: 0 });
+            let (weight, traced) = measures(event);
+            self.rows.push(Row { line: index, event, weight, lost: 0, traced });
         }
     }
 
     pub fn finish(self) -> RecordBatch {
-        let Self { strings, events, lines, rows } = &self;
+        let Self { strings, events, lines, rows, has_runs } = &self;
         // A macro, so that each column gets a loop of its own with no call in it.
         macro_rules! column {
             ($field:ident) => {
@@ -137,6 +143,13 @@ impl Rows {
             (PERIOD, numbers_of::<Int64Type, _>(rows, |row| Some(row.weight.period))),
             (LOST, numbers_of::<Int64Type, _>(rows, |row| Some(row.lost))),
         ];
-        batch_of(rows.len(), columns)
+        let traced = has_runs.then(|| {
+            [
+                (EXECUTED, numbers_of::<Int64Type, _>(rows, |row| Some(row.traced?.executed))),
+                (TAKEN, numbers_of::<Int64Type, _>(rows, |row| row.traced?.taken)),
+                (LOOP_TRIPS, numbers_of::<Float64Type, _>(rows, |row| row.traced?.loop_trips)),
+            ]
+        });
+        batch_of(rows.len(), columns.into_iter().chain(traced.into_iter().flatten()))
     }
 }

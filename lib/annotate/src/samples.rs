@@ -2,8 +2,11 @@
 
 use anyhow::{Context, Result};
 use arrow_array::types::UInt64Type;
+use foldhash::HashMap;
+use perfpipe_table::branches::Branches;
 use perfpipe_table::columns::*;
-use perfpipe_table::view::{Addresses, Weight, Weights};
+use perfpipe_table::intern::Strings;
+use perfpipe_table::view::{Addresses, Text, Weight, Weights};
 use perfpipe_table::{RecordBatch, RowSet, numbers_of, with_columns};
 
 /// The names are kept for the samples whose code cannot be read.
@@ -15,22 +18,27 @@ const KEYS: [&str; 14] = [
 /// The weights of a samples table, by event and leaf.
 pub struct Samples {
     leaves: RowSet,
-    /// The weight and the lost samples of each leaf.
-    pub(crate) sums: Vec<(Weight, i64)>,
+    /// The weight and the lost samples of each leaf. The ends of branches are leaves without any.
+    pub(crate) sums: Vec<Option<(Weight, i64)>>,
+    /// With branch records: the samples that have each run of code. It is given by its event in
+    /// `events`, and by the leaves where it began, where it ended, and where it led.
+    pub(crate) runs: Option<HashMap<[u32; 4], i64>>,
+    pub(crate) events: Strings,
     /// The sizes of all weights together. While that fits, so does any sum of some of them.
     magnitude: i64,
 }
 
 impl Default for Samples {
     fn default() -> Self {
-        Self { leaves: RowSet::new(KEYS).expect("the keys fit"), sums: Vec::new(), magnitude: 0 }
+        let leaves = RowSet::new(KEYS).expect("the keys fit");
+        Self { leaves, sums: Vec::new(), runs: None, events: Strings::default(), magnitude: 0 }
     }
 }
 
 impl Samples {
     /// The columns that [`Self::add`] reads.
     pub fn columns() -> Vec<String> {
-        KEYS.into_iter().chain([COUNT, PERIOD, LOST]).map(str::to_owned).collect()
+        KEYS.into_iter().chain([COUNT, PERIOD, LOST, BRANCHES]).map(str::to_owned).collect()
     }
 
     pub fn add(&mut self, batch: &RecordBatch) -> Result<()> {
@@ -40,6 +48,9 @@ impl Samples {
         let ips = numbers_of::<UInt64Type, _>(&Vec::from_iter(0..batch.num_rows()), ip);
         let leaves = self.leaves.intern(&with_columns(batch, [(IP, ips)]))?;
 
+        if let Some(branches) = Branches::new(batch) {
+            self.add_runs(batch, &branches)?;
+        }
         self.sums.resize(self.leaves.len(), Default::default());
         let weights = Weights::new(batch);
         for (row, leaf) in leaves.into_iter().enumerate() {
@@ -48,9 +59,25 @@ impl Samples {
                 .iter()
                 .try_fold(self.magnitude, |sum, it| sum.checked_add(it.checked_abs()?))
                 .context("the weights add up to more than 64 bits hold; scale them down")?;
-            let sum = &mut self.sums[leaf as usize];
+            let sum = self.sums[leaf as usize].get_or_insert_default();
             sum.0 += weight;
             sum.1 += lost;
+        }
+        Ok(())
+    }
+
+    fn add_runs(&mut self, batch: &RecordBatch, branches: &Branches) -> Result<()> {
+        let [from, to] = branches.ends();
+        let (from, to) = (self.leaves.intern(from)?, self.leaves.intern(to)?);
+        let (event, weights) = (Text::new(batch, EVENT).ids(&mut self.events), Weights::new(batch));
+        let runs = self.runs.get_or_insert_default();
+        for row in 0..batch.num_rows() {
+            for pair in branches.get(row).windows(2) {
+                let (newer, older) = (pair[0] as usize, pair[1] as usize);
+                let count =
+                    runs.entry([event(row), to[older], from[newer], to[newer]]).or_default();
+                *count = count.saturating_add(weights.get(row).count);
+            }
         }
         Ok(())
     }

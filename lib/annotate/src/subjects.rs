@@ -6,13 +6,14 @@ use std::sync::Arc;
 use anyhow::Result;
 use foldhash::HashMap;
 use perfpipe_binary::Function;
-use perfpipe_table::intern::Distinct;
+use perfpipe_table::intern::{Distinct, NONE};
 use perfpipe_table::view::Weight;
 
 use crate::fault::Fault;
 use crate::leaves::Leaves;
 use crate::objects::{Object, Objects};
 use crate::samples::Samples;
+use crate::traces::Run;
 
 #[derive(Default)]
 pub(crate) struct Event {
@@ -86,13 +87,16 @@ pub(crate) struct Profile {
     /// In the order of the table.
     pub subjects: Vec<Subject>,
     pub has_samples: bool,
+    /// With branch records: the runs in each object, in order.
+    pub runs: Option<Vec<Vec<Run>>>,
 }
 
 impl Profile {
     pub fn of_file(object: Object) -> Self {
         let functions = object.readable.iter().flat_map(|it| it.code.functions());
         let subjects = functions.map(|function| Subject::unsampled(0, function)).collect();
-        Self { objects: vec![object], events: vec![Event::default()], subjects, has_samples: false }
+        let (objects, events) = (vec![object], vec![Event::default()]);
+        Self { objects, events, subjects, has_samples: false, runs: None }
     }
 
     pub fn of_samples(samples: &Samples, finder: &mut Objects) -> Result<Self> {
@@ -102,7 +106,8 @@ impl Profile {
         let (mut names, mut events) = (Distinct::default(), Vec::new());
         let mut code = HashMap::<_, Vec<_>>::default();
         let mut faults = BTreeMap::<_, Vec<_>>::new();
-        for (row, &(weight, lost)) in samples.sums.iter().enumerate() {
+        for (row, sums) in samples.sums.iter().enumerate() {
+            let Some((weight, lost)) = *sums else { continue };
             let (object, name) = (object_of[row], leaves.event.get(row));
             let event = names.intern(name) as usize;
             let new = || Event { name: name.map(str::to_owned), ..Event::default() };
@@ -134,7 +139,25 @@ impl Profile {
             let bodies = leaves.unread(hits, |offsets| finder.names(&objects[object], offsets));
             subjects.extend(bodies.map(|body| Subject { object, body }));
         }
-        let mut profile = Self { objects, events, subjects, has_samples: true };
+        let runs = samples.runs.as_ref().map(|counts| {
+            let mut runs = vec![Vec::new(); objects.len()];
+            for (&[event, first, last, next], &count) in counts {
+                let object = object_of[first as usize];
+                let address = |leaf: u32| {
+                    let readable = objects[object].readable.as_ref().ok()?;
+                    let is_here = object_of[leaf as usize] == object;
+                    leaves.address_in(leaf as usize, readable).filter(|_| is_here)
+                };
+                let event = names.intern((event != NONE).then(|| samples.events.get(event)));
+                if let Some((first, last)) = address(first).zip(address(last)) {
+                    let (next, event) = (address(next), event as usize);
+                    runs[object].push(Run { first, last, next, event, count });
+                }
+            }
+            runs.iter_mut().for_each(|runs| runs.sort_unstable());
+            runs
+        });
+        let mut profile = Self { objects, events, subjects, has_samples: true, runs };
         profile.sort();
         Ok(profile)
     }

@@ -115,6 +115,12 @@ impl Names {
         }
     }
 
+    /// The global variable at an offset, which counts on from the file's data through its bss.
+    pub fn variable(&mut self, data_offset: u64) -> Option<Symbol> {
+        let Source::Object(object) = &mut self.source else { return None };
+        object.variable(data_offset)
+    }
+
     /// Whether no full symbol table was found anywhere, so that only exported functions have
     /// their names.
     pub fn is_stripped(&self) -> bool {

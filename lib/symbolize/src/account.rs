@@ -28,11 +28,19 @@ impl fmt::Display for Nameless {
     }
 }
 
+/// Samples by path, reason and cure.
+type Counts = BTreeMap<(String, String, &'static str), f64>;
+
+/// An object with a smaller share of the samples is not remembered.
+const NEGLIGIBLE: f64 = 1e-4;
+
 #[derive(Default)]
 pub(crate) struct Account {
     total: f64,
     nowhere: f64,
     by_place: Vec<f64>,
+    /// The counts of places that are forgotten.
+    settled: Counts,
 }
 
 impl Account {
@@ -52,17 +60,29 @@ impl Account {
         }
     }
 
-    pub fn nameless(&self, places: &Places, least: f64) -> Vec<Nameless> {
-        let unmapped = ("[unknown]", "no object and offset".to_owned(), UNMAPPED);
-        let mut counts = BTreeMap::from([(unmapped, self.nowhere)]);
+    /// Readies it for the places to be forgotten.
+    pub fn settle(&mut self, places: &Places) {
+        self.settled = self.counts(places);
+        self.settled.retain(|_, count| *count > NEGLIGIBLE * self.total);
+        self.by_place.clear();
+    }
+
+    fn counts(&self, places: &Places) -> Counts {
+        let mut counts = self.settled.clone();
         for (place, count) in (0..).zip(&self.by_place).filter(|(_, count)| **count != 0.0) {
             if let Some((reason, cure)) = explain(places, place) {
-                let path = places.object(place).id.path.as_str();
+                let path = places.object(place).id.path.clone();
                 *counts.entry((path, reason, cure)).or_default() += count;
             }
         }
+        counts
+    }
+
+    pub fn nameless(&self, places: &Places, least: f64) -> Vec<Nameless> {
+        let mut counts = self.counts(places);
+        counts.insert(("[unknown]".into(), "no object and offset".into(), UNMAPPED), self.nowhere);
         let nameless = counts.into_iter().map(|((path, reason, cure), count)| Nameless {
-            path: path.to_owned(),
+            path,
             percent: 100.0 * count / self.total,
             reason,
             cure,

@@ -13,6 +13,8 @@ use perfpipe_table::intern::{NONE, Strings};
 use perfpipe_table::view::{Addresses, Text};
 use perfpipe_table::{RecordBatch, RowSet};
 
+const IDENTITY: [&str; 3] = [DSO_PATH, BUILD_ID, FILE_ID];
+
 /// The fields that `psym` gives a frame. Text is an id in [`Places::strings`].
 #[derive(Clone, Copy)]
 pub(crate) struct Named {
@@ -45,11 +47,15 @@ pub(crate) struct Object {
     pub names: Option<Result<Names, Miss>>,
     /// The places to look up next, and their offsets.
     wanted: (Vec<u32>, Vec<u64>),
+    /// The number of the last batch that had it.
+    last_used: u64,
 }
 
 pub(crate) struct Places {
-    finder: Finder,
     detail: Detail,
+    batches: u64,
+    /// The objects that were in use when all places were last forgotten.
+    spared: HashMap<ObjectId, Result<Names, Miss>>,
     identities: RowSet,
     objects: Vec<Object>,
     ids: HashMap<(u32, u64), u32>,
@@ -60,17 +66,33 @@ pub(crate) struct Places {
 }
 
 impl Places {
-    pub fn new(finder: Finder, detail: Detail) -> Self {
+    pub fn new(detail: Detail) -> Self {
         Self {
-            finder,
             detail,
-            identities: RowSet::new([DSO_PATH, BUILD_ID, FILE_ID]).expect("three columns fit"),
+            batches: 0,
+            spared: HashMap::default(),
+            identities: RowSet::new(IDENTITY).expect("three columns fit"),
             objects: Vec::new(),
             ids: HashMap::default(),
             places: Vec::new(),
             named: Vec::new(),
             strings: Strings::default(),
         }
+    }
+
+    /// How many objects and places it holds.
+    pub fn size(&self) -> (usize, usize) {
+        (self.objects.len(), self.places.len())
+    }
+
+    /// Forgets every place, and closes the objects that the later half of the batches did not have.
+    /// Gives the number of those that stay open.
+    pub fn forget(&mut self) -> usize {
+        let fresh = Self::new(self.detail);
+        let Self { objects, batches, .. } = std::mem::replace(self, fresh);
+        let recent = objects.into_iter().filter(|object| object.last_used >= batches / 2);
+        self.spared = recent.filter_map(|object| Some((object.id, object.names?))).collect();
+        self.spared.len()
     }
 
     /// What each row of a table of frames needs. New places wait for [`Self::look_up`].
@@ -81,8 +103,12 @@ impl Places {
         let mut needs = Vec::with_capacity(objects.len());
         for (row, object) in objects.into_iter().enumerate() {
             if object as usize == self.objects.len() {
-                self.objects.push(Object::of(frames, row)?);
+                let id = object_id(frames, row, IDENTITY)?;
+                let (kind, names, wanted) =
+                    (id.kind(), self.spared.remove(&id), Default::default());
+                self.objects.push(Object { id, kind, names, wanted, last_used: 0 });
             }
+            self.objects[object as usize].last_used = self.batches;
             let has_name = sym.key(row).or(func.key(row)).or(file.key(row)).is_some();
             let is_jit = self.objects[object as usize].kind == ObjectKind::Jit;
             needs.push(match path.key(row).and(offsets.get(row)) {
@@ -107,8 +133,9 @@ impl Places {
     }
 
     /// Looks up the places that were requested. Objects that are new load in parallel.
-    pub fn look_up(&mut self) {
-        let (finder, detail) = (&self.finder, self.detail);
+    pub fn look_up(&mut self, finder: &Finder) {
+        let detail = self.detail;
+        self.batches += 1;
         let busy: Vec<_> = self.objects.iter_mut().filter(|it| !it.wanted.0.is_empty()).collect();
         let helpers = match busy.iter().any(|object| object.names.is_none()) {
             true => thread::available_parallelism().map_or(1, NonZero::get).min(busy.len()) - 1,
@@ -175,18 +202,18 @@ impl Places {
     }
 }
 
-impl Object {
-    fn of(frames: &RecordBatch, row: usize) -> Result<Self> {
-        let text = |name| Text::new(frames, name).get(row);
-        let file_id = text(FILE_ID).map(str::parse).transpose();
-        let id = ObjectId {
-            path: text(DSO_PATH).unwrap_or_default().to_owned(),
-            build_id: text(BUILD_ID).map(str::to_ascii_lowercase),
-            file_id: file_id.context("column `file_id`; keep it as the source wrote it")?,
-        };
-        Ok(Self { kind: id.kind(), id, names: None, wanted: Default::default() })
-    }
+/// The object that these three columns describe in a row.
+pub(crate) fn object_id(table: &RecordBatch, row: usize, columns: [&str; 3]) -> Result<ObjectId> {
+    let [path, build_id, file_id] = columns.map(|name| Text::new(table, name).get(row));
+    let advice = || format!("column `{}`; keep it as the source wrote it", columns[2]);
+    Ok(ObjectId {
+        path: path.unwrap_or_default().to_owned(),
+        build_id: build_id.map(str::to_ascii_lowercase),
+        file_id: file_id.map(str::parse).transpose().with_context(advice)?,
+    })
+}
 
+impl Object {
     fn look_up(
         &mut self,
         finder: &Finder,

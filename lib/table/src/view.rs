@@ -83,6 +83,12 @@ impl<'a> Flags<'a> {
     pub fn get(&self, row: usize) -> bool {
         self.0.is_some_and(|array| array.is_valid(row) && array.value(row))
     }
+
+    /// `None` for a null.
+    #[inline]
+    pub fn known(&self, row: usize) -> Option<bool> {
+        self.0.filter(|array| array.is_valid(row)).map(|array| array.value(row))
+    }
 }
 
 /// Samples and their summed periods.

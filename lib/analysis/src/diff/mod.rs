@@ -117,6 +117,7 @@ impl Diff {
 
     /// Adds rows of the run at hand.
     pub fn add(&mut self, batch: &RecordBatch) -> Result<()> {
+        let batch = &self.grouper.units(batch)?;
         self.grand_total.add(batch)?;
         let mut batch = without_jit_pids(batch);
         if let Some(stacks) = Stacks::new(&batch) {

@@ -147,6 +147,7 @@ impl Filter {
     }
 
     pub fn apply(&mut self, batch: &RecordBatch) -> Result<RecordBatch> {
+        let batch = &self.deriver.units(batch)?;
         let keyed = self.with_keys(batch)?;
         let (mut keeps, mut shown) = (self.predicate.holds(&keyed)?, batch.clone());
         if let Some(frames) = &mut self.frames {

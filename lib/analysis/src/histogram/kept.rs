@@ -2,16 +2,19 @@
 
 use anyhow::Result;
 use arrow_array::ArrayRef;
-use perfpipe_table::columns::{self, STACK};
+use perfpipe_table::branches::Branches;
+use perfpipe_table::columns::{self, BRANCHES, STACK};
 use perfpipe_table::intern::{NONE, Slices};
 use perfpipe_table::stack::{BATCH_ENTRIES, Fault, Quality, Stacks, StacksBuilder};
 use perfpipe_table::view::{Weight, Weights};
 use perfpipe_table::{RecordBatch, RowSet, batch_of, named_columns};
 
 use super::Sums;
+use super::kept_branches::KeptBranches;
 
-/// The words of a kept stack before its frames: its group, whether it is null, and its quality.
-const HEAD: usize = 4;
+/// The words of a kept stack before its frames: its group, whether it is null, its quality, and
+/// its list of branches.
+const HEAD: usize = 5;
 
 const BATCH_ROWS: usize = 1 << 16;
 
@@ -20,15 +23,33 @@ pub(crate) struct KeptStacks {
     /// Made when the first frames show which fields of their own they have.
     frames: Option<RowSet>,
     stacks: Slices<u32>,
+    keeps_branches: bool,
+    /// Made when the first batch has branches.
+    branches: Option<KeptBranches>,
     pub(super) sums: Vec<Sums>,
 }
 
 impl KeptStacks {
+    pub fn with_branches() -> Self {
+        Self { keeps_branches: true, ..Self::default() }
+    }
+
+    fn intern_branches(&mut self, batch: &RecordBatch) -> Result<Option<Vec<u32>>> {
+        let Some(branches) = Branches::new(batch).filter(|_| self.keeps_branches) else {
+            return Ok(None);
+        };
+        let kept = match &mut self.branches {
+            Some(kept) => kept,
+            none => none.insert(KeptBranches::new()?),
+        };
+        kept.intern(batch, &branches).map(Some)
+    }
+
     pub fn add(&mut self, batch: &RecordBatch, groups: &[u32]) -> Result<()> {
         let (weights, quality) = (Weights::new(batch), Quality::reader(batch));
         let stacks = Stacks::new(batch);
         let frames = stacks.as_ref().map(|it| self.intern_frames(it.frames())).transpose()?;
-        let mut words = Vec::new();
+        let (branches, mut words) = (self.intern_branches(batch)?, Vec::new());
         for (row, &group) in groups.iter().enumerate() {
             let sums = Sums { weight: weights.get(row), lost: weights.lost(row) };
             if sums == Sums::default() {
@@ -38,7 +59,8 @@ impl KeptStacks {
             let Quality { truncated, fault } = quality(row);
             let fault = fault.map_or(NONE, |fault| fault as u32);
             words.clear();
-            words.extend([group, stacks.is_none().into(), truncated.into(), fault]);
+            let branches = branches.as_ref().map_or(NONE, |lists| lists[row]);
+            words.extend([group, stacks.is_none().into(), truncated.into(), fault, branches]);
             if let Some((stacks, frames)) = stacks {
                 words.extend(stacks.get(row).iter().map(|&frame| frames[frame as usize]));
             }
@@ -92,14 +114,16 @@ impl KeptStacks {
         })
     }
 
-    /// `stack` and the columns of its quality. A row without a kept stack gets a null.
+    /// `stack`, the columns of its quality, and any `branches`. A row without a kept stack gets a null.
     pub fn columns(
         &self,
         rows: impl Iterator<Item = Option<u32>>,
     ) -> impl Iterator<Item = (&'static str, ArrayRef)> {
         let (mut builder, mut qualities) = (StacksBuilder::default(), Vec::new());
+        let mut lists = Vec::new();
         for row in rows {
-            let words = row.map_or(&[0, 1, 0, NONE][..], |stack| self.stacks.get(stack));
+            let words = row.map_or(&[0, 1, 0, NONE, NONE][..], |stack| self.stacks.get(stack));
+            lists.push(words[4]);
             if words[1] == 1 {
                 builder.push_null()
             } else {
@@ -112,6 +136,7 @@ impl KeptStacks {
             Some(frames) => builder.finish_compact(frames.len(), |ids| frames.take_seen(ids)),
             None => builder.finish(batch_of::<&str>(0, [])),
         };
-        [(STACK, stacks)].into_iter().chain(Quality::columns(&qualities))
+        let branches = self.branches.as_ref().map(|it| (BRANCHES, it.column(lists.into_iter())));
+        [(STACK, stacks)].into_iter().chain(Quality::columns(&qualities)).chain(branches)
     }
 }
