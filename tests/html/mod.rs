@@ -1,1 +1,16 @@
-//! The HTML report in a browser.
+//! The HTML report, used in Chromium as a person would.
+
+/// Ends the test, as skipped, where there is no browser.
+macro_rules! need_browser {
+    () => {
+        need!(
+            works("python3 -c 'import playwright' && command -v chromium"),
+            "Chromium and Playwright"
+        )
+    };
+}
+
+mod browser;
+mod inputs;
+mod listings;
+mod samples;

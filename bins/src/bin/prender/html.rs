@@ -1,7 +1,6 @@
 //! Tables of any kinds as one page.
 
 use anyhow::Result;
-use perfpipe::defaults::Defaults;
 use perfpipe::flags::words;
 use perfpipe::{Outcome, TextOutput};
 use perfpipe_analysis::{
@@ -98,11 +97,8 @@ fn read_diff(flags: &Flags, tables: Kind, contents: &mut Contents) -> Result<Vec
 }
 
 fn options(flags: &Flags, is_partial: bool) -> Result<HtmlOptions> {
-    let defaults = Defaults::load()?;
-    let full_names = flags.full_names || defaults.full_names;
-    let look = Look { full_names, levels: defaults.levels(), ..Look::default() };
-    let (event, percent_limit) =
-        (flags.event.clone(), flags.percent_limit.or(defaults.percent_limit));
+    let look = Look { full_names: flags.full_names, ..Look::default() };
+    let (event, percent_limit) = (flags.event.clone(), flags.percent_limit);
     let shown = [(flags.show_nr_samples, Shown::Count), (flags.show_total_period, Shown::Period)];
     let listing = ListingOptions {
         event: event.clone(),

@@ -63,6 +63,8 @@ function zoom(target) {
  * @returns {string}
  */
 function fit(label, room) {
+  // Outer scopes go first, or all of C++ would read `std::…`.
+  while (label.length > room && /^\w+::/.test(label)) label = label.replace(/^\w+::/, "");
   if (label.length <= room) return label;
   return room < 3 ? "" : `${label.slice(0, room - 1)}…`;
 }

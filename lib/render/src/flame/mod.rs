@@ -61,6 +61,17 @@ pub fn write_flame_graph(
     Ok(writeln!(out, "<script><![CDATA[\n{SCRIPT}]]></script>\n</svg>")?)
 }
 
+/// Drops the outer scopes that do not fit, or all of C++ would read `std::…`.
+fn without_scopes(mut name: &str, room: usize) -> &str {
+    let is_scope = |it: &str| it.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+    while let Some((_, rest)) =
+        name.split_once("::").filter(|it| name.len() > room && is_scope(it.0))
+    {
+        name = rest;
+    }
+    name
+}
+
 fn xml(text: &str) -> String {
     encode_text(&printable(text)).into_owned()
 }
@@ -117,7 +128,11 @@ fn write_frame(
     let (x, width) = (percent(frame.start), percent(period));
     let (full, short) = (&frame.full_name, &frame.name);
     let room = ((WIDTH * width / 100.0 - 6.0) / CHARACTER) as usize;
-    let text = if room < 3 { String::new() } else { xml(&elide(short, room)) };
+    let text = if room < 5.min(short.len()) {
+        String::new()
+    } else {
+        xml(&elide(without_scopes(short, room), room))
+    };
     let shown = match short == full {
         true => String::new(),
         false => format!(r#" data-name="{}""#, xml(short).replace('"', "&quot;")),

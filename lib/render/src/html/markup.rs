@@ -12,7 +12,7 @@ use html_escape::encode_double_quoted_attribute;
 use perfpipe_table::printable;
 use serde::Serialize;
 
-/// Smaller data is left readable.
+/// Smaller data is left as it is, so its names can be read and the page opens at once.
 const COMPRESSED_FROM: usize = 256 << 10;
 
 /// Text for an element or a quoted attribute.
@@ -42,16 +42,26 @@ pub(super) fn color([red, green, blue]: [u8; 3]) -> String {
     format!("#{red:02x}{green:02x}{blue:02x}")
 }
 
-/// Writes the element that `readData` in `page/data.js` reads.
-pub(super) fn write_data(out: &mut Vec<u8>, data: &impl Serialize) -> Result<()> {
+/// Writes the elements that `readData` in `page/data.js` reads.
+pub(super) fn write_data(out: &mut Vec<u8>, data: &impl Serialize, columns: &[u8]) -> Result<()> {
     let json = serde_json::to_string(data)?;
     if json.len() < COMPRESSED_FROM {
         // Only a `<` can end a script or change how it is parsed.
         let json = json.replace('<', "\\u003c");
-        return Ok(writeln!(out, r#"<script id="data" type="application/json">{json}</script>"#)?);
+        writeln!(out, r#"<script id="data" type="application/json">{json}</script>"#)?;
+    } else {
+        write_bytes(out, "data", json.as_bytes())?;
     }
-    let mut encoder = GzEncoder::new(Vec::new(), Compression::new(4));
-    encoder.write_all(json.as_bytes())?;
-    let text = BASE64_STANDARD.encode(encoder.finish()?);
-    Ok(writeln!(out, r#"<script id="data" type="application/gzip">{text}</script>"#)?)
+    write_bytes(out, "columns", columns)
+}
+
+fn write_bytes(out: &mut Vec<u8>, id: &str, bytes: &[u8]) -> Result<()> {
+    let (kind, text) = if bytes.len() < COMPRESSED_FROM {
+        ("octet-stream", BASE64_STANDARD.encode(bytes))
+    } else {
+        let mut encoder = GzEncoder::new(Vec::new(), Compression::new(4));
+        encoder.write_all(bytes)?;
+        ("gzip", BASE64_STANDARD.encode(encoder.finish()?))
+    };
+    Ok(writeln!(out, r#"<script id="{id}" type="application/{kind}">{text}</script>"#)?)
 }

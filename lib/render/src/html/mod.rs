@@ -10,6 +10,7 @@ mod index;
 mod markup;
 mod profile;
 mod sheet;
+mod stacks;
 mod table;
 
 use std::io::Write;
@@ -114,10 +115,12 @@ pub fn write_html(out: &mut dyn Write, contents: &Contents, options: &HtmlOption
             diff: diff.as_ref(),
             diff_flames: flames.collect(),
         };
-        write_data(&mut data, &all)?;
+        write_data(&mut data, &all, profile.as_ref().map_or(&[], |it| &it.stacks.columns))?;
         let both = profile.as_mut().zip(contents.timeline.as_ref());
         let part = room as f64 / data.len() as f64;
-        if part >= 1.0 || !both.is_some_and(|(profile, timeline)| profile.shrink(timeline, part)) {
+        if part >= 1.0
+            || !both.is_some_and(|(profile, timeline)| profile.stacks.shrink(timeline, part))
+        {
             break;
         }
     }

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::io::{self, Write};
 
 use anyhow::Result;
-use perfpipe_analysis::timeline::{EventSums, Paths, Steps};
+use perfpipe_analysis::timeline::{EventSums, Steps};
 use perfpipe_analysis::{
     self as analysis, Timeline, UNKNOWN, choose_event, shorten, shorten_apart,
 };
@@ -17,13 +17,9 @@ use super::code::Code;
 use super::color_key;
 use super::facts::{Facts, duration, grouped, is_clock, percent, write_note};
 use super::markup::{Names, color};
+use super::stacks::Stacks;
 use super::table::write_plain;
 use crate::{Subject, TextOptions};
-
-/// The nodes that a browser reads within a second, and the fewest that pruning leaves.
-const MOST_NODES: usize = 5_000_000;
-const FEWEST_NODES: usize = 20_000;
-const NODES_PER_CELL: usize = 5;
 
 /// `Profile` in `page/data.js`, which says what the fields mean.
 #[derive(Serialize)]
@@ -37,7 +33,7 @@ pub(super) struct Profile {
     labels: Labels,
     steps: Vec<[i32; 4]>,
     key: Vec<(&'static str, String)>,
-    stacks: Stacks,
+    pub stacks: Stacks,
 }
 
 #[derive(Serialize)]
@@ -69,25 +65,6 @@ struct Labels {
     colors: Vec<String>,
 }
 
-#[derive(Default, Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Stacks {
-    walk: Vec<i32>,
-    advances: Vec<u32>,
-    events: Vec<u32>,
-    threads: Vec<u32>,
-    slots: Vec<i32>,
-    counts: Vec<i64>,
-    periods: Vec<i64>,
-    first_slot: i64,
-    slot_count: i64,
-    slot_length: i64,
-    #[serde(skip)]
-    most_nodes: usize,
-    #[serde(skip)]
-    pruned: Vec<Weight>,
-}
-
 impl Profile {
     pub fn new(timeline: &Timeline, options: &TextOptions, code: Option<&Code>) -> Result<Self> {
         let (steps, full_names) = (&timeline.steps, options.look.full_names);
@@ -117,27 +94,15 @@ impl Profile {
             labels: Labels::new(steps, full_names),
             steps: steps.all().iter().map(step).collect(),
             key: color_key(Subject::Profile),
-            stacks: Stacks::new(timeline, MOST_NODES),
+            stacks: Stacks::new(timeline),
         })
-    }
-
-    /// Prunes the stacks to about this part of their size. Tells whether it could.
-    pub fn shrink(&mut self, timeline: &Timeline, part: f64) -> bool {
-        let Stacks { walk, counts, most_nodes, .. } = &self.stacks;
-        let size = walk.len().max(counts.len() * NODES_PER_CELL).min(*most_nodes);
-        let can = size > FEWEST_NODES;
-        if can {
-            self.stacks =
-                Stacks::new(timeline, FEWEST_NODES.max((size as f64 * part * 0.8) as usize));
-        }
-        can
     }
 
     /// Names the command, if one has most of the samples.
     pub fn title(&self) -> String {
         let mut counts = foldhash::HashMap::<&str, i64>::default();
-        for (&thread, count) in self.stacks.threads.iter().zip(&self.stacks.counts) {
-            *counts.entry(&self.threads[thread as usize].comm).or_default() += count;
+        for (thread, count) in self.threads.iter().zip(&self.stacks.thread_counts) {
+            *counts.entry(&thread.comm).or_default() += count;
         }
         let half = counts.values().sum::<i64>() / 2;
         let main = counts.into_iter().find(|&(comm, count)| count > half && comm != UNKNOWN);
@@ -250,31 +215,5 @@ impl Labels {
             labels.colors.push(color(Subject::Profile.color(*code, name, Weight::default())));
         }
         labels
-    }
-}
-
-impl Stacks {
-    fn new(timeline: &Timeline, most_nodes: usize) -> Self {
-        let Paths { nodes, cells, slot_length, span, pruned, .. } =
-            timeline.paths(most_nodes, most_nodes / NODES_PER_CELL);
-        let (first_slot, slot_count) =
-            span.map_or((0, 0), |(first, last)| (first, last - first + 1));
-        let mut stacks =
-            Self { first_slot, slot_count, slot_length, most_nodes, pruned, ..Self::default() };
-        for pair in nodes.windows(2) {
-            let ((from, _), (depth, step)) = (pair[0], pair[1]);
-            stacks.walk.extend((depth <= from).then(|| depth as i32 - from as i32 - 1));
-            stacks.walk.push(step as i32);
-        }
-        let mut node = 0;
-        for (cell, weight) in cells {
-            stacks.advances.push(cell.node - std::mem::replace(&mut node, cell.node));
-            stacks.events.push(cell.event);
-            stacks.threads.push(cell.thread);
-            stacks.slots.push(cell.slot.map_or(-1, |slot| (slot - first_slot) as i32));
-            stacks.counts.push(weight.count);
-            stacks.periods.push(weight.period);
-        }
-        stacks
     }
 }

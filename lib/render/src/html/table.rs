@@ -11,7 +11,7 @@ use serde::Serialize;
 
 use super::code::Code;
 use super::diff::add_totals;
-use super::facts::{Facts, grouped, write_note};
+use super::facts::{Facts, grouped, is_clock, write_note};
 use super::markup::Text;
 use crate::{Look, TextOptions, fields};
 
@@ -35,8 +35,10 @@ struct Column {
 }
 
 #[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
 struct Rows {
     event: String,
+    is_clock: bool,
     rows: Vec<Row>,
     #[serde(skip)]
     facts: Facts,
@@ -71,6 +73,7 @@ impl Table {
                 OVERHEAD | CHILDREN_OVERHEAD => "share",
                 DELTA => "change",
                 SYM | FUNC | SYMOFF => "function",
+                PERIOD | CHILDREN_PERIOD | BEFORE_PERIOD | AFTER_PERIOD => "period",
                 LOOP | LOOP_PARENT => "text",
                 _ if head.is_numeric && is_measure(name) => "amount",
                 _ if head.is_numeric => "number",
@@ -95,6 +98,7 @@ impl Table {
             result.events.push(Rows {
                 event: printable(section.event.as_deref().unwrap_or(UNKNOWN)).into_owned(),
                 rows: rows.iter().enumerate().map(row).collect(),
+                is_clock: section.event.as_deref().is_some_and(is_clock),
                 facts: facts(report, section),
                 left_out,
             });
@@ -106,7 +110,7 @@ impl Table {
         if self.events.is_empty() {
             write_note(out, "No samples.")?;
         }
-        for Rows { event, rows, facts, left_out } in &self.events {
+        for Rows { event, rows, facts, left_out, .. } in &self.events {
             facts.write(out)?;
             if *left_out > 0 {
                 let count = grouped(*left_out as i64);
@@ -144,11 +148,11 @@ pub(super) fn write_plain<'a>(
     titles: impl IntoIterator<Item = &'a str>,
     rows: impl Iterator<Item = impl AsRef<[String]>>,
 ) -> io::Result<()> {
-    write!(out, r#"<noscript><table class="plain"><tr>"#)?;
+    write!(out, r#"<table class="plain"><tr>"#)?;
     titles.into_iter().try_for_each(|title| write!(out, "<th>{}</th>", Text(title)))?;
     for row in rows.take(PLAIN_ROWS) {
         write!(out, "</tr>\n<tr>")?;
         row.as_ref().iter().try_for_each(|cell| write!(out, "<td>{}</td>", Text(cell)))?;
     }
-    writeln!(out, "</tr></table></noscript>")
+    writeln!(out, "</tr></table>")
 }

@@ -25,13 +25,13 @@
 /**
  * The stacks as a tree, and cells of weight in the order of the nodes at which they end.
  * @typedef {object} PackedStacks
- * @property {number[]} walk Depth first: a step leads to a new child, and -n goes up n levels.
- * @property {number[]} advances For each cell, how many nodes on from the last cell's it ends.
- * @property {number[]} events
- * @property {number[]} threads
- * @property {number[]} slots Counted from the first slot; -1 without a time.
- * @property {number[]} counts
- * @property {number[]} periods
+ * @property {Int32Array} walk Depth first: a step leads to a new child, and -n goes up n levels.
+ * @property {Int32Array} advances For each cell, how many nodes on from the last cell's it ends.
+ * @property {Int32Array} events
+ * @property {Int32Array} threads
+ * @property {Int32Array} slots Counted from the first slot; -1 without a time.
+ * @property {Float64Array} counts
+ * @property {Float64Array} periods
  * @property {number} firstSlot
  * @property {number} slotCount
  * @property {number} slotLength In nanoseconds.
@@ -51,12 +51,14 @@
  * @property {PackedStacks} stacks
  */
 
-/** @typedef {"share" | "change" | "amount" | "number" | "function" | "text"} ColumnKind */
+/** @typedef {"share" | "change" | "amount" | "period" | "number" | "function" | "text"} ColumnKind */
+
+/** @typedef {{cells: string[], full?: string[], listing?: number}} Cells */
 
 /**
  * @typedef {object} Table
  * @property {{title: string, kind: ColumnKind}[]} columns
- * @property {{event: string, rows: {cells: string[], full?: string[], listing?: number}[]}[]} events
+ * @property {{event: string, isClock: boolean, rows: Cells[]}[]} events
  */
 
 /**
@@ -84,14 +86,47 @@
 
 /** @returns {Promise<Data>} */
 async function readData() {
-  const holder = /** @type {HTMLScriptElement} */ (byId("data"));
-  if (holder.type === "application/json") return JSON.parse(holder.text);
+  const [json, columns] = /** @type {HTMLScriptElement[]} */ (["data", "columns"].map(byId));
+  const isPlain = json.type === "application/json";
+  /** @type {Data} */
+  const data = JSON.parse(isPlain ? json.text : new TextDecoder().decode(await readBytes(json)));
+  if (data.profile) Object.assign(data.profile.stacks, unpack(await readBytes(columns)));
+  return data;
+}
+
+/** @param {HTMLScriptElement} holder */
+async function readBytes(holder) {
   const binary = atob(holder.text);
   const bytes = new Uint8Array(binary.length);
   for (let at = 0; at < bytes.length; at++) bytes[at] = binary.charCodeAt(at);
-  return new Response(
-    new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip")),
-  ).json();
+  if (holder.type !== "application/gzip") return bytes;
+  const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"));
+  return new Uint8Array(await new Response(stream).arrayBuffer());
+}
+
+/**
+ * Each column is its length and then its numbers, all in signed LEB128.
+ * @param {Uint8Array} bytes
+ */
+function unpack(bytes) {
+  let offset = 0;
+  /** @type {<Column extends Int32Array | Float64Array>(column: Column) => Column} */
+  const fill = (column) => {
+    let at = offset;
+    for (let row = 0; row < column.length; row++) {
+      let number = 0;
+      let scale = 1;
+      for (; bytes[at] >= 128; scale *= 128) number += (bytes[at++] - 128) * scale;
+      column[row] = number + ((bytes[at++] ^ 64) - 64) * scale;
+    }
+    offset = at;
+    return column;
+  };
+  const length = () => fill(new Int32Array(1))[0];
+  const whole = () => fill(new Int32Array(length()));
+  const [walk, advances, events, threads, slots] = Array.from({ length: 5 }, whole);
+  const [counts, periods] = Array.from({ length: 2 }, () => fill(new Float64Array(length())));
+  return { walk, advances, events, threads, slots, counts, periods };
 }
 
 /**

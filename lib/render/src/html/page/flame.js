@@ -23,7 +23,18 @@
 /** In pixels. A thinner frame shows only after a zoom. */
 const ROW_HEIGHT = 19;
 const THINNEST_BOX = 1.5;
-const THINNEST_NAMED_BOX = 24;
+const CHARACTER_WIDTH = 6.7;
+
+/**
+ * Drops the outer scopes that do not fit, or all of C++ would read `std::…`.
+ * @param {string} name
+ * @param {number} room In characters.
+ */
+function withoutScopes(name, room) {
+  const scope = /^(?:\w+|\(anonymous namespace\))::/;
+  while (name.length > room && scope.test(name)) name = name.replace(scope, "");
+  return name;
+}
 
 class FlameGraph {
   /**
@@ -111,7 +122,8 @@ class FlameGraph {
       const share = depth < path.length ? 100 : percentOf(frame.width, whole);
       const style = `left:${percentOf(start, whole)}%;width:${share}%;${hangs ? "top" : "bottom"}:${depth * ROW_HEIGHT}px`;
       const element = make("div", { style: `${style};--color:${frame.color}` });
-      if ((share * pixels) / 100 >= THINNEST_NAMED_BOX) element.textContent = frame.name;
+      const room = ((share * pixels) / 100 - 5) / CHARACTER_WIDTH;
+      if (room >= 3) element.textContent = withoutScopes(frame.name, room);
       if (isBelow) element.className = "below";
       /** @type {FlameBox} */
       const box = { frame, parent, above: [], element };

@@ -112,7 +112,8 @@ function describeFunction(samples, [id, count, period, allCount, allPeriod], whi
   const head = make(
     "header",
     {},
-    make("h2", { tabindex: "-1", title: name }, name),
+    make("h2", { tabindex: "-1" }, functions.names.shown[id]),
+    functions.names.full[id] !== "" && make("code", {}, name),
     make(
       "p",
       {},

@@ -87,7 +87,6 @@ function showViews(views) {
 
 async function start() {
   const root = document.documentElement;
-  root.classList.add("live");
   try {
     const data = await readData();
     state.switches = data.switches;
@@ -101,6 +100,8 @@ async function start() {
       ),
     );
     throw error;
+  } finally {
+    root.classList.remove("loading");
   }
   for (const type of ["popstate", "resize"]) addEventListener(type, () => state.announce());
   state.announce();

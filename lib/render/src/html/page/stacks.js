@@ -18,7 +18,9 @@ class Tree {
     const { walk, advances } = profile.stacks;
     let size = 1;
     for (let at = 0; at < walk.length; at++) if (walk[at] >= 0) size++;
-    const [steps, parents, ends] = [0, 0, size].map((it) => new Int32Array(size).fill(it));
+    const steps = new Int32Array(size);
+    const parents = new Int32Array(size);
+    const ends = new Int32Array(size).fill(size);
     for (let at = 0, node = 0, next = 1; at < walk.length; at++) {
       for (let up = walk[at]; up < 0; up++, node = parents[node]) ends[node] = next;
       if (walk[at] < 0) continue;
@@ -46,8 +48,9 @@ class Tree {
 
   /** Whether the node is only a part of the real function above it. @param {number} node */
   isInlined(node) {
-    const [step, parent, real] = [this.steps[node], this.parents[node], this.functions[REAL]];
-    return this.inlined[step] === 1 && parent !== 0 && real[this.steps[parent]] === real[step];
+    const step = this.steps[node];
+    if (this.inlined[step] === 0 || this.parents[node] === 0) return false;
+    return this.functions[REAL][this.steps[this.parents[node]]] === this.functions[REAL][step];
   }
 }
 
@@ -169,7 +172,8 @@ class Samples {
     const [found, open] = [[], []];
     for (let node = 1; node < steps.length; node++) {
       if (functions[steps[node]] !== id || walker.skips(node)) continue;
-      const [count, period] = [this.count(node), this.period(node)];
+      const count = this.count(node);
+      const period = this.period(node);
       while (open.length > 0 && ends[open[open.length - 1][0]] <= node) open.pop();
       if (open.length === 0) {
         callees.add(node, count, period);

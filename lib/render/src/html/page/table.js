@@ -10,7 +10,7 @@
  */
 
 /** More rows than this are made only when they are asked for. */
-const PAGE_ROWS = 200;
+const PAGE_ROWS = 100;
 
 class Grid {
   /**
@@ -44,6 +44,8 @@ class Grid {
     this.search = searchFor("q", "Search");
     const table = make("table", {}, make("thead", {}, make("tr", {}, ...this.heads)), this.body);
     this.element = make("div", { class: "scroller grid" }, table, this.more);
+    const names = columns.filter((it) => it.kind === "function").length;
+    if (names !== 1) this.element.classList.add(names === 0 ? "nameless" : "paired");
     this.body.addEventListener("keydown", (event) => this.step(event));
     this.body.addEventListener("click", ({ target }) => {
       const line = /** @type {Element} */ (target).closest("tr");
@@ -70,7 +72,7 @@ class Grid {
     this.unlessDrawn([all, query, column, isRising], () => {
       const matches = matcher(query);
       const searched = this.columns.flatMap(({ kind }, at) =>
-        ["share", "change", "amount"].includes(kind) ? [] : [at],
+        ["share", "change", "amount", "period"].includes(kind) ? [] : [at],
       );
       this.rows = all.filter((row) => !query || searched.some((at) => matches(row.full(at))));
       if (column >= 0)
@@ -122,8 +124,8 @@ class Grid {
     } else if (kind === "change") {
       cell.append(bar(text, percentOf(value, this.greatestChange)));
       if (value) cell.classList.add(value > 0 ? "grew" : "shrank");
-    } else if (kind === "amount" || kind === "number") {
-      cell.append(kind === "amount" && Number.isInteger(value) ? GROUPED.format(value) : text);
+    } else if (kind === "amount" || kind === "period" || kind === "number") {
+      cell.append(kind !== "number" && /^-?\d+$/.test(text) ? GROUPED.format(BigInt(text)) : text);
     } else {
       cell.title = row.full(column);
       const isLinked = kind === "function" && row.listing >= 0;
@@ -207,7 +209,10 @@ function tableView(table, name, title) {
     it.rows.map(({ cells, full = cells, listing = -1 }, id) => ({
       id,
       values: cells.map((cell, at) => (isText[at] ? cell : Number(cell.replace("%", "")))),
-      text: (/** @type {number} */ column) => cells[column],
+      text: (/** @type {number} */ column) =>
+        it.isClock && table.columns[column].kind === "period" && Number(cells[column]) > 0
+          ? spellDuration(Number(cells[column]))
+          : cells[column],
       full: (/** @type {number} */ column) => full[column],
       listing,
     })),

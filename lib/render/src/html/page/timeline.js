@@ -121,26 +121,27 @@ class Timeline {
   /** @param {SampledEvent} event */
   drawLanes(event) {
     const { events, threads, slots, counts, periods, slotCount } = this.profile.stacks;
-    const cells = events.flatMap((it, cell) => (it === event.id ? cell : []));
-    /** @type {Map<number, number>} */
-    const totals = new Map();
-    for (const cell of cells)
-      totals.set(threads[cell], (totals.get(threads[cell]) ?? 0) + periods[cell]);
+    const [sums, sampled] = [0, 0].map(() => new Float64Array(this.profile.threads.length));
+    for (let cell = 0; cell < events.length; cell++) {
+      if (events[cell] !== event.id) continue;
+      sums[threads[cell]] += periods[cell];
+      sampled[threads[cell]] += counts[cell];
+    }
+    const totals = new Map(
+      [...sums.entries()].filter(([id, sum]) => sum !== 0 || sampled[id] !== 0),
+    );
     const heaviest = [...totals].sort((a, b) => b[1] - a[1]);
-    const whole = heaviest.reduce((sum, it) => sum + it[1], 0);
+    const whole = sums.reduce((a, b) => a + b, 0);
 
     // Bars of whole slots and several samples each, or their heights would only show the rounding.
-    const wanted = Math.max(
-      30,
-      Math.min(BARS, cells.reduce((sum, cell) => sum + counts[cell], 0) / 20),
-    );
+    const wanted = Math.max(30, Math.min(BARS, sampled.reduce((a, b) => a + b, 0) / 20));
     const barSlots = Math.max(1, Math.ceil(slotCount / wanted));
     const barCount = Math.ceil(slotCount / barSlots);
     const bars = new Map(
       heaviest.slice(0, this.mostLanes).map(([id]) => [id, new Float64Array(barCount)]),
     );
-    for (const cell of cells) {
-      const lane = bars.get(threads[cell]);
+    for (let cell = 0; cell < events.length; cell++) {
+      const lane = events[cell] === event.id && bars.get(threads[cell]);
       if (lane && slots[cell] >= 0) lane[Math.floor(slots[cell] / barSlots)] += periods[cell];
     }
     const highest = [...bars.values()].reduce((most, lane) => Math.max(most, ...lane), 1);

@@ -1,0 +1,88 @@
+//! The stacks of samples and their weights, as the bytes that are most of a large page.
+
+use perfpipe_analysis::Timeline;
+use perfpipe_analysis::timeline::{Cell, Paths};
+use perfpipe_table::view::Weight;
+use serde::Serialize;
+
+/// The nodes that a browser reads within a second, and the fewest that pruning leaves.
+const MOST_NODES: usize = 5_000_000;
+const FEWEST_NODES: usize = 20_000;
+const NODES_PER_CELL: usize = 5;
+
+/// `PackedStacks` in `page/data.js`, which says what the fields and the columns mean.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Stacks {
+    first_slot: i64,
+    pub slot_count: i64,
+    pub slot_length: i64,
+    #[serde(skip)]
+    pub columns: Vec<u8>,
+    /// For each event, the samples whose stacks lost frames.
+    #[serde(skip)]
+    pub pruned: Vec<Weight>,
+    /// The samples of each thread.
+    #[serde(skip)]
+    pub thread_counts: Vec<i64>,
+    /// In nodes.
+    #[serde(skip)]
+    size: usize,
+}
+
+impl Stacks {
+    pub fn new(timeline: &Timeline) -> Self {
+        Self::within(timeline, MOST_NODES)
+    }
+
+    /// Prunes them to about this part of their size. Tells whether it could.
+    pub fn shrink(&mut self, timeline: &Timeline, part: f64) -> bool {
+        let can = self.size > FEWEST_NODES;
+        if can {
+            *self =
+                Self::within(timeline, FEWEST_NODES.max((self.size as f64 * part * 0.8) as usize));
+        }
+        can
+    }
+
+    fn within(timeline: &Timeline, most_nodes: usize) -> Self {
+        let Paths { nodes, cells, slot_length, span, pruned, .. } =
+            timeline.paths(most_nodes, most_nodes / NODES_PER_CELL);
+        let (first_slot, slot_count) =
+            span.map_or((0, 0), |(first, last)| (first, last - first + 1));
+        let walk = nodes.windows(2).flat_map(|pair| {
+            let ((from, _), (depth, step)) = (pair[0], pair[1]);
+            let up = (depth <= from).then(|| i64::from(depth) - i64::from(from) - 1);
+            up.into_iter().chain([step.into()])
+        });
+        let mut columns = Vec::new();
+        push_number(&mut columns, walk.clone().count() as i64);
+        walk.for_each(|number| push_number(&mut columns, number));
+
+        let mut node = 0;
+        let mut column = |value: &mut dyn FnMut(&Cell, &Weight) -> i64| {
+            push_number(&mut columns, cells.len() as i64);
+            cells.iter().for_each(|(cell, weight)| push_number(&mut columns, value(cell, weight)));
+        };
+        column(&mut |cell, _| (cell.node - std::mem::replace(&mut node, cell.node)).into());
+        column(&mut |cell, _| cell.event.into());
+        column(&mut |cell, _| cell.thread.into());
+        column(&mut |cell, _| cell.slot.map_or(-1, |slot| slot - first_slot));
+        column(&mut |_, weight| weight.count);
+        column(&mut |_, weight| weight.period);
+
+        let mut thread_counts = vec![0; timeline.threads.len()];
+        cells.iter().for_each(|(cell, weight)| thread_counts[cell.thread as usize] += weight.count);
+        let size = nodes.len().max(cells.len() * NODES_PER_CELL).min(most_nodes);
+        Self { first_slot, slot_count, slot_length, columns, pruned, thread_counts, size }
+    }
+}
+
+/// Signed LEB128.
+fn push_number(bytes: &mut Vec<u8>, mut number: i64) {
+    while !(-64..64).contains(&number) {
+        bytes.push(number as u8 | 0x80);
+        number >>= 7;
+    }
+    bytes.push(number as u8 & 0x7f);
+}
