@@ -25,11 +25,7 @@ impl Sorter {
     pub fn push(&mut self, time: u64, chunk: &Rc<Vec<u8>>, bytes: Range<usize>) {
         self.latest = self.latest.max(time);
         let bytes = bytes.start as u32..bytes.end as u32;
-        self.waiting.push(Waiting {
-            time,
-            chunk: Rc::clone(chunk),
-            bytes,
-        });
+        self.waiting.push(Waiting { time, chunk: Rc::clone(chunk), bytes });
     }
 
     /// The greatest time that was pushed.

@@ -51,15 +51,9 @@ pub(super) fn open(head: Vec<u8>, file: File) -> Result<Opened> {
     }
 
     let file = seekable(&head, file)?;
-    let mut file = Sections {
-        length: file.metadata()?.len(),
-        file,
-        endian,
-    };
+    let mut file = Sections { length: file.metadata()?.len(), file, endian };
     let header = file.read((0, FILE_HEADER)).context(DAMAGED)?;
-    let fields = Cursor::new(&header, endian)
-        .words(FILE_HEADER / 8)
-        .context(DAMAGED)?;
+    let fields = Cursor::new(&header, endian).words(FILE_HEADER / 8).context(DAMAGED)?;
     let fields: Vec<u64> = fields.iter().collect();
     let (attr_size, attrs, (start, length)) =
         (fields[2], (fields[3], fields[4]), (fields[5], fields[6]));
@@ -67,31 +61,16 @@ pub(super) fn open(head: Vec<u8>, file: File) -> Result<Opened> {
     ensure!(!metadata.events.list.is_empty(), DAMAGED);
     // perf writes the length and the features when it ends well.
     let finished = length > 0;
-    let features = || {
-        read_features(
-            &file,
-            &mut metadata,
-            start.saturating_add(length),
-            &fields[9..],
-        )
-    };
+    let features =
+        || read_features(&file, &mut metadata, start.saturating_add(length), &fields[9..]);
     let end = finished.then(features).flatten();
-    ensure!(
-        end.and_then(|end| file.read((end, 8)))
-            .is_none_or(|next| next != head[..8]),
-        JOINED
-    );
+    ensure!(end.and_then(|end| file.read((end, 8))).is_none_or(|next| next != head[..8]), JOINED);
     file.file.seek(SeekFrom::Start(start)).context(DAMAGED)?;
     let stream = Stream::new(
         file.file.take(if finished { length } else { u64::MAX }),
         finished.then_some(length),
     );
-    Ok(Opened {
-        metadata,
-        stream,
-        modified,
-        cut: end.is_none(),
-    })
+    Ok(Opened { metadata, stream, modified, cut: end.is_none() })
 }
 
 struct Sections {
@@ -102,18 +81,13 @@ struct Sections {
 
 impl Sections {
     fn holds(&self, (offset, size): (u64, u64)) -> bool {
-        offset
-            .checked_add(size)
-            .is_some_and(|end| end <= self.length)
+        offset.checked_add(size).is_some_and(|end| end <= self.length)
     }
 
     /// The bytes at an offset and size, which are checked before anything is allocated for them.
     fn read(&self, section: (u64, u64)) -> Option<Vec<u8>> {
         let mut bytes = self.holds(section).then(|| vec![0; section.1 as usize])?;
-        self.file
-            .read_exact_at(&mut bytes, section.0)
-            .ok()
-            .map(|()| bytes)
+        self.file.read_exact_at(&mut bytes, section.0).ok().map(|()| bytes)
     }
 
     fn locate(&self, bytes: &[u8]) -> Option<(u64, u64)> {
@@ -129,9 +103,7 @@ fn read_events(
     attrs: (u64, u64),
     size: u64,
 ) -> Option<()> {
-    let attr_size = (size as usize)
-        .checked_sub(16)
-        .filter(|&size| size >= Attr::MIN_SIZE)?;
+    let attr_size = (size as usize).checked_sub(16).filter(|&size| size >= Attr::MIN_SIZE)?;
     for entry in file.read(attrs)?.chunks_exact(size as usize) {
         let (attr, ids) = entry.split_at(attr_size);
         metadata.add_event(attr, &file.read(file.locate(ids)?)?)?;

@@ -38,10 +38,7 @@ impl Recorded {
 
     /// perf notes one build id for a path, which cannot be right for two files.
     fn notice_replacement(&mut self, path: &str, inode: u64, generation: u64) {
-        let first = self
-            .inodes
-            .entry(path.to_owned())
-            .or_insert(Some((inode, generation)));
+        let first = self.inodes.entry(path.to_owned()).or_insert(Some((inode, generation)));
         // Mappings that perf read from `/proc` have no generation.
         let differs = |&mut (old, age): &mut (u64, u64)| {
             old != inode || age.min(generation) != 0 && age != generation
@@ -60,10 +57,7 @@ impl Host for Recorded {
         if path == KERNEL {
             self.text = mmap.offset;
         }
-        if let Backing::Inode {
-            inode: inode @ 1..,
-            generation,
-        } = mmap.backing
+        if let Backing::Inode { inode: inode @ 1.., generation } = mmap.backing
             && self.build_ids.contains_key(path)
         {
             self.notice_replacement(path, inode, generation);
@@ -73,30 +67,19 @@ impl Host for Recorded {
             _ if path == KERNEL => self.kernel.as_ref().map(|(_, build_id)| build_id),
             _ => self.build_ids.get(path),
         };
-        let mut id = ObjectId {
-            path: path.to_owned(),
-            build_id: build_id.cloned(),
-            file_id: None,
-        };
+        let mut id = ObjectId { path: path.to_owned(), build_id: build_id.cloned(), file_id: None };
         id.file_id = match (id.kind(), &mmap.backing) {
             _ if build_id.is_some() => None,
-            (ObjectKind::File, &Backing::Inode { inode, generation }) => Some(FileId::Inode {
-                inode,
-                generation,
-                before: self.ended,
-            }),
-            (ObjectKind::File, _) => Some(FileId::Inode {
-                inode: 0,
-                generation: 0,
-                before: self.ended,
-            }),
+            (ObjectKind::File, &Backing::Inode { inode, generation }) => {
+                Some(FileId::Inode { inode, generation, before: self.ended })
+            }
+            (ObjectKind::File, _) => {
+                Some(FileId::Inode { inode: 0, generation: 0, before: self.ended })
+            }
             // A 32-bit process has a vdso of its own.
             (ObjectKind::Vdso, _) if mmap.start >> 32 == 0 => None,
             (ObjectKind::Kernel | ObjectKind::Module | ObjectKind::Vdso, _) if self.text != 0 => {
-                Some(FileId::Boot {
-                    release: self.release.clone(),
-                    text: self.text,
-                })
+                Some(FileId::Boot { release: self.release.clone(), text: self.text })
             }
             _ => None,
         };

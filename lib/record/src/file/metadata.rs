@@ -53,7 +53,7 @@ pub(super) struct Metadata {
 impl Metadata {
     pub fn new(endian: Endian) -> Self {
         let mut metadata = Self::default();
-        metadata.events.endian = endian;
+        (metadata.events.endian, metadata.events.are_imported) = (endian, true);
         metadata
     }
 
@@ -62,14 +62,7 @@ impl Metadata {
         let attr = Attr::parse(attr, endian)?;
         let ids = Cursor::new(ids, endian).words(ids.len() as u64 / 8)?;
         let name = generic::invent_name(&attr);
-        self.events.add(
-            Event {
-                name,
-                attr,
-                ..Default::default()
-            },
-            ids.iter(),
-        );
+        self.events.add(Event { name, attr, ..Default::default() }, ids.iter());
         Some(())
     }
 
@@ -77,11 +70,7 @@ impl Metadata {
     pub fn read_record(&mut self, header: Header, mut body: Cursor) -> Option<()> {
         match header.kind {
             kind::ATTR => {
-                let size = Cursor {
-                    bytes: body.bytes.get(4..)?,
-                    ..body
-                }
-                .u32()? as usize;
+                let size = Cursor { bytes: body.bytes.get(4..)?, ..body }.u32()? as usize;
                 let (attr, ids) = body.bytes.split_at_checked(size.max(Attr::MIN_SIZE))?;
                 self.add_event(attr, ids)?;
             }
@@ -173,10 +162,7 @@ impl Metadata {
         for place in 0..count as usize {
             body.take(attr_size.into())?;
             let (ids, name) = (body.u32()?, body.counted_text()?);
-            let index = body
-                .words(ids.into())?
-                .get(0)
-                .and_then(|id| self.events.with_id(id));
+            let index = body.words(ids.into())?.get(0).and_then(|id| self.events.with_id(id));
             if let Some(event) = self.events.list.get_mut(index.unwrap_or(place)) {
                 event.name = name.into();
             }
@@ -187,11 +173,7 @@ impl Metadata {
     fn read_build_id(&mut self, header: Header, mut body: Cursor) -> Option<()> {
         const HAS_SIZE: u16 = 1 << 15;
         let (_pid, field) = (body.i32()?, body.take(24)?);
-        let size = if header.misc & HAS_SIZE == 0 {
-            20
-        } else {
-            usize::from(field[20]).min(20)
-        };
+        let size = if header.misc & HAS_SIZE == 0 { 20 } else { usize::from(field[20]).min(20) };
         let (path, build_id) = (body.text().into_owned(), Backing::hex(&field[..size]));
         let is_module =
             path.contains(".ko") || path.starts_with('[') && !path.starts_with("[kernel.");
@@ -222,12 +204,7 @@ impl Metadata {
     /// Whether the kernel is known to be older than this version.
     pub fn predates(&self, version: (u32, u32)) -> bool {
         let release = self.release.as_deref().unwrap_or_default();
-        let mut numbers = release
-            .split(['.', '-'])
-            .map_while(|it| it.parse::<u32>().ok());
-        numbers
-            .next()
-            .zip(numbers.next())
-            .is_some_and(|own| own < version)
+        let mut numbers = release.split(['.', '-']).map_while(|it| it.parse::<u32>().ok());
+        numbers.next().zip(numbers.next()).is_some_and(|own| own < version)
     }
 }

@@ -69,9 +69,7 @@ impl PerfData {
 
     /// Whether an input that starts so is a recording, of any age and byte order.
     pub fn is_head(head: &[u8]) -> bool {
-        [b"PERFILE2", b"2ELIFREP", b"PERFFILE"]
-            .iter()
-            .any(|magic| head.starts_with(*magic))
+        [b"PERFILE2", b"2ELIFREP", b"PERFFILE"].iter().any(|magic| head.starts_with(*magic))
     }
 
     /// Takes over what [`Input::open`] gave for [`Self::HEAD`] bytes, and reads as far as the
@@ -83,9 +81,7 @@ impl PerfData {
     /// Like [`Self::open`], for the folder that `perf record --threads` writes.
     pub fn open_folder(folder: &Path) -> Result<Self> {
         let input = Input::Path(folder.join("data"));
-        let opened = input
-            .open(Self::HEAD)
-            .and_then(|(head, rest)| header::open(head, rest));
+        let opened = input.open(Self::HEAD).and_then(|(head, rest)| header::open(head, rest));
         let opened =
             opened.context("expected a `perf record --threads` folder with a file `data`")?;
         Self::start(&input, opened, true)
@@ -99,29 +95,14 @@ impl PerfData {
             Input::Stdin => bail!("this is the header of a `--threads` recording; name its folder"),
         }
         let missing = opened.metadata.is_folder && streams.is_empty();
-        ensure!(
-            !missing,
-            "its samples are in `data.N` files, which are not beside it"
-        );
+        ensure!(!missing, "its samples are in `data.N` files, which are not beside it");
         streams.push(opened.stream);
-        let header::Opened {
-            mut metadata,
-            modified,
-            cut,
-            ..
-        } = opened;
+        let header::Opened { mut metadata, modified, cut, .. } = opened;
         // The features, which say that it is a folder, are missing when perf was killed.
         metadata.is_folder = streams.len() > 1;
         let sorter = Sorter::default();
-        let mut data = Self {
-            metadata,
-            streams,
-            sorter,
-            previous_round: 0,
-            complete: None,
-            modified,
-            cut,
-        };
+        let mut data =
+            Self { metadata, streams, sorter, previous_round: 0, complete: None, modified, cut };
         data.read_round()?;
         ensure!(
             !data.metadata.events.list.is_empty(),
@@ -161,27 +142,16 @@ impl PerfData {
         import: &Import,
         mut emit: impl FnMut(RecordBatch) -> Result<()>,
     ) -> Result<Imported> {
-        let host = Recorded::new(
-            &self.metadata,
-            Finder::new(import.search.clone()),
-            self.modified,
-        );
+        let host = Recorded::new(&self.metadata, Finder::new(import.search.clone()), self.modified);
         let options = Options {
             stacks: import.stacks,
             waiting: import.waiting,
             columns: Some(import.columns.clone()),
             hides_preemption: self.metadata.predates((4, 17)),
-            arch: self
-                .metadata
-                .arch
-                .as_deref()
-                .map_or(Arch::native(), Arch::from_name),
+            arch: self.metadata.arch.as_deref().map_or(Arch::native(), Arch::from_name),
             is_live: self.modified.is_none(),
             branch_depth: self.metadata.branch_depth,
-            clock: Clock {
-                origin: None,
-                reference: self.metadata.clock,
-            },
+            clock: Clock { origin: None, reference: self.metadata.clock },
             ..Default::default()
         };
         let mut replay = Replay::new(Box::new(host), &self.metadata.events, options);
@@ -214,10 +184,7 @@ impl PerfData {
             totals.endless_waits <= totals.waits,
             "it shows when threads left the CPU, but not when they came back; {RECORD_WAITS}"
         );
-        Ok(Imported {
-            totals,
-            cut: self.cut,
-        })
+        Ok(Imported { totals, cut: self.cut })
     }
 
     /// Reads until more records are known to be complete. The files of a folder have no rounds
@@ -243,12 +210,9 @@ impl PerfData {
                     self.sorter.push(time, found.chunk, found.bytes);
                 }
                 kind::FINISHED_ROUND if has_rounds => {
-                    self.metadata
-                        .read_tracing_data(&std::mem::take(&mut stream.tracing_data));
-                    self.complete = Some(std::mem::replace(
-                        &mut self.previous_round,
-                        self.sorter.latest(),
-                    ));
+                    self.metadata.read_tracing_data(&std::mem::take(&mut stream.tracing_data));
+                    self.complete =
+                        Some(std::mem::replace(&mut self.previous_round, self.sorter.latest()));
                     return Ok(());
                 }
                 _ => {
@@ -268,15 +232,11 @@ impl PerfData {
 
 /// The `data.N` files beside the header of a `--threads` recording.
 fn thread_files(header: &Path) -> Result<Vec<Stream>> {
-    let folder = header
-        .parent()
-        .filter(|folder| !folder.as_os_str().is_empty());
+    let folder = header.parent().filter(|folder| !folder.as_os_str().is_empty());
     let mut streams = Vec::new();
     for entry in fs::read_dir(folder.unwrap_or(Path::new(".")))? {
         let path = entry?.path();
-        let number = path
-            .extension()
-            .and_then(|extension| extension.to_str()?.parse::<u32>().ok());
+        let number = path.extension().and_then(|extension| extension.to_str()?.parse::<u32>().ok());
         if number.is_some() && path.file_stem().is_some_and(|stem| stem == "data") && path.is_file()
         {
             let file =

@@ -13,9 +13,7 @@ pub(super) fn settle(events: &mut [Event], pmus: &HashMap<u32, String>) {
     for event in events {
         move_core_type(event, pmus);
         // The weights of namesakes must stay apart.
-        let times = seen
-            .entry((event.name.clone(), event.pmu.clone()))
-            .or_default();
+        let times = seen.entry((event.name.clone(), event.pmu.clone())).or_default();
         *times += 1;
         if *times > 1 {
             event.name += &format!("#{times}");
@@ -34,9 +32,7 @@ fn move_core_type(event: &mut Event, pmus: &HashMap<u32, String>) {
         is_pmu.then_some((pmu, terms, modifiers.trim_start_matches(':')))
     });
     let Some((pmu, terms, modifiers)) = parts else {
-        let own = pmus
-            .get(&event.attr.kind)
-            .filter(|name| CORE_TYPES.contains(&name.as_str()));
+        let own = pmus.get(&event.attr.kind).filter(|name| CORE_TYPES.contains(&name.as_str()));
         let name = |it| pmus.get(&it).cloned().unwrap_or_else(|| it.to_string());
         event.pmu = core_type.map(name).or(own.cloned());
         return;
@@ -63,46 +59,19 @@ mod tests {
             ("cpu_core/cycles:ppp/", 0, 4 << 32, "cycles:ppp cpu_core"),
             ("cpu_atom/cycles/ppp", 0, 7 << 32, "cycles:ppp cpu_atom"),
             ("cpu_atom/cycles:ppp/", 0, 7 << 32, "cycles:ppp#2 cpu_atom"),
-            (
-                "cpu_atom/branches,period=9/u",
-                0,
-                7 << 32 | 4,
-                "branches/period=9/u cpu_atom",
-            ),
-            (
-                "instructions/period=9/",
-                0,
-                4 << 32 | 1,
-                "instructions/period=9/ cpu_core",
-            ),
-            (
-                "armv8_cortex_a53/cycles/",
-                0,
-                8 << 32,
-                "cycles armv8_cortex_a53",
-            ),
-            (
-                "cpu_core/event=0x3c/",
-                4,
-                0x3c,
-                "cpu_core/event=0x3c/ cpu_core",
-            ),
+            ("cpu_atom/branches,period=9/u", 0, 7 << 32 | 4, "branches/period=9/u cpu_atom"),
+            ("instructions/period=9/", 0, 4 << 32 | 1, "instructions/period=9/ cpu_core"),
+            ("armv8_cortex_a53/cycles/", 0, 8 << 32, "cycles armv8_cortex_a53"),
+            ("cpu_core/event=0x3c/", 4, 0x3c, "cpu_core/event=0x3c/ cpu_core"),
             ("cpu/cycles/", 5, 0x3c, "cpu/cycles/ -"),
             ("cpu-clock", 1, 0, "cpu-clock -"),
         ];
         let mut events = cases.map(|(name, kind, config, _)| Event {
             name: name.into(),
-            attr: Attr {
-                kind,
-                config,
-                ..Default::default()
-            },
+            attr: Attr { kind, config, ..Default::default() },
             ..Default::default()
         });
-        settle(
-            &mut events,
-            &[(4, "cpu_core".to_owned())].into_iter().collect(),
-        );
+        settle(&mut events, &[(4, "cpu_core".to_owned())].into_iter().collect());
         let found = events.map(|it| format!("{} {}", it.name, it.pmu.unwrap_or("-".into())));
         assert_eq!(found, cases.map(|case| case.3));
     }

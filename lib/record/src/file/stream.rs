@@ -67,10 +67,7 @@ impl Splitter {
         let added = read(&mut chunk[kept..])?;
         chunk.truncate(kept + added);
         chunk.shrink_to_fit();
-        *self = Self {
-            chunk: Rc::new(chunk),
-            position: 0,
-        };
+        *self = Self { chunk: Rc::new(chunk), position: 0 };
         Ok(added)
     }
 }
@@ -138,10 +135,7 @@ impl Stream {
 
     /// Whether the input ended too early. Only meaningful once [`Self::next`] has given `None`.
     pub fn is_cut(&self) -> bool {
-        let inside = self
-            .inflater
-            .as_ref()
-            .is_some_and(|it| !it.records.rest().is_empty());
+        let inside = self.inflater.as_ref().is_some_and(|it| !it.records.rest().is_empty());
         let short = self.length.is_some_and(|length| self.bytes_read < length);
         short || inside || self.to_skip > 0 || !self.records.rest().is_empty()
     }
@@ -149,26 +143,14 @@ impl Stream {
     #[inline]
     pub fn next(&mut self, endian: Endian) -> Result<Option<Found<'_>>> {
         loop {
-            let inner = self
-                .inflater
-                .as_mut()
-                .map(|inflater| inflater.next(endian))
-                .transpose()?;
+            let inner = self.inflater.as_mut().map(|inflater| inflater.next(endian)).transpose()?;
             if let Some((header, bytes)) = inner.flatten() {
-                let chunk = self
-                    .inflater
-                    .as_ref()
-                    .map(|inflater| &inflater.records.chunk);
-                return Ok(chunk.map(|chunk| Found {
-                    header,
-                    chunk,
-                    bytes,
-                }));
+                let chunk = self.inflater.as_ref().map(|inflater| &inflater.records.chunk);
+                return Ok(chunk.map(|chunk| Found { header, chunk, bytes }));
             }
             let skipped = self.to_skip.min(self.records.rest().len() as u64);
             if skipped > 0 && self.is_tracing_data {
-                self.tracing_data
-                    .extend(&self.records.rest()[..skipped as usize]);
+                self.tracing_data.extend(&self.records.rest()[..skipped as usize]);
             }
             self.records.position += skipped as usize;
             self.to_skip -= skipped;
@@ -176,11 +158,7 @@ impl Stream {
                 Some((header, bytes))
                     if header.kind < kind::ATTR || !self.unwrap(header, &bytes, endian)? =>
                 {
-                    return Ok(Some(Found {
-                        header,
-                        chunk: &self.records.chunk,
-                        bytes,
-                    }));
+                    return Ok(Some(Found { header, chunk: &self.records.chunk, bytes }));
                 }
                 Some(_) => {}
                 None => match self.records.refill(|room| self.input.read(room))? {
@@ -194,10 +172,8 @@ impl Stream {
     /// Deals with a record that only carries other bytes. Tells whether it was one.
     fn unwrap(&mut self, header: Header, bytes: &Range<usize>, endian: Endian) -> Result<bool> {
         const SHORT: &str = "a record is too short, so the data is damaged; record it again";
-        let mut body = Cursor::new(
-            &self.records.chunk[bytes.start + Header::SIZE..bytes.end],
-            endian,
-        );
+        let mut body =
+            Cursor::new(&self.records.chunk[bytes.start + Header::SIZE..bytes.end], endian);
         self.is_tracing_data = header.kind == kind::TRACING_DATA;
         match header.kind {
             kind::TRACING_DATA => {
@@ -207,23 +183,14 @@ impl Stream {
             kind::COMPRESSED | kind::COMPRESSED2 => {
                 let packed = match header.kind {
                     kind::COMPRESSED => body.bytes,
-                    _ => body
-                        .u64()
-                        .and_then(|length| body.take(length))
-                        .context(SHORT)?,
+                    _ => body.u64().and_then(|length| body.take(length)).context(SHORT)?,
                 };
                 let (decoder, records) = match self.inflater.take() {
                     Some(inflater) => (inflater.decoder, inflater.records),
                     None => (Decoder::new()?, Splitter::default()),
                 };
                 let input = packed.to_vec();
-                self.inflater = Some(Inflater {
-                    decoder,
-                    input,
-                    consumed: 0,
-                    records,
-                    busy: true,
-                });
+                self.inflater = Some(Inflater { decoder, input, consumed: 0, records, busy: true });
             }
             _ => return Ok(false),
         }

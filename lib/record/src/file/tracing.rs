@@ -6,8 +6,7 @@ use crate::format::{Cursor, Events, generic};
 
 /// Gives each tracepoint its format, and its name if it has none yet.
 pub(super) fn describe(events: &mut Events, mut body: Cursor) -> Option<()> {
-    body.take(10)
-        .filter(|magic| *magic == b"\x17\x08\x44tracing")?;
+    body.take(10).filter(|magic| *magic == b"\x17\x08\x44tracing")?;
     let _version = word(&mut body)?;
     let _byte_order_and_sizes = body.take(6)?;
     for _ in ["header_page", "header_event"] {

@@ -49,19 +49,12 @@ impl<'a> Cursor<'a> {
 
     #[inline]
     pub fn words(&mut self, count: u64) -> Option<Words<'a>> {
-        Some(Words {
-            words: self.take(count.checked_mul(8)?)?.as_chunks().0,
-            endian: self.endian,
-        })
+        Some(Words { words: self.take(count.checked_mul(8)?)?.as_chunks().0, endian: self.endian })
     }
 
     /// The rest, up to its first NUL.
     pub fn text(self) -> Cow<'a, str> {
-        let length = self
-            .bytes
-            .iter()
-            .position(|&byte| byte == 0)
-            .unwrap_or(self.bytes.len());
+        let length = self.bytes.iter().position(|&byte| byte == 0).unwrap_or(self.bytes.len());
         String::from_utf8_lossy(&self.bytes[..length])
     }
 
@@ -90,12 +83,7 @@ impl<'a> Words<'a> {
 
     #[inline]
     pub fn get(self, index: usize) -> Option<u64> {
-        Self {
-            words: self.words.get(index..)?,
-            ..self
-        }
-        .iter()
-        .next()
+        Self { words: self.words.get(index..)?, ..self }.iter().next()
     }
 
     #[inline]

@@ -21,6 +21,8 @@ pub struct Event {
 pub struct Events {
     pub(crate) list: Vec<Event>,
     pub(crate) endian: Endian,
+    /// Whether perf opened them, for purposes that can only be guessed.
+    pub(crate) are_imported: bool,
     by_id: HashMap<u64, usize>,
     /// Whether some records have no time, so that only the order of arrival is left.
     untimed: bool,
@@ -28,8 +30,7 @@ pub struct Events {
 
 impl Events {
     pub fn add(&mut self, event: Event, ids: impl IntoIterator<Item = u64>) {
-        self.by_id
-            .extend(ids.into_iter().map(|id| (id, self.list.len())));
+        self.by_id.extend(ids.into_iter().map(|id| (id, self.list.len())));
         self.untimed |= !(event.attr.has(TIME) && event.attr.sample_id_all);
         self.list.push(event);
     }
@@ -47,10 +48,7 @@ impl Events {
     /// the event that takes no samples.
     pub(crate) fn loser(&self, id: u64) -> usize {
         let samples = |&index: &usize| !self.list[index].attr.is_dummy();
-        self.with_id(id)
-            .filter(samples)
-            .or_else(|| (0..self.list.len()).find(samples))
-            .unwrap_or(0)
+        self.with_id(id).filter(samples).or_else(|| (0..self.list.len()).find(samples)).unwrap_or(0)
     }
 
     #[inline]
@@ -75,19 +73,10 @@ impl Events {
     /// The event whose layout the trailer of any other record has.
     pub(crate) fn of_side_band(&self, record: &[u8]) -> Option<&Attr> {
         let first = &self.list.first()?.attr;
-        let from_end = if first.has(IDENTIFIER) {
-            1
-        } else {
-            1 + first.words(STREAM_ID | CPU)
-        };
+        let from_end = if first.has(IDENTIFIER) { 1 } else { 1 + first.words(STREAM_ID | CPU) };
         let words = self.body(record)?;
-        let id = words
-            .len()
-            .checked_sub(from_end)
-            .and_then(|place| words.get(place));
-        let event = id
-            .filter(|_| first.has(ID | IDENTIFIER))
-            .and_then(|id| self.with_id(id));
+        let id = words.len().checked_sub(from_end).and_then(|place| words.get(place));
+        let event = id.filter(|_| first.has(ID | IDENTIFIER)).and_then(|id| self.with_id(id));
         Some(event.map_or(first, |index| &self.list[index].attr))
     }
 
@@ -97,22 +86,12 @@ impl Events {
         let time = || {
             let words = self.body(record)?;
             if header.kind == kind::SAMPLE {
-                words.get(
-                    self.list[self.of_sample(record)?]
-                        .attr
-                        .words(IDENTIFIER | IP | TID),
-                )
+                words.get(self.list[self.of_sample(record)?].attr.words(IDENTIFIER | IP | TID))
             } else {
-                let after = self
-                    .of_side_band(record)?
-                    .words(ID | STREAM_ID | CPU | IDENTIFIER);
+                let after = self.of_side_band(record)?.words(ID | STREAM_ID | CPU | IDENTIFIER);
                 words.get(words.len().checked_sub(after + 1)?)
             }
         };
-        if self.untimed {
-            0
-        } else {
-            time().filter(|&time| time != u64::MAX).unwrap_or(0)
-        }
+        if self.untimed { 0 } else { time().filter(|&time| time != u64::MAX).unwrap_or(0) }
     }
 }

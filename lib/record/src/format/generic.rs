@@ -23,16 +23,8 @@ pub const EVENTS: &[(u32, u64, &[&str])] = &[
     (HARDWARE, 4, &["branches", "branch-instructions"]),
     (HARDWARE, 5, &["branch-misses"]),
     (HARDWARE, 6, &["bus-cycles"]),
-    (
-        HARDWARE,
-        7,
-        &["stalled-cycles-frontend", "idle-cycles-frontend"],
-    ),
-    (
-        HARDWARE,
-        8,
-        &["stalled-cycles-backend", "idle-cycles-backend"],
-    ),
+    (HARDWARE, 7, &["stalled-cycles-frontend", "idle-cycles-frontend"]),
+    (HARDWARE, 8, &["stalled-cycles-backend", "idle-cycles-backend"]),
     (HARDWARE, 9, &["ref-cycles"]),
     (SOFTWARE, 0, &["cpu-clock"]),
     (SOFTWARE, 1, &["task-clock"]),
@@ -56,14 +48,8 @@ pub(crate) fn core_type(attr: &Attr) -> Option<u32> {
 
 /// A name for an event whose recording gives it none.
 pub(crate) fn invent_name(attr: &Attr) -> String {
-    let config = if core_type(attr).is_some() {
-        attr.config & 0xffff_ffff
-    } else {
-        attr.config
-    };
-    let known = EVENTS
-        .iter()
-        .find(|event| (event.0, event.1) == (attr.kind, config));
+    let config = if core_type(attr).is_some() { attr.config & 0xffff_ffff } else { attr.config };
+    let known = EVENTS.iter().find(|event| (event.0, event.1) == (attr.kind, config));
     let name = match known {
         Some((_, _, names)) => names[0].to_owned(),
         None if attr.kind == RAW => format!("r{:x}", attr.config),
@@ -75,9 +61,5 @@ pub(crate) fn invent_name(attr: &Attr) -> String {
         _ => "",
     };
     let modifiers = mode.to_owned() + &"p".repeat(attr.precise_ip.into());
-    if modifiers.is_empty() {
-        name
-    } else {
-        format!("{name}:{modifiers}")
-    }
+    if modifiers.is_empty() { name } else { format!("{name}:{modifiers}") }
 }

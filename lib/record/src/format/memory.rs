@@ -33,9 +33,7 @@ impl DataSource {
         ];
         let mask = self.bits(5, 14);
         // Newer kernels fill in both the number and the mask, and the number says more.
-        let level = self
-            .numbered_level()
-            .or_else(|| either(mask >> 3, &LEVELS))?;
+        let level = self.numbered_level().or_else(|| either(mask >> 3, &LEVELS))?;
         Some(level + outcome(mask))
     }
 
@@ -72,10 +70,7 @@ impl DataSource {
 
     pub fn tlb(self) -> Option<String> {
         let mask = self.bits(26, 7);
-        match (
-            either(mask >> 3, &["L1", "L2", "Walker", "Fault"]),
-            outcome(mask),
-        ) {
+        match (either(mask >> 3, &["L1", "L2", "Walker", "Fault"]), outcome(mask)) {
             (Some(levels), outcome) => Some(levels + outcome),
             (None, outcome) => outcome.strip_prefix(' ').map(str::to_owned),
         }
@@ -84,10 +79,7 @@ impl DataSource {
 
 /// The names of the bits that are set.
 fn either(mask: u64, names: &[&str]) -> Option<String> {
-    let set = names
-        .iter()
-        .enumerate()
-        .filter(|(bit, _)| mask >> bit & 1 == 1);
+    let set = names.iter().enumerate().filter(|(bit, _)| mask >> bit & 1 == 1);
     Some(set.map(|(_, name)| *name).collect::<Vec<_>>().join(" or ")).filter(|it| !it.is_empty())
 }
 
@@ -105,12 +97,7 @@ mod tests {
 
     fn words(source: u64) -> String {
         let source = DataSource(source);
-        let words = [
-            source.operation(),
-            source.level(),
-            source.snoop(),
-            source.tlb(),
-        ];
+        let words = [source.operation(), source.level(), source.snoop(), source.tlb()];
         words.map(|it| it.unwrap_or("-".into())).join("|")
     }
 
@@ -122,9 +109,6 @@ mod tests {
         // A store, from a kernel that has no level numbers.
         assert_eq!(words(0x68080184), "STORE|L1 miss|-|L1 or L2 hit");
         let remote = 2 | HIT << 5 | 0x10 << 19 | 11 << 33 | 1 << 37 | 3 << 43;
-        assert_eq!(
-            words(remote),
-            "LOAD|Remote socket, same board Any cache hit|HitM|-"
-        );
+        assert_eq!(words(remote), "LOAD|Remote socket, same board Any cache hit|HitM|-");
     }
 }

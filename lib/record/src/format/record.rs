@@ -36,11 +36,7 @@ impl Header {
     #[inline]
     pub fn parse(bytes: &[u8], endian: Endian) -> Option<Self> {
         let mut cursor = Cursor::new(bytes, endian);
-        Some(Self {
-            kind: cursor.u32()?,
-            misc: cursor.u16()?,
-            size: cursor.u16()?.into(),
-        })
+        Some(Self { kind: cursor.u32()?, misc: cursor.u16()?, size: cursor.u16()?.into() })
     }
 
     #[inline]
@@ -166,12 +162,7 @@ impl<'a> SideBand<'a> {
             kind::MMAP | kind::MMAP2 => SideBand::Mmap(parse_mmap(header, body)?),
             kind::COMM => {
                 let (pid, tid) = (body.i32()?, body.i32()?);
-                SideBand::Comm {
-                    pid,
-                    tid,
-                    name: body.text(),
-                    exec: header.flag(13),
-                }
+                SideBand::Comm { pid, tid, name: body.text(), exec: header.flag(13) }
             }
             kind::FORK | kind::EXIT => {
                 let [pid, parent_pid, tid, parent_tid] =
@@ -187,31 +178,19 @@ impl<'a> SideBand<'a> {
                     },
                 }
             }
-            kind::LOST => SideBand::Lost {
-                id: body.u64()?,
-                count: body.u64()?,
-            },
+            kind::LOST => SideBand::Lost { id: body.u64()?, count: body.u64()? },
             // Samples that the user's own BPF filter dropped are no loss.
             kind::LOST_SAMPLES if !header.flag(15) => SideBand::LostSamples { count: body.u64()? },
             kind::THROTTLE => SideBand::Throttle,
-            kind::SWITCH | kind::SWITCH_CPU_WIDE => SideBand::Switch {
-                leaves: header.flag(13),
-                preempted: header.flag(14),
-            },
-            kind::CGROUP => SideBand::Cgroup {
-                id: body.u64()?,
-                path: body.text(),
-            },
+            kind::SWITCH | kind::SWITCH_CPU_WIDE => {
+                SideBand::Switch { leaves: header.flag(13), preempted: header.flag(14) }
+            }
+            kind::CGROUP => SideBand::Cgroup { id: body.u64()?, path: body.text() },
             kind::KSYMBOL => {
                 let (start, length, _type, flags) =
                     (body.u64()?, body.u32()?, body.u16()?, body.u16()?);
                 let removed = flags & 1 == 1;
-                SideBand::KernelSymbol {
-                    start,
-                    length: length.into(),
-                    name: body.text(),
-                    removed,
-                }
+                SideBand::KernelSymbol { start, length: length.into(), name: body.text(), removed }
             }
             _ => SideBand::Other,
         })
@@ -229,25 +208,13 @@ fn parse_mmap(header: Header, mut body: Cursor<'_>) -> Option<Mmap<'_>> {
             Backing::BuildId(Backing::hex(&field[4..][..usize::from(field[0]).min(20)]))
         } else {
             let _device = body.u64()?;
-            Backing::Inode {
-                inode: body.u64()?,
-                generation: body.u64()?,
-            }
+            Backing::Inode { inode: body.u64()?, generation: body.u64()? }
         };
         let (protection, _flags) = (body.u32()?, body.u32()?);
         executable |= protection & PROT_EXEC != 0;
     }
     let mode = header.mode();
-    Some(Mmap {
-        mode,
-        pid,
-        start,
-        length,
-        offset,
-        executable,
-        path: body.text(),
-        backing,
-    })
+    Some(Mmap { mode, pid, start, length, offset, executable, path: body.text(), backing })
 }
 
 /// The `sample_id` at the end of a record that is no sample.
@@ -262,33 +229,14 @@ pub(crate) struct Trailer {
 impl Trailer {
     pub fn parse(attr: &Attr, body: Cursor<'_>) -> Option<Self> {
         let length = 8 * attr.words(TID | TIME | ID | STREAM_ID | CPU | IDENTIFIER);
-        let start = body
-            .bytes
-            .len()
-            .checked_sub(length)
-            .filter(|_| attr.sample_id_all)?;
-        let mut cursor = Cursor {
-            bytes: &body.bytes[start..],
-            ..body
-        };
+        let start = body.bytes.len().checked_sub(length).filter(|_| attr.sample_id_all)?;
+        let mut cursor = Cursor { bytes: &body.bytes[start..], ..body };
         let mut field = |bit| attr.has(bit).then(|| cursor.words(1)).flatten();
-        let [task, time, id, _, cpu, identifier] = [TID, TIME, ID, STREAM_ID, CPU, IDENTIFIER]
-            .map(&mut field)
-            .map(|it| it?.get(0));
+        let [task, time, id, _, cpu, identifier] =
+            [TID, TIME, ID, STREAM_ID, CPU, IDENTIFIER].map(&mut field).map(|it| it?.get(0));
         // The CPU is the first of two 32-bit halves.
-        let half = |word: u64| {
-            (if body.endian.is_big() {
-                word >> 32
-            } else {
-                word
-            }) as i32
-        };
+        let half = |word: u64| (if body.endian.is_big() { word >> 32 } else { word }) as i32;
         let task = task.map(|word| (half(word), half(word.rotate_left(32))));
-        Some(Self {
-            task,
-            time,
-            id: identifier.or(id).unwrap_or(0),
-            cpu: cpu.map(half),
-        })
+        Some(Self { task, time, id: identifier.or(id).unwrap_or(0), cpu: cpu.map(half) })
     }
 }

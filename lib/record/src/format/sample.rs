@@ -66,10 +66,7 @@ impl Counters<'_> {
     pub fn iter(&self) -> impl Iterator<Item = (u64, u64)> {
         let firsts = (0..self.words.len()).step_by(self.stride.max(1));
         firsts.map_while(|first| {
-            Some((
-                self.words.get(first + self.id_place?)?,
-                self.words.get(first)?,
-            ))
+            Some((self.words.get(first + self.id_place?)?, self.words.get(first)?))
         })
     }
 
@@ -101,11 +98,8 @@ impl<'a> Sample<'a> {
         let raw = field!(RAW, body.u32().and_then(|length| body.take(length.into()))?);
         let branches = field!(BRANCH_STACK, branches(attr, &mut body)?).unwrap_or_default();
         let user = field!(REGS_USER | STACK_USER, user_state(attr, &mut body)?).flatten();
-        let (mode, chain, raw) = (
-            header.mode(),
-            chain.unwrap_or_default(),
-            raw.unwrap_or_default(),
-        );
+        let (mode, chain, raw) =
+            (header.mode(), chain.unwrap_or_default(), raw.unwrap_or_default());
         Some(Self {
             mode,
             ip,
@@ -127,18 +121,10 @@ impl<'a> Sample<'a> {
     pub fn tail(&self, attr: &Attr) -> Option<Tail> {
         let mut body = self.rest;
         let mut word = |bits| {
-            if attr.has(bits) {
-                body.u64().map(Some)
-            } else {
-                Some(None)
-            }
+            if attr.has(bits) { body.u64().map(Some) } else { Some(None) }
         };
         // The structure has the whole latency in its low half, and parts of it above.
-        let mask = if attr.has(WEIGHT_STRUCT) {
-            0xffff_ffff
-        } else {
-            u64::MAX
-        };
+        let mask = if attr.has(WEIGHT_STRUCT) { 0xffff_ffff } else { u64::MAX };
         let weight = word(WEIGHT | WEIGHT_STRUCT)?.map(|weight| weight & mask);
         let source = word(DATA_SRC)?.map(DataSource);
         word(TRANSACTION)?;
@@ -146,16 +132,8 @@ impl<'a> Sample<'a> {
             body.words(attr.sample_regs_intr.count_ones().into())?;
         }
         body.words(attr.words(PHYS_ADDR) as u64)?;
-        let cgroup = if attr.has(CGROUP) {
-            Some(body.u64()?)
-        } else {
-            None
-        };
-        Some(Tail {
-            weight,
-            source,
-            cgroup,
-        })
+        let cgroup = if attr.has(CGROUP) { Some(body.u64()?) } else { None };
+        Some(Tail { weight, source, cgroup })
     }
 
     /// The branch records, newest first.
@@ -169,12 +147,7 @@ impl<'a> Sample<'a> {
             };
             let (missed, predicted, cycles) = (bits(0, 1) == 1, bits(1, 1) == 1, bits(4, 16));
             let mispredicted = (missed || predicted).then_some(missed);
-            Some(Taken {
-                from,
-                to,
-                mispredicted,
-                cycles: (cycles > 0).then_some(cycles as u32),
-            })
+            Some(Taken { from, to, mispredicted, cycles: (cycles > 0).then_some(cycles as u32) })
         })
     }
 }
@@ -213,21 +186,12 @@ fn branches<'a>(attr: &Attr, body: &mut Cursor<'a>) -> Option<Words<'a>> {
 /// The inner `None` is a kernel thread, which has no user mode.
 fn user_state<'a>(attr: &Attr, body: &mut Cursor<'a>) -> Option<Option<UserState<'a>>> {
     let abi = if attr.has(REGS_USER) { body.u64()? } else { 0 };
-    let count = if abi == 0 {
-        0
-    } else {
-        attr.sample_regs_user.count_ones()
-    };
+    let count = if abi == 0 { 0 } else { attr.sample_regs_user.count_ones() };
     let registers = body.words(count.into())?;
     let room = if attr.has(STACK_USER) { body.u64()? } else { 0 };
     let copy = body.take(room)?;
     let used = if room > 0 { body.u64()?.min(room) } else { 0 };
     let stack = &copy[..used as usize];
-    let state = UserState {
-        is_32_bit: abi == 1,
-        registers,
-        stack,
-        stack_is_full: used == room,
-    };
+    let state = UserState { is_32_bit: abi == 1, registers, stack, stack_is_full: used == room };
     Some((abi != 0).then_some(state))
 }

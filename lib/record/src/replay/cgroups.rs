@@ -15,8 +15,7 @@ pub(crate) struct Cgroups(HashMap<u64, (u32, bool)>);
 impl Cgroups {
     pub fn sweep(&mut self) {
         let has_room = self.0.len() <= MOST;
-        self.0
-            .retain(|_, (_, is_used)| std::mem::take(is_used) || has_room);
+        self.0.retain(|_, (_, is_used)| std::mem::take(is_used) || has_room);
     }
 
     pub fn paths(&mut self) -> impl Iterator<Item = &mut u32> {
@@ -36,19 +35,14 @@ impl Replay {
             return None;
         }
         let thread = self.tasks.thread(pid, tid);
-        let named = id
-            .and_then(|id| self.cgroups.0.get_mut(&id))
-            .map(|(path, is_used)| {
-                *is_used = true;
-                *path
-            });
-        let last = thread
-            .cgroup
-            .filter(|&(last, _)| id.is_none_or(|id| id == last));
+        let named = id.and_then(|id| self.cgroups.0.get_mut(&id)).map(|(path, is_used)| {
+            *is_used = true;
+            *path
+        });
+        let last = thread.cgroup.filter(|&(last, _)| id.is_none_or(|id| id == last));
         // What the host says is not kept for other threads: this one may have moved since.
         let path = named.or(last.map(|(_, path)| path)).unwrap_or_else(|| {
-            self.names
-                .intern_optional(self.resolver.host.cgroup_of(pid, tid).as_deref())
+            self.names.intern_optional(self.resolver.host.cgroup_of(pid, tid).as_deref())
         });
         thread.cgroup = Some((id.or(last.map(|(id, _)| id)).unwrap_or(0), path));
         (path != NONE).then_some(path)

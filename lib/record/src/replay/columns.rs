@@ -25,10 +25,7 @@ pub struct Columns {
 impl Columns {
     /// Without `all_data`, addresses that only came along with DWARF stacks do not count.
     pub(crate) fn of(events: &Events, waiting: Option<WaitMode>, all_data: bool) -> Self {
-        let mut columns = Self {
-            state: waiting.is_some(),
-            ..Self::default()
-        };
+        let mut columns = Self { state: waiting.is_some(), ..Self::default() };
         for (event, plan) in events.list.iter().zip(Plans::new(events, waiting).list) {
             let wants_data = all_data || !plan.is_address_idle;
             columns.data |= plan.has_address && wants_data;
@@ -57,16 +54,7 @@ impl Columns {
     }
 
     pub fn is_empty(&self) -> bool {
-        let Self {
-            data,
-            weight,
-            source,
-            branches,
-            state,
-            pmu,
-            cgroup,
-            ref fields,
-        } = *self;
+        let Self { data, weight, source, branches, state, pmu, cgroup, ref fields } = *self;
         !(data || weight || source || branches || state || pmu || cgroup) && fields.is_empty()
     }
 

@@ -29,11 +29,7 @@ pub(crate) enum Holder {
 
 impl Holder {
     pub fn object(self) -> Option<u32> {
-        if let Holder::Object(object) = self {
-            Some(object)
-        } else {
-            None
-        }
+        if let Holder::Object(object) = self { Some(object) } else { None }
     }
 }
 
@@ -52,9 +48,7 @@ impl Resolver {
             return sampled;
         }
         // A 32-bit kernel lies above all processes too, but for ARM's modules, just below it.
-        let text = self
-            .image
-            .map_or(0, |image| image.start.wrapping_sub(image.offset));
+        let text = self.image.map_or(0, |image| image.start.wrapping_sub(image.offset));
         let is_narrow = text != 0 && text >> 32 == 0;
         let is_kernel = address >> 63 == 1
             || is_narrow && (address >= text || self.modules.find(address).is_some());
@@ -70,16 +64,12 @@ impl Resolver {
     }
 
     fn kernel_spot(&mut self, address: u64) -> Option<Spot> {
-        let image = self
-            .image
-            .filter(|image| image.offset_of(address) < KERNEL_SIZE);
+        let image = self.image.filter(|image| image.offset_of(address) < KERNEL_SIZE);
         let mapping = self.modules.find(address).copied().or(image)?;
         let object = &mut self.objects.list[mapping.object as usize];
         object.secure(&mut *self.host, -1, &mapping);
-        let spot = Spot {
-            holder: Holder::Object(mapping.object),
-            offset: mapping.offset_of(address),
-        };
+        let spot =
+            Spot { holder: Holder::Object(mapping.object), offset: mapping.offset_of(address) };
         (object.role != Role::Hidden).then_some(spot)
     }
 
@@ -89,10 +79,8 @@ impl Resolver {
         if address < mapping.start {
             // The fault is sampled first, and the stack then grows to that page.
             let grows = mapping.area == Some(Area::Stack) && mapping.start - address < STACK_REACH;
-            return grows.then_some(Spot {
-                holder: Holder::Area(Area::Stack),
-                offset: address % PAGE,
-            });
+            return grows
+                .then_some(Spot { holder: Holder::Area(Area::Stack), offset: address % PAGE });
         }
         let Some(area) = mapping.area else {
             // Other files can be huge, and have no symbols.
@@ -105,22 +93,14 @@ impl Resolver {
             let (holder, offset) = (Holder::Object(mapping.object), mapping.offset_of(address));
             return Some(Spot { holder, offset });
         };
-        let plain = Spot {
-            holder: Holder::Area(area),
-            offset: address - mapping.start,
-        };
-        self.in_bss(process.pid, below, mapping, address)
-            .or(Some(plain))
+        let plain = Spot { holder: Holder::Area(area), offset: address - mapping.start };
+        self.in_bss(process.pid, below, mapping, address).or(Some(plain))
     }
 
     /// The spot, if the address is in the zeros that follow a segment of the file below. The
     /// kernel merges those with the heap and other neighbours, so only the file knows their end.
     fn in_bss(&mut self, pid: i32, below: &[Mapping], own: &Mapping, address: u64) -> Option<Spot> {
-        let distance = below
-            .iter()
-            .rev()
-            .take(PIECES)
-            .position(|it| it.area.is_none())?;
+        let distance = below.iter().rev().take(PIECES).position(|it| it.area.is_none())?;
         let (file, earlier) = below[..below.len() - distance].split_last()?;
         if !self.is_loaded(earlier, file) {
             return None;
@@ -135,21 +115,14 @@ impl Resolver {
             }
             None => return None,
         };
-        Some(Spot {
-            holder: Holder::Object(file.object),
-            offset,
-        })
+        Some(Spot { holder: Holder::Object(file.object), offset })
     }
 
     /// Whether the mapping belongs to a program or library, rather than to a file that is read.
     fn is_loaded(&self, below: &[Mapping], mapping: &Mapping) -> bool {
         let path = |it: &Mapping| &self.objects.list[it.object as usize].id.path;
         let is_own = |it: &&Mapping| it.object == mapping.object || path(it) == path(mapping);
-        let files = below
-            .iter()
-            .rev()
-            .take(PIECES)
-            .filter(|it| it.area.is_none());
+        let files = below.iter().rev().take(PIECES).filter(|it| it.area.is_none());
         mapping.executable || files.take_while(is_own).any(|it| it.executable)
     }
 
@@ -171,17 +144,12 @@ fn bss_offset(segments: &[Segment], file: &Mapping, address: u64) -> Option<u64>
     segments.iter().find_map(|segment| {
         mapped = Some(segment).filter(|it| it.size > 0).or(mapped);
         let mapped = mapped.filter(|_| segment.memory_size > segment.size)?;
-        let spare = file
-            .offset_of(file.end)
-            .checked_sub(mapped.offset.checked_add(mapped.size)?)?;
-        let linked = file
-            .offset_of(address)
-            .wrapping_sub(mapped.offset)
-            .wrapping_add(mapped.address);
-        let end = segment
-            .address
-            .checked_add(segment.memory_size)?
-            .checked_next_multiple_of(PAGE)?;
+        let spare =
+            file.offset_of(file.end).checked_sub(mapped.offset.checked_add(mapped.size)?)?;
+        let linked =
+            file.offset_of(address).wrapping_sub(mapped.offset).wrapping_add(mapped.address);
+        let end =
+            segment.address.checked_add(segment.memory_size)?.checked_next_multiple_of(PAGE)?;
         let is_inside = spare < LARGEST_PAGE && (segment.address..end).contains(&linked);
         is_inside.then(|| (linked - segment.address).wrapping_add(segment.offset))
     })
@@ -193,12 +161,8 @@ mod tests {
 
     #[test]
     fn a_bss_ends_with_its_segment() {
-        let segment = |offset, address, size, memory_size| Segment {
-            offset,
-            address,
-            size,
-            memory_size,
-        };
+        let segment =
+            |offset, address, size, memory_size| Segment { offset, address, size, memory_size };
         let code = segment(0, 0x400000, 0x1800, 0x1800);
         let file = |start, offset| Mapping {
             start,
@@ -210,16 +174,10 @@ mod tests {
         };
         let segments = [code, segment(0x1800, 0x402800, 0x100, 0x2000)];
         let at = |address| bss_offset(&segments, &file(0x402000, 0x1000), address);
-        assert_eq!(
-            [0x403000, 0x404fff, 0x405000].map(at),
-            [Some(0x2000), Some(0x3fff), None]
-        );
+        assert_eq!([0x403000, 0x404fff, 0x405000].map(at), [Some(0x2000), Some(0x3fff), None]);
 
         let segments = [code, segment(0x2000, 0x404000, 0, 0x1000)];
         let at = |address| bss_offset(&segments, &file(0x401000, 0x1000), address);
-        assert_eq!(
-            [0x403fff, 0x404010, 0x405000].map(at),
-            [None, Some(0x2010), None]
-        );
+        assert_eq!([0x403fff, 0x404010, 0x405000].map(at), [None, Some(0x2010), None]);
     }
 }

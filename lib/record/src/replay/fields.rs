@@ -48,23 +48,16 @@ impl FieldColumns {
         match self.0.iter_mut().find(|column| column.name == name) {
             Some(column) if column.contents.contains(&content) => {}
             Some(column) => column.contents.push(content),
-            None => self.0.push(Column {
-                name: name.to_owned(),
-                contents: vec![content],
-            }),
+            None => self.0.push(Column { name: name.to_owned(), contents: vec![content] }),
         }
     }
 
     pub fn decode(&self, plans: &[Plan], rows: &[Traced]) -> Vec<(&str, ArrayRef)> {
         let arrays = self.0.iter().map(|column| {
             let name = &column.name[TRACE_PREFIX.len()..];
-            let fields: Vec<_> = plans
-                .iter()
-                .map(|it| it.format.as_ref()?.field(name))
-                .collect();
-            let cells = rows
-                .iter()
-                .map(|row| row.and_then(|(event, raw)| Some((fields[event]?, raw))));
+            let fields: Vec<_> = plans.iter().map(|it| it.format.as_ref()?.field(name)).collect();
+            let cells =
+                rows.iter().map(|row| row.and_then(|(event, raw)| Some((fields[event]?, raw))));
             let (signed, unsigned) = (|number| number, |number| number as u64);
             let array = match column.content() {
                 Content::Number(Notation::Decimal) => numbers::<Int64Type>(cells, signed),
@@ -87,24 +80,9 @@ impl Column {
             let is_torn = all.contains(&Notation::Decimal) && all.contains(&Notation::Pointer);
             all.into_iter().min().filter(|_| !is_torn)
         };
-        let number = notations(|it| {
-            if let Content::Number(it) = it {
-                Some(*it)
-            } else {
-                None
-            }
-        });
-        let numbers = notations(|it| {
-            if let Content::Numbers(it) = it {
-                Some(*it)
-            } else {
-                None
-            }
-        });
-        number
-            .map(Content::Number)
-            .or(numbers.map(Content::Numbers))
-            .unwrap_or(Content::Text)
+        let number = notations(|it| if let Content::Number(it) = it { Some(*it) } else { None });
+        let numbers = notations(|it| if let Content::Numbers(it) = it { Some(*it) } else { None });
+        number.map(Content::Number).or(numbers.map(Content::Numbers)).unwrap_or(Content::Text)
     }
 }
 
@@ -114,10 +92,7 @@ fn numbers<'a, T: ArrowPrimitiveType>(
     cells: impl Iterator<Item = Cell<'a>>,
     convert: impl Fn(i64) -> T::Native,
 ) -> ArrayRef {
-    let number = |cell: Cell| {
-        cell.and_then(|(field, raw)| field.number(raw))
-            .map(&convert)
-    };
+    let number = |cell: Cell| cell.and_then(|(field, raw)| field.number(raw)).map(&convert);
     Arc::new(cells.map(number).collect::<PrimitiveArray<T>>())
 }
 
@@ -149,8 +124,6 @@ fn texts<'a>(cells: impl Iterator<Item = Cell<'a>>) -> ArrayRef {
         }
         Some(strings.intern(spelled.trim_start()))
     };
-    let ids: Vec<u32> = cells
-        .map(|cell| cell.and_then(&mut intern).unwrap_or(NONE))
-        .collect();
+    let ids: Vec<u32> = cells.map(|cell| cell.and_then(&mut intern).unwrap_or(NONE)).collect();
     strings.column(ids)
 }

@@ -63,9 +63,7 @@ impl Frames {
     }
 
     pub fn objects(&self) -> impl Iterator<Item = u32> {
-        self.frames
-            .iter()
-            .filter_map(|frame| Some(frame.place?.object))
+        self.frames.iter().filter_map(|frame| Some(frame.place?.object))
     }
 
     /// A table with a row for each of these frames.
@@ -73,33 +71,21 @@ impl Frames {
         // Gathered once, because each is a cache miss.
         let frames: Vec<Frame> = ids.iter().map(|&id| self.frames[id as usize]).collect();
         let mut used = Renumbering::new(objects.len());
-        let owners: Vec<Option<u32>> = frames
-            .iter()
-            .map(|frame| Some(used.number(frame.place?.object)))
-            .collect();
+        let owners: Vec<Option<u32>> =
+            frames.iter().map(|frame| Some(used.number(frame.place?.object))).collect();
         let of_object = |text: fn(&Object) -> Option<String>| {
             let mut strings = Strings::default();
-            let texts = used
-                .ids()
-                .iter()
-                .map(|&object| text(&objects[object as usize]));
-            let ids: Vec<u32> = texts
-                .map(|it| strings.intern_optional(it.as_deref()))
-                .collect();
-            strings.column(
-                owners
-                    .iter()
-                    .map(|owner| owner.map_or(NONE, |it| ids[it as usize])),
-            )
+            let texts = used.ids().iter().map(|&object| text(&objects[object as usize]));
+            let ids: Vec<u32> = texts.map(|it| strings.intern_optional(it.as_deref())).collect();
+            strings.column(owners.iter().map(|owner| owner.map_or(NONE, |it| ids[it as usize])))
         };
         let (mut modes, mut mode_ids) = (Strings::default(), [None; 256]);
         let mut mode_id = |mode: Mode| {
             *mode_ids[mode as usize].get_or_insert_with(|| modes.intern_optional(mode.name()))
         };
         let mode_ids: Vec<u32> = frames.iter().map(|frame| mode_id(frame.mode)).collect();
-        let names = self
-            .symbols
-            .column(frames.iter().map(|it| it.symbol.map_or(NONE, |it| it.name)));
+        let names =
+            self.symbols.column(frames.iter().map(|it| it.symbol.map_or(NONE, |it| it.name)));
         // Old recordings give the kernel half of all addresses or more, which is no size.
         let size = |size: u64| i64::try_from(size).ok();
         let columns: [(&str, ArrayRef); 11] = [
@@ -107,27 +93,12 @@ impl Frames {
             (DSO, of_object(|object| Some(object.name.clone()))),
             (DSO_PATH, of_object(|object| Some(object.id.path.clone()))),
             (BUILD_ID, of_object(|object| object.id.build_id.clone())),
-            (
-                FILE_ID,
-                of_object(|object| object.id.file_id.as_ref().map(ToString::to_string)),
-            ),
-            (
-                DSO_SIZE,
-                numbers_of::<Int64Type, _>(&frames, |it| size(it.place?.mapping_size)),
-            ),
-            (
-                DSO_OFFSET,
-                numbers_of::<UInt64Type, _>(&frames, |it| it.place?.offset),
-            ),
+            (FILE_ID, of_object(|object| object.id.file_id.as_ref().map(ToString::to_string))),
+            (DSO_SIZE, numbers_of::<Int64Type, _>(&frames, |it| size(it.place?.mapping_size))),
+            (DSO_OFFSET, numbers_of::<UInt64Type, _>(&frames, |it| it.place?.offset)),
             (SYM, names.clone()),
-            (
-                SYM_OFFSET,
-                numbers_of::<UInt64Type, _>(&frames, |it| Some(it.symbol?.offset)),
-            ),
-            (
-                SYM_SIZE,
-                numbers_of::<Int64Type, _>(&frames, |it| size(it.symbol?.size)),
-            ),
+            (SYM_OFFSET, numbers_of::<UInt64Type, _>(&frames, |it| Some(it.symbol?.offset))),
+            (SYM_SIZE, numbers_of::<Int64Type, _>(&frames, |it| size(it.symbol?.size))),
             (FUNC, names),
         ];
         batch_of(ids.len(), columns)

@@ -47,30 +47,17 @@ pub(crate) struct Facts {
 
 impl Further {
     pub fn with(facts: Facts) -> Self {
-        Self {
-            facts,
-            ..Self::default()
-        }
+        Self { facts, ..Self::default() }
     }
 
     pub fn frames(&mut self) -> impl Iterator<Item = &mut u32> {
-        self.branches
-            .iter_mut()
-            .flat_map(|branch| [&mut branch.from, &mut branch.to])
+        self.branches.iter_mut().flat_map(|branch| [&mut branch.from, &mut branch.to])
     }
 
     pub fn visit(&mut self, visit: &mut impl FnMut(Reference)) {
-        self.frames()
-            .for_each(|frame| visit(Reference::Frame(frame)));
-        self.facts
-            .cgroup
-            .iter_mut()
-            .for_each(|name| visit(Reference::Name(name)));
-        if let Some(Spot {
-            holder: Holder::Object(object),
-            ..
-        }) = self.facts.spot
-        {
+        self.frames().for_each(|frame| visit(Reference::Frame(frame)));
+        self.facts.cgroup.iter_mut().for_each(|name| visit(Reference::Name(name)));
+        if let Some(Spot { holder: Holder::Object(object), .. }) = self.facts.spot {
             visit(Reference::Object(object));
         }
     }
@@ -98,10 +85,7 @@ impl FurtherRows {
         self.raw.extend_from_slice(&further.raw);
         self.facts.push((further.facts, self.raw.len()));
         if further.facts.has_branches {
-            further
-                .branches
-                .iter()
-                .for_each(|&branch| self.branches.push(branch));
+            further.branches.iter().for_each(|&branch| self.branches.push(branch));
             self.branches.end_row();
         } else {
             self.branches.push_null();
@@ -128,13 +112,7 @@ impl FurtherRows {
         let mut rows = Self::default();
         (0..count).for_each(|_| rows.push(&Further::default()));
         let (events, frames, names) = &Default::default();
-        let known = Known {
-            events,
-            plans: &[],
-            frames,
-            objects: &[],
-            names,
-        };
+        let known = Known { events, plans: &[], frames, objects: &[], names };
         rows.arrays(&vec![0; count], columns, &known)
     }
 
@@ -157,28 +135,16 @@ impl FurtherRows {
             };
             let offset = |row: &(Facts, usize)| Some(row.0.spot?.offset);
             arrays.extend([
-                (
-                    DATA_ADDR,
-                    numbers_of::<UInt64Type, _>(&self.facts, |row| row.0.address),
-                ),
+                (DATA_ADDR, numbers_of::<UInt64Type, _>(&self.facts, |row| row.0.address)),
                 (DATA_DSO, holders.column(name)),
                 (DATA_DSO_PATH, of_object(|it| Some(it.id.path.clone()))),
                 (DATA_BUILD_ID, of_object(|it| it.id.build_id.clone())),
-                (
-                    DATA_FILE_ID,
-                    of_object(|it| it.id.file_id.as_ref().map(ToString::to_string)),
-                ),
-                (
-                    DATA_OFFSET,
-                    numbers_of::<UInt64Type, _>(&self.facts, offset),
-                ),
+                (DATA_FILE_ID, of_object(|it| it.id.file_id.as_ref().map(ToString::to_string))),
+                (DATA_OFFSET, numbers_of::<UInt64Type, _>(&self.facts, offset)),
             ]);
         }
         if columns.weight {
-            arrays.push((
-                WEIGHT,
-                numbers_of::<Int64Type, _>(&self.facts, |row| row.0.weight),
-            ));
+            arrays.push((WEIGHT, numbers_of::<Int64Type, _>(&self.facts, |row| row.0.weight)));
         }
         if columns.source {
             let sources = Keyed::new(facts().map(|it| it.source));
@@ -195,33 +161,18 @@ impl FurtherRows {
         }
         if columns.pmu {
             let pmu = |event: u32| known.events.list.get(event as usize)?.pmu.clone();
-            arrays.push((
-                PMU,
-                Keyed::new(events.iter().copied().map(Some)).column(pmu),
-            ));
+            arrays.push((PMU, Keyed::new(events.iter().copied().map(Some)).column(pmu)));
         }
         if columns.cgroup {
-            arrays.push((
-                CGROUP,
-                known
-                    .names
-                    .column(facts().map(|it| it.cgroup.unwrap_or(NONE))),
-            ));
+            arrays.push((CGROUP, known.names.column(facts().map(|it| it.cgroup.unwrap_or(NONE)))));
         }
         if !columns.fields.is_empty() {
             let mut start = 0;
             let traced = self.facts.iter().map(|(facts, end)| {
                 let raw = &self.raw[std::mem::replace(&mut start, *end)..*end];
-                Some((
-                    facts.traced? as usize,
-                    Cursor::new(raw, known.events.endian),
-                ))
+                Some((facts.traced? as usize, Cursor::new(raw, known.events.endian)))
             });
-            arrays.extend(
-                columns
-                    .fields
-                    .decode(known.plans, &traced.collect::<Vec<Traced>>()),
-            );
+            arrays.extend(columns.fields.decode(known.plans, &traced.collect::<Vec<Traced>>()));
         }
         if columns.branches {
             let table = |ids: &[u32]| known.frames.table(ids, known.objects);
@@ -247,13 +198,7 @@ impl<T: Copy + Eq + Hash> Keyed<T> {
     fn column(&self, text: impl Fn(T) -> Option<String>) -> ArrayRef {
         let mut strings = Strings::default();
         let texts = self.values.iter().map(|&value| text(value));
-        let ids: Vec<u32> = texts
-            .map(|text| strings.intern_optional(text.as_deref()))
-            .collect();
-        strings.column(
-            self.rows
-                .iter()
-                .map(|row| row.map_or(NONE, |it| ids[it as usize])),
-        )
+        let ids: Vec<u32> = texts.map(|text| strings.intern_optional(text.as_deref())).collect();
+        strings.column(self.rows.iter().map(|row| row.map_or(NONE, |it| ids[it as usize])))
     }
 }

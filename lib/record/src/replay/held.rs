@@ -43,19 +43,10 @@ impl Held {
         further: &Further,
         time: u64,
     ) {
-        let queue = self
-            .0
-            .entry(row.task.map_or(-1, |task| task.0))
-            .or_default();
+        let queue = self.0.entry(row.task.map_or(-1, |task| task.0)).or_default();
         queue.frames.extend(stack);
         let (further, end) = (further.clone(), queue.frames.len());
-        queue.rows.push(Entry {
-            row,
-            quality,
-            further,
-            time,
-            end,
-        });
+        queue.rows.push(Entry { row, quality, further, time, end });
     }
 
     /// Names and gives up the rows of each process whose dump has grown, or that has waited too
@@ -75,20 +66,10 @@ impl Held {
                 return true;
             }
             let (jit, mut start) = (process.and_then(|it| it.jit.as_deref()), 0);
-            for Entry {
-                row,
-                quality,
-                further,
-                time,
-                end,
-            } in &mut queue.rows
-            {
+            for Entry { row, quality, further, time, end } in &mut queue.rows {
                 let stack = &mut queue.frames[std::mem::replace(&mut start, *end)..*end];
                 if let Some(jit) = jit {
-                    let frames = stack
-                        .iter_mut()
-                        .chain([&mut row.leaf])
-                        .chain(further.frames());
+                    let frames = stack.iter_mut().chain([&mut row.leaf]).chain(further.frames());
                     frames.for_each(|frame| *frame = resolver.name_late(*frame, jit, *time));
                 }
                 out.push(row, Some(stack), *quality, further);
@@ -99,9 +80,7 @@ impl Held {
 
     pub fn visit(&mut self, visit: &mut impl FnMut(Reference)) {
         for Queue { rows, frames } in self.0.values_mut() {
-            frames
-                .iter_mut()
-                .for_each(|frame| visit(Reference::Frame(frame)));
+            frames.iter_mut().for_each(|frame| visit(Reference::Frame(frame)));
             for Entry { row, further, .. } in rows {
                 visit(Reference::Frame(&mut row.leaf));
                 visit(Reference::Name(&mut row.comm));

@@ -63,10 +63,6 @@ impl Jit {
     /// What held the address at that time, with its name among `names`.
     pub fn name(&self, address: u64, time: u64, names: &mut Strings) -> Option<Symbol> {
         let JitSymbol { name, start, size } = self.code.symbol(self.code.find(address, time)?);
-        Some(Symbol {
-            name: names.intern(name),
-            offset: address - start,
-            size,
-        })
+        Some(Symbol { name: names.intern(name), offset: address - start, size })
     }
 }

@@ -63,8 +63,7 @@ impl Maps {
 
     /// The mappings that end at or below the address, and the others.
     pub fn split(&self, address: u64) -> (&[Mapping], &[Mapping]) {
-        self.0
-            .split_at(self.0.partition_point(|mapping| mapping.end <= address))
+        self.0.split_at(self.0.partition_point(|mapping| mapping.end <= address))
     }
 
     pub fn objects(&self) -> impl Iterator<Item = u32> {
@@ -91,13 +90,8 @@ impl Maps {
         let left = covered.first().filter(|old| old.start < start);
         let left = left.map(|old| Mapping { end: start, ..*old });
         let right = covered.last().filter(|old| old.end > end);
-        let right = right.map(|old| Mapping {
-            start: end,
-            offset: old.offset_of(end),
-            ..*old
-        });
-        self.0
-            .splice(first..after, [left, new, right].into_iter().flatten());
+        let right = right.map(|old| Mapping { start: end, offset: old.offset_of(end), ..*old });
+        self.0.splice(first..after, [left, new, right].into_iter().flatten());
         first < after
     }
 }
@@ -107,14 +101,7 @@ mod tests {
     use super::*;
 
     fn mapping(start: u64, end: u64, object: u32) -> Mapping {
-        Mapping {
-            start,
-            end,
-            offset: 0,
-            object,
-            executable: true,
-            area: None,
-        }
+        Mapping { start, end, offset: 0, object, executable: true, area: None }
     }
 
     #[test]
@@ -123,20 +110,10 @@ mod tests {
         assert!(!maps.insert(mapping(100, 200, 1)));
         assert!(!maps.insert(mapping(100, 200, 1)));
         assert!(maps.insert(mapping(120, 150, 2)));
-        let at = |address| {
-            maps.find(address)
-                .map(|it| (it.object, it.offset_of(address)))
-        };
+        let at = |address| maps.find(address).map(|it| (it.object, it.offset_of(address)));
         assert_eq!(
             [99, 119, 120, 149, 150, 200].map(at),
-            [
-                None,
-                Some((1, 19)),
-                Some((2, 0)),
-                Some((2, 29)),
-                Some((1, 50)),
-                None
-            ]
+            [None, Some((1, 19)), Some((2, 0)), Some((2, 29)), Some((1, 50)), None]
         );
     }
 
@@ -147,10 +124,7 @@ mod tests {
         maps.insert(mapping(10, 20, 2));
         maps.insert(mapping(30, 40, 3));
         maps.insert(mapping(5, 35, 4));
-        let right = Mapping {
-            offset: 5,
-            ..mapping(35, 40, 3)
-        };
+        let right = Mapping { offset: 5, ..mapping(35, 40, 3) };
         assert_eq!(maps.0, [mapping(0, 5, 1), mapping(5, 35, 4), right]);
     }
 }

@@ -116,11 +116,7 @@ impl Replay {
                 return self.side_band(events, header, record, body);
             }
             let event = events.of_sample(record)?;
-            self.sample(
-                events,
-                event,
-                &Sample::parse(&events.list[event].attr, header, body)?,
-            )
+            self.sample(events, event, &Sample::parse(&events.list[event].attr, header, body)?)
         });
         self.totals.unreadable += u64::from(applied.is_none());
     }
@@ -138,12 +134,7 @@ impl Replay {
         self.now = time.unwrap_or(self.now);
         match SideBand::parse(header, body)? {
             SideBand::Mmap(mmap) => self.map(&mmap),
-            SideBand::Comm {
-                pid,
-                tid,
-                name,
-                exec,
-            } => {
+            SideBand::Comm { pid, tid, name, exec } => {
                 if exec {
                     // One that is not the leader has taken its id, and has no exit under its own.
                     for sibling in self.tasks.siblings(pid, tid) {
@@ -155,13 +146,7 @@ impl Replay {
                 self.name_thread(pid, tid, &name);
             }
             SideBand::Fork { existing: true, .. } | SideBand::Other => {}
-            SideBand::Fork {
-                pid,
-                tid,
-                parent_pid,
-                parent_tid,
-                ..
-            } => {
+            SideBand::Fork { pid, tid, parent_pid, parent_tid, .. } => {
                 self.tasks.fork((pid, tid), (parent_pid, parent_tid));
                 if time.is_some() {
                     self.begin_life((pid, tid), Phase::Born, time);
@@ -183,14 +168,8 @@ impl Replay {
                 Some(_) => self.lose(events.loser(trailer.id), count, time, trailer.cpu),
             },
             SideBand::Throttle => self.totals.throttled += 1,
-            SideBand::KernelSymbol {
-                start,
-                length,
-                name,
-                removed,
-            } => {
-                self.resolver
-                    .kernel_symbol(start, length, (!removed).then_some(&name));
+            SideBand::KernelSymbol { start, length, name, removed } => {
+                self.resolver.kernel_symbol(start, length, (!removed).then_some(&name));
             }
         }
         Some(())
@@ -221,20 +200,8 @@ impl Replay {
         let (time, leaf) = (self.elapsed(time), self.resolver.nowhere(Mode::Unknown));
         let lost = count.min(i64::MAX as u64) as i64;
         let (event, task, comm, ip) = (self.charged(event), None, NONE, None);
-        let row = Row {
-            event,
-            count: 0,
-            period: 0,
-            lost,
-            time,
-            task,
-            cpu,
-            comm,
-            ip,
-            leaf,
-        };
-        self.rows
-            .push(&row, None, Quality::WHOLE, &Further::default());
+        let row = Row { event, count: 0, period: 0, lost, time, task, cpu, comm, ip, leaf };
+        self.rows.push(&row, None, Quality::WHOLE, &Further::default());
         self.totals.lost = self.totals.lost.saturating_add(count);
     }
 
@@ -247,10 +214,7 @@ impl Replay {
     /// Adds the waits that are open, the rows that were held back, and rows for counted losses
     /// that no record reported: a ring only reports a loss when it has room again.
     pub fn settle(&mut self) {
-        let counted = self
-            .counted_losses
-            .values()
-            .fold(0, |sum: u64, it| sum.saturating_add(*it));
+        let counted = self.counted_losses.values().fold(0, |sum: u64, it| sum.saturating_add(*it));
         self.settle_waits(counted <= self.ring_losses);
         self.next_round(u64::MAX);
         let mut counted: Vec<(usize, u64)> = self.counted_losses.drain().collect();
@@ -267,8 +231,7 @@ impl Replay {
     /// Says that time has passed, so that JIT files are read again where they are needed.
     pub fn next_round(&mut self, now: u64) {
         self.resolver.round += 1;
-        self.held
-            .release(now, &mut self.tasks, &mut self.resolver, &mut self.rows);
+        self.held.release(now, &mut self.tasks, &mut self.resolver, &mut self.rows);
     }
 
     /// The processes whose records of new mappings and names may have been lost, if a ring has
@@ -298,15 +261,8 @@ impl Replay {
         });
         let (resolver, plans, columns) = (&self.resolver, &self.plans, &self.columns);
         let (names, tags) = (&self.names, &self.options.tags);
-        let batch = self.rows.take(&Context {
-            events,
-            resolver,
-            plans,
-            columns,
-            names,
-            started,
-            tags,
-        });
+        let batch =
+            self.rows.take(&Context { events, resolver, plans, columns, names, started, tags });
         if self.options.is_live {
             self.sweep_if_due();
         }

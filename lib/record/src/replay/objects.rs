@@ -45,13 +45,7 @@ pub(crate) struct Objects {
 impl Object {
     fn new(name: String, id: ObjectId, role: Role) -> Self {
         let unsecured = (role == Role::Plain).then_some(i32::MIN);
-        Self {
-            name,
-            id,
-            role,
-            unsecured,
-            tables: None,
-        }
+        Self { name, id, role, unsecured, tables: None }
     }
 
     /// Has the host improve its identity and keep a copy, unless that is done or has just failed.
@@ -63,9 +57,7 @@ impl Object {
     }
 
     pub fn tables(&mut self, host: &mut dyn Host) -> Option<&mut Tables> {
-        self.tables
-            .get_or_insert_with(|| host.unwind_tables(&self.id).map(Tables::new))
-            .as_mut()
+        self.tables.get_or_insert_with(|| host.unwind_tables(&self.id).map(Tables::new)).as_mut()
     }
 }
 
@@ -85,15 +77,9 @@ impl Objects {
     /// Forgets all others. These keep their ids.
     pub fn keep(&mut self, objects: impl IntoIterator<Item = u32>) {
         let mut kept = vec![false; self.list.len()];
-        objects
-            .into_iter()
-            .for_each(|object| kept[object as usize] = true);
+        objects.into_iter().for_each(|object| kept[object as usize] = true);
         for (_, place) in self.index.extract_if(|_, place| !kept[*place as usize]) {
-            let nothing = ObjectId {
-                path: String::new(),
-                build_id: None,
-                file_id: None,
-            };
+            let nothing = ObjectId { path: String::new(), build_id: None, file_id: None };
             self.list[place as usize] = Object::new(String::new(), nothing, Role::Hidden);
             self.free.push(place);
         }

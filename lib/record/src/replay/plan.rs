@@ -56,9 +56,7 @@ fn is_hardware(attr: &Attr) -> bool {
 fn timekeeper(events: &[Event]) -> Option<&str> {
     let first = |is_it: fn(&Attr) -> bool| events.iter().find(|event| is_it(&event.attr));
     let is_cycles = |attr: &Attr| attr.kind == HARDWARE && attr.config as u32 == 0;
-    let event = first(is_clock)
-        .or_else(|| first(is_cycles))
-        .or_else(|| first(is_hardware));
+    let event = first(is_clock).or_else(|| first(is_cycles)).or_else(|| first(is_hardware));
     event.map(|event| event.name.as_str())
 }
 
@@ -69,6 +67,8 @@ impl Plans {
         let plan = |event: &Event| {
             let attr = &event.attr;
             let is_switch = (attr.kind, attr.config) == CONTEXT_SWITCHES || is_sched_switch(event);
+            // A live source marks its own, so that one which the user named keeps its rows.
+            let is_switch = is_switch && (events.are_imported || attr.context_switch);
             let purpose = match () {
                 () if waiting.is_some() && (is_switch || attr.is_dummy()) => Use::Leaving,
                 () if timekeeper == Some(event.name.as_str()) => Use::Running,
@@ -89,34 +89,16 @@ impl Plans {
                 has_weight,
                 has_source: has(DATA_SRC) && is_hardware(attr),
                 has_branches: has(BRANCH_STACK) && !attr.has_branch_call_stack(),
-                format: event
-                    .format
-                    .as_deref()
-                    .filter(|_| attr.has(RAW))
-                    .map(Format::parse),
+                format: event.format.as_deref().filter(|_| attr.has(RAW)).map(Format::parse),
             }
         };
-        let switch_writers = events
-            .list
-            .iter()
-            .filter(|it| it.attr.context_switch)
-            .count();
-        Self {
-            list: events.list.iter().map(plan).collect(),
-            waiting,
-            switch_writers,
-        }
+        let switch_writers = events.list.iter().filter(|it| it.attr.context_switch).count();
+        Self { list: events.list.iter().map(plan).collect(), waiting, switch_writers }
     }
 
     /// The name of the event of the rows about waiting.
     pub fn waiting_event(&self) -> Option<&'static str> {
-        self.waiting.map(|mode| {
-            if mode == WaitMode::Wall {
-                "wall"
-            } else {
-                "off-cpu"
-            }
-        })
+        self.waiting.map(|mode| if mode == WaitMode::Wall { "wall" } else { "off-cpu" })
     }
 
     pub fn purpose(&self, event: usize) -> Use {

@@ -96,13 +96,10 @@ impl Resolver {
                 // The runtime maps it only to announce it.
                 return process.jit.get_or_insert_default().add_dump(path);
             }
-            self.objects
-                .intern(self.host.identify(path, mmap), Role::Plain, base_name)
+            self.objects.intern(self.host.identify(path, mmap), Role::Plain, base_name)
         };
-        if Rc::make_mut(&mut process.maps).insert(Mapping {
-            area,
-            ..mapping(mmap, offset, object)
-        }) {
+        if Rc::make_mut(&mut process.maps).insert(Mapping { area, ..mapping(mmap, offset, object) })
+        {
             process.version = 0;
         }
     }
@@ -116,21 +113,10 @@ impl Resolver {
             return;
         }
         let (id, name) = (self.host.identify(KERNEL, mmap), self.host.kernel_name());
-        let role = if mmap.offset == 0 {
-            Role::Hidden
-        } else {
-            Role::Plain
-        };
+        let role = if mmap.offset == 0 { Role::Hidden } else { Role::Plain };
         let object = self.objects.intern(id, role, |_| name.to_owned());
         let image = mapping(mmap, mmap.start.wrapping_sub(mmap.offset), object);
-        self.image = Some(if image.end == 0 {
-            Mapping {
-                end: u64::MAX,
-                ..image
-            }
-        } else {
-            image
-        });
+        self.image = Some(if image.end == 0 { Mapping { end: u64::MAX, ..image } } else { image });
     }
 
     /// Adds a function that the kernel generated, or removes it when there is no name.
@@ -139,21 +125,10 @@ impl Resolver {
         let changed = match name {
             None => self.modules.remove(start, end),
             Some(name) => {
-                let id = ObjectId {
-                    path: name.to_owned(),
-                    build_id: None,
-                    file_id: None,
-                };
+                let id = ObjectId { path: name.to_owned(), build_id: None, file_id: None };
                 let object = self.objects.intern(id, Role::KernelSymbol, str::to_owned);
                 let (offset, executable, area) = (0, true, None);
-                self.modules.insert(Mapping {
-                    start,
-                    end,
-                    offset,
-                    object,
-                    executable,
-                    area,
-                });
+                self.modules.insert(Mapping { start, end, offset, object, executable, area });
                 true
             }
         };
@@ -187,19 +162,13 @@ impl Resolver {
     pub fn name_late(&mut self, id: u32, jit: &Jit, time: u64) -> u32 {
         let frame = self.frames.get(id);
         let is_unlisted = |it: &Place| self.objects.list[it.object as usize].role == Role::Unlisted;
-        let address = frame
-            .place
-            .filter(is_unlisted)
-            .and_then(|place| place.offset);
+        let address = frame.place.filter(is_unlisted).and_then(|place| place.offset);
         let address = address.filter(|_| frame.symbol.is_none());
         let Some(symbol) = address.and_then(|it| jit.name(it, time, &mut self.frames.symbols))
         else {
             return id;
         };
-        self.jit_frame(Frame {
-            symbol: Some(symbol),
-            ..frame
-        })
+        self.jit_frame(Frame { symbol: Some(symbol), ..frame })
     }
 
     /// The id of the frame at an address.
@@ -219,27 +188,15 @@ impl Resolver {
         }
         let (frame, lasting) = self.look_up(process, mode, address, kind);
         if lasting {
-            self.cache[slot] = Cached {
-                address,
-                tag,
-                frame,
-            };
+            self.cache[slot] = Cached { address, tag, frame };
         }
         frame
     }
 
     /// The frame of an address that no mapping holds.
     pub fn nowhere(&mut self, mode: Mode) -> u32 {
-        let id = self.frames.intern(Frame {
-            mode,
-            place: None,
-            symbol: None,
-        });
-        if let Some(rules) = self
-            .rules
-            .as_mut()
-            .filter(|rules| rules.len() == id as usize)
-        {
+        let id = self.frames.intern(Frame { mode, place: None, symbol: None });
+        if let Some(rules) = self.rules.as_mut().filter(|rules| rules.len() == id as usize) {
             rules.push_unmapped();
         }
         id
@@ -256,10 +213,7 @@ impl Resolver {
     ) -> (u32, bool) {
         // The instruction after a call can be in the next line, or in the next function.
         let mut inside = address.wrapping_sub(kind as u64);
-        let image = self
-            .image
-            .as_ref()
-            .filter(|it| (it.start..it.end).contains(&inside));
+        let image = self.image.as_ref().filter(|it| (it.start..it.end).contains(&inside));
         let found = match mode {
             Mode::Kernel => self.modules.find(inside).or(image),
             _ => process.maps.find(inside),
@@ -280,16 +234,11 @@ impl Resolver {
         let role = object.role;
         let name = (role == Role::KernelSymbol).then(|| self.frames.symbols.intern(&object.name));
         let unwindable = mode == Mode::User && role == Role::Plain && mapping.executable;
-        let tables = if unwindable && self.rules.is_some() {
-            object.tables(&mut *self.host)
-        } else {
-            None
-        };
+        let tables =
+            if unwindable && self.rules.is_some() { object.tables(&mut *self.host) } else { None };
         // A signal handler "returns" to a trampoline that never called it.
         if kind == Address::Return
-            && tables
-                .as_ref()
-                .is_some_and(|it| it.is_signal_return(mapping.offset_of(address)))
+            && tables.as_ref().is_some_and(|it| it.is_signal_return(mapping.offset_of(address)))
         {
             inside = address;
         }
@@ -297,11 +246,7 @@ impl Resolver {
         let mut lasting = true;
         let symbol = match role {
             Role::Plain | Role::Hidden | Role::Unlisted => None,
-            Role::KernelSymbol => name.map(|name| Symbol {
-                name,
-                offset,
-                size: mapping_size,
-            }),
+            Role::KernelSymbol => name.map(|name| Symbol { name, offset, size: mapping_size }),
             Role::Jit => {
                 let jit = process.jit.get_or_insert_default();
                 jit.refresh(self.round, process.pid, &mut *self.host);
@@ -310,42 +255,16 @@ impl Resolver {
             }
         };
         let known_offset = (role != Role::Hidden).then_some(offset);
-        let place = Place {
-            object: mapping.object,
-            mapping_size,
-            offset: known_offset,
-        };
+        let place = Place { object: mapping.object, mapping_size, offset: known_offset };
         if role == Role::Jit {
             let dump = self.dump_of(process);
             self.met_unlisted |= dump.is_some() && symbol.is_none();
-            let place = Some(Place {
-                object: dump.unwrap_or(place.object),
-                ..place
-            });
-            let lasting = if symbol.is_some() {
-                lasting
-            } else {
-                dump.is_none()
-            };
-            return (
-                self.jit_frame(Frame {
-                    mode,
-                    place,
-                    symbol,
-                }),
-                lasting,
-            );
+            let place = Some(Place { object: dump.unwrap_or(place.object), ..place });
+            let lasting = if symbol.is_some() { lasting } else { dump.is_none() };
+            return (self.jit_frame(Frame { mode, place, symbol }), lasting);
         }
-        let id = self.frames.intern(Frame {
-            mode,
-            place: Some(place),
-            symbol,
-        });
-        match self
-            .rules
-            .as_mut()
-            .filter(|rules| rules.len() == id as usize)
-        {
+        let id = self.frames.intern(Frame { mode, place: Some(place), symbol });
+        match self.rules.as_mut().filter(|rules| rules.len() == id as usize) {
             Some(rules) if mapping.executable => rules.push(tables, offset),
             Some(rules) => rules.push_unmapped(),
             None => {}
@@ -368,30 +287,17 @@ impl Resolver {
     /// to a name that the dump did not have yet.
     fn dump_of(&mut self, process: &Process) -> Option<u32> {
         let path = process.jit.as_ref()?.dump()?;
-        if self
-            .last_dump
-            .is_none_or(|last| self.objects.list[last as usize].id.path != path)
-        {
-            let id = ObjectId {
-                path: path.to_owned(),
-                build_id: None,
-                file_id: None,
-            };
-            self.last_dump = Some(
-                self.objects
-                    .intern(id, Role::Unlisted, |_| jit_name(process.pid)),
-            );
+        if self.last_dump.is_none_or(|last| self.objects.list[last as usize].id.path != path) {
+            let id = ObjectId { path: path.to_owned(), build_id: None, file_id: None };
+            self.last_dump =
+                Some(self.objects.intern(id, Role::Unlisted, |_| jit_name(process.pid)));
         }
         self.last_dump
     }
 
     fn jit_frame(&mut self, frame: Frame) -> u32 {
         let id = self.frames.intern(frame);
-        if let Some(rules) = self
-            .rules
-            .as_mut()
-            .filter(|rules| rules.len() == id as usize)
-        {
+        if let Some(rules) = self.rules.as_mut().filter(|rules| rules.len() == id as usize) {
             rules.push(None, 0);
         }
         id
@@ -400,12 +306,5 @@ impl Resolver {
 
 fn mapping(mmap: &Mmap, offset: u64, object: u32) -> Mapping {
     let end = mmap.start.saturating_add(mmap.length);
-    Mapping {
-        start: mmap.start,
-        end,
-        offset,
-        object,
-        executable: mmap.executable,
-        area: None,
-    }
+    Mapping { start: mmap.start, end, offset, object, executable: mmap.executable, area: None }
 }

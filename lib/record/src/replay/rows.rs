@@ -97,11 +97,7 @@ impl Rows {
             Some((stacks, _)) => self.len() >= STACK_ROWS || stacks.is_full(),
             None => self.len() >= FLAT_ROWS,
         };
-        is_full
-            || self
-                .further
-                .as_ref()
-                .is_some_and(|further| further.is_full())
+        is_full || self.further.as_ref().is_some_and(|further| further.is_full())
     }
 
     #[inline]
@@ -137,16 +133,10 @@ impl Rows {
 
     fn finish(mut self, context: &Context) -> RecordBatch {
         let rows = self.len();
-        let Resolver {
-            frames, objects, ..
-        } = context.resolver;
+        let Resolver { frames, objects, .. } = context.resolver;
         let mut names = Strings::default();
-        let events: Vec<u32> = context
-            .events
-            .list
-            .iter()
-            .map(|it| names.intern(&it.name))
-            .collect();
+        let events: Vec<u32> =
+            context.events.list.iter().map(|it| names.intern(&it.name)).collect();
         let waiting = names.intern_optional(context.plans.waiting_event());
         let name = |&event: &u32| events.get(event as usize).copied().unwrap_or(waiting);
         let started = match context.started {
@@ -167,18 +157,11 @@ impl Rows {
             (IP, Arc::new(self.ips.finish())),
         ];
         let mut used = Renumbering::new(frames.len());
-        self.leaves
-            .iter_mut()
-            .for_each(|leaf| *leaf = used.number(*leaf));
-        let (leaves, distinct) = (
-            UInt32Array::from(self.leaves),
-            frames.table(used.ids(), &objects.list),
-        );
+        self.leaves.iter_mut().for_each(|leaf| *leaf = used.number(*leaf));
+        let (leaves, distinct) =
+            (UInt32Array::from(self.leaves), frames.table(used.ids(), &objects.list));
         columns.extend(named_columns(&distinct).map(|(name, array)| {
-            (
-                name,
-                take(&array, &leaves, None).expect("each leaf is a row of the table"),
-            )
+            (name, take(&array, &leaves, None).expect("each leaf is a row of the table"))
         }));
         if let Some((stacks, qualities)) = self.stacks {
             let table = |ids: &[u32]| frames.table(ids, &objects.list);

@@ -34,28 +34,12 @@ impl Replay {
             self.stack.clear();
             self.stack.push(leaf);
             let (arch, branch_depth) = (self.options.arch, self.options.branch_depth.unwrap_or(32));
-            let builder = StackBuilder {
-                resolver,
-                process,
-                arch,
-                branch_depth,
-                stack: &mut self.stack,
-            };
+            let builder =
+                StackBuilder { resolver, process, arch, branch_depth, stack: &mut self.stack };
             quality = builder.build(attr, sample);
         }
         let Sample { task, cpu, ip, .. } = *sample;
-        let row = Row {
-            event,
-            count: 1,
-            period: 0,
-            lost: 0,
-            time,
-            task,
-            cpu,
-            comm,
-            ip,
-            leaf,
-        };
+        let row = Row { event, count: 1, period: 0, lost: 0, time, task, cpu, comm, ip, leaf };
         if self.is_plain && sample.counters.is_empty() {
             self.add_row(row, sample.period, quality);
             return Some(());
@@ -65,17 +49,10 @@ impl Replay {
 
     #[inline(always)]
     fn add_row(&mut self, row: Row, period: u64, quality: Quality) {
-        let row = Row {
-            period: period.min(i64::MAX as u64) as i64,
-            ..row
-        };
+        let row = Row { period: period.min(i64::MAX as u64) as i64, ..row };
         match self.options.is_live && self.resolver.met_unlisted {
-            true => self
-                .held
-                .hold(row, &self.stack, quality, &self.further, self.resolver.now),
-            false => self
-                .rows
-                .push(&row, Some(&self.stack), quality, &self.further),
+            true => self.held.hold(row, &self.stack, quality, &self.further, self.resolver.now),
+            false => self.rows.push(&row, Some(&self.stack), quality, &self.further),
         }
         self.totals.samples += 1;
     }
@@ -104,14 +81,7 @@ impl Replay {
             Use::Running => {
                 if let Some(length) = self.running_time(attr, sample) {
                     self.further.facts.state = Some(State::Running);
-                    self.add_row(
-                        Row {
-                            event: WAITING,
-                            ..row
-                        },
-                        length,
-                        quality,
-                    );
+                    self.add_row(Row { event: WAITING, ..row }, length, quality);
                     self.further.facts.state = None;
                 }
             }
@@ -123,10 +93,7 @@ impl Replay {
                 None => &mut self.readings,
             };
             let last = readings.insert(id, value).unwrap_or(0);
-            let (event, period) = (
-                events.with_id(id)?,
-                value.checked_sub(last).unwrap_or(value),
-            );
+            let (event, period) = (events.with_id(id)?, value.checked_sub(last).unwrap_or(value));
             if period > 0 && self.plans.purpose(event) == Use::Rows {
                 self.add_row(Row { event, ..row }, period, quality);
             }
@@ -138,12 +105,7 @@ impl Replay {
     fn decode(&mut self, attr: &Attr, event: usize, sample: &Sample) -> Option<()> {
         let (task, tail) = (sample.task.unwrap_or((-1, -1)), sample.tail(attr)?);
         let cgroup = self.cgroup(task, tail.cgroup);
-        let Self {
-            resolver,
-            further,
-            columns,
-            ..
-        } = self;
+        let Self { resolver, further, columns, .. } = self;
         let (plan, process) = (&self.plans.list[event], self.tasks.process(task.0));
         // Only in a fault is 0 an address.
         let has_address = columns.data && plan.has_address && (sample.addr != 0 || is_fault(attr));
@@ -152,10 +114,7 @@ impl Replay {
         further.facts = Facts {
             address,
             spot: address.and_then(|address| resolver.spot(process, sample.mode, address)),
-            weight: tail
-                .weight
-                .filter(|_| plan.has_weight)
-                .and_then(|it| it.try_into().ok()),
+            weight: tail.weight.filter(|_| plan.has_weight).and_then(|it| it.try_into().ok()),
             source: tail.source.filter(|_| plan.has_source),
             has_branches: columns.branches && plan.has_branches,
             traced: is_traced.then_some(event as u32),
@@ -163,9 +122,7 @@ impl Replay {
             cgroup,
         };
         further.raw.clear();
-        further
-            .raw
-            .extend_from_slice(if is_traced { sample.raw } else { &[] });
+        further.raw.extend_from_slice(if is_traced { sample.raw } else { &[] });
         further.branches.clear();
         if further.facts.has_branches {
             let mut frame = |address| {

@@ -29,10 +29,7 @@ pub(crate) struct StackBuilder<'a> {
 impl StackBuilder<'_> {
     pub fn build(mut self, attr: &Attr, sample: &Sample) -> Quality {
         let (user, quality) = self.follow_chain(attr, sample);
-        let walk = sample
-            .user
-            .as_ref()
-            .and_then(|state| Walk::new(self.arch?, attr, state));
+        let walk = sample.user.as_ref().and_then(|state| Walk::new(self.arch?, attr, state));
         let user_quality = match (walk, user) {
             _ if attr.has_branch_call_stack() => return self.follow_branches(sample, user),
             (Some(walk), _) if attr.exclude_callchain_user => self.unwind(walk, user),
@@ -43,11 +40,7 @@ impl StackBuilder<'_> {
             (walk, Some(user)) if !attr.exclude_callchain_user => self.check_chain(walk, user),
             _ => Quality::WHOLE,
         };
-        if quality.truncated && !user_quality.truncated {
-            quality
-        } else {
-            user_quality
-        }
+        if quality.truncated && !user_quality.truncated { quality } else { user_quality }
     }
 
     fn frame(&mut self, address: u64, kind: Address) -> u32 {
@@ -55,10 +48,7 @@ impl StackBuilder<'_> {
     }
 
     fn rules(&self) -> &Rules {
-        self.resolver
-            .rules
-            .as_ref()
-            .expect("rules are kept whenever stacks are built")
+        self.resolver.rules.as_ref().expect("rules are kept whenever stacks are built")
     }
 
     /// Appends the kernel's chain. Gives the place of the first user frame.
@@ -82,33 +72,17 @@ impl StackBuilder<'_> {
             }
             depth += 1;
             if !std::mem::take(&mut starts) {
-                self.stack.push(
-                    self.resolver
-                        .frame(self.process, mode, address, Address::Return),
-                );
+                self.stack.push(self.resolver.frame(self.process, mode, address, Address::Return));
             } else if depth > 1 || mode != sample.mode {
                 // The chain's own first address is the leaf again, or less precise than the leaf.
                 user = user.or((mode == Mode::User).then_some(self.stack.len()));
-                self.stack.push(
-                    self.resolver
-                        .frame(self.process, mode, address, Address::Exact),
-                );
+                self.stack.push(self.resolver.frame(self.process, mode, address, Address::Exact));
             }
         }
-        let limit = if attr.sample_max_stack == 0 {
-            DEFAULT_MAX_STACK
-        } else {
-            attr.sample_max_stack
-        };
+        let limit =
+            if attr.sample_max_stack == 0 { DEFAULT_MAX_STACK } else { attr.sample_max_stack };
         let full = depth == usize::from(limit);
-        (
-            user,
-            if full {
-                Quality::cut(Fault::DepthLimit)
-            } else {
-                Quality::WHOLE
-            },
-        )
+        (user, if full { Quality::cut(Fault::DepthLimit) } else { Quality::WHOLE })
     }
 
     /// Repairs and judges a chain that the kernel made by following frame pointers.
@@ -117,10 +91,8 @@ impl StackBuilder<'_> {
         let mut recovered = false;
         // The frame pointer still belongs to the caller of a leaf that set up no frame, so the
         // kernel went straight to the caller's caller.
-        let has_no_frame = matches!(
-            self.rules().linkage(leaf),
-            Linkage::Frameless | Linkage::Borrowed
-        );
+        let has_no_frame =
+            matches!(self.rules().linkage(leaf), Linkage::Frameless | Linkage::Borrowed);
         if let Some(mut walk) = walk.filter(|_| has_no_frame) {
             let followed = walk.frame_pointer();
             if let Step::Caller(address, Address::Return) = walk.step(self.rules(), leaf) {
@@ -136,9 +108,7 @@ impl StackBuilder<'_> {
         }
         // A leaf needs no frame of its own, unless it is all there is.
         let first_checked = usize::from(!recovered);
-        let linkages = self.stack[user..]
-            .iter()
-            .map(|&frame| self.rules().linkage(frame));
+        let linkages = self.stack[user..].iter().map(|&frame| self.rules().linkage(frame));
         let (mut run, mut skipped, mut mapped) = (0, false, 0);
         for (index, linkage) in linkages.enumerate() {
             match linkage {
@@ -155,17 +125,13 @@ impl StackBuilder<'_> {
         if run >= 2 || mapped == 1 && self.rules().linkage(leaf) == Linkage::Frameless {
             Quality::cut(Fault::NoFramePointer)
         } else {
-            Quality {
-                truncated: false,
-                fault: skipped.then_some(Fault::NoFramePointer),
-            }
+            Quality { truncated: false, fault: skipped.then_some(Fault::NoFramePointer) }
         }
     }
 
     /// Appends the user frames, stepping through the copy of the stack.
     fn unwind(&mut self, mut walk: Walk, user: Option<usize>) -> Quality {
-        self.stack
-            .truncate(user.map_or(usize::MAX, |user| user + 1));
+        self.stack.truncate(user.map_or(usize::MAX, |user| user + 1));
         // A precise event's address can differ from the one that these registers belong to.
         let mut frame = self.frame(walk.pc(), Address::Exact);
         if user.is_none() {
@@ -193,21 +159,13 @@ impl StackBuilder<'_> {
 
     /// Takes the user frames from branch records, which hold the calls that have not returned.
     fn follow_branches(&mut self, sample: &Sample, user: Option<usize>) -> Quality {
-        self.stack
-            .truncate(user.map_or(usize::MAX, |user| user + 1));
+        self.stack.truncate(user.map_or(usize::MAX, |user| user + 1));
         let innermost = sample.branches.get(1).filter(|_| user.is_none());
-        for address in innermost
-            .into_iter()
-            .chain(sample.branches.iter().step_by(3))
-        {
+        for address in innermost.into_iter().chain(sample.branches.iter().step_by(3)) {
             let frame = self.frame(address, Address::Exact);
             self.stack.push(frame);
         }
         let full = sample.branches.len() / 3 >= self.branch_depth;
-        if full {
-            Quality::cut(Fault::DepthLimit)
-        } else {
-            Quality::WHOLE
-        }
+        if full { Quality::cut(Fault::DepthLimit) } else { Quality::WHOLE }
     }
 }

@@ -28,18 +28,9 @@ impl Replay {
     }
 
     fn sweep(&mut self, now: u64) {
-        let Self {
-            tasks,
-            resolver,
-            held,
-            cgroups,
-            waits,
-            ..
-        } = self;
+        let Self { tasks, resolver, held, cgroups, waits, .. } = self;
         tasks.sweep(now, |pid, tid| resolver.host.is_running(pid, tid));
-        waits
-            .aliases
-            .retain(|_, task| tasks.find_thread(task.1).is_some());
+        waits.aliases.retain(|_, task| tasks.find_thread(task.1).is_some());
         cgroups.sweep();
 
         let (mut frames, mut objects) = (Renumbering::new(resolver.frames.len()), Vec::new());
@@ -54,10 +45,7 @@ impl Replay {
         cgroups.paths().for_each(|path| keep(Reference::Name(path)));
         for thread in tasks.threads() {
             keep(Reference::Name(&mut thread.comm));
-            thread
-                .cgroup
-                .iter_mut()
-                .for_each(|(_, path)| keep(Reference::Name(path)));
+            thread.cgroup.iter_mut().for_each(|(_, path)| keep(Reference::Name(path)));
             if let Some(line) = &mut thread.timeline
                 && let Some(departure) = &mut line.departure
             {

@@ -67,10 +67,7 @@ pub(crate) struct Tasks {
 
 impl Tasks {
     pub fn process(&mut self, pid: i32) -> &mut Process {
-        self.processes.entry(pid).or_insert_with(|| Process {
-            pid,
-            ..Default::default()
-        })
+        self.processes.entry(pid).or_insert_with(|| Process { pid, ..Default::default() })
     }
 
     pub fn pids(&self) -> impl Iterator<Item = i32> {
@@ -95,10 +92,7 @@ impl Tasks {
 
     /// The process and thread ids of the threads that have not exited and are wanted, in order.
     pub fn living(&self, is_wanted: impl Fn(&Thread) -> bool) -> Vec<(i32, i32)> {
-        let threads = self
-            .threads
-            .iter()
-            .filter(|(_, it)| it.exited.is_none() && is_wanted(it));
+        let threads = self.threads.iter().filter(|(_, it)| it.exited.is_none() && is_wanted(it));
         let mut tasks: Vec<_> = threads.map(|(&tid, thread)| (thread.pid, tid)).collect();
         tasks.sort_unstable();
         tasks
@@ -106,43 +100,26 @@ impl Tasks {
 
     /// The other threads of the process that have not exited.
     pub fn siblings(&self, pid: i32, tid: i32) -> Vec<i32> {
-        if self
-            .processes
-            .get(&pid)
-            .is_none_or(|process| process.threads < 2)
-        {
+        if self.processes.get(&pid).is_none_or(|process| process.threads < 2) {
             return Vec::new();
         }
-        let tids = self
-            .living(|thread| thread.pid == pid)
-            .into_iter()
-            .map(|task| task.1);
+        let tids = self.living(|thread| thread.pid == pid).into_iter().map(|task| task.1);
         tids.filter(|&other| other != tid).collect()
     }
 
     #[inline]
     pub fn thread(&mut self, pid: i32, tid: i32) -> &mut Thread {
         // A task that is nearly gone reports -1, and is still the same thread.
-        if self
-            .threads
-            .get(&tid)
-            .is_none_or(|thread| thread.pid != pid && pid != -1)
-        {
+        if self.threads.get(&tid).is_none_or(|thread| thread.pid != pid && pid != -1) {
             let comm = self.threads.get(&pid).map_or(NONE, |leader| leader.comm);
             self.add_thread(pid, tid, comm);
         }
-        self.threads
-            .get_mut(&tid)
-            .expect("it was there or has been added")
+        self.threads.get_mut(&tid).expect("it was there or has been added")
     }
 
     fn add_thread(&mut self, pid: i32, tid: i32, comm: u32) {
         self.process(pid).threads += 1;
-        let thread = Thread {
-            pid,
-            comm,
-            ..Default::default()
-        };
+        let thread = Thread { pid, comm, ..Default::default() };
         if let Some(old) = self.threads.insert(tid, thread) {
             self.release(old.pid);
         }
@@ -163,9 +140,7 @@ impl Tasks {
         self.thread(pid, tid).cgroup = cgroup;
         if pid != parent_pid {
             let parent = self.processes.get(&parent_pid);
-            let maps = parent
-                .map(|parent| Rc::clone(&parent.maps))
-                .unwrap_or_default();
+            let maps = parent.map(|parent| Rc::clone(&parent.maps)).unwrap_or_default();
             let child = self.process(pid);
             (child.maps, child.jit, child.version) = (maps, None, 0);
         }
@@ -200,17 +175,13 @@ impl Tasks {
         });
         let pids: Vec<i32> = gone.map(|(_, thread)| thread.pid).collect();
         pids.into_iter().for_each(|pid| self.release(pid));
-        self.processes
-            .retain(|&pid, process| process.threads > 0 || is_running(pid, pid));
+        self.processes.retain(|&pid, process| process.threads > 0 || is_running(pid, pid));
     }
 
     fn expire(&mut self, time: u64) {
         let expired = |&mut (then, _): &mut (u64, i32)| time.saturating_sub(then) > AFTERLIFE;
         while let Some((then, tid)) = self.exits.pop_front_if(expired) {
-            if self
-                .threads
-                .get(&tid)
-                .is_some_and(|thread| thread.exited == Some(then))
+            if self.threads.get(&tid).is_some_and(|thread| thread.exited == Some(then))
                 && let Some(thread) = self.threads.remove(&tid)
             {
                 self.release(thread.pid);

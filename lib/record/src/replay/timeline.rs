@@ -70,24 +70,34 @@ pub(crate) struct Timeline {
     pub stack: Vec<u32>,
     /// How many waits were given up because their end never came.
     pub endless: u64,
+    /// Its first sample since it was last known to wait or to run.
+    pub first_sample: Option<u64>,
 }
 
 impl Timeline {
     /// Moves on to a time, and gives the stretch up to there.
     fn advance(&mut self, time: u64) -> (u64, u64) {
         let start = self.since;
+        self.first_sample = None;
         self.since = start.max(time);
         (start, self.since - start)
     }
 
     fn wait(&mut self, time: u64, state: Option<State>) -> Option<Wait> {
         let (start, length) = self.advance(time);
-        (length > 0).then_some(Wait {
-            start,
-            length,
-            state,
-            is_birth: self.phase == Phase::Born,
-        })
+        (length > 0).then_some(Wait { start, length, state, is_birth: self.phase == Phase::Born })
+    }
+
+    /// Whether a sample at this time shows that it runs. A counter can interrupt the switch
+    /// itself, a moment before the record of the thread's entering.
+    pub fn is_running_at(&mut self, time: u64, can_be_early: bool) -> bool {
+        const SWITCH_TIME: u64 = 100_000;
+        match self.phase {
+            Phase::Running | Phase::Started => true,
+            Phase::Waiting(_) => false,
+            _ if !can_be_early => true,
+            _ => time.saturating_sub(*self.first_sample.get_or_insert(time)) > SWITCH_TIME,
+        }
     }
 
     /// Takes note that the thread is on a CPU at this time.
@@ -146,11 +156,7 @@ mod tests {
     use super::*;
 
     fn from(phase: Phase) -> Timeline {
-        Timeline {
-            phase,
-            since: 100,
-            ..Default::default()
-        }
+        Timeline { phase, since: 100, ..Default::default() }
     }
 
     fn span(wait: Option<Wait>) -> Option<(u64, u64, Option<State>)> {
@@ -160,10 +166,7 @@ mod tests {
     #[test]
     fn running_and_waiting_make_the_lifetime() {
         let mut line = from(Phase::Born);
-        assert_eq!(
-            span(line.enter(103)),
-            Some((100, 3, Some(State::Preempted)))
-        );
+        assert_eq!(span(line.enter(103)), Some((100, 3, Some(State::Preempted))));
         line.leave(110, Some(State::Blocked));
         assert_eq!(span(line.enter(150)), Some((110, 40, Some(State::Blocked))));
         line.exit(155);
@@ -184,10 +187,7 @@ mod tests {
         line.leave(20, None);
         assert_eq!(line.enter(30), None);
         line.leave(40, None);
-        assert_eq!(
-            (span(line.close(130)), line.ran),
-            (Some((100, 30, None)), 0)
-        );
+        assert_eq!((span(line.close(130)), line.ran), (Some((100, 30, None)), 0));
     }
 
     #[test]

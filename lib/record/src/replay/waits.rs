@@ -41,17 +41,8 @@ impl Replay {
             let process = self.tasks.process(pid);
             self.resolver.enter(process, self.resolver.now);
             let leaf = self.resolver.frame(process, Mode::User, ip, Address::Exact);
-            let quality = Quality {
-                truncated: true,
-                fault: None,
-            };
-            Departure {
-                ip: Some(ip),
-                leaf,
-                quality,
-                state: None,
-                is_unlisted: false,
-            }
+            let quality = Quality { truncated: true, fault: None };
+            Departure { ip: Some(ip), leaf, quality, state: None, is_unlisted: false }
         });
         self.step((pid, tid), |line| {
             (line.phase, line.departure) = (Phase::Presumed(state), departure);
@@ -81,16 +72,8 @@ impl Replay {
             return;
         }
         let mut line = thread.timeline.take().unwrap_or_default();
-        let began = self
-            .options
-            .began
-            .or(self.options.clock.origin)
-            .unwrap_or(0);
-        let known = if line.phase == Phase::Unknown {
-            self.waits.whole_since
-        } else {
-            0
-        };
+        let began = self.options.began.or(self.options.clock.origin).unwrap_or(0);
+        let known = if line.phase == Phase::Unknown { self.waits.whole_since } else { 0 };
         line.since = line.since.max(began).max(known);
         let (task, was) = ((thread.pid, tid), line.phase);
         let is_wall = self.plans.waiting == Some(WaitMode::Wall);
@@ -104,17 +87,7 @@ impl Replay {
         if is_wall && is_over && line.ran > 0 {
             let length = std::mem::take(&mut line.ran);
             let (start, state) = (line.since.saturating_sub(length), Some(State::Running));
-            self.add_stretch(
-                task,
-                &line,
-                Wait {
-                    start,
-                    length,
-                    state,
-                    is_birth: false,
-                },
-                None,
-            );
+            self.add_stretch(task, &line, Wait { start, length, state, is_birth: false }, None);
         }
         if line.phase == Phase::Unknown || line.phase == Phase::Running && was != Phase::Running {
             line.departure = None;
@@ -143,19 +116,12 @@ impl Replay {
             leaf: at.map_or_else(|| self.resolver.nowhere(Mode::Unknown), |at| at.leaf),
         };
         let cgroup = self.cgroup(task, None);
-        let further = Further::with(Facts {
-            state: wait.state,
-            cgroup,
-            ..Default::default()
-        });
+        let further = Further::with(Facts { state: wait.state, cgroup, ..Default::default() });
         match at {
             Some(at) if at.is_unlisted => {
-                self.held
-                    .hold(row, &line.stack, at.quality, &further, wait.start)
+                self.held.hold(row, &line.stack, at.quality, &further, wait.start)
             }
-            Some(at) => self
-                .rows
-                .push(&row, Some(&line.stack), at.quality, &further),
+            Some(at) => self.rows.push(&row, Some(&line.stack), at.quality, &further),
             None => self.rows.push(&row, None, Quality::WHOLE, &further),
         }
         self.totals.samples += 1;
@@ -169,31 +135,18 @@ impl Replay {
     }
 
     pub(super) fn switch(&mut self, trailer: &Trailer, leaves: bool, preempted: bool) {
-        let Trailer {
-            task: Some(task),
-            time: Some(time),
-            cpu,
-            id,
-        } = *trailer
-        else {
+        let Trailer { task: Some(task), time: Some(time), cpu, id } = *trailer else {
             return;
         };
         self.hear(cpu, Some(time));
         let is_doubled = self.options.doubled_counters || self.plans.switch_writers > 1;
         if is_doubled
             && cpu.is_some()
-            && !self
-                .tasks
-                .thread(task.0, task.1)
-                .listens_to(WAITING, cpu, id)
+            && !self.tasks.thread(task.0, task.1).listens_to(WAITING, cpu, id)
         {
             return;
         }
-        let state = if preempted {
-            State::Preempted
-        } else {
-            State::Blocked
-        };
+        let state = if preempted { State::Preempted } else { State::Blocked };
         let state = Some(state).filter(|_| !self.options.hides_preemption);
         self.step(task, |line| {
             if !leaves {
@@ -227,20 +180,11 @@ impl Replay {
             return;
         };
         let format = self.plans.list[event].format.as_ref();
-        let field = |name| {
-            format?
-                .field(name)?
-                .number(Cursor::new(sample.raw, events.endian))
-        };
+        let field = |name| format?.field(name)?.number(Cursor::new(sample.raw, events.endian));
         let (own, next) = (field("prev_pid"), field("next_pid"));
         // A higher bit marks a preemption.
-        let state = field("prev_state").map(|it| {
-            if it & 0xff == 0 {
-                State::Preempted
-            } else {
-                State::Blocked
-            }
-        });
+        let state = field("prev_state")
+            .map(|it| if it & 0xff == 0 { State::Preempted } else { State::Blocked });
         let is_alone = self.plans.switch_writers == 0;
         if is_alone && own.is_none() {
             return;
@@ -254,18 +198,10 @@ impl Replay {
             None
         });
         let is_unlisted = self.options.is_live && self.resolver.met_unlisted;
-        let thread = self
-            .tasks
-            .find_thread(task.1)
-            .filter(|thread| thread.exited.is_none());
+        let thread = self.tasks.find_thread(task.1).filter(|thread| thread.exited.is_none());
         if let Some(line) = thread.and_then(|thread| thread.timeline.as_mut()) {
-            line.departure = Some(Departure {
-                ip: row.ip,
-                leaf: row.leaf,
-                quality,
-                state,
-                is_unlisted,
-            });
+            line.departure =
+                Some(Departure { ip: row.ip, leaf: row.leaf, quality, state, is_unlisted });
             line.stack.clone_from(&self.stack);
         }
         if let Some((own, next)) = own.zip(next).filter(|_| is_alone) {
@@ -281,10 +217,7 @@ impl Replay {
         let is_namespaced = !self.waits.aliases.is_empty();
         let next = match is_namespaced {
             true => self.waits.aliases.get(&next).copied(),
-            false => self
-                .tasks
-                .find_thread(next)
-                .map(|thread| (thread.pid, next)),
+            false => self.tasks.find_thread(next).map(|thread| (thread.pid, next)),
         };
         if let Some((next, time)) = next.zip(sample.time) {
             self.step(next, |line| line.enter(time));
@@ -295,40 +228,24 @@ impl Replay {
     pub(super) fn running_time(&mut self, attr: &Attr, sample: &Sample) -> Option<u64> {
         let (task, time) = sample.task.zip(sample.time)?;
         let slack = if attr.exclude_kernel { 0 } else { LATENESS };
-        let most = sample
-            .period
-            .saturating_mul(MOST_PERIODS)
-            .saturating_add(slack);
+        let most = sample.period.saturating_mul(MOST_PERIODS).saturating_add(slack);
         let (mut taken, mut rest) = (0, 0);
         self.step(task, |line| {
-            // A sample can fall between a switch's record and the switch itself.
-            if !matches!(line.phase, Phase::Waiting(_)) {
+            if line.is_running_at(time, !is_clock(attr)) {
                 line.run(time);
                 let ran = std::mem::take(&mut line.ran);
-                taken = if is_clock(attr) && ran > most {
-                    sample.period
-                } else {
-                    ran
-                };
+                taken = if is_clock(attr) && ran > most { sample.period } else { ran };
                 rest = ran - taken;
             }
             None
         });
         if rest > 0 {
             let (start, state) = (time.saturating_sub(taken + rest), Some(State::Running));
-            let line = Timeline {
-                cpu: sample.cpu,
-                ..Default::default()
-            };
+            let line = Timeline { cpu: sample.cpu, ..Default::default() };
             self.add_stretch(
                 task,
                 &line,
-                Wait {
-                    start,
-                    length: rest,
-                    state,
-                    is_birth: false,
-                },
+                Wait { start, length: rest, state, is_birth: false },
                 None,
             );
         }
@@ -346,10 +263,7 @@ impl Replay {
     }
 
     pub(super) fn end_life(&mut self, tid: i32, time: Option<u64>) {
-        let thread = self
-            .tasks
-            .find_thread(tid)
-            .filter(|thread| thread.timeline.is_some());
+        let thread = self.tasks.find_thread(tid).filter(|thread| thread.timeline.is_some());
         if let Some((pid, time)) = thread.map(|thread| thread.pid).zip(time) {
             self.step((pid, tid), |line| {
                 line.exit(time);
@@ -378,10 +292,7 @@ impl Replay {
 
     fn close_waits(&mut self, time: u64, is_wanted: impl Fn(&Timeline) -> bool) {
         let is_open = |line: &Timeline| line.phase != Phase::Unknown && is_wanted(line);
-        for task in self
-            .tasks
-            .living(|thread| thread.timeline.as_deref().is_some_and(is_open))
-        {
+        for task in self.tasks.living(|thread| thread.timeline.as_deref().is_some_and(is_open)) {
             self.step(task, |line| line.close(time));
         }
     }
@@ -407,10 +318,6 @@ impl Replay {
 
     /// The event that rows of this one count under.
     pub(super) fn charged(&self, event: usize) -> usize {
-        if self.plans.purpose(event) == Use::Rows {
-            event
-        } else {
-            WAITING
-        }
+        if self.plans.purpose(event) == Use::Rows { event } else { WAITING }
     }
 }

@@ -60,10 +60,7 @@ impl Arch {
     }
 
     fn mask(self, wanted: impl Fn(u8) -> bool) -> u64 {
-        (0..64)
-            .filter(|&bit| self.dwarf_number(bit).is_some_and(&wanted))
-            .map(|bit| 1 << bit)
-            .sum()
+        (0..64).filter(|&bit| self.dwarf_number(bit).is_some_and(&wanted)).map(|bit| 1 << bit).sum()
     }
 
     /// The DWARF number of the register that perf gives this bit.
@@ -80,24 +77,9 @@ impl Arch {
 
     pub(super) fn roles(self) -> Roles {
         match self {
-            Arch::X86_64 => Roles {
-                pc: 16,
-                sp: 7,
-                fp: 6,
-                ra: 16,
-            },
-            Arch::X86 => Roles {
-                pc: 8,
-                sp: 4,
-                fp: 5,
-                ra: 8,
-            },
-            Arch::Aarch64 => Roles {
-                pc: 32,
-                sp: 31,
-                fp: 29,
-                ra: 30,
-            },
+            Arch::X86_64 => Roles { pc: 16, sp: 7, fp: 6, ra: 16 },
+            Arch::X86 => Roles { pc: 8, sp: 4, fp: 5, ra: 8 },
+            Arch::Aarch64 => Roles { pc: 32, sp: 31, fp: 29, ra: 30 },
         }
     }
 
@@ -107,11 +89,7 @@ impl Arch {
 
     /// The bits of a return address that are address. aarch64 signs pointers in the others.
     pub(super) fn address_mask(self) -> u64 {
-        if self == Arch::Aarch64 {
-            (1 << 48) - 1
-        } else {
-            u64::MAX
-        }
+        if self == Arch::Aarch64 { (1 << 48) - 1 } else { u64::MAX }
     }
 
     /// The code of the `rt_sigreturn` trampoline, which is alike in every C library and runtime.
@@ -127,10 +105,7 @@ impl Arch {
     /// and the DWARF numbers of the registers in the order of `struct sigcontext`.
     pub(super) fn signal_context(self) -> (i64, Vec<u8>) {
         match self {
-            Arch::X86_64 => (
-                40,
-                vec![8, 9, 10, 11, 12, 13, 14, 15, 5, 4, 6, 3, 1, 0, 2, 7, 16],
-            ),
+            Arch::X86_64 => (40, vec![8, 9, 10, 11, 12, 13, 14, 15, 5, 4, 6, 3, 1, 0, 2, 7, 16]),
             // `trapno` and `err`, which have no number, stand between `eax` and `eip`.
             Arch::X86 => (176, vec![7, 6, 5, 4, 3, 2, 1, 0, 32, 32, 8]),
             Arch::Aarch64 => (312, (0..=32).collect()),
@@ -141,12 +116,7 @@ impl Arch {
     pub(super) fn is_stub(self, code: &[u8]) -> bool {
         if self == Arch::Aarch64 {
             // `br x17` ends every stub, which has four instructions.
-            return code
-                .as_chunks()
-                .0
-                .iter()
-                .take(4)
-                .any(|it| *it == [0x20, 0x02, 0x1f, 0xd6]);
+            return code.as_chunks().0.iter().take(4).any(|it| *it == [0x20, 0x02, 0x1f, 0xd6]);
         }
         let code = code.strip_prefix(&[0xf3, 0x0f, 0x1e, 0xfa]).unwrap_or(code);
         match code {

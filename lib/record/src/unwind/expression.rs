@@ -13,11 +13,7 @@ const MAX_OPERATIONS: u32 = 256;
 /// The expression's value. A register's rule starts with the frame address on its stack.
 #[cold]
 pub(super) fn evaluate(walk: &Walk, code: &[u8], initial: Option<u64>) -> Result<u64, Fault> {
-    let encoding = Encoding {
-        address_size: walk.word_size(),
-        format: Format::Dwarf32,
-        version: 4,
-    };
+    let encoding = Encoding { address_size: walk.word_size(), format: Format::Dwarf32, version: 4 };
     let mut evaluation = Expression(EndianSlice::new(code, LittleEndian)).evaluation(encoding);
     evaluation.set_max_iterations(MAX_OPERATIONS);
     if let Some(initial) = initial {

@@ -42,20 +42,9 @@ impl Rule {
     /// For a function that has not touched the stack.
     pub fn just_return(arch: Arch) -> Self {
         let roles = arch.roles();
-        let pushed = if roles.ra == roles.pc {
-            i64::from(arch.word_size())
-        } else {
-            0
-        };
-        let saved = (pushed > 0)
-            .then_some((roles.ra, Saved::At(-pushed)))
-            .into_iter()
-            .collect();
-        Rule::Table(Recipe {
-            cfa: Cfa::Register(roles.sp, pushed),
-            saved,
-            signal: false,
-        })
+        let pushed = if roles.ra == roles.pc { i64::from(arch.word_size()) } else { 0 };
+        let saved = (pushed > 0).then_some((roles.ra, Saved::At(-pushed))).into_iter().collect();
+        Rule::Table(Recipe { cfa: Cfa::Register(roles.sp, pushed), saved, signal: false })
     }
 
     /// For the trampoline that a signal handler returns to.
@@ -63,11 +52,7 @@ impl Rule {
         let (first, registers) = arch.signal_context();
         let offsets = (first..).step_by(arch.word_size().into());
         let saved = registers.into_iter().zip(offsets.map(Saved::At)).collect();
-        Rule::Table(Recipe {
-            cfa: Cfa::Register(arch.roles().sp, 0),
-            saved,
-            signal: true,
-        })
+        Rule::Table(Recipe { cfa: Cfa::Register(arch.roles().sp, 0), saved, signal: true })
     }
 }
 

@@ -62,15 +62,12 @@ impl Tables {
         if self.is_signal_return(offset) {
             return Some((Rule::signal_return(arch), Linkage::Other));
         }
-        self.in_eh_frame(arch, address)
-            .or_else(|| self.in_debug_frame(arch, address))
-            .or_else(|| {
-                let code = (6..=16)
-                    .rev()
-                    .find_map(|length| self.object.code(address, length))?;
-                arch.is_stub(code)
-                    .then(|| (Rule::just_return(arch), Linkage::Frameless))
-            })
+        self.in_eh_frame(arch, address).or_else(|| self.in_debug_frame(arch, address)).or_else(
+            || {
+                let code = (6..=16).rev().find_map(|length| self.object.code(address, length))?;
+                arch.is_stub(code).then(|| (Rule::just_return(arch), Linkage::Frameless))
+            },
+        )
     }
 
     fn in_eh_frame(&mut self, arch: Arch, address: u64) -> Option<(Rule, Linkage)> {
@@ -78,24 +75,15 @@ impl Tables {
         section.set_address_size(arch.word_size());
         set_vendor(arch, |vendor| section.set_vendor(vendor));
         let header = self.object.eh_frame_hdr.as_ref().and_then(|header| {
-            EhFrameHdr::new(&header.data, LittleEndian)
-                .parse(&self.bases, arch.word_size())
-                .ok()
+            EhFrameHdr::new(&header.data, LittleEndian).parse(&self.bases, arch.word_size()).ok()
         });
         let entry = match header.as_ref().and_then(|header| header.table()) {
-            Some(table) => table
-                .fde_for_address(&section, &self.bases, address, EhFrame::cie_from_offset)
-                .ok(),
+            Some(table) => {
+                table.fde_for_address(&section, &self.bases, address, EhFrame::cie_from_offset).ok()
+            }
             None => search(&section, &self.bases, &mut self.eh_index, address),
         };
-        translate(
-            arch,
-            &section,
-            &self.bases,
-            &mut self.context,
-            &entry?,
-            address,
-        )
+        translate(arch, &section, &self.bases, &mut self.context, &entry?, address)
     }
 
     fn in_debug_frame(&mut self, arch: Arch, address: u64) -> Option<(Rule, Linkage)> {
@@ -103,14 +91,8 @@ impl Tables {
         section.set_address_size(arch.word_size());
         set_vendor(arch, |vendor| section.set_vendor(vendor));
         let entry = search(&section, &self.bases, &mut self.debug_index, address)?;
-        let (rule, linkage) = translate(
-            arch,
-            &section,
-            &self.bases,
-            &mut self.context,
-            &entry,
-            address,
-        )?;
+        let (rule, linkage) =
+            translate(arch, &section, &self.bases, &mut self.context, &entry, address)?;
         // Go keeps frame pointers, but its tables count from the stack pointer and never say so.
         // Such a function has a frame as soon as it has more on the stack than its return address.
         let pushed = i64::from(arch.word_size());
@@ -152,9 +134,7 @@ fn search<'a, S: UnwindSection<Bytes<'a>>>(
         index
     });
     let &(_, offset) = index[..index.partition_point(|&(start, _)| start <= address)].last()?;
-    let entry = section
-        .fde_from_offset(bases, offset.into(), S::cie_from_offset)
-        .ok()?;
+    let entry = section.fde_from_offset(bases, offset.into(), S::cie_from_offset).ok()?;
     entry.contains(address).then_some(entry)
 }
 
@@ -166,9 +146,7 @@ fn translate<'a, S: UnwindSection<Bytes<'a>>>(
     entry: &FrameDescriptionEntry<Bytes<'a>>,
     address: u64,
 ) -> Option<(Rule, Linkage)> {
-    let row = entry
-        .unwind_info_for_address(section, bases, context, address)
-        .ok()?;
+    let row = entry.unwind_info_for_address(section, bases, context, address).ok()?;
     let roles = arch.roles();
     let number =
         |register: Register| (usize::from(register.0) < REGISTERS).then_some(register.0 as u8);
@@ -198,24 +176,14 @@ fn translate<'a, S: UnwindSection<Bytes<'a>>>(
         };
         Some((number(*register)?, saved.unwrap_or(Saved::Lost)))
     });
-    let recipe = Recipe {
-        cfa,
-        saved: saved.collect(),
-        signal: entry.is_signal_trampoline(),
-    };
+    let recipe = Recipe { cfa, saved: saved.collect(), signal: entry.is_signal_trampoline() };
     let linkage = linkage(arch, &recipe);
     Some((Rule::Table(recipe), linkage))
 }
 
 fn linkage(arch: Arch, recipe: &Recipe) -> Linkage {
     let roles = arch.roles();
-    let saved = |wanted| {
-        recipe
-            .saved
-            .iter()
-            .find(|it| it.0 == wanted)
-            .map(|it| &it.1)
-    };
+    let saved = |wanted| recipe.saved.iter().find(|it| it.0 == wanted).map(|it| &it.1);
     match (&recipe.cfa, saved(roles.fp)) {
         _ if recipe.signal => Linkage::Other,
         (Cfa::Register(register, _), _) if *register == roles.fp => Linkage::Framed,

@@ -47,10 +47,7 @@ impl<'a> Walk<'a> {
             Arch::Aarch64 if state.is_32_bit => return None,
             arch => arch,
         };
-        let mut registers = Registers {
-            values: [0; REGISTERS],
-            known: 0,
-        };
+        let mut registers = Registers { values: [0; REGISTERS], known: 0 };
         let mut bits = attr.sample_regs_user;
         for value in state.registers.iter() {
             if let Some(register) = arch.dwarf_number(bits.trailing_zeros()) {
@@ -60,18 +57,8 @@ impl<'a> Walk<'a> {
         }
         let (roles, stack, stack_is_full) = (arch.roles(), state.stack, state.stack_is_full);
         let base = registers.values[usize::from(roles.sp)];
-        let walk = Self {
-            arch,
-            roles,
-            registers,
-            stack,
-            base,
-            stack_is_full,
-        };
-        walk.register(roles.sp)
-            .and(walk.register(roles.pc))
-            .ok()
-            .map(|_| walk)
+        let walk = Self { arch, roles, registers, stack, base, stack_is_full };
+        walk.register(roles.sp).and(walk.register(roles.pc)).ok().map(|_| walk)
     }
 
     pub fn pc(&self) -> u64 {
@@ -100,19 +87,13 @@ impl<'a> Walk<'a> {
         let offset = address.checked_sub(self.base).ok_or(Fault::FailedStep)?;
         let bytes = self.stack.get(offset as usize..).unwrap_or_default();
         let value = match self.arch {
-            Arch::X86 => bytes
-                .first_chunk()
-                .map(|bytes| u32::from_le_bytes(*bytes).into()),
+            Arch::X86 => bytes.first_chunk().map(|bytes| u32::from_le_bytes(*bytes).into()),
             _ => bytes.first_chunk().map(|bytes| u64::from_le_bytes(*bytes)),
         };
         // No stack is this much larger than its copy: that address is garbage, or another stack.
         const NEAR: u64 = 16 << 20;
         let beyond = self.stack_is_full && offset < NEAR;
-        value.ok_or(if beyond {
-            Fault::CopySize
-        } else {
-            Fault::FailedStep
-        })
+        value.ok_or(if beyond { Fault::CopySize } else { Fault::FailedStep })
     }
 
     /// Moves from `frame`, where the registers are, to its caller.
@@ -143,8 +124,7 @@ impl<'a> Walk<'a> {
         let (record, word) = (self.register(self.roles.fp)?, u64::from(self.word_size()));
         let (outer, address) = (self.read(record)?, self.read(record.wrapping_add(word))?);
         self.registers.set(self.roles.fp, Some(outer));
-        self.registers
-            .set(self.roles.sp, Some(record.wrapping_add(2 * word)));
+        self.registers.set(self.roles.sp, Some(record.wrapping_add(2 * word)));
         Ok((address, Address::Return))
     }
 
@@ -180,13 +160,6 @@ impl<'a> Walk<'a> {
             }
         }
         self.registers = caller;
-        Ok((
-            address?,
-            if recipe.signal {
-                Address::Exact
-            } else {
-                Address::Return
-            },
-        ))
+        Ok((address?, if recipe.signal { Address::Exact } else { Address::Return }))
     }
 }

@@ -19,15 +19,11 @@ impl<'a> Declaration<'a> {
             Some((before, rest)) => rest.rsplit_once(']').map(|it| (before, Some(it.0), it.1))?,
             None => (text, None, ""),
         };
-        let words = [before, after]
-            .into_iter()
-            .flat_map(|part| part.split([' ', '\t', '*']));
+        let words = [before, after].into_iter().flat_map(|part| part.split([' ', '\t', '*']));
         let is_noise = |word: &&str| ["", "const", "volatile", "__user"].contains(word);
         let mut words: Vec<&str> = words.filter(|word| !is_noise(word)).collect();
         let name = words.pop()?;
-        let is_located = words
-            .first()
-            .is_some_and(|it| ["__data_loc", "__rel_loc"].contains(it));
+        let is_located = words.first().is_some_and(|it| ["__data_loc", "__rel_loc"].contains(it));
         Some(Self {
             name,
             location: is_located.then(|| words.remove(0)),

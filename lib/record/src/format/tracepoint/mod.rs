@@ -60,18 +60,13 @@ impl Format {
         let (layout, printing) = text.split_once("\nprint fmt:").unwrap_or((text, ""));
         let hexadecimal = printing::hexadecimal_fields(printing);
         let mut format = Self::default();
-        for (key, value) in layout
-            .lines()
-            .filter_map(|line| line.trim().split_once(':'))
-        {
+        for (key, value) in layout.lines().filter_map(|line| line.trim().split_once(':')) {
             match key {
                 "name" => format.name = value.trim().to_owned(),
                 "ID" => format.id = value.trim().parse().ok(),
                 "field" | "field special" => {
                     let field = Field::parse(value, &hexadecimal);
-                    format
-                        .fields
-                        .extend(field.filter(|it| !it.name.starts_with("common_")));
+                    format.fields.extend(field.filter(|it| !it.name.starts_with("common_")));
                 }
                 _ => {}
             }
@@ -89,9 +84,7 @@ impl Field {
     fn parse(line: &str, hexadecimal: &[&str]) -> Option<Self> {
         let (declaration, properties) = line.split_once(';')?;
         let property = |key: &str| {
-            let value = properties
-                .split(';')
-                .find_map(|it| it.trim().strip_prefix(key))?;
+            let value = properties.split(';').find_map(|it| it.trim().strip_prefix(key))?;
             value.parse::<u16>().ok().map(usize::from)
         };
         let declared = Declaration::parse(declaration)?;
@@ -124,43 +117,22 @@ impl Field {
             () => Content::Numbers(notation),
         };
         // For a system call's arguments the kernel's own word on the sign is not to be trusted.
-        let signed = declared
-            .is_signed()
-            .unwrap_or(property("signed:") == Some(1));
-        let declared_width = declared
-            .width()
-            .map_or(width, |declared| declared.min(width));
+        let signed = declared.is_signed().unwrap_or(property("signed:") == Some(1));
+        let declared_width = declared.width().map_or(width, |declared| declared.min(width));
         let name = declared.name.to_owned();
-        Some(Self {
-            name,
-            content,
-            offset,
-            extent,
-            width,
-            declared_width,
-            signed,
-        })
+        Some(Self { name, content, offset, extent, width, declared_width, signed })
     }
 
     /// `None` if they lie outside the data.
     fn bytes<'a>(&self, raw: Cursor<'a>) -> Option<Cursor<'a>> {
-        let rest = Cursor {
-            bytes: raw.bytes.get(self.offset..)?,
-            ..raw
-        };
+        let rest = Cursor { bytes: raw.bytes.get(self.offset..)?, ..raw };
         let bytes = match self.extent {
             Extent::Fixed(size) => rest.bytes.get(..size)?,
             Extent::Rest => rest.bytes,
             Extent::Located | Extent::Relative => {
                 let location = { rest }.u32()? as usize;
-                let base = if self.extent == Extent::Relative {
-                    self.offset + 4
-                } else {
-                    0
-                };
-                raw.bytes
-                    .get(base + (location & 0xffff)..)?
-                    .get(..location >> 16)?
+                let base = if self.extent == Extent::Relative { self.offset + 4 } else { 0 };
+                raw.bytes.get(base + (location & 0xffff)..)?.get(..location >> 16)?
             }
         };
         Some(Cursor { bytes, ..raw })
@@ -204,14 +176,8 @@ mod tests {
     }
 
     fn numbers(line: &str, raw: &[u8]) -> Option<Vec<i64>> {
-        let endian = if cfg!(target_endian = "big") {
-            Endian::Swapped
-        } else {
-            Endian::Native
-        };
-        field(line)
-            .numbers(Cursor::new(raw, endian))
-            .map(Iterator::collect)
+        let endian = if cfg!(target_endian = "big") { Endian::Swapped } else { Endian::Native };
+        field(line).numbers(Cursor::new(raw, endian)).map(Iterator::collect)
     }
 
     #[test]
@@ -224,10 +190,7 @@ mod tests {
             ("int dfd; offset:0; size:8; signed:0;", &[-100]),
             ("long a; offset:0; size:8; signed:1;", &[0xffff_ff9c]),
             ("short a[2]; offset:0; size:4; signed:1;", &[-100, -1]),
-            (
-                "__u8 a[sizeof(struct b)]; offset:3; size:2; signed:0;",
-                &[255, 0],
-            ),
+            ("__u8 a[sizeof(struct b)]; offset:3; size:2; signed:0;", &[255, 0]),
             ("struct odd a; offset:2; size:3; signed:0;", &[255, 255, 0]),
         ];
         for (line, expected) in cases {
@@ -250,11 +213,7 @@ mod tests {
         for (declaration, size, content) in [
             ("const char * name", 8, Content::Number(Notation::Pointer)),
             ("void *p[2]", 16, Content::Numbers(Notation::Pointer)),
-            (
-                "unsigned long flags",
-                8,
-                Content::Number(Notation::Hexadecimal),
-            ),
+            ("unsigned long flags", 8, Content::Number(Notation::Hexadecimal)),
             ("unsigned int flags", 4, Content::Number(Notation::Decimal)),
             ("unsigned long pages", 8, Content::Number(Notation::Decimal)),
             ("char comm[TASK_COMM_LEN]", 16, Content::Text),

@@ -8,9 +8,7 @@ pub(super) fn hexadecimal_fields(printing: &str) -> Vec<&str> {
     };
     let printed = conversions(format).into_iter().zip(arguments);
     let hexadecimal = printed.filter(|(letter, _)| "pxX".contains(*letter));
-    hexadecimal
-        .filter_map(|(_, argument)| sole_field(argument))
-        .collect()
+    hexadecimal.filter_map(|(_, argument)| sole_field(argument)).collect()
 }
 
 /// Splits at the commas that are outside brackets and strings.
@@ -51,9 +49,7 @@ fn conversions(format: &str) -> Vec<char> {
 /// The field of an argument such as `(void *)REC->caller`, which computes nothing from it.
 fn sole_field(argument: &str) -> Option<&str> {
     let (before, rest) = argument.split_once("REC->")?;
-    let length = rest
-        .find(|it: char| !it.is_alphanumeric() && it != '_')
-        .unwrap_or(rest.len());
+    let length = rest.find(|it: char| !it.is_alphanumeric() && it != '_').unwrap_or(rest.len());
     let (name, after) = rest.split_at(length);
     let is_plain = after.trim_matches(|it: char| ") []\n".contains(it) || it.is_ascii_digit());
     (is_plain.is_empty() && !before.contains(['?', '+', '-'])).then_some(name)

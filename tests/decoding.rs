@@ -1,1 +1,0 @@
-//! Data addresses, branches, groups, tracepoints and waits, from recordings.

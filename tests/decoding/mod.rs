@@ -1,0 +1,39 @@
+//! Data addresses, branches, groups, tracepoints and waits, from recordings.
+
+mod branches;
+mod data;
+mod labels;
+mod long_runs;
+mod recording;
+mod tracepoints;
+mod waiting;
+
+use serde_json::Value;
+
+use crate::support::*;
+
+const PERF: &str = "perf, able to record";
+const CORPUS: &str = "perf and PERFPIPE_CORPUS, the folder of public recordings";
+const TRACEFS: &str = "perf, and the right to mount tracefs";
+
+/// The quoted path of a public recording, if perf is there to read it too.
+fn public(name: &str) -> Option<String> {
+    let corpus = std::fs::canonicalize(std::env::var_os("PERFPIPE_CORPUS")?).unwrap();
+    works("perf --version").then(|| format!("'{}/perf-data/{name}.data'", corpus.display()))
+}
+
+/// The line, run where tracefs is mounted.
+fn with_tracefs(line: &str) -> String {
+    format!("unshare -m sh -c 'mount -t tracefs none /sys/kernel/tracing; {line}'")
+}
+
+/// These cells of each row, with a space between them.
+fn cells(rows: &[Value], columns: &str) -> Vec<String> {
+    let line = |row: &Value| columns.split(',').map(|it| text(&row[it])).collect::<Vec<_>>();
+    rows.iter().map(|row| line(row).join(" ")).collect()
+}
+
+fn sorted<T: Ord>(mut items: Vec<T>) -> Vec<T> {
+    items.sort();
+    items
+}
