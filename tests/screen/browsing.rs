@@ -88,6 +88,16 @@ fn a_search_keeps_the_lines_that_match_and_their_shares() {
 }
 
 #[test]
+fn a_search_finds_a_name_as_it_is_shown_and_in_full() {
+    let shell =
+        Shell::with_rows(&[sample("std::vector<int>::push(int)", 1, 1), sample("other", 1, 1)]);
+    for search in ["/vector::push\r", "/<int>::push(int)\r"] {
+        let mut pty = Pty::start(&shell, "pview in");
+        pty.shows("other").press(search).lacks("other").shows("50.00% app app std::vector::push");
+    }
+}
+
+#[test]
 fn zooms_nest_and_come_back() {
     let (_shell, mut pty) = browse("pview in");
     pty.shows("copy").press("t").shows("thread 7 (app) · 75 samples");

@@ -101,7 +101,7 @@ fn a_real_program_is_shown_and_listed_live_and_ends_with_the_screen() {
         pty.shows("cpu-clock:u").shows("/s 0 lost").shows("live").shows("deep_leaf");
         pty.press("/shared_\r\r")
             .shows("shared_leaf split")
-            .shows("Sorted summary")
+            .shows("x = x * x + 1;")
             .press("v")
             .shows("count ·");
         let before = pty.lines();

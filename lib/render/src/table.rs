@@ -54,7 +54,8 @@ impl Table {
 
     pub fn fit(&mut self, width: usize) {
         if std::mem::replace(&mut self.width, width) != width {
-            let kept = if self.callers.is_some() { pmcstat::CALLERS_ROOM } else { 0 };
+            let kept =
+                if self.callers.is_some() { pmcstat::CALLERS_ROOM.max(width / 3) } else { 0 };
             self.grid.fit_screen(width.saturating_sub(kept), self.callers.is_none());
         }
     }
@@ -67,7 +68,7 @@ impl Table {
     pub fn line(&self, line: usize) -> Vec<Piece> {
         let mut pieces = self.grid.pieces(Some(line));
         if let Some(callers) = &self.callers {
-            let room = self.width.saturating_sub(self.grid.width());
+            let room = self.width.saturating_sub(self.grid.width() + 1);
             pieces
                 .push((pmcstat::list_callers(&callers[line], room, self.full_names), Style::new()));
         }

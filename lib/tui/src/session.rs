@@ -16,10 +16,10 @@ use crate::ui::{App, Wish};
 use crate::{Options, Terminal};
 
 /// How often the screen is painted anew while other processes may write to it.
-const REPAINT: Duration = Duration::from_secs(1);
+const REPAINT: Duration = Duration::from_millis(500);
 
 /// How long a key waits for its answer, before the screen shows that it is being worked out.
-const PATIENCE: Duration = Duration::from_millis(15);
+const PATIENCE: Duration = Duration::from_millis(10);
 
 /// How the screen was closed.
 #[derive(Default)]

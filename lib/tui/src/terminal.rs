@@ -11,7 +11,7 @@ use rustix::termios::{OptionalActions, Termios, tcgetattr, tcgetwinsize, tcsetat
 
 /// Switch to and from the alternate screen, with its cursor and its wrapping of lines.
 const ENTER: &[u8] = b"\x1b[?1049h";
-const LEAVE: &[u8] = b"\x1b[0m\x1b[?7h\x1b[?1049l\x1b[?25h";
+const LEAVE: &[u8] = b"\x1b[0m\x1b[r\x1b[?7h\x1b[?1049l\x1b[?25h";
 
 /// Undoes what other programs' output may have set: a style, a character set, a cursor, wrapping.
 const SETTLE: &[u8] = b"\x1b[0m\x0f\x1b(B\x1b[?25l\x1b[?7l";
@@ -95,6 +95,10 @@ impl Terminal {
         let changes = shown.diff(&buffer);
         if !changes.is_empty() {
             CrosstermBackend::new(&mut bytes).draw(changes.into_iter())?;
+        }
+        if !bytes.is_empty() && height > 2 {
+            // Below the region that scrolls, other programs' output spoils only the last line.
+            write!(bytes, "\x1b[1;{}r\x1b[{height};1H", height - 1)?;
         }
         self.shown = Some(buffer);
         self.out.write_all(&bytes)

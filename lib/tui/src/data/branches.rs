@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use foldhash::HashMap;
-use perfpipe_analysis::{KeyedCalls, Node, Order, Tree};
+use foldhash::{HashMap, HashSet};
+use perfpipe_analysis::{CallGraph, KeyedCalls, Node, Order, Tree, shorten};
 use perfpipe_render::{DEFAULT_THRESHOLD, frame_names};
-use perfpipe_table::RecordBatch;
+use perfpipe_table::{RecordBatch, printable};
 
 use super::profile::is_function;
 use super::query::{Cells, Direction, Query, RowId};
@@ -82,16 +82,37 @@ impl Brancher {
                 let order =
                     if direction == Direction::Callers { Order::Callee } else { Order::Caller };
                 let (tree, graph) = (calls.tree(group, order, least), calls.graph());
-                let names = frame_names(graph, &tree, options.look.full_names).into_iter();
-                let both =
-                    |(label, shown)| (label, (shown, graph.labels()[label as usize].name.clone()));
+                let names = names(graph, &tree, options.look.full_names);
                 let starts_at_line = scope.keys.iter().any(|key| is_function(key));
-                found.insert(
-                    id,
-                    Branches { direction, names: names.map(both).collect(), tree, starts_at_line },
-                );
+                found.insert(id, Branches { direction, names, tree, starts_at_line });
             }
         }
         Ok(found)
     }
+}
+
+/// The line under the table has the whole name, so only siblings need to be told apart by theirs.
+fn names(graph: &CallGraph, tree: &Tree, full_names: bool) -> HashMap<u32, (String, String)> {
+    let full = |label: u32| graph.labels()[label as usize].name.as_str();
+    let apart = frame_names(graph, tree, full_names);
+    let short = |(&label, shown): (&u32, &String)| {
+        let name = printable(full(label));
+        (label, shown.replacen(&*name, &shorten(&name), 1))
+    };
+    let short: HashMap<u32, String> = apart.iter().map(short).collect();
+    let mut alike = HashSet::default();
+    for siblings in tree.nodes().iter().chain([tree.root()]).map(|node| tree.children(node)) {
+        let has_twin = |node: &&Node| {
+            siblings
+                .iter()
+                .any(|it| it.label != node.label && short[&it.label] == short[&node.label])
+        };
+        alike.extend(siblings.iter().filter(has_twin).map(|node| node.label));
+    }
+    let both = |(label, apart): (u32, String)| {
+        let shown =
+            if full_names || alike.contains(&label) { apart } else { short[&label].clone() };
+        (label, (shown, full(label).to_owned()))
+    };
+    apart.into_iter().map(both).collect()
 }

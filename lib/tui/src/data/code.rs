@@ -78,7 +78,12 @@ impl Target {
         let mut notices = Vec::new();
         if kind == TableKind::Listing {
             let function = [Zoom::new(SYM, Some(&sym))];
-            batches.iter().try_for_each(|batch| builder.add(&narrow(batch, &function)?))?;
+            for batch in &batches {
+                let rows = narrow(batch, &function)?;
+                let is_known = rows.column_by_name(EVENT_PERIOD).is_some();
+                let period = (!is_known).then(|| (EVENT_PERIOD, constant(&rows, whole)));
+                builder.add(&with_columns(&rows, period))?;
+            }
         } else {
             let samples = samples_in(&batches, &sym, dso.as_deref())?;
             let selection = Selection { symbols: vec![sym.clone()], top: None };

@@ -1,7 +1,9 @@
 //! The table: the rows summed by the chosen keys, and laid out.
 
 use anyhow::Result;
-use perfpipe_analysis::{Aggregation, Histogram, Report, ReportBuilder, Section, TableKind};
+use perfpipe_analysis::{
+    Aggregation, Histogram, Report, ReportBuilder, Section, TableKind, UNKNOWN, shorten,
+};
 use perfpipe_render::{Fields, Shown, Table, TextOptions, diff_facts, pmcstat_keys};
 use perfpipe_table::columns::*;
 use perfpipe_table::{RecordBatch, Value, named_columns};
@@ -89,8 +91,8 @@ impl Summer {
         let is_wanted = |row: usize| {
             let is_found = query.search.as_ref().is_none_or(|pattern| {
                 cells.row(row).any(|value| match value {
-                    Value::Text(text) => pattern.is_match(text),
-                    Value::Null => pattern.is_match(perfpipe_analysis::UNKNOWN),
+                    Value::Text(text) => pattern.is_match(text) || pattern.is_match(&shorten(text)),
+                    Value::Null => pattern.is_match(UNKNOWN),
                     other => pattern.is_match(&other.to_string()),
                 })
             });

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use foldhash::HashMap;
 use perfpipe_analysis::Regex;
-use perfpipe_render::{FlameBox, Look, elide};
+use perfpipe_render::{FlameBox, Look, columns_of};
 use perfpipe_table::printable;
 use ratatui::buffer::Buffer;
 use ratatui::crossterm::event::KeyCode;
@@ -57,7 +57,10 @@ impl FlameView {
         let Some((flame, pattern)) = new.zip(search) else { return };
         let (mut verdicts, mut is_covered) = (HashMap::default(), Vec::new());
         for it in &flame.boxes {
-            let is_match = || it.label.is_some() && pattern.is_match(&it.full_name);
+            let is_match = || {
+                it.label.is_some()
+                    && [&it.name, &it.full_name].iter().any(|name| pattern.is_match(name))
+            };
             let is_found = *verdicts.entry(it.label).or_insert_with(is_match);
             let is_within = it.parent.is_some_and(|parent| is_covered[parent]);
             self.found_period += if is_found && !is_within { it.weight.period } else { 0 };
@@ -182,11 +185,22 @@ impl FlameView {
             // Without colours, the dots tell a box from a gap.
             let (edge, filler) = if look.color { ('▏', " ") } else { ('|', "·") };
             let (name, room) = (printable(&it.name), columns.len() - 1);
-            let name = if room < 3 { "".into() } else { elide(&name, room) };
+            let name = fitted(&name, room);
             let text = format!("{edge}{name}{}", filler.repeat(room));
             let y = area.y + (it.depth - window.start) as u16;
             buffer.set_stringn(area.x + columns.start, y, text, columns.len(), style);
         }
+    }
+}
+
+/// The name for a box this wide. It loses its outer namespaces first, and then its end.
+fn fitted(name: &str, room: usize) -> String {
+    let inner = name.match_indices("::").map(|(at, _)| &name[at + 2..]);
+    let spellings = [name].into_iter().chain(inner);
+    match spellings.clone().find(|it| columns_of(it) <= room) {
+        Some(whole) => whole.to_owned(),
+        None if room < 3 => String::new(),
+        None => spellings.last().unwrap_or(name).chars().take(room - 1).chain(['…']).collect(),
     }
 }
 

@@ -1,5 +1,7 @@
 //! What each key does.
 
+use std::time::{Duration, Instant};
+
 use anyhow::{Context, Result, bail, ensure};
 use perfpipe_analysis::Order;
 use perfpipe_render::Shown;
@@ -15,8 +17,15 @@ use crate::Style;
 use crate::data::{Direction, Stream, Target};
 use crate::message::Found;
 
+/// A key that comes later than this after the last is meant for what the screen shows.
+const BURST: Duration = Duration::from_millis(200);
+
 impl App {
     pub(super) fn press(&mut self, key: KeyEvent) {
+        let is_in_burst = std::mem::replace(&mut self.last_key, Instant::now()).elapsed() < BURST;
+        if !is_in_burst {
+            std::mem::take(&mut self.typed_ahead).into_iter().for_each(|key| self.act(key));
+        }
         let is_typing = self.prompt.is_some()
             || self.typed_ahead.iter().any(|it| matches!(it.code, Char('/' | 'S')));
         let needs_line =
@@ -29,7 +38,9 @@ impl App {
             (_, Esc) if !is_typing && self.errand.take_if(|it| !it.is_refresh).is_some() => {
                 self.typed_ahead.clear();
             }
-            _ if !self.typed_ahead.is_empty() || self.is_busy() && needs_line && !is_typing => {
+            _ if !self.typed_ahead.is_empty()
+                || self.is_busy() && needs_line && is_in_burst && !is_typing =>
+            {
                 self.typed_ahead.push_back(key);
             }
             _ => self.act(key),

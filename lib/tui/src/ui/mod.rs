@@ -69,6 +69,7 @@ pub struct App {
     rests_until: Instant,
     /// Keys that act on a line, typed before the table that they meant had come.
     typed_ahead: VecDeque<KeyEvent>,
+    last_key: Instant,
     /// Shown until the next key.
     notice: Option<String>,
     warnings: Vec<String>,
@@ -107,6 +108,7 @@ impl App {
             errands: 0,
             rests_until: Instant::now(),
             typed_ahead: VecDeque::new(),
+            last_key: Instant::now(),
             notice: None,
             warnings: Vec::new(),
         })
