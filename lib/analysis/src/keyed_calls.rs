@@ -24,6 +24,7 @@ impl KeyedCalls {
     }
 
     pub fn add(&mut self, batch: &RecordBatch) -> Result<()> {
+        let batch = &self.grouper.units(batch)?;
         let groups = self.grouper.rows(batch)?;
         self.graph.add(batch, &groups, &mut self.grouper)
     }
