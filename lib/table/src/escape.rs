@@ -1,10 +1,14 @@
 //! Keeps a user's text from acting on a terminal or a spreadsheet.
 
 use std::borrow::Cow;
+use std::io::{self, Write};
+
+use serde::Serialize;
+use serde_json::ser::{Formatter, Serializer};
 
 /// Whether a terminal does more with it than show it. The bidirectional controls and the line
 /// separators reorder or break a line as well, and XML refuses the last two.
-pub(crate) fn acts(c: char) -> bool {
+fn acts(c: char) -> bool {
     c.is_control()
         || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
 }
@@ -23,6 +27,29 @@ pub fn printable(text: &str) -> Cow<'_, str> {
         }
     }
     escaped.into()
+}
+
+/// Writes JSON with all such characters escaped. JSON itself asks that only of the lowest.
+pub fn write_json(out: impl Write, value: &(impl Serialize + ?Sized)) -> serde_json::Result<()> {
+    value.serialize(&mut Serializer::with_formatter(out, Inert))
+}
+
+struct Inert;
+
+impl Formatter for Inert {
+    #[inline]
+    fn write_string_fragment<W: Write + ?Sized>(
+        &mut self,
+        out: &mut W,
+        text: &str,
+    ) -> io::Result<()> {
+        if text.bytes().fold(0, u8::max) < 0x7f {
+            return out.write_all(text.as_bytes());
+        }
+        let write =
+            |c| if acts(c) { write!(out, "\\u{:04x}", c as u32) } else { write!(out, "{c}") };
+        text.chars().try_for_each(write)
+    }
 }
 
 /// Whether a cell needs a `'` in front so that a spreadsheet does not run it. A cell that already

@@ -22,7 +22,7 @@ pub mod view;
 mod write;
 
 pub use arrow_array::RecordBatch;
-pub use escape::printable;
+pub use escape::{printable, write_json};
 pub use format::Format;
 pub use read::{Input, Reader, Wanted, seekable};
 pub use rows::RowSet;

@@ -136,6 +136,6 @@ pub(super) fn write(export: &Export, out: &mut dyn Write) -> Result<()> {
             );
         }
     }
-    serde_json::to_writer(&mut *out, &profile)?;
+    perfpipe_table::write_json(&mut *out, &profile)?;
     Ok(writeln!(out)?)
 }

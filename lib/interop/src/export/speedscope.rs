@@ -94,6 +94,6 @@ pub(super) fn write(export: &Export, out: &mut dyn Write) -> Result<()> {
         shared: Shared { frames: functions.collect() },
         profiles: profiles.collect(),
     };
-    serde_json::to_writer(&mut *out, &file)?;
+    perfpipe_table::write_json(&mut *out, &file)?;
     Ok(writeln!(out)?)
 }

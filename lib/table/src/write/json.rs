@@ -8,7 +8,7 @@ use arrow_array::{Array, ArrayRef, ListArray, RecordBatch};
 use arrow_buffer::NullBuffer;
 use arrow_schema::DataType;
 
-use crate::escape::acts;
+use crate::escape::write_json;
 use crate::schema::{fields_of, named_columns};
 use crate::stack::Stacks;
 use crate::value::{Value, Values};
@@ -55,7 +55,7 @@ impl Json {
         match self {
             Json::Scalar(values) => match values.get(row) {
                 Value::Null => out.extend(b"null"),
-                Value::Text(text) => write_text(out, text)?,
+                Value::Text(text) => write_json(out, text)?,
                 Value::Float(number) => serde_json::to_writer(out, &number)?,
                 Value::Int(number) => serde_json::to_writer(out, &number)?,
                 address @ Value::Address(_) => write!(out, "\"{address}\"")?,
@@ -84,17 +84,6 @@ impl Json {
     }
 }
 
-/// A JSON string. JSON itself escapes only the lowest of the characters that act on a terminal.
-fn write_text(out: &mut Vec<u8>, text: &str) -> Result<()> {
-    if text.bytes().max() < Some(0x7f) {
-        return Ok(serde_json::to_writer(out, text)?);
-    }
-    for c in serde_json::to_string(text)?.chars() {
-        if acts(c) { write!(out, "\\u{:04x}", c as u32) } else { write!(out, "{c}") }?;
-    }
-    Ok(())
-}
-
 /// A table, ready to write its rows as objects.
 pub(super) struct Objects(Vec<(Vec<u8>, Json)>);
 
@@ -102,7 +91,7 @@ impl Objects {
     pub fn new(batch: &RecordBatch) -> Result<Self> {
         let column = |(name, array)| {
             let mut key = Vec::new();
-            write_text(&mut key, name)?;
+            write_json(&mut key, name)?;
             Ok((key, Json::new(name, &array)?))
         };
         Ok(Self(named_columns(batch).map(column).collect::<Result<_>>()?))
