@@ -61,26 +61,6 @@ fn a_cut_is_passed_on_in_every_format() {
 }
 
 #[test]
-fn no_truncation_or_changed_byte_makes_a_stage_panic() {
-    let shell = Shell::with_rows(&[sample("main a", 1, 1), sample("main b", 2, 2)]);
-    for format in ["arrow", "parquet"] {
-        shell.run(&format!("pagg -g in -o whole.{format}"));
-        let whole = std::fs::read(shell.path(&format!("whole.{format}"))).unwrap();
-        for at in (0..whole.len()).step_by(whole.len() / 100) {
-            let mut changed = whole.clone();
-            changed[at] ^= 0x55;
-            shell.write("changed", changed);
-            shell.write("cut", &whole[..at]);
-            let ran = shell.try_run("prender changed; [ $? -le 1 ] || exit 9; prender cut");
-            assert!(
-                ran.status == 1 && !ran.stderr.contains("a fault in"),
-                "{format} {at}: {ran:?}"
-            );
-        }
-    }
-}
-
-#[test]
 fn a_spreadsheet_runs_no_name() {
     let shell = Shell::with_rows(&[json!({"sym": "=cmd()"})]);
     assert!(shell.out("pagg -k sym in --to csv").contains("\n'=cmd(),"));

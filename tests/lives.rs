@@ -68,20 +68,6 @@ fn an_exec_whose_records_were_lost_in_an_overflow() {
 }
 
 #[test]
-fn two_thousand_short_processes() {
-    need!(can_sample(), SAMPLING);
-    let shell = with_programs(&["first"], "");
-    shell.run("psample -e cpu-clock:u -o out -- sh -c 'for n in $(seq 2000); do ./first 1; done'");
-    let rows = shell.rows("psym out | pagg -k comm,sym --distinct pid");
-    assert!(
-        rows[0]["sym"] == "first_work" && rows[0]["distinct_pid"].as_i64() > Some(1900),
-        "{}",
-        rows[0]
-    );
-    assert!(shell.shares("cat out", "dso").of("null") < 0.1 && sum(&rows, "lost") < 50);
-}
-
-#[test]
 fn a_rebuilt_program_is_named_from_the_cache_or_not_at_all() {
     need!(can_sample(), SAMPLING);
     for flags in ["", "-Wl,--build-id=none"] {

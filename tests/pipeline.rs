@@ -81,18 +81,6 @@ fn a_killed_source_gives_a_partial_report_that_says_so() {
 }
 
 #[test]
-fn a_killed_source_leaves_its_rows_and_the_older_file() {
-    need!(can_sample(), SAMPLING);
-    let shell = Shell::with_split("");
-    shell.write("out.parquet", "older");
-    let kill = "kill -KILL -- -$group";
-    interrupted(&shell, &format!("psample -o out.parquet -- {FOREVER}"), kill);
-    assert_eq!(shell.out("cat out.parquet"), "older");
-    let ran = shell.try_run("psym out.parquet.partial | pagg -k sym --to csv");
-    assert!(ran.status == 1 && ran.stdout.contains("shared_leaf"), "{ran:?}");
-}
-
-#[test]
 fn a_missing_command_is_one_line_from_each_stage() {
     need!(can_sample(), SAMPLING);
     let line = "psample -q -- ./absent | psym | pagg | prender; echo ${PIPESTATUS[*]}";

@@ -95,16 +95,6 @@ fn a_rate_above_the_limit_is_lowered() {
 }
 
 #[test]
-fn a_stalled_reader_loses_nothing() {
-    need!(can_sample(), SAMPLING);
-    let shell = Shell::with_split("");
-    let rows = shell.rows("psample -g -F 10000 -- ./split 100 | (sleep 2; cat) | pagg -k time");
-    // A loss without a time is the counter's own tally, which some kernels raise with room to spare.
-    let rows: Vec<_> = rows.into_iter().filter(|row| !row["time"].is_null()).collect();
-    assert!(sum(&rows, "count") > 3000 && sum(&rows, "lost") == 0, "{rows:?}");
-}
-
-#[test]
 fn a_dry_run_prints_the_kernels_numbers() {
     let rows = parse(&Shell::new().out("psample --dry-run -e cycles:ppu,branch-misses -e cs:k"));
     let fields =

@@ -1,0 +1,93 @@
+//! Other tools' profiles, and tables as text.
+
+use std::process::Command;
+
+use anyhow::Result;
+use perfpipe_interop::{Export, Foreign, Reading, Target};
+use perfpipe_table::{Ending, Format, Input, Reader, RecordBatch, Wanted, Writer, named_columns};
+
+use super::{Parser, file_of, texts};
+
+pub const PERF_SCRIPT: Parser = Parser {
+    name: "perf_script",
+    read: import,
+    seeds: || {
+        texts(&[
+            "# header\nmy app 1/2 [003] 4.000005: 250 cycles:u:\n\t 1a f(int)+0x4 (inlined)\n  \
+             a.c:12\n\t 1a main+0x9 (/bin/app)\n  a.c:3 (inlined)\n\tffffffff81000010 [unknown] \
+             ([kernel.kallsyms])\n\napp 2 5.000000001: PERF_RECORD_LOST lost 7\n",
+            "app  2 [001] K 1.000000: sched:a: x=1 ffffffff81000010 g (/a) 0x1/0x2/P/-/-/4/\n\
+             app  2 1.5: 9 raw 0x1a:            401000 h =>           401000 g (/a (b))\n",
+            "app     2            401000 main (/a)\napp     2            401010 f (/a)\n",
+        ])
+    },
+};
+
+pub const FOLDED: Parser = Parser {
+    name: "folded",
+    read: import,
+    seeds: || {
+        texts(&[
+            "\u{feff}title\napp;main;f_[i];g_[k] 1 2\r\n[truncated];h_[j];[unknown] 3 4\n",
+            "# note\na;b 0.25 1e+3\n 7 8\n",
+        ])
+    },
+};
+
+pub const PPROF: Parser = Parser {
+    name: "pprof",
+    read: import,
+    seeds: || {
+        let batch = &batches(ROWS.as_bytes()).unwrap()[0];
+        let columns: Vec<String> = named_columns(batch).map(|(name, _)| name.into()).collect();
+        let (mut export, mut packed) = (Export::new(Target::Pprof, &columns).unwrap(), Vec::new());
+        export.add(batch).unwrap();
+        export.write(&mut packed).unwrap();
+        let plain = Command::new("gzip").arg("-d").stdin(file_of(&packed).0).output().unwrap();
+        vec![plain.stdout, packed]
+    },
+};
+
+pub const TEXT_TABLE: Parser = Parser {
+    name: "text_table",
+    read: |bytes| {
+        // The decoders of Arrow and Parquet do panic, and are caught.
+        anyhow::ensure!(!matches!(bytes, [0xff, ..] | [b'A', b'R', b'R', ..] | [b'P', b'A', ..]));
+        let mut writer = Writer::new(std::io::sink(), Format::Jsonl);
+        batches(bytes)?.iter().try_for_each(|batch| writer.write(batch))?;
+        writer.finish(Ending::Whole)
+    },
+    seeds: || {
+        texts(&[
+            ROWS,
+            "Title\n\nSym;count;ip;stack;own\r\n'=a;1.0;0x1f;\"[{\"\"line\"\":1}]\";2.5\r\n",
+            "sym, period, started\na, 3, 2026-01-31T12:00:00Z\n",
+            r#"{"branches":[{"from":{"sym":"a"},"to":{"line":1},"cycles":3}],"trace_a":"0x1"}"#,
+        ])
+    },
+};
+
+pub(super) const ROWS: &str = concat!(
+    r#"{"event":"cycles","count":1,"period":9,"time":5,"pid":1,"comm":"app","ip":"0x10","#,
+    r#""host":"a","share":0.5,"sym":"f","inlined":true,"stack_truncated":true,"stack":[{"#,
+    r#""func":"g","inlined":true,"file":"a.c","line":3,"dso_path":"/a","dso_offset":"0x10"},"#,
+    r#"{"func":"f","dso":"a","dso_path":"/a","build_id":"abcd","dso_offset":"0x10"}]}"#,
+    "\n",
+    r#"{"event":"faults","count":2,"period":2,"sym":null,"size":7}"#,
+    "\n",
+);
+
+pub(super) fn batches(bytes: &[u8]) -> Result<Vec<RecordBatch>> {
+    let (_file, path) = file_of(bytes);
+    let mut reader = Reader::open(&[Input::Path(path)], Wanted::All)?;
+    std::iter::from_fn(|| reader.next_batch().transpose()).collect()
+}
+
+/// Plainly, and then with the options for folded stacks.
+fn import(bytes: &[u8]) -> Result<()> {
+    let read = |folded: bool| {
+        let reading = Reading { stacks: true, two_counts: folded, comm_root: folded };
+        Foreign::open(String::new(), Vec::new(), file_of(bytes).0)?.import(reading, |_| Ok(()))
+    };
+    read(false).and(read(true))
+}

@@ -1,0 +1,47 @@
+//! What people type on a command line.
+
+use std::sync::LazyLock;
+
+use perfpipe_analysis::{Expression, Filter, Filtering};
+use perfpipe_sample::{CallGraph, Catalog, parse_cpus};
+use perfpipe_table::{RecordBatch, named_columns};
+
+use super::profiles::{ROWS, batches};
+use super::{Parser, texts};
+
+pub const EXPRESSION: Parser = Parser {
+    name: "expression",
+    read: |bytes| {
+        static BATCH: LazyLock<RecordBatch> =
+            LazyLock::new(|| batches(ROWS.as_bytes()).unwrap().remove(0));
+        let columns: Vec<String> = named_columns(&BATCH).map(|(name, _)| name.into()).collect();
+        let filter = || {
+            let expression = Expression::parse(str::from_utf8(bytes)?)?;
+            let filtering = Filtering { expression, patterns: Default::default(), columns: None };
+            Filter::new(filtering, &columns)?.apply(&BATCH).map(drop)
+        };
+        // The message cuts the expression at the fault.
+        filter().inspect_err(|error| assert!(!error.to_string().is_empty()))
+    },
+    seeds: || {
+        texts(&[
+            r#"comm == "a\"é" and (sym ~ '^f\d*' or not time > 2.5µs) && `share` <= -1e3"#,
+            "pid not in (1, 0x1f, 1_000) || !inlined or sym is not null or caller != host",
+        ])
+    },
+};
+
+pub const EVENT: Parser = Parser {
+    name: "event",
+    read: |bytes| {
+        let text = str::from_utf8(bytes)?;
+        let _ = (parse_cpus(text), text.parse::<CallGraph>());
+        Catalog::default().parse(text).map(drop)
+    },
+    seeds: || {
+        texts(&[
+            "cycles:ppu,{instructions,branch-misses}:k,r1a2,L1-dcache-load-misses",
+            "cpu-clock/period=1000,name=tick/u,software/config=0x2,freq=99/,mem:0x1000/8:rw",
+        ])
+    },
+};

@@ -1,0 +1,110 @@
+//! Programs and debug info that are damaged, or made to do harm.
+
+use std::fs;
+
+use serde_json::json;
+
+use super::*;
+
+/// Puts a sample at the start of the function into the file `in`.
+fn sample_in(shell: &Shell, program: &str, function: &str) {
+    let offset = shell.out(&offset_of(program, function));
+    let row = json!({"ip": "0x1", "dso_path": shell.path(program), "dso_offset": offset.trim()});
+    shell.write("in", format!("{row}\n"));
+}
+
+#[test]
+fn damaged_elf_and_dwarf_take_no_stage_down() {
+    let shell = Shell::with_split("-Wl,-z,noseparate-code");
+    sample_in(&shell, "split", "shared_leaf");
+    let (whole, mut random) = (fs::read(shell.path("split")).unwrap(), Random(3));
+    for copy in 0..100 {
+        let mut bytes = whole.clone();
+        for _ in 0..20 {
+            bytes[random.below(whole.len())] = [0, 0xff, random.below(256) as u8][copy % 3];
+        }
+        shell.write(&format!("damaged-{copy}"), bytes);
+    }
+    let ran = shell.run(&format!(
+        "{CAPPED} for file in damaged-*; do
+             mv $file split; psym in | pannotate | pagg -k sym --to csv || exit
+             pannotate --binary split > listing; [ $? -le 1 ] || exit
+         done"
+    ));
+    assert_no_breakdown(&ran.stderr);
+    assert_eq!(ran.stdout.matches(",1,1,0,100").count(), 100, "{}", ran.stdout);
+    assert!(ran.stdout.matches("shared_leaf").count() > 50);
+}
+
+#[test]
+fn inlining_without_end_overflows_no_stack() {
+    let shell = Shell::new();
+    for (depth, frames) in [(300, 301), (200_000, 1)] {
+        shell.run(&format!("cc -nostdlib -shared -DDEPTH={depth} -o nested $F/nested.S"));
+        sample_in(&shell, "nested", "host");
+        let row = &parse(&shell.out("cat in"))[0];
+        shell.write("in", json!({"ip": "0x1", "stack": [row]}).to_string());
+        let ran = shell.run(&format!("{CAPPED} ulimit -s 2048; psym in --to jsonl"));
+        let stack = parse(&ran.stdout)[0]["stack"].as_array().unwrap().clone();
+        assert!(stack.len() == frames && stack[0]["sym"] == "host", "{}", stack.len());
+        assert_eq!(ran.stderr.contains("damaged debug info"), frames == 1, "{}", ran.stderr);
+        shell.run(&format!("{CAPPED} pannotate --binary nested > listing"));
+    }
+}
+
+#[test]
+fn sections_that_unpack_to_gigabytes_are_left_alone() {
+    need!(works("xz --version"), "xz");
+    let shell = Shell::with_split("-gz");
+    // The size is the second word of the section's header.
+    let find = "readelf -SW split | sed -n 's/.* .debug_info *PROGBITS *[0-9a-f]* \\([0-9a-f]*\\).*/\\1/p'";
+    let at = usize::from_str_radix(shell.out(find).trim(), 16).unwrap() + 8;
+    let mut bytes = fs::read(shell.path("split")).unwrap();
+    bytes[at..at + 8].copy_from_slice(&(1_u64 << 40).to_le_bytes());
+    shell.write("claims", bytes);
+    sample_in(&shell, "claims", "shared_leaf");
+    let ran = shell.run(&format!("{CAPPED} psym in --to csv"));
+    assert!(ran.stdout.contains("shared_leaf") && ran.stderr.contains("decompressed"), "{ran:?}");
+
+    // A table of symbols with 100 MB of zeros after it, and the same without them.
+    sample_in(&shell, "split", "shared_leaf");
+    for (zeros, is_named) in [("0", true), ("100M", false)] {
+        let ran = shell.run(&format!(
+            "cc -O2 -o split $F/split.c; (cat split; head -c {zeros} /dev/zero) | xz -0 -T1 > packed
+             objcopy --strip-all --add-section .gnu_debugdata=packed split
+             {CAPPED} ulimit -v 150000; psym in --to csv"
+        ));
+        assert_eq!(ran.stdout.contains("shared_leaf"), is_named, "{ran:?}");
+    }
+}
+
+#[test]
+fn a_program_that_is_cut_short_while_it_is_read_takes_no_stage_down() {
+    let shell = Shell::with_split("");
+    for (function, file) in [("shared_leaf", "first"), ("own_leaf", "second")] {
+        sample_in(&shell, "split", function);
+        shell.run(&format!("pfilter '' in -o {file}"));
+    }
+    let ran = shell.run(
+        "(cat first; until [ -s out ]; do sleep 0.02; done; truncate -s 0 split; cat second) |
+             psym --to jsonl > out",
+    );
+    let rows = parse(&shell.out("cat out"));
+    assert_eq!((rows.len(), text(&rows[0]["sym"]).as_str()), (2, "shared_leaf"));
+    let second = text(&rows[1]["sym"]);
+    assert!(second == "own_leaf" || second == "null" || second.starts_with("sub_"), "{second:?}");
+    assert!(ran.stderr.contains("cut short while it was read"), "{ran:?}");
+}
+
+#[test]
+fn sparse_files_of_a_terabyte_are_not_read_through() {
+    let shell = Shell::with_split("-Wl,--build-id=none");
+    need!(shell.try_run("truncate -s 1T split perf-1.map jit-1.dump").status == 0, "sparse files");
+    let row =
+        |name| json!({"dso_path": shell.path(name), "dso_offset": "0x1", "file_id": "xxh3:1"});
+    shell.write(
+        "in",
+        ["split", "perf-1.map", "jit-1.dump"].map(|it| format!("{}\n", row(it))).concat(),
+    );
+    assert_eq!(shell.rows("ulimit -t 20; psym in").len(), 3);
+}
