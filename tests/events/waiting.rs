@@ -69,12 +69,12 @@ fn sharing_a_cpu_is_being_preempted() {
     need!(is_root() && can_sample(), KERNEL);
     let shell = happenings();
     shell.run(
-        "psample --off-cpu -e faults -o out -- \
+        "psample --off-cpu -e cs -c 1 -o out -- \
          taskset -c 0 sh -c './happenings nap & ./happenings nap; wait'",
     );
     let preempted = milliseconds(&shell, "'state == \"preempted\" and comm == \"happenings\"'");
     assert!(preempted > 400, "{preempted}");
-    assert!(shell.shares("cat out", "event").of("faults") > 0.0);
+    assert!(shell.shares("cat out", "event").of("cs") > 0.0);
 }
 
 #[test]
