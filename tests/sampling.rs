@@ -117,3 +117,20 @@ fn the_command_gets_its_signals_and_limits_as_they_were() {
     let sampled = shell.run(&format!("{setup}; psample -q -- {probe} > out")).stderr;
     assert_eq!(sampled, shell.out(&format!("{setup}; {probe}")));
 }
+
+#[test]
+fn several_replaying_threads_give_every_sample_once_with_its_stack() {
+    need!(can_sample(), SAMPLING);
+    need!(works("taskset -c 0 true && taskset -c 1 true"), "two CPUs");
+    let shell = Shell::new();
+    shell.run("cc -O2 -g -o pages $F/pages.c");
+    // The second process maps its files on one CPU, and goes on on the other.
+    let both = "taskset -c 0 ./pages & taskset -c 0 ./pages & sleep 0.2; taskset -pc 1 $!; wait";
+    let flags = "--num-threads 2 -e page-faults -c 1 --call-graph dwarf,2048";
+    let said = shell.run(&format!("psample {flags} -- sh -c '{both}' | psym -o run.arrow")).stderr;
+    let all = sum(&shell.rows("pagg -k '' run.arrow"), "count");
+    assert!(said.contains(&format!("{all} samples")), "{said}");
+    let rows = shell.rows("pfilter 'sym == \"touch\"' run.arrow | pagg -k caller --distinct cpu");
+    let found = ["caller", "count", "distinct_cpu"].map(|column| text(&rows[0][column]));
+    assert_eq!(found, ["main", "10000", "2"]);
+}

@@ -57,13 +57,15 @@ impl Drop for Claim {
     }
 }
 
-/// What one pass over the rings gave.
+/// What one pass over the rings gave one lane: one of the threads that replay records.
 pub(crate) struct Round {
     pub records: Vec<u8>,
     /// No record up to this time is still to come.
     pub complete: u64,
     /// Samples that the queue had no room for, by event and CPU.
     pub dropped: BTreeMap<(usize, u32), u64>,
+    /// Whether a ring has overflowed, of which only another lane has the record.
+    pub has_overflowed: bool,
     /// If records of switches were among them, a time after all of those.
     pub blind_until: Option<u64>,
     /// Only in the last round.
@@ -93,10 +95,10 @@ pub(crate) struct Drain {
 }
 
 impl Drain {
-    pub fn run(mut self, rounds: &Sender<Round>) -> Result<()> {
+    pub fn run(mut self, lanes: &[Sender<Round>]) -> Result<()> {
         // A command that is over at once should not cost a whole tick.
         let mut tick = Duration::from_millis(1);
-        let mut expected = 0;
+        let mut expected = vec![0; lanes.len()];
         loop {
             let deadline = self.enable_at.or(self.stop_at);
             let left =
@@ -111,14 +113,17 @@ impl Drain {
                 self.counters.disable()?;
             }
             let time = now();
-            let mut round = self.empty_rings(time, expected);
-            expected = round.records.len() * 5 / 4;
+            let mut rounds = self.empty_rings(time, &expected);
+            expected = rounds.iter().map(|round| round.records.len() * 5 / 4).collect();
             if over {
-                round.complete = u64::MAX;
                 self.counters.turns().warning().inspect(|warning| log::warn!("{warning}"));
-                round.end = Some(End { time, losses: self.counters.losses() });
+                let mut losses = self.counters.losses();
+                for round in &mut rounds {
+                    round.complete = u64::MAX;
+                    round.end = Some(End { time, losses: std::mem::take(&mut losses) });
+                }
             }
-            if rounds.send(round).is_err() || over {
+            if lanes.iter().zip(rounds).any(|(lane, round)| lane.send(round).is_err()) || over {
                 return Ok(());
             }
         }
@@ -139,10 +144,15 @@ impl Drain {
             || self.attached && !self.counters.any_living()
     }
 
-    fn empty_rings(&self, time: u64, expected: usize) -> Round {
-        let (mut records, mut dropped) = (Vec::with_capacity(expected), BTreeMap::new());
-        let (full, mut is_blind) = (self.backlog.is_full(), false);
-        for ring in &self.rings {
+    /// A round for each lane, with room for as many bytes as `expected` has for it.
+    ///
+    /// Each ring's samples go to one lane, and records about processes to all, since no sample
+    /// makes sense without them. The first lane counts all losses.
+    fn empty_rings(&self, time: u64, expected: &[usize]) -> Vec<Round> {
+        let mut lanes: Vec<Vec<u8>> = expected.iter().map(|&it| Vec::with_capacity(it)).collect();
+        let (full, mut dropped) = (self.backlog.is_full(), BTreeMap::new());
+        let (mut is_blind, mut has_overflowed) = (false, false);
+        for (ring, own) in self.rings.iter().zip((0..expected.len()).cycle()) {
             let Some(iter) = ring.sampler.iter() else { continue };
             let mut iter = iter.into_cow();
             // A ring that fills as fast as it is read must not keep the others waiting.
@@ -152,24 +162,32 @@ impl Drain {
             {
                 let record = record.as_raw();
                 allowance = allowance.saturating_sub(record.len());
-                // Records about processes are always kept: later samples make no sense without.
-                let header = full.then(|| Header::parse(record, Endian::Native)).flatten();
-                let event = match header.map(|header| header.kind) {
-                    Some(kind::SAMPLE) => self.events.of_sample(record).unwrap_or(0),
-                    Some(kind::SWITCH | kind::SWITCH_CPU_WIDE) => {
+                let mut drop = |event| *dropped.entry((event, ring.cpu)).or_default() += 1;
+                match Header::parse(record, Endian::Native).map_or(0, |header| header.kind) {
+                    kind::SAMPLE if full => drop(self.events.of_sample(record).unwrap_or(0)),
+                    kind::SWITCH | kind::SWITCH_CPU_WIDE if full => {
                         is_blind = true;
-                        0
+                        drop(0);
                     }
-                    _ => {
-                        records.extend_from_slice(record);
-                        continue;
+                    kind::SAMPLE | kind::THROTTLE => lanes[own].extend_from_slice(record),
+                    loss @ (kind::LOST | kind::LOST_SAMPLES) => {
+                        has_overflowed |= loss == kind::LOST;
+                        lanes[0].extend_from_slice(record);
                     }
-                };
-                *dropped.entry((event, ring.cpu)).or_default() += 1;
+                    _ => lanes.iter_mut().for_each(|lane| lane.extend_from_slice(record)),
+                }
             }
         }
-        let _claim = self.backlog.claim(records.capacity());
         let (complete, blind_until) = (time.saturating_sub(SLACK), is_blind.then(now));
-        Round { records, complete, dropped, blind_until, end: None, _claim }
+        let round = |(lane, records): (usize, Vec<u8>)| Round {
+            _claim: self.backlog.claim(records.capacity()),
+            records,
+            complete,
+            dropped: std::mem::take(&mut dropped),
+            has_overflowed: has_overflowed && lane > 0,
+            blind_until,
+            end: None,
+        };
+        lanes.into_iter().enumerate().map(round).collect()
     }
 }

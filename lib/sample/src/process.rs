@@ -1,4 +1,4 @@
-//! The thread that turns the rings' records into batches.
+//! A thread that turns the rings' records into batches.
 
 use std::collections::BTreeSet;
 use std::rc::Rc;
@@ -24,10 +24,13 @@ const SURVEY_PAUSE: u64 = 500_000_000;
 pub(crate) enum Output {
     /// An object to copy before any row that refers to it is written.
     Keep(Keep),
-    Batch(RecordBatch, Totals, Claim),
+    /// With its lane, and that lane's totals.
+    Batch(RecordBatch, (usize, Totals), Claim),
 }
 
+#[derive(Clone)]
 pub(crate) struct Process {
+    pub lane: usize,
     pub events: Events,
     pub options: Options,
     pub target: Target,
@@ -58,6 +61,9 @@ impl Process {
                 let bytes = start..start + header.size;
                 start = bytes.end;
                 sorter.push(self.events.time(header, &chunk[bytes.clone()]), &chunk, bytes);
+            }
+            if round.has_overflowed {
+                replay.note_overflow();
             }
             sorter.release(round.complete);
             replay.next_round(round.complete);
@@ -98,7 +104,7 @@ impl Process {
         let batch = replay.take_batch(&self.events);
         let claim = self.backlog.claim(batch.get_array_memory_size());
         // A caller that has stopped listening has also asked the rings to stop.
-        let _ = self.output.send(Output::Batch(batch, replay.totals(), claim));
+        let _ = self.output.send(Output::Batch(batch, (self.lane, replay.totals()), claim));
     }
 
     /// Counters are running by now, so whatever changes meanwhile also has a record.

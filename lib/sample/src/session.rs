@@ -1,5 +1,6 @@
 //! One run of sampling, from opening the counters to the last batch.
 
+use std::fs::File;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{Receiver, RecvTimeoutError, channel};
@@ -13,7 +14,7 @@ use perfpipe_record::{Arch, Clock, Totals};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::counters::{Counters, Setup, Subject};
-use crate::drain::{Backlog, Claim, Drain, now};
+use crate::drain::{Backlog, Claim, Drain, Round, now};
 use crate::event::{EventSpec, Group};
 use crate::launch::Held;
 use crate::options::Options;
@@ -22,6 +23,8 @@ use crate::process::{Output, Process};
 use crate::rings::Ring;
 use crate::settle::Tester;
 use crate::{CallGraph, Config, Launched, Plan, Target, procfs};
+
+const SPARE_FILES: usize = 8;
 
 /// Asks a session to stop. Setting its flag is safe in a signal handler.
 #[derive(Clone, Default)]
@@ -58,14 +61,15 @@ pub struct Session {
     output: Receiver<Output>,
     /// The batch that the caller is writing still counts towards the backlog.
     writing: Option<Claim>,
-    totals: Totals,
+    /// Those of each lane.
+    totals: Vec<Totals>,
     cache: CacheState,
     began: u64,
     /// The CPUs that were online at the start, unless some were chosen.
     online: Option<Vec<u32>>,
     has_probes: bool,
     drain: JoinHandle<Result<()>>,
-    process: JoinHandle<Result<(Totals, u64)>>,
+    lanes: Vec<JoinHandle<Result<(Totals, u64)>>>,
 }
 
 enum CacheState {
@@ -109,10 +113,14 @@ impl Session {
         let delayed = !config.delay.is_zero();
         let setup = Setup { groups, options, rings: &rings, cpus, delayed };
         let (origin, wall) = (now(), SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default());
+        // Counters that took the last descriptors would leave none to open the sampled files with.
+        let spare = (0..SPARE_FILES).map(|_| File::open("/")).collect::<Result<Vec<_>, _>>()?;
         let counters = Counters::open(&setup, &subject)?;
+        drop(spare);
         let events = counters.describe(&options)?;
         let stacks = config.waiting.is_some() || any(groups, |it| it.call_graph().is_some());
         let samples_kernel = any(groups, |event| !event.modifiers.exclude_kernel);
+        let lanes = lanes(config, groups, cpus.len()).min(rings.len());
         drop(settled);
         let launched = held.map(Held::release).transpose()?;
 
@@ -121,9 +129,10 @@ impl Session {
             time.saturating_add(wait.as_nanos().try_into().unwrap_or(u64::MAX))
         };
         let began = after(now(), config.delay);
-        let (backlog, (sender, output), (round_sender, rounds)) =
-            (Backlog::default(), channel(), channel());
+        let (backlog, (sender, output)) = (Backlog::default(), channel());
+        let (round_senders, rounds): (Vec<_>, Vec<_>) = (0..lanes).map(|_| channel()).unzip();
         let process = Process {
+            lane: 0,
             events: events.clone(),
             options: perfpipe_record::Options {
                 stacks,
@@ -160,20 +169,22 @@ impl Session {
             stop_at: config.duration.map(|duration| after(began, duration)),
             _probes: probes,
         };
+        let replay = |(lane, rounds): (usize, Receiver<Round>)| {
+            let process = Process { lane, ..process.clone() };
+            thread::Builder::new().name("replay".into()).spawn(move || process.run(&rounds))
+        };
         let session = Self {
             output,
             writing: None,
-            totals: Totals::default(),
+            totals: vec![Totals::default(); lanes],
             cache: if config.cache { CacheState::Unopened } else { CacheState::Off },
             began,
             online: config.cpus.is_none().then(|| online.clone()),
             has_probes,
             drain: thread::Builder::new()
                 .name("drain".into())
-                .spawn(move || drain.run(&round_sender))?,
-            process: thread::Builder::new()
-                .name("replay".into())
-                .spawn(move || process.run(&rounds))?,
+                .spawn(move || drain.run(&round_senders))?,
+            lanes: rounds.into_iter().enumerate().map(replay).collect::<Result<_, _>>()?,
         };
         Ok((session, launched))
     }
@@ -187,8 +198,8 @@ impl Session {
             match self.output.recv_timeout(left.unwrap_or(Duration::MAX)) {
                 Err(RecvTimeoutError::Timeout) => return Next::Timeout,
                 Err(RecvTimeoutError::Disconnected) => return Next::End,
-                Ok(Output::Batch(batch, totals, claim)) => {
-                    (self.totals, self.writing) = (totals, Some(claim));
+                Ok(Output::Batch(batch, (lane, totals), claim)) => {
+                    (self.totals[lane], self.writing) = (totals, Some(claim));
                     return Next::Batch(batch);
                 }
                 Ok(Output::Keep(keep)) => {
@@ -210,7 +221,7 @@ impl Session {
 
     /// The counts up to the latest batch.
     pub fn totals(&self) -> Totals {
-        self.totals
+        self.totals.iter().copied().sum()
     }
 
     /// Waits for the end. Batches that were not taken are dropped.
@@ -222,8 +233,10 @@ impl Session {
             log::warn!("CPU {cpu} came online after the start, so what ran there is missing");
         }
         let failed = |_| anyhow!("a sampling thread failed");
-        match self.process.join().map_err(failed)? {
-            Ok((totals, ended)) => {
+        let ends = self.lanes.into_iter().map(|lane| lane.join().map_err(failed)?);
+        match ends.collect::<Result<Vec<_>>>() {
+            Ok(ends) => {
+                let (totals, ended) = (ends.iter().map(|end| end.0).sum(), ends[0].1);
                 // Closing counters is slow, so the drain is waited for only if it must tidy up.
                 if self.has_probes {
                     self.drain.join().map_err(failed)??;
@@ -251,10 +264,20 @@ fn any(groups: &[Group], test: impl Fn(&EventSpec) -> bool) -> bool {
     groups.iter().flat_map(|group| &group.members).any(test)
 }
 
+fn unwinds(groups: &[Group]) -> bool {
+    any(groups, |event| matches!(event.call_graph(), Some(CallGraph::Dwarf(_))))
+}
+
+/// How many threads replay records. One does for waits, which follow a thread from CPU to CPU.
+fn lanes(config: &Config, groups: &[Group], cpus: usize) -> usize {
+    let cpus_for_each = if unwinds(groups) { 12 } else { 48 };
+    let lanes = config.threads.unwrap_or(cpus.div_ceil(cpus_for_each));
+    if config.waiting.is_some() { 1 } else { lanes.max(1) }
+}
+
 /// Looks for what the kernel accepts, but that would give no answer.
 fn check(config: &Config, groups: &[Group]) -> Result<()> {
-    let unwinds = any(groups, |event| matches!(event.call_graph(), Some(CallGraph::Dwarf(_))));
-    if unwinds && Arch::native().is_none() {
+    if unwinds(groups) && Arch::native().is_none() {
         bail!("DWARF stacks can be unwound on x86 and aarch64 only; use -g");
     }
     if config.data && !any(groups, EventSpec::has_addresses) {

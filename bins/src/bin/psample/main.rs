@@ -105,6 +105,9 @@ struct Flags {
     /// Keep no copies of the sampled files for later stages
     #[arg(short = 'N', long)]
     no_buildid_cache: bool,
+    /// How many threads unwind stacks and make rows [default: one for 48 CPUs, or for 12 with DWARF]
+    #[arg(long, value_name = "N", conflicts_with_all = ["off_cpu", "wall"])]
+    num_threads: Option<std::num::NonZero<usize>>,
     /// Show the events that can be sampled here: all, a kind such as `tracepoint`, or those that match
     #[arg(long, value_name = "PATTERN", num_args = 0..=1, default_missing_value = "")]
     #[arg(conflicts_with_all = ["event", "dry_run", "command"])]
@@ -172,6 +175,7 @@ impl Flags {
             duration: self.duration,
             tags: self.tag.clone(),
             cache: !self.no_buildid_cache,
+            threads: self.num_threads.map(Into::into),
         })
     }
 }

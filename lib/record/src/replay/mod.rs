@@ -234,6 +234,11 @@ impl Replay {
         self.held.release(now, &mut self.tasks, &mut self.resolver, &mut self.rows);
     }
 
+    /// Says that a ring has overflowed whose losses another replay counts.
+    pub fn note_overflow(&mut self) {
+        self.has_overflowed = true;
+    }
+
     /// The processes whose records of new mappings and names may have been lost, if a ring has
     /// overflowed since the last call.
     pub fn take_doubtful(&mut self) -> Option<Vec<i32>> {

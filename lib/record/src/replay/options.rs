@@ -112,3 +112,17 @@ pub struct Totals {
     /// Waits whose end was not recorded, which count as lost.
     pub endless_waits: u64,
 }
+
+impl std::iter::Sum for Totals {
+    fn sum<I: Iterator<Item = Self>>(all: I) -> Self {
+        all.fold(Self::default(), |sum, it| Self {
+            samples: sum.samples + it.samples,
+            lost: sum.lost.saturating_add(it.lost),
+            throttled: sum.throttled + it.throttled,
+            unreadable: sum.unreadable + it.unreadable,
+            waits: sum.waits + it.waits,
+            unplaced_waits: sum.unplaced_waits + it.unplaced_waits,
+            endless_waits: sum.endless_waits + it.endless_waits,
+        })
+    }
+}
