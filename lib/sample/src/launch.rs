@@ -91,6 +91,9 @@ impl Held {
             Err(error) if error.kind() == io::ErrorKind::NotFound => {
                 Err(anyhow!("cannot run `{name}`: command not found; check its name and PATH"))
             }
+            Err(error) if error.raw_os_error() == Some(libc::EMFILE) => {
+                Err(error).context(format!("cannot run `{name}`"))
+            }
             Err(error) => {
                 Err(anyhow!("cannot run `{name}`: {error}; check that it is an executable file"))
             }
