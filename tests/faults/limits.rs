@@ -77,9 +77,10 @@ fn sizes_that_arrow_and_parquet_files_claim_are_checked_first() {
 #[test]
 fn a_pprof_profile_that_unpacks_without_end_is_refused() {
     let shell = Shell::new();
-    // gzip members can be joined, so these never end.
-    for (field, words) in [(&b"\x48\x01"[..], "limit of 1 GiB"), (b"\0\0", "damaged")] {
-        shell.write("fields", [&b"\x48\x01"[..], &field.repeat(1 << 19)].concat());
+    // A field of 2 MiB that pprof does not have, and zeros that are no field. gzip's members can
+    // be joined, so neither ends.
+    for (start, words) in [(&b"\x7a\x80\x80\x80\x01"[..], "limit of 1 GiB"), (b"", "damaged")] {
+        shell.write("fields", [b"\x48\x01", start, &vec![0; 1 << 21]].concat());
         refuses(
             &shell,
             "gzip -f fields; while cat fields.gz; do :; done 2> /dev/null | pimport",
@@ -90,7 +91,7 @@ fn a_pprof_profile_that_unpacks_without_end_is_refused() {
 
 #[test]
 fn running_out_of_memory_is_one_line() {
-    let names = "echo sym,count; seq -f '%0200.0f,1' inf";
+    let names = "echo sym,period; seq -f '%0200.0f,1' inf";
     let line = format!("({names}) 2> /dev/null | (ulimit -v 200000; pagg -k sym)");
     refuses(&Shell::new(), &line, "pagg: out of memory");
 }

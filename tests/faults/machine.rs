@@ -112,7 +112,7 @@ fn too_few_descriptors_are_lived_with_or_named() {
     let sample = format!("{user} ./{EVERY_FAULT} -N -q");
     let cpus: usize = shell.out("getconf _NPROCESSORS_ONLN").trim().parse().unwrap();
     let mut statuses = Vec::new();
-    for limit in (4..20).chain([2 * cpus + 20]) {
+    for limit in (4..28).chain([2 * cpus + 30]) {
         let ran =
             shell.try_run(&format!("(ulimit -n {limit}; exec {sample} -- ./crowd once 100) > out"));
         if ran.status == 0 {

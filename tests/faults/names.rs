@@ -21,7 +21,8 @@ fn with_hostile_names() -> Shell {
         row
     };
     let frame = fill(json!({"line": 1}), "dso sym func file");
-    let row = json!({"count": 1, "period": 1, "ip": "0x1", "tid": 1, "stack": [frame, frame]});
+    let row =
+        json!({"count": 1, "period": 1, "ip": "0x1", "tid": 1, "line": 1, "stack": [frame, frame]});
     let mut row = fill(row, "event comm dso sym func file");
     row[HOSTILE] = HOSTILE.into();
     let shell = Shell::with_rows(&[row]);

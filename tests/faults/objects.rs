@@ -61,13 +61,12 @@ fn sections_that_unpack_to_gigabytes_are_left_alone() {
     let at = usize::from_str_radix(shell.out(find).trim(), 16).unwrap() + 8;
     let mut bytes = fs::read(shell.path("split")).unwrap();
     bytes[at..at + 8].copy_from_slice(&(1_u64 << 40).to_le_bytes());
-    shell.write("claims", bytes);
-    sample_in(&shell, "claims", "shared_leaf");
+    sample_in(&shell, "split", "shared_leaf");
+    shell.write("split", bytes);
     let ran = shell.run(&format!("{CAPPED} psym in --to csv"));
     assert!(ran.stdout.contains("shared_leaf") && ran.stderr.contains("decompressed"), "{ran:?}");
 
     // A table of symbols with 100 MB of zeros after it, and the same without them.
-    sample_in(&shell, "split", "shared_leaf");
     for (zeros, is_named) in [("0", true), ("100M", false)] {
         let ran = shell.run(&format!(
             "cc -O2 -o split $F/split.c; (cat split; head -c {zeros} /dev/zero) | xz -0 -T1 > packed

@@ -53,7 +53,7 @@ pub const ELF: Parser = Parser {
         let mut names = finder.names(&id, detail).ok().context("it is no object")?;
         names.lookup_all(&Vec::from_iter((0..4096).step_by(64).chain([u64::MAX])));
         let _ = (names.variable(START), finder.unwind_tables(&id));
-        let code = finder.code_at(&path)?;
+        let code = finder.code(&id).ok().context("it has no code")?;
         let mut sources = code.sources();
         for function in code.functions().iter().take(16) {
             let _ = (code.landing_pads(function), code.bytes(function, function.entry()));

@@ -29,7 +29,7 @@ pub const FOLDED: Parser = Parser {
     seeds: || {
         texts(&[
             "\u{feff}title\napp;main;f_[i];g_[k] 1 2\r\n[truncated];h_[j];[unknown] 3 4\n",
-            "# note\na;b 0.25 1e+3\n 7 8\n",
+            "# note\na;b 0.25 1e+3\nc 7 8\n",
         ])
     },
 };

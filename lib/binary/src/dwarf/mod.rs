@@ -7,6 +7,7 @@ mod split;
 mod units;
 mod variables;
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
 use std::sync::{Arc, Once};
 
@@ -99,16 +100,14 @@ impl DebugInfo {
     }
 
     pub fn prepare(&mut self, addresses: impl Iterator<Item = u64>) {
-        self.units.prepare(addresses);
+        self.guarded(|info| info.units.prepare(addresses));
     }
 
     /// Innermost first. Damage gives no frames rather than some, since a chain that is cut short
     /// would pass an inlined function's line for the real function's.
     pub fn frames(&mut self, address: u64) -> Vec<SourceFrame> {
-        self.try_frames(address).unwrap_or_else(|error| {
-            self.warn(error);
-            Vec::new()
-        })
+        let frames = self.guarded(|info| info.try_frames(address));
+        frames.and_then(|it| it.inspect_err(|error| self.warn(error)).ok()).unwrap_or_default()
     }
 
     /// The variables of the function at an address.
@@ -118,13 +117,25 @@ impl DebugInfo {
         call_frames: &dyn Fn() -> Vec<Span<FrameAddress>>,
     ) -> Option<Variables> {
         self.frames(address);
-        let (unit, function) = function_at(&mut self.units, address)?;
-        Variables::read(unit, function, &mut self.others, call_frames)
+        self.guarded(|info| {
+            let (unit, function) = function_at(&mut info.units, address)?;
+            Variables::read(unit, function, &mut info.others, call_frames)
+        })?
     }
 
     /// The names of the functions that were inlined into the one at an address.
     pub fn inlined(&mut self, address: u64) -> Option<Vec<Arc<str>>> {
         self.frames(address);
+        self.guarded(|info| info.try_inlined(address))?
+    }
+
+    /// addr2line panics if bytes that it has read once are not the same the second time.
+    fn guarded<T>(&mut self, read: impl FnOnce(&mut Self) -> T) -> Option<T> {
+        let result = catch_unwind(AssertUnwindSafe(|| read(self)));
+        result.inspect_err(|_| self.warn("it contradicts itself")).ok()
+    }
+
+    fn try_inlined(&mut self, address: u64) -> Option<Vec<Arc<str>>> {
         let (unit, function) = function_at(&mut self.units, address)?;
         let mut names = Vec::new();
         entries::walk(unit, function, |entry, _| {
