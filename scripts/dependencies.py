@@ -45,6 +45,9 @@ def is_permissive(expression: str) -> bool:
 
 def unused(package: Package) -> Iterator[str]:
     folders = {Path(target["src_path"]).parent for target in package["targets"]}
+    if package["name"] == "perfpipe":
+        # Its tests run the fuzz targets too.
+        folders.add(ROOT / "fuzz/src")
     code = "".join(path.read_text() for folder in folders for path in folder.rglob("*.rs"))
     for dependency in package["dependencies"]:
         if not re.search(rf"\b{dependency['name'].replace('-', '_')}::", code):

@@ -2,19 +2,6 @@
 
 use crate::support::*;
 
-const COMMANDS: [&str; 10] = [
-    "psample",
-    "pimport",
-    "psym",
-    "pfilter",
-    "pagg",
-    "pannotate",
-    "pdiff",
-    "pfold",
-    "prender",
-    "pview",
-];
-
 #[test]
 fn each_package_runs_the_main_pipeline_and_has_clean_pages() {
     need!(can_sample(), SAMPLING);

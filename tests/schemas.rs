@@ -56,18 +56,7 @@ fn the_manual_has_every_column_and_flag() {
     for column in columns::all() {
         assert!(page("columns.md").contains(&format!("`{}`", column.name)), "{}", column.name);
     }
-    for stage in [
-        "psample",
-        "pimport",
-        "psym",
-        "pfilter",
-        "pagg",
-        "pannotate",
-        "pdiff",
-        "pfold",
-        "prender",
-        "pview",
-    ] {
+    for stage in COMMANDS {
         let help = Shell::new().out(&format!("{stage} -h"));
         let lines = help.lines().map(str::trim).filter(|line| line.starts_with('-'));
         for flag in lines.filter_map(|line| line.split([' ', ',']).find(|it| it.starts_with("--")))

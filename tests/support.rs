@@ -34,6 +34,19 @@ pub fn can_sample() -> bool {
     paranoia.is_ok_and(|level| is_root() || level.trim().parse::<i32>().unwrap() <= 2)
 }
 
+pub const COMMANDS: [&str; 10] = [
+    "psample",
+    "pimport",
+    "psym",
+    "pfilter",
+    "pagg",
+    "pannotate",
+    "pdiff",
+    "pfold",
+    "prender",
+    "pview",
+];
+
 pub const SAMPLING: &str = "perf events (kernel.perf_event_paranoid of 2 or less)";
 
 #[derive(Debug)]

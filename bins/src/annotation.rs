@@ -1,15 +1,14 @@
 //! The flags of the stages that list code.
 
-use std::fs::File;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use clap::{Args, ValueEnum};
 use perfpipe_annotate::{Annotator, Options, SourcePaths, Syntax};
-use perfpipe_binary::{Finder, Search};
+use perfpipe_binary::Finder;
 
 use crate::Usage;
-use crate::flags::Objects;
+use crate::flags::ObjectsAndKernel;
 
 #[derive(Args)]
 pub struct Annotation {
@@ -17,13 +16,7 @@ pub struct Annotation {
     #[arg(short = 'M', long, value_name = "STYLE", value_enum, default_value_t)]
     disassembler_style: Style,
     #[command(flatten)]
-    objects: Objects,
-    /// A copy of the sampled kernel's /proc/kallsyms
-    #[arg(long, value_name = "FILE")]
-    kallsyms: Option<PathBuf>,
-    /// The sampled kernel's ELF file
-    #[arg(long, value_name = "FILE")]
-    vmlinux: Option<PathBuf>,
+    objects: ObjectsAndKernel,
     #[command(flatten)]
     sources: Sources,
 }
@@ -57,15 +50,11 @@ fn source_map(text: &str) -> Result<(PathBuf, PathBuf), Usage> {
 
 impl Annotation {
     pub fn annotator(&self) -> Result<Annotator> {
-        for path in self.kallsyms.iter().chain(&self.vmlinux) {
-            File::open(path).with_context(|| format!("cannot open {}", path.display()))?;
-        }
         let Sources { source_map, prefix, prefix_strip } = &self.sources;
         for folder in source_map.iter().map(|(_, to)| to).chain(prefix) {
             ensure!(folder.is_dir(), "{} is not a folder; check its name", folder.display());
         }
-        let (kallsyms, vmlinux) = (self.kallsyms.clone(), self.vmlinux.clone());
-        let search = Search { kallsyms, vmlinux, ..self.objects.search()? };
+        let search = self.objects.search()?;
         let sources = SourcePaths {
             maps: source_map.clone(),
             prefix: prefix.clone().map(|folder| (folder, prefix_strip.unwrap_or(0))),

@@ -1,5 +1,6 @@
 //! The flags that several stages have, and the values that they take.
 
+use std::fs::File;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -89,6 +90,28 @@ impl Objects {
         }
         let (debug_dirs, symfs) = (self.debug_dir.clone(), self.symfs.clone());
         Ok(Search { debug_dirs, symfs, ..Search::default() })
+    }
+}
+
+#[derive(Args)]
+pub struct ObjectsAndKernel {
+    #[command(flatten)]
+    objects: Objects,
+    /// A copy of the sampled kernel's /proc/kallsyms
+    #[arg(long, value_name = "FILE")]
+    kallsyms: Option<PathBuf>,
+    /// The sampled kernel's ELF file
+    #[arg(long, value_name = "FILE")]
+    vmlinux: Option<PathBuf>,
+}
+
+impl ObjectsAndKernel {
+    pub fn search(&self) -> Result<Search> {
+        for path in self.kallsyms.iter().chain(&self.vmlinux) {
+            File::open(path).with_context(|| format!("cannot open {}", path.display()))?;
+        }
+        let (kallsyms, vmlinux) = (self.kallsyms.clone(), self.vmlinux.clone());
+        Ok(Search { kallsyms, vmlinux, ..self.objects.search()? })
     }
 }
 

@@ -1,15 +1,13 @@
 //! Gives frames their names.
 
-use std::fs::File;
-use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use clap::Parser;
-use perfpipe::flags::{Common, Objects, TableDestination, Tables};
+use perfpipe::flags::{Common, ObjectsAndKernel, TableDestination, Tables};
 use perfpipe::{Outcome, Rows, Sink, TableOutput, check_inputs};
 use perfpipe_analysis::keys::require;
-use perfpipe_binary::{Detail, Finder, Search};
+use perfpipe_binary::{Detail, Finder};
 use perfpipe_symbolize::Symbolizer;
 use perfpipe_table::Wanted;
 use perfpipe_table::columns::{DSO_OFFSET, DSO_PATH, FUNC, STACK, SYM};
@@ -34,13 +32,7 @@ struct Flags {
     #[arg(long)]
     no_demangle: bool,
     #[command(flatten)]
-    objects: Objects,
-    /// A copy of the sampled kernel's /proc/kallsyms
-    #[arg(long, value_name = "FILE")]
-    kallsyms: Option<PathBuf>,
-    /// The sampled kernel's ELF file
-    #[arg(long, value_name = "FILE")]
-    vmlinux: Option<PathBuf>,
+    objects: ObjectsAndKernel,
     #[command(flatten)]
     destination: TableDestination,
     #[command(flatten)]
@@ -49,11 +41,7 @@ struct Flags {
 
 impl Flags {
     fn symbolizer(&self) -> Result<Symbolizer> {
-        for path in self.kallsyms.iter().chain(&self.vmlinux) {
-            File::open(path).with_context(|| format!("cannot open {}", path.display()))?;
-        }
-        let (kallsyms, vmlinux) = (self.kallsyms.clone(), self.vmlinux.clone());
-        let finder = Finder::new(Search { kallsyms, vmlinux, ..self.objects.search()? });
+        let finder = Finder::new(self.objects.search()?);
         let detail =
             Detail { lines: !self.no_lines, inlines: !self.no_inline, demangle: !self.no_demangle };
         Ok(Symbolizer::new(finder, detail))

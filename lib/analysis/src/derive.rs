@@ -12,8 +12,46 @@ use perfpipe_table::{RecordBatch, RowSet, with_columns};
 use crate::branches::{BranchKeys, row_per_branch};
 use crate::keys::sources;
 
-/// Each key that is an address rounded down, and the bytes that it is rounded to.
-const ROUNDED: [(&str, u64); 3] = [(CODE_PAGE, 4096), (DATA_PAGE, 4096), (CACHELINE, 64)];
+/// Each derived key, the columns that it comes from, and how. Those of branches are apart.
+pub(crate) const DERIVED: &[(&str, &[&str], Rule)] = &[
+    (
+        SYMOFF,
+        &[SYM, SYM_OFFSET],
+        Rule::Text(|table, row| {
+            let offset = Addresses::new(table, SYM_OFFSET).get(row);
+            Some(symoff(Text::new(table, SYM).get(row)?, offset))
+        }),
+    ),
+    (
+        SRCLINE,
+        &[FILE, LINE],
+        Rule::Text(|table, row| {
+            Some(srcline(Text::new(table, FILE).get(row)?, Int32s::new(table, LINE).get(row)))
+        }),
+    ),
+    (
+        SRCFILE,
+        &[FILE],
+        Rule::Text(|table, row| Some(base_name(Text::new(table, FILE).get(row)?).to_owned())),
+    ),
+    (CALLER, &[STACK], Rule::Grouped),
+    (CODE_PAGE, &[IP], Rule::RoundedDown(4096)),
+    (DATA_PAGE, &[DATA_ADDR], Rule::RoundedDown(4096)),
+    (CACHELINE, &[DATA_ADDR], Rule::RoundedDown(64)),
+];
+
+type Spell = fn(&RecordBatch, usize) -> Option<String>;
+
+/// How a key comes from its columns.
+#[derive(Clone, Copy)]
+pub(crate) enum Rule {
+    /// By a function of a row, which is called once for each distinct value of the columns.
+    Text(Spell),
+    /// An address, to a multiple of this.
+    RoundedDown(u64),
+    /// While stacks are grouped, since each frame has a value of its own.
+    Grouped,
+}
 
 /// Derives some keys, for any number of tables of samples or of frames.
 pub(crate) struct Deriver {
@@ -27,6 +65,7 @@ pub(crate) struct Deriver {
 /// A key whose text is made once for each distinct value of its sources.
 struct TextKey {
     name: &'static str,
+    spell: Spell,
     sources: RowSet,
     ids: Vec<u32>,
     strings: Strings,
@@ -35,14 +74,20 @@ struct TextKey {
 impl Deriver {
     pub fn new(keys: &[String], quantum: Option<i64>) -> Result<Self> {
         let wanted = |name: &str| keys.iter().any(|key| key == name);
-        let texts =
-            [SYMOFF, SRCLINE, SRCFILE].into_iter().filter(|name| wanted(name)).map(|name| {
-                let sources = RowSet::new(sources(name))?;
-                Ok(TextKey { name, sources, ids: Vec::new(), strings: Strings::default() })
-            });
+        let (mut texts, mut rounded) = (Vec::new(), Vec::new());
+        for &(name, sources, rule) in DERIVED.iter().filter(|it| wanted(it.0)) {
+            match rule {
+                Rule::Text(spell) => {
+                    let (sources, strings) = (RowSet::new(sources)?, Strings::default());
+                    texts.push(TextKey { name, spell, sources, ids: Vec::new(), strings });
+                }
+                Rule::RoundedDown(bytes) => rounded.push((name, bytes)),
+                Rule::Grouped => {}
+            }
+        }
         Ok(Self {
-            texts: texts.collect::<Result<_>>()?,
-            rounded: ROUNDED.into_iter().filter(|it| wanted(it.0)).collect(),
+            texts,
+            rounded,
             branches: BranchKeys::new(keys)?,
             quantum: quantum.filter(|_| wanted(TIME)),
         })
@@ -82,15 +127,9 @@ impl TextKey {
         let mut ids = self.sources.intern(table)?;
         let own = Text::new(table, self.name);
         let own_id = own.ids(&mut self.strings);
-        let (sym, offset) = (Text::new(table, SYM), Addresses::new(table, SYM_OFFSET));
-        let (file, line) = (Text::new(table, FILE), Int32s::new(table, LINE));
         for (row, id) in ids.iter_mut().enumerate() {
             if *id as usize == self.ids.len() {
-                let text = match self.name {
-                    SYMOFF => sym.get(row).map(|sym| symoff(sym, offset.get(row))),
-                    SRCLINE => file.get(row).map(|file| srcline(file, line.get(row))),
-                    _ => file.get(row).map(|file| base_name(file).to_owned()),
-                };
+                let text = (self.spell)(table, row);
                 self.ids.push(self.strings.intern_optional(text.as_deref()));
             }
             *id = if own.key(row).is_some() { own_id(row) } else { self.ids[*id as usize] };

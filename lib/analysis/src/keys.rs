@@ -3,6 +3,7 @@
 use perfpipe_table::columns::{self, *};
 
 use crate::branches;
+use crate::derive::DERIVED;
 
 /// The keys of a report when none are given.
 pub const DEFAULT: [&str; 3] = [COMM, DSO, SYM];
@@ -21,17 +22,6 @@ const ALIASES: [(&str, &str); 12] = [
     ("sample", COUNT),
     ("samples", COUNT),
     ("overhead_children", CHILDREN_OVERHEAD),
-];
-
-/// Each derived key, and the columns that it comes from.
-const DERIVED: [(&str, &[&str]); 7] = [
-    (SYMOFF, &[SYM, SYM_OFFSET]),
-    (SRCLINE, &[FILE, LINE]),
-    (SRCFILE, &[FILE]),
-    (CALLER, &[STACK]),
-    (CODE_PAGE, &[IP]),
-    (DATA_PAGE, &[DATA_ADDR]),
-    (CACHELINE, &[DATA_ADDR]),
 ];
 
 /// A key that a table cannot be grouped by.
@@ -66,7 +56,7 @@ pub(crate) fn sources(key: &str) -> &'static [&'static str] {
     if branches::is_key(key) {
         return &[BRANCHES];
     }
-    DERIVED.iter().find(|(name, _)| *name == key).map_or(&[], |(_, sources)| sources)
+    DERIVED.iter().find(|it| it.0 == key).map_or(&[], |it| it.1)
 }
 
 /// The columns that explain a key, and so come along with it.
@@ -97,7 +87,8 @@ pub fn columns_for<'a>(keys: impl IntoIterator<Item = &'a str>) -> Vec<String> {
 
 /// Whether each frame of a stack has a value of its own for the key.
 pub(crate) fn is_of_frames(key: &str) -> bool {
-    is_frame_field(key) || [SYMOFF, SRCLINE, SRCFILE, IP, CODE_PAGE].contains(&key)
+    let is_field = |name: &&str| is_frame_field(name) || *name == IP;
+    is_field(&key) || !sources(key).is_empty() && sources(key).iter().all(is_field)
 }
 
 /// Whether the key is about a sample as a whole, as `comm` is, and not about its code.
