@@ -11,10 +11,6 @@ use super::sheet::Sheet;
 use crate::listing::Layout;
 use crate::{Listing, ListingOptions};
 
-/// The lines that a browser parses within a second, and those that cold blocks cannot take.
-const MOST_LINES: usize = 32_000;
-const MOST_WARM_LINES: usize = 24_000;
-
 /// The hottest functions of a listing. The nth has the id `fN`, and its lines `fN-PLACE`.
 pub(super) struct Code {
     pub markup: Vec<u8>,
@@ -23,13 +19,14 @@ pub(super) struct Code {
 }
 
 impl Code {
-    pub fn new(listing: &Listing, options: &ListingOptions) -> Result<Self> {
+    /// In about this many lines, of which cold blocks get a quarter and what else is left.
+    pub fn new(listing: &Listing, options: &ListingOptions, most_lines: usize) -> Result<Self> {
         let simple =
             ListingOptions { raw: false, unfold: false, no_source: false, ..options.clone() };
         let raw = ListingOptions { raw: true, unfold: true, no_source: true, ..options.clone() };
         let (layout, raw) = (Layout::new(listing, &simple)?, Layout::new(listing, &raw)?);
         let (mut pages, mut lines) = (Vec::new(), 0);
-        while pages.len() < layout.functions.len() && lines < MOST_WARM_LINES {
+        while pages.len() < layout.functions.len() && lines < most_lines * 3 / 4 {
             let page = layout.page(pages.len(), &[]);
             lines += page.lines.len() + page.summary.len() + 4;
             pages.push(page);
@@ -49,7 +46,7 @@ impl Code {
             let cold: usize = page.cold_runs.iter().map(|run| run.len() * 5 / 4).sum();
             let starts: Vec<usize> = page.cold_runs.iter().map(|run| run.start).collect();
             let whole =
-                (cold > 0 && lines + cold <= MOST_LINES).then(|| layout.page(number, &starts));
+                (cold > 0 && lines + cold <= most_lines).then(|| layout.page(number, &starts));
             lines += if whole.is_some() { cold } else { 0 };
             without_cold += usize::from(cold > 0 && whole.is_none());
             let dso = layout.functions[number].dso;

@@ -41,9 +41,10 @@ pub(super) fn write_index(
 }
 
 fn write_entry(out: &mut dyn Write, id: &str, share: f64, name: &str, more: &str) -> Result<()> {
+    let figure = if share == 0.0 { String::new() } else { format!("{share:.2}%") };
     Ok(writeln!(
         out,
-        r##"<a href="#{id}"><b style="--share:{share:.0}%">{share:.2}%</b><span>{}</span><small>{}</small></a>"##,
+        r##"<a href="#{id}"><b style="--share:{share:.0}%">{figure}</b><span>{}</span><small>{}</small></a>"##,
         Text(name),
         Text(more)
     )?)

@@ -48,6 +48,10 @@ const POLICY: &str = "default-src 'none'; script-src 'unsafe-inline'; style-src 
 /// The bytes that data and listings may take together, which leaves a page under 15 MB.
 const BUDGET: usize = 14_500_000;
 
+/// The lines of listings that a browser parses within a second. Many samples take half its time.
+const MOST_LINES: usize = 32_000;
+const MANY_SAMPLES: i64 = 100_000;
+
 /// What a page shows. Each part that is there gets its views.
 #[derive(Default)]
 pub struct Contents {
@@ -93,7 +97,10 @@ struct Switches {
 /// Writes the page.
 pub fn write_html(out: &mut dyn Write, contents: &Contents, options: &HtmlOptions) -> Result<()> {
     let shared = &options.tables;
-    let code = contents.listing.as_ref().map(|it| Code::new(it, &options.listing)).transpose()?;
+    let samples = contents.timeline.iter().flat_map(|it| &it.events).map(|it| it.weight.count);
+    let lines = if samples.sum::<i64>() > MANY_SAMPLES { MOST_LINES / 2 } else { MOST_LINES };
+    let code =
+        contents.listing.as_ref().map(|it| Code::new(it, &options.listing, lines)).transpose()?;
     let code = code.as_ref();
     let table =
         |report: &Option<_>| report.as_ref().map(|it| Table::new(it, shared, code)).transpose();

@@ -64,7 +64,7 @@ impl<'a> Sheet<'a> {
         let titles = page.titles().map(|it| format!(r#"<p class="titles">{}</p>"#, Text(&it)));
         let titles = titles.unwrap_or_default();
         if !page.summary.is_empty() {
-            writeln!(out, r#"<h3>Sorted summary</h3><div class="lines spots">"#)?;
+            writeln!(out, r#"<h3>Sorted summary</h3><div class="lines spots">{titles}"#)?;
             for spot in &page.summary {
                 write!(out, "<p>")?;
                 self.write_figures(out, &spot.figures)?;

@@ -1,5 +1,8 @@
 // The switches and links of the listings, whose markup prender wrote.
 
+/** About what the index has room for. */
+const INDEX_CHARACTERS = 34;
+
 /** @returns {View} */
 function codeView() {
   const [section, index, listings] = ["code", "index", "listings"].map(byId);
@@ -20,6 +23,10 @@ function codeView() {
   listings.className = "scroller";
   listings.tabIndex = 0;
   index.prepend(make("div", { class: "tools" }, searchFor("index", "Filter")));
+  for (const name of index.querySelectorAll("span")) {
+    name.title = name.textContent ?? "";
+    name.textContent = withoutScopes(name.title, INDEX_CHARACTERS);
+  }
   const [unlessFiltered, unlessFolded, unlessShown] = [remembering(), remembering(), remembering()];
   // The same link may be followed twice in a row.
   let jumps = 0;
@@ -71,9 +78,8 @@ function codeView() {
       unlessFiltered([state.get("index")], () => {
         const matches = matcher(state.get("index"));
         for (const entry of index.querySelectorAll("a")) {
-          entry.hidden = ![...entry.children]
-            .slice(1)
-            .some((part) => matches(part.textContent ?? ""));
+          const parts = [entry.querySelector("span")?.title, entry.lastChild?.textContent];
+          entry.hidden = !parts.some((part) => matches(part ?? ""));
         }
       });
       unlessShown([state.get("at"), jumps], () => {

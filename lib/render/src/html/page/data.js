@@ -109,24 +109,47 @@ async function readBytes(holder) {
  * @param {Uint8Array} bytes
  */
 function unpack(bytes) {
-  let offset = 0;
-  /** @type {<Column extends Int32Array | Float64Array>(column: Column) => Column} */
-  const fill = (column) => {
-    let at = offset;
-    for (let row = 0; row < column.length; row++) {
-      let number = 0;
-      let scale = 1;
-      for (; bytes[at] >= 128; scale *= 128) number += (bytes[at++] - 128) * scale;
-      column[row] = number + ((bytes[at++] ^ 64) - 64) * scale;
-    }
-    offset = at;
-    return column;
-  };
-  const length = () => fill(new Int32Array(1))[0];
-  const whole = () => fill(new Int32Array(length()));
-  const [walk, advances, events, threads, slots] = Array.from({ length: 5 }, whole);
-  const [counts, periods] = Array.from({ length: 2 }, () => fill(new Float64Array(length())));
+  const cursor = { bytes, offset: 0 };
+  const length = () => readSmall(cursor, 1)[0];
+  const small = () => readSmall(cursor, length());
+  const [walk, advances, events, threads, slots] = Array.from({ length: 5 }, small);
+  const [counts, periods] = Array.from({ length: 2 }, () => readLarge(cursor, length()));
   return { walk, advances, events, threads, slots, counts, periods };
+}
+
+/**
+ * Numbers of 32 bits, which shifts put together faster than `readLarge` can.
+ * @param {{bytes: Uint8Array, offset: number}} cursor
+ * @param {number} length
+ */
+function readSmall(cursor, length) {
+  const [bytes, column] = [cursor.bytes, new Int32Array(length)];
+  let at = cursor.offset;
+  for (let row = 0; row < length; row++) {
+    let number = 0;
+    let shift = 0;
+    for (; bytes[at] >= 128; shift += 7) number |= (bytes[at++] & 127) << shift;
+    column[row] = number | (((bytes[at++] ^ 64) - 64) << shift);
+  }
+  cursor.offset = at;
+  return column;
+}
+
+/**
+ * @param {{bytes: Uint8Array, offset: number}} cursor
+ * @param {number} length
+ */
+function readLarge(cursor, length) {
+  const [bytes, column] = [cursor.bytes, new Float64Array(length)];
+  let at = cursor.offset;
+  for (let row = 0; row < length; row++) {
+    let number = 0;
+    let scale = 1;
+    for (; bytes[at] >= 128; scale *= 128) number += (bytes[at++] & 127) * scale;
+    column[row] = number + ((bytes[at++] ^ 64) - 64) * scale;
+  }
+  cursor.offset = at;
+  return column;
 }
 
 /**
