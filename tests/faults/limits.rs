@@ -90,6 +90,16 @@ fn a_pprof_profile_that_unpacks_without_end_is_refused() {
 }
 
 #[test]
+fn a_perf_data_that_unpacks_to_gigabytes_is_refused() {
+    // One compressed record, whose zstd frame has blocks of 128 KiB of one byte.
+    let frame = [&b"\x28\xb5\x2f\xfd\0\x58"[..], &b"\x02\0\x10\x08".repeat(16_000)].concat();
+    let size = (frame.len() as u16 + 8).to_le_bytes();
+    let shell = Shell::new();
+    shell.write("in", [&b"PERFILE2\x10\0\0\0\0\0\0\0\x51\0\0\0\0\0"[..], &size, &frame].concat());
+    refuses(&shell, "pimport in", "limit of 4096 times its size");
+}
+
+#[test]
 fn running_out_of_memory_is_one_line() {
     let names = "echo sym,period; seq -f '%0200.0f,1' inf";
     let line = format!("({names}) 2> /dev/null | (ulimit -v 200000; pagg -k sym)");

@@ -67,6 +67,14 @@ fn no_path_in_an_object_blocks() {
 }
 
 #[test]
+fn no_file_in_a_folder_blocks() {
+    let shell = Shell::with_rows(&[sample("main", 1, 1)]);
+    shell.run("mkdir all; cp in all; mkfifo all/data all/more.arrow; ln -s /dev/zero all/zero.csv");
+    assert_eq!(sum(&shell.rows("pagg all"), "count"), 1);
+    shell.refuses("pimport all > out", 1, "not a regular file");
+}
+
+#[test]
 fn a_fifo_in_place_of_a_perf_map_does_not_stop_the_recording() {
     need!(can_sample() && cfg!(target_arch = "x86_64"), SAMPLING);
     need!(works("unshare -m mount -t tmpfs none /mnt"), "mount namespaces");

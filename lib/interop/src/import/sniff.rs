@@ -25,7 +25,7 @@ pub(super) enum Format {
 /// The format, and the input from its start, with gzip undone.
 pub(super) fn sniff(input: Box<dyn Read>) -> Result<(Format, Box<dyn Read>)> {
     let mut head = Head::read(input).context("cannot read it")?;
-    if head.bytes.starts_with(b"\x1f\x8b") {
+    if head.is_gzip() {
         head = Head::read(Box::new(MultiGzDecoder::new(head.rewind())))
             .context("its gzip data is cut or damaged; copy it again")?;
         ensure!(!head.bytes.starts_with(b"PERFILE2"), "this perf.data is gzipped; gunzip it");
@@ -46,8 +46,15 @@ impl Head {
             let wanted = head.bytes.len().max(4096);
             let added = head.rest.by_ref().take(wanted as u64).read_to_end(&mut head.bytes)?;
             head.is_whole = added < wanted;
+            if head.is_gzip() {
+                break;
+            }
         }
         Ok(head)
+    }
+
+    fn is_gzip(&self) -> bool {
+        self.bytes.starts_with(b"\x1f\x8b")
     }
 
     fn rewind(self) -> Box<dyn Read> {

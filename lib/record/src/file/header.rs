@@ -104,9 +104,13 @@ fn read_events(
     size: u64,
 ) -> Option<()> {
     let attr_size = (size as usize).checked_sub(16).filter(|&size| size >= Attr::MIN_SIZE)?;
+    // Lists that overlap could each be as long as the file.
+    let mut unclaimed = file.length;
     for entry in file.read(attrs)?.chunks_exact(size as usize) {
         let (attr, ids) = entry.split_at(attr_size);
-        metadata.add_event(attr, &file.read(file.locate(ids)?)?)?;
+        let ids = file.locate(ids)?;
+        unclaimed = unclaimed.checked_sub(ids.1)?;
+        metadata.add_event(attr, &file.read(ids)?)?;
     }
     Some(())
 }

@@ -81,7 +81,10 @@ impl PerfData {
     /// Like [`Self::open`], for the folder that `perf record --threads` writes.
     pub fn open_folder(folder: &Path) -> Result<Self> {
         let input = Input::Path(folder.join("data"));
-        let opened = input.open(Self::HEAD).and_then(|(head, rest)| header::open(head, rest));
+        let opened = perfpipe_binary::open_regular(&folder.join("data"))
+            .map_err(Into::into)
+            .and_then(|_| input.open(Self::HEAD))
+            .and_then(|(head, rest)| header::open(head, rest));
         let opened =
             opened.context("expected a `perf record --threads` folder with a file `data`")?;
         Self::start(&input, opened, true)
@@ -138,9 +141,18 @@ impl PerfData {
 
     /// Gives `emit` the rows, in batches. The first batch has none: it tells the columns.
     pub fn import(
-        mut self,
+        self,
         import: &Import,
         mut emit: impl FnMut(RecordBatch) -> Result<()>,
+    ) -> Result<Imported> {
+        self.replay(import, &mut emit)
+    }
+
+    /// Not generic, so that the hot loop is compiled with what it calls.
+    fn replay(
+        mut self,
+        import: &Import,
+        emit: &mut dyn FnMut(RecordBatch) -> Result<()>,
     ) -> Result<Imported> {
         let host = Recorded::new(&self.metadata, Finder::new(import.search.clone()), self.modified);
         let options = Options {

@@ -16,6 +16,11 @@ use crate::format::{Cursor, Endian, Header};
 /// which memory is given back.
 const CHUNK: usize = 256 << 10;
 
+/// Compressed records may unpack to this much, and to so many times their size beyond it. Records
+/// wait in memory until their round ends.
+const FREE_BYTES: u64 = 256 << 20;
+const BEST_RATIO: u64 = 4096;
+
 /// A record that lies in a shared chunk.
 pub(super) struct Found<'a> {
     pub header: Header,
@@ -81,6 +86,8 @@ struct Inflater {
     records: Splitter,
     /// Whether the decoder may hold more output.
     busy: bool,
+    /// The bytes that it may still give.
+    allowance: u64,
 }
 
 impl Inflater {
@@ -97,10 +104,17 @@ impl Inflater {
                 self.busy = output.pos() == output.capacity() || input.pos() < input.src.len();
                 Ok(output.pos())
             };
-            self.records
+            let added = self
+                .records
                 .refill(inflate)
                 .context("the compressed data is damaged; record it again")?;
             self.consumed += input.pos();
+            self.allowance += input.pos() as u64 * BEST_RATIO;
+            ensure!(
+                added as u64 <= self.allowance,
+                "it unpacks to more than the limit of {BEST_RATIO} times its size; record without -z"
+            );
+            self.allowance -= added as u64;
         }
     }
 }
@@ -185,12 +199,13 @@ impl Stream {
                     kind::COMPRESSED => body.bytes,
                     _ => body.u64().and_then(|length| body.take(length)).context(SHORT)?,
                 };
-                let (decoder, records) = match self.inflater.take() {
-                    Some(inflater) => (inflater.decoder, inflater.records),
-                    None => (Decoder::new()?, Splitter::default()),
+                let (decoder, records, allowance) = match self.inflater.take() {
+                    Some(inflater) => (inflater.decoder, inflater.records, inflater.allowance),
+                    None => (Decoder::new()?, Splitter::default(), FREE_BYTES),
                 };
                 let input = packed.to_vec();
-                self.inflater = Some(Inflater { decoder, input, consumed: 0, records, busy: true });
+                self.inflater =
+                    Some(Inflater { decoder, input, consumed: 0, records, busy: true, allowance });
             }
             _ => return Ok(false),
         }
