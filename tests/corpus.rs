@@ -85,7 +85,7 @@ fn branch_records_give_call_stacks_and_losses_are_counted() {
     assert!(rows.iter().any(|row| row["stack"].as_array().is_some_and(|it| it.len() > 3)));
     need!(works("perf --version"), "perf");
     let lossy = path("group-pebs-lost-samples.data");
-    let theirs = shell.out(&format!("perf report -f --stdio -i {lossy} | grep -m 1 'Total Lost'"));
+    let theirs = shell.out(&format!("perf report -f --stdio -i {lossy} | grep 'Total Lost'"));
     let ours = sum(&shell.rows(&format!("pimport {lossy} | pagg -k ''")), "lost");
     assert_eq!(theirs, format!("# Total Lost Samples: {ours}\n"));
 }

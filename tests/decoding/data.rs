@@ -26,7 +26,9 @@ fn check_regions(build: &str, launcher: &str) {
 
 #[test]
 fn faults_know_their_memory() {
-    for build in ["", "-no-pie", "-static -DSTATIC", "-fuse-ld=lld", "-z execstack"] {
+    for build in
+        ["", "-no-pie", "-static -DSTATIC", "-static-pie -DSTATIC", "-fuse-ld=lld", "-z execstack"]
+    {
         check_regions(build, "");
     }
 }

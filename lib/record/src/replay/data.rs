@@ -18,6 +18,14 @@ const KERNEL_SIZE: u64 = 128 << 20;
 /// How far below the main stack an access is taken to be the one that makes it grow.
 const STACK_REACH: u64 = 8 << 20;
 
+/// How far address randomization moves the heap, and where it starts from on x86-64 for a static
+/// position-independent program, which lies among the libraries.
+const HEAP_REACH: u64 = (1 << 30) + HUGE_PAGE;
+const STATIC_PIE_HEAP: u64 = 0x5555_5555_4000;
+
+/// The most that `mmap` leaves free above a mapping, to align it.
+const HUGE_PAGE: u64 = 2 << 20;
+
 /// How many mappings a bss, or the segments of one object, may have been split into.
 const PIECES: usize = 16;
 
@@ -93,8 +101,33 @@ impl Resolver {
             let (holder, offset) = (Holder::Object(mapping.object), mapping.offset_of(address));
             return Some(Spot { holder, offset });
         };
-        let plain = Spot { holder: Holder::Area(area), offset: address - mapping.start };
-        self.in_bss(process.pid, below, mapping, address).or(Some(plain))
+        self.in_bss(process.pid, below, mapping, address).or_else(|| {
+            let is_heap = area == Area::Anonymous && self.is_new_heap(below, mapping, above.get(1));
+            let holder = Holder::Area(if is_heap { Area::Heap } else { area });
+            Some(Spot { holder, offset: address - mapping.start })
+        })
+    }
+
+    /// The kernel records the heap as anonymous until it has grown a second time, so its place
+    /// has to tell: it follows the program's bss, and lies far below what `mmap` gives out.
+    fn is_new_heap(&self, below: &[Mapping], own: &Mapping, next: Option<&Mapping>) -> bool {
+        let is_apart = |it: &Mapping| it.area != Some(Area::Heap) && it.start - own.end > HUGE_PAGE;
+        if !next.is_none_or(is_apart) || below.len() > PIECES {
+            return false;
+        }
+        let Some(last) = below.last() else {
+            return own.start.wrapping_sub(STATIC_PIE_HEAP) <= HEAP_REACH;
+        };
+        let program = match below {
+            [.., file, bss] if bss.area.is_some() && bss.start == file.end => {
+                &below[..below.len() - 1]
+            }
+            _ => below,
+        };
+        let path = |it: &Mapping| &self.objects.list[it.object as usize].id.path;
+        own.start - last.end <= HEAP_REACH
+            && program.iter().all(|it| it.area.is_none() && path(it) == path(&program[0]))
+            && program.iter().any(|it| it.executable)
     }
 
     /// The spot, if the address is in the zeros that follow a segment of the file below. The
