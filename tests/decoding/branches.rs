@@ -33,11 +33,12 @@ fn each_branch_is_perfs() {
         let ours = rows.iter().map(|row| cells(branches(row), "mispredicted,cycles"));
         assert_eq!(ours.collect::<Vec<_>>(), theirs.collect::<Vec<_>>(), "{name}");
 
-        // perf gives offsets for user code only.
+        // perf gives offsets only for user code in samples of user mode.
         let printed = script("brstackoff");
-        for (entry, branch) in printed.split_whitespace().zip(rows.iter().flat_map(branches)) {
+        let entries = rows.iter().flat_map(|row| branches(row).iter().map(move |it| (row, it)));
+        for (entry, (row, branch)) in printed.split_whitespace().zip(entries) {
             for (theirs, end) in entry.split('/').zip([&branch["from"], &branch["to"]]) {
-                if end["mode"] == "user" && !end["dso"].is_null() {
+                if row["mode"] == "user" && end["mode"] == "user" && !end["dso"].is_null() {
                     assert_eq!(end["dso_offset"], theirs, "{name}");
                     compared += 1;
                 }
@@ -59,12 +60,14 @@ fn branches_between_objects_count_as_in_perf() {
             let [_, count, from, to, ..] = line.split(' ').collect::<Vec<_>>()[..] else {
                 panic!("{line}")
             };
-            *counts.entry(format!("{from} {to}")).or_default() += count.parse::<i64>().unwrap();
+            *counts.entry(format!("{from:.20} {to:.20}")).or_default() +=
+                count.parse::<i64>().unwrap();
         }
         for branch in shell.rows(&format!("pimport {path}")).iter().flat_map(branches) {
             let [from, to] =
                 ["from", "to"].map(|end| branch[end]["dso"].as_str().unwrap_or("[unknown]"));
-            *counts.entry(format!("{from} {to}")).or_default() -= 1;
+            // perf cuts the names to its columns.
+            *counts.entry(format!("{from:.20} {to:.20}")).or_default() -= 1;
         }
         if name == "lbr-raw-callchain" {
             // Its kernel is mapped from address 0, so perf puts the empty records there.
