@@ -33,12 +33,13 @@ fn each_branch_is_perfs() {
         let ours = rows.iter().map(|row| cells(branches(row), "mispredicted,cycles"));
         assert_eq!(ours.collect::<Vec<_>>(), theirs.collect::<Vec<_>>(), "{name}");
 
-        // perf gives offsets only for user code in samples of user mode.
+        // perf gives offsets only for the files of user code, in samples of user mode.
         let printed = script("brstackoff");
         let entries = rows.iter().flat_map(|row| branches(row).iter().map(move |it| (row, it)));
         for (entry, (row, branch)) in printed.split_whitespace().zip(entries) {
             for (theirs, end) in entry.split('/').zip([&branch["from"], &branch["to"]]) {
-                if row["mode"] == "user" && end["mode"] == "user" && !end["dso"].is_null() {
+                let is_file = end["dso_path"].as_str().is_some_and(|it| it.starts_with('/'));
+                if row["mode"] == "user" && end["mode"] == "user" && is_file {
                     assert_eq!(end["dso_offset"], theirs, "{name}");
                     compared += 1;
                 }
