@@ -134,3 +134,11 @@ fn several_replaying_threads_give_every_sample_once_with_its_stack() {
     let found = ["caller", "count", "distinct_cpu"].map(|column| text(&rows[0][column]));
     assert_eq!(found, ["main", "10000", "2"]);
 }
+
+#[test]
+fn a_command_that_outlasts_the_sampling_ends_with_what_it_started() {
+    need!(can_sample(), SAMPLING);
+    // `cat` ends only when the last process that holds the pipe does.
+    let line = "psample --duration 0.5 -o run.arrow -- sh -c '(sleep 60; echo left); :' 2>&1 | cat";
+    assert!(!Shell::new().out(line).contains("left"));
+}

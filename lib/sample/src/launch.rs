@@ -124,8 +124,8 @@ impl Launched {
         !matches!(waitid(WaitId::Pid(pid), options), Ok(None))
     }
 
-    /// The command's status if it ends by itself within `grace`. Otherwise it gets SIGTERM, and
-    /// is waited for.
+    /// The command's status if it ends by itself within `grace`. Otherwise it and what it started
+    /// get SIGTERM, and it is waited for.
     pub fn end(&mut self, grace: Duration) -> io::Result<Option<ExitStatus>> {
         let deadline = Instant::now() + grace;
         loop {
@@ -133,7 +133,12 @@ impl Launched {
                 return Ok(Some(status));
             }
             if Instant::now() >= deadline {
+                // A shell does not pass the signal on, and once it is gone its children are init's.
+                let descendants = crate::procfs::descendants(self.pid().as_raw_pid());
                 kill_process(self.pid(), Signal::TERM)?;
+                for pid in descendants.into_iter().filter_map(Pid::from_raw) {
+                    let _ = kill_process(pid, Signal::TERM);
+                }
                 return self.child.wait().map(|_| None);
             }
             thread::sleep(Duration::from_millis(2));

@@ -55,6 +55,18 @@ pub(crate) fn process_of(tid: i32) -> Option<i32> {
     status(tid, "Tgid")
 }
 
+/// The children of a process, and theirs.
+pub(crate) fn descendants(pid: i32) -> Vec<i32> {
+    let with_parent = |process| Some((process, status(process, "PPid")?));
+    let mut others: Vec<(i32, i32)> = processes().into_iter().filter_map(with_parent).collect();
+    let (mut found, mut next) = (vec![pid], 0);
+    while let Some(&parent) = found.get(next) {
+        found.extend(others.extract_if(.., |it| it.1 == parent).map(|it| it.0));
+        next += 1;
+    }
+    found.split_off(1)
+}
+
 pub(crate) fn owner(task: i32) -> Option<u32> {
     fs::metadata(format!("/proc/{task}")).ok().map(|metadata| metadata.uid())
 }
