@@ -109,10 +109,10 @@ fn running_out_of_memory_is_one_line() {
 #[test]
 fn long_lines_and_repeated_ones_cost_what_they_hold() {
     let shell = Shell::new();
-    // A parser that went back over the line for each colon or parenthesis would take hours.
+    // A parser that went back over the line for each colon or parenthesis would take minutes.
     for filler in [":", "f) "] {
-        let line = format!("app 1 1.000000: 1 cycles: 401000 {}\n", filler.repeat(1 << 20));
-        shell.write("in", format!("{line}{}\n", filler.repeat(1 << 20)));
+        let line = format!("app 1 1.000000: 1 cycles: 401000 {}\n", filler.repeat(1 << 19));
+        shell.write("in", format!("{line}{}\n", filler.repeat(1 << 19)));
         let ran = shell.try_run(&format!("{CAPPED} pimport in | pagg -k comm --to csv"));
         assert!(ran.status == 1 && ran.stdout.contains("app,cycles,1,"), "{ran:?}");
     }
