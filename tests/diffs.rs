@@ -171,3 +171,26 @@ fn a_differential_flame_graph_shows_both_sides() {
         }
     }
 }
+
+#[test]
+fn a_key_is_compared_by_value_when_its_type_differs_between_the_sides() {
+    let shell = Shell::new();
+    shell.write("whole.csv", "x,period\n9,1\n10,3\n");
+    shell.write("floats.csv", "x,period\n9.0,1\n10.0,3\n");
+    shell.write("text.csv", "x,period\n9,1\nfoo,3\n");
+    for sides in ["whole.csv floats.csv", "floats.csv whole.csv"] {
+        let rows = shell.rows(&format!("pdiff -q -k x {sides}"));
+        assert!(rows.len() == 2 && rows.iter().all(|row| row["delta"] == 0.0), "{rows:?}");
+    }
+    shell.refuses("pdiff -q -k x whole.csv text.csv --to csv", 1, "`x` changes its type");
+}
+
+#[test]
+fn a_list_is_the_same_key_in_arrow_and_in_csv() {
+    need!(works("python3 -c 'import pyarrow'"), "pyarrow");
+    let shell = Shell::new();
+    let table = "pa.table({'args': [[3, 1], None], 'period': [1, 2]})";
+    shell.run(&format!("python3 -c \"import pyarrow as pa, pyarrow.parquet as pq; pq.write_table({table}, 't.parquet')\""));
+    let rows = shell.rows("pfilter '' t.parquet -o t.csv && pagg -k args t.parquet t.csv");
+    assert_eq!(rows.iter().map(|row| text(&row["args"])).collect::<Vec<_>>(), ["null", "[3,1]"]);
+}

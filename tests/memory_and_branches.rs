@@ -168,3 +168,19 @@ fn a_tracepoints_pointers_stay_numbers_through_text() {
     let line = "pfilter '' in --to csv | pfilter 'trace_ptr > 0xffff000000000000 and trace_id < 0'";
     assert_eq!(cells(&shell.rows(line), "trace_ptr,trace_id"), ["0xffff888000001000 -1"]);
 }
+
+#[test]
+fn loads_are_weighed_by_their_latency() {
+    let load = |level: &str, count: i64, weight: Value| json!({"mem_level": level, "count": count, "period": 7, "weight": weight});
+    let shell = Shell::with_rows(&[
+        load("L1", 2, 5.into()),
+        load("RAM", 1, 90.into()),
+        load("L1", 1, Value::Null),
+    ]);
+    let report = shell.rows("pagg -k mem --weigh-by weight in");
+    assert_eq!(
+        cells(&report, "mem_level,count,period,overhead"),
+        ["RAM 1 90 90.0", "L1 3 10 10.0"]
+    );
+    shell.refuses("pagg -k mem --weigh-by mem in", 1, "whole numbers");
+}

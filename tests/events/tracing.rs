@@ -90,6 +90,17 @@ fn a_uprobe_follows_threads_and_children() {
 }
 
 #[test]
+fn a_uprobe_before_a_functions_frame_has_its_caller_once() {
+    need!(can_probe(), UPROBES);
+    let shell = Shell::new();
+    shell.run("cc -O0 -pthread -o framed $F/happenings.c");
+    shell.run(&with_tracefs("psample -g -e ./framed:probed -o out -- ./framed probe"));
+    let stacks = shell.stacks("psym out");
+    stacks.assert_has("call_probed;probed", 99.9);
+    assert_eq!(stacks.with("call_probed;call_probed"), 0.0);
+}
+
+#[test]
 fn no_probe_is_left_behind() {
     need!(can_probe(), UPROBES);
     let shell = happenings();

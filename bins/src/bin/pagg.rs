@@ -35,6 +35,9 @@ struct Flags {
     /// Count the distinct values of KEY in the column distinct_KEY; can be repeated
     #[arg(long, value_name = "KEY")]
     distinct: Vec<String>,
+    /// Sum this column, such as weight or trace_bytes_alloc, in place of the periods
+    #[arg(long, value_name = "COLUMN")]
+    weigh_by: Option<String>,
     /// The length of the intervals of the key `time`; a bare number is in nanoseconds
     #[arg(long, value_name = "TIME", default_value = "100ms", value_parser = quantum)]
     time_quantum: i64,
@@ -54,7 +57,8 @@ fn aggregate(flags: &Flags) -> Result<Outcome> {
     let is_piped = check_inputs(&inputs, flags.destination.output.as_deref())?;
     let stack_flag = [(flags.children, "--children"), (flags.call_graph, "-g")];
     let stack_flag = stack_flag.into_iter().find_map(|(is_given, name)| is_given.then_some(name));
-    let named = || words(&flags.keys).chain(words(&flags.distinct));
+    let named =
+        || words(&flags.keys).chain(words(&flags.distinct)).chain(flags.weigh_by.as_deref());
     let has_callers = named().any(|key| keys::proper_name(key) == CALLER);
     let stack_columns = STACK_COLUMNS.into_iter().filter(|_| stack_flag.is_some() || has_callers);
     let of_callers = [SYM, FUNC, INLINED].into_iter().filter(|_| has_callers);
@@ -74,6 +78,7 @@ fn aggregate(flags: &Flags) -> Result<Outcome> {
             stacks: flags.call_graph,
             distinct: keys::resolve(words(&flags.distinct), rows.columns())?,
             time_quantum: Some(flags.time_quantum),
+            weigh_by: keys::resolve(flags.weigh_by.as_deref(), rows.columns())?.pop(),
         };
         let keeps_branches = !flags.children && rows.columns().iter().any(|it| it == BRANCHES);
         let stack_flag = stack_flag.filter(|_| !keeps_branches);

@@ -5,6 +5,7 @@ use std::fmt;
 
 use perfpipe_binary::ObjectKind;
 use perfpipe_table::RecordBatch;
+use perfpipe_table::columns::STATE;
 use perfpipe_table::intern::NONE;
 use perfpipe_table::view::Weights;
 
@@ -45,12 +46,14 @@ pub(crate) struct Account {
 
 impl Account {
     pub fn add(&mut self, batch: &RecordBatch, leaves: &[Need]) {
-        let weights = Weights::new(batch);
+        let (weights, has_waits) = (Weights::new(batch), batch.column_by_name(STATE).is_some());
         for (row, need) in leaves.iter().enumerate() {
             let count = weights.get(row).count as f64;
             self.total += count;
             match *need {
                 Need::Nothing | Need::Address => {}
+                // The source says which waits have no place, and why.
+                Need::Nowhere if has_waits => {}
                 Need::Nowhere => self.nowhere += count,
                 Need::Place(place) => {
                     self.by_place.resize(self.by_place.len().max(place as usize + 1), 0.0);

@@ -232,6 +232,11 @@ fn record(
                  these events in the modes that were sampled; try -c 1, or run as root"
             );
         }
+        if lost > samples / 20 {
+            log::warn!(
+                "many samples were lost; take fewer with -F or -c, or smaller stacks with -g"
+            );
+        }
         log::warn!("{samples} samples, {lost} lost, {throttled} throttled, {seconds:.2} s");
         Ok(Outcome::Whole)
     })?;

@@ -3,6 +3,7 @@
 mod kept;
 mod kept_branches;
 mod output;
+mod weigh;
 
 use anyhow::Result;
 use foldhash::HashSet;
@@ -12,6 +13,7 @@ use perfpipe_table::view::{Weight, Weights};
 use perfpipe_table::{Value, Values};
 
 pub(crate) use self::kept::KeptStacks;
+use self::weigh::weighed_by;
 use crate::events::GrandTotal;
 use crate::group::Grouper;
 
@@ -27,6 +29,8 @@ pub struct Aggregation {
     pub distinct: Vec<String>,
     /// The key `time` is rounded down to a multiple of this many nanoseconds.
     pub time_quantum: Option<i64>,
+    /// A column of whole numbers that stands in for each sample's period.
+    pub weigh_by: Option<String>,
 }
 
 /// The sums so far. Its memory follows the distinct keys and stacks, not the rows.
@@ -37,6 +41,7 @@ pub struct Histogram {
     children: Option<Children>,
     stacks: Option<KeptStacks>,
     distinct: Vec<DistinctCount>,
+    weigh_by: Option<String>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -81,11 +86,16 @@ impl Histogram {
             children: aggregation.children.then(Children::default),
             stacks: aggregation.stacks.then(KeptStacks::with_branches),
             distinct: distinct.collect::<Result<_>>()?,
+            weigh_by: aggregation.weigh_by.clone(),
         })
     }
 
     pub fn add(&mut self, batch: &RecordBatch) -> Result<()> {
-        let batch = &self.grouper.units(batch)?;
+        let batch = self.grouper.units(batch)?;
+        let batch = &match &self.weigh_by {
+            Some(column) => weighed_by(&batch, column)?,
+            None => batch,
+        };
         self.grand_total.add(batch)?;
         let groups = self.grouper.rows(batch)?;
         let weights = Weights::new(batch);

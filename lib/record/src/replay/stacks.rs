@@ -13,6 +13,9 @@ const DEFAULT_MAX_STACK: u16 = 127;
 /// Far more frames than the largest copy of a stack holds, so only a cycle reaches it.
 const MAX_UNWOUND: usize = 1 << 14;
 
+/// The type of event.
+const TRACEPOINT: u32 = 2;
+
 /// Values from here up are no addresses: they say whose addresses follow.
 const FIRST_MARKER: u64 = -4095i64 as u64;
 
@@ -37,7 +40,9 @@ impl StackBuilder<'_> {
             (None, _) if attr.exclude_callchain_user && sample.user.is_some() => {
                 Quality::cut(Fault::FailedStep)
             }
-            (walk, Some(user)) if !attr.exclude_callchain_user => self.check_chain(walk, user),
+            (walk, Some(user)) if !attr.exclude_callchain_user => {
+                self.check_chain(attr, walk, user)
+            }
             _ => Quality::WHOLE,
         };
         if quality.truncated && !user_quality.truncated { quality } else { user_quality }
@@ -86,7 +91,7 @@ impl StackBuilder<'_> {
     }
 
     /// Repairs and judges a chain that the kernel made by following frame pointers.
-    fn check_chain(&mut self, walk: Option<Walk>, user: usize) -> Quality {
+    fn check_chain(&mut self, attr: &Attr, walk: Option<Walk>, user: usize) -> Quality {
         let leaf = self.stack[user];
         let mut recovered = false;
         // The frame pointer still belongs to the caller of a leaf that set up no frame, so the
@@ -97,7 +102,11 @@ impl StackBuilder<'_> {
             let followed = walk.frame_pointer();
             if let Step::Caller(address, Address::Return) = walk.step(self.rules(), leaf) {
                 let caller = self.frame(address, Address::Return);
-                self.stack.insert(user + 1, caller);
+                // Newer kernels do the same for a uprobe at the start of a function.
+                let is_uprobe = attr.kind == TRACEPOINT && user == 0;
+                if !is_uprobe || self.stack.get(1) != Some(&caller) {
+                    self.stack.insert(user + 1, caller);
+                }
                 recovered = true;
                 if walk.frame_pointer() != followed {
                     // The leaf used that register for something else, which the kernel followed.

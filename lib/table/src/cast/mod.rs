@@ -19,6 +19,7 @@ use arrow_select::take::take;
 use crate::columns::{self, Kind};
 use crate::intern::{NONE, Strings};
 use crate::schema::{batch_of, named_columns};
+use crate::write::json::Json;
 
 /// The batch with known columns in their own types, and any other strings as dictionaries.
 pub(crate) fn normalize(batch: &RecordBatch) -> Result<RecordBatch> {
@@ -106,6 +107,19 @@ pub(crate) fn to_text(array: &ArrayRef) -> Result<ArrayRef> {
         DataType::Utf8View => array.as_string_view().iter().map(intern).collect(),
         DataType::Binary | DataType::LargeBinary | DataType::BinaryView => {
             return to_text(&strictly(array, &DataType::LargeUtf8)?);
+        }
+        // As CSV holds them, so that a list is the same key in every format.
+        DataType::List(_)
+        | DataType::LargeList(_)
+        | DataType::FixedSizeList(..)
+        | DataType::Struct(_) => {
+            let (json, mut cell) = (Json::new("", array)?, Vec::new());
+            let id = |row| {
+                cell.clear();
+                json.write(&mut cell, row)?;
+                Ok(intern(Some(str::from_utf8(&cell)?).filter(|_| array.is_valid(row))))
+            };
+            (0..array.len()).map(id).collect::<Result<_>>()?
         }
         _ => {
             let array = in_utc(array)?;

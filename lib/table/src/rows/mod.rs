@@ -4,7 +4,7 @@ mod memo;
 
 use std::sync::Arc;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Float64Type, Int32Type, Int64Type, UInt64Type};
 use arrow_array::{Array, ArrayRef, Float64Array, Int64Array, RecordBatch, UInt64Array};
@@ -12,7 +12,7 @@ use arrow_cast::cast;
 use arrow_schema::DataType;
 
 use self::memo::Memo;
-use crate::cast::to_text;
+use crate::cast::{to_text, to_type};
 use crate::columns::{self, Kind};
 use crate::intern::{Index, NONE, Strings};
 use crate::schema::batch_of;
@@ -152,6 +152,12 @@ fn same(row: &[u64], other: &[u64]) -> bool {
 impl Coder {
     fn prepare(&mut self, batch: &RecordBatch) -> Result<Codes> {
         let Some(array) = batch.column_by_name(&self.name) else { return Ok(Codes::Missing) };
+        // Codes mean nothing across types.
+        let conformed = self.data_type.as_ref().map(|earlier| to_type(array, earlier)).transpose();
+        let conformed = conformed.with_context(|| {
+            format!("the column `{}` changes its type; store it as text throughout", self.name)
+        })?;
+        let array = conformed.as_ref().unwrap_or(array);
         let numbers = match array.data_type() {
             DataType::Boolean => {
                 self.data_type = Some(DataType::Boolean);

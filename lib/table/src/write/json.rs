@@ -14,7 +14,7 @@ use crate::stack::Stacks;
 use crate::value::{Value, Values};
 
 /// A column, ready to write its cells.
-pub(super) enum Json {
+pub(crate) enum Json {
     Scalar(Values),
     List(ListArray, Box<Json>),
     Object(Option<NullBuffer>, Objects),
@@ -85,7 +85,7 @@ impl Json {
 }
 
 /// A table, ready to write its rows as objects.
-pub(super) struct Objects(Vec<(Vec<u8>, Json)>);
+pub(crate) struct Objects(Vec<(Vec<u8>, Json)>);
 
 impl Objects {
     pub fn new(batch: &RecordBatch) -> Result<Self> {

@@ -2,7 +2,7 @@
 
 mod file;
 mod ipc;
-mod json;
+pub(crate) mod json;
 mod parquet;
 mod text;
 

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use perfpipe_analysis::{Aggregation, Histogram};
 use perfpipe_table::columns::*;
-use perfpipe_table::view::Int64s;
+use perfpipe_table::view::{Int64s, Text, Weights};
 use perfpipe_table::{RecordBatch, RowSet, batch_of, named_columns};
 
 use super::select::keep_rows;
@@ -50,6 +50,16 @@ fn nanoseconds(duration: Duration) -> i64 {
     duration.as_nanos().try_into().unwrap_or(i64::MAX)
 }
 
+/// A function from a row to its time. That of a wait is its end, when its row was written.
+fn ends(batch: &RecordBatch) -> impl Fn(usize) -> Option<i64> + '_ {
+    let (times, states, weights) =
+        (Int64s::new(batch, TIME), Text::new(batch, STATE), Weights::new(batch));
+    move |row| {
+        let is_wait = states.get(row).is_some_and(|state| state != "running");
+        Some(times.get(row)?.saturating_add(if is_wait { weights.get(row).period } else { 0 }))
+    }
+}
+
 impl Store {
     pub fn new(window: Option<Duration>, is_piped: bool) -> Self {
         let (window, began) = (window.map(nanoseconds), Instant::now());
@@ -65,8 +75,7 @@ impl Store {
         if batch.num_rows() == 0 {
             return;
         }
-        let column = Int64s::new(&batch, TIME);
-        let times = (0..batch.num_rows()).filter_map(|row| column.get(row));
+        let times = (0..batch.num_rows()).filter_map(ends(&batch));
         let times = times.map(|it| (it, it)).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
         let clock = nanoseconds(arrived.saturating_duration_since(self.began));
         let is_clocked = self.is_piped && self.window.is_some();
@@ -103,8 +112,8 @@ impl Store {
             match times.zip(start) {
                 Some(((_, last), start)) if last <= start => {}
                 Some(((first, _), start)) if first <= start => {
-                    let column = Int64s::new(batch, TIME);
-                    batches.push(keep_rows(batch, |row| column.get(row) > Some(start))?);
+                    let end = ends(batch);
+                    batches.push(keep_rows(batch, |row| end(row) > Some(start))?);
                 }
                 _ => batches.push(batch.clone()),
             }
@@ -191,7 +200,6 @@ impl<R: PartialEq, T> Running<R, T> {
 mod tests {
     use arrow_array::types::Int64Type;
     use perfpipe_table::numbers_of;
-    use perfpipe_table::view::Weights;
 
     use super::*;
 
@@ -219,6 +227,19 @@ mod tests {
         }
         let rows = store.rows(false).unwrap();
         assert_eq!((samples(&rows), rows.span), (2500, Some(2.5)));
+    }
+
+    #[test]
+    fn a_wait_that_began_before_the_window_counts_when_it_ends_in_it() {
+        let mut store = Store::new(Some(Duration::from_secs(1)), false);
+        store.add(second(5), Instant::now());
+        let mut states = perfpipe_table::intern::Strings::default();
+        let blocked = states.intern("blocked");
+        let number = |number: i64| numbers_of::<Int64Type, _>(&[number], |&it| Some(it));
+        let wait =
+            [(TIME, number(0)), (PERIOD, number(5_500_000_000)), (STATE, states.column([blocked]))];
+        store.add(batch_of(1, wait), Instant::now());
+        assert_eq!(samples(&store.rows(false).unwrap()), 1001);
     }
 
     #[test]
