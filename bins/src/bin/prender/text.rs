@@ -88,14 +88,6 @@ fn report(
     if TableKind::of(rows.columns()) != TableKind::Diff {
         rows.check_weights()?;
     }
-    let mut fields = words(&flags.fields).map(keys::proper_name).peekable();
-    let is_chosen = fields.peek().is_some_and(|first| !first.starts_with('+'));
-    if is_chosen
-        && !is_report
-        && fields.filter(|it| keys::DEFAULT.contains(it)).count() < keys::DEFAULT.len()
-    {
-        log::warn!("the rows are still those of comm,dso,sym; to sum by fewer keys, use `pagg -k`");
-    }
     let shows_stacks =
         has_trees || has(CHILDREN_PERIOD) || builder.keys().iter().any(|it| it == CALLER);
     let needs_names = has_trees || builder.keys().iter().any(|key| keys::needs_psym(key));
@@ -120,5 +112,13 @@ fn report(
     };
     let write = if style == Style::Pmcstat { write_pmcstat } else { write_report };
     write(output.writer(), &builder.finish()?, &options)?;
+    let mut fields = words(&flags.fields).map(keys::proper_name).peekable();
+    let is_chosen = fields.peek().is_some_and(|first| !first.starts_with('+'));
+    if is_chosen
+        && !is_report
+        && fields.filter(|it| keys::DEFAULT.contains(it)).count() < keys::DEFAULT.len()
+    {
+        log::warn!("the rows are still those of comm,dso,sym; to sum by fewer keys, use `pagg -k`");
+    }
     Ok(outcome)
 }
