@@ -76,5 +76,7 @@ fn stored_files_of_every_version_open_whole() {
     for format in ["arrow", "parquet"] {
         assert_eq!(shell.rows(&format!("psym $F/stored/v1/samples.{format}")), expected);
         assert_eq!(shell.rows(&format!("pagg -g --children $F/stored/v1/report.{format}")), report);
+        let further = shell.rows(&format!("pfilter '' $F/stored/v1/further.{format}"));
+        assert_eq!(further, parse(&shell.out("cat $F/stored/v1/further.jsonl")));
     }
 }

@@ -12,7 +12,7 @@ use perfpipe_table::{RecordBatch, Value, Values, printable};
 use crate::Look;
 use crate::grid::Column;
 
-const TITLES: [(&str, &str); 33] = [
+const TITLES: [(&str, &str); 43] = [
     (OVERHEAD, "Overhead"),
     (CHILDREN_OVERHEAD, "Children"),
     (CHILDREN_COUNT, "Children samples"),
@@ -46,6 +46,16 @@ const TITLES: [(&str, &str); 33] = [
     (SRCFILE, "Source File"),
     (LOOP, "Loop"),
     (LOOP_LINES, "Loop lines"),
+    (LOOP_TRIPS, "Trips"),
+    (SYMBOL_FROM, "Source Symbol"),
+    (SYMBOL_TO, "Target Symbol"),
+    (DSO_FROM, "Source Shared Object"),
+    (DSO_TO, "Target Shared Object"),
+    (MISPREDICT, "Branch Mispredicted"),
+    (DATA_SYM, "Data Symbol"),
+    (DATA_DSO, "Data Object"),
+    (CACHELINE, "Data Cacheline"),
+    (MEM_LEVEL, "Memory access"),
 ];
 
 /// The columns that a user asked for.
