@@ -9,6 +9,7 @@ mod further;
 mod held;
 mod jit;
 mod maps;
+mod numbers;
 mod objects;
 mod options;
 mod plan;

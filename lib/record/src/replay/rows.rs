@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow_array::builder::{Int32Builder, Int64Builder, UInt64Builder};
+use arrow_array::types::{Int32Type, Int64Type, UInt64Type};
 use arrow_array::{ArrayRef, Int64Array, RecordBatch, TimestampMicrosecondArray, UInt32Array};
 use arrow_select::take::take;
 use perfpipe_table::columns::*;
@@ -12,6 +12,7 @@ use perfpipe_table::{batch_of, named_columns};
 
 use super::Columns;
 use super::further::{Further, FurtherRows};
+use super::numbers::NumbersBuilder;
 use super::plan::Plans;
 use super::resolve::Resolver;
 use crate::format::Events;
@@ -44,12 +45,12 @@ pub(crate) struct Rows {
     counts: Vec<i64>,
     periods: Vec<i64>,
     losses: Vec<i64>,
-    times: Int64Builder,
-    pids: Int32Builder,
-    tids: Int32Builder,
-    cpus: Int32Builder,
+    times: NumbersBuilder<Int64Type>,
+    pids: NumbersBuilder<Int32Type>,
+    tids: NumbersBuilder<Int32Type>,
+    cpus: NumbersBuilder<Int32Type>,
     comms: Vec<u32>,
-    ips: UInt64Builder,
+    ips: UNumbersBuilder<Int64Type>,
     leaves: Vec<u32>,
     stacks: Option<(StacksBuilder, Vec<Quality>)>,
     further: Option<Box<FurtherRows>>,
@@ -75,12 +76,12 @@ impl Rows {
             counts: Vec::with_capacity(expected),
             periods: Vec::with_capacity(expected),
             losses: Vec::with_capacity(expected),
-            times: Int64Builder::with_capacity(expected),
-            pids: Int32Builder::with_capacity(expected),
-            tids: Int32Builder::with_capacity(expected),
-            cpus: Int32Builder::with_capacity(expected),
+            times: NumbersBuilder::with_capacity(expected),
+            pids: NumbersBuilder::with_capacity(expected),
+            tids: NumbersBuilder::with_capacity(expected),
+            cpus: NumbersBuilder::with_capacity(expected),
             comms: Vec::with_capacity(expected),
-            ips: UInt64Builder::with_capacity(expected),
+            ips: UNumbersBuilder::with_capacity(expected),
             leaves: Vec::with_capacity(expected),
             stacks: with_stacks.then(Default::default),
             further: with_further.then(Default::default),
@@ -106,12 +107,12 @@ impl Rows {
         self.counts.push(row.count);
         self.periods.push(row.period);
         self.losses.push(row.lost);
-        self.times.append_option(row.time);
-        self.pids.append_option(row.task.map(|task| task.0));
-        self.tids.append_option(row.task.map(|task| task.1));
-        self.cpus.append_option(row.cpu);
+        self.times.push(row.time);
+        self.pids.push(row.task.map(|task| task.0));
+        self.tids.push(row.task.map(|task| task.1));
+        self.cpus.push(row.cpu);
         self.comms.push(row.comm);
-        self.ips.append_option(row.ip);
+        self.ips.push(row.ip);
         self.leaves.push(row.leaf);
         if let Some((stacks, qualities)) = &mut self.stacks {
             match stack {
@@ -148,13 +149,13 @@ impl Rows {
             (COUNT, Arc::new(Int64Array::from(self.counts))),
             (PERIOD, Arc::new(Int64Array::from(self.periods))),
             (LOST, Arc::new(Int64Array::from(self.losses))),
-            (TIME, Arc::new(self.times.finish())),
+            (TIME, self.times.finish()),
             (STARTED, Arc::new(started.with_timezone("UTC"))),
-            (PID, Arc::new(self.pids.finish())),
-            (TID, Arc::new(self.tids.finish())),
-            (CPU, Arc::new(self.cpus.finish())),
+            (PID, self.pids.finish()),
+            (TID, self.tids.finish()),
+            (CPU, self.cpus.finish()),
             (COMM, context.names.column(self.comms)),
-            (IP, Arc::new(self.ips.finish())),
+            (IP, self.ips.finish()),
         ];
         let mut used = Renumbering::new(frames.len());
         self.leaves.iter_mut().for_each(|leaf| *leaf = used.number(*leaf));

@@ -29,6 +29,7 @@ impl Registers {
     }
 }
 
+#[derive(Clone)]
 pub(crate) struct Walk<'a> {
     arch: Arch,
     roles: Roles,
@@ -138,28 +139,30 @@ impl<'a> Walk<'a> {
         };
         let has_pc = recipe.signal && recipe.saved.iter().any(|it| it.0 == self.roles.pc);
         let target = if has_pc { self.roles.pc } else { self.roles.ra };
-        let mut caller = self.registers;
-        caller.set(self.roles.sp, Some(cfa));
+        // Copying the registers takes as long as the rest, and nearly no rule reads them.
+        let is_plain = |it: &(u8, Saved)| matches!(it.1, Saved::Lost | Saved::At(_) | Saved::Is(_));
+        let callee = (!recipe.saved.iter().all(is_plain)).then(|| Box::new(self.clone()));
         let mut address = self.register(target);
+        self.registers.set(self.roles.sp, Some(cfa));
         for (register, saved) in &recipe.saved {
+            let callee = callee.as_deref().unwrap_or(self);
             let value = match saved {
                 Saved::Lost => Err(Fault::FailedStep),
                 // Tables still name the slot of a register that an epilogue has popped.
                 Saved::At(offset) if cfa.wrapping_add_signed(*offset) < self.base => continue,
                 Saved::At(offset) => self.read(cfa.wrapping_add_signed(*offset)),
                 Saved::Is(offset) => Ok(cfa.wrapping_add_signed(*offset)),
-                Saved::InRegister(other) => self.register(*other),
+                Saved::InRegister(other) => callee.register(*other),
                 Saved::AtExpression(code) => {
-                    evaluate(self, code, Some(cfa)).and_then(|it| self.read(it))
+                    evaluate(callee, code, Some(cfa)).and_then(|it| self.read(it))
                 }
-                Saved::IsExpression(code) => evaluate(self, code, Some(cfa)),
+                Saved::IsExpression(code) => evaluate(callee, code, Some(cfa)),
             };
-            caller.set(*register, value.ok());
+            self.registers.set(*register, value.ok());
             if *register == target {
                 address = value;
             }
         }
-        self.registers = caller;
         Ok((address?, if recipe.signal { Address::Exact } else { Address::Return }))
     }
 }
