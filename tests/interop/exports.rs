@@ -52,7 +52,7 @@ fn the_firefox_profiler_finds_threads_stacks_and_times() {
     shell.run(
         "prender in -o a.firefox.json || exit
          export PROFILER_CLI_SESSION_DIR=$PWD/session PROFILER_CLI_NO_SYMBOLICATE=1
-         trap 'profiler-cli stop' EXIT
+         trap 'profiler-cli stop --all' EXIT
          # It gives its daemon half a second to start, which a busy machine can miss.
          for _ in 1 2 3 4 5 6; do profiler-cli load a.firefox.json && break; sleep 1; done
          profiler-cli profile info --json > info &&
