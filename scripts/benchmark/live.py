@@ -56,10 +56,13 @@ def print_overhead(rate: int, stacks: str, scratch: Path, runs: int) -> None:
         for costs in zip(*turns, strict=True)
     )
     cells = (
-        f"{100 * (it.seconds / alone.seconds - 1):+.1f}%, {it.recorder:.2f} s" for it in (ours, perf)
+        f"{100 * (it.seconds / alone.seconds - 1):+.1f}%, {it.recorder:.2f} s"
+        for it in (ours, perf)
     )
     reached = ours.seconds <= NOISE * perf.seconds and ours.recorder <= perf.recorder
-    print(f"| {stacks}, {rate} Hz | {' | '.join(cells)} | no more: {verdict(reached)} |", flush=True)
+    print(
+        f"| {stacks}, {rate} Hz | {' | '.join(cells)} | no more: {verdict(reached)} |", flush=True
+    )
 
 
 def print_start(scratch: Path, runs: int) -> None:

@@ -122,7 +122,10 @@ fn render(flags: &Flags) -> Result<Outcome> {
     let (inputs, path) = (flags.tables.inputs(), flags.output.as_deref());
     let medium = flags.to.or(path.and_then(medium_of)).unwrap_or(Medium::Text);
     if !matches!(medium, Medium::Svg | Medium::Html) && (flags.reverse || flags.title.is_some()) {
-        Err(Usage("--reverse and --title are for flame graphs and pages; add --to svg or --to html".to_owned()))?;
+        Err(Usage(
+            "--reverse and --title are for flame graphs and pages; add --to svg or --to html"
+                .to_owned(),
+        ))?;
     }
     if flags.to.is_none() && medium == Medium::Text && path.and_then(Format::of_path).is_some() {
         Err(Usage(

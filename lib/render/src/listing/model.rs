@@ -149,8 +149,12 @@ impl ListingBuilder {
     }
 
     pub fn finish(mut self) -> Listing {
-        let mut parts: Vec<_> =
-            self.parts.iter().map(|part| part.0).zip(std::mem::take(&mut self.instructions)).collect();
+        let mut parts: Vec<_> = self
+            .parts
+            .iter()
+            .map(|part| part.0)
+            .zip(std::mem::take(&mut self.instructions))
+            .collect();
         let is_start = |code: &[Instruction]| code.iter().any(|it| it.offset == Some(0));
         // Namesakes each have an offset 0. A part without one, such as cold code, joins the one
         // that jumps there.
