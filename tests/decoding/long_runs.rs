@@ -43,10 +43,13 @@ fn what_is_forgotten_changes_no_row() {
 #[test]
 fn memory_does_not_grow_with_the_processes_that_have_gone() {
     need!(works("/usr/bin/time -f %M true"), "GNU time");
-    let peak = |programs| {
-        let line = "cat data | /usr/bin/time -f %M -o peak pimport --no-stacks --wall > /dev/null";
-        churn(programs).out(&format!("{line}; cat peak")).trim().parse::<u64>().unwrap()
+    let shell = churn(80_000);
+    let peak = |feed: &str, file: &str| {
+        let import = format!("/usr/bin/time -f %M -o peak pimport --no-stacks --wall {file}");
+        shell.out(&format!("{feed} {import} > /dev/null; cat peak")).trim().parse::<u64>().unwrap()
     };
-    let (short, long) = (peak(10_000), peak(80_000));
-    assert!(long < short * 3 / 2, "{short} KiB, then {long} KiB");
+    // A file, of which nothing is forgotten, is the measure. A shorter pipe is none, since the
+    // size of its batches depends on the machine's load.
+    let (piped, stored) = (peak("cat data |", ""), peak("", "data"));
+    assert!(piped < stored / 2, "{piped} KiB from a pipe, and {stored} KiB from a file");
 }
