@@ -1,4 +1,4 @@
-//! Drops template arguments and parameters from C++ and Rust names.
+//! Drops template arguments, parameters and ABI tags from C++ and Rust names.
 
 use std::borrow::Cow;
 
@@ -10,26 +10,45 @@ const OPERATORS: [&str; 15] = [
     " ",
 ];
 
-/// The name without template arguments, parameters and return type. The names of other languages,
-/// and those whose brackets do not pair up, stay as they are.
+/// The name without template arguments, parameters, return type and ABI tags. The names of other
+/// languages, and those whose brackets do not pair up, stay as they are.
 pub fn shorten(name: &str) -> Cow<'_, str> {
-    // JavaScript's names have a lone colon, and Go's and Java's a dot before a bracket.
-    let is_foreign = || {
-        let lone_colon = name.bytes().enumerate().any(|(at, byte)| {
-            byte == b':'
-                && !name[..at].ends_with(':')
-                && !name[at + 1..].starts_with(':')
-                && !name[..at].ends_with("[abi")
-        });
-        lone_colon
-            || name.contains(".<")
-            || name.contains(".(*")
-            || name.contains(';') && !name.contains("; ")
-    };
-    if !name.contains(['<', '(']) || is_foreign() {
+    if !name.contains(['<', '(', '[']) {
         return name.into();
     }
-    strip(name).filter(|short| !short.is_empty()).map_or(name.into(), Cow::Owned)
+    let untagged = without_tags(name);
+    if is_foreign(&untagged) {
+        return name.into();
+    }
+    if !untagged.contains(['<', '(']) {
+        return untagged;
+    }
+    strip(&untagged).filter(|short| !short.is_empty()).map_or(name.into(), Cow::Owned)
+}
+
+/// JavaScript's names have a lone colon, and Go's and Java's a dot before a bracket.
+fn is_foreign(name: &str) -> bool {
+    let lone_colon = name.bytes().enumerate().any(|(at, byte)| {
+        byte == b':' && !name[..at].ends_with(':') && !name[at + 1..].starts_with(':')
+    });
+    lone_colon
+        || name.contains(".<")
+        || name.contains(".(*")
+        || name.contains(';') && !name.contains("; ")
+}
+
+/// Drops each `[abi:cxx11]` and its like that follows a name.
+fn without_tags(name: &str) -> Cow<'_, str> {
+    let (mut kept, mut rest) = (String::new(), name);
+    while let Some((before, tag)) = rest.split_once("[abi:")
+        && let Some((_, after)) = tag.split_once(']')
+    {
+        kept.push_str(before);
+        // `operator<` and its template arguments must not read as `operator<<`.
+        kept.extend((kept.ends_with('<') && after.starts_with('<')).then_some(' '));
+        rest = after;
+    }
+    if kept.is_empty() { name.into() } else { (kept + rest).into() }
 }
 
 /// [`shorten`] for each name, except where different names would then look alike.
@@ -157,7 +176,12 @@ mod tests {
             ("A<int>::operator bool() const", "A::operator bool"),
             ("operator_table(int)", "operator_table"),
             ("main::{lambda(int)#1}::operator()(int) const", "main::{lambda#1}::operator()"),
-            ("name[abi:cxx11](int)", "name[abi:cxx11]"),
+            ("name[abi:cxx11](int)", "name"),
+            ("name[abi:cxx11]", "name"),
+            ("name[abi:cxx11].isra.0", "name.isra.0"),
+            ("A[abi:v1]::f[abi:v1][abi:v2](int) [clone .cold]", "A::f [clone .cold]"),
+            ("bool std::operator<[abi:ne180100]<int>(A<int>, A<int>)", "std::operator<"),
+            ("A<int>::operator[][abi:ne180100](unsigned long)", "A::operator[]"),
             ("non-virtual thunk to A::f()", "non-virtual thunk to A::f"),
             ("f<(1>2)>(int)", "f"),
             ("core::ptr::drop_in_place<alloc::vec::Vec<u8>>", "core::ptr::drop_in_place"),
@@ -182,6 +206,8 @@ mod tests {
             "Ljava/lang/String;::<init>",
             "unbalanced<(",
             "<module>",
+            "[unknown]",
+            "-[NSObject init:]",
         ] {
             assert_eq!(shorten(name), name);
         }
@@ -193,5 +219,6 @@ mod tests {
             shorten_apart(&["f(int)", "f(char)", "g(int)", "g(int)"]),
             ["f(int)", "f(char)", "g", "g"]
         );
+        assert_eq!(shorten_apart(&["f[abi:cxx11]", "f"]), ["f[abi:cxx11]", "f"]);
     }
 }
