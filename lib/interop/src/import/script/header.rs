@@ -167,19 +167,28 @@ impl<'a> Header<'a> {
         }
     }
 
-    fn of_task(mut text: &'a [u8]) -> Self {
-        // The fields `tod` and `misc` come after the task and the processor, and are not kept.
-        let is_extra = |word: &[u8]| {
-            let is_stamp = word.len() >= 8 && word.iter().all(|it| b"0123456789-:.".contains(it));
-            is_stamp && !is_place(word) || word.iter().all(|it| b"KUHGgMESp".contains(it))
-        };
-        let mut shorter = text;
-        while !shorter.is_empty() && pop(&mut shorter, |it| is_extra(it).then_some(())).is_some() {}
-        if is_place(split_last(shorter).1) {
-            text = shorter;
-        }
-        let cpu = pop(&mut text, cpu).filter(|&cpu| cpu >= 0);
-        let (pid, tid) = pop(&mut text, task).unzip();
-        Self { comm: text.trim_ascii(), pid: pid.flatten(), tid, cpu, ..Self::default() }
+    fn of_task(text: &'a [u8]) -> Self {
+        Self::of_place(text)
+            .or_else(|| Self::of_place(without_extras(text)))
+            .unwrap_or_else(|| Self { comm: text.trim_ascii(), ..Self::default() })
     }
+
+    /// Text that ends in the task, the processor or both.
+    fn of_place(mut text: &'a [u8]) -> Option<Self> {
+        let cpu = pop(&mut text, cpu);
+        let (pid, tid) = pop(&mut text, task).unzip();
+        cpu.or(tid)?;
+        let (pid, cpu) = (pid.flatten(), cpu.filter(|&cpu| cpu >= 0));
+        Some(Self { comm: text.trim_ascii(), pid, tid, cpu, ..Self::default() })
+    }
+}
+
+/// The fields `tod` and `misc` come after the task and the processor, and are not kept.
+fn without_extras(mut text: &[u8]) -> &[u8] {
+    let is_extra = |word: &[u8]| {
+        let is_stamp = word.len() >= 8 && word.iter().all(|it| b"0123456789-:.".contains(it));
+        is_stamp && !is_place(word) || word.iter().all(|it| b"KUHGgMESp".contains(it))
+    };
+    while !text.is_empty() && pop(&mut text, |it| is_extra(it).then_some(())).is_some() {}
+    text
 }

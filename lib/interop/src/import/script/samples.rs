@@ -6,12 +6,32 @@ use perfpipe_table::{RecordBatch, with_columns};
 
 use super::frame::{Printed, SourceLine, split_rest};
 use super::header::{Header, words};
+use crate::import::frames::Frames;
 use crate::import::lines::decimal;
 use crate::import::rows::{Row, Rows};
 use crate::proto::SAMPLES;
 
 /// The column for what perf printed between the event and the frame.
 const TRACE: &str = "trace";
+
+/// The text that a field had last, with its id. The next sample most often has the same.
+struct Latest {
+    text: Vec<u8>,
+    id: u32,
+}
+
+impl Latest {
+    fn new(text: &[u8], frames: &mut Frames) -> Self {
+        Self { text: text.into(), id: frames.text(text) }
+    }
+
+    fn set(&mut self, text: &[u8], frames: &mut Frames) {
+        if self.text != text {
+            text.clone_into(&mut self.text);
+            self.id = frames.text(text);
+        }
+    }
+}
 
 pub(in crate::import) struct Samples {
     pub(super) rows: Rows,
@@ -25,14 +45,16 @@ pub(in crate::import) struct Samples {
     /// Kept for one batch only, because hardly two are alike.
     traces: (Strings, Vec<u32>),
     origin: Option<i64>,
-    last_event: u32,
+    event: Latest,
+    comm: Latest,
 }
 
 impl Samples {
     pub fn new(with_stacks: bool) -> Self {
         let mut rows = Rows::new(with_stacks);
         Self {
-            last_event: rows.frames.strings.intern(SAMPLES),
+            event: Latest::new(SAMPLES.as_bytes(), &mut rows.frames),
+            comm: Latest::new(b"", &mut rows.frames),
             rows,
             open: None,
             leaf: None,
@@ -68,13 +90,13 @@ impl Samples {
     fn row(&mut self, header: &Header, count: i64, period: i64) -> Row {
         let Header { pid, tid, cpu, .. } = *header;
         let time = header.time.map(|time| time - *self.origin.get_or_insert(time));
-        let comm = self.rows.frames.text(header.comm);
-        Row { time, pid, tid, cpu, comm, ..Row::new(self.last_event, count, period) }
+        self.comm.set(header.comm, &mut self.rows.frames);
+        Row { time, pid, tid, cpu, comm: self.comm.id, ..Row::new(self.event.id, count, period) }
     }
 
     /// Starts a sample. The one before must have been closed.
     pub(super) fn open(&mut self, header: &Header) {
-        self.last_event = self.rows.frames.text(header.event.unwrap_or(SAMPLES.as_bytes()));
+        self.event.set(header.event.unwrap_or(SAMPLES.as_bytes()), &mut self.rows.frames);
         self.open = Some(self.row(header, 1, header.period.unwrap_or(1)));
         // Without call chains, the rest of the line is most often a frame that was seen before.
         self.leaf = self.leaves.get(header.rest.trim_ascii_start()).copied();
