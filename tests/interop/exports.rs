@@ -1,5 +1,7 @@
 //! What speedscope and the Firefox Profiler make of our files.
 
+use std::collections::BTreeSet;
+
 use serde_json::{Value, json};
 
 use super::two_threads;
@@ -90,4 +92,35 @@ fn events_stay_apart_and_one_can_be_chosen() {
     let again = "prender --to pprof in | pimport | pfold -e page-faults";
     assert_eq!(shell.out(again), "app;main;parse 3000000\n");
     shell.refuses("prender -q --to pprof -e cycles in", 1, "no samples of event `cycles`");
+}
+
+#[test]
+fn threads_of_other_hosts_and_recordings_stay_apart() {
+    let names = |origins: &[(&str, &str)]| {
+        let row = |(period, (host, started)): (i64, &(&str, &str))| {
+            json!({
+                "event": "cycles", "period": 9 - period, "comm": "app", "pid": 7, "tid": 7,
+                "ip": 1, "sym": "f", "host": host, "started": format!("{started}T00:00:00Z"),
+            })
+        };
+        let shell = Shell::with_rows(&(0..).zip(origins).map(row).collect::<Vec<_>>());
+        let each = |medium: &str, list: &str, field: &str| -> Vec<String> {
+            let file = json_of(&shell, &format!("prender --to {medium} in"));
+            file[list].as_array().unwrap().iter().map(|it| text(&it[field])).collect()
+        };
+        let profiles = each("speedscope", "profiles", "name");
+        let pids = BTreeSet::from_iter(each("firefox", "threads", "pid"));
+        assert_eq!(pids.len(), profiles.len());
+        let tracks = each("firefox", "threads", "processName");
+        let bare = profiles.iter().map(|it| it.replace(" 7/7", "").replace(" (cycles)", ""));
+        assert_eq!(tracks, bare.collect::<Vec<_>>());
+        tracks
+    };
+    assert_eq!(names(&[("a", "2026-01-01"), ("a", "2026-01-01")]), ["app"]);
+    assert_eq!(names(&[("a", "2026-01-01"), ("b", "2026-01-01")]), ["app on a", "app on b"]);
+    assert_eq!(names(&[("a", "2026-01-01"), ("b", "2026-01-02")]), ["app on a", "app on b"]);
+    assert_eq!(
+        names(&[("a", "2026-01-01"), ("a", "2026-01-02")]),
+        ["app from 2026-01-01T00:00:00Z", "app from 2026-01-02T00:00:00Z"]
+    );
 }

@@ -5,11 +5,11 @@ use std::io::Write;
 use anyhow::Result;
 use foldhash::HashMap;
 use fxprof_processed_profile::{
-    CategoryColor, CpuDelta, Frame, FrameFlags, FrameInfo, Profile, ReferenceTimestamp,
-    SamplingInterval, Timestamp, WeightType,
+    CategoryColor, CpuDelta, Frame, FrameFlags, FrameInfo, ProcessHandle, Profile,
+    ReferenceTimestamp, SamplingInterval, ThreadHandle, Timestamp, WeightType,
 };
 
-use super::frames::Frames;
+use super::frames::{self, Frames};
 use super::threads::{Sample, Thread, require_positive, threads};
 use super::{Export, Unit};
 
@@ -57,62 +57,76 @@ fn interval(threads: &[Thread]) -> u64 {
     if gaps.is_empty() { DEFAULT_INTERVAL } else { *gaps.select_nth_unstable(middle).1 }
 }
 
-pub(super) fn write(export: &Export, out: &mut dyn Write) -> Result<()> {
-    require_positive(export)?;
-    let (threads, table) = (threads(export), export.frames.to_batch());
-    let (interval, origin) = (interval(&threads), export.span.map_or(0, |span| span.0.min(0)));
-    let started = export.started.unwrap_or(0) as f64 / 1000.0;
-    let started = ReferenceTimestamp::from_millis_since_unix_epoch(started);
-    let mut profile = Profile::new("perfpipe", started, SamplingInterval::from_nanos(interval));
-    profile.set_symbolicated(true);
-
+/// A frame for each function, in the category of its code.
+fn frame_infos(profile: &mut Profile, functions: &[frames::Frame]) -> Vec<FrameInfo> {
     let [user, kernel, jit] = [
         ("User", CategoryColor::Yellow),
         ("Kernel", CategoryColor::Orange),
         ("JIT", CategoryColor::Green),
     ]
     .map(|(name, color)| profile.add_category(name, color));
-    let frames = Frames::new(&table);
-    let (functions, place) = frames.functions();
-    let functions = functions.iter().map(|function| {
-        let is_jit =
-            function.dso.is_some_and(|it| it.starts_with("[JIT]") || it.starts_with("jitted-"));
-        let category = if function.is_kernel {
-            kernel
-        } else if is_jit {
-            jit
-        } else {
-            user
+    let info = |function: &frames::Frame| {
+        let category = match function.dso {
+            _ if function.is_kernel => kernel,
+            Some(dso) if dso.starts_with("[JIT]") || dso.starts_with("jitted-") => jit,
+            _ => user,
         };
         let frame = Frame::Label(profile.intern_string(&function.label()));
         FrameInfo { frame, category_pair: category.into(), flags: FrameFlags::empty() }
-    });
-    let functions: Vec<FrameInfo> = functions.collect();
+    };
+    functions.iter().map(info).collect()
+}
 
-    let zero = Timestamp::from_nanos_since_reference(0);
-    let events: Vec<&[Thread]> = threads.chunk_by(|a, b| a.event == b.event).collect();
-    let mut processes = HashMap::default();
-    for (scale, thread) in events.iter().flat_map(|all| std::iter::repeat(Scale::of(all)).zip(*all))
-    {
+/// The processes that have tracks, by their origins and ids.
+struct Tracks<'a> {
+    processes: HashMap<(&'a str, Option<i32>), ProcessHandle>,
+    has_one_event: bool,
+}
+
+impl<'a> Tracks<'a> {
+    fn add(&mut self, profile: &mut Profile, thread: &'a Thread) -> ThreadHandle {
+        let zero = Timestamp::from_nanos_since_reference(0);
         let (pid, tid) = (thread.pid.or(thread.tid), thread.tid.or(thread.pid));
-        let comm = thread.comm.as_deref().unwrap_or(thread.event);
-        let process = *processes
-            .entry(pid)
-            .or_insert_with(|| profile.add_process(comm, pid.unwrap_or(0) as u32, zero));
+        let name = format!("{}{}", thread.comm.as_deref().unwrap_or(thread.event), thread.origin);
+        let process = self.processes.entry((&thread.origin, pid));
+        let process =
+            *process.or_insert_with(|| profile.add_process(&name, pid.unwrap_or(0) as u32, zero));
         let is_main = pid == tid;
         if is_main {
-            profile.set_process_name(process, comm);
+            profile.set_process_name(process, &name);
         }
         // A main thread shows under the name of its process, which would hide its event.
-        let is_alone = events.len() == 1;
-        let track = profile.add_thread(process, tid.unwrap_or(0) as u32, zero, is_main && is_alone);
-        match &thread.comm {
-            Some(comm) if !is_alone => {
-                profile.set_thread_name(track, &format!("{comm} ({})", thread.event))
-            }
-            _ => profile.set_thread_name(track, comm),
+        let track = profile.add_thread(
+            process,
+            tid.unwrap_or(0) as u32,
+            zero,
+            is_main && self.has_one_event,
+        );
+        match self.has_one_event || thread.comm.is_none() {
+            true => profile.set_thread_name(track, &name),
+            false => profile.set_thread_name(track, &format!("{name} ({})", thread.event)),
         }
-        let unit = Unit::of(thread.event);
+        track
+    }
+}
+
+pub(super) fn write(export: &Export, out: &mut dyn Write) -> Result<()> {
+    require_positive(export)?;
+    let (threads, table) = (threads(export)?, export.frames.to_batch());
+    let (interval, earliest) = (interval(&threads), export.span.map_or(0, |span| span.0.min(0)));
+    let started = export.started.unwrap_or(0) as f64 / 1000.0;
+    let started = ReferenceTimestamp::from_millis_since_unix_epoch(started);
+    let mut profile = Profile::new("perfpipe", started, SamplingInterval::from_nanos(interval));
+    profile.set_symbolicated(true);
+    let frames = Frames::new(&table);
+    let (functions, place) = frames.functions();
+    let functions = frame_infos(&mut profile, &functions);
+
+    let events: Vec<&[Thread]> = threads.chunk_by(|a, b| a.event == b.event).collect();
+    let mut tracks = Tracks { processes: HashMap::default(), has_one_event: events.len() == 1 };
+    for (scale, thread) in events.iter().flat_map(|all| std::iter::repeat(Scale::of(all)).zip(*all))
+    {
+        let (track, unit) = (tracks.add(&mut profile, thread), Unit::of(thread.event));
         if unit == Unit::Bytes && matches!(scale, Scale::Period(1)) {
             profile.set_thread_samples_weight_type(track, WeightType::Bytes);
         }
@@ -122,18 +136,14 @@ pub(super) fn write(export: &Export, out: &mut dyn Write) -> Result<()> {
                 let ids = export.stacks.get(sample.stack).iter().rev();
                 profile.intern_stack_frames(track, ids.map(|&id| functions[place(id)].clone()))
             });
-            let time = sample.time.map_or(interval.saturating_mul(index), |it| it.abs_diff(origin));
+            let time =
+                sample.time.map_or(interval.saturating_mul(index), |it| it.abs_diff(earliest));
             // The height of a track is the time on the processor since the sample before.
             let is_clock = unit == Unit::Nanoseconds && sample.time.is_some();
             let busy = if is_clock { sample.weight.period.unsigned_abs() } else { interval };
-            let time = Timestamp::from_nanos_since_reference(time);
-            profile.add_sample(
-                track,
-                time,
-                stack,
-                CpuDelta::from_nanos(busy),
-                scale.weight(sample),
-            );
+            let (time, busy) =
+                (Timestamp::from_nanos_since_reference(time), CpuDelta::from_nanos(busy));
+            profile.add_sample(track, time, stack, busy, scale.weight(sample));
         }
     }
     perfpipe_table::write_json(&mut *out, &profile)?;

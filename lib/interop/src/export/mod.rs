@@ -41,7 +41,7 @@ struct Key {
 pub struct Export {
     target: Target,
     events: Strings,
-    /// The threads, and for pprof the labels.
+    /// The threads, with their labels for pprof and their origins for the others.
     owners: RowSet,
     frames: RowSet,
     /// Leaf first. A stack that was cut ends in [`CUT`].
@@ -64,11 +64,12 @@ impl Export {
     pub fn new(target: Target, columns: &[String]) -> Result<Self> {
         let is_label = |name: &&str| columns::find(name).is_none() && !columns::is_measure(name);
         let labels = columns.iter().map(String::as_str).filter(is_label);
-        let labels = labels.filter(|_| target == Target::Pprof);
+        let more: Vec<&str> =
+            if target == Target::Pprof { labels.collect() } else { threads::ORIGIN.into() };
         Ok(Self {
             target,
             events: Strings::default(),
-            owners: RowSet::new([COMM, PID, TID].into_iter().chain(labels))
+            owners: RowSet::new([COMM, PID, TID].into_iter().chain(more))
                 .context("each added column becomes a label; drop some with `pfilter --columns`")?,
             frames: RowSet::new(frames::fields(target))?,
             stacks: Slices::default(),

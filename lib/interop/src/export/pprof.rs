@@ -119,7 +119,7 @@ pub(super) fn write(export: &Export, out: &mut dyn Write) -> Result<()> {
     tables.profile.duration_nanos =
         export.span.map_or(0, |(first, last)| last.saturating_sub(first));
     if export.lost() > 0 {
-        let comment = tables.text(format!("{} samples were lost", export.lost()).as_str());
+        let comment = tables.text(format!("Lost samples: {}", export.lost()).as_str());
         tables.profile.comment.push(comment);
     }
 

@@ -60,8 +60,8 @@ fn name(thread: &Thread) -> String {
         (pid, tid) => pid.or(tid).map(|id| id.to_string()),
     };
     match thread.comm.iter().cloned().chain(id).collect::<Vec<_>>().join(" ") {
-        task if task.is_empty() => thread.event.to_owned(),
-        task => format!("{task} ({})", thread.event),
+        task if task.is_empty() => format!("{}{}", thread.event, thread.origin),
+        task => format!("{task}{} ({})", thread.origin, thread.event),
     }
 }
 
@@ -71,7 +71,7 @@ pub(super) fn write(export: &Export, out: &mut dyn Write) -> Result<()> {
     let frames = Frames::new(&table);
     let (functions, place) = frames.functions();
     let stack = |id| Lazy(export.stacks.get(id).iter().rev().map(|&frame| place(frame)));
-    let threads = threads(export);
+    let threads = threads(export)?;
     let profiles = threads.iter().map(|thread| Profile {
         r#type: "sampled",
         name: name(thread),
