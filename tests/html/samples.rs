@@ -258,3 +258,32 @@ fn a_huge_profile_is_pruned_to_fit_and_says_so() {
     browser.search(r"^\[pruned");
     assert_eq!(browser.text(".flame .status"), "Matched: 50.00%");
 }
+
+#[test]
+fn a_wait_is_drawn_and_selected_over_its_length() {
+    need_browser!();
+    let wait = |functions, tid: i32, start: i64, seconds: i64| {
+        let mut row = sample(functions, 1, seconds * 1_000_000_000);
+        let more = json!({"event": "off-cpu", "tid": tid, "time": start * 1_000_000_000});
+        row.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+        row
+    };
+    let waits =
+        [wait("main read", 7, 0, 4), wait("main sleep", 7, 5, 5), wait("run lock", 8, 2, 1)];
+    let shell = Shell::with_rows(&waits);
+    shell.run("prender in -o page.html");
+    let mut browser = Browser::on(&shell, "page.html");
+    assert_eq!(browser.fact("Duration"), "10.00 s");
+    let seconds = browser.eval(
+        "[...document.querySelectorAll('.lanes path')].map(path => {
+            const width = path.ownerSVGElement.viewBox.baseVal.width;
+            const isFull = second => path.isPointInFill({x: width * (second + 0.5) / 10, y: 0.1});
+            return Array.from({length: 10}, (_, second) => isFull(second) ? '#' : '.').join('');
+        })",
+    );
+    assert_eq!(seconds, json!(["####.#####", "..#......."]));
+
+    browser.open(&shell, "page.html#from=3&to=8");
+    assert_eq!(browser.text("#timeline .status"), "Selected: 40.00%, 2 samples, 4.00 s");
+    assert_eq!(browser.rows()[..2], ["75.00% 75.00% 1 sleep app", "25.00% 25.00% 1 read app"]);
+}

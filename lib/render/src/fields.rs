@@ -58,6 +58,10 @@ const TITLES: [(&str, &str); 43] = [
     (MEM_LEVEL, "Memory access"),
 ];
 
+/// The columns that hold names of functions.
+const FUNCTIONS: [&str; 8] =
+    [SYM, FUNC, SYMOFF, CALLER, SYMBOL_FROM, SYMBOL_TO, ADDR_FROM, ADDR_TO];
+
 /// The columns that a user asked for.
 #[derive(Clone, Debug, Default)]
 pub struct Fields {
@@ -167,7 +171,7 @@ fn cell(name: &str, value: Value, look: &Look) -> (String, Style) {
 
 /// Shortens the names of functions, but in rows whose keys would then look like another row's.
 fn shorten_rows(columns: &mut [Column], names: &[&str]) {
-    let is_function = |index: usize| [SYM, FUNC, SYMOFF, CALLER].contains(&names[index]);
+    let is_function = |index: usize| FUNCTIONS.contains(&names[index]);
     let keys: Vec<usize> = (0..names.len()).filter(|&it| !is_measure(names[it])).collect();
     let full = |row: usize| keys.iter().map(move |&key| (key, row));
     let text = |(key, row): (usize, usize)| columns[key].cells[row].0.as_str();

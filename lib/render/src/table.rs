@@ -3,12 +3,12 @@
 use anstyle::Style;
 use anyhow::Result;
 use perfpipe_analysis::{Report, Section};
-use perfpipe_table::named_columns;
 
+use crate::TextOptions;
 use crate::grid::Grid;
 use crate::listing::Piece;
 use crate::pmcstat::{self, Callers};
-use crate::{TextOptions, fields};
+use crate::selection::Selection;
 
 /// Cells in columns, which can be fitted to any width.
 pub struct Table {
@@ -29,13 +29,11 @@ impl Table {
         options: &TextOptions,
         is_wanted: impl Fn(usize) -> bool,
     ) -> Result<Self> {
-        let (table, look) = (&report.table, &options.look);
-        let columns: Vec<String> = named_columns(table).map(|(name, _)| name.to_owned()).collect();
-        let shown = options.fields.resolve(table, &columns, &report.keys)?;
-        let passes = |row: usize| options.percent_limit.is_none_or(|it| report.sizes[row] >= it);
-        let mut rows = section.rows.clone();
-        rows.retain(|&row| passes(row) && is_wanted(row));
-        let grid = Grid::new(fields::columns(table, &shown, &rows, look)?, 2, None);
+        let (selection, look) = (Selection::new(report, options)?, &options.look);
+        let mut rows = selection.rows(section);
+        rows.retain(|&row| is_wanted(row));
+        selection.sort(&mut rows);
+        let grid = Grid::new(selection.columns(&rows, look)?, 2, None);
         Ok(Self { rows, grid, callers: None, full_names: look.full_names, width: 0 })
     }
 

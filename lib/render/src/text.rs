@@ -3,17 +3,18 @@
 use std::io::Write;
 
 use anyhow::Result;
-use arrow_array::Array;
-use perfpipe_analysis::{Report, RowOrder, Section, UNKNOWN, choose_event};
+use perfpipe_analysis::{Report, Section, UNKNOWN, choose_event};
 use perfpipe_table::columns::*;
-use perfpipe_table::view::{Flags, Int64s, Weight, Weights};
-use perfpipe_table::{RecordBatch, named_columns, printable};
+use perfpipe_table::printable;
+use perfpipe_table::view::{Int64s, Weight, Weights};
 
-use crate::fields::{self, Fields};
+use crate::diff::diff_facts;
+use crate::fields::Fields;
 use crate::graph::{GraphSpec, Trees};
 use crate::grid::Grid;
 use crate::look::{Look, elide};
 use crate::parallel::write_in_parallel;
+use crate::selection::Selection;
 
 pub(crate) const PARTIAL: &str = "# Partial: the input was cut";
 
@@ -61,18 +62,13 @@ pub(crate) fn event_name(section: &Section) -> &str {
 /// Writes the report as text.
 pub fn write_report(out: &mut dyn Write, report: &Report, options: &TextOptions) -> Result<()> {
     let (table, look) = (&report.table, &options.look);
-    let columns: Vec<String> = named_columns(table).map(|(name, _)| name.to_owned()).collect();
-    let shown = options.fields.resolve(table, &columns, &report.keys)?;
-    let sort = options.sort.iter().map(|name| fields::find(&columns, name));
-    let order = RowOrder::new(table, sort.collect::<Result<Vec<_>, _>>()?)?;
-    let passes = |&row: &usize| options.percent_limit.is_none_or(|it| report.sizes[row] >= it);
-
+    let selection = Selection::new(report, options)?;
     let sections = options.sections(report)?;
     options.write_notes(out, sections)?;
     for (index, section) in sections.iter().enumerate() {
-        let mut rows: Vec<usize> = section.rows.iter().copied().filter(passes).collect();
-        rows.sort_by(|&a, &b| order.compare(a, b));
-        let cells = fields::columns(table, &shown, &rows, look)?;
+        let mut rows = selection.rows(section);
+        selection.sort(&mut rows);
+        let cells = selection.columns(&rows, look)?;
         let grid = Grid::new(cells, 2, look.width.map(|width| width.saturating_sub(2)));
         if index > 0 {
             writeln!(out)?;
@@ -123,34 +119,6 @@ fn facts(section: &Section) -> Vec<String> {
         }
     });
     lines
-}
-
-/// Both totals, and their change.
-pub fn diff_facts(table: &RecordBatch, section: &Section) -> Vec<String> {
-    let first = section.rows.first().copied().unwrap_or(0);
-    if table.column_by_name(BEFORE_TOTAL).or(table.column_by_name(BEFORE_PERIOD)).is_none() {
-        return vec![format!("Event '{}'", printable(event_name(section)))];
-    }
-    let total = |total, own| {
-        let (total, own) = (Int64s::new(table, total), Int64s::new(table, own));
-        let sum =
-            || section.rows.iter().filter_map(|&row| own.get(row)).fold(0, i64::saturating_add);
-        total.get(first).unwrap_or_else(sum)
-    };
-    let (before, after) = (total(BEFORE_TOTAL, BEFORE_PERIOD), total(AFTER_TOTAL, AFTER_PERIOD));
-    let change = match before {
-        0 => "new".to_owned(),
-        _ => format!("{:+.2}%", 100.0 * (after as f64 - before as f64) / before as f64),
-    };
-    let verdict = match table.column_by_name(TOTAL_SIGNIFICANT).filter(|it| it.is_valid(first)) {
-        Some(_) if Flags::new(table, TOTAL_SIGNIFICANT).get(first) => ", significant",
-        Some(_) => ", within the spread between runs",
-        None => "",
-    };
-    vec![
-        format!("Event '{}': {before} before, {after} after", printable(event_name(section))),
-        format!("Change: {change}{verdict}"),
-    ]
 }
 
 fn write_header(out: &mut dyn Write, facts: &[String], grid: &Grid, look: &Look) -> Result<()> {

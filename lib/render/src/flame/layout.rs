@@ -1,9 +1,19 @@
 //! Where the boxes of a flame graph lie, and what they show, in any medium.
 
-use perfpipe_analysis::{Code, Label, Node, Tree, shorten};
+use anyhow::Result;
+use perfpipe_analysis::{Code, Label, Node, TableKind, Tree, keys, shorten};
+use perfpipe_table::columns::COMM;
 use perfpipe_table::view::Weight;
 
 use super::paint::{Color, Subject};
+
+/// The keys whose values are the outermost frames, for a table with these columns.
+pub fn flame_root_keys(columns: &[String]) -> Result<Vec<String>> {
+    Ok(match TableKind::of(columns) {
+        TableKind::Samples => columns.iter().filter(|it| *it == COMM).cloned().collect(),
+        kind => kind.keys(columns)?.into_iter().filter(|it| keys::is_of_samples(it)).collect(),
+    })
+}
 
 /// A frame where it is drawn. Its names are the user's text, which is not yet printable.
 #[derive(Clone, Debug)]

@@ -11,7 +11,7 @@ use perfpipe_analysis::Folded;
 use perfpipe_table::printable;
 use perfpipe_table::view::Weight;
 
-pub use self::layout::{FlameBox, FlameLayout};
+pub use self::layout::{FlameBox, FlameLayout, flame_root_keys};
 pub use self::paint::Subject;
 use crate::look::elide;
 

@@ -4,6 +4,8 @@ use perfpipe_analysis::Code;
 use perfpipe_table::view::Weight;
 use twox_hash::XxHash3_128;
 
+use crate::counted;
+
 /// Red, green and blue.
 pub(crate) type Color = [u8; 3];
 
@@ -64,8 +66,7 @@ impl Subject {
         match (self, sides(weight)) {
             (Subject::Profile, _) => {
                 let percent = 100.0 * period as f64 / total.period.max(1) as f64;
-                let samples = if count == 1 { "sample" } else { "samples" };
-                format!("{percent:.2}%, {count} {samples}, period {period}")
+                format!("{percent:.2}%, {}, period {period}", counted(count, "sample"))
             }
             (Subject::Diff, (before, after)) => {
                 let delta = 100.0 * (after - before) / sides(total).0.max(1.0);
@@ -77,7 +78,7 @@ impl Subject {
     /// What the whole graph is of.
     pub fn summary(self, total: Weight, event: &str) -> String {
         match self {
-            Subject::Profile => format!("{} samples of {event}", total.count),
+            Subject::Profile => format!("{} of {event}", counted(total.count, "sample")),
             Subject::Diff => format!("{event}: {}", self.figures(total, total)),
         }
     }

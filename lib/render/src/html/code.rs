@@ -5,10 +5,11 @@ use std::io::{self, Write};
 use anyhow::Result;
 use foldhash::HashMap;
 
-use super::facts::{Facts, grouped, write_note};
+use super::facts::{Facts, write_note};
 use super::index::write_index;
 use super::sheet::Sheet;
 use crate::listing::Layout;
+use crate::spelling::{counted_in_groups, grouped};
 use crate::{Listing, ListingOptions};
 
 /// The hottest functions of a listing. The nth has the id `fN`, and its lines `fN-PLACE`.
@@ -50,16 +51,7 @@ impl Code {
             lines += if whole.is_some() { cold } else { 0 };
             without_cold += usize::from(cold > 0 && whole.is_none());
             let dso = layout.functions[number].dso;
-            let callee = |sym: &str, address: Option<u64>| {
-                let namesakes = code.by_name.get(sym.strip_suffix("@plt").unwrap_or(sym))?;
-                let is_there = |it: &&(usize, Option<String>)| {
-                    it.1.as_deref() == dso
-                        && address.and_then(|at| layout.functions[it.0].place_of(at)).is_some()
-                };
-                let is_elsewhere =
-                    |it: &&(usize, Option<String>)| sym.ends_with("@plt") || it.1.as_deref() != dso;
-                Some(namesakes.iter().find(is_there).or(namesakes.iter().find(is_elsewhere))?.0)
-            };
+            let callee = |sym: &str, address| code.callee(&layout, dso, sym, address);
             let legend = whole.as_ref().unwrap_or(page).legend.clone();
             let sheet = Sheet::new(
                 number,
@@ -83,6 +75,24 @@ impl Code {
         Ok(Self { markup, ..code })
     }
 
+    /// The number of the function that a jump or a call in the object `from` leads to.
+    fn callee(
+        &self,
+        layout: &Layout,
+        from: Option<&str>,
+        sym: &str,
+        address: Option<u64>,
+    ) -> Option<usize> {
+        let namesakes = self.by_name.get(sym.strip_suffix("@plt").unwrap_or(sym))?;
+        let has_address =
+            |number: usize| address.and_then(|it| layout.functions[number].place_of(it)).is_some();
+        let here =
+            namesakes.iter().find(|(number, dso)| dso.as_deref() == from && has_address(*number));
+        let elsewhere =
+            || namesakes.iter().find(|(_, dso)| sym.ends_with("@plt") || dso.as_deref() != from);
+        here.or_else(elsewhere).map(|&(number, _)| number)
+    }
+
     /// The number of the hottest function of this name, in this object if one is given.
     pub fn find(&self, dso: Option<&str>, sym: &str) -> Option<usize> {
         let mut namesakes = self.by_name.get(sym)?.iter();
@@ -104,14 +114,15 @@ fn write_summary(
     let rest = &layout.functions[kept..];
     let mut omissions = Vec::new();
     if let Some(first) = rest.first() {
-        let count = grouped(rest.len() as i64);
+        let functions = counted_in_groups(rest.len(), "function");
         omissions.push(match first.share {
-            0.0 => format!("the last {count} functions"),
-            share => format!("{count} functions with {share:.2}% or less each"),
+            0.0 => format!("{functions} at its end"),
+            share => format!("{functions} with {share:.2}% or less"),
         });
     }
     if without_cold > 0 {
-        omissions.push(format!("the cold blocks of {} functions", grouped(without_cold as i64)));
+        omissions
+            .push(format!("the cold blocks of {}", counted_in_groups(without_cold, "function")));
     }
     if layout.functions.is_empty() {
         write_note(out, "No functions.")?;

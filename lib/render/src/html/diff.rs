@@ -1,13 +1,10 @@
-//! A diff's totals and its flame graph.
+//! A diff's flame graph.
 
-use perfpipe_analysis::{Folded, Section};
-use perfpipe_table::columns::*;
-use perfpipe_table::view::{Flags, Int64s};
-use perfpipe_table::{RecordBatch, printable};
+use perfpipe_analysis::Folded;
+use perfpipe_table::printable;
 use serde::Serialize;
 
 use super::color_key;
-use super::facts::{Facts, percent};
 use super::markup::{Names, color};
 use crate::{FlameLayout, Subject, TextOptions};
 
@@ -43,24 +40,5 @@ impl DiffFlame {
             flame.figures.push(Subject::Diff.figures(it.weight, layout.total()));
         }
         flame
-    }
-}
-
-/// Adds both totals, and their change.
-pub(super) fn add_totals(facts: &mut Facts, table: &RecordBatch, section: &Section) {
-    let Some(&first) = section.rows.first() else { return };
-    let total = |total, own| {
-        let own = section.rows.iter().filter_map(|&row| Int64s::new(table, own).get(row));
-        Int64s::new(table, total).get(first).or_else(|| own.reduce(i64::saturating_add))
-    };
-    let totals = total(BEFORE_TOTAL, BEFORE_PERIOD).zip(total(AFTER_TOTAL, AFTER_PERIOD));
-    let Some((before, after)) = totals else { return };
-    facts.add_period("Before", before);
-    facts.add_period("After", after);
-    let change = percent(after.saturating_sub(before), before);
-    facts.add("Change", if before == 0 { "new".to_owned() } else { format!("{change:+.2}%") });
-    if table.column_by_name(TOTAL_SIGNIFICANT).is_some_and(|it| it.is_valid(first)) {
-        let is_significant = Flags::new(table, TOTAL_SIGNIFICANT).get(first);
-        facts.add("Significant", if is_significant { "yes" } else { "no" }.to_owned());
     }
 }

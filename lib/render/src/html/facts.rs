@@ -5,9 +5,12 @@ use std::io::{self, Write};
 use perfpipe_table::view::Weight;
 
 use super::markup::Text;
+use crate::diff::Totals;
+use crate::spelling::{duration, grouped};
 
-/// The events whose periods are nanoseconds.
-const CLOCKS: [&str; 4] = ["cpu-clock", "task-clock", "off-cpu", "wall"];
+/// The events whose periods are nanoseconds: those that only tick, and those with a row per wait.
+const CLOCKS: [&str; 2] = ["cpu-clock", "task-clock"];
+const WAITS: [&str; 2] = ["off-cpu", "wall"];
 
 /// The percentage of samples from which a flaw is pointed out.
 const WORRYING: f64 = 5.0;
@@ -30,7 +33,7 @@ impl Facts {
         self.facts.push((name.to_owned(), value, false));
     }
 
-    pub fn add_period(&mut self, name: &str, period: i64) {
+    fn add_period(&mut self, name: &str, period: i64) {
         let is_clock = self.event.as_deref().is_some_and(is_clock);
         self.add(name, if is_clock { duration(period as f64) } else { grouped(period) });
     }
@@ -41,6 +44,15 @@ impl Facts {
         let share = 100.0 * lost as f64 / (lost as f64 + count as f64);
         let value = if lost == 0 { "0".into() } else { format!("{} ({share:.2}%)", grouped(lost)) };
         self.facts.push(("Lost".to_owned(), value, lost != 0));
+    }
+
+    pub fn add_totals(&mut self, totals: &Totals) {
+        self.add_period("Before", totals.before);
+        self.add_period("After", totals.after);
+        self.add("Change", totals.change());
+        if let Some(is_significant) = totals.is_significant {
+            self.add("Significant", if is_significant { "yes" } else { "no" }.to_owned());
+        }
     }
 
     /// The share of the samples that have a flaw.
@@ -66,38 +78,18 @@ pub(super) fn write_note(out: &mut dyn Write, note: &str) -> io::Result<()> {
     writeln!(out, r#"<p class="note" role="note">{}</p>"#, Text(note))
 }
 
+fn is_among(names: &[&str], event: &str) -> bool {
+    event.split([':', '/']).next().is_some_and(|name| names.contains(&name))
+}
+
 pub(super) fn is_clock(event: &str) -> bool {
-    event.split([':', '/']).next().is_some_and(|name| CLOCKS.contains(&name))
+    is_among(&CLOCKS, event) || has_waits(event)
+}
+
+pub(super) fn has_waits(event: &str) -> bool {
+    is_among(&WAITS, event)
 }
 
 pub(super) fn percent(part: i64, whole: i64) -> f64 {
     if whole == 0 { 0.0 } else { 100.0 * part as f64 / whole as f64 }
-}
-
-/// With commas between the thousands.
-pub(super) fn grouped(number: i64) -> String {
-    let mut text = number.to_string();
-    let sign = usize::from(number < 0);
-    (sign + 1..text.len().saturating_sub(2)).rev().step_by(3).for_each(|at| text.insert(at, ','));
-    text
-}
-
-pub(super) fn duration(nanoseconds: f64) -> String {
-    match nanoseconds.abs() {
-        1e9.. => format!("{:.2} s", nanoseconds / 1e9),
-        1e6.. => format!("{:.1} ms", nanoseconds / 1e6),
-        1e3.. => format!("{:.1} µs", nanoseconds / 1e3),
-        _ => format!("{nanoseconds} ns"),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn thousands_are_set_apart() {
-        let numbers = [0, 999, 1000, -999, -123_456, 12_345_678].map(grouped);
-        assert_eq!(numbers, ["0", "999", "1,000", "-999", "-123,456", "12,345,678"]);
-    }
 }

@@ -83,7 +83,7 @@ struct Data<'a> {
     profile: Option<&'a Profile>,
     report: Option<&'a Table>,
     diff: Option<&'a Table>,
-    diff_flames: Vec<DiffFlame>,
+    diff_flames: &'a [DiffFlame],
 }
 
 #[derive(Serialize)]
@@ -92,6 +92,21 @@ struct Switches {
     raw: bool,
     cold: bool,
     source: bool,
+}
+
+impl Data<'_> {
+    fn to_markup(&self) -> Result<Vec<u8>> {
+        let mut markup = Vec::new();
+        write_data(&mut markup, self, self.profile.map_or(&[], |it| &it.stacks.columns))?;
+        Ok(markup)
+    }
+}
+
+impl Switches {
+    fn new(options: &HtmlOptions) -> Self {
+        let ListingOptions { raw, unfold, no_source, .. } = options.listing;
+        Self { reverse: options.reverse, raw, cold: unfold, source: !no_source }
+    }
 }
 
 /// Writes the page.
@@ -108,29 +123,24 @@ pub fn write_html(out: &mut dyn Write, contents: &Contents, options: &HtmlOption
     let mut profile =
         contents.timeline.as_ref().map(|it| Profile::new(it, shared, code)).transpose()?;
 
-    let mut data = Vec::new();
     let room = BUDGET.saturating_sub(code.map_or(0, |code| code.markup.len()));
-    loop {
-        data.clear();
-        let ListingOptions { raw, unfold, no_source, .. } = options.listing;
-        let flames = contents.diff_stacks.iter().map(|it| DiffFlame::new(it, shared));
-        let all = Data {
+    let flames: Vec<_> = contents.diff_stacks.iter().map(|it| DiffFlame::new(it, shared)).collect();
+    let data = loop {
+        let data = Data {
             percent_limit: shared.percent_limit.unwrap_or(0.0),
-            switches: Switches { reverse: options.reverse, raw, cold: unfold, source: !no_source },
+            switches: Switches::new(options),
             profile: profile.as_ref(),
             report: report.as_ref(),
             diff: diff.as_ref(),
-            diff_flames: flames.collect(),
+            diff_flames: &flames,
         };
-        write_data(&mut data, &all, profile.as_ref().map_or(&[], |it| &it.stacks.columns))?;
-        let both = profile.as_mut().zip(contents.timeline.as_ref());
+        let data = data.to_markup()?;
         let part = room as f64 / data.len() as f64;
-        if part >= 1.0
-            || !both.is_some_and(|(profile, timeline)| profile.stacks.shrink(timeline, part))
-        {
-            break;
+        let both = profile.as_mut().zip(contents.timeline.as_ref()).filter(|_| part < 1.0);
+        if !both.is_some_and(|(profile, timeline)| profile.stacks.shrink(timeline, part)) {
+            break data;
         }
-    }
+    };
 
     let usual = || match &profile {
         Some(profile) => profile.title(),
@@ -138,20 +148,7 @@ pub fn write_html(out: &mut dyn Write, contents: &Contents, options: &HtmlOption
         None if report.is_some() => "Profile".to_owned(),
         None => "Annotated code".to_owned(),
     };
-    let title = options.title.clone().unwrap_or_else(usual);
-    write!(
-        out,
-        include_str!("page/head.html"),
-        title = Text(&title),
-        policy = POLICY,
-        style = STYLE
-    )?;
-    if shared.is_partial {
-        facts::write_note(out, "Partial: the input was cut, so this is only what arrived.")?;
-    }
-    if let Some(limit) = shared.percent_limit.filter(|&limit| limit > 0.0) {
-        facts::write_note(out, &format!("What has less than {limit}% is not shown."))?;
-    }
+    write_head(out, &options.title.clone().unwrap_or_else(usual), shared)?;
     writeln!(out, "<main>")?;
     if let Some((profile, timeline)) = profile.as_ref().zip(contents.timeline.as_ref()) {
         writeln!(out, r#"<section id="profile">"#)?;
@@ -169,6 +166,24 @@ pub fn write_html(out: &mut dyn Write, contents: &Contents, options: &HtmlOption
     writeln!(out, "</main>")?;
     out.write_all(&data)?;
     Ok(writeln!(out, "<script>\n{SCRIPT}</script>\n</body>\n</html>")?)
+}
+
+/// Writes what comes before the views, with the notes that concern them all.
+fn write_head(out: &mut dyn Write, title: &str, options: &TextOptions) -> Result<()> {
+    write!(
+        out,
+        include_str!("page/head.html"),
+        title = Text(title),
+        policy = POLICY,
+        style = STYLE
+    )?;
+    if options.is_partial {
+        facts::write_note(out, "Partial: the input was cut, so this is only what arrived.")?;
+    }
+    if let Some(limit) = options.percent_limit.filter(|&limit| limit > 0.0) {
+        facts::write_note(out, &format!("What has less than {limit}% is not shown."))?;
+    }
+    Ok(())
 }
 
 /// The names of a flame graph's colours.

@@ -15,10 +15,11 @@ use serde::Serialize;
 
 use super::code::Code;
 use super::color_key;
-use super::facts::{Facts, duration, grouped, is_clock, percent, write_note};
+use super::facts::{Facts, has_waits, is_clock, percent, write_note};
 use super::markup::{Names, color};
 use super::stacks::Stacks;
 use super::table::write_plain;
+use crate::spelling::{duration, grouped};
 use crate::{Subject, TextOptions};
 
 /// `Profile` in `page/data.js`, which says what the fields mean.
@@ -42,6 +43,7 @@ struct Event {
     id: usize,
     name: String,
     is_clock: bool,
+    has_waits: bool,
     sums: [Vec<[i64; 5]>; 2],
 }
 
@@ -170,6 +172,7 @@ impl Event {
             id,
             name: printable(&sums.name).into_owned(),
             is_clock: is_clock(&sums.name),
+            has_waits: has_waits(&sums.name),
             sums: [0, 1].map(|which| sums.functions(which).map(row).collect()),
         }
     }

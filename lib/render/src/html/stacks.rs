@@ -5,6 +5,8 @@ use perfpipe_analysis::timeline::{Cell, Paths};
 use perfpipe_table::view::Weight;
 use serde::Serialize;
 
+use super::facts::has_waits;
+
 /// The nodes that a browser reads within a second, and the fewest that pruning leaves.
 const MOST_NODES: usize = 5_000_000;
 const FEWEST_NODES: usize = 20_000;
@@ -48,8 +50,10 @@ impl Stacks {
     fn within(timeline: &Timeline, most_nodes: usize) -> Self {
         let Paths { nodes, cells, slot_length, span, pruned, .. } =
             timeline.paths(most_nodes, most_nodes / NODES_PER_CELL);
-        let (first_slot, slot_count) =
-            span.map_or((0, 0), |(first, last)| (first, last - first + 1));
+        let (first_slot, last_slot) = span.unwrap_or((0, -1));
+        let last_slot =
+            last_slot.max(end_of_waits(timeline, &cells, slot_length).unwrap_or(last_slot));
+        let slot_count = last_slot - first_slot + 1;
         let walk = nodes.windows(2).flat_map(|pair| {
             let ((from, _), (depth, step)) = (pair[0], pair[1]);
             let up = (depth <= from).then(|| i64::from(depth) - i64::from(from) - 1);
@@ -76,6 +80,17 @@ impl Stacks {
         let size = nodes.len().max(cells.len() * NODES_PER_CELL).min(most_nodes);
         Self { first_slot, slot_count, slot_length, columns, pruned, thread_counts, size }
     }
+}
+
+/// The last slot that a wait reaches. `isWait` in `page/stacks.js` has the same rule.
+fn end_of_waits(timeline: &Timeline, cells: &[(Cell, Weight)], slot_length: i64) -> Option<i64> {
+    let has_waits: Vec<bool> = timeline.events.iter().map(|it| has_waits(&it.name)).collect();
+    let waits = cells.iter().filter(|(cell, _)| {
+        has_waits[cell.event as usize] && timeline.threads[cell.thread as usize].tid.is_some()
+    });
+    waits
+        .filter_map(|(cell, weight)| Some(cell.slot? + (weight.period.max(1) - 1) / slot_length))
+        .max()
 }
 
 /// Signed LEB128.

@@ -3,23 +3,26 @@
 use std::io::{self, Write};
 
 use anyhow::Result;
-use perfpipe_analysis::{Report, RowOrder, Section, UNKNOWN};
+use perfpipe_analysis::{Report, Section};
 use perfpipe_table::columns::*;
+use perfpipe_table::printable;
 use perfpipe_table::view::{self, Weight, Weights};
-use perfpipe_table::{named_columns, printable};
 use serde::Serialize;
 
 use super::code::Code;
-use super::diff::add_totals;
-use super::facts::{Facts, grouped, is_clock, write_note};
+use super::facts::{Facts, is_clock, write_note};
 use super::markup::Text;
-use crate::{Look, TextOptions, fields};
+use crate::diff::Totals;
+use crate::selection::Selection;
+use crate::spelling::counted_in_groups;
+use crate::text::event_name;
+use crate::{Look, TextOptions, grid};
 
 /// Of each event.
 const MOST_ROWS: usize = 50_000;
 
 /// The rows that show where scripts do not run.
-pub(super) const PLAIN_ROWS: usize = 50;
+const PLAIN_ROWS: usize = 50;
 
 /// `Table` in `page/data.js`.
 #[derive(Default, Serialize)]
@@ -56,38 +59,37 @@ struct Row {
     listing: Option<usize>,
 }
 
+impl Column {
+    fn new(name: &str, head: grid::Column) -> Self {
+        let kind = match name {
+            OVERHEAD | CHILDREN_OVERHEAD => "share",
+            DELTA => "change",
+            SYM | FUNC | SYMOFF => "function",
+            PERIOD | CHILDREN_PERIOD | BEFORE_PERIOD | AFTER_PERIOD => "period",
+            LOOP | LOOP_PARENT => "text",
+            _ if head.is_numeric && is_measure(name) => "amount",
+            _ if head.is_numeric => "number",
+            _ => "text",
+        };
+        Self { title: head.title, kind }
+    }
+}
+
 impl Table {
     pub fn new(report: &Report, options: &TextOptions, code: Option<&Code>) -> Result<Self> {
-        let table = &report.table;
-        let names: Vec<String> = named_columns(table).map(|(name, _)| name.to_owned()).collect();
-        let shown = options.fields.resolve(table, &names, &report.keys)?;
-        let sort = options.sort.iter().map(|name| fields::find(&names, name));
-        let order = RowOrder::new(table, sort.collect::<Result<Vec<_>, _>>()?)?;
-        let passes = |&row: &usize| options.percent_limit.is_none_or(|it| report.sizes[row] >= it);
-        let [dsos, syms] = [DSO, SYM].map(|name| view::Text::new(table, name));
+        let selection = Selection::new(report, options)?;
+        let [dsos, syms] = [DSO, SYM].map(|name| view::Text::new(&report.table, name));
         let in_full = Look { full_names: true, ..options.look };
 
-        let heads = shown.iter().zip(fields::columns(table, &shown, &[], &in_full)?);
-        let column = |(name, head): (&&str, crate::grid::Column)| Column {
-            kind: match *name {
-                OVERHEAD | CHILDREN_OVERHEAD => "share",
-                DELTA => "change",
-                SYM | FUNC | SYMOFF => "function",
-                PERIOD | CHILDREN_PERIOD | BEFORE_PERIOD | AFTER_PERIOD => "period",
-                LOOP | LOOP_PARENT => "text",
-                _ if head.is_numeric && is_measure(name) => "amount",
-                _ if head.is_numeric => "number",
-                _ => "text",
-            },
-            title: head.title,
-        };
-        let mut result = Self { columns: heads.map(column).collect(), events: Vec::new() };
+        let heads = selection.names.iter().zip(selection.columns(&[], &in_full)?);
+        let columns = heads.map(|(name, head)| Column::new(name, head)).collect();
+        let mut result = Self { columns, events: Vec::new() };
         for section in options.sections(report)? {
-            let mut rows: Vec<usize> = section.rows.iter().copied().filter(passes).collect();
+            let mut rows = selection.rows(section);
             let left_out = rows.drain(rows.len().min(MOST_ROWS)..).count();
-            rows.sort_by(|&a, &b| order.compare(a, b));
-            let short = fields::columns(table, &shown, &rows, &options.look)?;
-            let full = fields::columns(table, &shown, &rows, &in_full)?;
+            selection.sort(&mut rows);
+            let short = selection.columns(&rows, &options.look)?;
+            let full = selection.columns(&rows, &in_full)?;
             let row = |(line, &row): (usize, &usize)| {
                 let [cells, full]: [Vec<String>; 2] = [&short, &full]
                     .map(|columns| columns.iter().map(|it| it.cells[line].0.clone()).collect());
@@ -96,7 +98,7 @@ impl Table {
                 Row { full: (full != cells).then_some(full), cells, listing }
             };
             result.events.push(Rows {
-                event: printable(section.event.as_deref().unwrap_or(UNKNOWN)).into_owned(),
+                event: printable(event_name(section)).into_owned(),
                 rows: rows.iter().enumerate().map(row).collect(),
                 is_clock: section.event.as_deref().is_some_and(is_clock),
                 facts: facts(report, section),
@@ -113,8 +115,11 @@ impl Table {
         for Rows { event, rows, facts, left_out, .. } in &self.events {
             facts.write(out)?;
             if *left_out > 0 {
-                let count = grouped(*left_out as i64);
-                write_note(out, &format!("The {count} lightest rows of {event} are left out."))?;
+                let rows = counted_in_groups(*left_out, "lighter row");
+                write_note(
+                    out,
+                    &format!("To keep this page small, it leaves out {rows} of {event}."),
+                )?;
             }
             let titles = self.columns.iter().map(|column| column.title.as_str());
             write_plain(out, titles, rows.iter().map(|row| &row.cells))?;
@@ -125,9 +130,11 @@ impl Table {
 
 fn facts(report: &Report, section: &Section) -> Facts {
     let table = &report.table;
-    let mut facts = Facts::new(Some(section.event.as_deref().unwrap_or(UNKNOWN)));
+    let mut facts = Facts::new(Some(event_name(section)));
     if table.column_by_name(DELTA).is_some() {
-        add_totals(&mut facts, table, section);
+        if let Some(totals) = Totals::of(table, section) {
+            facts.add_totals(&totals);
+        }
         return facts;
     }
     facts.add_weights(section.weight, section.lost);

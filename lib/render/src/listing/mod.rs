@@ -23,7 +23,7 @@ pub use self::text::Piece;
 use self::values::Figures;
 use crate::parallel::write_in_parallel;
 use crate::text::PARTIAL;
-use crate::{Look, Shown};
+use crate::{Look, Shown, counted};
 
 /// The percentage of its function from which an instruction, a line or a loop is hot.
 pub const HOT: f64 = 0.5;
@@ -169,7 +169,7 @@ pub fn write_listing(
         writeln!(out, "{PARTIAL}")?;
     }
     for (event, lost) in layout.losses() {
-        writeln!(out, "# Lost: {lost} samples of {event}")?;
+        writeln!(out, "# Lost: {} of {event}", counted(lost, "sample"))?;
     }
     if layout.functions.is_empty() {
         writeln!(out, "# No functions")?;

@@ -8,6 +8,7 @@ use perfpipe_table::view::Weight;
 use super::gutter::is_header;
 use super::page::{HotSpot, Line, LineKind, heat};
 use super::{Draft, HOT};
+use crate::counted;
 
 impl Draft<'_> {
     pub fn facts(&self) -> Vec<String> {
@@ -22,8 +23,7 @@ impl Draft<'_> {
         facts.push(match (fault, self.loops.parents.len()) {
             (Some(fault), 0) => format!("no code: {}", printable(fault)),
             (_, 0) => "no loops".to_owned(),
-            (_, 1) => "1 loop".to_owned(),
-            (_, loops) => format!("{loops} loops"),
+            (_, loops) => counted(loops as i64, "loop"),
         });
         facts
     }

@@ -19,6 +19,7 @@
  * @property {number} id What cells call it.
  * @property {string} name
  * @property {boolean} isClock Whether its periods are nanoseconds.
+ * @property {boolean} hasWaits Whether its rows last for their periods.
  * @property {Sums[][]} sums Of the whole recording: by real function, and by source function.
  */
 

@@ -62,9 +62,12 @@ function spellDuration(nanoseconds) {
 
 /** @typedef {{count: number, period: number}} Weight */
 
-/** @param {number} count */
-function spellSamples(count) {
-  return `${GROUPED.format(count)} ${count === 1 ? "sample" : "samples"}`;
+/**
+ * @param {number} count
+ * @param {string} noun In the singular.
+ */
+function counted(count, noun) {
+  return `${GROUPED.format(count)} ${noun}${count === 1 ? "" : "s"}`;
 }
 
 /**
@@ -73,7 +76,7 @@ function spellSamples(count) {
  */
 function spellWeight({ count, period }, event) {
   const amount = event.isClock ? spellDuration(period) : `period ${GROUPED.format(period)}`;
-  return `${spellSamples(count)}, ${amount}`;
+  return `${counted(count, "sample")}, ${amount}`;
 }
 
 /**

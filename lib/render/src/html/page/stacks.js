@@ -54,7 +54,31 @@ class Tree {
   }
 }
 
-/** The samples that a choice leaves. */
+/**
+ * Whether the cell lasts for its period, from its slot on. The waits of one thread follow each
+ * other, but a sum over several threads is no length.
+ * @param {Profile} profile
+ * @param {SampledEvent} event
+ * @param {number} cell
+ */
+function isWait({ stacks, threads }, event, cell) {
+  if (!event.hasWaits || stacks.slots[cell] < 0 || stacks.periods[cell] <= 0) return false;
+  return threads[stacks.threads[cell]].tid !== null;
+}
+
+/**
+ * The part of a wait that lies in these slots.
+ * @param {PackedStacks} stacks
+ * @param {number} cell
+ * @param {number} from
+ * @param {number} to
+ */
+function periodWithin({ slots, periods, slotLength }, cell, from, to) {
+  const [start, end] = [(from - slots[cell]) * slotLength, (to - slots[cell]) * slotLength];
+  return Math.max(0, Math.min(end, periods[cell]) - Math.max(start, 0));
+}
+
+/** The samples that a choice leaves. A wait counts for as long as it lasts in the chosen time. */
 class Samples {
   /**
    * @param {Profile} profile
@@ -72,11 +96,16 @@ class Samples {
     this.counts = new Float64Array(counts.length + 1);
     this.periods = new Float64Array(counts.length + 1);
     for (let cell = 0; cell < counts.length; cell++) {
-      const isThen = slots[cell] >= from && slots[cell] < to;
-      const isIn =
-        isThen && events[cell] === choice.event.id && (choice.threads?.has(threads[cell]) ?? true);
+      let period = periods[cell];
+      let isIn = events[cell] === choice.event.id && (choice.threads?.has(threads[cell]) ?? true);
+      if (isIn && isWait(profile, choice.event, cell)) {
+        period = periodWithin(profile.stacks, cell, from, to);
+        isIn = period > 0;
+      } else {
+        isIn &&= slots[cell] >= from && slots[cell] < to;
+      }
       this.counts[cell + 1] = this.counts[cell] + (isIn ? counts[cell] : 0);
-      this.periods[cell + 1] = this.periods[cell] + (isIn ? periods[cell] : 0);
+      this.periods[cell + 1] = this.periods[cell] + (isIn ? period : 0);
     }
     this.whole = { count: this.count(0), period: this.period(0) };
   }

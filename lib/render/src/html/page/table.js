@@ -88,7 +88,7 @@ class Grid {
         (most, row) => Math.max(most, Math.abs(Number(row.values[change])) || 0),
         1,
       );
-      const count = `${GROUPED.format(all.length)} ${all.length === 1 ? "row" : "rows"}`;
+      const count = counted(all.length, "row");
       this.status.textContent = query ? `${GROUPED.format(this.rows.length)} of ${count}` : count;
       this.body.replaceChildren();
       this.showUpTo(PAGE_ROWS);

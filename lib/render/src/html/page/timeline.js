@@ -134,7 +134,8 @@ class Timeline {
     const whole = sums.reduce((a, b) => a + b, 0);
 
     // Bars of whole slots and several samples each, or their heights would only show the rounding.
-    const wanted = Math.max(30, Math.min(BARS, sampled.reduce((a, b) => a + b, 0) / 20));
+    const enough = event.hasWaits ? BARS : sampled.reduce((a, b) => a + b, 0) / 20;
+    const wanted = Math.max(30, Math.min(BARS, enough));
     const barSlots = Math.max(1, Math.ceil(slotCount / wanted));
     const barCount = Math.ceil(slotCount / barSlots);
     const bars = new Map(
@@ -142,7 +143,17 @@ class Timeline {
     );
     for (let cell = 0; cell < events.length; cell++) {
       const lane = events[cell] === event.id && bars.get(threads[cell]);
-      if (lane && slots[cell] >= 0) lane[Math.floor(slots[cell] / barSlots)] += periods[cell];
+      if (!lane || slots[cell] < 0) continue;
+      const first = Math.floor(slots[cell] / barSlots);
+      if (!isWait(this.profile, event, cell)) {
+        lane[first] += periods[cell];
+        continue;
+      }
+      for (let at = first; at < barCount; at++) {
+        const part = periodWithin(this.profile.stacks, cell, at * barSlots, (at + 1) * barSlots);
+        if (part === 0) break;
+        lane[at] += part;
+      }
     }
     const highest = [...bars.values()].reduce((most, lane) => Math.max(most, ...lane), 1);
 
@@ -161,13 +172,10 @@ class Timeline {
         slotCount > 1 && track,
       );
     });
-    const more = button(
-      `Show more of the other ${GROUPED.format(totals.size - bars.size)} threads`,
-      () => {
-        this.mostLanes *= 3;
-        state.announce();
-      },
-    );
+    const more = button(`Show more of ${counted(totals.size - bars.size, "other thread")}`, () => {
+      this.mostLanes *= 3;
+      state.announce();
+    });
     this.lanes.replaceChildren(...lanes, ...(totals.size > bars.size ? [more] : []));
   }
 

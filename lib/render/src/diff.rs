@@ -1,0 +1,57 @@
+//! The totals of a diff, which head its rows in every medium.
+
+use perfpipe_analysis::Section;
+use perfpipe_table::columns::*;
+use perfpipe_table::view::{Flags, Int64s};
+use perfpipe_table::{RecordBatch, printable};
+
+use crate::text::event_name;
+
+/// The periods of one event.
+pub(crate) struct Totals {
+    pub before: i64,
+    pub after: i64,
+    /// It is not known with one run a side.
+    pub is_significant: Option<bool>,
+}
+
+impl Totals {
+    /// Those that the rows carry, or else their sums. A table may have been stripped of both.
+    pub fn of(table: &RecordBatch, section: &Section) -> Option<Self> {
+        let first = *section.rows.first()?;
+        let total = |total, own| {
+            let own = Int64s::new(table, own);
+            let own = section.rows.iter().filter_map(|&row| own.get(row));
+            Int64s::new(table, total).get(first).or_else(|| own.reduce(i64::saturating_add))
+        };
+        Some(Self {
+            before: total(BEFORE_TOTAL, BEFORE_PERIOD)?,
+            after: total(AFTER_TOTAL, AFTER_PERIOD)?,
+            is_significant: Flags::new(table, TOTAL_SIGNIFICANT).known(first),
+        })
+    }
+
+    pub fn change(&self) -> String {
+        let (before, after) = (self.before as f64, self.after as f64);
+        match self.before {
+            0 if self.after != 0 => "new".to_owned(),
+            0 => "+0.00%".to_owned(),
+            _ => format!("{:+.2}%", 100.0 * (after - before) / before),
+        }
+    }
+}
+
+/// Both totals, and their change.
+pub fn diff_facts(table: &RecordBatch, section: &Section) -> Vec<String> {
+    let event = printable(event_name(section));
+    let Some(totals) = Totals::of(table, section) else { return vec![format!("Event '{event}'")] };
+    let verdict = match totals.is_significant {
+        Some(true) => ", significant",
+        Some(false) => ", within the spread between runs",
+        None => "",
+    };
+    vec![
+        format!("Event '{event}': {} before, {} after", totals.before, totals.after),
+        format!("Change: {}{verdict}", totals.change()),
+    ]
+}
