@@ -1,5 +1,7 @@
 //! The file of display defaults.
 
+use serde_json::json;
+
 use crate::support::*;
 
 fn configured(toml: &str) -> Shell {
@@ -36,6 +38,45 @@ fn the_words_of_a_flag_go_over_those_of_the_file() {
 fn the_levels_move_the_colours() {
     let reds = |toml| configured(toml).out("prender in --color always").matches("\x1b[31m").count();
     assert_eq!([reds(""), reds("hot-percent = 3"), reds("hot-percent = 99")], [1, 2, 0]);
+}
+
+#[test]
+fn pages_and_flame_graphs_follow_it_but_for_what_is_meant_for_trees() {
+    let mut row = sample("main f<int>(int)", 1, 1000);
+    row["stack"][0]["file"] = "f.cc".into();
+    row["stack"][0]["line"] = 3.into();
+    for medium in ["html", "svg"] {
+        let draw = |toml, flags| {
+            configured(toml).out(&format!("prender in <(echo '{row}') --to {medium} {flags}"))
+        };
+        let usual = draw("", "");
+        for (toml, flag) in [
+            ("percent-limit = 5", "--percent-limit 5"),
+            ("full-names = true", "--full-names"),
+            ("call-graph = 'srcline'", "-g srcline"),
+        ] {
+            let page = draw(toml, "");
+            assert!(page != usual && page == draw("", flag), "{medium}: {toml}");
+        }
+        let overruled =
+            draw("percent-limit = 5\ncall-graph = 'srcline'", "--percent-limit 1 -g function");
+        assert!(overruled == draw("", "--percent-limit 1"), "{medium}");
+        let of_trees =
+            "call-graph = 'folded,50,callee,branch'\nstyle = 'pmcstat'\ncolor = 'always'";
+        assert!(draw(of_trees, "") == usual, "{medium}");
+    }
+}
+
+#[test]
+fn the_levels_mark_the_lines_of_a_page() {
+    let line = |address: u64, period: i64| json!({"sym": "f", "address": address, "sym_offset": address, "flow": "next", "raw": "nop", "period": period});
+    let table = format!("{}\n{}\n", line(0, 96), line(1, 4));
+    let hot = |toml| {
+        let shell = configured(toml);
+        shell.write("listing", &table);
+        shell.out("prender listing --to html").matches("<p class=hot>").count()
+    };
+    assert_eq!([hot(""), hot("hot-percent = 3"), hot("hot-percent = 99")], [1, 2, 0]);
 }
 
 #[test]

@@ -194,3 +194,10 @@ fn a_list_is_the_same_key_in_arrow_and_in_csv() {
     let rows = shell.rows("pfilter '' t.parquet -o t.csv && pagg -k args t.parquet t.csv");
     assert_eq!(rows.iter().map(|row| text(&row["args"])).collect::<Vec<_>>(), ["null", "[3,1]"]);
 }
+
+#[test]
+fn growth_does_not_hide_that_the_table_could_not_be_written() {
+    let ran = changed().try_run("pdiff --fail-above 1 before after > /dev/full");
+    assert_eq!(ran.status, 1);
+    assert!(ran.stderr.contains("grew by") && ran.stderr.contains("No space"), "{}", ran.stderr);
+}

@@ -77,3 +77,11 @@ fn a_flame_graph_zooms_and_searches_in_a_browser() {
     assert_eq!((&seen[0]["grows_up"], &seen[1]["grows_up"]), (&json!(true), &json!(false)));
     assert_eq!(seen[1]["faults"], json!([]));
 }
+
+#[test]
+fn branch_history_is_refused_without_branches() {
+    let shell = Shell::with_rows(&[sample("main a", 1, 1)]);
+    for medium in ["svg", "html"] {
+        shell.refuses(&format!("prender -g branch --to {medium} in"), 1, "psample -b");
+    }
+}

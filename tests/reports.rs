@@ -123,3 +123,46 @@ fn weights_that_overflow_are_refused() {
         shell.refuses(&format!("{stage} in"), 1, "more than int64 holds");
     }
 }
+
+#[test]
+fn one_of_a_thing_is_not_spelled_as_many() {
+    let loss = json!({"event": "cycles", "count": 0, "period": 0, "lost": 1});
+    let shell = Shell::with_rows(&[sample("main a", 1, 5), loss]);
+    shell.write("listing", json!({"event": "cycles", "flow": "next", "lost": 1}).to_string());
+    for (line, words) in [
+        ("prender in", "# Samples: 1 of event"),
+        ("prender in --to svg", ">1 sample of cycles, 1 lost<"),
+        ("prender in --to speedscope", "1 sample was lost"),
+        ("prender listing", "# Lost: 1 sample of cycles"),
+        ("pfilter --hide . '' in --to csv", "1 sample is dropped"),
+        ("pdiff in <(head -1 in) --to csv", "lost 1 sample,"),
+    ] {
+        let out = shell.out(&format!("{line} 2>&1"));
+        assert!(out.contains(words) && !out.contains("1 samples"), "{line}\n{out}");
+    }
+}
+
+#[test]
+fn abi_tags_show_only_where_they_tell_functions_apart() {
+    need!(works("command -v c++"), "a C++ compiler");
+    let shell = Shell::new();
+    shell.write(
+        "a.cc",
+        "#include <string>
+         std::string text(int n) { return std::string(n, 'x'); }
+         namespace old { int twin() { return 1; } }
+         namespace old { [[gnu::abi_tag(\"v2\")]] int twin(int n) { return n; } }",
+    );
+    let names = shell.out("c++ -O1 -c a.cc && nm -C a.o | sed -n 's/.* T //p'");
+    assert!(names.contains("text[abi:cxx11](int)"), "{names}");
+    let rows: Vec<_> = names.lines().map(|sym| json!({"sym": sym, "period": 1})).collect();
+    let shown = body(&Shell::with_rows(&rows).out("prender -F sym in"));
+    assert_eq!(shown, ["old::twin()", "old::twin[abi:v2](int)", "text"]);
+}
+
+#[test]
+fn the_ends_of_branches_are_shortened_like_other_functions() {
+    let row = json!({"symbol_from": "ns::f<int>(int)", "symbol_to": "g(char)", "period": 1});
+    let report = Shell::with_rows(&[row]).out("prender -F symbol_from,symbol_to in");
+    assert_eq!(body(&report), ["ns::f g"]);
+}

@@ -1,37 +1,79 @@
-//! The user's file of display defaults. Only the stages that draw read it.
+//! The user's file of display defaults, and the flags over it. Only the stages that draw read it.
 
 use std::io::ErrorKind;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use clap::ValueEnum;
-use perfpipe_render::{GraphSpec, Levels};
+use perfpipe_analysis::keys;
+use perfpipe_render::{GraphSpec, Levels, Look};
+use perfpipe_table::columns::BRANCHES;
 use serde::Deserialize;
 
-use crate::flags::Color;
+use crate::flags::{Appearance, Color, Common, GraphWords, Style};
 
-/// Whose layout to follow.
-#[derive(Clone, Copy, Default, PartialEq, ValueEnum, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Style {
-    #[default]
-    Perf,
-    Pmcstat,
+/// How to draw: what the flags say, and else what the file does.
+#[derive(Clone)]
+pub struct Settings {
+    pub style: Style,
+    pub percent_limit: Option<f64>,
+    /// The file's spec, and over it each word that `-g` gives.
+    pub graph: GraphSpec,
+    /// What `-g` alone says.
+    pub asked_graph: GraphSpec,
+    color: Color,
+    /// Without colours.
+    pub look: Look,
 }
 
-/// What holds where no flag says otherwise.
-#[derive(Clone, Default, Deserialize)]
+impl Settings {
+    pub fn load(flags: &Appearance, graph: Option<&GraphWords>, common: &Common) -> Result<Self> {
+        let (file, words) = (Defaults::load()?, graph.cloned().unwrap_or_default());
+        let Levels { hot, warm } = Levels::default();
+        let levels = Levels {
+            hot: file.hot_percent.unwrap_or(hot),
+            warm: file.warm_percent.unwrap_or(warm),
+        };
+        Ok(Self {
+            style: flags.style.unwrap_or(file.style),
+            percent_limit: flags.percent_limit.or(file.percent_limit),
+            graph: file.call_graph.parse::<GraphSpec>()?.with_words(&words.text)?,
+            asked_graph: words.spec,
+            color: common.color.unwrap_or(file.color),
+            look: Look {
+                full_names: flags.full_names || file.full_names,
+                levels,
+                ..Look::default()
+            },
+        })
+    }
+
+    /// The look of text, which may have colours.
+    pub fn text_look(&self, is_terminal: bool) -> Look {
+        Look { color: self.color.applies(is_terminal), ..self.look }
+    }
+
+    /// Refuses `-g branch` for a table without branches. The file's `branch` passes such tables by.
+    pub fn check_branches(&self, columns: &[String]) -> Result<()> {
+        if self.asked_graph.branch {
+            keys::require(columns, BRANCHES, "-g branch")?;
+        }
+        Ok(())
+    }
+}
+
+/// The file.
+#[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
-pub struct Defaults {
-    pub style: Style,
-    pub color: Color,
+struct Defaults {
+    style: Style,
+    color: Color,
     /// The words of `-g`.
     #[serde(alias = "call_graph")]
     call_graph: String,
     #[serde(alias = "percent_limit")]
-    pub percent_limit: Option<f64>,
+    percent_limit: Option<f64>,
     #[serde(alias = "full_names")]
-    pub full_names: bool,
+    full_names: bool,
     #[serde(alias = "hot_percent")]
     hot_percent: Option<f64>,
     #[serde(alias = "warm_percent")]
@@ -45,7 +87,7 @@ fn path() -> Option<PathBuf> {
 }
 
 impl Defaults {
-    pub fn load() -> Result<Self> {
+    fn load() -> Result<Self> {
         let Some(path) = path() else { return Ok(Self::default()) };
         let defaults = match std::fs::read_to_string(&path) {
             // `sudo -u` keeps a home that the new user cannot enter.
@@ -68,16 +110,5 @@ impl Defaults {
             "a percentage is from 0 to 100"
         );
         Ok(defaults)
-    }
-
-    /// The file's spec, and over it each word that `-g` gives.
-    pub fn call_graph(&self, flag: Option<&str>) -> Result<GraphSpec> {
-        let spec: GraphSpec = self.call_graph.parse()?;
-        flag.map_or(Ok(spec.clone()), |words| spec.with_words(words))
-    }
-
-    pub fn levels(&self) -> Levels {
-        let Levels { hot, warm } = Levels::default();
-        Levels { hot: self.hot_percent.unwrap_or(hot), warm: self.warm_percent.unwrap_or(warm) }
     }
 }

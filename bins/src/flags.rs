@@ -2,12 +2,14 @@
 
 use std::fs::File;
 use std::path::PathBuf;
+use std::str::FromStr;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, ValueEnum};
 use perfpipe_binary::Search;
+use perfpipe_render::{GraphSpec, Shown};
 use perfpipe_table::{Format, Input};
 
 use crate::Usage;
@@ -40,6 +42,63 @@ impl Color {
             Color::Always => true,
             Color::Never => false,
         }
+    }
+}
+
+/// Whose layout to follow.
+#[derive(Clone, Copy, Default, PartialEq, ValueEnum, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Style {
+    #[default]
+    Perf,
+    Pmcstat,
+}
+
+// Of the stages that draw. A doc comment here would become their description.
+#[derive(Args)]
+pub struct Appearance {
+    /// Show the number of samples; in a listing or on the screen, in place of percentages
+    #[arg(short = 'n', long)]
+    pub show_nr_samples: bool,
+    /// Show the summed periods, in the same way
+    #[arg(long)]
+    pub show_total_period: bool,
+    /// Leave out what has less than this percentage
+    #[arg(long, value_name = "PERCENT", value_parser = percentage)]
+    pub percent_limit: Option<f64>,
+    /// Whose layout to follow [default: perf]
+    #[arg(long, value_enum)]
+    pub style: Option<Style>,
+    /// Keep template arguments, parameters and ABI tags in C++ and Rust names
+    #[arg(long)]
+    pub full_names: bool,
+}
+
+impl Appearance {
+    /// The value to show where there is room for one.
+    pub fn shown(&self) -> Shown {
+        match (self.show_nr_samples, self.show_total_period) {
+            (true, _) => Shown::Count,
+            (false, true) => Shown::Period,
+            (false, false) => Shown::Percent,
+        }
+    }
+}
+
+/// The value of `-g` in the stages that draw.
+#[derive(Clone, Default)]
+pub struct GraphWords {
+    /// As typed, to go over the words of the defaults.
+    pub(crate) text: String,
+    /// What they say on their own.
+    pub spec: GraphSpec,
+}
+
+impl FromStr for GraphWords {
+    type Err = anyhow::Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        Ok(Self { text: text.to_owned(), spec: text.parse()? })
     }
 }
 
@@ -129,7 +188,7 @@ pub fn duration(text: &str, unit: Duration) -> Result<Duration> {
     }
 }
 
-pub fn percentage(text: &str) -> Result<f64, Usage> {
+fn percentage(text: &str) -> Result<f64, Usage> {
     let percent = text.trim_end_matches('%').parse().ok().filter(|it| (0.0..=100.0).contains(it));
     percent.ok_or_else(|| Usage("expected a number from 0 to 100".to_owned()))
 }

@@ -178,3 +178,29 @@ fn the_defaults_file_applies_and_flags_win() {
     Pty::start(&shell, "pview in").shows("30.0 app parse").lacks("idle");
     Pty::start(&shell, "pview --style perf --percent-limit 5 in").shows("10.00% helper app idle");
 }
+
+#[test]
+fn branches_join_the_trees_and_the_flame_graph() {
+    let mut row = sample("main run leaf", 1, 1);
+    let frame = |name| json!({"dso": "app", "sym": name, "func": name});
+    let branch = |from, to| json!({"from": frame(from), "to": frame(to)});
+    row["branches"] =
+        json!([branch("run", "leaf"), branch("helper", "run"), branch("run", "helper")]);
+    let shell = Shell::with_rows(&[row]);
+    let mut pty = Pty::start(&shell, "pview -g branch in");
+    pty.shows("cycles 1 sample 0 lost").press("E").shows("← run\n← helper\n← run\n← main");
+    pty.press("Cc").shows("Children by").shows("100.00% 0.00% app app run").lacks("helper");
+    pty.press("f").shows("Flame graph").shows("helper");
+
+    let mut pty = Pty::start(&shell, "pfilter --columns ip,sym,branches '' in | pview -g branch");
+    pty.shows("▸ 100.00% leaf").press("E").shows("← helper");
+    let mut pty = Pty::start(&shell, "pview in");
+    pty.shows("100.00%").press("E").shows("← run\n← main");
+}
+
+#[test]
+fn words_of_the_call_graph_that_cannot_apply_are_pointed_out() {
+    let (shell, mut pty) = browse("pview -g branch in");
+    pty.shows("psample -b").ends_with(1);
+    Pty::start(&shell, "pview -g folded in").shows("are for `prender`").shows("60.00%");
+}

@@ -3,13 +3,18 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use clap::Parser;
 use perfpipe::flags::{Common, TableDestination, words};
-use perfpipe::{Outcome, Rows, Sink, TableOutput, Usage, check_inputs};
-use perfpipe_analysis::{Comparison, Diff, Side, diff_columns, keys};
+use perfpipe::{Outcome, Rows, Sink, TableOutput, Usage, check_inputs, reader_has_gone};
+use perfpipe_analysis::{Comparison, Diff, Growth, Side, diff_columns, keys};
+use perfpipe_render::counted;
 use perfpipe_table::columns::*;
 use perfpipe_table::{Input, Wanted};
+
+/// Addresses and offsets, by which the rows of two builds cannot be matched.
+const MOVING_KEYS: [&str; 8] =
+    [IP, ADDRESS, DSO_OFFSET, CODE_PAGE, TARGET, BLOCK, LOOP, LOOP_PARENT];
 
 /// Compare two profiles by name, and write a row per key, greatest change first
 #[derive(Parser)]
@@ -50,18 +55,13 @@ fn points(text: &str) -> Result<f64> {
 impl Flags {
     fn comparison(&self, columns: &[String]) -> Result<Comparison> {
         let keys = keys::resolve(words(&self.keys), columns)?;
-        if let Some(key) = keys.iter().find(|it| {
-            [IP, ADDRESS, DSO_OFFSET, CODE_PAGE, TARGET, BLOCK, LOOP, LOOP_PARENT]
-                .contains(&it.as_str())
-        }) {
-            Err(Usage(format!(
+        if let Some(key) = keys.iter().find(|key| MOVING_KEYS.contains(&key.as_str())) {
+            bail!(Usage(format!(
                 "`{key}` moves between builds and runs; use sym, srcline or loop_lines"
-            )))?;
+            )));
         }
-        for (_, flag) in
-            [(self.children, "--children"), (self.call_graph, "-g")].iter().filter(|it| it.0)
-        {
-            keys::require(columns, STACK, flag)?;
+        if self.children || self.call_graph {
+            keys::require(columns, STACK, if self.children { "--children" } else { "-g" })?;
         }
         Ok(Comparison {
             keys,
@@ -105,22 +105,23 @@ fn compare(flags: &Flags) -> Result<Outcome> {
     let outcome = output.fill(|output| {
         let (diff, cut) = read(flags, &sides, is_piped)?;
         if diff.lost() > 0 {
-            log::warn!("the runs lost {} samples, which the comparison lacks", diff.lost());
+            log::warn!(
+                "the runs lost {}, which the comparison lacks",
+                counted(diff.lost(), "sample")
+            );
         }
         growth = diff.growth()?;
         diff.finish(|batch| output.write(&batch))?;
         Ok(if cut.is_empty() { Outcome::Whole } else { Outcome::Partial(cut) })
     });
-    match growth.zip(flags.fail_above).filter(|(growth, limit)| growth.points > limit + 1e-9) {
-        Some((growth, limit)) => {
-            let (what, points) = (growth.what, growth.points);
-            log::error!("{what} grew by {points:.2} points, which is above the limit of {limit}");
-            Ok(outcome
-                .ok()
-                .filter(|it| matches!(it, Outcome::Partial(_)))
-                .unwrap_or(Outcome::Status(1)))
-        }
-        None => outcome,
+    let excess =
+        growth.zip(flags.fail_above).filter(|(growth, limit)| growth.points > limit + 1e-9);
+    let Some((Growth { what, points, .. }, limit)) = excess else { return outcome };
+    log::error!("{what} grew by {points:.2} points, which is above the limit of {limit}");
+    match outcome {
+        Ok(Outcome::Whole) => Ok(Outcome::Status(1)),
+        Err(_) if reader_has_gone() => Ok(Outcome::Status(1)),
+        failure => failure,
     }
 }
 

@@ -8,6 +8,7 @@ use clap::Parser;
 use perfpipe::flags::{Common, TableDestination, words};
 use perfpipe::{Outcome, Rows, Sink, TableOutput, Usage, check_inputs};
 use perfpipe_analysis::{Expression, Filter, Filtering, FramePatterns, Regex, regex};
+use perfpipe_render::counted;
 use perfpipe_table::{Input, Wanted};
 
 /// Keep the rows for which an expression holds, and some of their frames and columns
@@ -66,10 +67,9 @@ fn filter(flags: &Flags) -> Result<Outcome> {
         let outcome =
             rows.read(filter.needs_psym(), |batch| output.write(&filter.apply(batch)?))?;
         if filter.emptied() > 0 {
-            log::warn!(
-                "{} samples are dropped, since all their frames are hidden",
-                filter.emptied()
-            );
+            let samples = counted(filter.emptied(), "sample");
+            let (are, their) = if filter.emptied() == 1 { ("is", "its") } else { ("are", "their") };
+            log::warn!("{samples} {are} dropped, since all {their} frames are hidden");
         }
         Ok(outcome)
     })

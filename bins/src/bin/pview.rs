@@ -7,11 +7,11 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use clap::Parser;
 use perfpipe::annotation::Annotation;
-use perfpipe::defaults::{self, Defaults};
-use perfpipe::flags::{self, Common, Tables, percentage, words};
+use perfpipe::defaults::Settings;
+use perfpipe::flags::{self, Appearance, Common, GraphWords, Tables, words};
 use perfpipe::{Outcome, Rows, Usage, check_inputs, divert_warnings, read_stacks, signals};
 use perfpipe_analysis::{TableKind, keys};
-use perfpipe_render::{GraphSpec, Look, Shown};
+use perfpipe_render::Shape;
 use perfpipe_table::columns::{ADDRESS, DSO_OFFSET, DSO_PATH, SYM};
 use perfpipe_table::{Input, RecordBatch, Wanted};
 use perfpipe_tui::{Feed, Options, Style, Terminal, view};
@@ -29,9 +29,6 @@ struct Flags {
     /// The event to show first [default: the one with the most samples]
     #[arg(short, long)]
     event: Option<String>,
-    /// Whose layout to follow [default: perf]
-    #[arg(long, value_enum)]
-    style: Option<defaults::Style>,
     /// Count only the samples of the last so many seconds
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
     window: Option<Duration>,
@@ -50,23 +47,12 @@ struct Flags {
     /// Show each key's own share alone
     #[arg(long)]
     no_children: bool,
-    /// Start with numbers of samples in place of percentages
-    #[arg(short = 'n', long)]
-    show_nr_samples: bool,
-    /// Start with summed periods in place of percentages
-    #[arg(long)]
-    show_total_period: bool,
-    /// Leave out lines and frames of the flame graph under this percentage
-    #[arg(long, value_name = "PERCENT", value_parser = percentage)]
-    percent_limit: Option<f64>,
     /// How to expand call chains, as words in any order: graph or fractal; a threshold, in percent
-    /// of the line; caller or callee; function, address or srcline
+    /// of the line; caller or callee; function, address or srcline; branch
     #[arg(short = 'g', long, value_name = "SPEC")]
-    #[arg(value_parser = |words: &str| words.parse::<GraphSpec>().map(|_| words.to_owned()))]
-    call_graph: Option<String>,
-    /// Keep template arguments and parameters in C++ and Rust names
-    #[arg(long)]
-    full_names: bool,
+    call_graph: Option<GraphWords>,
+    #[command(flatten)]
+    appearance: Appearance,
     #[command(flatten)]
     annotation: Annotation,
     #[command(flatten)]
@@ -80,20 +66,17 @@ fn seconds(text: &str) -> Result<Duration> {
 }
 
 impl Flags {
-    fn options(&self, is_piped: bool) -> Result<Options> {
-        let defaults = Defaults::load()?;
+    fn options(&self, settings: &Settings, is_piped: bool) -> Result<Options> {
         let keys: Vec<String> = words(&self.keys).map(str::to_owned).collect();
         let needs_perf = !keys.is_empty() || self.children;
-        let style = match self.style.unwrap_or(defaults.style) {
-            defaults::Style::Pmcstat if !needs_perf => Style::Pmcstat,
+        let style = match settings.style {
+            flags::Style::Pmcstat if !needs_perf => Style::Pmcstat,
             _ => Style::Perf,
         };
         ensure!(
-            !needs_perf || self.style != Some(defaults::Style::Pmcstat),
+            !needs_perf || self.appearance.style != Some(flags::Style::Pmcstat),
             Usage("pmcstat's style has its own keys and no children; drop one of the flags".into())
         );
-        let values =
-            [(self.show_nr_samples, Shown::Count), (self.show_total_period, Shown::Period)];
         Ok(Options {
             keys,
             event: self.event.clone(),
@@ -101,27 +84,30 @@ impl Flags {
             children: (self.children || self.no_children).then_some(self.children),
             offsets: self.offsets,
             addresses: self.addresses,
-            shown: values.into_iter().find(|it| it.0).map_or(Shown::Percent, |it| it.1),
+            shown: self.appearance.shown(),
             window: self.window,
             delay: self.delay,
-            percent_limit: self.percent_limit.or(defaults.percent_limit),
-            graph: defaults.call_graph(self.call_graph.as_deref())?,
-            look: Look {
-                width: None,
-                color: self.common.color.unwrap_or(defaults.color).applies(true),
-                full_names: self.full_names || defaults.full_names,
-                levels: defaults.levels(),
-            },
+            percent_limit: settings.percent_limit,
+            graph: settings.graph.clone(),
+            look: settings.text_look(true),
             is_piped,
         })
     }
 }
 
-fn read(inputs: &[Input], feed: &Feed) -> Result<Outcome> {
+fn read(inputs: &[Input], settings: &Settings, feed: &Feed) -> Result<Outcome> {
     // As from a pipe, so that no line of progress is drawn.
     let rows = Rows::open(inputs, Wanted::All, true)?;
     if TableKind::of(rows.columns()) != TableKind::Diff {
         rows.check_weights()?;
+    }
+    settings.check_branches(rows.columns())?;
+    let asked = &settings.asked_graph;
+    let is_tree = matches!(asked.shape, Shape::Graph | Shape::Fractal);
+    if !is_tree || asked.print_limit.is_some() || !asked.values.is_empty() {
+        log::warn!(
+            "flat, folded, none, values and a print limit in -g are for `prender`; here v changes the value"
+        );
     }
     // The usual warning comes at the end, which a live stream does not have.
     let has = |name| keys::require(rows.columns(), name, "").is_ok();
@@ -142,14 +128,16 @@ fn browse(flags: &Flags) -> Result<Outcome> {
     let ways_out = "there is no terminal to draw on; use `prender` for text, SVG or HTML";
     let terminal = Terminal::find().ok_or_else(|| Usage(ways_out.to_owned()))?;
     let inputs = flags.tables.inputs();
-    let options = flags.options(check_inputs(&inputs, None)?)?;
+    let is_piped = check_inputs(&inputs, None)?;
+    let settings = Settings::load(&flags.appearance, flags.call_graph.as_ref(), &flags.common)?;
+    let options = flags.options(&settings, is_piped)?;
     // It stays whole if the user quits first.
     let outcome = Arc::new(Mutex::new(Outcome::Whole));
     let reported = Arc::clone(&outcome);
     let read = move |feed: &Feed| {
         let warner = feed.clone();
         divert_warnings(Some(Box::new(move |text| warner.warn(text))));
-        let outcome = read(&inputs, feed)?;
+        let outcome = read(&inputs, &settings, feed)?;
         let is_whole = matches!(outcome, Outcome::Whole);
         *reported.lock().expect("nothing panics while it is held") = outcome;
         Ok(is_whole)

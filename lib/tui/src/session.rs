@@ -68,6 +68,8 @@ pub fn view(
     let first = wait()?;
 
     listen(&screen)?;
+    // Otherwise crossterm reads NO_COLOR itself, and then drops every style at each colour.
+    ratatui::crossterm::style::force_color_output(true);
     on_screen();
     terminal.enter()?;
     spawn("keys", &screen, read_keys)?;
@@ -88,8 +90,6 @@ fn listen(screen: &Sender<Message>) -> Result<()> {
 }
 
 fn read_keys(screen: &Sender<Message>) -> Result<()> {
-    // Otherwise crossterm reads NO_COLOR itself, and then drops every style at each colour.
-    ratatui::crossterm::style::force_color_output(true);
     loop {
         match event::read()? {
             Event::Key(key) => drop(screen.send(Message::Key(key))),

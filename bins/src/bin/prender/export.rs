@@ -4,6 +4,7 @@ use anyhow::Result;
 use perfpipe::{Outcome, Rows, TextOutput, read_stacks};
 use perfpipe_analysis::keys;
 use perfpipe_interop::{Export, Target};
+use perfpipe_render::counted;
 use perfpipe_table::columns::{DSO, FUNC, STACK, SYM};
 
 use crate::Flags;
@@ -19,7 +20,9 @@ pub fn write(target: Target, flags: &Flags, rows: Rows, out: &mut TextOutput) ->
         export.choose(event)?;
     }
     if export.lost() > 0 {
-        log::warn!("{} samples were lost in the recording, and are in no stack", export.lost());
+        let samples = counted(export.lost(), "sample");
+        let (were, are) = if export.lost() == 1 { ("was", "is") } else { ("were", "are") };
+        log::warn!("{samples} {were} lost in the recording, and {are} in no stack");
     }
     export.write(out.writer())?;
     Ok(outcome)

@@ -13,32 +13,54 @@ pub struct Kind {
     tables: Vec<Rows>,
 }
 
-/// Each file's columns tell its kind. A folder whose files are of one kind stays whole, since the
-/// names of its folders may be columns.
+/// Stored inputs of one kind, which one reader takes together.
+struct Files {
+    kind: TableKind,
+    inputs: Vec<Input>,
+    /// A lone file stays open from when its kind was told. Many might be more than a process may hold.
+    opened: Option<Rows>,
+}
+
+impl Files {
+    /// Each file of the input. A folder whose files are of one kind stays whole, since the names
+    /// of its folders may be columns.
+    fn of(input: &Input, is_piped: bool) -> Result<Vec<Self>> {
+        let mut files: Vec<Self> = Vec::new();
+        for part in input.expand()? {
+            let rows = Rows::open(std::slice::from_ref(&part), Wanted::All, is_piped)?;
+            let kind = TableKind::of(rows.columns());
+            files.push(Self { kind, opened: (part == *input).then_some(rows), inputs: vec![part] });
+        }
+        if files.iter().all(|it| it.kind == files[0].kind) {
+            files.truncate(1);
+            files[0].inputs = vec![input.clone()];
+        }
+        Ok(files)
+    }
+}
+
+/// Each file's columns tell its kind.
 pub fn open_by_kind(inputs: &[Input], is_piped: bool) -> Result<Vec<Kind>> {
     let open = |inputs: &[Input]| Rows::open(inputs, Wanted::All, is_piped);
-    let (mut tables, mut files) = (Vec::new(), Vec::<(TableKind, Vec<Input>)>::new());
+    let (mut tables, mut stored) = (Vec::new(), Vec::<Files>::new());
     for input in inputs {
-        let is_stored = matches!(input, Input::Path(path) if path.is_file() || path.is_dir());
-        if !is_stored {
+        if !matches!(input, Input::Path(path) if path.is_file() || path.is_dir()) {
             tables.push(open(std::slice::from_ref(input))?);
             continue;
         }
-        let mut parts = Vec::new();
-        for part in input.expand()? {
-            parts.push((TableKind::of(open(std::slice::from_ref(&part))?.columns()), part));
-        }
-        if parts.iter().all(|(kind, _)| *kind == parts[0].0) {
-            parts = vec![(parts[0].0, input.clone())];
-        }
-        for (kind, part) in parts {
-            match files.iter_mut().find(|it| it.0 == kind) {
-                Some((_, alike)) => alike.push(part),
-                None => files.push((kind, vec![part])),
+        for files in Files::of(input, is_piped)? {
+            match stored.iter_mut().find(|it| it.kind == files.kind) {
+                Some(alike) => {
+                    alike.inputs.extend(files.inputs);
+                    alike.opened = None;
+                }
+                None => stored.push(files),
             }
         }
     }
-    files.iter().try_for_each(|(_, alike)| open(alike).map(|rows| tables.push(rows)))?;
+    for Files { inputs, opened, .. } in stored {
+        tables.push(opened.map_or_else(|| open(&inputs), Ok)?);
+    }
 
     let mut kinds: Vec<Kind> = Vec::new();
     for rows in tables {

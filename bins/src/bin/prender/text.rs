@@ -1,75 +1,66 @@
 //! Reports and listings as text.
 
 use anyhow::Result;
-use perfpipe::defaults::{Defaults, Style};
-use perfpipe::flags::words;
+use perfpipe::flags::{Style, words};
 use perfpipe::{Outcome, Rows, TextOutput, read_stacks};
-use perfpipe_analysis::{ReportBuilder, TableKind, keys, with_branch_history};
+use perfpipe_analysis::{Report, ReportBuilder, TableKind, keys, with_branch_history};
 use perfpipe_render::{
-    Fields, ListingBuilder, ListingOptions, Look, Shape, Shown, TextOptions, pmcstat_keys,
-    write_listing, write_pmcstat, write_report,
+    ListingBuilder, Look, Shape, pmcstat_keys, write_listing, write_pmcstat, write_report,
 };
 use perfpipe_table::RecordBatch;
 use perfpipe_table::columns::{BRANCHES, CALLER, CHILDREN_PERIOD, STACK};
 
-use crate::Flags;
+use crate::drawing::Drawing;
 
-pub fn draw(flags: &Flags, rows: Rows, output: &mut TextOutput) -> Result<Outcome> {
-    let defaults = Defaults::load()?;
+pub fn draw(drawing: &Drawing, rows: Rows, output: &mut TextOutput) -> Result<Outcome> {
     match TableKind::of(rows.columns()) {
-        TableKind::Listing => listing(flags, &defaults, rows, output),
-        _ => report(flags, &defaults, rows, output),
+        TableKind::Listing => listing(drawing, rows, output),
+        kind => report(drawing, kind, rows, output),
     }
 }
 
-fn look(flags: &Flags, defaults: &Defaults, output: &TextOutput) -> Look {
+fn look(drawing: &Drawing, output: &TextOutput) -> Look {
     let terminal = || terminal_size::terminal_size().filter(|_| output.is_terminal());
-    let width = flags.width.or_else(|| Some(terminal()?.0.0)).filter(|&width| width > 0);
-    Look {
-        width: width.map(usize::from),
-        color: flags.common.color.unwrap_or(defaults.color).applies(output.is_terminal()),
-        full_names: flags.full_names || defaults.full_names,
-        levels: defaults.levels(),
-    }
+    let width = drawing.flags.width.or_else(|| Some(terminal()?.0.0)).filter(|&width| width > 0);
+    Look { width: width.map(usize::from), ..drawing.settings.text_look(output.is_terminal()) }
 }
 
-fn listing(
-    flags: &Flags,
-    defaults: &Defaults,
-    rows: Rows,
-    output: &mut TextOutput,
-) -> Result<Outcome> {
+fn listing(drawing: &Drawing, rows: Rows, output: &mut TextOutput) -> Result<Outcome> {
     let mut builder = ListingBuilder::default();
     let outcome = rows.read(false, |batch| builder.add(batch))?;
-    let shown = [(flags.show_nr_samples, Shown::Count), (flags.show_total_period, Shown::Period)];
-    let options = ListingOptions {
-        event: flags.event.clone(),
-        percent_limit: flags.percent_limit.or(defaults.percent_limit),
-        shown: shown.into_iter().find(|it| it.0).map_or(Shown::Percent, |it| it.1),
-        raw: flags.no_simplify,
-        unfold: flags.unfold,
-        no_source: flags.no_source,
-        ascii: flags.ascii,
-        is_partial: matches!(outcome, Outcome::Partial(_)),
-        look: look(flags, defaults, output),
-    };
+    let options = drawing.listing(look(drawing, output), &outcome);
     write_listing(output.writer(), &builder.finish(), &options)?;
     Ok(outcome)
 }
 
 fn report(
-    flags: &Flags,
-    defaults: &Defaults,
+    drawing: &Drawing,
+    kind: TableKind,
     rows: Rows,
     output: &mut TextOutput,
 ) -> Result<Outcome> {
-    let style = flags.style.unwrap_or(defaults.style);
-    let mut graph = defaults.call_graph(flags.call_graph.as_deref())?;
-    graph.threshold = flags.graph()?.threshold.or(flags.percent_limit).or(graph.threshold);
-    let mut columns = rows.columns().to_vec();
-    if flags.graph()?.branch {
-        keys::require(&columns, BRANCHES, "-g branch")?;
+    let (report, outcome) = read_report(drawing, kind, rows)?;
+    let options = drawing.tables(look(drawing, output), &outcome);
+    match drawing.settings.style {
+        Style::Perf => write_report(output.writer(), &report, &options)?,
+        Style::Pmcstat => write_pmcstat(output.writer(), &report, &options)?,
     }
+    if kind == TableKind::Samples && hides_a_default_key(&drawing.flags.fields) {
+        log::warn!("the rows are still those of comm,dso,sym; to sum by fewer keys, use `pagg -k`");
+    }
+    Ok(outcome)
+}
+
+fn hides_a_default_key(fields: &[String]) -> bool {
+    let fields: Vec<&str> = words(fields).map(keys::proper_name).collect();
+    fields.first().is_some_and(|first| !first.starts_with('+'))
+        && !keys::DEFAULT.iter().all(|key| fields.contains(key))
+}
+
+fn read_report(drawing: &Drawing, kind: TableKind, rows: Rows) -> Result<(Report, Outcome)> {
+    let Drawing { flags, settings } = drawing;
+    let (graph, mut columns) = (&settings.graph, rows.columns().to_vec());
+    settings.check_branches(&columns)?;
     let history = (graph.branch && columns.iter().any(|it| it == BRANCHES)).then_some(graph.key);
     if history.is_some() && !columns.iter().any(|it| it == STACK) {
         columns.push(STACK.to_owned());
@@ -79,13 +70,13 @@ fn report(
     if is_asked && !has(STACK) {
         log::warn!("there are no stacks to draw; record with -g, and keep them with `pagg -g`");
     }
-    let is_report = TableKind::of(rows.columns()) != TableKind::Samples;
+    let is_report = kind != TableKind::Samples;
     let has_trees = has(STACK) && graph.shape != Shape::None && (is_asked || is_report);
-    let mut builder = match style {
+    let mut builder = match settings.style {
         Style::Perf => ReportBuilder::new(&columns, has_trees.then_some(graph.key))?,
         Style::Pmcstat => ReportBuilder::by_keys(pmcstat_keys(rows.columns())?)?,
     };
-    if TableKind::of(rows.columns()) != TableKind::Diff {
+    if kind != TableKind::Diff {
         rows.check_weights()?;
     }
     let shows_stacks =
@@ -96,29 +87,5 @@ fn report(
         Some(key) => builder.add(&with_branch_history(batch, key)?),
         None => builder.add(batch),
     })?;
-
-    let options = TextOptions {
-        event: flags.event.clone(),
-        fields: Fields {
-            chosen: words(&flags.fields).map(str::to_owned).collect(),
-            with_count: flags.show_nr_samples,
-            with_period: flags.show_total_period,
-        },
-        sort: words(&flags.sort).map(str::to_owned).collect(),
-        percent_limit: flags.percent_limit.or(defaults.percent_limit),
-        graph,
-        is_partial: matches!(outcome, Outcome::Partial(_)),
-        look: look(flags, defaults, output),
-    };
-    let write = if style == Style::Pmcstat { write_pmcstat } else { write_report };
-    write(output.writer(), &builder.finish()?, &options)?;
-    let mut fields = words(&flags.fields).map(keys::proper_name).peekable();
-    let is_chosen = fields.peek().is_some_and(|first| !first.starts_with('+'));
-    if is_chosen
-        && !is_report
-        && fields.filter(|it| keys::DEFAULT.contains(it)).count() < keys::DEFAULT.len()
-    {
-        log::warn!("the rows are still those of comm,dso,sym; to sum by fewer keys, use `pagg -k`");
-    }
-    Ok(outcome)
+    Ok((builder.finish()?, outcome))
 }

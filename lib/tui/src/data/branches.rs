@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use foldhash::{HashMap, HashSet};
-use perfpipe_analysis::{CallGraph, KeyedCalls, Node, Order, Tree, shorten};
+use perfpipe_analysis::{CallGraph, KeyedCalls, Node, Order, Tree, shorten, with_branch_history};
 use perfpipe_render::{DEFAULT_THRESHOLD, frame_names};
 use perfpipe_table::{RecordBatch, printable};
 
-use super::profile::is_function;
+use super::profile::{Profile, is_function};
 use super::query::{Cells, Direction, Query, RowId};
+use super::running::Running;
 use super::select::{Scope, Zoom, narrow};
-use super::store::Running;
 use crate::Options;
 
 /// The tree of one line.
@@ -52,7 +52,7 @@ pub struct Brancher([Running<Recipe, KeyedCalls>; 2]);
 impl Brancher {
     pub fn branches(
         &mut self,
-        (options, query): (&Options, &Query),
+        (profile, options, query): (&Profile, &Options, &Query),
         scope: &Scope,
         zooms: &[Zoom],
     ) -> Result<BTreeMap<RowId, Branches>> {
@@ -72,7 +72,12 @@ impl Brancher {
                 (scope.keys.clone(), zooms.to_vec()),
                 &scope.rows,
                 |(keys, _)| KeyedCalls::new(keys, options.graph.key, inclusive),
-                |calls, batch: &RecordBatch| calls.add(&narrow(batch, zooms)?),
+                |calls, batch: &RecordBatch| match narrow(batch, zooms)? {
+                    rows if profile.has_history => {
+                        calls.add(&with_branch_history(&rows, options.graph.key)?)
+                    }
+                    rows => calls.add(&rows),
+                },
             )?;
             let groups = calls.groups();
             let cells = Cells::identifying(&groups, &scope.keys)?;

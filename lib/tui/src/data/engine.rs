@@ -11,7 +11,8 @@ use perfpipe_table::columns::{DSO, EVENT, TIME};
 use super::branches::{Brancher, Branches};
 use super::flame::{Flame, Flamer};
 use super::lines::{Lines, Summer};
-use super::store::{Rows, Running, Store};
+use super::running::Running;
+use super::store::{Rows, Store};
 use super::tally::{self, Counts, Tally};
 use super::{Profile, Query, RowId, Scope, Zoom};
 use crate::message::{Message, Work};
@@ -209,7 +210,7 @@ impl Engine {
         } else {
             lines =
                 self.summer.lines((profile, options, query), &scope, &zooms, event.as_deref())?;
-            branches = self.brancher.branches((options, query), &scope, &zooms)?;
+            branches = self.brancher.branches((profile, options, query), &scope, &zooms)?;
         }
         let span = self.rows.span.filter(|&span| span > 0.0 && profile.kind == TableKind::Samples);
         Ok(Answer {

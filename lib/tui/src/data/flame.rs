@@ -1,13 +1,12 @@
 //! The stacks of one event as the boxes of a flame graph.
 
 use anyhow::Result;
-use perfpipe_analysis::{Folder, Folding, TableKind, diff_as_weights, keys};
-use perfpipe_render::{FlameBox, FlameLayout, Subject};
+use perfpipe_analysis::{Folder, Folding, TableKind, diff_as_weights};
+use perfpipe_render::{FlameBox, FlameLayout, Subject, flame_root_keys};
 use perfpipe_table::RecordBatch;
-use perfpipe_table::columns::COMM;
 
+use super::running::Running;
 use super::select::{Scope, Zoom, narrow};
-use super::store::Running;
 use super::{Direction, Profile};
 use crate::Options;
 
@@ -38,16 +37,11 @@ impl Flamer {
         let subject =
             if profile.kind == TableKind::Diff { Subject::Diff } else { Subject::Profile };
         let new = |_: &_| {
-            let keys = match profile.kind {
-                TableKind::Samples => {
-                    profile.has(COMM).then(|| COMM.to_owned()).into_iter().collect()
-                }
-                kind => kind.keys(&profile.columns)?,
-            };
             Folder::new(Folding {
-                keys: keys.into_iter().filter(|key| keys::is_of_samples(key)).collect(),
+                keys: flame_root_keys(&profile.columns)?,
                 skips_nulls: true,
                 frame_key: options.graph.key,
+                branch_history: profile.has_history,
                 reverse: direction == Direction::Callers,
                 ..Folding::default()
             })

@@ -9,8 +9,9 @@ use perfpipe_table::columns::*;
 use perfpipe_table::{RecordBatch, Value, named_columns};
 
 use super::query::{Cells, Query, RowId};
+use super::running::Running;
 use super::select::{Lookup, Zoom, narrow, text_of};
-use super::store::{Rows, Running};
+use super::store::Rows;
 use super::{Profile, Scope};
 use crate::{Options, Style};
 

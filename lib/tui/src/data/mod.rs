@@ -7,6 +7,7 @@ mod flame;
 mod lines;
 mod profile;
 mod query;
+mod running;
 mod select;
 mod store;
 mod tally;

@@ -26,6 +26,8 @@ const USUAL_KEYS: [&[&str]; 10] = [
 pub struct Profile {
     pub columns: Vec<String>,
     pub kind: TableKind,
+    /// Whether each row's last branches join its stack, in trees and the flame graph.
+    pub has_history: bool,
     /// The keys that the table is shown by unless others are chosen.
     own_keys: Vec<String>,
 }
@@ -33,7 +35,8 @@ pub struct Profile {
 impl Profile {
     pub fn new(columns: Vec<String>, options: &Options) -> Result<Self> {
         let kind = TableKind::of(&columns);
-        let mut profile = Self { columns, kind, own_keys: Vec::new() };
+        let has_history = options.graph.branch && columns.iter().any(|it| it == BRANCHES);
+        let mut profile = Self { columns, kind, has_history, own_keys: Vec::new() };
         let usual = keys::DEFAULT.into_iter().filter(|key| profile.has(key)).map(str::to_owned);
         profile.own_keys = match usual.collect::<Vec<_>>() {
             usual if kind == TableKind::Samples && !usual.is_empty() => usual,
@@ -48,6 +51,10 @@ impl Profile {
 
     pub fn has(&self, name: &str) -> bool {
         self.columns.iter().any(|column| column == name)
+    }
+
+    pub fn has_trees(&self) -> bool {
+        (self.has(STACK) || self.has_history) && self.kind != TableKind::Diff
     }
 
     /// The query that the screen starts with.
@@ -96,7 +103,7 @@ impl Profile {
         if query.children && query.style == Style::Perf && !self.is_as_given(query) {
             keys::require(&self.columns, STACK, "the view of children")?;
         }
-        if !query.expanded.is_empty() {
+        if !query.expanded.is_empty() && !self.has_history {
             keys::require(&self.columns, STACK, "a call tree")?;
         }
         if query.flame.is_some() && ![FUNC, SYM, DSO].iter().any(|it| self.has(it)) {

@@ -101,7 +101,7 @@ impl FlameView {
             let children = visible.iter().copied().filter(|&it| boxes[it].parent == Some(parent));
             children.max_by_key(|&it| boxes[it].weight.period)
         };
-        let page = usize::from(self.width).min(20);
+        let page = self.rows.page() + 1;
         let next = match key {
             KeyCode::Up => here.parent,
             KeyCode::Down => widest_child(&self.selected),

@@ -2,8 +2,8 @@
 
 use perfpipe_analysis::{TableKind, UNKNOWN};
 use perfpipe_render::listing::Piece;
-use perfpipe_render::{Shown, columns_of, elide};
-use perfpipe_table::columns::{FUNC, STACK, SYM};
+use perfpipe_render::{Shown, columns_of, counted, elide};
+use perfpipe_table::columns::{FUNC, SYM};
 use perfpipe_table::printable;
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
@@ -11,7 +11,7 @@ use ratatui::layout::Rect;
 use super::listing::Loops;
 use super::paint::{BOLD, PLAIN, plain, put, wrapped};
 use super::prompt::{Asking, Prompt};
-use super::{App, help};
+use super::{App, View, help};
 use crate::Style;
 use crate::data::{Answer, Direction, Stream};
 
@@ -84,8 +84,7 @@ impl App {
         } else if let Some(flame) = &answer.flame {
             self.flame.draw(buffer, area, flame, &look);
         } else if answer.lines.is_some() && !self.table.items.is_empty() {
-            let has_trees = self.profile.has(STACK) && self.profile.kind != TableKind::Diff;
-            self.table.draw(buffer, area, answer, &self.options, has_trees);
+            self.table.draw(buffer, area, answer, &self.options, self.profile.has_trees());
         } else {
             let why = match (answer.counts.samples, answer.stream) {
                 (0, Stream::Open) => "No samples yet",
@@ -93,15 +92,6 @@ impl App {
                 _ => "No line matches",
             };
             put(buffer, area, 1, &[plain(format!("  {why}"))], false);
-        }
-    }
-
-    /// Its heading in the list of keys.
-    fn view(&self) -> &'static str {
-        match (self.listings.is_empty(), self.query.flame) {
-            (false, _) => "Listing",
-            (true, Some(_)) => "Flame graph",
-            (true, None) => "Table",
         }
     }
 
@@ -113,7 +103,7 @@ impl App {
             Vec::from_iter(answer.event.as_deref().map(|it| printable(it).into_owned()));
         if self.profile.kind != TableKind::Diff {
             let counts = answer.counts;
-            facts.push(format!("{} samples", counts.samples));
+            facts.push(counted(counts.samples, "sample"));
             facts.extend(answer.rate.map(|rate| format!("{rate:.0}/s")));
             facts.push(format!("{} lost", counts.lost));
             if self.profile.has(SYM) || self.profile.has(FUNC) {
@@ -165,7 +155,7 @@ impl App {
         parts.extend(query.zooms.iter().map(|zoom| zoom.title.clone()));
         let zoomed = answer.lines.as_ref().filter(|it| it.samples != answer.counts.samples);
         parts.extend(
-            zoomed.filter(|_| !query.zooms.is_empty()).map(|it| format!("{} samples", it.samples)),
+            zoomed.filter(|_| !query.zooms.is_empty()).map(|it| counted(it.samples, "sample")),
         );
         if !query.sought.is_empty() {
             let found = answer.flame.as_ref().and_then(|flame| self.flame.share_found(flame));
@@ -218,13 +208,15 @@ impl App {
         }
         let hints = match self.view() {
             _ if self.help.is_some() => "↑↓ scroll,Esc close,q quit",
-            "Listing" => {
+            View::Listing => {
                 "? keys,q quit,Esc back,Enter follow,Tab hot,j loops,o raw,s source,u unfold,/ search,v value"
             }
-            "Table" => {
+            View::Table => {
                 "? keys,q quit,Enter listing,→ expand,/ search,s sort,c children,f flame,t thread,d object,v value,Space pause"
             }
-            _ => "? keys,q quit,Esc back,Enter zoom,a listing,/ search,< reverse,Space pause",
+            View::Flame(_) => {
+                "? keys,q quit,Esc back,Enter zoom,a listing,/ search,< reverse,Space pause"
+            }
         };
         let mut room = width + 2;
         let hints = hints.split(',').take_while(|hint| {

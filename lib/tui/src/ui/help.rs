@@ -3,7 +3,12 @@
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 
+use super::View;
 use super::paint::{BOLD, Cursor, plain, put};
+
+const TABLE: &str = "Table";
+const LISTING: &str = "Listing";
+const FLAME: &str = "Flame graph";
 
 /// Keys and what they do. One without a meaning is a heading.
 pub const KEYS: &[(&str, &str)] = &[
@@ -17,7 +22,7 @@ pub const KEYS: &[(&str, &str)] = &[
     ("z", "Reset: drop the samples so far"),
     ("Ctrl-L, Ctrl-Z", "Repaint; suspend"),
     ("q, Ctrl-C", "Quit, and end the pipeline"),
-    ("Table", ""),
+    (TABLE, ""),
     ("Enter", "Open the function's listing"),
     ("→ ←", "Expand; collapse"),
     ("< >", "Expand callers; expand callees"),
@@ -28,24 +33,29 @@ pub const KEYS: &[(&str, &str)] = &[
     ("t, d", "Zoom into the line's thread; its object. Again: out"),
     ("m", "pmcstat's style, or perf's"),
     ("f", "The flame graph"),
-    ("Listing", ""),
+    (LISTING, ""),
     ("Enter", "Follow a jump, a call or a line of the summary; unfold"),
     ("Tab, Shift-Tab", "The next hot spot; the one before"),
     ("j", "Show all loops, the current loop, or none"),
     ("o, s", "Raw instructions; source"),
     ("+ -, u", "Fold or unfold this cold code; all of it"),
     ("n, N", "The next match; the one before"),
-    ("Flame graph", ""),
+    (FLAME, ""),
     ("↑ ↓ ← →", "Choose a frame"),
     ("Enter, a", "Zoom into it; open its listing"),
     ("< >", "Start the stacks at their leaves; at their roots"),
     ("n, N", "The next match; the one before"),
 ];
 
-/// The keys of the view with this heading come first.
-pub fn draw(buffer: &mut Buffer, area: Rect, cursor: &mut Cursor, view: &str) {
+/// The keys of the view come first.
+pub(super) fn draw(buffer: &mut Buffer, area: Rect, cursor: &mut Cursor, view: View) {
+    let heading = match view {
+        View::Table => TABLE,
+        View::Flame(_) => FLAME,
+        View::Listing => LISTING,
+    };
     let mut sections: Vec<_> = KEYS.chunk_by(|_, next| !next.1.is_empty()).collect();
-    sections.sort_by_key(|section| section[0].0 != view);
+    sections.sort_by_key(|section| section[0].0 != heading);
     let keys = sections.concat();
     // The cursor does not show, so it stands for the top line.
     cursor.at = cursor.at.min(keys.len().saturating_sub(area.height.into()));

@@ -12,7 +12,7 @@ use ratatui::crossterm::event::{KeyEvent, KeyModifiers};
 use super::listing::Loops;
 use super::paint::Cursor;
 use super::prompt::{Asking, Prompt};
-use super::{App, Wish, help};
+use super::{App, View, Wish, help};
 use crate::Style;
 use crate::data::{Direction, Stream, Target};
 use crate::message::Found;
@@ -76,10 +76,10 @@ impl App {
             }
             return Ok(());
         }
-        let is_taken = match (self.listings.is_empty(), self.query.flame) {
-            (false, _) => self.listing_key(key)?,
-            (true, Some(direction)) => self.flame_key(key, direction)?,
-            (true, None) => self.table_key(key)?,
+        let is_taken = match self.view() {
+            View::Table => self.table_key(key)?,
+            View::Flame(direction) => self.flame_key(key, direction)?,
+            View::Listing => self.listing_key(key)?,
         };
         match key {
             _ if is_taken => {}

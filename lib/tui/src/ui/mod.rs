@@ -25,7 +25,7 @@ use self::paint::Cursor;
 use self::prompt::Prompt;
 use self::table::TableView;
 use crate::Options;
-use crate::data::{Answer, Profile, Query, Scope, Target};
+use crate::data::{Answer, Direction, Profile, Query, Scope, Target};
 use crate::message::{Feed, Found, Message, Work, spawn};
 
 /// What the user wants of the terminal.
@@ -33,6 +33,14 @@ pub enum Wish {
     Quit,
     Suspend,
     Repaint,
+}
+
+/// What fills the screen, unless the list of keys covers it.
+#[derive(Clone, Copy)]
+enum View {
+    Table,
+    Flame(Direction),
+    Listing,
 }
 
 /// Work that was sent to a thread of its own. A later errand makes its result moot.
@@ -129,6 +137,14 @@ impl App {
     /// Whether the screen is yet to show what a key asked for.
     pub fn is_busy(&self) -> bool {
         self.is_stale() || self.errand.as_ref().is_some_and(|errand| !errand.is_refresh)
+    }
+
+    fn view(&self) -> View {
+        match self.query.flame {
+            _ if !self.listings.is_empty() => View::Listing,
+            Some(direction) => View::Flame(direction),
+            None => View::Table,
+        }
     }
 
     fn is_stale(&self) -> bool {

@@ -77,7 +77,7 @@ pub struct Cursor {
 impl Cursor {
     /// Takes a key that moves through a list of this length, or tells that it is none.
     pub fn step(&mut self, key: KeyCode, length: usize) -> bool {
-        let page = self.height.max(2) - 1;
+        let page = self.page();
         (self.at, self.top) = match key {
             KeyCode::Up => (self.at.saturating_sub(1), self.top),
             KeyCode::Down => (self.at + 1, self.top),
@@ -89,6 +89,11 @@ impl Cursor {
         };
         self.at = self.at.min(length.saturating_sub(1));
         true
+    }
+
+    /// How far a page's key moves, which leaves one line in sight.
+    pub fn page(&self) -> usize {
+        self.height.max(2) - 1
     }
 
     pub fn leap(&mut self, to: usize) {
