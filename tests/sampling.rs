@@ -119,7 +119,32 @@ fn the_command_gets_its_signals_and_limits_as_they_were() {
 }
 
 #[test]
-fn several_replaying_threads_give_every_sample_once_with_its_stack() {
+fn the_commands_status_survives_a_parent_that_ignores_its_children() {
+    need!(can_sample(), SAMPLING);
+    let shell = Shell::new();
+    let (parent, probe) = ("env --ignore-signal=CHLD", "grep SigIgn /proc/self/status");
+    let ran = shell.try_run(&format!("{parent} psample -q -- sh -c 'exit 3' > out"));
+    assert_eq!(ran.status, 3, "{ran:?}");
+    let sampled = shell.run(&format!("{parent} psample -q -- {probe} > out")).stderr;
+    assert_eq!(sampled, shell.out(&format!("{parent} {probe}")));
+}
+
+#[test]
+fn each_lane_has_a_thread_that_drains_and_one_that_replays() {
+    need!(can_sample(), SAMPLING);
+    need!(works("taskset -c 0 true && taskset -c 1 true"), "two CPUs");
+    let names = "sh -c 'sleep 1; cat /proc/$PPID/task/*/comm'";
+    for (flags, lanes) in [("--num-threads 2", 2), ("--num-threads 9 -C 0,1", 2), ("-C 1", 1)] {
+        let line = format!("psample -qN -e cpu-clock:u -F 10 {flags} -- {names} > out");
+        let ran = Shell::new().try_run(&line);
+        need!(ran.status == 0 || is_root() || !flags.contains("-C"), "the whole system");
+        let counts = ["drain\n", "replay\n"].map(|name| ran.stderr.matches(name).count());
+        assert_eq!(counts, [lanes; 2], "{flags}: {ran:?}");
+    }
+}
+
+#[test]
+fn several_lanes_give_every_sample_once_with_its_stack() {
     need!(can_sample(), SAMPLING);
     need!(works("taskset -c 0 true && taskset -c 1 true"), "two CPUs");
     let shell = Shell::new();

@@ -92,6 +92,11 @@ impl Recording {
         self.record(78, 0, &[bytes(&[2, id]), padded(name)].concat())
     }
 
+    /// Adds one of the header's features, which pipe mode has as records.
+    pub fn feature(&mut self, feature: u64, body: &[u8]) -> &mut Self {
+        self.record(80, 0, &[&bytes(&[feature]), body].concat())
+    }
+
     /// Adds tracing data with these `format` files, in the system `test`.
     pub fn formats(&mut self, formats: &[String]) -> &mut Self {
         let mut data = b"\x17\x08\x44tracing0.6\0\0\x08\0\x10\0\0".to_vec();

@@ -132,3 +132,23 @@ fn system_calls_have_their_numbers_and_arguments() {
     );
     assert!(rows.iter().any(|row| row["trace_dfd"] == -100));
 }
+
+#[test]
+fn a_system_call_is_named_as_its_machine_and_its_process_number_it() {
+    let names = |machine: &str| {
+        let formats = [("sys_exit", 5), ("other", 6)];
+        let formats = formats.map(|(name, id)| format(name, id, &[("long id", 8)], ""));
+        let mut recording = Recording::new([tracepoint(5), tracepoint(6)]);
+        recording.feature(6, &[b"\x0c\0\0\0", format!("{machine:\0<12}").as_bytes()].concat());
+        recording.formats(&formats).at(0, 7).map_code(0x1000, 0x1000, "/narrow");
+        recording.at(0, 8).map_code(0x1000, 0x1000, "/wide").map_code(1 << 46, 0x1000, "[vdso]");
+        for (pid, event, number) in [(8, 1, 63i64), (7, 1, 3), (8, 1, -1), (8, 1, 9999), (8, 2, 63)]
+        {
+            recording.at(1, pid).trace(event, &number.to_le_bytes());
+        }
+        cells(&recording.shell().rows("pimport data"), "syscall").join(" ")
+    };
+    assert_eq!(names("x86_64"), "uname read null null null");
+    assert_eq!(names("aarch64"), "read read null null null");
+    assert_eq!(names("s390x"), "null null null null null");
+}

@@ -168,3 +168,40 @@ fn a_public_recording_has_a_wait_for_each_switch() {
     let rows = shell.rows(&format!("cp {path} data; pimport --wall data | pagg -k tid"));
     assert_eq!(sorted(cells(&rows, "tid,period")), lifetimes(&shell));
 }
+
+const FALSE_WAITS: &str = "seems to wait; record without -C";
+
+#[test]
+fn a_recording_of_only_some_cpus_is_warned_of() {
+    let shell = Shell::new();
+    need!(is_root() && works("[ $(getconf _NPROCESSORS_ONLN) -gt 1 ]"), "root, and two CPUs");
+    let record = "perf record -q -N -B -T --switch-events -e cpu-clock";
+    for (flags, input) in [
+        ("-C 0 -o data", "data"),
+        ("-C 0 -o - > data", "- < data"),
+        ("-o data", "data"),
+        ("--per-thread -o data", "data"),
+    ] {
+        let line = format!("{record} --sample-cpu {flags} -- taskset -c 1 sleep 0.01");
+        need!(shell.try_run(&line).status == 0, PERF);
+        // Whether `-C` also limits the switch records depends on the version of perf.
+        let script = shell.out(&format!("perf script --show-switch-events -F cpu -i {input}"));
+        let is_seen = script.lines().any(|it| it.contains("[001]") && it.contains("SWITCH"));
+        let said = shell.run("pimport --off-cpu data > out").stderr;
+        assert_eq!(said.contains(FALSE_WAITS), !is_seen, "{flags}: {said}");
+        assert!(!shell.run("pimport data > out").stderr.contains(FALSE_WAITS));
+    }
+}
+
+#[test]
+fn without_an_index_too_few_counters_tell_of_missing_cpus() {
+    const INHERIT: u64 = 2;
+    for (flags, online, is_partial) in [(INHERIT, 4, true), (INHERIT, 1, false), (0, 4, false)] {
+        let event = Event { kind: 1, config: 3, flags: SWITCHES | flags, ..Event::default() };
+        let mut recording = Recording::new([event]);
+        recording.feature(7, &[8, 0, 0, 0, online, 0, 0, 0]).at(0, 7).block().at(5, 7).enter();
+        let said = recording.shell().run("pimport --wall data > out").stderr;
+        assert_eq!(said.contains("covers 1 of 4 CPUs"), is_partial, "{said}");
+        assert_eq!(said.contains(FALSE_WAITS), is_partial, "{said}");
+    }
+}

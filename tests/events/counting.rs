@@ -20,6 +20,21 @@ fn page_faults_give_the_working_set_of_a_global_array() {
 }
 
 #[test]
+fn addresses_of_only_some_faults_get_a_hint_unless_a_rate_was_chosen() {
+    need!(can_sample(), SAMPLING);
+    for (flags, is_hinted) in [
+        ("-d -e faults:u", true),
+        ("-e faults:u", false),
+        ("-d -e faults:u -c 1", false),
+        ("-d -e faults:u -F 100", false),
+        ("-d -e faults/period=9/u", false),
+    ] {
+        let said = Shell::new().run(&format!("psample {flags} -- true > out")).stderr;
+        assert_eq!(said.contains("add -c 1"), is_hinted, "{flags}: {said}");
+    }
+}
+
+#[test]
 fn a_running_processs_globals_are_named() {
     need!(can_sample(), SAMPLING);
     // It touches its pages when psample's command, which starts after the counters, tells it to.

@@ -25,6 +25,20 @@ fn a_system_call_is_counted_by_its_fields() {
 }
 
 #[test]
+fn system_calls_have_their_names() {
+    need!(can_trace(), TRACEFS);
+    let shell = happenings();
+    let count = |rows: &[Value]| total(rows, "count", &[("syscall", "getppid")]);
+    assert_eq!(count(&report(&shell, "-e 'raw_syscalls:*'", "calls", "syscall")), 10_000);
+
+    shell.write("narrow.c", "int getppid(void); int main(void) { getppid(); return 0; }");
+    need!(shell.try_run("cc -m32 -o narrow narrow.c && ./narrow").status == 0, "32-bit programs");
+    shell.run(&with_tracefs("psample -e 'raw_syscalls:*' -o out -- env ./narrow"));
+    let rows = shell.rows("pagg -k syscall out");
+    assert_eq!((count(&rows), total(&rows, "count", &[("syscall", "exit_group")])), (2, 1));
+}
+
+#[test]
 fn a_filter_belongs_to_the_event_before_it() {
     need!(can_trace(), TRACEFS);
     let shell = happenings();

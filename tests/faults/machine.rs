@@ -23,6 +23,18 @@ fn two_thousand_short_processes() {
 }
 
 #[test]
+fn processes_that_hop_between_lanes() {
+    need!(can_sample() && works("taskset -c 0 true && taskset -c 1 true"), "two CPUs");
+    let shell = with_crowd();
+    // Each maps its program on one CPU, and at once runs it on the other. The last ends the run.
+    let each = "for n in $(seq 300); do taskset -c $((n % 2)) ./crowd hop $((1 - n % 2)); done";
+    shell.run(&format!("{EVERY_FAULT} --num-threads 2 -o out -- sh -c '{each}'"));
+    assert_eq!(tally(&shell, "out", "touch", "pid"), (900, 300));
+    assert_eq!(tally(&shell, "out", "touch", "cpu"), (900, 2));
+    assert_all_attributed(&shell);
+}
+
+#[test]
 fn five_hundred_threads() {
     need!(can_sample(), SAMPLING);
     let shell = with_crowd();

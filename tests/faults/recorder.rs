@@ -19,24 +19,58 @@ fn a_reader_that_stalls_for_three_seconds_loses_nothing() {
     assert!(sum(&rows, "period") > 2_000_000_000 && sum(&rows, "lost") == 0, "{rows:?}");
 }
 
-#[test]
-fn past_the_queues_bound_every_loss_is_counted() {
-    need!(can_sample(), SAMPLING);
-    const FAULTS: i64 = 250_000;
+/// Two processes, one on each of two CPUs, that fault this often each.
+fn on_two_cpus(mode: &str, faults: i64) -> String {
+    format!("taskset -c 0 ./crowd {mode} {faults} & taskset -c 1 ./crowd {mode} {faults}; wait")
+}
+
+/// Samples a script of so many faults, and reads nothing until it is over.
+fn overflow_the_queue(flags: &str, script: &str, faults: i64) {
     let shell = with_crowd();
     // The tags make rows heavy, so that fewer fill the queue.
     let ran = shell.run(&format!(
-        "{EVERY_FAULT} -g $(seq -f '--tag t%g=x' 400) -- sh -c './crowd deep {FAULTS}; touch over' |
+        "{EVERY_FAULT} {flags} -g $(seq -f '--tag t%g=x' 400) -- sh -c '{script}; touch over' |
              (until [ -e over ]; do sleep 0.1; done; exec dd bs=1M 2> copied) |
              pagg -k '' -o total.arrow"
     ));
     let total = shell.rows("pagg -k '' total.arrow");
     let (count, lost) = (sum(&total, "count"), sum(&total, "lost"));
-    // Starting the three programs takes a few hundred faults more.
-    assert!(lost > 0 && (FAULTS..FAULTS + 1000).contains(&(count + lost)), "{count} {lost}");
+    // Starting the programs takes a few hundred faults more.
+    assert!(lost > 0 && (faults..faults + 1000).contains(&(count + lost)), "{count} {lost}");
     assert!(ran.stderr.contains(&format!("{count} samples, {lost} lost")), "{ran:?}");
     let queued: u64 = shell.out("awk '/bytes/ { printf $1 }' copied").parse().unwrap();
     assert!((128 << 20..400 << 20).contains(&queued), "{queued}");
+}
+
+#[test]
+fn past_the_queues_bound_every_loss_is_counted() {
+    need!(can_sample(), SAMPLING);
+    overflow_the_queue("", "./crowd deep 250000", 250_000);
+}
+
+#[test]
+fn two_lanes_share_the_queue_and_count_every_loss() {
+    need!(can_sample() && works("taskset -c 0 true && taskset -c 1 true"), "two CPUs");
+    overflow_the_queue("--num-threads 2", &on_two_cpus("deep", 125_000), 250_000);
+}
+
+#[test]
+fn rings_that_overflow_in_two_lanes_count_every_loss_once() {
+    need!(can_sample() && works("taskset -c 0 true && taskset -c 1 true"), "two CPUs");
+    let shell = with_crowd();
+    // The rings fill while psample is stopped. A ring reports that only with its next record.
+    let script = format!(
+        "kill -STOP $PPID; {}; kill -CONT $PPID; sleep 1; {}",
+        on_two_cpus("once", 20_000),
+        on_two_cpus("once", 10)
+    );
+    let flags = "--num-threads 2 --call-graph dwarf";
+    shell.run(&format!("{EVERY_FAULT} {flags} -o out -- sh -c '{script}'"));
+    let rows = shell.rows("pagg -k cpu out");
+    let (count, lost) = (sum(&rows, "count"), sum(&rows, "lost"));
+    assert!((40_020..41_500).contains(&(count + lost)), "{rows:?}");
+    let is_overflowed = |row: &&serde_json::Value| row["lost"].as_i64() > Some(10_000);
+    assert_eq!(rows.iter().filter(is_overflowed).count(), 2, "{rows:?}");
 }
 
 #[test]

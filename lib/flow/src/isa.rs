@@ -1,10 +1,18 @@
 //! The one trait behind which an instruction set sits.
+//!
+//! To add one, implement [`InstructionSet`] in a module beside `x86`, give it a [`Machine`], and
+//! have `Fault::decoder` in `perfpipe-annotate` choose that. `decode` and `spell` give listings
+//! with their loops. The other methods serve PLT stubs and jump tables, and may find nothing.
 
 use crate::graph::Flow;
 use crate::indirect::{State, Value};
 use crate::program::Program;
 use crate::text::{Context, Syntax, Text};
 use crate::x86::X86;
+
+/// How many registers a [`State`] follows, numbered from 0 as the instruction set likes. Others are
+/// always unknown, so a set that has more must raise this.
+pub const REGISTERS: usize = 16;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Machine {

@@ -32,7 +32,8 @@ pub struct Config {
     pub tags: Vec<(String, String)>,
     /// Whether to keep copies of the sampled objects for later stages.
     pub cache: bool,
-    /// How many threads turn records into rows. Unless told, it follows the number of CPUs.
+    /// How many threads empty the rings, and how many more turn their records into rows. Unless
+    /// told, it follows the number of CPUs.
     pub threads: Option<usize>,
 }
 

@@ -1,7 +1,6 @@
 //! How the files of a running system are known and reached, in any mount namespace.
 
 use std::fs::File;
-use std::io;
 use std::ops::Range;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::MetadataExt;
@@ -10,32 +9,16 @@ use std::sync::Arc;
 use std::sync::mpsc::Sender;
 
 use perfpipe_binary::{
-    Cache, FileId, Finder, ObjectId, ObjectKind, Search, UnwindTables, identify, jit, kernel,
+    FileId, Finder, ObjectId, ObjectKind, Search, UnwindTables, identify, jit, kernel,
     open_regular, vdso_build_id,
 };
 use perfpipe_record::Host;
 use perfpipe_record::format::{Backing, Mmap, Mode};
 use rustix::time::{ClockId, clock_gettime};
 
+use crate::keep::Keep;
 use crate::process::Output;
 use crate::{cgroup, procfs};
-
-/// Something that later stages need, and that may be gone by then.
-pub(crate) enum Keep {
-    File(ObjectId, Arc<File>),
-    Kernel,
-    Vdso,
-}
-
-impl Keep {
-    pub fn store(&self, cache: &Cache) -> io::Result<()> {
-        match self {
-            Keep::File(id, file) => cache.store(id, file),
-            Keep::Kernel => cache.store_kernel(),
-            Keep::Vdso => cache.store_vdso(),
-        }
-    }
-}
 
 pub(crate) struct Live {
     finder: Finder,

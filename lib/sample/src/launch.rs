@@ -12,10 +12,10 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, anyhow};
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, waitid};
 
-/// The signals whose handling a stage changes.
-const SIGNALS: [libc::c_int; 3] = [libc::SIGINT, libc::SIGTERM, libc::SIGPIPE];
+/// The signals whose handling is changed in this process.
+const SIGNALS: [libc::c_int; 4] = [libc::SIGINT, libc::SIGTERM, libc::SIGPIPE, libc::SIGCHLD];
 
-static WAS_IGNORED: [AtomicBool; 3] = [const { AtomicBool::new(false) }; 3];
+static WAS_IGNORED: [AtomicBool; 4] = [const { AtomicBool::new(false) }; 4];
 
 /// Runs before `main`, because Rust's start-up code ignores SIGPIPE and forgets how it was.
 #[used]
@@ -46,6 +46,12 @@ pub(crate) struct Held {
 
 impl Held {
     pub fn fork(program: &OsString, arguments: &[OsString]) -> Result<Self> {
+        // Some supervisors ignore SIGCHLD, and then the kernel drops a child's status and its id.
+        let [.., ignores_children] = &WAS_IGNORED;
+        if ignores_children.load(Ordering::Relaxed) {
+            // SAFETY: this action runs no code.
+            unsafe { libc::signal(libc::SIGCHLD, libc::SIG_DFL) };
+        }
         let ((mut pid_reader, mut pid_writer), (mut go_reader, go)) = (io::pipe()?, io::pipe()?);
         let go_descriptor = go.as_raw_fd();
         let mut command = Command::new(program);

@@ -2,8 +2,10 @@
 //!
 //! A [`Catalog`] reads events, a [`Config`] makes a [`Plan`] of them, and a [`Session`] opens that.
 //! It runs on three threads, so that none waits for a slower one. The first only empties the
-//! rings, the second turns their records into batches, and the caller's takes those.
+//! rings, the second turns their records into batches, and the caller's takes those. A large
+//! host has several lanes, each with its own first two.
 
+mod backlog;
 mod branches;
 mod cgroup;
 mod config;
@@ -13,11 +15,13 @@ mod drain;
 mod dry_run;
 mod event;
 mod host;
+mod keep;
 mod launch;
 mod multiplex;
 mod open;
 mod options;
 mod plan;
+mod prepare;
 mod probes;
 mod process;
 mod procfs;

@@ -193,9 +193,8 @@ impl EventSpec {
 
     /// Whether its samples can say what address was touched.
     pub(crate) fn has_addresses(&self) -> bool {
-        const FAULTS: [u64; 5] = [2, 5, 6, 7, 8];
         match self.code.kind {
-            SOFTWARE => FAULTS.contains(&self.code.config[0]),
+            SOFTWARE => self.code.is_fault(),
             TRACEPOINT => false,
             BREAKPOINT => true,
             _ => self.modifiers.precise_ip > 0 || self.stem.starts_with("ibs_op"),

@@ -1,17 +1,19 @@
 //! A thread that turns the rings' records into batches.
 
 use std::collections::BTreeSet;
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 use std::sync::mpsc::{Receiver, Sender};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use arrow_array::RecordBatch;
-use perfpipe_record::format::{Endian, Events, Header};
+use perfpipe_record::format::Events;
 use perfpipe_record::{Options, Replay, Sorter, Totals};
 
-use crate::drain::{Backlog, Claim, Round};
-use crate::host::{Keep, Live, kernel_mappings};
+use crate::backlog::{Backlog, Claim};
+use crate::drain::{Chunk, Round};
+use crate::host::{Live, kernel_mappings};
+use crate::keep::Keep;
 use crate::{Cgroup, Target, cgroup, procfs};
 
 /// Rows wait no longer than this and one tick of the rings, 100 ms together.
@@ -41,6 +43,28 @@ pub(crate) struct Process {
     pub output: Sender<Output>,
 }
 
+/// Records that wait for their turn. They count towards the backlog, since another lane that
+/// lags holds them up.
+#[derive(Default)]
+struct Waiting {
+    sorter: Sorter,
+    claims: Vec<(Weak<Vec<u8>>, Claim)>,
+}
+
+impl Waiting {
+    fn add(&mut self, Chunk { bytes, records, claim }: Chunk) {
+        let bytes = Rc::new(bytes);
+        records.into_iter().for_each(|(time, place)| self.sorter.push(time, &bytes, place));
+        self.claims.push((Rc::downgrade(&bytes), claim));
+    }
+
+    /// Lets go of the chunks whose records have all been taken.
+    fn free_chunks(&mut self) {
+        self.sorter.release(0);
+        self.claims.retain(|(bytes, _)| bytes.strong_count() > 0);
+    }
+}
+
 impl Process {
     /// Gives the totals, and the time at which sampling ended.
     pub fn run(self, rounds: &Receiver<Round>) -> Result<(Totals, u64)> {
@@ -51,23 +75,17 @@ impl Process {
         );
         self.flush(&mut replay);
         self.describe_the_start(&mut replay);
-        let (mut sorter, mut flushed) = (Sorter::default(), Instant::now());
+        let (mut waiting, mut flushed) = (Waiting::default(), Instant::now());
         let mut next_survey = 0;
         loop {
-            let mut round = rounds.recv().context("sampling ended unexpectedly")?;
-            let chunk = Rc::new(std::mem::take(&mut round.records));
-            let mut start = 0;
-            while let Some(header) = Header::parse(&chunk[start..], Endian::Native) {
-                let bytes = start..start + header.size;
-                start = bytes.end;
-                sorter.push(self.events.time(header, &chunk[bytes.clone()]), &chunk, bytes);
-            }
+            let round = rounds.recv().context("sampling ended unexpectedly")?;
+            round.chunks.into_iter().for_each(|chunk| waiting.add(chunk));
             if round.has_overflowed {
                 replay.note_overflow();
             }
-            sorter.release(round.complete);
+            waiting.sorter.release(round.complete);
             replay.next_round(round.complete);
-            while let Some(record) = sorter.pop() {
+            while let Some(record) = waiting.sorter.pop() {
                 replay.apply(&self.events, record);
                 if round.complete >= next_survey
                     && let Some(pids) = replay.take_doubtful()
@@ -79,6 +97,7 @@ impl Process {
                     self.flush(&mut replay);
                 }
             }
+            waiting.free_chunks();
             let time = round.end.as_ref().map_or(round.complete, |end| end.time);
             for (&(event, cpu), &count) in &round.dropped {
                 replay.lose(event, count, Some(time), Some(cpu as i32));
@@ -109,9 +128,6 @@ impl Process {
 
     /// Counters are running by now, so whatever changes meanwhile also has a record.
     fn describe_the_start(&self, replay: &mut Replay) {
-        let processes_of = |tasks: &[i32]| -> Vec<i32> {
-            tasks.iter().filter_map(|&task| procfs::process_of(task)).collect()
-        };
         let pids = match &self.target {
             // A process can join a cgroup at any time.
             Target::System | Target::Cgroups(_) => procfs::processes(),
@@ -128,9 +144,13 @@ impl Process {
         if self.options.cgroups {
             cgroup::all().iter().for_each(|(id, name)| replay.name_cgroup(*id, name));
         }
-        if self.options.waiting.is_none() {
-            return;
+        if self.options.waiting.is_some() {
+            self.watch_threads(replay, pids);
         }
+    }
+
+    /// Tells the replay what each sampled thread of these processes is doing.
+    fn watch_threads(&self, replay: &mut Replay, pids: Vec<i32>) {
         let (whole, single) = match &self.target {
             Target::Tasks { processes, threads } => (processes_of(processes), threads.clone()),
             Target::Cgroups(all) => (Vec::new(), all.iter().flat_map(Cgroup::threads).collect()),
@@ -161,4 +181,8 @@ impl Process {
             });
         }
     }
+}
+
+fn processes_of(tasks: &[i32]) -> Vec<i32> {
+    tasks.iter().filter_map(|&task| procfs::process_of(task)).collect()
 }

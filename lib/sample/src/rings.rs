@@ -7,6 +7,7 @@ use anyhow::Result;
 use perf_event_open::config::{Cpu, Proc, WakeUpOn};
 use perf_event_open::count::Counter;
 use perf_event_open::sample::Sampler;
+use perfpipe_record::format::{Endian, Header};
 use rustix::param::page_size;
 
 use crate::event::{EventSpec, Group};
@@ -15,20 +16,34 @@ use crate::options::Options;
 use crate::refusal::{Attempt, explain, is_denial, no_ring};
 use crate::{CallGraph, Rate};
 
+/// The bytes of one ring, and of all together. They are locked in memory.
+const LEAST: usize = 512 << 10;
+const MOST: usize = 32 << 20;
+const ALL_RINGS: usize = 512 << 20;
+
 /// A ring belongs to a silent counter on this process, so it outlives any sampled thread.
 pub(crate) struct Ring {
     pub cpu: u32,
-    pub bytes: usize,
     pub owner: Counter,
-    pub sampler: Sampler,
+    bytes: usize,
+    sampler: Sampler,
 }
 
 impl Ring {
-    /// Opens the rings, all of one size: the largest that the locked-memory quota has room for.
-    pub fn open_all(cpus: &[u32], options: &Options, groups: &[Group]) -> Result<Vec<Ring>> {
-        let (mut bytes, smallest) = sizes(groups, cpus.len());
+    /// Opens the rings of the sampled CPUs, as large as the locked-memory quota has room for, and
+    /// then those of the others, which get only records about processes.
+    pub fn open_all(
+        sampled: &[u32],
+        online: &[u32],
+        options: &Options,
+        groups: &[Group],
+    ) -> Result<Vec<Ring>> {
+        let mut cpus = online.to_vec();
+        cpus.sort_by_key(|cpu| !sampled.contains(cpu));
+        let (mut bytes, smallest) = sizes(groups, sampled.len());
         loop {
             let map = |&cpu: &u32| -> Result<io::Result<Ring>> {
+                let bytes = if sampled.contains(&cpu) { bytes } else { bytes.min(LEAST) };
                 let mut opts = options.silent();
                 opts.wake_up.on = WakeUpOn::Bytes(bytes as u32 / 4);
                 let owner = open_dummy((Proc::CURRENT, Cpu(cpu)), &opts)
@@ -49,6 +64,21 @@ impl Ring {
         }
     }
 
+    /// Gives `visit` each record, but no more than the ring holds: one that fills as fast as it is
+    /// read must not keep the others waiting.
+    #[inline]
+    pub fn empty(&self, mut visit: impl FnMut(Header, &[u8])) {
+        let Some(iter) = self.sampler.iter() else { return };
+        let (mut iter, mut allowance) = (iter.into_cow(), self.bytes);
+        while allowance > 0
+            && let Some(record) = iter.lending_next()
+            && let Some(header) = Header::parse(record.as_raw(), Endian::Native)
+        {
+            allowance = allowance.saturating_sub(header.size);
+            visit(header, record.as_raw());
+        }
+    }
+
     /// Sends the counter's records to this ring.
     pub fn receive(&self, counter: &Counter) -> io::Result<()> {
         const SET_OUTPUT: libc::Ioctl = libc::_IO(b'$' as u32, 5);
@@ -63,9 +93,6 @@ impl Ring {
 
 /// The size to try first, which holds half a second of samples, and the least that is of use.
 fn sizes(groups: &[Group], cpus: usize) -> (usize, usize) {
-    const LEAST: usize = 512 << 10;
-    const MOST: usize = 32 << 20;
-    const ALL_RINGS: usize = 512 << 20;
     let record = |event: &EventSpec| {
         let fields = if event.format.is_some() { 64 } else { 0 };
         let branches = if event.branches().is_some() { 768 } else { 0 };
@@ -84,7 +111,22 @@ fn sizes(groups: &[Group], cpus: usize) -> (usize, usize) {
     };
     let events = || groups.iter().flat_map(|group| &group.members);
     let bytes = events().map(|event| record(event).saturating_mul(hertz(event) / 2));
-    let wanted = bytes.fold(0, usize::saturating_add).min(MOST).min(ALL_RINGS / cpus);
+    let wanted = bytes.fold(0, usize::saturating_add).min(MOST).next_power_of_two();
+    let share = ALL_RINGS / cpus.next_power_of_two();
     let largest = events().map(record).max().unwrap_or(0);
-    (wanted.max(LEAST).next_power_of_two(), (2 * largest).next_power_of_two().max(page_size()))
+    (wanted.min(share).max(LEAST), (2 * largest).next_power_of_two().max(page_size()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Catalog;
+
+    #[test]
+    fn the_rings_of_a_large_host_stay_within_their_total() {
+        let catalog = Catalog::with_sysfs("/nowhere");
+        let groups = catalog.parse("cpu-clock/freq=4000,call-graph=dwarf/").unwrap();
+        let mebibytes = [2, 16, 17, 96, 128].map(|cpus| sizes(&groups, cpus).0 >> 20);
+        assert_eq!(mebibytes, [32, 32, 16, 4, 4]);
+    }
 }

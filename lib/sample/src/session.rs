@@ -1,30 +1,22 @@
 //! One run of sampling, from opening the counters to the last batch.
 
-use std::fs::File;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{Receiver, RecvTimeoutError, channel};
 use std::thread::{self, JoinHandle};
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, anyhow};
 use arrow_array::RecordBatch;
-use perfpipe_binary::Cache;
-use perfpipe_record::{Arch, Clock, Totals};
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use perfpipe_record::Totals;
 
-use crate::counters::{Counters, Setup, Subject};
-use crate::drain::{Backlog, Claim, Drain, Round, now};
-use crate::event::{EventSpec, Group};
+use crate::backlog::{Backlog, Claim};
+use crate::drain::{Control, Drain, Round, now};
+use crate::keep::Keeper;
 use crate::launch::Held;
-use crate::options::Options;
-use crate::probes::Probes;
+use crate::prepare::prepare;
 use crate::process::{Output, Process};
-use crate::rings::Ring;
-use crate::settle::Tester;
-use crate::{CallGraph, Config, Launched, Plan, Target, procfs};
-
-const SPARE_FILES: usize = 8;
+use crate::{Config, Launched, Plan, Target, procfs};
 
 /// Asks a session to stop. Setting its flag is safe in a signal handler.
 #[derive(Clone, Default)]
@@ -63,19 +55,13 @@ pub struct Session {
     writing: Option<Claim>,
     /// Those of each lane.
     totals: Vec<Totals>,
-    cache: CacheState,
+    keeper: Keeper,
     began: u64,
     /// The CPUs that were online at the start, unless some were chosen.
     online: Option<Vec<u32>>,
     has_probes: bool,
     drain: JoinHandle<Result<()>>,
     lanes: Vec<JoinHandle<Result<(Totals, u64)>>>,
-}
-
-enum CacheState {
-    Unopened,
-    Open(Cache),
-    Off,
 }
 
 impl Session {
@@ -87,87 +73,31 @@ impl Session {
             .split_first()
             .map(|(program, rest)| Held::fork(program, rest))
             .transpose()?;
-        let files = getrlimit(Resource::Nofile);
-        let _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
-        let subject = match (&config.target, &held) {
-            (Target::System | Target::Cgroups(_), _) => Subject::System,
-            (Target::Command, Some(held)) => Subject::Launched(held.pid),
-            (Target::Command, None) => bail!("there is no command to sample"),
-            (Target::Tasks { processes, threads }, _) => Subject::Running { processes, threads },
-        };
-
-        let online = procfs::online_cpus()?;
-        let cpus = config.cpus.as_ref().unwrap_or(&online);
-        if let Some(cpu) = cpus.iter().find(|cpu| !online.contains(cpu)) {
-            bail!("CPU {cpu} is not online; `lscpu` lists those that are");
-        }
-        let Some(&first_cpu) = cpus.first() else { bail!("there is no CPU to sample on") };
-        let options = Options::new(config).negotiate(first_cpu)?;
-        let Plan { mut groups, branch_depth } = plan;
-        let probes = Probes::define(&mut groups)?;
-        let tester = Tester { options, cpus: cpus.clone() };
-        let settled = tester.settle(groups)?;
-        let groups = &settled.groups;
-        check(config, groups)?;
-        let rings = Ring::open_all(&online, &options, groups)?;
-        let delayed = !config.delay.is_zero();
-        let setup = Setup { groups, options, rings: &rings, cpus, delayed };
-        let (origin, wall) = (now(), SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default());
-        // Counters that took the last descriptors would leave none to open the sampled files with.
-        let spare = (0..SPARE_FILES).map(|_| File::open("/")).collect::<Result<Vec<_>, _>>()?;
-        let counters = Counters::open(&setup, &subject)?;
-        drop(spare);
-        let events = counters.describe(&options)?;
-        let stacks = config.waiting.is_some() || any(groups, |it| it.call_graph().is_some());
-        let samples_kernel = any(groups, |event| !event.modifiers.exclude_kernel);
-        let lanes = lanes(config, groups, cpus.len()).min(rings.len());
-        drop(settled);
+        let ready = prepare(config, plan, held.as_ref().map(|held| held.pid))?;
         let launched = held.map(Held::release).transpose()?;
 
-        let attached = matches!(subject, Subject::Running { .. });
-        let after = |time: u64, wait: Duration| {
-            time.saturating_add(wait.as_nanos().try_into().unwrap_or(u64::MAX))
-        };
         let began = after(now(), config.delay);
-        let (backlog, (sender, output)) = (Backlog::default(), channel());
-        let (round_senders, rounds): (Vec<_>, Vec<_>) = (0..lanes).map(|_| channel()).unzip();
-        let process = Process {
-            lane: 0,
-            events: events.clone(),
-            options: perfpipe_record::Options {
-                stacks,
-                branch_depth,
-                waiting: config.waiting,
-                began: Some(began),
-                cgroups: options.is_system,
-                arch: Arch::native(),
-                clock: Clock {
-                    origin: Some(origin),
-                    reference: Some((origin, wall.as_nanos() as u64)),
-                },
-                tags: config.tags.clone(),
-                doubled_counters: attached,
-                is_live: true,
-                ..Default::default()
-            },
-            target: config.target.clone(),
-            data: config.data,
-            samples_kernel,
-            backlog: backlog.clone(),
-            output: sender,
-        };
-        let has_probes = probes.is_some();
-        let drain = Drain {
-            rings,
-            counters,
-            events,
-            backlog,
+        let has_probes = ready.probes.is_some();
+        let control = Control {
+            counters: ready.counters,
             stop: stop.clone(),
             command: launched.as_ref().map(Launched::pid),
-            attached,
-            enable_at: delayed.then_some(began),
+            attached: matches!(config.target, Target::Tasks { .. }),
+            enable_at: (!config.delay.is_zero()).then_some(began),
             stop_at: config.duration.map(|duration| after(began, duration)),
-            _probes: probes,
+            _probes: ready.probes,
+        };
+        let (backlog, (sender, output)) = (Backlog::default(), channel());
+        let (drains, rounds) = Drain::deal(ready.rings, ready.lanes, &ready.events, &backlog);
+        let process = Process {
+            lane: 0,
+            events: ready.events,
+            options: perfpipe_record::Options { began: Some(began), ..ready.replay },
+            target: config.target.clone(),
+            data: config.data,
+            samples_kernel: ready.samples_kernel,
+            backlog,
+            output: sender,
         };
         let replay = |(lane, rounds): (usize, Receiver<Round>)| {
             let process = Process { lane, ..process.clone() };
@@ -176,14 +106,12 @@ impl Session {
         let session = Self {
             output,
             writing: None,
-            totals: vec![Totals::default(); lanes],
-            cache: if config.cache { CacheState::Unopened } else { CacheState::Off },
+            totals: vec![Totals::default(); ready.lanes],
+            keeper: if config.cache { Keeper::Unopened } else { Keeper::Off },
             began,
-            online: config.cpus.is_none().then(|| online.clone()),
+            online: config.cpus.is_none().then_some(ready.online),
             has_probes,
-            drain: thread::Builder::new()
-                .name("drain".into())
-                .spawn(move || drain.run(&round_senders))?,
+            drain: thread::Builder::new().name("drain".into()).spawn(|| control.run(drains))?,
             lanes: rounds.into_iter().enumerate().map(replay).collect::<Result<_, _>>()?,
         };
         Ok((session, launched))
@@ -202,19 +130,7 @@ impl Session {
                     (self.totals[lane], self.writing) = (totals, Some(claim));
                     return Next::Batch(batch);
                 }
-                Ok(Output::Keep(keep)) => {
-                    let stored = self
-                        .cache
-                        .open()
-                        .and_then(|cache| cache.map_or(Ok(()), |it| keep.store(it)));
-                    if let Err(error) = stored {
-                        log::warn!(
-                            "cannot keep copies of the sampled files: {error}; set XDG_CACHE_HOME \
-                             to a folder with room, or pass -N"
-                        );
-                        self.cache = CacheState::Off;
-                    }
-                }
+                Ok(Output::Keep(keep)) => self.keeper.keep(&keep),
             }
         }
     }
@@ -251,40 +167,6 @@ impl Session {
     }
 }
 
-impl CacheState {
-    fn open(&mut self) -> std::io::Result<Option<&Cache>> {
-        if let CacheState::Unopened = self {
-            *self = CacheState::Open(Cache::open()?);
-        }
-        Ok(if let CacheState::Open(cache) = self { Some(cache) } else { None })
-    }
-}
-
-fn any(groups: &[Group], test: impl Fn(&EventSpec) -> bool) -> bool {
-    groups.iter().flat_map(|group| &group.members).any(test)
-}
-
-fn unwinds(groups: &[Group]) -> bool {
-    any(groups, |event| matches!(event.call_graph(), Some(CallGraph::Dwarf(_))))
-}
-
-/// How many threads replay records. One does for waits, which follow a thread from CPU to CPU.
-fn lanes(config: &Config, groups: &[Group], cpus: usize) -> usize {
-    let cpus_for_each = if unwinds(groups) { 12 } else { 48 };
-    let lanes = config.threads.unwrap_or(cpus.div_ceil(cpus_for_each));
-    if config.waiting.is_some() { 1 } else { lanes.max(1) }
-}
-
-/// Looks for what the kernel accepts, but that would give no answer.
-fn check(config: &Config, groups: &[Group]) -> Result<()> {
-    if unwinds(groups) && Arch::native().is_none() {
-        bail!("DWARF stacks can be unwound on x86 and aarch64 only; use -g");
-    }
-    if config.data && !any(groups, EventSpec::has_addresses) {
-        log::warn!(
-            "these events tell no data addresses; use -e page-faults, or a precise hardware event \
-             such as mem-loads:pp"
-        );
-    }
-    Ok(())
+fn after(time: u64, wait: Duration) -> u64 {
+    time.saturating_add(wait.as_nanos().try_into().unwrap_or(u64::MAX))
 }

@@ -139,6 +139,7 @@ columns! {
         TLB "tlb" Text LOADS;
         BRANCHES "branches" Branches "psample -b, or pimport of a recording with branch records";
         STATE "state" Text "psample or pimport, with --off-cpu or --wall";
+        SYSCALL "syscall" Text "a recording of raw_syscalls:sys_enter or raw_syscalls:sys_exit";
         PMU "pmu" Text "a recording on a hybrid CPU";
         CGROUP "cgroup" Text "psample -a or -G, or pimport of `perf record --all-cgroups`";
     }

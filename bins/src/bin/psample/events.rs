@@ -6,7 +6,7 @@ use perfpipe::{Outcome, Sink, TextOutput, Usage};
 use perfpipe_sample::{Catalog, Config, Group, Lacking, Plan};
 use perfpipe_table::printable;
 
-use crate::Flags;
+use crate::flags::Flags;
 
 /// A fault in an event is wrong usage, unless it is the machine's.
 pub fn as_usage(error: Error) -> Error {

@@ -15,7 +15,7 @@ use perfpipe::flags::{self, TableDestination};
 use perfpipe::{Sink, Usage};
 use perfpipe_table::{Ending, Format, RecordBatch, TableFile};
 
-use crate::Recording;
+use crate::recording::Recording;
 
 /// Rows are flushed this often, so a shorter interval would only add empty files.
 const SHORTEST: Duration = Duration::from_millis(100);

@@ -4,8 +4,8 @@
 //! index between its check and its use, and compilers keep both out of reach of such stores.
 
 use super::value::{Bound, Table, Value};
+use crate::isa::REGISTERS;
 
-const REGISTERS: usize = 16;
 const MOST_SLOTS: usize = 24;
 
 /// A place in memory, by the way that it is addressed.

@@ -2,6 +2,7 @@
 
 use foldhash::HashMap;
 
+use super::coverage::Coverage;
 use super::{names, tracing};
 use crate::format::{Attr, Backing, Cursor, Endian, Event, Events, Header, Mode, generic};
 
@@ -11,6 +12,7 @@ mod feature {
     pub const BUILD_ID: u64 = 2;
     pub const OSRELEASE: u64 = 4;
     pub const ARCH: u64 = 6;
+    pub const NRCPUS: u64 = 7;
     pub const EVENT_DESC: u64 = 12;
     pub const PMU_MAPPINGS: u64 = 16;
     pub const DIR_FORMAT: u64 = 24;
@@ -26,6 +28,7 @@ pub(super) mod kind {
     pub const TRACING_DATA: u32 = 66;
     pub const BUILD_ID: u32 = 67;
     pub const FINISHED_ROUND: u32 = 68;
+    pub const ID_INDEX: u32 = 69;
     pub const AUXTRACE: u32 = 71;
     pub const EVENT_UPDATE: u32 = 78;
     pub const FEATURE: u32 = 80;
@@ -42,6 +45,7 @@ pub(super) struct Metadata {
     pub release: Option<String>,
     pub arch: Option<String>,
     pub branch_depth: Option<usize>,
+    pub coverage: Coverage,
     /// The name of each type of event.
     pmus: HashMap<u32, String>,
     /// One moment in the records' clock, and in nanoseconds since 1970.
@@ -90,6 +94,7 @@ impl Metadata {
                 }
             }
             kind::BUILD_ID => self.read_build_id(header, body)?,
+            kind::ID_INDEX => self.coverage.read_index(body)?,
             kind::FEATURE => self.read_feature(body.u64()?, body)?,
             _ => {}
         }
@@ -103,6 +108,7 @@ impl Metadata {
             BUILD_ID,
             OSRELEASE,
             ARCH,
+            NRCPUS,
             EVENT_DESC,
             PMU_MAPPINGS,
             DIR_FORMAT,
@@ -124,6 +130,7 @@ impl Metadata {
             }
             feature::OSRELEASE => self.release = Some(body.counted_text()?.into()),
             feature::ARCH => self.arch = Some(body.counted_text()?.into()),
+            feature::NRCPUS => self.coverage.read_count(body)?,
             feature::EVENT_DESC => self.read_event_names(body)?,
             feature::DIR_FORMAT => self.is_folder = true,
             feature::PMU_MAPPINGS => {

@@ -1,5 +1,6 @@
 //! Reads `perf.data`: in file and pipe mode, compressed or not, and as a `--threads` folder.
 
+mod coverage;
 mod header;
 mod host;
 mod metadata;
@@ -154,6 +155,9 @@ impl PerfData {
         import: &Import,
         emit: &mut dyn FnMut(RecordBatch) -> Result<()>,
     ) -> Result<Imported> {
+        if import.waiting.is_some() {
+            self.metadata.coverage.warn_of_false_waits(&self.metadata.events);
+        }
         let host = Recorded::new(&self.metadata, Finder::new(import.search.clone()), self.modified);
         let options = Options {
             stacks: import.stacks,

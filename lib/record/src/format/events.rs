@@ -44,6 +44,11 @@ impl Events {
         self.by_id.get(&id).copied()
     }
 
+    /// Each counter's id and event.
+    pub(crate) fn counters(&self) -> impl Iterator<Item = (u64, &Event)> {
+        self.by_id.iter().map(|(&id, &index)| (id, &self.list[index]))
+    }
+
     /// The event to charge a loss to. A ring is shared, so its losses can come under the id of
     /// the event that takes no samples.
     pub(crate) fn loser(&self, id: u64) -> usize {

@@ -8,6 +8,7 @@ mod memory;
 mod record;
 mod sample;
 pub(crate) mod tracepoint;
+mod trim;
 
 pub use attr::{Attr, sample_type};
 pub(crate) use cursor::Cursor;

@@ -1,4 +1,4 @@
-//! The `trace_` columns: the fields of tracepoints, decoded a column at a time.
+//! The `trace_` columns and `syscall`: the fields of tracepoints, decoded a column at a time.
 
 use std::fmt::Write;
 use std::sync::Arc;
@@ -6,16 +6,22 @@ use std::sync::Arc;
 use arrow_array::builder::{ListBuilder, PrimitiveBuilder};
 use arrow_array::types::{Int64Type, UInt64Type};
 use arrow_array::{ArrayRef, ArrowPrimitiveType, PrimitiveArray};
-use perfpipe_table::columns::TRACE_PREFIX;
+use foldhash::HashMap;
+use perfpipe_table::columns::{SYSCALL, TRACE_PREFIX};
 use perfpipe_table::intern::{NONE, Strings};
 
 use super::plan::Plan;
+use super::tasks::Process;
+use crate::Arch;
 use crate::format::Cursor;
-use crate::format::tracepoint::{Content, Field, Format, Notation};
+use crate::format::tracepoint::{Abi, Content, Field, Format, Notation};
 
 /// Each column's name and content. Fields of one name share a column.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct FieldColumns(Vec<Column>);
+pub(crate) struct FieldColumns {
+    list: Vec<Column>,
+    has_calls: bool,
+}
 
 #[derive(Clone, Debug)]
 struct Column {
@@ -24,40 +30,50 @@ struct Column {
     contents: Vec<Content>,
 }
 
-/// A row's event and raw data, if it is a tracepoint's.
-pub(crate) type Traced<'a> = Option<(usize, Cursor<'a>)>;
+/// A row's event, its raw data and its [`abi`], if it is a tracepoint's.
+pub(crate) type Traced<'a> = Option<(usize, Cursor<'a>, Option<Abi>)>;
+
+/// How the process numbers its system calls, if the event has such a number.
+pub(crate) fn abi(plan: &Plan, arch: Option<Arch>, process: &Process) -> Option<Abi> {
+    plan.format.as_ref()?.call_number()?;
+    // No record tells, but a 64-bit process has at least its vdso far up.
+    let (low, high) = process.maps.split(1 << 32);
+    Some(Abi::new(arch?, high.is_empty() && !low.is_empty()))
+}
 
 impl FieldColumns {
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.list.is_empty()
     }
 
     pub fn add_format(&mut self, format: &Format) {
+        self.has_calls |= format.call_number().is_some();
         for field in &format.fields {
             self.add(&format!("{TRACE_PREFIX}{}", field.name), field.content);
         }
     }
 
     pub fn merge(&mut self, other: &Self) {
-        for Column { name, contents } in &other.0 {
+        self.has_calls |= other.has_calls;
+        for Column { name, contents } in &other.list {
             contents.iter().for_each(|&content| self.add(name, content));
         }
     }
 
     fn add(&mut self, name: &str, content: Content) {
-        match self.0.iter_mut().find(|column| column.name == name) {
+        match self.list.iter_mut().find(|column| column.name == name) {
             Some(column) if column.contents.contains(&content) => {}
             Some(column) => column.contents.push(content),
-            None => self.0.push(Column { name: name.to_owned(), contents: vec![content] }),
+            None => self.list.push(Column { name: name.to_owned(), contents: vec![content] }),
         }
     }
 
     pub fn decode(&self, plans: &[Plan], rows: &[Traced]) -> Vec<(&str, ArrayRef)> {
-        let arrays = self.0.iter().map(|column| {
+        let arrays = self.list.iter().map(|column| {
             let name = &column.name[TRACE_PREFIX.len()..];
             let fields: Vec<_> = plans.iter().map(|it| it.format.as_ref()?.field(name)).collect();
             let cells =
-                rows.iter().map(|row| row.and_then(|(event, raw)| Some((fields[event]?, raw))));
+                rows.iter().map(|row| row.and_then(|(event, raw, _)| Some((fields[event]?, raw))));
             let (signed, unsigned) = (|number| number, |number| number as u64);
             let array = match column.content() {
                 Content::Number(Notation::Decimal) => numbers::<Int64Type>(cells, signed),
@@ -68,7 +84,7 @@ impl FieldColumns {
             };
             (column.name.as_str(), array)
         });
-        arrays.collect()
+        arrays.chain(self.has_calls.then(|| (SYSCALL, calls(plans, rows)))).collect()
     }
 }
 
@@ -126,4 +142,16 @@ fn texts<'a>(cells: impl Iterator<Item = Cell<'a>>) -> ArrayRef {
     };
     let ids: Vec<u32> = cells.map(|cell| cell.and_then(&mut intern).unwrap_or(NONE)).collect();
     strings.column(ids)
+}
+
+fn calls(plans: &[Plan], rows: &[Traced]) -> ArrayRef {
+    let fields: Vec<_> = plans.iter().map(|it| it.format.as_ref()?.call_number()).collect();
+    let (mut names, mut known) = (Strings::default(), HashMap::default());
+    let mut name = |row: &Traced| {
+        let (event, raw, abi) = (*row)?;
+        let (abi, number) = (abi?, fields[event]?.number(raw)?);
+        Some(*known.entry((abi, number)).or_insert_with(|| names.intern_optional(abi.name(number))))
+    };
+    let ids: Vec<u32> = rows.iter().map(|row| name(row).unwrap_or(NONE)).collect();
+    names.column(ids)
 }

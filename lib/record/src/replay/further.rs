@@ -18,6 +18,7 @@ use super::plan::Plan;
 use super::rows::Context;
 use super::sweep::Reference;
 use super::timeline::State;
+use crate::format::tracepoint::Abi;
 use crate::format::{Cursor, DataSource, Events};
 
 /// The raw data at which a batch is full.
@@ -40,6 +41,7 @@ pub(crate) struct Facts {
     pub has_branches: bool,
     /// The event whose format the raw data has.
     pub traced: Option<u32>,
+    pub abi: Option<Abi>,
     pub state: Option<State>,
     /// An id among the replay's names.
     pub cgroup: Option<u32>,
@@ -170,7 +172,7 @@ impl FurtherRows {
             let mut start = 0;
             let traced = self.facts.iter().map(|(facts, end)| {
                 let raw = &self.raw[std::mem::replace(&mut start, *end)..*end];
-                Some((facts.traced? as usize, Cursor::new(raw, known.events.endian)))
+                Some((facts.traced? as usize, Cursor::new(raw, known.events.endian), facts.abi))
             });
             arrays.extend(columns.fields.decode(known.plans, &traced.collect::<Vec<Traced>>()));
         }

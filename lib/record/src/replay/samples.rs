@@ -118,6 +118,7 @@ impl Replay {
             source: tail.source.filter(|_| plan.has_source),
             has_branches: columns.branches && plan.has_branches,
             traced: is_traced.then_some(event as u32),
+            abi: super::fields::abi(plan, self.options.arch, process),
             state: None,
             cgroup,
         };

@@ -90,6 +90,11 @@ impl Code {
         (self.kind, self.config[0] & u64::from(u32::MAX)) == CYCLES
     }
 
+    /// Any kind of page fault, or a fault of alignment or emulation.
+    pub fn is_fault(&self) -> bool {
+        self.kind == SOFTWARE && [2, 5, 6, 7, 8].contains(&self.config[0])
+    }
+
     pub fn is_clock(&self) -> bool {
         self.kind == SOFTWARE && self.config[0] <= 1
     }

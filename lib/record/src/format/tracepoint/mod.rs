@@ -1,8 +1,10 @@
 //! A tracepoint's `format` file, which says where its fields lie in a sample's raw data.
 
+mod calls;
 mod declaration;
 mod printing;
 
+pub(crate) use self::calls::Abi;
 use self::declaration::Declaration;
 use super::{Cursor, Endian};
 

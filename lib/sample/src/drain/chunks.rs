@@ -1,0 +1,54 @@
+//! Copies of records, on their way from a ring to the replay.
+
+use std::ops::Range;
+
+use perfpipe_record::format::{Events, Header};
+
+use crate::backlog::{Backlog, Claim};
+
+/// A chunk never grows, which would copy it again. None is large, so the allocator hands the same
+/// few out again and again, without page faults.
+const SMALLEST: usize = 4 << 10;
+const LARGEST: usize = 256 << 10;
+
+pub(crate) struct Chunk {
+    pub bytes: Vec<u8>,
+    /// Each record's time and place. They are noted while the record is in the processor's cache.
+    pub records: Vec<(u64, Range<usize>)>,
+    pub claim: Claim,
+}
+
+pub(super) struct Chunks {
+    list: Vec<Chunk>,
+    backlog: Backlog,
+}
+
+impl Chunks {
+    pub fn new(backlog: Backlog) -> Self {
+        Self { list: Vec::new(), backlog }
+    }
+
+    #[inline]
+    pub fn push(&mut self, events: &Events, header: Header, record: &[u8]) {
+        let has_room = |last: &Chunk| last.bytes.capacity() - last.bytes.len() >= record.len();
+        if !self.list.last().is_some_and(has_room) {
+            self.add_chunk(record.len());
+        }
+        let chunk = self.list.last_mut().expect("it was there or has been added");
+        let start = chunk.bytes.len();
+        events.append_trimmed(header, record, &mut chunk.bytes);
+        chunk.records.push((events.time(header, record), start..chunk.bytes.len()));
+    }
+
+    fn add_chunk(&mut self, least: usize) {
+        let (size, count) =
+            self.list.last().map_or((0, 0), |it| (it.bytes.capacity(), it.records.len()));
+        let size = (4 * size).clamp(SMALLEST, LARGEST).max(least);
+        let (bytes, records) = (Vec::with_capacity(size), Vec::with_capacity(count));
+        self.list.push(Chunk { bytes, records, claim: self.backlog.claim(size) });
+    }
+
+    pub fn take(&mut self) -> Vec<Chunk> {
+        std::mem::take(&mut self.list)
+    }
+}

@@ -1,0 +1,120 @@
+//! From a plan to open rings and counters.
+
+use std::fs::File;
+use std::time::SystemTime;
+
+use anyhow::{Result, bail};
+use perfpipe_record::format::Events;
+use perfpipe_record::{Arch, Clock};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+use crate::counters::{Counters, Setup, Subject};
+use crate::drain::now;
+use crate::event::{EventSpec, Group};
+use crate::options::Options;
+use crate::probes::Probes;
+use crate::rings::Ring;
+use crate::settle::Tester;
+use crate::{CallGraph, Config, Plan, Target, procfs};
+
+const SPARE_FILES: usize = 8;
+
+/// All that the kernel has been asked for.
+pub(crate) struct Ready {
+    /// Those of the sampled CPUs come first.
+    pub rings: Vec<Ring>,
+    pub counters: Counters,
+    /// After the counters, which must be closed first.
+    pub probes: Option<Probes>,
+    pub events: Events,
+    /// How their records are to be replayed.
+    pub replay: perfpipe_record::Options,
+    pub samples_kernel: bool,
+    pub lanes: usize,
+    pub online: Vec<u32>,
+}
+
+/// `child` is the command, which has yet to call exec.
+pub(crate) fn prepare(config: &Config, plan: Plan, child: Option<i32>) -> Result<Ready> {
+    let files = getrlimit(Resource::Nofile);
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
+    let subject = match (&config.target, child) {
+        (Target::System | Target::Cgroups(_), _) => Subject::System,
+        (Target::Command, Some(pid)) => Subject::Launched(pid),
+        (Target::Command, None) => bail!("there is no command to sample"),
+        (Target::Tasks { processes, threads }, _) => Subject::Running { processes, threads },
+    };
+    let online = procfs::online_cpus()?;
+    let cpus = config.cpus.as_ref().unwrap_or(&online);
+    if let Some(cpu) = cpus.iter().find(|cpu| !online.contains(cpu)) {
+        bail!("CPU {cpu} is not online; `lscpu` lists those that are");
+    }
+    let Some(&first_cpu) = cpus.first() else { bail!("there is no CPU to sample on") };
+
+    let options = Options::new(config).negotiate(first_cpu)?;
+    let Plan { mut groups, branch_depth } = plan;
+    let probes = Probes::define(&mut groups)?;
+    let settled = Tester { options, cpus: cpus.clone() }.settle(groups)?;
+    let groups = &settled.groups;
+    check(config, groups)?;
+    let rings = Ring::open_all(cpus, &online, &options, groups)?;
+    let setup = Setup { groups, options, rings: &rings, cpus, delayed: !config.delay.is_zero() };
+    let (origin, wall) = (now(), SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default());
+    // Counters that took the last descriptors would leave none to open the sampled files with.
+    let spare = (0..SPARE_FILES).map(|_| File::open("/")).collect::<Result<Vec<_>, _>>()?;
+    let counters = Counters::open(&setup, &subject)?;
+    drop(spare);
+
+    let events = counters.describe(&options)?;
+    let replay = perfpipe_record::Options {
+        stacks: config.waiting.is_some() || any(groups, |it| it.call_graph().is_some()),
+        branch_depth,
+        waiting: config.waiting,
+        cgroups: options.is_system,
+        arch: Arch::native(),
+        clock: Clock { origin: Some(origin), reference: Some((origin, wall.as_nanos() as u64)) },
+        tags: config.tags.clone(),
+        doubled_counters: matches!(subject, Subject::Running { .. }),
+        is_live: true,
+        ..Default::default()
+    };
+    let samples_kernel = any(groups, |event| !event.modifiers.exclude_kernel);
+    let lanes = lanes(config, groups, cpus.len());
+    Ok(Ready { rings, counters, probes, events, replay, samples_kernel, lanes, online })
+}
+
+fn any(groups: &[Group], test: impl Fn(&EventSpec) -> bool) -> bool {
+    groups.iter().flat_map(|group| &group.members).any(test)
+}
+
+fn unwinds(groups: &[Group]) -> bool {
+    any(groups, |event| matches!(event.call_graph(), Some(CallGraph::Dwarf(_))))
+}
+
+/// How many lanes the rings are dealt out to. Waits have one: they follow a thread from CPU to CPU.
+fn lanes(config: &Config, groups: &[Group], cpus: usize) -> usize {
+    let cpus_for_each = if unwinds(groups) { 12 } else { 48 };
+    let lanes = config.threads.unwrap_or(cpus.div_ceil(cpus_for_each));
+    if config.waiting.is_some() { 1 } else { lanes.clamp(1, cpus) }
+}
+
+/// Looks for what the kernel accepts, but that would give no answer, or a misleading one.
+fn check(config: &Config, groups: &[Group]) -> Result<()> {
+    if unwinds(groups) && Arch::native().is_none() {
+        bail!("DWARF stacks can be unwound on x86 and aarch64 only; use -g");
+    }
+    if config.data && !any(groups, EventSpec::has_addresses) {
+        log::warn!(
+            "these events tell no data addresses; use -e page-faults -c 1, or a precise hardware \
+             event such as mem-loads:pp"
+        );
+    }
+    // Whoever has chosen a rate knows that it leaves some out.
+    let is_thinned = |it: &EventSpec| it.code.is_fault() && it.terms.rate.is_none();
+    if config.data && config.rate.is_none() && any(&config.events, is_thinned) {
+        log::warn!(
+            "only some page faults are sampled; to see every page that is touched, add -c 1"
+        );
+    }
+    Ok(())
+}
