@@ -59,6 +59,34 @@ pub(super) fn suggestion(name: &str, known: impl IntoIterator<Item = String>) ->
     Some(format!("did you mean {}?", best.collect::<Vec<_>>().join(" or ")))
 }
 
+/// What the pattern of `--list` asks for.
+struct Wanted {
+    pattern: String,
+    /// The kind of event, if the pattern names one.
+    kind: Option<&'static str>,
+}
+
+impl Wanted {
+    fn new(pattern: &str) -> Self {
+        const KINDS: &str = "hardware software cache pmu vendor tracepoint breakpoint uprobe";
+        let pattern = pattern.to_lowercase();
+        let kind = match pattern.as_str() {
+            "hw" => Some("hardware"),
+            "sw" => Some("software"),
+            other => KINDS.split(' ').find(|&kind| kind == other),
+        };
+        Self { pattern, kind }
+    }
+
+    fn covers(&self, kind: &str, names: &[&str]) -> bool {
+        let holds = |name: &&str| match name.to_lowercase() {
+            name if self.pattern.contains(['*', '?', '[']) => matches(&self.pattern, &name),
+            name => name.contains(&self.pattern),
+        };
+        self.kind.map_or_else(|| names.iter().any(holds), |only| only == kind)
+    }
+}
+
 impl Catalog {
     /// The names without a colon that [`Self::parse`] knows, whether or not they can be opened.
     pub(super) fn names(&self) -> Vec<String> {
@@ -72,35 +100,14 @@ impl Catalog {
     /// The events that this user can sample here, of a kind or with a name that holds the pattern.
     /// Each is tried, but for vendors' events and tracepoints, of which there are thousands.
     pub fn list(&self, pattern: &str) -> Result<Vec<Listed>> {
-        const KINDS: [&str; 8] = [
-            "hardware",
-            "software",
-            "cache",
-            "pmu",
-            "vendor",
-            "tracepoint",
-            "breakpoint",
-            "uprobe",
-        ];
-        let pattern = match pattern.to_lowercase().as_str() {
-            "hw" => "hardware".to_owned(),
-            "sw" => "software".to_owned(),
-            other => other.to_owned(),
-        };
-        let only = KINDS.into_iter().find(|&kind| kind == pattern);
-        let is_glob = pattern.contains(['*', '?', '[']);
-        let holds = |name: &str| match name.to_lowercase() {
-            name if is_glob => matches(&pattern, &name),
-            name => name.contains(&pattern),
-        };
+        let wanted = Wanted::new(pattern);
         let tester = Tester::new()?;
         let opens =
             |text: &str| self.parse(text).is_ok_and(|it| it.iter().any(|it| tester.opens(it)));
 
         let mut listed = Vec::new();
         let mut add = |kind: &'static str, names: &[&str], note: &str, trial: Option<&str>| {
-            let is_wanted = only.map_or_else(|| names.iter().any(|it| holds(it)), |it| it == kind);
-            if is_wanted && trial.is_none_or(opens) {
+            if wanted.covers(kind, names) && trial.is_none_or(opens) {
                 listed.push(Listed { name: names[0].to_owned(), kind, note: note.to_owned() });
             }
         };
@@ -108,12 +115,8 @@ impl Catalog {
             EVENTS.iter().filter(|it| !["dummy", "bpf-output"].contains(&it.2[0]))
         {
             let note = names.get(1).map_or(String::new(), |other| format!("or {other}"));
-            add(
-                if kind == HARDWARE { "hardware" } else { "software" },
-                names,
-                &note,
-                Some(names[0]),
-            );
+            let kind = if kind == HARDWARE { "hardware" } else { "software" };
+            add(kind, names, &note, Some(names[0]));
         }
         cache::names().for_each(|name| add("cache", &[&name], "", Some(&name)));
         for pmu in self.pmus() {
@@ -145,6 +148,7 @@ impl Catalog {
             add("tracepoint", &[&name], "", None);
         }
 
+        let only = wanted.kind;
         if !has_counters && (pattern.is_empty() || listed.is_empty() && only != Some("tracepoint"))
         {
             log::warn!("this machine has no hardware counters, as is usual in a virtual machine");

@@ -14,6 +14,9 @@ pub(crate) mod uprobe;
 
 use std::sync::Arc;
 
+pub(crate) use perfpipe_record::format::generic::{
+    BREAKPOINT, HARDWARE_CACHE as CACHE, RAW, TRACEPOINT,
+};
 use perfpipe_record::format::generic::{CPU_CLOCK, CYCLES, SOFTWARE};
 
 pub use self::catalog::Catalog;
@@ -22,11 +25,6 @@ pub(crate) use self::modifiers::Modifiers;
 pub(crate) use self::terms::Terms;
 use self::uprobe::Uprobe;
 use crate::cgroup::Cgroup;
-
-pub(crate) const TRACEPOINT: u32 = 2;
-pub(crate) const CACHE: u32 = 3;
-pub(crate) const RAW: u32 = 4;
-pub(crate) const BREAKPOINT: u32 = 5;
 
 /// An event that is well written, but that this machine or this user cannot have.
 #[derive(Debug, thiserror::Error)]
