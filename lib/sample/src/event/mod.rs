@@ -14,6 +14,9 @@ pub(crate) mod uprobe;
 
 use std::sync::Arc;
 
+pub(crate) use perfpipe_record::format::generic::{
+    BREAKPOINT, HARDWARE_CACHE as CACHE, RAW, TRACEPOINT,
+};
 use perfpipe_record::format::generic::{CPU_CLOCK, CYCLES, SOFTWARE};
 
 pub use self::catalog::Catalog;
@@ -22,11 +25,6 @@ pub(crate) use self::modifiers::Modifiers;
 pub(crate) use self::terms::Terms;
 use self::uprobe::Uprobe;
 use crate::cgroup::Cgroup;
-
-pub(crate) const TRACEPOINT: u32 = 2;
-pub(crate) const CACHE: u32 = 3;
-pub(crate) const RAW: u32 = 4;
-pub(crate) const BREAKPOINT: u32 = 5;
 
 /// An event that is well written, but that this machine or this user cannot have.
 #[derive(Debug, thiserror::Error)]
@@ -88,6 +86,11 @@ impl Code {
     /// On a hybrid CPU the upper half of a generic event's `config` names the core type.
     pub fn is_cycles(&self) -> bool {
         (self.kind, self.config[0] & u64::from(u32::MAX)) == CYCLES
+    }
+
+    /// Any kind of page fault, or a fault of alignment or emulation.
+    pub fn is_fault(&self) -> bool {
+        self.kind == SOFTWARE && [2, 5, 6, 7, 8].contains(&self.config[0])
     }
 
     pub fn is_clock(&self) -> bool {
