@@ -45,6 +45,18 @@ struct Index {
     occurrences: Vec<Vec<(u32, u32)>>,
 }
 
+/// Not inlined, to keep the loops over frames small.
+#[inline(never)]
+fn new_step(
+    steps: &mut Distinct<(u32, u32)>,
+    label: u32,
+    owner: u32,
+    last: &mut (u32, u32),
+) -> u32 {
+    *last = (owner, steps.intern((label, owner)));
+    last.1
+}
+
 impl CallGraph {
     pub(crate) fn new(key: FrameKey, inclusive: bool) -> Self {
         Self {
@@ -77,7 +89,8 @@ impl CallGraph {
         let labels = self.labeller.label(stacks.frames(), |it| self.labels.intern(merged(it)))?;
         let truncated = self.labels.intern(Label::truncated());
         let mut frames = self.inclusive.then(|| grouper.frames(stacks.frames())).transpose()?;
-        let mut last = vec![None; labels.len()];
+        // For each frame, its last owner and the step that they make.
+        let mut last = vec![(NONE, NONE); labels.len()];
         let (mut path, is_one_row) = (Vec::new(), !grouper.tells_frames_apart());
         for (row, &group) in groups.iter().enumerate() {
             let (stack, weight) = (stacks.get(row), weights.get(row));
@@ -87,17 +100,17 @@ impl CallGraph {
                 let owner = if self.inclusive && is_one_row { group } else { NONE };
                 path.push(self.steps.intern((truncated, owner)));
             }
-            let mut visit = |frame: usize, owner: u32| match last[frame] {
-                Some((known, step)) if known == owner => path.push(step),
-                _ => path
-                    .push(last[frame].insert((owner, self.steps.intern((labels[frame], owner)))).1),
+            let (last, steps) = (&mut last[..], &mut self.steps);
+            let mut step = |(frame, owner): (usize, u32)| match last[frame] {
+                (known, step) if known == owner && step != NONE => step,
+                _ => new_step(steps, labels[frame], owner, &mut last[frame]),
             };
             match &mut frames {
                 Some(frames) => {
-                    grouper.outer_frames(group, stack, frames, &mut visit);
-                    visit(leaf as usize, group);
+                    path.extend(grouper.outer_frames(group, stack, frames).map(&mut step));
+                    path.push(step((leaf as usize, group)));
                 }
-                None => stack.iter().rev().for_each(|&frame| visit(frame as usize, NONE)),
+                None => path.extend(stack.iter().rev().map(|&frame| step((frame as usize, NONE)))),
             }
             let end = self.trie.add(&path, weight);
             if !self.inclusive {

@@ -1,6 +1,8 @@
 //! Merges the stacks of one event by name, for folded text and flame graphs.
 
 use std::io::{self, Write};
+use std::sync::mpsc::sync_channel;
+use std::thread;
 
 use anyhow::{Result, bail};
 use perfpipe_table::columns::{EVENT, STACK_COLUMNS};
@@ -195,8 +197,7 @@ impl Folder {
     /// Like [`Folded::tree`] for the rows so far, with the labels that its nodes point at.
     pub fn tree_so_far(&self, least: f64) -> Option<(Tree, &[Label])> {
         let trie = &self.events.iter().find(|it| it.is_wanted && it.is_sampled)?.trie;
-        let threshold = Threshold::Period((trie.sum().period as f64 * least / 100.0) as i64);
-        Some((trie.tree(threshold, |label| &self.labels[label as usize].name), &self.labels))
+        Some((tree(trie, &self.labels, least), &self.labels))
     }
 
     pub fn finish(mut self) -> Result<Folded> {
@@ -212,6 +213,11 @@ impl Folder {
     }
 }
 
+fn tree(trie: &Trie, labels: &[Label], least: f64) -> Tree {
+    let threshold = Threshold::Period((trie.sum().period as f64 * least / 100.0) as i64);
+    trie.tree(threshold, |label| &labels[label as usize].name)
+}
+
 impl Folded {
     /// What the nodes of [`Self::tree`] point at.
     pub fn labels(&self) -> &[Label] {
@@ -220,14 +226,24 @@ impl Folded {
 
     /// The tree of the frames that have at least this percentage of the period.
     pub fn tree(&self, least: f64) -> Tree {
-        let threshold = Threshold::Period((self.trie.sum().period as f64 * least / 100.0) as i64);
-        self.trie.tree(threshold, |label| &self.labels[label as usize].name)
+        tree(&self.trie, &self.labels, least)
     }
 
     /// Writes a line for each stack whose value is not 0, sorted by the bytes of the stack.
     ///
     /// No line is held in memory: together they can be a hundred times the size of the trie.
     pub fn write(&self, out: &mut dyn Write, value: fn(Weight) -> i64) -> io::Result<()> {
+        // Taking the text is as much work for the kernel as making it is here.
+        let (sender, texts) = sync_channel(2);
+        thread::scope(|scope| {
+            scope.spawn(move || self.spell(value, |text| sender.send(text).ok()));
+            texts.into_iter().try_for_each(|text| out.write_all(&text))
+        })
+    }
+
+    /// Gives `take` the lines, some at a time, for as long as it answers.
+    fn spell(&self, value: fn(Weight) -> i64, take: impl Fn(Vec<u8>) -> Option<()>) -> Option<()> {
+        const BYTES: usize = 256 << 10;
         // A frame is either the last of its line or followed by `;`, and the two sort apart.
         let token = |label: u32, goes_on: bool| label as usize * 2 + usize::from(goes_on);
         let mut tokens: Vec<usize> = (0..self.labels.len() * 2).collect();
@@ -236,18 +252,21 @@ impl Folded {
         let mut ranks = vec![NONE; tokens.len()];
         (0..).zip(tokens).for_each(|(rank, token)| ranks[token] = rank);
 
-        let mut line = Vec::new();
+        let (mut line, mut text) = (Vec::new(), Vec::new());
         // Nodes with whether their lines go on, and the length of the line before them.
         let mut pending = vec![(ROOT, true, 0)];
         while let Some((node, goes_on, length)) = pending.pop() {
             line.truncate(length);
             if node != ROOT {
-                line.extend(self.labels[self.trie.link(node).step as usize].name.bytes());
+                line.extend(self.labels[self.trie.link(node).step as usize].name.as_bytes());
                 line.push(if goes_on { b';' } else { b' ' });
             }
             if !goes_on {
-                writeln!(line, "{}", value(self.trie.own(node)))?;
-                out.write_all(&line)?;
+                writeln!(line, "{}", value(self.trie.own(node))).ok()?;
+                text.extend(&line);
+                if text.len() >= BYTES {
+                    take(std::mem::replace(&mut text, Vec::with_capacity(2 * BYTES)))?;
+                }
                 continue;
             }
             let first = pending.len();
@@ -263,6 +282,6 @@ impl Folded {
                 std::cmp::Reverse(ranks[token(self.trie.link(child).step, goes_on)])
             });
         }
-        Ok(())
+        take(text)
     }
 }

@@ -21,6 +21,32 @@ struct Parts {
     caller: u32,
 }
 
+/// The group that a site or a frame was last in. Samples in a row tend to share their context.
+#[derive(Clone, Copy)]
+struct Recent {
+    context: u32,
+    caller: u32,
+    group: u32,
+}
+
+impl Recent {
+    const NONE: Self = Self { context: NONE, caller: NONE, group: NONE };
+
+    #[inline]
+    fn group(&mut self, context: u32, caller: u32, find: impl FnOnce() -> u32) -> u32 {
+        if (self.context, self.caller) != (context, caller) {
+            *self = Self { context, caller, group: find() };
+        }
+        self.group
+    }
+}
+
+/// Not inlined, to keep the loops over frames small.
+#[inline(never)]
+fn find(groups: &mut Distinct<Parts>, context: u32, site: u32, caller: u32) -> u32 {
+    groups.intern(Parts { context, site, caller })
+}
+
 pub(crate) struct Grouper {
     keys: Vec<String>,
     deriver: Deriver,
@@ -29,6 +55,8 @@ pub(crate) struct Grouper {
     /// The names of callers, if they are a key.
     callers: Option<Strings>,
     groups: Distinct<Parts>,
+    /// The last group that each site was in.
+    last: Vec<Recent>,
     warned: bool,
 }
 
@@ -37,8 +65,7 @@ pub(crate) struct Frames {
     sites: Vec<u32>,
     /// Each frame's name as a caller, or `None` if it is inlined. Empty unless callers are a key.
     callers: Vec<Option<u32>>,
-    /// The last group that each frame was in. Samples in a row tend to share their context.
-    last: Vec<(Parts, u32)>,
+    last: Vec<Recent>,
 }
 
 impl Grouper {
@@ -52,6 +79,7 @@ impl Grouper {
             sites: RowSet::new(names().filter(|key| is_of_frames(key)))?,
             callers: keys.iter().any(|key| key == CALLER).then(Strings::default),
             groups: Distinct::default(),
+            last: Vec::new(),
             warned: false,
         })
     }
@@ -75,20 +103,21 @@ impl Grouper {
         let batch = self.deriver.apply(batch)?;
         let (contexts, sites) = (self.contexts.intern(&batch)?, self.sites.intern(&batch)?);
         let callers = self.callers.as_mut().map(|names| leaf_callers(&batch, names));
-        let group = |row: usize| {
+        self.last.resize(self.sites.len(), Recent::NONE);
+        let group = |(row, (context, site)): (usize, (u32, u32))| {
             let caller = callers.as_ref().map_or(NONE, |callers| callers[row]);
-            self.groups.intern(Parts { context: contexts[row], site: sites[row], caller })
+            let find = || find(&mut self.groups, context, site, caller);
+            self.last[site as usize].group(context, caller, find)
         };
-        Ok((0..batch.num_rows()).map(group).collect())
+        Ok(contexts.into_iter().zip(sites).enumerate().map(group).collect())
     }
 
     /// Readies a dictionary of frames for [`Self::outer_frames`].
     pub fn frames(&mut self, frames: &RecordBatch) -> Result<Frames> {
         self.warn_of_missing_fields(frames);
         let sites = self.sites.intern(&self.deriver.apply(frames)?)?;
-        let nowhere = Parts { context: NONE, site: NONE, caller: NONE };
         Ok(Frames {
-            last: vec![(nowhere, NONE); sites.len()],
+            last: vec![Recent::NONE; sites.len()],
             sites,
             callers: self.callers.as_mut().map_or(Vec::new(), |it| caller_names(frames, it)),
         })
@@ -107,30 +136,26 @@ impl Grouper {
         }
     }
 
-    /// Visits the group of each frame but the leaf, from the root inwards, with its index.
+    /// Each frame but the leaf with its group, from the root inwards.
     #[inline]
     pub fn outer_frames(
         &mut self,
         leaf_group: u32,
         stack: &[i32],
         frames: &mut Frames,
-        mut visit: impl FnMut(usize, u32),
-    ) {
-        let context = self.groups[leaf_group as usize].context;
-        let mut caller = NONE;
-        // The caller of the real function that the frames so far are inlined in.
-        let mut host = NONE;
-        for &frame in stack.iter().skip(1).rev() {
+    ) -> impl Iterator<Item = (usize, u32)> {
+        let (context, groups) = (self.groups[leaf_group as usize].context, &mut self.groups);
+        let (sites, callers, last) = (&frames.sites[..], &frames.callers[..], &mut frames.last[..]);
+        // The second is the caller of the real function that the frames so far are inlined in.
+        let (mut caller, mut host) = (NONE, NONE);
+        stack.get(1..).unwrap_or_default().iter().rev().map(move |&frame| {
             let frame = frame as usize;
-            if let Some(&Some(name)) = frames.callers.get(frame) {
+            if let Some(&Some(name)) = callers.get(frame) {
                 (caller, host) = (host, name);
             }
-            let parts = Parts { context, site: frames.sites[frame], caller };
-            if frames.last[frame].0 != parts {
-                frames.last[frame] = (parts, self.groups.intern(parts));
-            }
-            visit(frame, frames.last[frame].1);
-        }
+            let find = || find(groups, context, sites[frame], caller);
+            (frame, last[frame].group(context, caller, find))
+        })
     }
 
     /// A row for each of these groups: the keys in their order, then `event`.

@@ -11,22 +11,18 @@ pub struct Span<T> {
     pub value: T,
 }
 
-/// How far the spans of one block reach, and how far it and all blocks before it do.
-#[derive(Clone, Copy)]
-struct Reach {
-    own: u64,
-    so_far: u64,
-}
-
 pub struct Intervals<T> {
     /// By start, and in the order of insertion among equals.
     spans: Vec<Span<T>>,
-    blocks: Vec<Reach>,
+    /// For each span, how far it and all before it reach.
+    reaches: Vec<u64>,
+    /// For each block, where it starts and how far its own spans reach.
+    blocks: Vec<(u64, u64)>,
 }
 
 impl<T> Default for Intervals<T> {
     fn default() -> Self {
-        Self { spans: Vec::new(), blocks: Vec::new() }
+        Self { spans: Vec::new(), reaches: Vec::new(), blocks: Vec::new() }
     }
 }
 
@@ -50,13 +46,14 @@ impl<T> Intervals<T> {
         }
         // The stable sort finds the part that is sorted already, and only merges into it.
         self.spans.sort_by_key(|span| span.start);
-        let mut so_far = 0;
-        let reaches = self.spans.chunks(BLOCK).map(|block| {
-            let own = block.iter().fold(0, |end, span| span.end.max(end));
-            so_far = own.max(so_far);
-            Reach { own, so_far }
+        let mut reach = 0;
+        let reaches = self.spans.iter().map(|span| {
+            reach = span.end.max(reach);
+            reach
         });
-        self.blocks = reaches.collect();
+        self.reaches = reaches.collect();
+        let reach = |block: &[Span<T>]| block.iter().fold(0, |end, span| span.end.max(end));
+        self.blocks = self.spans.chunks(BLOCK).map(|it| (it[0].start, reach(it))).collect();
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Span<T>> {
@@ -65,19 +62,42 @@ impl<T> Intervals<T> {
 
     /// The spans that start at or before an address, and those that start after it.
     pub fn split(&self, address: u64) -> (&[Span<T>], &[Span<T>]) {
-        self.spans.split_at(self.spans.partition_point(|span| span.start <= address))
+        // The blocks stay in the cache, where the spans would not.
+        let first = self.blocks.partition_point(|it| it.0 <= address).saturating_sub(1) * BLOCK;
+        let block = self.spans[first..].iter().take(BLOCK);
+        self.spans.split_at(first + block.filter(|span| span.start <= address).count())
     }
 
     /// The spans that hold an address, nearest start first.
     pub fn covering(&self, address: u64) -> impl Iterator<Item = &Span<T>> {
-        let (before, _) = self.split(address);
-        before
-            .chunks(BLOCK)
-            .zip(&self.blocks)
-            .rev()
-            .take_while(move |(_, reach)| reach.so_far > address)
-            .filter(move |(_, reach)| reach.own > address)
-            .flat_map(|(block, _)| block.iter().rev())
-            .filter(move |span| span.end > address)
+        let mut next = self.split(address).0.len();
+        std::iter::from_fn(move || {
+            loop {
+                next = next.checked_sub(1).filter(|&span| self.reaches[span] > address)?;
+                if self.spans[next].end > address {
+                    return Some(&self.spans[next]);
+                } else if self.blocks[next / BLOCK].1 <= address {
+                    next -= next % BLOCK;
+                }
+            }
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn finds_what_a_scan_finds() {
+        let length = |n: u64| if n % 97 == 5 { 900 } else { n % 7 };
+        let span = |n: u64| Span { start: n * 37 % 2000, end: n * 37 % 2000 + length(n), value: n };
+        let intervals = Intervals::from((0..500).map(span).collect::<Vec<_>>());
+        for address in 0..3000 {
+            let holds = |span: &&Span<u64>| (span.start..span.end).contains(&address);
+            let mut scanned: Vec<u64> = intervals.iter().filter(holds).map(|it| it.value).collect();
+            scanned.reverse();
+            assert_eq!(intervals.covering(address).map(|it| it.value).collect::<Vec<_>>(), scanned);
+        }
     }
 }

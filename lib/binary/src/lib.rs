@@ -34,7 +34,7 @@ pub use elf::{Machine, Segment};
 pub use files::open_regular;
 pub use find::{Debuginfod, Finder, Search, Stores};
 pub use id::{FileId, ObjectId, ObjectKind, ParseFileIdError, identify};
-pub use mapping::has_a_file_shrunk;
+pub use mapping::{has_a_file_shrunk, map_part};
 pub use miss::Miss;
 pub use names::{Detail, Location, Names, SourceFrame, Symbol};
 pub use unwind::{Section, UnwindTables};

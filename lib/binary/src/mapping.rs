@@ -7,6 +7,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use bytes::Bytes;
+use memmap2::MmapOptions;
 
 static PAGE_SIZE: OnceLock<usize> = OnceLock::new();
 static HAS_SHRUNK: AtomicBool = AtomicBool::new(false);
@@ -14,6 +15,15 @@ static HAS_SHRUNK: AtomicBool = AtomicBool::new(false);
 /// Maps a whole file, so that memory follows the parts that are read. What the file loses from
 /// then on reads as zeros, where it would otherwise end the process with SIGBUS.
 pub fn map(file: &File) -> io::Result<Bytes> {
+    map_with(file, &MmapOptions::new())
+}
+
+/// Maps a part of a file that will be read at once. What the file loses reads as zeros.
+pub fn map_part(file: &File, offset: u64, length: usize) -> io::Result<Bytes> {
+    map_with(file, MmapOptions::new().offset(offset).len(length).populate())
+}
+
+fn map_with(file: &File, options: &MmapOptions) -> io::Result<Bytes> {
     PAGE_SIZE.get_or_init(|| {
         handle_bus_errors();
         rustix::param::page_size()
@@ -21,7 +31,7 @@ pub fn map(file: &File) -> io::Result<Bytes> {
     // SAFETY: the mapping is read-only and every read of it is bounds-checked. That the file does
     // not change underneath cannot be enforced: linkers and package managers replace files rather
     // than rewrite them, and the copies in the cache, which are preferred, never change.
-    let mapping = unsafe { memmap2::Mmap::map(file) }?;
+    let mapping = unsafe { options.map(file) }?;
     Ok(Bytes::from_owner(mapping))
 }
 

@@ -9,6 +9,6 @@ mod replay;
 mod unwind;
 
 pub use file::{Import, Imported, PerfData};
-pub use order::Sorter;
+pub use order::{Sorter, SorterOf};
 pub use replay::{Clock, Columns, Found, Host, Options, Replay, Totals, WaitMode};
 pub use unwind::Arch;

@@ -1,28 +1,36 @@
 //! Puts records from many rings into one time order, without copying them.
 
-use std::ops::Range;
+use std::ops::{Deref, Range};
 use std::rc::Rc;
 
 /// Records that wait until no earlier one can still arrive.
-#[derive(Default)]
-pub struct Sorter {
+pub type Sorter = SorterOf<Vec<u8>>;
+
+/// A [`Sorter`] of records that lie in chunks of any type.
+pub struct SorterOf<C> {
     /// Sorted as far as `released`, of which the first `taken` have been handed on.
-    waiting: Vec<Waiting>,
+    waiting: Vec<Waiting<C>>,
     released: usize,
     taken: usize,
     latest: u64,
 }
 
-struct Waiting {
+struct Waiting<C> {
     time: u64,
-    chunk: Rc<Vec<u8>>,
+    chunk: Rc<C>,
     bytes: Range<u32>,
 }
 
-impl Sorter {
+impl<C> Default for SorterOf<C> {
+    fn default() -> Self {
+        Self { waiting: Vec::new(), released: 0, taken: 0, latest: 0 }
+    }
+}
+
+impl<C: Deref<Target = [u8]>> SorterOf<C> {
     /// Adds the record that lies at `bytes` in `chunk`.
     #[inline]
-    pub fn push(&mut self, time: u64, chunk: &Rc<Vec<u8>>, bytes: Range<usize>) {
+    pub fn push(&mut self, time: u64, chunk: &Rc<C>, bytes: Range<usize>) {
         self.latest = self.latest.max(time);
         let bytes = bytes.start as u32..bytes.end as u32;
         self.waiting.push(Waiting { time, chunk: Rc::clone(chunk), bytes });

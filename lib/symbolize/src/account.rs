@@ -7,7 +7,7 @@ use perfpipe_binary::ObjectKind;
 use perfpipe_table::RecordBatch;
 use perfpipe_table::columns::STATE;
 use perfpipe_table::intern::NONE;
-use perfpipe_table::view::Weights;
+use perfpipe_table::view::{Text, Weights};
 
 use crate::places::{Need, Places};
 
@@ -39,25 +39,27 @@ const NEGLIGIBLE: f64 = 1e-4;
 pub(crate) struct Account {
     total: f64,
     nowhere: f64,
-    by_place: Vec<f64>,
+    by_answer: Vec<f64>,
     /// The counts of places that are forgotten.
     settled: Counts,
 }
 
 impl Account {
     pub fn add(&mut self, batch: &RecordBatch, leaves: &[Need]) {
-        let (weights, has_waits) = (Weights::new(batch), batch.column_by_name(STATE).is_some());
+        let (weights, states) = (Weights::new(batch), Text::new(batch, STATE));
         for (row, need) in leaves.iter().enumerate() {
             let count = weights.get(row).count as f64;
             self.total += count;
             match *need {
-                Need::Nothing | Need::Address => {}
+                Need::Nothing | Need::Address | Need::Question(_) => {}
                 // The source says which waits have no place, and why.
-                Need::Nowhere if has_waits => {}
+                Need::Nowhere if states.get(row).is_some_and(|it| it != "running") => {}
                 Need::Nowhere => self.nowhere += count,
-                Need::Place(place) => {
-                    self.by_place.resize(self.by_place.len().max(place as usize + 1), 0.0);
-                    self.by_place[place as usize] += count;
+                Need::Answer(answer) => {
+                    if answer as usize >= self.by_answer.len() {
+                        self.by_answer.resize(answer as usize + 1, 0.0);
+                    }
+                    self.by_answer[answer as usize] += count;
                 }
             }
         }
@@ -67,14 +69,14 @@ impl Account {
     pub fn settle(&mut self, places: &Places) {
         self.settled = self.counts(places);
         self.settled.retain(|_, count| *count > NEGLIGIBLE * self.total);
-        self.by_place.clear();
+        self.by_answer.clear();
     }
 
     fn counts(&self, places: &Places) -> Counts {
         let mut counts = self.settled.clone();
-        for (place, count) in (0..).zip(&self.by_place).filter(|(_, count)| **count != 0.0) {
-            if let Some((reason, cure)) = explain(places, place) {
-                let path = places.object(place).id.path.clone();
+        for (answer, count) in (0..).zip(&self.by_answer).filter(|(_, count)| **count != 0.0) {
+            if let Some((reason, cure)) = explain(places, answer) {
+                let path = places.subject(answer).0.id.path.clone();
                 *counts.entry((path, reason, cure)).or_default() += count;
             }
         }
@@ -99,9 +101,9 @@ impl Account {
 const UNMAPPED: &str = "the input does not say what was at these addresses; record as root and \
                         from the program's start, and import perf.data rather than text";
 
-/// Why the place has no name that a person gave it, and the cure. `None` if it has one.
-fn explain(places: &Places, place: u32) -> Option<(String, &'static str)> {
-    let (object, named) = (places.object(place), places.named(place).last()?);
+/// Why the answer has no name that a person gave, and the cure. `None` if it has one.
+fn explain(places: &Places, answer: u32) -> Option<(String, &'static str)> {
+    let (object, named) = places.subject(answer);
     let names = match object.names.as_ref()? {
         Ok(names) => names,
         Err(miss) => return Some((miss.to_string(), miss.cure())),

@@ -2,21 +2,22 @@
 
 use std::sync::Arc;
 
-use anyhow::Result;
-use arrow_array::types::{Int32Type, Int64Type, UInt64Type};
-use arrow_array::{ArrayRef, BooleanArray, UInt32Array};
-use arrow_select::take::take;
+use arrow_array::types::{Int32Type, Int64Type};
+use arrow_array::{ArrayRef, BooleanArray};
 use perfpipe_table::columns::*;
-use perfpipe_table::intern::NONE;
+use perfpipe_table::intern::{NONE, Renumbering};
 use perfpipe_table::stack::{Stacks, StacksBuilder};
 use perfpipe_table::view::{Addresses, Flags, Int32s, Int64s, Text};
-use perfpipe_table::{RecordBatch, batch_of, named_columns, numbers_of, with_columns};
+use perfpipe_table::{
+    RecordBatch, batch_of, distances, named_columns, numbers_of, spread, with_columns,
+};
 
 use crate::places::{Named, Need, Places};
 
 /// The table with each frame named as its innermost function.
 pub(crate) fn innermost(frames: &RecordBatch, needs: &[Need], places: &mut Places) -> RecordBatch {
-    fill(frames, needs.iter().map(|&need| (need, 0)), places)
+    let picks = needs.iter().map(|&need| places.functions(need)[0]).collect();
+    fill(frames, needs, picks, places)
 }
 
 /// The stack column, with a frame for each function that is inlined.
@@ -25,22 +26,20 @@ pub(crate) fn stacks(
     rows: usize,
     needs: &[Need],
     places: &mut Places,
-) -> Result<ArrayRef> {
+) -> ArrayRef {
     // Frame `n` becomes the frames from `bounds[n]` to `bounds[n + 1]`.
     let (mut bounds, mut origins, mut picks) = (vec![0], Vec::new(), Vec::new());
     for (frame, &need) in needs.iter().enumerate() {
-        let functions = if let Need::Place(place) = need { places.named(place).len() } else { 1 };
-        origins.extend(std::iter::repeat_n(frame as u32, functions));
-        picks.extend((0..functions).map(|depth| (need, depth)));
-        bounds.push(origins.len() as u32);
+        picks.extend(places.functions(need));
+        origins.resize(picks.len(), frame as u32);
+        bounds.push(picks.len() as u32);
     }
-    if origins.len() == needs.len() {
-        return Ok(stacks.with_frames(innermost(stacks.frames(), needs, places)));
+    if picks.len() == needs.len() {
+        return stacks.with_frames(fill(stacks.frames(), needs, picks, places));
     }
-    let origins = UInt32Array::from(origins);
-    let columns = named_columns(stacks.frames())
-        .map(|(name, array)| Ok((name, take(&array, &origins, None)?)));
-    let frames = batch_of(origins.len(), columns.collect::<Result<Vec<_>>>()?);
+    let columns = named_columns(stacks.frames()).map(|(name, it)| (name, spread(&it, &origins)));
+    let frames = batch_of(origins.len(), columns);
+    let needs: Vec<Need> = origins.iter().map(|&frame| needs[frame as usize]).collect();
 
     let mut expanded = StacksBuilder::default();
     for row in 0..rows {
@@ -52,58 +51,71 @@ pub(crate) fn stacks(
         for &frame in stacks.get(row) {
             let (first, end) = (bounds[frame as usize], bounds[frame as usize + 1]);
             entries.push(first);
-            entries.extend(first + 1..end);
+            if end > first + 1 {
+                entries.extend(first + 1..end);
+            }
         }
         expanded.end_stack();
     }
-    Ok(expanded.finish(fill(&frames, picks.into_iter(), places)))
+    expanded.finish(fill(&frames, &needs, picks, places))
 }
 
-/// The table with the columns of `psym`. Each row comes with how far out its function is.
-fn fill(
-    frames: &RecordBatch,
-    picks: impl Iterator<Item = (Need, usize)>,
-    places: &mut Places,
-) -> RecordBatch {
+/// The table with the columns of `psym`. `picks` has each row's function, as
+/// [`Places::functions`] gives them.
+fn fill(frames: &RecordBatch, needs: &[Need], picks: Vec<u32>, places: &mut Places) -> RecordBatch {
     let [sym, func, file] =
         [SYM, FUNC, FILE].map(|it| Text::new(frames, it).ids(&mut places.strings));
     let [address, offset, sym_offset] =
         [ADDRESS, DSO_OFFSET, SYM_OFFSET].map(|name| Addresses::new(frames, name));
     let (sym_size, line) = (Int64s::new(frames, SYM_SIZE), Int32s::new(frames, LINE));
     let inlined = Flags::new(frames, INLINED);
-    let own = |row, address| Named {
-        address,
-        sym: sym(row),
-        sym_offset: sym_offset.get(row),
-        sym_size: sym_size.get(row),
-        func: Some(func(row)).filter(|&id| id != NONE).unwrap_or(sym(row)),
-        inlined: inlined.get(row),
-        file: file(row),
-        line: line.get(row),
-    };
-    let named: Vec<Named> = picks
-        .enumerate()
-        .map(|(row, (need, depth))| match need {
-            Need::Place(place) => {
-                let named = places.named(place)[depth];
-                Named { address: named.address.or(address.get(row)), ..named }
-            }
-            Need::Address => own(row, address.get(row).or(offset.get(row))),
-            Need::Nothing | Need::Nowhere => own(row, address.get(row)),
-        })
-        .collect();
+    let offsets: Vec<u64> = (0..picks.len()).map(|row| offset.get(row).unwrap_or(0)).collect();
 
-    let (rows, strings) = (|| named.iter(), &places.strings);
-    let inlined: Vec<bool> = rows().map(|it| it.inlined).collect();
-    let columns: [(&str, ArrayRef); 8] = [
-        (ADDRESS, numbers_of::<UInt64Type, _>(&named, |it| it.address)),
-        (SYM, strings.column(rows().map(|it| it.sym))),
-        (SYM_OFFSET, numbers_of::<UInt64Type, _>(&named, |it| it.sym_offset)),
-        (SYM_SIZE, numbers_of::<Int64Type, _>(&named, |it| it.sym_size)),
-        (FUNC, strings.column(rows().map(|it| it.func))),
-        (INLINED, Arc::new(BooleanArray::from(inlined))),
-        (FILE, strings.column(rows().map(|it| it.file))),
-        (LINE, numbers_of::<Int32Type, _>(&named, |it| it.line)),
+    let (mut kinds, mut used) = (picks, Renumbering::new(places.named.len()));
+    kinds.iter_mut().for_each(|kind| *kind = used.number(*kind));
+    let mut named: Vec<Named> = used.ids().iter().map(|&id| places.named[id as usize]).collect();
+    // A row that keeps anything of its own is a kind by itself.
+    for (row, kind) in kinds.iter_mut().enumerate() {
+        let origin = |distance: Option<u64>| Some(offsets[row].wrapping_sub(distance?));
+        let own = match *kind {
+            NONE => Named {
+                address_origin: match needs[row] {
+                    Need::Address => origin(address.get(row).or(offset.get(row))),
+                    _ => origin(address.get(row)),
+                },
+                sym: sym(row),
+                sym_start: origin(sym_offset.get(row)),
+                sym_size: sym_size.get(row),
+                func: Some(func(row)).filter(|&id| id != NONE).unwrap_or(sym(row)),
+                inlined: inlined.get(row),
+                file: file(row),
+                line: line.get(row),
+            },
+            kind if address.get(row).is_some() && named[kind as usize].address_origin.is_none() => {
+                Named { address_origin: origin(address.get(row)), ..named[kind as usize] }
+            }
+            _ => continue,
+        };
+        *kind = named.len() as u32;
+        named.push(own);
+    }
+
+    let text = |id: fn(&Named) -> u32| spread(&places.strings.column(named.iter().map(id)), &kinds);
+    let offsets_from = |origin: fn(&Named) -> Option<u64>| {
+        distances(&named.iter().map(origin).collect::<Vec<_>>(), &kinds, &offsets)
+    };
+    let inlined: Vec<bool> = named.iter().map(|it| it.inlined).collect();
+    let (inlined, syms) = (Arc::new(BooleanArray::from(inlined)) as ArrayRef, text(|it| it.sym));
+    let has_own_funcs = named.iter().any(|it| it.func != it.sym);
+    let columns = [
+        (ADDRESS, offsets_from(|it| it.address_origin)),
+        (SYM, syms.clone()),
+        (SYM_OFFSET, offsets_from(|it| it.sym_start)),
+        (SYM_SIZE, spread(&numbers_of::<Int64Type, _>(&named, |it| it.sym_size), &kinds)),
+        (FUNC, if has_own_funcs { text(|it| it.func) } else { syms }),
+        (INLINED, spread(&inlined, &kinds)),
+        (FILE, text(|it| it.file)),
+        (LINE, spread(&numbers_of::<Int32Type, _>(&named, |it| it.line), &kinds)),
     ];
     with_columns(frames, columns)
 }

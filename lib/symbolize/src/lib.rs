@@ -28,7 +28,6 @@ const MANY_PLACES: usize = 1 << 21;
 /// Names the frames of one table, a batch at a time.
 pub struct Symbolizer {
     finder: Finder,
-    detail: Detail,
     places: Places,
     variables: Variables,
     account: Account,
@@ -39,7 +38,7 @@ impl Symbolizer {
     pub fn new(finder: Finder, detail: Detail) -> Self {
         let (places, variables) = (Places::new(detail), Variables::new(detail));
         let (account, most_objects) = (Account::default(), MANY_OBJECTS);
-        Self { finder, detail, places, variables, account, most_objects }
+        Self { finder, places, variables, account, most_objects }
     }
 
     /// The batch with names on its leaves, stacks, branches and data addresses. What has a name is
@@ -47,17 +46,18 @@ impl Symbolizer {
     pub fn symbolize(&mut self, batch: &RecordBatch) -> Result<RecordBatch> {
         self.make_room();
         let (stacks, branches) = (Stacks::new(batch), Branches::new(batch));
-        let leaves = self.places.request(batch)?;
-        let frames = stacks.as_ref().map(|it| self.places.request(it.frames())).transpose()?;
+        let mut leaves = self.places.request(batch)?;
+        let mut frames = stacks.as_ref().map(|it| self.places.request(it.frames())).transpose()?;
         let ends = branches.iter().flat_map(|it| it.ends()).map(|end| self.places.request(end));
-        let ends = ends.collect::<Result<Vec<_>>>()?;
-        self.places.look_up(&self.finder);
+        let mut ends = ends.collect::<Result<Vec<_>>>()?;
+        let needs = [&mut leaves].into_iter().chain(&mut frames).chain(&mut ends).flatten();
+        self.places.look_up(&self.finder, needs);
         self.account.add(batch, &leaves);
         let named = expand::innermost(batch, &leaves, &mut self.places);
         let mut lists = Vec::new();
         if let Some((stacks, frames)) = stacks.zip(frames) {
             let rows = batch.num_rows();
-            lists.push((STACK, expand::stacks(&stacks, rows, &frames, &mut self.places)?));
+            lists.push((STACK, expand::stacks(&stacks, rows, &frames, &mut self.places)));
         }
         if let Some(branches) = branches {
             let name =
@@ -74,7 +74,7 @@ impl Symbolizer {
             self.most_objects = MANY_OBJECTS + self.places.forget();
         }
         if self.variables.objects() > MANY_OBJECTS {
-            self.variables = Variables::new(self.detail);
+            self.variables = Variables::new(self.places.detail);
         }
     }
 

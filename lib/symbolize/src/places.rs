@@ -1,26 +1,28 @@
 //! The distinct addresses of a table, and what their objects say about each.
 
 use std::num::NonZero;
-use std::ops::Range;
 use std::sync::Mutex;
-use std::thread;
+use std::{thread, vec};
 
 use anyhow::{Context, Result};
 use foldhash::HashMap;
 use perfpipe_binary::{Detail, Finder, Location, Miss, Names, ObjectId, ObjectKind};
 use perfpipe_table::columns::{BUILD_ID, DSO_OFFSET, DSO_PATH, FILE, FILE_ID, FUNC, SYM};
-use perfpipe_table::intern::{NONE, Strings};
+use perfpipe_table::intern::{Distinct, NONE, Slices, Strings};
 use perfpipe_table::view::{Addresses, Text};
 use perfpipe_table::{RecordBatch, RowSet};
 
 const IDENTITY: [&str; 3] = [DSO_PATH, BUILD_ID, FILE_ID];
 
-/// The fields that `psym` gives a frame. Text is an id in [`Places::strings`].
-#[derive(Clone, Copy)]
+/// The fields that `psym` gives a frame, in a form that neighbouring addresses share. Text is an
+/// id in [`Places::strings`].
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct Named {
-    pub address: Option<u64>,
+    /// The `dso_offset` that the address 0 would have.
+    pub address_origin: Option<u64>,
     pub sym: u32,
-    pub sym_offset: Option<u64>,
+    /// As a `dso_offset`.
+    pub sym_start: Option<u64>,
     pub sym_size: Option<i64>,
     pub func: u32,
     pub inlined: bool,
@@ -37,31 +39,36 @@ pub(crate) enum Need {
     Address,
     /// It has no name, and no object to get one from.
     Nowhere,
-    /// The names of the place with this id.
-    Place(u32),
+    /// The answer with this id.
+    Answer(u32),
+    /// The answer to the question with this number, until [`Places::look_up`] has it.
+    Question(u32),
 }
 
 pub(crate) struct Object {
     pub id: ObjectId,
     pub kind: ObjectKind,
     pub names: Option<Result<Names, Miss>>,
-    /// The places to look up next, and their offsets.
-    wanted: (Vec<u32>, Vec<u64>),
+    /// By offset.
+    places: HashMap<u64, Need>,
+    /// The offsets to look up next.
+    wanted: Vec<u64>,
     /// The number of the last batch that had it.
     last_used: u64,
 }
 
 pub(crate) struct Places {
-    detail: Detail,
+    pub detail: Detail,
     batches: u64,
     /// The objects that were in use when all places were last forgotten.
     spared: HashMap<ObjectId, Result<Names, Miss>>,
     identities: RowSet,
     objects: Vec<Object>,
-    ids: HashMap<(u32, u64), u32>,
-    /// For each place, its object and its part of `named`, innermost function first.
-    places: Vec<(u32, Range<u32>)>,
-    named: Vec<Named>,
+    /// The object and the offset of each place that is new in this batch.
+    questions: Vec<(u32, u64)>,
+    /// What is known about one or more places: their object, then their functions, innermost first.
+    answers: Slices<u32>,
+    pub named: Distinct<Named>,
     pub strings: Strings,
 }
 
@@ -73,16 +80,16 @@ impl Places {
             spared: HashMap::default(),
             identities: RowSet::new(IDENTITY).expect("three columns fit"),
             objects: Vec::new(),
-            ids: HashMap::default(),
-            places: Vec::new(),
-            named: Vec::new(),
+            questions: Vec::new(),
+            answers: Slices::default(),
+            named: Distinct::default(),
             strings: Strings::default(),
         }
     }
 
     /// How many objects and places it holds.
     pub fn size(&self) -> (usize, usize) {
-        (self.objects.len(), self.places.len())
+        (self.objects.len(), self.objects.iter().map(|object| object.places.len()).sum())
     }
 
     /// Forgets every place, and closes the objects that the later half of the batches did not have.
@@ -100,74 +107,81 @@ impl Places {
         let objects = self.identities.intern(frames)?;
         let [path, sym, func, file] = [DSO_PATH, SYM, FUNC, FILE].map(|it| Text::new(frames, it));
         let offsets = Addresses::new(frames, DSO_OFFSET);
-        let mut needs = Vec::with_capacity(objects.len());
-        for (row, object) in objects.into_iter().enumerate() {
+        for (row, &object) in objects.iter().enumerate() {
             if object as usize == self.objects.len() {
                 let id = object_id(frames, row, IDENTITY)?;
-                let (kind, names, wanted) =
-                    (id.kind(), self.spared.remove(&id), Default::default());
-                self.objects.push(Object { id, kind, names, wanted, last_used: 0 });
+                let (kind, names) = (id.kind(), self.spared.remove(&id));
+                let (places, wanted, last_used) = Default::default();
+                self.objects.push(Object { id, kind, names, places, wanted, last_used });
             }
-            self.objects[object as usize].last_used = self.batches;
-            let has_name = sym.key(row).or(func.key(row)).or(file.key(row)).is_some();
-            let is_jit = self.objects[object as usize].kind == ObjectKind::Jit;
-            needs.push(match path.key(row).and(offsets.get(row)) {
-                _ if has_name && is_jit => Need::Address,
-                _ if has_name => Need::Nothing,
-                Some(offset) => Need::Place(self.place(object, offset)),
-                None => Need::Nowhere,
-            });
         }
-        Ok(needs)
+        let need = |(row, &id): (usize, &u32)| {
+            let object = &mut self.objects[id as usize];
+            object.last_used = self.batches;
+            let has_name = sym.key(row).or(func.key(row)).or(file.key(row)).is_some();
+            match path.key(row).and(offsets.get(row)) {
+                _ if has_name && object.kind == ObjectKind::Jit => Need::Address,
+                _ if has_name => Need::Nothing,
+                Some(offset) => *object.places.entry(offset).or_insert_with(|| {
+                    object.wanted.push(offset);
+                    self.questions.push((id, offset));
+                    Need::Question(self.questions.len() as u32 - 1)
+                }),
+                None => Need::Nowhere,
+            }
+        };
+        Ok(objects.iter().enumerate().map(need).collect())
     }
 
-    fn place(&mut self, object: u32, offset: u64) -> u32 {
-        *self.ids.entry((object, offset)).or_insert_with(|| {
-            let id = self.places.len() as u32;
-            self.places.push((object, 0..0));
-            let (places, offsets) = &mut self.objects[object as usize].wanted;
-            places.push(id);
-            offsets.push(offset);
-            id
-        })
-    }
-
-    /// Looks up the places that were requested. Objects that are new load in parallel.
-    pub fn look_up(&mut self, finder: &Finder) {
-        let detail = self.detail;
+    /// Answers the questions among all that was requested. Objects that are new load in parallel.
+    pub fn look_up<'a>(&mut self, finder: &Finder, needs: impl Iterator<Item = &'a mut Need>) {
         self.batches += 1;
-        let busy: Vec<_> = self.objects.iter_mut().filter(|it| !it.wanted.0.is_empty()).collect();
-        let helpers = match busy.iter().any(|object| object.names.is_none()) {
+        let (mut locations, questions) = (self.locate(finder), std::mem::take(&mut self.questions));
+        let answer = |(object, offset): (u32, u64)| {
+            let location = locations.get_mut(&object).and_then(Iterator::next).unwrap_or_default();
+            let answer = Need::Answer(self.keep(object, offset, &location));
+            self.objects[object as usize].places.insert(offset, answer);
+            answer
+        };
+        let answers: Vec<Need> = questions.into_iter().map(answer).collect();
+        for need in needs {
+            if let Need::Question(question) = *need {
+                *need = answers[question as usize];
+            }
+        }
+    }
+
+    /// For each object, the locations that it was asked for, in that order.
+    fn locate(&mut self, finder: &Finder) -> HashMap<u32, vec::IntoIter<Location>> {
+        let detail = self.detail;
+        let busy: Vec<_> =
+            (0..).zip(&mut self.objects).filter(|(_, it)| !it.wanted.is_empty()).collect();
+        let helpers = match busy.iter().any(|(_, object)| object.names.is_none()) {
             true => thread::available_parallelism().map_or(1, NonZero::get).min(busy.len()) - 1,
             false => 0,
         };
         let queue = Mutex::new(busy);
         let work = || {
-            let mut found = Vec::new();
-            while let Some(object) = queue.lock().ok().and_then(|mut queue| queue.pop()) {
-                found.extend(object.look_up(finder, detail));
-            }
-            found
+            let next = || queue.lock().ok()?.pop();
+            let locate = |(id, it): (u32, &mut Object)| (id, it.locate(finder, detail).into_iter());
+            std::iter::from_fn(next).map(locate).collect::<Vec<_>>()
         };
-        let found: Vec<(u32, Location)> = thread::scope(|scope| {
+        thread::scope(|scope| {
             let helpers: Vec<_> = (0..helpers).map(|_| scope.spawn(work)).collect();
             let own = work();
             let others = helpers.into_iter().map(|it| it.join().expect("a lookup does not panic"));
             others.flatten().chain(own).collect()
-        });
-        for (place, location) in found {
-            self.places[place as usize].1 = self.keep(&location);
-        }
+        })
     }
 
-    fn keep(&mut self, location: &Location) -> Range<u32> {
-        let first = self.named.len() as u32;
+    /// Gives the id of the answer.
+    fn keep(&mut self, object: u32, offset: u64, location: &Location) -> u32 {
         let symbol = location.symbol.as_ref();
         let sym = self.strings.intern_optional(symbol.map(|it| &*it.name));
         let real = Named {
-            address: location.address,
+            address_origin: location.address.map(|address| offset.wrapping_sub(address)),
             sym,
-            sym_offset: symbol.map(|it| it.offset),
+            sym_start: symbol.map(|it| offset.wrapping_sub(it.offset)),
             sym_size: symbol.and_then(|it| it.size?.try_into().ok()),
             func: sym,
             inlined: false,
@@ -175,30 +189,37 @@ impl Places {
             line: None,
         };
         if location.frames.is_empty() {
-            self.named.push(real);
+            return self.answers.intern(&[object, self.named.intern(real)]);
         }
+        let mut answer = vec![object];
         for (depth, frame) in location.frames.iter().enumerate() {
             let inlined = depth + 1 < location.frames.len();
             let func = self.strings.intern_optional(frame.function.as_deref());
-            self.named.push(Named {
+            answer.push(self.named.intern(Named {
                 func: if func == NONE && !inlined { sym } else { func },
                 inlined,
                 file: self.strings.intern_optional(frame.file.as_deref()),
                 line: frame.line.and_then(|line| line.try_into().ok()),
                 ..real
-            });
+            }));
         }
-        first..self.named.len() as u32
+        self.answers.intern(&answer)
     }
 
-    /// The functions at a place, innermost first. There is at least one, if only without a name.
-    pub fn named(&self, place: u32) -> &[Named] {
-        let Range { start, end } = self.places[place as usize].1;
-        &self.named[start as usize..end as usize]
+    /// The functions of a frame as ids in [`Self::named`], innermost first. There is at least one,
+    /// which is [`NONE`] if the frame stays as it is.
+    #[inline]
+    pub fn functions(&self, need: Need) -> &[u32] {
+        match need {
+            Need::Answer(answer) => &self.answers.get(answer)[1..],
+            _ => &[NONE],
+        }
     }
 
-    pub fn object(&self, place: u32) -> &Object {
-        &self.objects[self.places[place as usize].0 as usize]
+    /// The object that an answer is about, and its real function.
+    pub fn subject(&self, answer: u32) -> (&Object, &Named) {
+        let ids = self.answers.get(answer);
+        (&self.objects[ids[0] as usize], &self.named[ids[ids.len() - 1] as usize])
     }
 }
 
@@ -214,16 +235,11 @@ pub(crate) fn object_id(table: &RecordBatch, row: usize, columns: [&str; 3]) -> 
 }
 
 impl Object {
-    fn look_up(
-        &mut self,
-        finder: &Finder,
-        detail: Detail,
-    ) -> impl Iterator<Item = (u32, Location)> + use<> {
-        let (places, offsets) = std::mem::take(&mut self.wanted);
-        let locations = match self.names.get_or_insert_with(|| finder.names(&self.id, detail)) {
+    fn locate(&mut self, finder: &Finder, detail: Detail) -> Vec<Location> {
+        let offsets = std::mem::take(&mut self.wanted);
+        match self.names.get_or_insert_with(|| finder.names(&self.id, detail)) {
             Ok(names) => names.lookup_all(&offsets),
             Err(_) => vec![Location::default(); offsets.len()],
-        };
-        places.into_iter().zip(locations)
+        }
     }
 }

@@ -6,8 +6,9 @@ use std::sync::Arc;
 
 use arrow_array::builder::StringBuilder;
 use arrow_array::types::Int32Type;
-use arrow_array::{ArrayRef, DictionaryArray, Int32Array};
+use arrow_array::{Array, ArrayRef, DictionaryArray, Int32Array};
 use arrow_buffer::{BooleanBuffer, NullBuffer};
+use arrow_schema::ArrowError;
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 
@@ -143,15 +144,9 @@ impl Strings {
     /// A text column of these strings, null for [`NONE`]. Its dictionary holds only those used.
     pub fn column(&self, ids: impl IntoIterator<Item = u32>) -> ArrayRef {
         let mut used = Renumbering::new(self.len());
-        let mut nulls = 0;
-        let mut keys: Vec<i32> = ids
-            .into_iter()
-            .map(|id| {
-                nulls += usize::from(id == NONE);
-                if id == NONE { -1 } else { used.number(id) as i32 }
-            })
-            .collect();
-        let valid = (nulls > 0).then(|| {
+        let mut keys: Vec<i32> = ids.into_iter().map(|id| used.number(id) as i32).collect();
+        let has_nulls = keys.iter().fold(0, |bits, key| bits | key) < 0;
+        let valid = has_nulls.then(|| {
             let valid = BooleanBuffer::collect_bool(keys.len(), |row| keys[row] >= 0);
             // Some readers index with the key of a null too.
             keys.iter_mut().for_each(|key| *key = (*key).max(0));
@@ -161,23 +156,29 @@ impl Strings {
         let mut values = StringBuilder::with_capacity(used.ids().len(), bytes);
         used.ids().iter().for_each(|&id| values.append_value(self.get(id)));
         let keys = Int32Array::new(keys.into(), valid);
-        Arc::new(dictionary(keys, Arc::new(values.finish())))
+        Arc::new(dictionary(keys, Arc::new(values.finish())).expect("each key has its value"))
     }
 }
 
-/// As `DictionaryArray::new`, whose check of the keys takes ten times as long as this one.
-pub(crate) fn dictionary(keys: Int32Array, values: ArrayRef) -> DictionaryArray<Int32Type> {
-    let greatest = keys.values().iter().fold(0, |greatest, &key| greatest.max(key as u32));
-    if greatest as usize >= values.len() {
-        return DictionaryArray::new(keys, values);
+/// As `DictionaryArray::try_new`, whose check of the keys takes ten times as long as this one.
+pub(crate) fn dictionary(
+    keys: Int32Array,
+    values: ArrayRef,
+) -> Result<DictionaryArray<Int32Type>, ArrowError> {
+    // The sign bit is set by a key below 0 or above the last.
+    let last = i32::try_from(values.len()).unwrap_or(i32::MAX) - 1;
+    let signs = keys.values().iter().fold(0, |signs, &key| signs | key | last.wrapping_sub(key));
+    if signs < 0 && keys.null_count() < keys.len() {
+        return DictionaryArray::try_new(keys, values);
     }
-    // SAFETY: every key, null or not, is an index into the values.
-    unsafe { DictionaryArray::new_unchecked(keys, values) }
+    // SAFETY: every key that is not null is an index into the values.
+    Ok(unsafe { DictionaryArray::new_unchecked(keys, values) })
 }
 
 /// Numbers the ids that one batch uses from 0, which is what its own dictionary needs.
 pub struct Renumbering {
-    /// The new number plus one, so that an unused entry is a page that was never touched.
+    /// For [`NONE`] and then for each id, its new number plus two. So an unused entry is a page
+    /// that was never touched.
     numbers: Vec<u32>,
     ids: Vec<u32>,
 }
@@ -185,17 +186,20 @@ pub struct Renumbering {
 impl Renumbering {
     /// For ids below `limit`.
     pub fn new(limit: usize) -> Self {
-        Self { numbers: vec![0; limit], ids: Vec::new() }
+        let mut numbers = vec![0; limit + 1];
+        numbers[0] = NONE.wrapping_add(2);
+        Self { numbers, ids: Vec::new() }
     }
 
+    /// [`NONE`] stays as it is.
     #[inline]
     pub fn number(&mut self, id: u32) -> u32 {
-        let slot = &mut self.numbers[id as usize];
+        let slot = &mut self.numbers[id.wrapping_add(1) as usize];
         if *slot == 0 {
             self.ids.push(id);
-            *slot = self.ids.len() as u32;
+            *slot = self.ids.len() as u32 + 1;
         }
-        *slot - 1
+        slot.wrapping_sub(2)
     }
 
     /// The ids that were met, in the order of their new numbers.

@@ -16,6 +16,7 @@ mod read;
 mod rows;
 mod schema;
 mod seal;
+mod spread;
 pub mod stack;
 mod value;
 pub mod view;
@@ -27,6 +28,7 @@ pub use format::Format;
 pub use read::{Input, Reader, Wanted, seekable};
 pub use rows::RowSet;
 pub use schema::{batch_of, named_columns, numbers_of, with_columns};
+pub use spread::{distances, spread};
 pub use value::{Value, Values};
 pub use write::{Ending, SafeFile, TableFile, Writer};
 

@@ -11,7 +11,7 @@ use arrow_array::{
 use arrow_buffer::{BooleanBuffer, NullBuffer};
 use arrow_schema::{DataType, Field, Fields, Schema};
 
-use crate::cast::to_type;
+use crate::cast::to_earlier_type;
 use crate::columns::{Kind, WEIGHTS, stack_type};
 use crate::stack::Stacks;
 
@@ -119,9 +119,7 @@ pub(crate) fn conform(batch: &RecordBatch, fields: &Fields) -> Result<RecordBatc
                 let nulls = given.nulls().cloned();
                 Arc::new(StructArray::try_new_with_length(inner.clone(), columns, nulls, rows)?)
             }
-            (Some(array), None) => to_type(array, field.data_type()).with_context(|| {
-                format!("the column `{name}` changes its type; store it as text throughout")
-            })?,
+            (Some(array), None) => to_earlier_type(name, array, field.data_type())?,
             (None, _) => match WEIGHTS.iter().find(|(weight, _)| weight == name) {
                 Some(&(_, default)) => Arc::new(Int64Array::from_value(default, rows)),
                 None => new_null_array(field.data_type(), rows),

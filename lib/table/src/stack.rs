@@ -57,8 +57,9 @@ impl<'a> Stacks<'a> {
 
     /// The same stacks over another dictionary, whose rows correspond to those of this one.
     pub fn with_frames(&self, frames: RecordBatch) -> ArrayRef {
-        let keys = self.list.values().as_dictionary::<Int32Type>().keys().clone();
-        assemble(self.list.offsets().clone(), keys, self.list.nulls().cloned(), frames)
+        let frames = Arc::new(StructArray::from(frames));
+        let entries = self.list.values().as_any_dictionary().with_values(frames);
+        list_of(self.list.offsets().clone(), entries, self.list.nulls().cloned())
     }
 }
 
@@ -127,8 +128,16 @@ pub(crate) fn assemble(
     frames: RecordBatch,
 ) -> ArrayRef {
     let entries = dictionary(keys, Arc::new(StructArray::from(frames)));
+    list_of(bounds, Arc::new(entries.expect("each entry is a frame")), valid)
+}
+
+pub(crate) fn list_of(
+    bounds: OffsetBuffer<i32>,
+    entries: ArrayRef,
+    valid: Option<NullBuffer>,
+) -> ArrayRef {
     let field = Field::new_list_field(entries.data_type().clone(), true);
-    Arc::new(ListArray::new(field.into(), bounds, Arc::new(entries), valid))
+    Arc::new(ListArray::new(field.into(), bounds, entries, valid))
 }
 
 /// Why a stack cannot be trusted to its root: the values of the column `stack_fault`.

@@ -6,42 +6,78 @@
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Float64Type, Int32Type, Int64Type, UInt64Type};
 use arrow_array::{
-    Array, ArrayRef, ArrowPrimitiveType, BooleanArray, Int32Array, PrimitiveArray, RecordBatch,
-    StringArray,
+    Array, ArrayRef, ArrowPrimitiveType, BooleanArray, PrimitiveArray, RecordBatch, StringArray,
 };
+use arrow_buffer::ArrowNativeType;
 
 use crate::columns::WEIGHTS;
 use crate::intern::{NONE, Strings};
 
+/// The values of a column as plain slices, which a loop keeps in registers.
+#[derive(Clone, Copy, Default)]
+struct Cells<'a, T> {
+    /// Empty if all are null.
+    values: &'a [T],
+    /// A bit for each value from the bit `first` on. Empty if none is null.
+    valid: &'a [u8],
+    first: usize,
+}
+
+impl<'a, T: ArrowNativeType> Cells<'a, T> {
+    fn of<P: ArrowPrimitiveType<Native = T>>(array: &'a PrimitiveArray<P>) -> Self {
+        let values = &array.values()[..];
+        match array.nulls().filter(|nulls| nulls.null_count() > 0) {
+            Some(nulls) if nulls.null_count() == nulls.len() => Self::default(),
+            Some(nulls) => Self { values, valid: nulls.validity(), first: nulls.offset() },
+            None => Self { values, ..Self::default() },
+        }
+    }
+
+    #[inline]
+    fn get(&self, row: usize) -> Option<T> {
+        let (value, bit) = (*self.values.get(row)?, self.first + row);
+        self.valid.get(bit / 8).is_none_or(|byte| byte >> (bit % 8) & 1 == 1).then_some(value)
+    }
+}
+
 /// A text column.
 #[derive(Clone, Copy)]
-pub struct Text<'a>(Option<(&'a Int32Array, &'a StringArray)>);
+pub struct Text<'a> {
+    keys: Cells<'a, i32>,
+    values: Option<&'a StringArray>,
+}
 
 impl<'a> Text<'a> {
     pub fn new(batch: &'a RecordBatch, name: &str) -> Self {
-        batch.column_by_name(name).map_or(Self(None), Self::of)
+        batch.column_by_name(name).map_or_else(Self::missing, Self::of)
     }
 
     pub fn of(array: &'a ArrayRef) -> Self {
         let dictionary = array.as_dictionary_opt::<Int32Type>();
-        Self(dictionary.and_then(|it| Some((it.keys(), it.values().as_string_opt()?))))
+        match dictionary.and_then(|it| Some((it.keys(), it.values().as_string_opt()?))) {
+            Some((keys, values)) => Self { keys: Cells::of(keys), values: Some(values) },
+            None => Self::missing(),
+        }
+    }
+
+    fn missing() -> Self {
+        Self { keys: Cells::default(), values: None }
     }
 
     /// The row's place in [`Self::dictionary`].
     #[inline]
     pub fn key(&self, row: usize) -> Option<usize> {
-        let (keys, _) = self.0?;
-        keys.is_valid(row).then(|| keys.value(row) as usize)
+        self.keys.get(row).map(|key| key as usize)
     }
 
     #[inline]
     pub fn get(&self, row: usize) -> Option<&'a str> {
-        Some(self.0?.1.value(self.key(row)?))
+        Some(self.values?.value(self.key(row)?))
     }
 
     /// The strings that the rows point at. They may repeat, and some may be unused.
     pub fn dictionary(&self) -> impl Iterator<Item = &'a str> + use<'a> {
-        let values = self.0.into_iter().map(|(_, values)| values);
+        let values = self.values.into_iter();
         values.flat_map(|values| (0..values.len()).map(|index| values.value(index)))
     }
 
@@ -53,7 +89,7 @@ impl<'a> Text<'a> {
 }
 
 /// A column of numbers.
-pub struct Numbers<'a, T: ArrowPrimitiveType>(Option<&'a PrimitiveArray<T>>);
+pub struct Numbers<'a, T: ArrowPrimitiveType>(Cells<'a, T::Native>);
 
 pub type Int32s<'a> = Numbers<'a, Int32Type>;
 pub type Int64s<'a> = Numbers<'a, Int64Type>;
@@ -62,12 +98,13 @@ pub type Floats<'a> = Numbers<'a, Float64Type>;
 
 impl<'a, T: ArrowPrimitiveType> Numbers<'a, T> {
     pub fn new(batch: &'a RecordBatch, name: &str) -> Self {
-        Self(batch.column_by_name(name).and_then(|array| array.as_primitive_opt()))
+        let array = batch.column_by_name(name).and_then(|array| array.as_primitive_opt::<T>());
+        Self(array.map(Cells::of).unwrap_or_default())
     }
 
     #[inline]
     pub fn get(&self, row: usize) -> Option<T::Native> {
-        self.0.filter(|array| array.is_valid(row)).map(|array| array.value(row))
+        self.0.get(row)
     }
 }
 

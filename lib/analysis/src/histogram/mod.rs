@@ -124,7 +124,16 @@ impl Children {
     #[inline]
     pub fn add_sample(&mut self, groups: impl IntoIterator<Item = u32>, weight: Weight) {
         self.sample += 1;
-        groups.into_iter().for_each(|group| self.credit(group, weight));
+        let sample = self.sample;
+        for group in groups {
+            if group as usize >= self.groups.len() {
+                self.groups.resize(group as usize + 1, Default::default());
+            }
+            // Whether a function recurs is nothing that a processor can predict.
+            let (sum, last) = &mut self.groups[group as usize];
+            let mask = -i64::from(std::mem::replace(last, sample) != sample);
+            *sum += Weight { count: weight.count & mask, period: weight.period & mask };
+        }
     }
 
     /// The weight of each group, up to the last that has one.
@@ -144,27 +153,15 @@ impl Children {
     ) -> Result<()> {
         let (weights, stacks) = (Weights::new(batch), Stacks::new(batch));
         let mut frames = stacks.as_ref().map(|it| grouper.frames(it.frames())).transpose()?;
+        let mut credited = Vec::new();
         for (row, &leaf) in groups.iter().enumerate() {
-            let weight = weights.get(row);
-            self.sample += 1;
-            self.credit(leaf, weight);
+            credited.push(leaf);
             if let Some((stacks, frames)) = stacks.as_ref().zip(frames.as_mut()) {
-                let credit = |_, group| self.credit(group, weight);
-                grouper.outer_frames(leaf, stacks.get(row), frames, credit);
+                credited.extend(grouper.outer_frames(leaf, stacks.get(row), frames).map(|it| it.1));
             }
+            self.add_sample(credited.drain(..), weights.get(row));
         }
         Ok(())
-    }
-
-    #[inline]
-    fn credit(&mut self, group: u32, weight: Weight) {
-        if group as usize >= self.groups.len() {
-            self.groups.resize(group as usize + 1, Default::default());
-        }
-        let (sum, last) = &mut self.groups[group as usize];
-        if std::mem::replace(last, self.sample) != self.sample {
-            *sum += weight;
-        }
     }
 }
 

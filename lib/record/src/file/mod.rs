@@ -15,7 +15,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use arrow_array::RecordBatch;
-use perfpipe_binary::{Finder, Search};
+use perfpipe_binary::{Bytes, Finder, Search};
 use perfpipe_table::Input;
 
 use self::host::Recorded;
@@ -23,7 +23,7 @@ use self::metadata::{Metadata, kind};
 use self::stream::Stream;
 use crate::format::{Cursor, Event, Header, sample_type};
 use crate::replay::is_sched_switch;
-use crate::{Arch, Clock, Columns, Options, Replay, Sorter, Totals, WaitMode};
+use crate::{Arch, Clock, Columns, Options, Replay, SorterOf, Totals, WaitMode};
 
 /// How long rows wait for their batch to fill, when the recording is still being made.
 const LIVE_FLUSH: Duration = Duration::from_millis(100);
@@ -54,7 +54,7 @@ pub struct Imported {
 pub struct PerfData {
     metadata: Metadata,
     streams: Vec<Stream>,
-    sorter: Sorter,
+    sorter: SorterOf<Bytes>,
     /// A round ends when every ring has been emptied once, so that no later record can be older
     /// than the newest of the round before.
     previous_round: u64,
@@ -104,7 +104,7 @@ impl PerfData {
         let header::Opened { mut metadata, modified, cut, .. } = opened;
         // The features, which say that it is a folder, are missing when perf was killed.
         metadata.is_folder = streams.len() > 1;
-        let sorter = Sorter::default();
+        let sorter = SorterOf::default();
         let mut data =
             Self { metadata, streams, sorter, previous_round: 0, complete: None, modified, cut };
         data.read_round()?;

@@ -1,11 +1,12 @@
 //! Splits a recording's bytes into records, decompressing those that `perf record -z` packed.
 
 use std::fs::File;
-use std::io::{self, Read, Take};
+use std::io::{self, Read, Seek, Take};
 use std::ops::Range;
 use std::rc::Rc;
 
 use anyhow::{Context, Result, ensure};
+use perfpipe_binary::{Bytes, map_part};
 use zstd::stream::raw::{Decoder, InBuffer, Operation, OutBuffer};
 
 use super::header::JOINED;
@@ -15,6 +16,8 @@ use crate::format::{Cursor, Endian, Header};
 /// Bytes read or decompressed at once. Records are sorted in place, so this is also the unit in
 /// which memory is given back.
 const CHUNK: usize = 256 << 10;
+/// The same for a file that is mapped.
+const WINDOW: u64 = 2 << 20;
 
 /// Compressed records may unpack to this much, and to so many times their size beyond it. Records
 /// wait in memory until their round ends.
@@ -24,7 +27,7 @@ const BEST_RATIO: u64 = 4096;
 /// A record that lies in a shared chunk.
 pub(super) struct Found<'a> {
     pub header: Header,
-    pub chunk: &'a Rc<Vec<u8>>,
+    pub chunk: &'a Rc<Bytes>,
     pub bytes: Range<usize>,
 }
 
@@ -37,7 +40,7 @@ impl Found<'_> {
 /// Bytes that are being split into records.
 #[derive(Default)]
 struct Splitter {
-    chunk: Rc<Vec<u8>>,
+    chunk: Rc<Bytes>,
     position: usize,
 }
 
@@ -72,7 +75,7 @@ impl Splitter {
         let added = read(&mut chunk[kept..])?;
         chunk.truncate(kept + added);
         chunk.shrink_to_fit();
-        *self = Self { chunk: Rc::new(chunk), position: 0 };
+        *self = Self { chunk: Rc::new(chunk.into()), position: 0 };
         Ok(added)
     }
 }
@@ -175,12 +178,35 @@ impl Stream {
                     return Ok(Some(Found { header, chunk: &self.records.chunk, bytes }));
                 }
                 Some(_) => {}
-                None => match self.records.refill(|room| self.input.read(room))? {
+                None => match self.refill()? {
                     0 => return Ok(None),
                     added => self.bytes_read += added as u64,
                 },
             }
         }
+    }
+
+    /// Gives the number of bytes that it added.
+    fn refill(&mut self) -> io::Result<usize> {
+        match self.map_more() {
+            Some(added) => Ok(added),
+            None => self.records.refill(|room| self.input.read(room)),
+        }
+    }
+
+    /// Most bytes of a recording with stacks are never looked at, so mapping beats reading.
+    /// `None` at the end, and for what cannot be mapped.
+    fn map_more(&mut self) -> Option<usize> {
+        let (limit, kept) = (self.input.limit(), self.records.rest().len());
+        let file = self.input.get_mut();
+        let position = file.stream_position().ok()?;
+        let added = file.metadata().ok()?.len().checked_sub(position)?.min(limit).min(WINDOW);
+        let start = position.checked_sub(kept as u64).filter(|_| added > 0)?;
+        let chunk = map_part(file, start, kept + added as usize).ok()?;
+        file.seek_relative(added as i64).ok()?;
+        self.input.set_limit(limit - added);
+        self.records = Splitter { chunk: Rc::new(chunk), position: 0 };
+        Some(added as usize)
     }
 
     /// Deals with a record that only carries other bytes. Tells whether it was one.

@@ -16,7 +16,7 @@ impl Endian {
     }
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(crate) struct Cursor<'a> {
     pub bytes: &'a [u8],
     pub endian: Endian,
@@ -83,7 +83,19 @@ impl<'a> Words<'a> {
 
     #[inline]
     pub fn get(self, index: usize) -> Option<u64> {
-        Self { words: self.words.get(index..)?, ..self }.iter().next()
+        self.skip(index).iter().next()
+    }
+
+    /// The first so many.
+    #[inline]
+    pub fn take(self, count: usize) -> Self {
+        Self { words: self.words.get(..count).unwrap_or(self.words), ..self }
+    }
+
+    /// All but the first so many.
+    #[inline]
+    pub fn skip(self, count: usize) -> Self {
+        Self { words: self.words.get(count..).unwrap_or_default(), ..self }
     }
 
     #[inline]

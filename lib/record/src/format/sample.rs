@@ -1,7 +1,7 @@
 //! The sample record.
 
 use super::sample_type::*;
-use super::{Attr, Cursor, DataSource, Header, Mode, Words};
+use super::{Attr, Cursor, DataSource, Mode, Words};
 
 /// A sample's fields, borrowed from its record.
 pub(crate) struct Sample<'a> {
@@ -77,45 +77,55 @@ impl Counters<'_> {
 }
 
 impl<'a> Sample<'a> {
+    /// A sample without fields, for [`Self::read`] to fill.
     #[inline]
-    pub fn parse(attr: &Attr, header: Header, mut body: Cursor<'a>) -> Option<Self> {
+    pub fn new(mode: Mode) -> Self {
+        Self {
+            mode,
+            ip: None,
+            task: None,
+            time: None,
+            addr: 0,
+            id: 0,
+            cpu: None,
+            period: 1,
+            counters: Counters::default(),
+            chain: Words::default(),
+            raw: &[],
+            branches: Words::default(),
+            user: None,
+            rest: Cursor::default(),
+        }
+    }
+
+    /// In place, since moving a sample whose fields were just written stalls the processor for
+    /// longer than reading them takes.
+    #[inline(always)]
+    pub fn read(&mut self, attr: &Attr, mut body: Cursor<'a>) -> Option<()> {
         macro_rules! field {
             ($bit:expr, $read:expr) => {
-                if attr.has($bit) { Some($read) } else { None }
+                if attr.has($bit) {
+                    $read;
+                }
             };
         }
-        let identifier = field!(IDENTIFIER, body.u64()?);
-        let ip = field!(IP, body.u64()?);
-        let task = field!(TID, (body.i32()?, body.i32()?));
-        let time = field!(TIME, body.u64()?);
-        let addr = field!(ADDR, body.u64()?).unwrap_or(0);
-        let id = field!(ID, body.u64()?).or(identifier).unwrap_or(0);
+        self.period = attr.period.unwrap_or(1);
+        field!(IDENTIFIER, self.id = body.u64()?);
+        field!(IP, self.ip = Some(body.u64()?));
+        field!(TID, self.task = Some((body.i32()?, body.i32()?)));
+        field!(TIME, self.time = Some(body.u64()?));
+        field!(ADDR, self.addr = body.u64()?);
+        field!(ID, self.id = body.u64()?);
         field!(STREAM_ID, body.u64()?);
-        let cpu = field!(CPU, (body.i32()?, body.u32()?).0);
-        let period = field!(PERIOD, body.u64()?).or(attr.period).unwrap_or(1);
-        let counters = field!(READ, counters(attr, &mut body)?).unwrap_or_default();
-        let chain = field!(CALLCHAIN, body.u64().and_then(|count| body.words(count))?);
-        let raw = field!(RAW, body.u32().and_then(|length| body.take(length.into()))?);
-        let branches = field!(BRANCH_STACK, branches(attr, &mut body)?).unwrap_or_default();
-        let user = field!(REGS_USER | STACK_USER, user_state(attr, &mut body)?).flatten();
-        let (mode, chain, raw) =
-            (header.mode(), chain.unwrap_or_default(), raw.unwrap_or_default());
-        Some(Self {
-            mode,
-            ip,
-            task,
-            time,
-            addr,
-            id,
-            cpu,
-            period,
-            counters,
-            chain,
-            raw,
-            branches,
-            user,
-            rest: body,
-        })
+        field!(CPU, self.cpu = Some((body.i32()?, body.u32()?).0));
+        field!(PERIOD, self.period = body.u64()?);
+        field!(READ, self.counters = counters(attr, &mut body)?);
+        field!(CALLCHAIN, self.chain = body.u64().and_then(|count| body.words(count))?);
+        field!(RAW, self.raw = body.u32().and_then(|length| body.take(length.into()))?);
+        field!(BRANCH_STACK, self.branches = branches(attr, &mut body)?);
+        field!(REGS_USER | STACK_USER, self.user = user_state(attr, &mut body)?);
+        self.rest = body;
+        Some(())
     }
 
     pub fn tail(&self, attr: &Attr) -> Option<Tail> {
@@ -152,6 +162,7 @@ impl<'a> Sample<'a> {
     }
 }
 
+#[inline(always)]
 fn counters<'a>(attr: &Attr, body: &mut Cursor<'a>) -> Option<Counters<'a>> {
     const TIMES: u64 = 0b11;
     const ID: u64 = 1 << 2;
@@ -172,6 +183,7 @@ fn counters<'a>(attr: &Attr, body: &mut Cursor<'a>) -> Option<Counters<'a>> {
     })
 }
 
+#[inline(always)]
 fn branches<'a>(attr: &Attr, body: &mut Cursor<'a>) -> Option<Words<'a>> {
     const HW_INDEX: u64 = 1 << 17;
     const COUNTERS: u64 = 1 << 19;
@@ -184,6 +196,7 @@ fn branches<'a>(attr: &Attr, body: &mut Cursor<'a>) -> Option<Words<'a>> {
 }
 
 /// The inner `None` is a kernel thread, which has no user mode.
+#[inline(always)]
 fn user_state<'a>(attr: &Attr, body: &mut Cursor<'a>) -> Option<Option<UserState<'a>>> {
     let abi = if attr.has(REGS_USER) { body.u64()? } else { 0 };
     let count = if abi == 0 { 0 } else { attr.sample_regs_user.count_ones() };

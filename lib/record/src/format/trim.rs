@@ -23,7 +23,9 @@ impl Events {
             return None;
         }
         let body = Cursor::new(&record[Header::SIZE..], self.endian);
-        let stack = Sample::parse(attr, header, body)?.user?.stack;
+        let mut sample = Sample::new(header.mode());
+        sample.read(attr, body)?;
+        let stack = sample.user?.stack;
         let start = stack.as_ptr().addr().checked_sub(record.as_ptr().addr())?;
         let room = Cursor::new(record.get(start.checked_sub(8)?..)?, self.endian).u64()? as usize;
         // Some room stays, since a dump that has none left is taken for a stack that was cut.
@@ -66,7 +68,8 @@ mod tests {
         let meaning = |record: &[u8]| {
             assert_eq!(header(record).size, record.len());
             let body = Cursor::new(&record[Header::SIZE..], Endian::Native);
-            let sample = Sample::parse(&attr, header(record), body).unwrap();
+            let mut sample = Sample::new(header(record).mode());
+            sample.read(&attr, body).unwrap();
             let (cgroup, user) = (sample.tail(&attr).unwrap().cgroup, sample.user.unwrap());
             (sample.ip, user.registers.get(0), user.stack.to_vec(), user.stack_is_full, cgroup)
         };

@@ -12,7 +12,7 @@ use perfpipe_table::numbers_of;
 use super::Columns;
 use super::data::{Holder, Spot};
 use super::fields::Traced;
-use super::frames::Frames;
+use super::frames::{Frames, Lifetime};
 use super::objects::Object;
 use super::plan::Plan;
 use super::rows::Context;
@@ -113,7 +113,7 @@ impl FurtherRows {
     pub fn nulls(columns: &Columns, count: usize) -> Vec<(&str, ArrayRef)> {
         let mut rows = Self::default();
         (0..count).for_each(|_| rows.push(&Further::default()));
-        let (events, frames, names) = &Default::default();
+        let ((events, names), frames) = (&Default::default(), &Frames::new(Lifetime::Batch));
         let known = Known { events, plans: &[], frames, objects: &[], names };
         rows.arrays(&vec![0; count], columns, &known)
     }

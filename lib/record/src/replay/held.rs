@@ -65,10 +65,10 @@ impl Held {
             if !process.as_mut().is_none_or(|it| resolver.refresh_jit(it)) && !is_over {
                 return true;
             }
-            let (jit, mut start) = (process.and_then(|it| it.jit.as_deref()), 0);
+            let (mut jit, mut start) = (process.and_then(|it| it.jit.as_deref_mut()), 0);
             for Entry { row, quality, further, time, end } in &mut queue.rows {
                 let stack = &mut queue.frames[std::mem::replace(&mut start, *end)..*end];
-                if let Some(jit) = jit {
+                if let Some(jit) = &mut jit {
                     let frames = stack.iter_mut().chain([&mut row.leaf]).chain(further.frames());
                     frames.for_each(|frame| *frame = resolver.name_late(*frame, jit, *time));
                 }

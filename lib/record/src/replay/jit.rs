@@ -1,7 +1,7 @@
 //! The names of one process's generated code.
 
 use perfpipe_binary::jit::{JitCode, JitSymbol};
-use perfpipe_table::intern::Strings;
+use perfpipe_table::intern::{NONE, Strings};
 
 use super::Host;
 use super::frames::Symbol;
@@ -15,6 +15,8 @@ pub(crate) struct Jit {
     dumps: Vec<(String, bool)>,
     /// The round in which the files were last read.
     read_in: Option<u64>,
+    /// For each symbol that was found, the id of its name.
+    names: Vec<u32>,
 }
 
 impl Jit {
@@ -61,8 +63,19 @@ impl Jit {
     }
 
     /// What held the address at that time, with its name among `names`.
-    pub fn name(&self, address: u64, time: u64, names: &mut Strings) -> Option<Symbol> {
-        let JitSymbol { name, start, size } = self.code.symbol(self.code.find(address, time)?);
-        Some(Symbol { name: names.intern(name), offset: address - start, size })
+    pub fn name(&mut self, address: u64, time: u64, names: &mut Strings) -> Option<Symbol> {
+        let index = self.code.find(address, time)?;
+        let JitSymbol { name, start, size } = self.code.symbol(index);
+        self.names.resize(self.names.len().max(index as usize + 1), NONE);
+        let id = &mut self.names[index as usize];
+        if *id == NONE {
+            *id = names.intern(name);
+        }
+        Some(Symbol { name: *id, start, size })
+    }
+
+    /// Says that the ids of names have changed.
+    pub fn forget_names(&mut self) {
+        self.names.clear();
     }
 }

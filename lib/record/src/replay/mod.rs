@@ -1,5 +1,6 @@
 //! Applies records in time order, and gives a row for each sample, each wait and each loss.
 
+mod cache;
 mod cgroups;
 mod columns;
 mod data;
@@ -29,6 +30,7 @@ use perfpipe_table::stack::Quality;
 
 use self::cgroups::Cgroups;
 pub use self::columns::Columns;
+use self::frames::Lifetime;
 use self::further::Further;
 use self::held::Held;
 pub(crate) use self::objects::KERNEL;
@@ -81,10 +83,15 @@ impl Replay {
         let own = || Columns::of(events, plans.waiting, true);
         let mut columns = options.columns.take().unwrap_or_else(own);
         columns.cgroup |= options.cgroups;
+        let is_plain = columns.is_empty() && plans.waiting.is_none();
+        let lifetime = match is_plain && !options.stacks && !options.is_live {
+            true => Lifetime::Batch,
+            false => Lifetime::Lasting,
+        };
         let mut replay = Self {
-            is_plain: columns.is_empty(),
+            is_plain,
             has_timekeeper: plans.list.iter().any(|plan| plan.purpose == Use::Running),
-            resolver: Resolver::new(host, options.stacks.then(Rules::default)),
+            resolver: Resolver::new(host, lifetime, options.stacks.then(Rules::default)),
             tasks: Tasks::default(),
             names: Strings::default(),
             cgroups: Cgroups::default(),
@@ -116,12 +123,14 @@ impl Replay {
             if header.kind != kind::SAMPLE {
                 return self.side_band(events, header, record, body);
             }
-            let event = events.of_sample(record)?;
-            self.sample(events, event, &Sample::parse(&events.list[event].attr, header, body)?)
+            let (event, mut sample) = (events.of_sample(record)?, Sample::new(header.mode()));
+            sample.read(&events.list[event].attr, body)?;
+            self.sample(events, event, &sample)
         });
         self.totals.unreadable += u64::from(applied.is_none());
     }
 
+    #[inline(never)]
     fn side_band(
         &mut self,
         events: &Events,
@@ -269,6 +278,7 @@ impl Replay {
         let (names, tags) = (&self.names, &self.options.tags);
         let batch =
             self.rows.take(&Context { events, resolver, plans, columns, names, started, tags });
+        self.resolver.frames.end_batch();
         if self.options.is_live {
             self.sweep_if_due();
         }

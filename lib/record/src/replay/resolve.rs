@@ -4,32 +4,23 @@ use std::rc::Rc;
 
 use perfpipe_binary::ObjectId;
 use perfpipe_binary::jit::is_dump;
+use perfpipe_table::intern::NONE;
 
 use super::Host;
-use super::frames::{Frame, Frames, Place, Symbol};
+use super::cache::Cache;
+use super::frames::{Frame, Frames, Lifetime, Place, Region, Symbol};
 use super::jit::Jit;
 use super::maps::{Area, Mapping, Maps};
 use super::objects::{KERNEL, Objects, Role, base_name, jit_name, module_name};
 use super::tasks::Process;
-use crate::format::{Mmap, Mode};
+use crate::format::{Mmap, Mode, Words};
 use crate::unwind::Rules;
-
-const CACHE_BITS: u32 = 15;
 
 /// Whether an address is the one that ran, or the one after a call.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Address {
     Exact,
     Return,
-}
-
-/// A recent answer. A stack has tens of addresses, so this is the hottest lookup of a source.
-#[derive(Clone, Copy, Default)]
-struct Cached {
-    address: u64,
-    /// The version of the address space, then a bit for the kind of address. 0 is no entry.
-    tag: u32,
-    frame: u32,
 }
 
 pub(crate) struct Resolver {
@@ -52,15 +43,16 @@ pub(crate) struct Resolver {
     last_version: u32,
     /// The object of the jitdump that a frame was last found in.
     last_dump: Option<u32>,
-    cache: Box<[Cached; 1 << CACHE_BITS]>,
+    cache: Cache,
+    /// The mapping of a file that was last looked up, its address space's version, and its region.
+    last_file: Option<(Mapping, u32, u32)>,
 }
 
 impl Resolver {
-    pub fn new(host: Box<dyn Host>, rules: Option<Rules>) -> Self {
-        let cache = vec![Cached::default(); 1 << CACHE_BITS].into_boxed_slice();
+    pub fn new(host: Box<dyn Host>, lifetime: Lifetime, rules: Option<Rules>) -> Self {
         Self {
             host,
-            frames: Frames::default(),
+            frames: Frames::new(lifetime),
             objects: Objects::default(),
             rules,
             now: 0,
@@ -72,7 +64,8 @@ impl Resolver {
             kernel_version: 1,
             last_version: 1,
             last_dump: None,
-            cache: cache.try_into().ok().expect("it has that length"),
+            cache: Cache::default(),
+            last_file: None,
         }
     }
 
@@ -159,43 +152,84 @@ impl Resolver {
     }
 
     /// The frame with the name that it had at `time`, if it was unlisted and is listed now.
-    pub fn name_late(&mut self, id: u32, jit: &Jit, time: u64) -> u32 {
-        let frame = self.frames.get(id);
-        let is_unlisted = |it: &Place| self.objects.list[it.object as usize].role == Role::Unlisted;
-        let address = frame.place.filter(is_unlisted).and_then(|place| place.offset);
-        let address = address.filter(|_| frame.symbol.is_none());
-        let Some(symbol) = address.and_then(|it| jit.name(it, time, &mut self.frames.symbols))
-        else {
+    pub fn name_late(&mut self, id: u32, jit: &mut Jit, time: u64) -> u32 {
+        let (region, address) = self.frames.get(id);
+        let is_unlisted = |it: Place| self.objects.list[it.object as usize].role == Role::Unlisted;
+        if region.symbol.is_some() || !region.place.is_some_and(is_unlisted) {
             return id;
-        };
-        self.jit_frame(Frame { symbol: Some(symbol), ..frame })
+        }
+        let symbol = jit.name(address, time, &mut self.frames.symbols);
+        self.jit_frame(Region { symbol, ..region }, address)
+    }
+
+    /// The id of the frame that was sampled.
+    #[inline(always)]
+    pub fn leaf(&mut self, process: &mut Process, mode: Mode, address: u64) -> u32 {
+        if self.frames.lifetime == Lifetime::Lasting {
+            return self.frame(process, mode, address, Address::Exact);
+        }
+        match (mode, &self.last_file) {
+            (Mode::User, &Some((ref file, version, region)))
+                if version == process.version && (file.start..file.end).contains(&address) =>
+            {
+                self.frames.add(Frame { region, offset: file.offset_of(address) })
+            }
+            (Mode::User | Mode::Kernel, _) => {
+                self.look_up(process, mode, address, Address::Exact).0
+            }
+            _ => self.nowhere(mode),
+        }
+    }
+
+    /// The version of the address space of a mode, if its addresses mean anything here.
+    #[inline]
+    fn version(&self, process: &Process, mode: Mode) -> Option<u32> {
+        match mode {
+            Mode::User => Some(process.version),
+            Mode::Kernel => Some(self.kernel_version),
+            _ => None,
+        }
     }
 
     /// The id of the frame at an address.
-    #[inline(always)]
+    #[inline]
     pub fn frame(&mut self, process: &mut Process, mode: Mode, address: u64, kind: Address) -> u32 {
-        let version = match mode {
-            Mode::User => process.version,
-            Mode::Kernel => self.kernel_version,
-            _ => return self.nowhere(mode),
-        };
-        let tag = version << 1 | kind as u32;
-        let hash = (address ^ u64::from(tag) << 44).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-        let slot = (hash >> (64 - CACHE_BITS)) as usize;
-        let cached = self.cache[slot];
-        if cached.address == address && cached.tag == tag {
-            return cached.frame;
+        let Some(version) = self.version(process, mode) else { return self.nowhere(mode) };
+        let cached = self.cache.get(address, version, kind);
+        if cached != NONE {
+            return cached;
         }
         let (frame, lasting) = self.look_up(process, mode, address, kind);
         if lasting {
-            self.cache[slot] = Cached { address, tag, frame };
+            self.cache.insert(address, version, kind, frame);
         }
         frame
     }
 
+    /// Appends the frame of each return address.
+    #[inline]
+    pub fn callers(
+        &mut self,
+        process: &mut Process,
+        mode: Mode,
+        chain: Words,
+        stack: &mut Vec<u32>,
+    ) {
+        // Without a branch on each answer, the processor waits for all cache misses at once.
+        let (first, version) = (stack.len(), self.version(process, mode).unwrap_or(0));
+        let cached = |address| self.cache.get(address, version, Address::Return);
+        stack.extend(chain.iter().map(cached));
+        for (frame, address) in stack[first..].iter_mut().zip(chain.iter()) {
+            if *frame == NONE {
+                *frame = self.frame(process, mode, address, Address::Return);
+            }
+        }
+    }
+
     /// The frame of an address that no mapping holds.
     pub fn nowhere(&mut self, mode: Mode) -> u32 {
-        let id = self.frames.intern(Frame { mode, place: None, symbol: None });
+        let region = self.frames.regions.intern(Region { mode, place: None, symbol: None });
+        let id = self.frames.add(Frame { region, offset: 0 });
         if let Some(rules) = self.rules.as_mut().filter(|rules| rules.len() == id as usize) {
             rules.push_unmapped();
         }
@@ -246,7 +280,7 @@ impl Resolver {
         let mut lasting = true;
         let symbol = match role {
             Role::Plain | Role::Hidden | Role::Unlisted => None,
-            Role::KernelSymbol => name.map(|name| Symbol { name, offset, size: mapping_size }),
+            Role::KernelSymbol => name.map(|name| Symbol { name, start: 0, size: mapping_size }),
             Role::Jit => {
                 let jit = process.jit.get_or_insert_default();
                 jit.refresh(self.round, process.pid, &mut *self.host);
@@ -254,16 +288,20 @@ impl Resolver {
                 jit.name(inside, self.now, &mut self.frames.symbols)
             }
         };
-        let known_offset = (role != Role::Hidden).then_some(offset);
-        let place = Place { object: mapping.object, mapping_size, offset: known_offset };
+        let has_offsets = role != Role::Hidden;
+        let place = Place { object: mapping.object, mapping_size, has_offsets };
         if role == Role::Jit {
             let dump = self.dump_of(process);
             self.met_unlisted |= dump.is_some() && symbol.is_none();
             let place = Some(Place { object: dump.unwrap_or(place.object), ..place });
             let lasting = if symbol.is_some() { lasting } else { dump.is_none() };
-            return (self.jit_frame(Frame { mode, place, symbol }), lasting);
+            return (self.jit_frame(Region { mode, place, symbol }, offset), lasting);
         }
-        let id = self.frames.intern(Frame { mode, place: Some(place), symbol });
+        let region = self.frames.regions.intern(Region { mode, place: Some(place), symbol });
+        let id = self.frames.add(Frame { region, offset: if has_offsets { offset } else { 0 } });
+        if mode == Mode::User && role == Role::Plain {
+            self.last_file = Some((mapping, process.version, region));
+        }
         match self.rules.as_mut().filter(|rules| rules.len() == id as usize) {
             Some(rules) if mapping.executable => rules.push(tables, offset),
             Some(rules) => rules.push_unmapped(),
@@ -279,7 +317,7 @@ impl Resolver {
         if let Some(rules) = &mut self.rules {
             rules.keep(ids);
         }
-        self.cache.fill(Cached::default());
+        (self.cache, self.last_file) = Default::default();
         (self.kernel_version, self.last_version, self.last_dump) = (1, 1, None);
     }
 
@@ -295,8 +333,9 @@ impl Resolver {
         self.last_dump
     }
 
-    fn jit_frame(&mut self, frame: Frame) -> u32 {
-        let id = self.frames.intern(frame);
+    fn jit_frame(&mut self, region: Region, offset: u64) -> u32 {
+        let region = self.frames.regions.intern(region);
+        let id = self.frames.add(Frame { region, offset });
         if let Some(rules) = self.rules.as_mut().filter(|rules| rules.len() == id as usize) {
             rules.push(None, 0);
         }

@@ -3,10 +3,9 @@
 use std::sync::Arc;
 
 use arrow_array::types::{Int32Type, Int64Type, UInt64Type};
-use arrow_array::{ArrayRef, Int64Array, RecordBatch, TimestampMicrosecondArray, UInt32Array};
-use arrow_select::take::take;
+use arrow_array::{ArrayRef, Int64Array, RecordBatch, TimestampMicrosecondArray};
 use perfpipe_table::columns::*;
-use perfpipe_table::intern::{Renumbering, Strings};
+use perfpipe_table::intern::Strings;
 use perfpipe_table::stack::{Quality, StacksBuilder};
 use perfpipe_table::{batch_of, named_columns};
 
@@ -101,7 +100,7 @@ impl Rows {
         is_full || self.further.as_ref().is_some_and(|further| further.is_full())
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, row: &Row, stack: Option<&[u32]>, quality: Quality, further: &Further) {
         self.events.push(row.event as u32);
         self.counts.push(row.count);
@@ -128,11 +127,14 @@ impl Rows {
 
     /// The rows so far, which are then gone from here.
     pub fn take(&mut self, context: &Context) -> RecordBatch {
-        let next = Self::new(self.stacks.is_some(), self.further.is_some(), self.len());
+        let mut next = Self::new(self.stacks.is_some(), self.further.is_some(), self.len());
+        if let (Some((next, _)), Some((last, _))) = (&mut next.stacks, &mut self.stacks) {
+            next.entries().reserve(last.entries().len() * 9 / 8);
+        }
         std::mem::replace(self, next).finish(context)
     }
 
-    fn finish(mut self, context: &Context) -> RecordBatch {
+    fn finish(self, context: &Context) -> RecordBatch {
         let rows = self.len();
         let Resolver { frames, objects, .. } = context.resolver;
         let mut names = Strings::default();
@@ -157,13 +159,8 @@ impl Rows {
             (COMM, context.names.column(self.comms)),
             (IP, self.ips.finish()),
         ];
-        let mut used = Renumbering::new(frames.len());
-        self.leaves.iter_mut().for_each(|leaf| *leaf = used.number(*leaf));
-        let (leaves, distinct) =
-            (UInt32Array::from(self.leaves), frames.table(used.ids(), &objects.list));
-        columns.extend(named_columns(&distinct).map(|(name, array)| {
-            (name, take(&array, &leaves, None).expect("each leaf is a row of the table"))
-        }));
+        let leaves = frames.table(&self.leaves, &objects.list);
+        columns.extend(named_columns(&leaves));
         if let Some((stacks, qualities)) = self.stacks {
             let table = |ids: &[u32]| frames.table(ids, &objects.list);
             columns.push((STACK, stacks.finish_compact(frames.len(), table)));

@@ -18,15 +18,16 @@ impl Replay {
     pub(super) fn sample(&mut self, events: &Events, event: usize, sample: &Sample) -> Option<()> {
         let attr = &events.list[event].attr;
         let (pid, tid) = sample.task.unwrap_or((-1, -1));
-        let thread = self.tasks.thread(pid, tid);
-        if self.options.doubled_counters && !thread.listens_to(event, sample.cpu, sample.id) {
+        if self.options.doubled_counters
+            && !self.tasks.thread(pid, tid).listens_to(event, sample.cpu, sample.id)
+        {
             return Some(());
         }
-        let (comm, time) = (thread.comm, self.elapsed(sample.time));
+        let (comm, time) = (self.tasks.comm(pid, tid), self.elapsed(sample.time));
         let (resolver, process) = (&mut self.resolver, self.tasks.process(pid));
         resolver.enter(process, sample.time.unwrap_or(0));
         let leaf = match sample.ip {
-            Some(ip) => resolver.frame(process, sample.mode, ip, Address::Exact),
+            Some(ip) => resolver.leaf(process, sample.mode, ip),
             None => resolver.nowhere(sample.mode),
         };
         let mut quality = Quality::WHOLE;
@@ -38,16 +39,20 @@ impl Replay {
                 StackBuilder { resolver, process, arch, branch_depth, stack: &mut self.stack };
             quality = builder.build(attr, sample);
         }
-        let Sample { task, cpu, ip, .. } = *sample;
-        let row = Row { event, count: 1, period: 0, lost: 0, time, task, cpu, comm, ip, leaf };
-        if self.is_plain && sample.counters.is_empty() {
-            self.add_row(row, sample.period, quality);
+        // Made twice, so that the plain row never leaves the registers.
+        let row = || {
+            let Sample { task, cpu, ip, .. } = *sample;
+            Row { event, count: 1, period: 0, lost: 0, time, task, cpu, comm, ip, leaf }
+        };
+        if self.is_plain && sample.counters.is_empty() && !self.resolver.met_unlisted {
+            let row = Row { period: sample.period.min(i64::MAX as u64) as i64, ..row() };
+            self.rows.push(&row, Some(&self.stack), quality, &self.further);
+            self.totals.samples += 1;
             return Some(());
         }
-        self.further_sample(events, sample, row, quality)
+        self.further_sample(events, sample, row(), quality)
     }
 
-    #[inline(always)]
     fn add_row(&mut self, row: Row, period: u64, quality: Quality) {
         let row = Row { period: period.min(i64::MAX as u64) as i64, ..row };
         match self.options.is_live && self.resolver.met_unlisted {
@@ -65,6 +70,10 @@ impl Replay {
         row: Row,
         quality: Quality,
     ) -> Option<()> {
+        if self.is_plain && sample.counters.is_empty() {
+            self.add_row(row, sample.period, quality);
+            return Some(());
+        }
         if self.plans.list.len() < events.list.len() {
             self.plans = Plans::new(events, self.plans.waiting);
         }

@@ -4,6 +4,7 @@ use perfpipe_table::stack::{Fault, Quality};
 
 use super::resolve::{Address, Resolver};
 use super::tasks::Process;
+use crate::format::generic::TRACEPOINT;
 use crate::format::{Attr, Mode, Sample};
 use crate::unwind::{Arch, Linkage, Rules, Step, Walk};
 
@@ -12,9 +13,6 @@ const DEFAULT_MAX_STACK: u16 = 127;
 
 /// Far more frames than the largest copy of a stack holds, so only a cycle reaches it.
 const MAX_UNWOUND: usize = 1 << 14;
-
-/// The type of event.
-const TRACEPOINT: u32 = 2;
 
 /// Values from here up are no addresses: they say whose addresses follow.
 const FIRST_MARKER: u64 = -4095i64 as u64;
@@ -59,9 +57,9 @@ impl StackBuilder<'_> {
     /// Appends the kernel's chain. Gives the place of the first user frame.
     fn follow_chain(&mut self, attr: &Attr, sample: &Sample) -> (Option<usize>, Quality) {
         let mut user = (sample.mode == Mode::User).then_some(0);
-        let (mut mode, mut starts, mut depth) = (sample.mode, true, 0);
-        self.stack.reserve(sample.chain.len());
-        for address in sample.chain.iter() {
+        let (mut mode, mut chain, mut depth) = (sample.mode, sample.chain, 0);
+        while let Some(address) = chain.get(0) {
+            chain = chain.skip(1);
             if address >= FIRST_MARKER {
                 mode = match address as i64 {
                     -32 => Mode::Hypervisor,
@@ -72,17 +70,16 @@ impl StackBuilder<'_> {
                     // The user part comes later, in a record of its own.
                     _ => return (user, Quality::cut(Fault::FailedStep)),
                 };
-                starts = true;
                 continue;
             }
-            depth += 1;
-            if !std::mem::take(&mut starts) {
-                self.stack.push(self.resolver.frame(self.process, mode, address, Address::Return));
-            } else if depth > 1 || mode != sample.mode {
-                // The chain's own first address is the leaf again, or less precise than the leaf.
+            // The chain's own first address is the leaf again, or less precise than the leaf.
+            if depth > 0 || mode != sample.mode {
                 user = user.or((mode == Mode::User).then_some(self.stack.len()));
                 self.stack.push(self.resolver.frame(self.process, mode, address, Address::Exact));
             }
+            let callers = chain.iter().take_while(|&address| address < FIRST_MARKER).count();
+            self.resolver.callers(self.process, mode, chain.take(callers), self.stack);
+            (chain, depth) = (chain.skip(callers), depth + 1 + callers);
         }
         let limit =
             if attr.sample_max_stack == 0 { DEFAULT_MAX_STACK } else { attr.sample_max_stack };
@@ -119,7 +116,7 @@ impl StackBuilder<'_> {
         let first_checked = usize::from(!recovered);
         let linkages = self.stack[user..].iter().map(|&frame| self.rules().linkage(frame));
         let (mut run, mut skipped, mut mapped) = (0, false, 0);
-        for (index, linkage) in linkages.enumerate() {
+        for (index, linkage) in linkages.enumerate().skip_while(|it| it.1 != Linkage::Frameless) {
             match linkage {
                 Linkage::Unmapped => continue,
                 Linkage::Frameless => run += usize::from(index >= first_checked),
@@ -146,6 +143,7 @@ impl StackBuilder<'_> {
         if user.is_none() {
             self.stack.push(frame);
         }
+        walk.warm();
         let mut has_switched = false;
         while self.stack.len() < MAX_UNWOUND {
             let (address, kind) = match walk.step(self.rules(), frame) {

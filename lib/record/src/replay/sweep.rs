@@ -59,6 +59,7 @@ impl Replay {
         let mut seen = HashSet::default();
         for process in tasks.processes() {
             process.version = 0;
+            process.jit.iter_mut().for_each(|jit| jit.forget_names());
             if seen.insert(Rc::as_ptr(&process.maps)) {
                 objects.extend(process.maps.objects());
             }

@@ -66,6 +66,7 @@ pub(crate) struct Tasks {
 }
 
 impl Tasks {
+    #[inline]
     pub fn process(&mut self, pid: i32) -> &mut Process {
         self.processes.entry(pid).or_insert_with(|| Process { pid, ..Default::default() })
     }
@@ -107,7 +108,15 @@ impl Tasks {
         tids.filter(|&other| other != tid).collect()
     }
 
+    /// The name of [`Self::thread`], in one lookup.
     #[inline]
+    pub fn comm(&mut self, pid: i32, tid: i32) -> u32 {
+        match self.threads.get(&tid) {
+            Some(thread) if thread.pid == pid => thread.comm,
+            _ => self.thread(pid, tid).comm,
+        }
+    }
+
     pub fn thread(&mut self, pid: i32, tid: i32) -> &mut Thread {
         // A task that is nearly gone reports -1, and is still the same thread.
         if self.threads.get(&tid).is_none_or(|thread| thread.pid != pid && pid != -1) {

@@ -4,7 +4,7 @@ use perfpipe_table::stack::Fault;
 
 use super::arch::{Arch, REGISTERS, Roles};
 use super::expression::evaluate;
-use super::rule::{Cfa, Recipe, Rule, Rules, Saved};
+use super::rule::{Cfa, Pops, Recipe, Rule, Rules, Saved};
 use crate::format::{Attr, UserState};
 use crate::replay::resolve::Address;
 
@@ -98,8 +98,45 @@ impl<'a> Walk<'a> {
     }
 
     /// Moves from `frame`, where the registers are, to its caller.
-    #[inline]
+    #[inline(always)]
     pub fn step(&mut self, rules: &Rules, frame: u32) -> Step {
+        match rules.pops(frame).and_then(|pops| self.pop(pops)) {
+            Some(0) => Step::Root,
+            Some(address) => Step::Caller(address, Address::Return),
+            None => self.step_by_rule(rules, frame),
+        }
+    }
+
+    /// Gives the return address. `None`, with nothing changed, if the step is at all unusual.
+    #[inline(always)]
+    fn pop(&mut self, pops: &Pops) -> Option<u64> {
+        let Roles { sp, ra, pc, .. } = self.roles;
+        let cfa = self.register(pops.cfa.0).ok()?.wrapping_add_signed(pops.cfa.1);
+        let end = cfa.checked_sub(self.base)?;
+        let pushed = self.stack.get(end.checked_sub(pops.depth)? as usize..end as usize)?;
+        let is_usual = pops.registers & (1 << ra | 1 << sp) == 1 << ra;
+        if !is_usual || self.arch == Arch::X86 || cfa <= self.register(sp).ok()? {
+            return None;
+        }
+        let Registers { values, known } = &mut self.registers;
+        for &(register, place) in &pops.slots {
+            let word = pushed[place.into()..].first_chunk().expect("each lies a word deep or more");
+            values[usize::from(register)] = u64::from_le_bytes(*word);
+        }
+        let address = values[usize::from(ra)] & self.arch.address_mask();
+        (values[usize::from(sp)], values[usize::from(pc)]) = (cfa, address);
+        *known |= pops.registers;
+        Some(address)
+    }
+
+    /// Reads the top of the stack in one go. A walk would wait for one cache miss after another.
+    pub fn warm(&self) {
+        let lines = self.stack.iter().step_by(64).take(64);
+        std::hint::black_box(lines.fold(0, |sum, byte| sum ^ byte));
+    }
+
+    #[inline(never)]
+    fn step_by_rule(&mut self, rules: &Rules, frame: u32) -> Step {
         let before = (self.register(self.roles.sp), self.pc());
         let stepped = match rules.get(frame) {
             Rule::Root => return Step::Root,

@@ -72,7 +72,17 @@ pub(crate) fn to_kind(array: &ArrayRef, kind: Kind) -> Result<ArrayRef> {
 }
 
 /// The column in the type that earlier rows gave it.
-pub(crate) fn to_type(array: &ArrayRef, data_type: &DataType) -> Result<ArrayRef> {
+pub(crate) fn to_earlier_type(
+    name: &str,
+    array: &ArrayRef,
+    data_type: &DataType,
+) -> Result<ArrayRef> {
+    to_type(array, data_type).with_context(|| {
+        format!("the column `{name}` changes its type; store it as text throughout")
+    })
+}
+
+fn to_type(array: &ArrayRef, data_type: &DataType) -> Result<ArrayRef> {
     match data_type {
         _ if array.data_type() == data_type => Ok(array.clone()),
         DataType::Dictionary(..) => to_text(array),

@@ -1,8 +1,11 @@
 //! Any encoding of a list of frames or of branches, as indexes into a dictionary of them.
 
+use std::sync::Arc;
+
 use anyhow::{Context, Result, bail, ensure};
 use arrow_array::cast::AsArray;
-use arrow_array::{Array, ArrayRef, Int32Array, RecordBatch};
+use arrow_array::types::Int32Type;
+use arrow_array::{Array, ArrayRef, Int32Array, RecordBatch, StructArray};
 use arrow_schema::DataType;
 use arrow_select::take::take;
 use serde_json::value::RawValue;
@@ -14,7 +17,7 @@ use crate::limits::check_depth;
 use crate::read::cells::Cells;
 use crate::rows::RowSet;
 use crate::schema::{batch_of, named_columns};
-use crate::stack::{StacksBuilder, assemble};
+use crate::stack::{StacksBuilder, assemble, list_of};
 use crate::view::Text;
 
 const NULL_ENTRY: &str = "a list holds a null where a frame or a branch should be";
@@ -54,6 +57,12 @@ fn from_list(array: &ArrayRef, of: &Entries) -> Result<ArrayRef> {
     let entries = list.values();
     let (keys, frames): (Int32Array, _) = if entries.is_empty() && entries.data_type().is_null() {
         (Vec::<i32>::new().into(), (of.normalize)(&batch_of::<&str>(0, []))?)
+    } else if let Some(dictionary) = entries.as_dictionary_opt::<Int32Type>() {
+        // These keys have been checked, and there are millions.
+        ensure!(dictionary.null_count() == 0, NULL_ENTRY);
+        let frames = Arc::new(StructArray::from(entry_table(dictionary.values(), of)?));
+        let entries = Arc::new(dictionary.with_values(frames));
+        return Ok(list_of(list.offsets().clone(), entries, list.nulls().cloned()));
     } else if let Some(dictionary) = entries.as_any_dictionary_opt() {
         let keys = arrow_cast::cast(dictionary.keys(), &DataType::Int32)?;
         ensure!(keys.null_count() == 0, NULL_ENTRY);

@@ -4,7 +4,7 @@ mod memo;
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Float64Type, Int32Type, Int64Type, UInt64Type};
 use arrow_array::{Array, ArrayRef, Float64Array, Int64Array, RecordBatch, UInt64Array};
@@ -12,7 +12,7 @@ use arrow_cast::cast;
 use arrow_schema::DataType;
 
 use self::memo::Memo;
-use crate::cast::{to_text, to_type};
+use crate::cast::{to_earlier_type, to_text};
 use crate::columns::{self, Kind};
 use crate::intern::{Index, NONE, Strings};
 use crate::schema::batch_of;
@@ -132,11 +132,18 @@ impl RowSet {
     }
 
     fn take_columns(&self, ids: &[u32], keep: impl Fn(&Coder) -> bool) -> RecordBatch {
-        let nulls = self.coders.len();
+        // Each row is a cache miss, so it is read once, for all of its columns.
+        let width = self.coders.len() + 1;
+        let mut words: Vec<Vec<u64>> = (0..width).map(|_| Vec::with_capacity(ids.len())).collect();
+        for block in ids.chunks(BLOCK) {
+            for (column, words) in words.iter_mut().enumerate() {
+                words.extend(block.iter().map(|&id| self.rows[id as usize * width + column]));
+            }
+        }
         let coders = self.coders.iter().enumerate().filter(|(_, coder)| keep(coder));
         let columns = coders.map(|(column, coder)| {
-            let rows = ids.iter().map(|&id| &self.rows[id as usize * (nulls + 1)..]);
-            let codes = rows.map(|row| (row[nulls] >> column & 1 == 0).then_some(row[column]));
+            let codes = words[column].iter().zip(&words[width - 1]);
+            let codes = codes.map(|(&code, nulls)| (nulls >> column & 1 == 0).then_some(code));
             (coder.name.as_str(), coder.decode(codes))
         });
         batch_of(ids.len(), columns)
@@ -153,10 +160,8 @@ impl Coder {
     fn prepare(&mut self, batch: &RecordBatch) -> Result<Codes> {
         let Some(array) = batch.column_by_name(&self.name) else { return Ok(Codes::Missing) };
         // Codes mean nothing across types.
-        let conformed = self.data_type.as_ref().map(|earlier| to_type(array, earlier)).transpose();
-        let conformed = conformed.with_context(|| {
-            format!("the column `{}` changes its type; store it as text throughout", self.name)
-        })?;
+        let conformed = self.data_type.as_ref().map(|it| to_earlier_type(&self.name, array, it));
+        let conformed = conformed.transpose()?;
         let array = conformed.as_ref().unwrap_or(array);
         let numbers = match array.data_type() {
             DataType::Boolean => {

@@ -12,6 +12,7 @@ use arrow_ipc::reader::{read_dictionary, read_record_batch};
 use arrow_schema::SchemaRef;
 
 use super::DAMAGED;
+use super::keys::Keys;
 use crate::limits::{LARGEST_BATCH, check_columns, check_nesting};
 
 /// Nulls and runs take no bytes, but do once they are cast. A batch may have this many cells, and
@@ -21,6 +22,7 @@ const CELLS_PER_BYTE: u64 = 64;
 
 pub(super) struct Decoder {
     schema: SchemaRef,
+    keys: Keys,
     dictionaries: HashMap<i64, ArrayRef>,
     /// The bytes that each dictionary unpacked to.
     sizes: HashMap<i64, u64>,
@@ -28,14 +30,15 @@ pub(super) struct Decoder {
 
 impl Decoder {
     pub fn new(schema: Option<arrow_ipc::Schema>) -> Result<Self> {
-        let schema = schema.context(DAMAGED)?;
+        let stored = schema.context(DAMAGED)?;
         ensure!(
-            schema.endianness().equals_to_target_endianness(),
+            stored.endianness().equals_to_target_endianness(),
             "the Arrow data has the other byte order; write it as Parquet"
         );
-        check_fields(schema.fields().into_iter().flatten(), 1)?;
-        let schema = Arc::new(try_fb_to_schema(schema).context(DAMAGED)?);
-        Ok(Self { schema, dictionaries: HashMap::new(), sizes: HashMap::new() })
+        check_fields(stored.fields().into_iter().flatten(), 1)?;
+        let schema = Arc::new(try_fb_to_schema(stored).context(DAMAGED)?);
+        let keys = Keys::new(schema.clone(), stored);
+        Ok(Self { schema, keys, dictionaries: HashMap::new(), sizes: HashMap::new() })
     }
 
     /// A batch without rows.
@@ -58,9 +61,9 @@ impl Decoder {
         }
         let batch = message.header_as_record_batch().context(DAMAGED)?;
         self.admit(batch, body)?;
-        read_record_batch(body, batch, self.schema.clone(), &self.dictionaries, None, version)
-            .map(Some)
-            .context(DAMAGED)
+        let Self { keys, dictionaries, .. } = self;
+        let plain = read_record_batch(body, batch, keys.plain.clone(), dictionaries, None, version);
+        keys.join(&plain.context(DAMAGED)?, dictionaries).map(Some).context(DAMAGED)
     }
 
     /// Gives the bytes that the batch unpacks to, which is 0 if it is not compressed.

@@ -3,7 +3,7 @@
 use std::io::{self, BufRead, Read};
 
 use anyhow::{Context, Result, anyhow, ensure};
-use arrow_buffer::{Buffer, MutableBuffer};
+use arrow_buffer::Buffer;
 use arrow_ipc::{Message, root_as_message};
 
 use super::DAMAGED;
@@ -103,16 +103,6 @@ pub(super) fn unverified(error: impl std::fmt::Debug) -> anyhow::Error {
 
 /// `None` if the input ends first.
 fn read_body(bytes: &mut Bytes, length: usize) -> io::Result<Option<Buffer>> {
-    let (mut body, mut filled) = (MutableBuffer::from_len_zeroed(length.min(ADVANCE)), 0);
-    loop {
-        match bytes.read_exact(&mut body[filled..]) {
-            Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => return Ok(None),
-            read => read?,
-        }
-        filled = body.len();
-        if filled == length {
-            return Ok(Some(body.into()));
-        }
-        body.resize(length.min(filled * 2), 0);
-    }
+    let mut body = Vec::with_capacity(length.min(ADVANCE));
+    Ok((bytes.take(length as u64).read_to_end(&mut body)? == length).then(|| body.into()))
 }

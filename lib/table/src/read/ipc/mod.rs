@@ -5,6 +5,7 @@
 
 mod decoder;
 pub(super) mod file;
+mod keys;
 mod messages;
 
 use anyhow::{Result, bail};
