@@ -1,8 +1,6 @@
 //! Merges the stacks of one event by name, for folded text and flame graphs.
 
 use std::io::{self, Write};
-use std::sync::mpsc::sync_channel;
-use std::thread;
 
 use anyhow::{Result, bail};
 use perfpipe_table::columns::{EVENT, STACK_COLUMNS};
@@ -233,17 +231,6 @@ impl Folded {
     ///
     /// No line is held in memory: together they can be a hundred times the size of the trie.
     pub fn write(&self, out: &mut dyn Write, value: fn(Weight) -> i64) -> io::Result<()> {
-        // Taking the text is as much work for the kernel as making it is here.
-        let (sender, texts) = sync_channel(2);
-        thread::scope(|scope| {
-            scope.spawn(move || self.spell(value, |text| sender.send(text).ok()));
-            texts.into_iter().try_for_each(|text| out.write_all(&text))
-        })
-    }
-
-    /// Gives `take` the lines, some at a time, for as long as it answers.
-    fn spell(&self, value: fn(Weight) -> i64, take: impl Fn(Vec<u8>) -> Option<()>) -> Option<()> {
-        const BYTES: usize = 256 << 10;
         // A frame is either the last of its line or followed by `;`, and the two sort apart.
         let token = |label: u32, goes_on: bool| label as usize * 2 + usize::from(goes_on);
         let mut tokens: Vec<usize> = (0..self.labels.len() * 2).collect();
@@ -252,7 +239,7 @@ impl Folded {
         let mut ranks = vec![NONE; tokens.len()];
         (0..).zip(tokens).for_each(|(rank, token)| ranks[token] = rank);
 
-        let (mut line, mut text) = (Vec::new(), Vec::new());
+        let mut line = Vec::new();
         // Nodes with whether their lines go on, and the length of the line before them.
         let mut pending = vec![(ROOT, true, 0)];
         while let Some((node, goes_on, length)) = pending.pop() {
@@ -262,11 +249,8 @@ impl Folded {
                 line.push(if goes_on { b';' } else { b' ' });
             }
             if !goes_on {
-                writeln!(line, "{}", value(self.trie.own(node))).ok()?;
-                text.extend(&line);
-                if text.len() >= BYTES {
-                    take(std::mem::replace(&mut text, Vec::with_capacity(2 * BYTES)))?;
-                }
+                writeln!(line, "{}", value(self.trie.own(node)))?;
+                out.write_all(&line)?;
                 continue;
             }
             let first = pending.len();
@@ -282,6 +266,6 @@ impl Folded {
                 std::cmp::Reverse(ranks[token(self.trie.link(child).step, goes_on)])
             });
         }
-        take(text)
+        Ok(())
     }
 }

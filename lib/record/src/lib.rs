@@ -5,6 +5,7 @@
 mod file;
 pub mod format;
 mod order;
+mod prefetch;
 mod replay;
 mod unwind;
 

@@ -3,6 +3,8 @@
 use std::ops::{Deref, Range};
 use std::rc::Rc;
 
+use crate::prefetch::prefetch;
+
 /// Records that wait until no earlier one can still arrive.
 pub type Sorter = SorterOf<Vec<u8>>;
 
@@ -55,7 +57,17 @@ impl<C: Deref<Target = [u8]>> SorterOf<C> {
     pub fn pop(&mut self) -> Option<&[u8]> {
         let record = self.waiting[..self.released].get(self.taken)?;
         self.taken += 1;
-        Some(&record.chunk[record.bytes.start as usize..record.bytes.end as usize])
+        // Records have waited long enough to leave the cache.
+        let soon = self.waiting.get(self.taken + 2).map_or(&[][..], Waiting::record);
+        prefetch(&soon[..soon.len().min(1024)]);
+        Some(record.record())
+    }
+}
+
+impl<C: Deref<Target = [u8]>> Waiting<C> {
+    #[inline]
+    fn record(&self) -> &[u8] {
+        &self.chunk[self.bytes.start as usize..self.bytes.end as usize]
     }
 }
 

@@ -121,8 +121,10 @@ impl KeptStacks {
     ) -> impl Iterator<Item = (&'static str, ArrayRef)> {
         let (mut builder, mut qualities) = (StacksBuilder::default(), Vec::new());
         let mut lists = Vec::new();
-        for row in rows {
-            let words = row.map_or(&[0, 1, 0, NONE, NONE][..], |stack| self.stacks.get(stack));
+        let null = &[0, 1, 0, NONE, NONE][..];
+        let rows: Vec<_> = rows.map(|row| row.map_or(null, |it| self.stacks.get(it))).collect();
+        builder.entries().reserve(rows.iter().map(|words| words.len() - HEAD).sum());
+        for words in rows {
             lists.push(words[4]);
             if words[1] == 1 {
                 builder.push_null()

@@ -4,10 +4,12 @@ use std::cmp::Reverse;
 use std::sync::Arc;
 
 use anyhow::Result;
+use arrow_array::types::Int64Type;
 use arrow_array::{ArrayRef, Float64Array, Int64Array};
 use perfpipe_table::columns::*;
+use perfpipe_table::intern::NONE;
 use perfpipe_table::view::{Text, Weight};
-use perfpipe_table::{RecordBatch, batch_of, named_columns};
+use perfpipe_table::{RecordBatch, batch_of, named_columns, numbers_of};
 
 use super::{Histogram, KeptStacks, Sums};
 use crate::RowOrder;
@@ -81,17 +83,20 @@ impl Histogram {
         let Some(stacks) = &self.stacks else { return wholes.collect() };
         // What does not add cannot be spread over the stacks, so it rides on a row of its own.
         let has_riders = self.children.is_some() || !self.distinct.is_empty();
-        let mut ranks = vec![None; self.sums.len()];
-        groups.iter().enumerate().for_each(|(rank, &group)| ranks[group] = Some(rank));
-        let kept = (0..stacks.sums.len() as u32)
-            .map(|stack| Row { group: stacks.group(stack), stack: Some(stack) })
-            .filter(|row| ranks[row.group as usize].is_some());
-        let mut rows: Vec<Row> = wholes.filter(|_| has_riders).chain(kept).collect();
-        rows.sort_by_cached_key(|row| {
-            let period = row.stack.map(|stack| Reverse(stacks.sums[stack as usize].weight.period));
-            (ranks[row.group as usize], period)
+        let mut ranks = vec![NONE; self.sums.len()];
+        (0..).zip(groups).for_each(|(rank, &group)| ranks[group] = rank);
+        let riders = (0..groups.len() as u32).filter(|_| has_riders).map(|rank| (rank, None));
+        let kept = (0..).zip(&stacks.sums).map(|(stack, sums)| {
+            (ranks[stacks.group(stack) as usize], Some((Reverse(sums.weight.period), stack)))
         });
-        rows
+        let mut rows: Vec<_> = riders.chain(kept).collect();
+        rows.retain(|&(rank, _)| rank != NONE);
+        rows.sort_unstable();
+        let row = |(rank, stack): (u32, Option<(_, u32)>)| Row {
+            group: groups[rank as usize] as u32,
+            stack: stack.map(|it| it.1),
+        };
+        rows.into_iter().map(row).collect()
     }
 
     fn batch(&self, rows: &[Row], totals: &Totals) -> RecordBatch {
@@ -100,30 +105,35 @@ impl Histogram {
             (Some(_), None) => Sums::default(),
             (None, _) => self.sums[row.group as usize],
         };
+        // Gathered once, because each is a cache miss.
+        let own: Vec<Sums> = rows.iter().map(own).collect();
+        let overheads = rows
+            .iter()
+            .zip(&own)
+            .map(|(row, own)| percent(own.weight.period, totals.event_periods[row.group as usize]));
         let whole = |row: &Row| row.stack.is_none().then_some(row.group as usize);
         let inclusive = |row: &Row| whole(row).map_or(Weight::default(), |it| self.inclusive(it));
         let sums = |value: &dyn Fn(&Row) -> i64| -> ArrayRef {
             Arc::new(Int64Array::from_iter_values(rows.iter().map(value)))
         };
-        let shares = |period: &dyn Fn(&Row) -> i64| -> ArrayRef {
-            let share = |row: &Row| percent(period(row), totals.event_periods[row.group as usize]);
-            Arc::new(Float64Array::from_iter_values(rows.iter().map(share)))
-        };
+        let inclusive_overheads = rows
+            .iter()
+            .map(|row| percent(inclusive(row).period, totals.event_periods[row.group as usize]));
 
         let keys = self.grouper.table(&rows.iter().map(|row| row.group).collect::<Vec<_>>());
         let names: Vec<_> = self.distinct.iter().map(|it| format!("distinct_{}", it.key)).collect();
         let mut columns: Vec<(&str, ArrayRef)> = named_columns(&keys).collect();
         columns.extend([
-            (COUNT, sums(&|row| own(row).weight.count)),
-            (PERIOD, sums(&|row| own(row).weight.period)),
-            (LOST, sums(&|row| own(row).lost)),
-            (OVERHEAD, shares(&|row| own(row).weight.period)),
+            (COUNT, numbers_of::<Int64Type, _>(&own, |it| Some(it.weight.count))),
+            (PERIOD, numbers_of::<Int64Type, _>(&own, |it| Some(it.weight.period))),
+            (LOST, numbers_of::<Int64Type, _>(&own, |it| Some(it.lost))),
+            (OVERHEAD, Arc::new(Float64Array::from_iter_values(overheads))),
         ]);
         if self.children.is_some() {
             columns.extend([
                 (CHILDREN_COUNT, sums(&|row| inclusive(row).count)),
                 (CHILDREN_PERIOD, sums(&|row| inclusive(row).period)),
-                (CHILDREN_OVERHEAD, shares(&|row| inclusive(row).period)),
+                (CHILDREN_OVERHEAD, Arc::new(Float64Array::from_iter_values(inclusive_overheads))),
             ]);
         }
         for (name, counts) in names.iter().zip(&totals.distinct) {

@@ -12,12 +12,15 @@ use zstd::stream::raw::{Decoder, InBuffer, Operation, OutBuffer};
 use super::header::JOINED;
 use super::metadata::kind;
 use crate::format::{Cursor, Endian, Header};
+use crate::prefetch::prefetch;
 
 /// Bytes read or decompressed at once. Records are sorted in place, so this is also the unit in
 /// which memory is given back.
 const CHUNK: usize = 256 << 10;
 /// The same for a file that is mapped.
 const WINDOW: u64 = 2 << 20;
+/// Bytes are fetched this far before they are split. Longer records are mostly skipped.
+const AHEAD: usize = 4096;
 
 /// Compressed records may unpack to this much, and to so many times their size beyond it. Records
 /// wait in memory until their round ends.
@@ -62,6 +65,10 @@ impl Splitter {
         );
         if header.size > self.rest().len() {
             return Ok(None);
+        }
+        // Each header tells where the next is, so without this each would be a wait for memory.
+        if header.size < AHEAD {
+            prefetch(self.rest().get(AHEAD..AHEAD + header.size).unwrap_or_default());
         }
         self.position += header.size;
         Ok(Some((header, self.position - header.size..self.position)))

@@ -219,8 +219,9 @@ impl Resolver {
         let (first, version) = (stack.len(), self.version(process, mode).unwrap_or(0));
         let cached = |address| self.cache.get(address, version, Address::Return);
         stack.extend(chain.iter().map(cached));
-        for (frame, address) in stack[first..].iter_mut().zip(chain.iter()) {
-            if *frame == NONE {
+        if stack[first..].contains(&NONE) {
+            let frames = stack[first..].iter_mut().zip(chain.iter());
+            for (frame, address) in frames.filter(|(frame, _)| **frame == NONE) {
                 *frame = self.frame(process, mode, address, Address::Return);
             }
         }

@@ -16,10 +16,8 @@ use super::plan::Plans;
 use super::resolve::Resolver;
 use crate::format::Events;
 
-/// Few enough for a flat batch to pass between stages in the cache. Batches with stacks are
-/// longer, to spread the cost of their dictionary of frames.
-const FLAT_ROWS: usize = 1 << 14;
-const STACK_ROWS: usize = 1 << 16;
+/// Enough to spread the cost of the dictionaries, which every stage pays for each batch.
+const BATCH_ROWS: usize = 1 << 16;
 
 /// The event of rows about waiting, which is none of the recording's.
 pub(crate) const WAITING: usize = u32::MAX as usize;
@@ -93,11 +91,9 @@ impl Rows {
 
     #[inline]
     pub fn is_full(&self) -> bool {
-        let is_full = match &self.stacks {
-            Some((stacks, _)) => self.len() >= STACK_ROWS || stacks.is_full(),
-            None => self.len() >= FLAT_ROWS,
-        };
-        is_full || self.further.as_ref().is_some_and(|further| further.is_full())
+        self.len() >= BATCH_ROWS
+            || self.stacks.as_ref().is_some_and(|(stacks, _)| stacks.is_full())
+            || self.further.as_ref().is_some_and(|further| further.is_full())
     }
 
     #[inline(always)]

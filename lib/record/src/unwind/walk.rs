@@ -6,6 +6,7 @@ use super::arch::{Arch, REGISTERS, Roles};
 use super::expression::evaluate;
 use super::rule::{Cfa, Pops, Recipe, Rule, Rules, Saved};
 use crate::format::{Attr, UserState};
+use crate::prefetch::prefetch;
 use crate::replay::resolve::Address;
 
 pub(crate) enum Step {
@@ -129,10 +130,9 @@ impl<'a> Walk<'a> {
         Some(address)
     }
 
-    /// Reads the top of the stack in one go. A walk would wait for one cache miss after another.
+    /// Fetches the top of the stack in one go. A walk would wait for one cache miss after another.
     pub fn warm(&self) {
-        let lines = self.stack.iter().step_by(64).take(64);
-        std::hint::black_box(lines.fold(0, |sum, byte| sum ^ byte));
+        prefetch(&self.stack[..self.stack.len().min(4096)]);
     }
 
     #[inline(never)]
