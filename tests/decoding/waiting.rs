@@ -37,6 +37,15 @@ fn waits_and_running_time_fill_each_life() {
 }
 
 #[test]
+fn psym_warns_of_unplaced_samples_but_not_of_unplaced_waits() {
+    let mut recording = switches();
+    recording.at(10, 7).sample(2, 0xc1, 9, &[]).block().at(50, 7).enter().preempt();
+    recording.at(60, 7).enter().block().at(70, 7).enter();
+    let ran = recording.shell().run("pimport -q --off-cpu data | psym > /dev/null");
+    assert!(ran.stderr.contains("no names for 25.0% of samples"), "{}", ran.stderr);
+}
+
+#[test]
 fn a_sample_takes_no_more_time_than_it_can_stand_for() {
     let mut recording = switches();
     recording.at(900_000_000, 7).sample(2, 0xc1, 1000, &[]);

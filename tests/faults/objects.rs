@@ -37,6 +37,42 @@ fn damaged_elf_and_dwarf_take_no_stage_down() {
 }
 
 #[test]
+fn psym_closes_idle_objects_and_loses_no_name_or_warning() {
+    const OBJECTS: usize = 5000;
+    let shell = Shell::with_split("");
+    sample_in(&shell, "split", "shared_leaf");
+    let steady = parse(&shell.out("cat in")).remove(0);
+    // Each file is a batch, with fifty programs that are never seen again.
+    for batch in 0..OBJECTS / 50 {
+        let mut rows = vec![steady.clone(); 51];
+        for (index, row) in rows.iter_mut().enumerate().skip(1) {
+            let path = shell.path(&format!("passing-{batch}-{index}"));
+            fs::hard_link(shell.path("split"), &path).unwrap();
+            row["dso_path"] = json!(path);
+        }
+        if batch == 0 {
+            rows.push(
+                json!({"ip": "0x1", "dso_path": "/gone", "dso_offset": "0x1", "count": 5100}),
+            );
+        }
+        let lines: String = rows.iter().map(|row| format!("{row}\n")).collect();
+        shell.write(&format!("{batch:03}.jsonl"), lines);
+    }
+    // The last input holds psym open until its mappings have been counted.
+    let ran = shell.run(
+        "mkfifo last; exec 3<> last; psym in | head -c -8 >&3; : > named
+         psym *.jsonl last --to csv > named 3>&- &
+         until [ $(wc -l < named) -gt 5100 ] || ! kill -0 $!; do sleep 0.1; done
+         grep -o 'passing-.*' /proc/$!/maps | sort -u | wc -l
+         psym in | tail -c 8 >&3; exec 3>&-; wait $!",
+    );
+    assert!((1..OBJECTS / 2).contains(&ran.stdout.trim().parse().unwrap()), "{}", ran.stdout);
+    assert!(ran.stderr.contains("no names for 50.0% of samples, in /gone"), "{}", ran.stderr);
+    let rows = shell.rows("pagg -k sym named");
+    assert!(rows.iter().any(|row| row["sym"] == "shared_leaf" && row["count"] == 5101), "{rows:?}");
+}
+
+#[test]
 fn inlining_without_end_overflows_no_stack() {
     let shell = Shell::new();
     for (depth, frames) in [(300, 301), (200_000, 1)] {

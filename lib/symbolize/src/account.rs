@@ -52,8 +52,8 @@ impl Account {
             self.total += count;
             match *need {
                 Need::Nothing | Need::Address | Need::Question(_) => {}
-                // The source says which waits have no place, and why.
-                Need::Nowhere if states.get(row).is_some_and(|it| it != "running") => {}
+                // The source says which stretches of time have no place, and why.
+                Need::Nowhere if states.key(row).is_some() => {}
                 Need::Nowhere => self.nowhere += count,
                 Need::Answer(answer) => {
                     if answer as usize >= self.by_answer.len() {

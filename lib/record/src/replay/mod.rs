@@ -42,7 +42,7 @@ use self::rows::{Context, Row, Rows};
 use self::tasks::{Readings, Tasks};
 use self::timeline::Phase;
 use self::waits::Waits;
-use crate::format::{Cursor, Events, Header, Mmap, Mode, Sample, SideBand, Trailer, kind};
+use crate::format::{Cursor, Events, Header, Mmap, Mode, SideBand, Trailer, kind};
 use crate::unwind::Rules;
 
 pub struct Replay {
@@ -118,26 +118,19 @@ impl Replay {
     /// Applies one whole record, header included.
     #[inline]
     pub fn apply(&mut self, events: &Events, record: &[u8]) {
-        let applied = Header::parse(record, events.endian).and_then(|header| {
-            let body = Cursor::new(&record[Header::SIZE..], events.endian);
-            if header.kind != kind::SAMPLE {
-                return self.side_band(events, header, record, body);
+        let applied = match Header::parse(record, events.endian) {
+            Some(header) if header.kind == kind::SAMPLE => {
+                self.sample(events, header.mode(), record)
             }
-            let (event, mut sample) = (events.of_sample(record)?, Sample::new(header.mode()));
-            sample.read(&events.list[event].attr, body)?;
-            self.sample(events, event, &sample)
-        });
+            _ => self.side_band(events, record),
+        };
         self.totals.unreadable += u64::from(applied.is_none());
     }
 
     #[inline(never)]
-    fn side_band(
-        &mut self,
-        events: &Events,
-        header: Header,
-        record: &[u8],
-        body: Cursor,
-    ) -> Option<()> {
+    fn side_band(&mut self, events: &Events, record: &[u8]) -> Option<()> {
+        let header = Header::parse(record, events.endian)?;
+        let body = Cursor::new(&record[Header::SIZE..], events.endian);
         let trailer = Trailer::parse(events.of_side_band(record)?, body).unwrap_or_default();
         let time = trailer.time.filter(|&time| time != 0 && time != u64::MAX);
         self.options.clock.origin = self.options.clock.origin.or(time);

@@ -3,58 +3,104 @@
 use perfpipe_table::branches::Branch;
 use perfpipe_table::stack::Quality;
 
-use super::Replay;
+use super::frames::Lifetime;
 use super::further::Facts;
 use super::plan::{Plans, Use, is_fault};
-use super::resolve::Address;
+use super::resolve::{Address, Resolver};
 use super::rows::{Row, WAITING};
 use super::stacks::StackBuilder;
+use super::tasks::Process;
 use super::timeline::State;
-use crate::format::{Attr, Events, Sample};
+use super::{Options, Replay};
+use crate::format::sample_type::READ;
+use crate::format::{Attr, Cursor, Events, Header, Mode, Sample};
+
+#[inline]
+fn weighed(row: Row, period: u64) -> Row {
+    Row { period: period.min(i64::MAX as u64) as i64, ..row }
+}
 
 impl Replay {
     /// `None` if the record is damaged.
-    #[inline]
-    pub(super) fn sample(&mut self, events: &Events, event: usize, sample: &Sample) -> Option<()> {
+    #[inline(always)]
+    pub(super) fn sample(&mut self, events: &Events, mode: Mode, record: &[u8]) -> Option<()> {
+        let event = events.of_sample(record)?;
         let attr = &events.list[event].attr;
-        let (pid, tid) = sample.task.unwrap_or((-1, -1));
-        if self.options.doubled_counters
-            && !self.tasks.thread(pid, tid).listens_to(event, sample.cpu, sample.id)
-        {
+        if self.resolver.frames.lifetime == Lifetime::Lasting || attr.has(READ) {
+            return self.whole_sample(events, event, mode, record);
+        }
+        // No function is given this sample, so it stays in registers and unused fields cost nothing.
+        let mut sample = Sample::new(mode);
+        sample.read(attr, Cursor::new(&record[Header::SIZE..], events.endian))?;
+        if let Some((row, quality)) = self.row(event, &sample, |_, _, _| Quality::WHOLE) {
+            self.rows.push(&weighed(row, sample.period), None, quality, &self.further);
+            self.totals.samples += 1;
+        }
+        Some(())
+    }
+
+    #[inline(never)]
+    fn whole_sample(
+        &mut self,
+        events: &Events,
+        event: usize,
+        mode: Mode,
+        record: &[u8],
+    ) -> Option<()> {
+        let (attr, mut sample) = (&events.list[event].attr, Sample::new(mode));
+        sample.read(attr, Cursor::new(&record[Header::SIZE..], events.endian))?;
+        let Options { stacks, arch, branch_depth, .. } = self.options;
+        let (mut stack, branch_depth) =
+            (std::mem::take(&mut self.stack), branch_depth.unwrap_or(32));
+        let row = self.row(event, &sample, |resolver, process, leaf| {
+            if !stacks {
+                return Quality::WHOLE;
+            }
+            stack.clear();
+            stack.push(leaf);
+            StackBuilder { resolver, process, arch, branch_depth, stack: &mut stack }
+                .build(attr, &sample)
+        });
+        self.stack = stack;
+        let Some((row, quality)) = row else { return Some(()) };
+        if self.is_plain && sample.counters.is_empty() {
+            self.add_row(row, sample.period, quality);
             return Some(());
+        }
+        self.further_sample(events, &sample, row, quality)
+    }
+
+    /// The row without its period, and what `stack` made of its leaf. `None` if another counter
+    /// samples the thread too.
+    #[inline(always)]
+    fn row(
+        &mut self,
+        event: usize,
+        sample: &Sample,
+        stack: impl FnOnce(&mut Resolver, &mut Process, u32) -> Quality,
+    ) -> Option<(Row, Quality)> {
+        let Sample { task, cpu, ip, mode, .. } = *sample;
+        let (pid, tid) = task.unwrap_or((-1, -1));
+        if self.options.doubled_counters
+            && !self.tasks.thread(pid, tid).listens_to(event, cpu, sample.id)
+        {
+            return None;
         }
         let (comm, time) = (self.tasks.comm(pid, tid), self.elapsed(sample.time));
         let (resolver, process) = (&mut self.resolver, self.tasks.process(pid));
         resolver.enter(process, sample.time.unwrap_or(0));
-        let leaf = match sample.ip {
-            Some(ip) => resolver.leaf(process, sample.mode, ip),
-            None => resolver.nowhere(sample.mode),
+        let leaf = match ip {
+            Some(ip) => resolver.leaf(process, mode, ip),
+            None => resolver.nowhere(mode),
         };
-        let mut quality = Quality::WHOLE;
-        if self.options.stacks {
-            self.stack.clear();
-            self.stack.push(leaf);
-            let (arch, branch_depth) = (self.options.arch, self.options.branch_depth.unwrap_or(32));
-            let builder =
-                StackBuilder { resolver, process, arch, branch_depth, stack: &mut self.stack };
-            quality = builder.build(attr, sample);
-        }
-        // Made twice, so that the plain row never leaves the registers.
-        let row = || {
-            let Sample { task, cpu, ip, .. } = *sample;
-            Row { event, count: 1, period: 0, lost: 0, time, task, cpu, comm, ip, leaf }
-        };
-        if self.is_plain && sample.counters.is_empty() && !self.resolver.met_unlisted {
-            let row = Row { period: sample.period.min(i64::MAX as u64) as i64, ..row() };
-            self.rows.push(&row, Some(&self.stack), quality, &self.further);
-            self.totals.samples += 1;
-            return Some(());
-        }
-        self.further_sample(events, sample, row(), quality)
+        let quality = stack(resolver, process, leaf);
+        let row = Row { event, count: 1, period: 0, lost: 0, time, task, cpu, comm, ip, leaf };
+        Some((row, quality))
     }
 
+    #[inline(always)]
     fn add_row(&mut self, row: Row, period: u64, quality: Quality) {
-        let row = Row { period: period.min(i64::MAX as u64) as i64, ..row };
+        let row = weighed(row, period);
         match self.options.is_live && self.resolver.met_unlisted {
             true => self.held.hold(row, &self.stack, quality, &self.further, self.resolver.now),
             false => self.rows.push(&row, Some(&self.stack), quality, &self.further),
@@ -70,10 +116,6 @@ impl Replay {
         row: Row,
         quality: Quality,
     ) -> Option<()> {
-        if self.is_plain && sample.counters.is_empty() {
-            self.add_row(row, sample.period, quality);
-            return Some(());
-        }
         if self.plans.list.len() < events.list.len() {
             self.plans = Plans::new(events, self.plans.waiting);
         }

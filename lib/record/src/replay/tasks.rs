@@ -1,6 +1,7 @@
 //! Processes and threads, as the records so far describe them.
 
 use std::collections::VecDeque;
+use std::collections::hash_map::Entry;
 use std::rc::Rc;
 
 use foldhash::HashMap;
@@ -68,7 +69,10 @@ pub(crate) struct Tasks {
 impl Tasks {
     #[inline]
     pub fn process(&mut self, pid: i32) -> &mut Process {
-        self.processes.entry(pid).or_insert_with(|| Process { pid, ..Default::default() })
+        match self.processes.entry(pid) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(new) => new.insert(Process { pid, ..Default::default() }),
+        }
     }
 
     pub fn pids(&self) -> impl Iterator<Item = i32> {
