@@ -48,6 +48,7 @@ impl fmt::Display for Notice {
                  --source-map with the sources as they were",
                 file.display()
             ),
+            Self::MoreNewerSources(1) => write!(f, "1 more source file is newer than its binary"),
             Self::MoreNewerSources(count) => {
                 write!(f, "{count} more source files are newer than their binaries")
             }

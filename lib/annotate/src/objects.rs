@@ -66,10 +66,8 @@ impl Objects {
         for row in 0..identities.num_rows() {
             let text = |name| Text::new(&identities, name).get(row);
             let (path, build_id) = (text(DSO_PATH), text(BUILD_ID).map(str::to_ascii_lowercase));
-            let file_id = text(FILE_ID).map(str::parse).transpose();
-            let file_id = file_id.context("column `file_id`; keep it as the source wrote it")?;
-            let id =
-                path.map(|it| ObjectId { path: it.into(), build_id: build_id.clone(), file_id });
+            let id = path.map(|path| ObjectId::from_cells(path, text(BUILD_ID), text(FILE_ID)));
+            let id = id.transpose().context("column `file_id`; keep it as the source wrote it")?;
             let dso = text(DSO).or_else(|| path?.rsplit('/').next());
             let key = (dso, build_id.clone(), id.clone().filter(|_| build_id.is_none()));
             let index = *indexes.entry(key).or_insert_with(|| {

@@ -93,7 +93,7 @@ impl Cache {
         self.insert(&key, len, |copy| {
             copy_file(file, copy, len)?;
             let (build_id, file_id) = identify(copy)?;
-            let is_same = match id.build_id.as_deref().and_then(BuildId::new) {
+            let is_same = match id.checked_build_id() {
                 Some(wanted) => wanted.matches(build_id.as_deref()),
                 None => file_id == id.file_id,
             };

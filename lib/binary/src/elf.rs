@@ -2,8 +2,10 @@
 
 use std::io;
 use std::ops::Range;
+use std::path::Path;
 
 use bytes::Bytes;
+use gimli::{EndianSlice, Reader};
 use object::Endianness;
 use object::elf;
 use object::read::elf::{
@@ -11,7 +13,7 @@ use object::read::elf::{
 };
 
 use crate::id::hex;
-use crate::unpack;
+use crate::{files, unpack};
 
 pub type Header32 = elf::FileHeader32<Endianness>;
 pub type Header64 = elf::FileHeader64<Endianness>;
@@ -101,6 +103,10 @@ pub struct Elf {
 }
 
 impl Elf {
+    pub fn open(path: &Path) -> io::Result<Self> {
+        Self::parse(files::map(&files::open_regular(path)?)?)
+    }
+
     pub fn parse(data: Bytes) -> io::Result<Self> {
         const CLASS: usize = 4;
         let parsed = match data.get(CLASS) {
@@ -216,6 +222,17 @@ impl Elf {
                 self.data.get(usize::try_from(segment.offset.checked_add(delta)?).ok()?..)?;
             Some(&rest[..(segment.size - delta).min(rest.len() as u64) as usize])
         })
+    }
+
+    /// The pointer that the file holds at an address, before any relocation.
+    pub fn stored_pointer(&self, address: u64) -> Option<u64> {
+        let mut bytes = EndianSlice::new(self.bytes_from(address)?, self.dwarf_endian());
+        bytes.read_address(self.address_size()).ok()
+    }
+
+    /// The address of `_GLOBAL_OFFSET_TABLE_`.
+    pub fn global_offset_table(&self) -> Option<u64> {
+        Some(self.section(".got.plt").or_else(|| self.section(".got"))?.address)
     }
 
     pub fn section(&self, name: &str) -> Option<&SectionInfo> {

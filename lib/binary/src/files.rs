@@ -17,13 +17,6 @@ const INTERFACES: [u32; 4] = [
 
 /// Opens a regular file for reading, and nothing else.
 pub fn open_regular(path: &Path) -> io::Result<File> {
-    let require_regular = |metadata: fs::Metadata, system: rustix::fs::StatFs| match metadata
-        .is_file()
-        && !INTERFACES.contains(&(system.f_type as u32))
-    {
-        true => Ok(()),
-        false => Err(io::Error::new(io::ErrorKind::InvalidInput, "not a regular file")),
-    };
     // Merely opening a device can act on it, so look first. The flags and the second look cover
     // a path that is swapped in between.
     require_regular(fs::metadata(path)?, rustix::fs::statfs(path)?)?;
@@ -31,6 +24,13 @@ pub fn open_regular(path: &Path) -> io::Result<File> {
         File::options().read(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(path)?;
     require_regular(file.metadata()?, rustix::fs::fstatfs(&file)?)?;
     Ok(file)
+}
+
+fn require_regular(metadata: fs::Metadata, system: rustix::fs::StatFs) -> io::Result<()> {
+    match metadata.is_file() && !INTERFACES.contains(&(system.f_type as u32)) {
+        true => Ok(()),
+        false => Err(io::Error::new(io::ErrorKind::InvalidInput, "not a regular file")),
+    }
 }
 
 /// `path` inside `root`. `Path::join` would drop `root` for an absolute path.

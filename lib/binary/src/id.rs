@@ -59,6 +59,19 @@ const SPECIAL_MAPPINGS: [&str; 12] = [
 ];
 
 impl ObjectId {
+    /// From the cells `dso_path`, `build_id` and `file_id` of a row.
+    pub fn from_cells(
+        path: &str,
+        build_id: Option<&str>,
+        file_id: Option<&str>,
+    ) -> Result<Self, ParseFileIdError> {
+        Ok(Self {
+            path: path.to_owned(),
+            build_id: build_id.map(str::to_ascii_lowercase),
+            file_id: file_id.map(str::parse).transpose()?,
+        })
+    }
+
     /// What the path says that the object is.
     pub fn kind(&self) -> ObjectKind {
         let path = self.file_path();
@@ -79,6 +92,16 @@ impl ObjectId {
         } else {
             ObjectKind::File
         }
+    }
+
+    /// The build id, if it is safe to search by.
+    pub(crate) fn checked_build_id(&self) -> Option<BuildId<'_>> {
+        BuildId::new(self.build_id.as_deref()?)
+    }
+
+    /// Whether it has a build id, and that is not this one.
+    pub(crate) fn is_other_build(&self, actual: Option<&str>) -> bool {
+        self.build_id.is_some() && !self.checked_build_id().is_some_and(|it| it.matches(actual))
     }
 
     pub(crate) fn file_path(&self) -> &str {

@@ -7,6 +7,9 @@ use object::elf::{CompressionType, ELFCOMPRESS_ZLIB, ELFCOMPRESS_ZSTD};
 /// Symbols and DWARF shrink to a fifth or so.
 const BEST_RATIO: usize = 200;
 const ALWAYS_ALLOWED: usize = 64 << 20;
+/// Beyond this, memory follows what really comes out. A sparse file can claim more than the
+/// machine has, and to ask for that ends the process.
+const TAKEN_ON_TRUST: usize = 256 << 20;
 
 fn limit_for(packed: &[u8]) -> usize {
     packed.len().saturating_mul(BEST_RATIO).max(ALWAYS_ALLOWED)
@@ -15,13 +18,13 @@ fn limit_for(packed: &[u8]) -> usize {
 /// A section that claims to unpack to `size` bytes.
 pub fn section(format: CompressionType, size: u64, packed: &[u8]) -> Option<Vec<u8>> {
     let size = usize::try_from(size).ok().filter(|&size| size <= limit_for(packed))?;
-    // Reserving touches no memory, so a false claim costs nothing.
-    let mut content = Vec::with_capacity(size);
+    let mut content = Vec::with_capacity(size.min(TAKEN_ON_TRUST));
+    let mut read = |from: &mut dyn Read| from.take(size as u64).read_to_end(&mut content).ok();
     match format {
-        ELFCOMPRESS_ZLIB => flate2::bufread::ZlibDecoder::new(packed)
-            .take(size as u64)
-            .read_to_end(&mut content)
-            .ok()?,
+        ELFCOMPRESS_ZLIB => read(&mut flate2::bufread::ZlibDecoder::new(packed))?,
+        ELFCOMPRESS_ZSTD if size > TAKEN_ON_TRUST => {
+            read(&mut zstd::Decoder::with_buffer(packed).ok()?)?
+        }
         ELFCOMPRESS_ZSTD => {
             zstd::bulk::Decompressor::new().ok()?.decompress_to_buffer(packed, &mut content).ok()?
         }
@@ -89,5 +92,28 @@ impl Write for Bounded {
 
     fn flush(&mut self) -> io::Result<()> {
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_claim_beyond_the_machines_memory_is_only_damage() {
+        let hole = vec![0; 1 << 30];
+        for format in [ELFCOMPRESS_ZLIB, ELFCOMPRESS_ZSTD] {
+            assert_eq!(section(format, limit_for(&hole) as u64, &hole), None);
+        }
+    }
+
+    #[test]
+    fn a_section_larger_than_is_taken_on_trust_is_unpacked() {
+        let noise = (0..1u32 << 19).flat_map(|it| it.wrapping_mul(0x9e37_79b9).to_be_bytes());
+        let start: Vec<u8> = noise.collect();
+        let size = (TAKEN_ON_TRUST + 1) as u64;
+        let packed = zstd::encode_all(start.chain(io::repeat(7)).take(size), 1).unwrap();
+        let content = section(ELFCOMPRESS_ZSTD, size, &packed).unwrap();
+        assert!(content.starts_with(&start) && content.ends_with(&[7; 99]));
     }
 }

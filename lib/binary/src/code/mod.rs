@@ -167,8 +167,7 @@ impl ObjectCode {
 
     /// The address of `_GLOBAL_OFFSET_TABLE_`.
     pub fn global_offset_table(&self) -> Option<u64> {
-        let elf = &self.linked()?.elf;
-        Some(elf.section(".got.plt").or_else(|| elf.section(".got"))?.address)
+        self.linked()?.elf.global_offset_table()
     }
 
     /// Where exceptions go in a function.

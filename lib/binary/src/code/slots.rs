@@ -1,6 +1,5 @@
 //! What the dynamic linker writes into an x86 file's pointers.
 
-use gimli::{EndianSlice, Reader};
 use object::elf;
 
 use crate::elf::Elf;
@@ -31,10 +30,7 @@ impl Slots {
     }
 
     pub fn pointer(&self, elf: &Elf, slot: u64) -> Option<u64> {
-        let stored = || {
-            let mut bytes = EndianSlice::new(elf.bytes_from(slot)?, elf.dwarf_endian());
-            bytes.read_address(elf.address_size()).ok()
-        };
+        let stored = || elf.stored_pointer(slot);
         let Some(relocation) = self.at(slot) else { return stored() };
         let addend = || relocation.addend.or_else(stored);
         match relocation.kind {

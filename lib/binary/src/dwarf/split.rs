@@ -33,7 +33,7 @@ impl SplitFiles {
             self.search
                 .packages
                 .iter()
-                .filter_map(|path| sections.load_package(&open(path)?).ok())
+                .filter_map(|path| sections.load_package(&Elf::open(path).ok()?).ok())
                 .collect()
         });
         if let Some(unit) = packages
@@ -46,7 +46,7 @@ impl SplitFiles {
         let name = as_path(wanted.path?);
         let recorded = wanted.comp_dir.map_or(Path::new(""), as_path).join(name);
         let found = self.candidates(&recorded, name).iter().find_map(|path| {
-            let mut dwarf = sections.load_dwo(&open(path)?);
+            let mut dwarf = sections.load_dwo(&Elf::open(path).ok()?);
             dwarf.make_dwo(&wanted.parent);
             let unit = dwarf.unit(dwarf.units().next().ok()??).ok()?;
             (unit.dwo_id == Some(wanted.dwo_id)).then_some(dwarf)
@@ -72,8 +72,4 @@ impl SplitFiles {
         }
         paths
     }
-}
-
-fn open(path: &Path) -> Option<Elf> {
-    Elf::parse(files::map(&files::open_regular(path).ok()?).ok()?).ok()
 }

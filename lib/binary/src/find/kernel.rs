@@ -131,10 +131,7 @@ impl Finder {
 
     pub(super) fn open_users_vmlinux(&self, path: &Path, id: &ObjectId) -> Result<Located, Miss> {
         let file = Located::open(path).map_err(|error| Miss::Unreadable(error.to_string()))?;
-        let is_other = |wanted: &str| {
-            !BuildId::new(wanted).is_some_and(|wanted| wanted.matches(file.elf.build_id.as_deref()))
-        };
-        if id.build_id.as_deref().is_some_and(is_other) {
+        if id.is_other_build(file.elf.build_id.as_deref()) {
             return Err(Miss::OtherBuild);
         }
         Ok(file)
@@ -199,7 +196,7 @@ impl Finder {
                 return Ok(parts);
             }
         }
-        let build_id = id.build_id.as_deref().and_then(BuildId::new);
+        let build_id = id.checked_build_id();
         let from_list = |list: Bytes| relative(|symbols| symbols.add_module_list(&list));
         let stored =
             build_id.and_then(|build_id| map_file(&self.cached(&Key::kallsyms(build_id))?));
@@ -225,10 +222,11 @@ impl Finder {
         }
         let modules = self.kernel_lists.modules.get_or_init(kernel::modules);
         let module = modules.iter().find(|module| module.name == name).ok_or(Miss::NotFound)?;
-        let is_same = |wanted: &str| {
-            BuildId::new(wanted).is_some_and(|wanted| wanted.matches(module.build_id.as_deref()))
-        };
-        id.build_id.as_deref().is_none_or(is_same).then_some(module).ok_or(Miss::OtherBuild)
+        if id.is_other_build(module.build_id.as_deref()) {
+            Err(Miss::OtherBuild)
+        } else {
+            Ok(module)
+        }
     }
 
     fn module_file(&self, id: &ObjectId, build_id: Option<BuildId>) -> Option<Elf> {

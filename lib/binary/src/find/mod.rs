@@ -77,10 +77,7 @@ struct Located {
 
 impl Located {
     fn open(path: &Path) -> io::Result<Self> {
-        Ok(Self {
-            elf: Elf::parse(files::map(&files::open_regular(path)?)?)?,
-            path: path.to_owned(),
-        })
+        Ok(Self { elf: Elf::open(path)?, path: path.to_owned() })
     }
 
     fn open_build(path: &Path, build_id: BuildId) -> Option<Self> {

@@ -15,7 +15,7 @@ use crate::{files, kernel, vdso};
 
 impl Finder {
     pub(super) fn object(&self, id: &ObjectId) -> Result<Located, Miss> {
-        let build_id = id.build_id.as_deref().and_then(BuildId::new);
+        let build_id = id.checked_build_id();
         let mut miss = Miss::NotFound;
         if id.kind() == ObjectKind::Vdso {
             match own_vdso_if_sampled(id, build_id) {
@@ -59,7 +59,7 @@ impl Finder {
             for dir in self.debug_dirs() {
                 let entry = dir.join(build_id.tree_path());
                 // What is filed as a debug file may be the whole object, never stripped.
-                paths.extend([entry.with_extension("debug"), entry].into_iter().rev());
+                paths.extend([entry.clone(), entry.with_extension("debug")]);
             }
         }
         paths
@@ -74,9 +74,7 @@ impl Finder {
         let elf = files::map(&file).and_then(Elf::parse).map_err(unreadable)?;
         let is_users_copy = self.search.symfs.is_some();
         let is_same = match (&id.build_id, &id.file_id) {
-            (Some(wanted), _) => {
-                BuildId::new(wanted).is_some_and(|wanted| wanted.matches(elf.build_id.as_deref()))
-            }
+            (Some(_), _) => !id.is_other_build(elf.build_id.as_deref()),
             (None, Some(FileId::Content(hash))) => {
                 elf.build_id.is_none() && content_hash(&file).map_err(unreadable)? == *hash
             }

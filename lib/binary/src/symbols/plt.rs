@@ -67,7 +67,7 @@ fn is_plt(section: &SectionInfo) -> bool {
 }
 
 fn decode_x86(elf: &Elf, section: &SectionInfo, stubs: &mut Vec<Span<u64>>) {
-    let got = elf.section(".got.plt").or_else(|| elf.section(".got")).map(|got| got.address);
+    let got = elf.global_offset_table();
     let jump_slots = elf.section(".rela.plt").or_else(|| elf.section(".rel.plt"));
     let slot_of = |start: u64, stub: &[u8]| {
         let mut code = stub;

@@ -54,12 +54,7 @@ impl Relocation {
             return table.name(&table.get(self.symbol as usize)?);
         }
         // An IFUNC of this object: the addend is its resolver, which bears its name.
-        let in_slot = || {
-            EndianSlice::new(elf.bytes_from(self.slot)?, elf.dwarf_endian())
-                .read_address(elf.address_size())
-                .ok()
-        };
-        let resolver = self.addend.or_else(in_slot)?;
+        let resolver = self.addend.or_else(|| elf.stored_pointer(self.slot))?;
         let resolver = if elf.architecture == elf::EM_ARM { resolver & !1 } else { resolver };
         Some(symbols.find(resolver).filter(|found| found.range.start == resolver)?.name)
     }
