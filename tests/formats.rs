@@ -25,6 +25,13 @@ fn csv_as_people_save_it() {
     ] {
         shell.write("saved", &saved);
         assert_eq!(shell.rows("pagg -k sym saved"), expected, "{saved:?}");
+        if saved.ends_with('\n') && !saved.starts_with("Profile") {
+            assert_eq!(
+                sum(&shell.rows("cat saved saved | pagg -k sym"), "period"),
+                200,
+                "{saved:?}"
+            );
+        }
     }
 }
 
@@ -38,6 +45,8 @@ fn what_cannot_be_read_exactly_is_refused() {
         (b"sym,ip\n\xe9t\xe9,0x1\n", "UTF-8"),
         (b"\xff\xfes\0y\0m\0", "UTF-16"),
         (b"sym,ip,period\ntotal,0x1,2\nb,0x2,3\nTotal,,5\n", "line 4: this is a row of totals"),
+        (b"sym,ip,period\na,0x1,2\nb,0x2,3\nTotal,,5", "line 4: this is a row of totals"),
+        (b"sym,ip,period\nnote\n", "line 2: expected a cell for each of the header's 3, found 1"),
         (b"[{\"sym\":\"a\"}]", "JSON array"),
         (b"PAR1 and no more", "Parquet"),
     ] {

@@ -8,6 +8,7 @@ use clap::{Parser, ValueEnum};
 use perfpipe::flags::{Common, Tables, words};
 use perfpipe::{Outcome, Rows, Sink, TextOutput, check_inputs, fold};
 use perfpipe_analysis::{Folding, Marks, folded_columns, keys};
+use perfpipe_render::counted;
 use perfpipe_table::Wanted;
 use perfpipe_table::columns::COMM;
 
@@ -78,7 +79,10 @@ fn write_folded(flags: &Flags) -> Result<Outcome> {
         };
         let (folded, outcome) = fold(rows, folding)?;
         if folded.lost > 0 {
-            log::warn!("{} samples were lost in the recording, and are in no stack", folded.lost);
+            log::warn!(
+                "the recording lost {}, which the stacks lack",
+                counted(folded.lost, "sample")
+            );
         }
         match flags.value {
             Value::Period => folded.write(output.writer(), |weight| weight.period)?,

@@ -9,6 +9,7 @@ use perfpipe::flags::{Common, Objects, TableDestination};
 use perfpipe::{Outcome, Progress, Sink, TableOutput, check_inputs};
 use perfpipe_interop::{Foreign, Layout, Reading};
 use perfpipe_record::{Columns, Import, PerfData, Totals, WaitMode};
+use perfpipe_render::counted;
 use perfpipe_table::{Input, RecordBatch, batch_of, named_columns, with_columns};
 
 /// Read perf.data, `perf script` text, folded stacks or pprof, and write a table of samples
@@ -86,8 +87,9 @@ fn warn_of_unplaced_waits(input: &Input, Totals { waits, unplaced_waits, .. }: T
     // A few are always those that began before the recording.
     if unplaced_waits > waits / 2 {
         log::warn!(
-            "{input}: {unplaced_waits} of {waits} waits have a length but no stack; for stacks, \
-             record as root with `-e context-switches/period=1/ -g` too"
+            "{input}: no stack for {unplaced_waits} of {}; for stacks, record as root with \
+             `-e context-switches/period=1/ -g` too",
+            counted(waits as i64, "wait")
         );
     }
 }
@@ -144,8 +146,9 @@ fn import(
                 let (samples, unreadable) = (imported.totals.samples, imported.totals.unreadable);
                 ensure!(
                     unreadable == 0,
-                    "{input}: {unreadable} records are damaged, so the result is partial, with \
-                     {samples} samples; record it again"
+                    "{input}: it has {}, so the result is partial, with {}; record it again",
+                    counted(unreadable as i64, "damaged record"),
+                    counted(samples as i64, "sample")
                 );
                 warn_of_unplaced_waits(input, imported.totals);
                 (imported.cut, samples == 0)

@@ -2,7 +2,7 @@
 
 use std::io::{BufRead, Cursor, Read};
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use arrow_array::RecordBatch;
 use csv::{ByteRecord, ReaderBuilder, StringRecord};
 
@@ -14,6 +14,7 @@ use crate::format::CUT_LINE;
 use crate::limits::{check_columns, check_line};
 
 const SEPARATORS: [u8; 4] = *b",\t;|";
+const BOM: &[u8] = "\u{feff}".as_bytes();
 
 /// How far down the header may be, under titles and empty rows.
 const HEADER_LINES: usize = 20;
@@ -61,8 +62,7 @@ impl Delimited {
         let (mut reader, mut record) = (builder(separator).from_reader(rest), ByteRecord::new());
         reader.read_byte_record(&mut record).context("the header")?;
         let record = StringRecord::from_byte_record(record).map_err(|_| anyhow!(NOT_UTF8))?;
-        let named =
-            record.as_byte_record().iter().rev().skip_while(|it| it.trim_ascii().is_empty());
+        let named = record.as_byte_record().iter().rev().skip_while(|it| is_blank(it));
         let width = named.count();
         check_columns(width)?;
         let names: Vec<String> =
@@ -83,43 +83,50 @@ impl Delimited {
             let line = self.reader.position().line() + self.skipped;
             if !self.reader.read_byte_record(&mut record).with_context(|| format!("line {line}"))? {
                 self.end = Some(Step::End);
-            } else if let Err(fault) = self.push(&mut cells, &record) {
-                let line = record.position().map_or(0, csv::Position::line) + self.skipped;
+                break;
+            }
+            let line = record.position().map_or(0, csv::Position::line) + self.skipped;
+            if self.is_filler(&record) {
+                continue;
+            }
+            if let Err(fault) = self.check(&record) {
                 let last = !self.reader.read_byte_record(&mut record).unwrap_or(true);
                 if !last || self.reader.get_ref().last == b'\n' {
                     return Err(fault.context(format!("line {line}")));
                 }
                 self.end = Some(Step::Cut);
+            } else if self.is_total(&record) {
+                bail!(
+                    "line {line}: this is a row of totals, which would count everything twice; remove it"
+                );
+            } else {
+                let texts = record.iter().flat_map(str::from_utf8);
+                let texts =
+                    texts.map(|it| it.strip_prefix(' ').filter(|_| self.is_spaced).unwrap_or(it));
+                cells.push_row(texts.map(unguard));
             }
         }
         cells.finish()
     }
 
-    fn push(&mut self, cells: &mut Cells, record: &ByteRecord) -> Result<()> {
+    /// Whether the row is empty, or the header again, as in files that `cat` joined.
+    fn is_filler(&self, record: &ByteRecord) -> bool {
+        let cells = record.iter().map(|it| it.strip_prefix(BOM).unwrap_or(it).trim_ascii());
+        record.iter().all(is_blank) || cells.eq(self.names.iter().map(String::as_bytes))
+    }
+
+    /// Fails for what is either a mistake or the last row of a cut file.
+    fn check(&self, record: &ByteRecord) -> Result<()> {
         let width = self.names.len();
-        let blank = |cell: &[u8]| cell.trim_ascii().is_empty();
-        // Files joined by `cat` repeat their header.
-        if record.iter().all(blank) || record.iter().eq(self.names.iter().map(String::as_bytes)) {
-            return Ok(());
-        }
         let marked = record.as_slice() == &CUT_LINE.as_bytes()[1..];
-        if marked || record.len() < width || !record.iter().skip(width).all(blank) {
+        if marked || record.len() < width || !record.iter().skip(width).all(is_blank) {
             bail!(
-                "{} cells under a header of {width}; quote cells that hold the separator, and \
-                 remove notes and totals",
+                "expected a cell for each of the header's {width}, found {}; quote cells that hold \
+                 the separator, and remove notes and totals",
                 record.len()
             );
         }
-        if record.iter().any(|cell| str::from_utf8(cell).is_err()) {
-            bail!(NOT_UTF8);
-        }
-        if self.is_total(record) {
-            bail!("this is a row of totals, which would count everything twice; remove it");
-        }
-        let texts = record.iter().flat_map(str::from_utf8);
-        let texts =
-            texts.map(|text| text.strip_prefix(' ').filter(|_| self.is_spaced).unwrap_or(text));
-        cells.push_row(texts.map(unguard));
+        ensure!(record.iter().all(|cell| str::from_utf8(cell).is_ok()), NOT_UTF8);
         Ok(())
     }
 
@@ -142,6 +149,10 @@ impl Source for Delimited {
     fn next(&mut self) -> Result<Step> {
         self.end.clone().map_or_else(|| self.batch().map(Step::Batch), Ok)
     }
+}
+
+fn is_blank(cell: &[u8]) -> bool {
+    cell.trim_ascii().is_empty()
 }
 
 fn builder(separator: u8) -> ReaderBuilder {
