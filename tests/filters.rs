@@ -88,6 +88,18 @@ fn percentages_follow_the_order_of_the_stages() {
 }
 
 #[test]
+fn a_report_keeps_the_losses_that_share_a_row_with_unknown_samples() {
+    let shell = with_table();
+    let rows = shell.rows("pagg -k sym --distinct tid in | pfilter 'sym == \"main\"'");
+    let columns = ["sym", "count", "period", "lost", "distinct_tid"];
+    let cells: Vec<_> = rows.iter().map(|row| columns.map(|it| row[it].clone())).collect();
+    assert_eq!(json!(cells), json!([[null, 0, 0, 5, 0], ["main", 1, 4, 0, 1]]));
+    let report = shell.out("pagg -k sym in | pfilter 'sym == \"main\"' | prender");
+    assert!(report.contains("Lost Samples: 5") && report.contains("26.67% of 15"), "{report}");
+    assert_eq!(body(&report), ["26.67% main"]);
+}
+
+#[test]
 fn frames_are_focused_ignored_hidden_and_shown() {
     let mut in_file = sample("main parse lex", 8, 8);
     in_file["stack"][0]["file"] = "vendor/lex.c".into();

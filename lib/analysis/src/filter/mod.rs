@@ -2,6 +2,7 @@
 
 mod frames;
 mod hide;
+mod losses;
 mod predicate;
 mod syntax;
 mod tokens;
@@ -10,12 +11,13 @@ use anyhow::{Result, anyhow, bail};
 use perfpipe_table::columns::*;
 use perfpipe_table::intern::Strings;
 use perfpipe_table::stack::Stacks;
-use perfpipe_table::view::{Text, Weights};
+use perfpipe_table::view::Text;
 use perfpipe_table::{RecordBatch, batch_of, named_columns, with_columns};
 use regex::Regex;
 
 use self::frames::FrameFilter;
 pub use self::frames::FramePatterns;
+use self::losses::keep_losses;
 use self::predicate::Predicate;
 pub use self::syntax::Expression;
 pub use self::tokens::ExpressionError;
@@ -77,7 +79,7 @@ fn frame_field(name: &str) -> Option<&str> {
     name.strip_prefix("stack.").map(keys::proper_name)
 }
 
-/// Filters the batches of one table. Rows that count losses always stay.
+/// Filters the batches of one table. What was lost always stays.
 pub struct Filter {
     predicate: Predicate,
     frames: Option<FrameFilter>,
@@ -160,10 +162,9 @@ impl Filter {
             let keyed = if self.frames.is_some() { self.with_keys(&shown)? } else { keyed };
             shown = self.project(&keyed)?;
         }
-        let weights = Weights::new(batch);
-        let is_kept =
-            |&row: &usize| keeps[row] || weights.get(row).count == 0 && weights.lost(row) != 0;
-        let rows: Vec<u32> = (0..batch.num_rows()).filter(is_kept).map(|row| row as u32).collect();
+        let shown = keep_losses(shown, &mut keeps);
+        let rows: Vec<u32> =
+            (0..).zip(keeps).filter_map(|(row, keep)| keep.then_some(row)).collect();
         let is_whole = rows.len() == batch.num_rows() && !self.changes_stacks;
         if is_whole { Ok(shown) } else { take_rows(&shown, &rows) }
     }
