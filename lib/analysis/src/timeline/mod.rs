@@ -2,10 +2,11 @@
 
 mod paths;
 mod steps;
+mod threads;
 
 use anyhow::Result;
-use perfpipe_table::columns::{COMM, EVENT, PID, STARTED, TID, TIME};
-use perfpipe_table::intern::{Distinct, NONE};
+use perfpipe_table::columns::{COMM, EVENT, PID, TID, TIME};
+use perfpipe_table::intern::NONE;
 use perfpipe_table::stack::{Quality, Stacks};
 use perfpipe_table::view::{Int32s, Int64s, Text, Weight, Weights};
 use perfpipe_table::{RecordBatch, Value, Values};
@@ -13,6 +14,8 @@ use perfpipe_table::{RecordBatch, Value, Values};
 use self::paths::Cells;
 pub use self::paths::{Cell, Paths};
 pub use self::steps::{Function, Step, Steps};
+pub use self::threads::Thread;
+use self::threads::ThreadIds;
 use crate::events::{GrandTotal, is_event};
 use crate::group::Grouper;
 use crate::histogram::Children;
@@ -33,8 +36,7 @@ pub struct Timeline {
     grand_total: GrandTotal,
     /// For each group, its place in `events` if it is wanted, and the steps of its keys.
     roots: Vec<(Option<usize>, Vec<u32>)>,
-    /// Without a `tid`, the `comm` tells threads apart.
-    thread_ids: Distinct<(Option<i32>, Option<i32>, u32)>,
+    thread_ids: ThreadIds,
     trie: Trie,
     cells: Cells,
 }
@@ -55,16 +57,6 @@ pub struct EventSums {
     credits: [(Children, Children); 2],
 }
 
-#[derive(Clone, Copy)]
-#[non_exhaustive]
-pub struct Thread {
-    pub pid: Option<i32>,
-    pub tid: Option<i32>,
-    /// Its last name, for [`Steps::text`].
-    pub comm: u32,
-    named_at: Option<i64>,
-}
-
 impl EventSums {
     /// Each sampled function with its own and its inclusive weight. `which` is an index into
     /// [`Step::functions`].
@@ -73,6 +65,19 @@ impl EventSums {
         let own = own.weights().chain(std::iter::repeat(Weight::default()));
         let sums = own.zip(inclusive.weights()).enumerate().map(|(it, (own, all))| (it, own, all));
         sums.filter(|(_, own, inclusive)| !own.is_zero() || !inclusive.is_zero())
+    }
+
+    fn credit(&mut self, steps: &Steps, frames: &[u32], weight: Weight) {
+        self.weight += weight;
+        for (which, (own, inclusive)) in self.credits.iter_mut().enumerate() {
+            let function = |&step: &u32| steps.all()[step as usize].functions[which];
+            own.add_sample(frames.last().map(function), weight);
+            inclusive.add_sample(frames.iter().map(function), weight);
+        }
+        let leaf = frames.last().map(|&step| steps.all()[step as usize].functions[0]);
+        if leaf.is_some_and(|leaf| steps.functions()[leaf as usize].name == NONE) {
+            self.unnamed += weight;
+        }
     }
 }
 
@@ -90,7 +95,7 @@ impl Timeline {
             wanted: event,
             grand_total: GrandTotal::default(),
             roots: Vec::new(),
-            thread_ids: Distinct::default(),
+            thread_ids: ThreadIds::new()?,
             trie: Trie::default(),
             cells: Cells::default(),
         })
@@ -101,7 +106,7 @@ impl Timeline {
         self.grand_total.add(batch)?;
         let groups = self.grouper.rows(batch)?;
         self.label_new_groups()?;
-        self.note_start(batch)?;
+        let origins = self.origins(batch)?;
         let (weights, quality) = (Weights::new(batch), Quality::reader(batch));
         let stacks = Stacks::new(batch);
         let stack = |row| stacks.as_ref().map_or(&[][..], |stacks| stacks.get(row));
@@ -133,30 +138,10 @@ impl Timeline {
             sums.credit(&self.steps, &path[outside..], weight);
 
             let (node, time) = (self.trie.add(&path, weight), times.get(row));
+            let (pid, tid, comm) = (pids.get(row), tids.get(row), comms(row));
             let thread =
-                Thread { pid: pids.get(row), tid: tids.get(row), comm: comms(row), named_at: time };
-            let thread = self.thread(thread);
+                self.thread(Thread { pid, tid, comm, origin: origins[row], named_at: time });
             self.cells.add(Cell { node, event, thread, slot: time }, weight);
-        }
-        Ok(())
-    }
-
-    fn thread(&mut self, seen: Thread) -> u32 {
-        let comm = if seen.tid.is_some() { NONE } else { seen.comm };
-        let id = self.thread_ids.intern((seen.pid, seen.tid, comm));
-        match self.threads.get_mut(id as usize) {
-            Some(known) if known.named_at > seen.named_at => {}
-            Some(known) => *known = seen,
-            None => self.threads.push(seen),
-        }
-        id
-    }
-
-    fn note_start(&mut self, batch: &RecordBatch) -> Result<()> {
-        let Some(column) = batch.column_by_name(STARTED) else { return Ok(()) };
-        if let Some(row) = (0..column.len()).find(|&row| column.is_valid(row)) {
-            let started = Values::new(STARTED, &column.slice(row, 1))?.get(0).to_string();
-            self.started = self.started.take().into_iter().chain([started]).min();
         }
         Ok(())
     }
@@ -182,20 +167,5 @@ impl Timeline {
             self.roots.push((self.events[event].is_wanted.then_some(event), steps));
         }
         Ok(())
-    }
-}
-
-impl EventSums {
-    fn credit(&mut self, steps: &Steps, frames: &[u32], weight: Weight) {
-        self.weight += weight;
-        for (which, (own, inclusive)) in self.credits.iter_mut().enumerate() {
-            let function = |&step: &u32| steps.all()[step as usize].functions[which];
-            own.add_sample(frames.last().map(function), weight);
-            inclusive.add_sample(frames.iter().map(function), weight);
-        }
-        let leaf = frames.last().map(|&step| steps.all()[step as usize].functions[0]);
-        if leaf.is_some_and(|leaf| steps.functions()[leaf as usize].name == NONE) {
-            self.unnamed += weight;
-        }
     }
 }
