@@ -107,6 +107,8 @@ fn a_listing_shows_how_often_jumps_are_taken_and_the_trips_of_loops() {
     for words in ["taken 50.0% of 40", "taken 90.0% of 40", "10.0 trips", "4.0 trips"] {
         assert!(listing.contains(words), "{words}\n{listing}");
     }
+    let twice = shell.out("prender <(pannotate in) <(pannotate in)");
+    assert_eq!(twice, shell.out("pannotate in in | prender"));
     assert_eq!(shell.rows("psym in | pannotate | pagg -k sym,loop")[0]["loop_trips"], 10.0);
 }
 

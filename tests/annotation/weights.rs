@@ -119,3 +119,22 @@ fn an_empty_table_stays_a_table_and_a_cut_one_stays_cut() {
     assert!(ran.status == 1 && ran.stderr.contains("partial"), "{}", ran.stderr);
     assert!(ran.stdout.contains(r#""sym":"own_leaf""#));
 }
+
+#[test]
+fn joined_tables_have_the_shares_of_their_samples_together() {
+    let row = |sym, period| {
+        json!({"event": "cycles", "period": period, "dso": "gone", "dso_path": "/nowhere/gone",
+            "dso_offset": "0x10", "address": "0x10", "sym": sym})
+    };
+    let shell = Shell::with_rows(&[row("f", 60), row("g", 40)]);
+    shell.write("other", format!("{}\n{}\n", row("f", 200), row("g", 100)));
+    for (tables, share) in [
+        ("<(pannotate --top 1 in other)", "65.0%"),
+        ("<(pannotate --top 1 in) <(pannotate --top 1 other)", "65.0%"),
+        ("<(pannotate in) <(pannotate in) <(pannotate -s f other)", "64.0%"),
+        ("<(pannotate -s f in) <(pannotate -s g in)", "60.0%"),
+    ] {
+        let listing = body(&shell.out(&format!("prender {tables}")));
+        assert!(listing[0].starts_with(&format!("f gone {share}")), "{tables}: {listing:?}");
+    }
+}

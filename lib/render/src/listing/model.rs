@@ -57,6 +57,16 @@ pub(super) struct Traced {
     pub trips: Option<f64>,
 }
 
+impl Traced {
+    fn add(&mut self, other: Self) {
+        let exits = |it: &Self| it.trips.map_or(0.0, |trips| it.executed as f64 / trips);
+        let exits = exits(self) + exits(&other);
+        self.executed = self.executed.saturating_add(other.executed);
+        self.taken = self.taken.into_iter().chain(other.taken).reduce(i64::saturating_add);
+        self.trips = (exits > 0.0).then(|| self.executed as f64 / exits);
+    }
+}
+
 /// An annotation table, ready to draw.
 pub struct Listing {
     pub(super) strings: Strings,
@@ -72,6 +82,9 @@ pub struct Listing {
 pub struct ListingBuilder {
     strings: Strings,
     events: Vec<Event>,
+    /// The period of the rows, by event and `event_period`. Tables that were joined differ in that,
+    /// unless they are of the same samples.
+    tables: HashMap<(usize, i64), i64>,
     /// Stretches of code: the object, build id and symbol, and the address that offset 0 would have.
     parts: Distinct<([u32; 3], Option<u64>)>,
     instructions: Vec<Vec<Instruction>>,
@@ -98,7 +111,8 @@ impl ListingBuilder {
             let sums = &mut self.events[event];
             sums.total += weight;
             sums.lost = sums.lost.saturating_add(weights.lost(row));
-            sums.whole = sums.whole.max(wholes.get(row).unwrap_or(0)).max(sums.total.period);
+            let listed = self.tables.entry((event, wholes.get(row).unwrap_or(0))).or_default();
+            *listed = listed.saturating_add(weight.period);
             if weight.is_zero() && raw(row) == NONE && text(row) == NONE {
                 continue;
             }
@@ -112,7 +126,7 @@ impl ListingBuilder {
             }
             if let Some(executed) = executed.get(row).filter(|&executed| executed > 0) {
                 let traced = Traced { executed, taken: taken.get(row), trips: trips.get(row) };
-                self.traces.insert((id, event), traced);
+                self.traces.entry((id, event)).and_modify(|it| it.add(traced)).or_insert(traced);
             }
             if id as usize == known {
                 self.instructions[part as usize].push(Instruction {
@@ -149,6 +163,10 @@ impl ListingBuilder {
     }
 
     pub fn finish(mut self) -> Listing {
+        for (&(event, stated), &listed) in &self.tables {
+            let whole = &mut self.events[event].whole;
+            *whole = whole.saturating_add(stated.max(listed));
+        }
         let mut parts: Vec<_> = self
             .parts
             .iter()
