@@ -40,3 +40,4 @@ mod schemas;
 mod screen;
 mod support;
 mod unwinding;
+mod user_frames;

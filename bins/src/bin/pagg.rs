@@ -8,7 +8,7 @@ use clap::Parser;
 use perfpipe::flags::{self, Common, TableDestination, Tables, words};
 use perfpipe::{Outcome, Rows, Sink, TableOutput, check_inputs, read_stacks};
 use perfpipe_analysis::{Aggregation, Histogram, keys};
-use perfpipe_table::columns::{BRANCHES, CALLER, FUNC, INLINED, STACK, STACK_COLUMNS, SYM};
+use perfpipe_table::columns::{BRANCHES, CALLER, DERIVED_COLUMNS, STACK, STACK_COLUMNS};
 use perfpipe_table::{RecordBatch, Wanted};
 
 /// Sum the weights of a table by key, and write a report: a row per event and key, heaviest first
@@ -18,9 +18,7 @@ use perfpipe_table::{RecordBatch, Wanted};
 struct Flags {
     #[command(flatten)]
     tables: Tables,
-    /// Any columns, or symoff, srcline, srcfile, caller, code_page, data_page, cacheline,
-    /// symbol_from, symbol_to and mispredict
-    #[arg(short, long, visible_short_alias = 's', visible_alias = "sort")]
+    #[arg(short, long, visible_short_alias = 's', visible_alias = "sort", help = keys_help())]
     #[arg(value_name = "KEY,...", default_value = "comm,dso,sym")]
     keys: Vec<String>,
     /// Also credit each key with the samples of what it called
@@ -47,6 +45,11 @@ struct Flags {
     common: Common,
 }
 
+fn keys_help() -> String {
+    let derived: Vec<&str> = DERIVED_COLUMNS.iter().map(|column| column.name).collect();
+    format!("Any columns, or these derived ones: {}", derived.join(", "))
+}
+
 fn quantum(text: &str) -> Result<i64> {
     let nanoseconds = flags::duration(text, Duration::from_nanos(1))?.as_nanos().try_into();
     nanoseconds.ok().filter(|&it| it > 0).context("expected a time from 1ns to 292 years")
@@ -59,11 +62,10 @@ fn aggregate(flags: &Flags) -> Result<Outcome> {
     let stack_flag = stack_flag.into_iter().find_map(|(is_given, name)| is_given.then_some(name));
     let named =
         || words(&flags.keys).chain(words(&flags.distinct)).chain(flags.weigh_by.as_deref());
-    let has_callers = named().any(|key| keys::proper_name(key) == CALLER);
-    let stack_columns = STACK_COLUMNS.into_iter().filter(|_| stack_flag.is_some() || has_callers);
-    let of_callers = [SYM, FUNC, INLINED].into_iter().filter(|_| has_callers);
+    let reads_stacks = stack_flag.is_some() || named().any(keys::needs_stacks);
+    let stack_columns = STACK_COLUMNS.into_iter().filter(|_| reads_stacks);
     let branches = flags.call_graph.then_some(BRANCHES);
-    let wanted = keys::columns_for(named().chain(stack_columns).chain(of_callers).chain(branches));
+    let wanted = keys::columns_for(named().chain(stack_columns).chain(branches));
     let wanted =
         if flags.call_graph { Wanted::Only(wanted) } else { Wanted::OnlyWithFields(wanted) };
 
@@ -83,11 +85,12 @@ fn aggregate(flags: &Flags) -> Result<Outcome> {
         let keeps_branches = !flags.children && rows.columns().iter().any(|it| it == BRANCHES);
         let stack_flag = stack_flag.filter(|_| !keeps_branches);
         stack_flag.map_or(Ok(()), |flag| keys::require(rows.columns(), STACK, flag))?;
-        let mut all_keys = aggregation.keys.iter().chain(&aggregation.distinct);
-        let needs_names = all_keys.any(|key| keys::needs_psym(key));
+        let all_keys = || aggregation.keys.iter().chain(&aggregation.distinct);
+        let needs_names = all_keys().any(|key| keys::needs_psym(key));
         rows.check_weights()?;
         let mut histogram = Histogram::new(&aggregation)?;
-        // The last stage to see the stacks says what is wrong with them.
+        // The last stage to see the stacks says what is wrong with their callers.
+        let has_callers = all_keys().any(|key| key == CALLER);
         let ends_stacks = (flags.children || has_callers) && !flags.call_graph;
         let read = if ends_stacks { read_stacks } else { Rows::read };
         let outcome = read(rows, needs_names, |batch: &RecordBatch| histogram.add(batch))?;

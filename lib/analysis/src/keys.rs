@@ -3,7 +3,7 @@
 use perfpipe_table::columns::{self, *};
 
 use crate::branches;
-use crate::derive::DERIVED;
+use crate::derive::Derived;
 
 /// The keys of a report when none are given.
 pub const DEFAULT: [&str; 3] = [COMM, DSO, SYM];
@@ -56,7 +56,14 @@ pub(crate) fn sources(key: &str) -> &'static [&'static str] {
     if branches::is_key(key) {
         return &[BRANCHES];
     }
-    DERIVED.iter().find(|it| it.0 == key).map_or(&[], |it| it.1)
+    Derived::find(key).map_or(&[], |it| it.sources)
+}
+
+/// The columns, or the fields of some frame, that a key's value is made of. A column is its own.
+fn made_of(key: &str) -> impl Iterator<Item = &str> {
+    let key = branches::key_of_end(key).unwrap_or(key);
+    let parts = Derived::find(key).map_or(&[][..], Derived::made_of);
+    parts.iter().copied().chain(parts.is_empty().then_some(key))
 }
 
 /// The columns that explain a key, and so come along with it.
@@ -78,7 +85,8 @@ pub fn with_companions(mut keys: Vec<String>, columns: &[String]) -> Vec<String>
 pub fn columns_for<'a>(keys: impl IntoIterator<Item = &'a str>) -> Vec<String> {
     let of_key = |key: &'a str| {
         let proper = proper_name(key);
-        let others = sources(proper).iter().copied().chain(companion(proper));
+        let reads = Derived::find(proper).into_iter().flat_map(Derived::reads);
+        let others = sources(proper).iter().copied().chain(reads).chain(companion(proper));
         [key, proper].into_iter().chain(others.map(|name| -> &'a str { name }))
     };
     let always = [EVENT, COUNT, PERIOD, LOST];
@@ -99,8 +107,23 @@ pub fn is_of_samples(key: &str) -> bool {
 /// Whether the key's values are null until `psym` has run.
 pub fn needs_psym(key: &str) -> bool {
     let is_made_by_psym =
-        |name: &&str| columns::find(name).is_some_and(|it| it.made_by.starts_with("psym"));
-    key == CALLER || branches::is_name(key) || [key].iter().chain(sources(key)).any(is_made_by_psym)
+        |name: &str| columns::find(name).is_some_and(|it| it.made_by.starts_with("psym"));
+    made_of(key).any(is_made_by_psym)
+}
+
+/// Whether the key is derived from `stack`, however it is spelled.
+pub fn needs_stacks(key: &str) -> bool {
+    sources(proper_name(key)).contains(&STACK)
+}
+
+/// Whether the key's values are names of functions, which a report may shorten.
+pub fn names_functions(key: &str) -> bool {
+    made_of(key).any(|name| [SYM, FUNC].contains(&name))
+}
+
+/// What heads the column of a derived key in a report.
+pub fn title(key: &str) -> Option<&'static str> {
+    Derived::find(key).map(|it| it.title)
 }
 
 /// Fails unless a table with these columns has the known column `name`.
@@ -156,8 +179,9 @@ pub(crate) fn resolve_column<'a>(typed: &'a str, columns: &[String]) -> Result<&
 fn unknown(name: &str, columns: &[String]) -> KeyError {
     let own = columns.iter().map(String::as_str).filter(|it| columns::find(it).is_none());
     let has = |name: &str| columns.iter().any(|column| column == name);
-    // Those of data, branches and waits are listed only where the table has them.
-    let is_further = |name: &str| FURTHER_COLUMNS.iter().any(|it| it.name == name);
+    // Those of data, branches, waits and listings are listed only where the table has them.
+    let is_further =
+        |name: &str| FURTHER_COLUMNS.iter().chain(ANNOTATION_COLUMNS).any(|it| it.name == name);
     let applies = |key: &&str| match sources(key).first() {
         Some(source) => !is_further(source) || has(source) || has(key),
         None => !is_further(key) || has(key),
@@ -201,5 +225,6 @@ mod tests {
     fn an_unknown_key_suggests_a_near_one_and_lists_the_users_own() {
         let error = resolved(&["dso_siez"], &["host"]).unwrap_err();
         assert!(error.contains("did you mean `dso_size`") && error.contains("host"), "{error}");
+        assert!(!error.contains("loop_depth"), "{error}");
     }
 }

@@ -12,7 +12,7 @@ use perfpipe_table::{RecordBatch, Value, Values, printable};
 use crate::Look;
 use crate::grid::Column;
 
-const TITLES: [(&str, &str); 43] = [
+const TITLES: [(&str, &str); 38] = [
     (OVERHEAD, "Overhead"),
     (CHILDREN_OVERHEAD, "Children"),
     (CHILDREN_COUNT, "Children samples"),
@@ -39,11 +39,7 @@ const TITLES: [(&str, &str); 43] = [
     (ADDRESS, "Address"),
     (SYM, "Symbol"),
     (SYM_SIZE, "Symbol size"),
-    (SYMOFF, "Symbol Offset"),
     (FUNC, "Function"),
-    (CALLER, "Caller"),
-    (SRCLINE, "Source:Line"),
-    (SRCFILE, "Source File"),
     (LOOP, "Loop"),
     (LOOP_LINES, "Loop lines"),
     (LOOP_TRIPS, "Trips"),
@@ -54,13 +50,8 @@ const TITLES: [(&str, &str); 43] = [
     (MISPREDICT, "Branch Mispredicted"),
     (DATA_SYM, "Data Symbol"),
     (DATA_DSO, "Data Object"),
-    (CACHELINE, "Data Cacheline"),
     (MEM_LEVEL, "Memory access"),
 ];
-
-/// The columns that hold names of functions.
-const FUNCTIONS: [&str; 8] =
-    [SYM, FUNC, SYMOFF, CALLER, SYMBOL_FROM, SYMBOL_TO, ADDR_FROM, ADDR_TO];
 
 /// The columns that a user asked for.
 #[derive(Clone, Debug, Default)]
@@ -138,7 +129,7 @@ pub(crate) fn columns(
         let title = match TITLES.iter().find(|(column, _)| *column == name) {
             _ if name == OVERHEAD && names.contains(&CHILDREN_OVERHEAD) => "Self".to_owned(),
             Some((_, title)) => (*title).to_owned(),
-            None => printable(name).into_owned(),
+            None => printable(keys::title(name).unwrap_or(name)).into_owned(),
         };
         let cells = rows.iter().map(|&row| cell(name, values.get(row), look)).collect();
         columns.push(Column { title, cells, is_numeric: values.is_numeric() });
@@ -171,7 +162,8 @@ fn cell(name: &str, value: Value, look: &Look) -> (String, Style) {
 
 /// Shortens the names of functions, but in rows whose keys would then look like another row's.
 fn shorten_rows(columns: &mut [Column], names: &[&str]) {
-    let is_function = |index: usize| FUNCTIONS.contains(&names[index]);
+    let functions: Vec<bool> = names.iter().map(|name| keys::names_functions(name)).collect();
+    let is_function = |index: usize| functions[index];
     let keys: Vec<usize> = (0..names.len()).filter(|&it| !is_measure(names[it])).collect();
     let full = |row: usize| keys.iter().map(move |&key| (key, row));
     let text = |(key, row): (usize, usize)| columns[key].cells[row].0.as_str();

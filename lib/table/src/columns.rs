@@ -149,6 +149,8 @@ columns! {
         SRCLINE "srcline" Text "pagg -k srcline";
         SRCFILE "srcfile" Text "pagg -k srcfile";
         CALLER "caller" Text "pagg -k caller";
+        USER_SYM "user_sym" Text "pagg -k user_sym";
+        USER_DSO "user_dso" Text "pagg -k user_dso";
         CODE_PAGE "code_page" Address "pagg -k code_page";
         DATA_PAGE "data_page" Address "pagg -k data_page";
         CACHELINE "cacheline" Address "pagg -k cacheline";

@@ -2,17 +2,18 @@
 
 mod output;
 mod spread;
+mod weights;
 
 use anyhow::Result;
-use arrow_array::types::Int64Type;
 use perfpipe_table::columns::*;
 use perfpipe_table::intern::{NONE, Strings};
 use perfpipe_table::stack::Stacks;
-use perfpipe_table::view::{Flags, Floats, Int64s, Text, Weight, Weights};
-use perfpipe_table::{RecordBatch, batch_of, named_columns, numbers_of, with_columns};
+use perfpipe_table::view::{Text, Weight, Weights};
+use perfpipe_table::{RecordBatch, with_columns};
 
 pub use self::output::Growth;
 use self::spread::Spread;
+pub use self::weights::diff_as_weights;
 use crate::events::GrandTotal;
 use crate::group::Grouper;
 use crate::histogram::{Children, KeptStacks};
@@ -173,39 +174,14 @@ impl Diff {
 
 /// The table with `[JIT]` for `[JIT] tid 123`, whose number differs in every run.
 fn without_jit_pids(table: &RecordBatch) -> RecordBatch {
-    let (dso, mut names) = (Text::new(table, DSO), Strings::default());
-    if !dso.dictionary().any(|name| name.starts_with("[JIT] ")) {
-        return table.clone();
-    }
-    let plain = |name: &str| names.intern(if name.starts_with("[JIT] ") { "[JIT]" } else { name });
-    let ids: Vec<u32> = dso.dictionary().map(plain).collect();
-    let rows = (0..table.num_rows()).map(|row| dso.key(row).map_or(NONE, |key| ids[key]));
-    with_columns(table, [(DSO, names.column(rows))])
-}
-
-/// A diff with weights that can be folded: `period` is that of both sides together, and `count`
-/// how much more of it is after than before.
-pub fn diff_as_weights(diff: &RecordBatch) -> RecordBatch {
-    let [before, after, total] =
-        [BEFORE_PERIOD, AFTER_PERIOD, BEFORE_TOTAL].map(|it| Int64s::new(diff, it));
-    let (delta, is_inclusive) = (Floats::new(diff, DELTA), Flags::new(diff, CHILDREN_ROW));
-    let sides = |row| {
-        let (before, after) = (before.get(row).unwrap_or(0), after.get(row).unwrap_or(0));
-        // From `delta`, which follows shares where those were compared.
-        let change =
-            delta.get(row).zip(total.get(row)).map(|(it, total)| it * total as f64 / 100.0);
-        let change = change.map_or(after.saturating_sub(before), |change| change.round() as i64);
-        let both = before.saturating_mul(2).saturating_add(change).max(change.saturating_abs());
-        if is_inclusive.get(row) {
-            Weight::default()
-        } else {
-            Weight { count: change, period: both }
-        }
-    };
-    let weights: Vec<Weight> = (0..diff.num_rows()).map(sides).collect();
-    let weights = [
-        (COUNT, numbers_of::<Int64Type, _>(&weights, |it| Some(it.count))),
-        (PERIOD, numbers_of::<Int64Type, _>(&weights, |it| Some(it.period))),
-    ];
-    batch_of(diff.num_rows(), named_columns(diff).filter(|it| !is_measure(it.0)).chain(weights))
+    let is_jit = |name: &str| name.starts_with("[JIT] ");
+    let renamed = [DSO, USER_DSO].into_iter().filter_map(|column| {
+        let (dso, mut names) = (Text::new(table, column), Strings::default());
+        dso.dictionary().find(|name| is_jit(name))?;
+        let plain = |name| names.intern(if is_jit(name) { "[JIT]" } else { name });
+        let ids: Vec<u32> = dso.dictionary().map(plain).collect();
+        let rows = (0..table.num_rows()).map(|row| dso.key(row).map_or(NONE, |key| ids[key]));
+        Some((column, names.column(rows)))
+    });
+    with_columns(table, renamed)
 }

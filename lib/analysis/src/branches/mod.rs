@@ -1,4 +1,6 @@
-//! Branch records as rows, as keys and as the start of call chains.
+//! Branch records as rows and as keys.
+
+mod history;
 
 use std::sync::Arc;
 
@@ -8,11 +10,11 @@ use arrow_select::take::take;
 use perfpipe_table::branches::{Branches, MISPREDICTED};
 use perfpipe_table::columns::*;
 use perfpipe_table::intern::{NONE, Strings};
-use perfpipe_table::stack::{Stacks, StacksBuilder};
+use perfpipe_table::stack::StacksBuilder;
 use perfpipe_table::view::{Addresses, Flags, Text, Weights};
-use perfpipe_table::{RecordBatch, RowSet, batch_of, named_columns, with_columns};
+use perfpipe_table::{RecordBatch, batch_of, named_columns, with_columns};
 
-use crate::FrameKey;
+pub use self::history::with_branch_history;
 use crate::derive::Deriver;
 
 /// Each key of an end of a branch: whether that is `from` or `to`, and the key of its frame.
@@ -31,9 +33,9 @@ pub(crate) fn is_key(key: &str) -> bool {
     key == MISPREDICT || END_KEYS.iter().any(|it| it.0 == key)
 }
 
-/// Whether the key is null until `psym` has run.
-pub(crate) fn is_name(key: &str) -> bool {
-    END_KEYS.iter().any(|it| it.0 == key && it.2 != DSO)
+/// The key of a frame that this one takes from an end of a branch.
+pub(crate) fn key_of_end(key: &str) -> Option<&'static str> {
+    END_KEYS.iter().find(|it| it.0 == key).map(|it| it.2)
 }
 
 /// A row for each branch of each row, with that branch alone and a period of 1 for each sample.
@@ -77,9 +79,17 @@ pub(crate) fn row_per_branch(batch: &RecordBatch) -> Result<RecordBatch> {
 
 /// Derives keys from the newest branch of each row.
 pub(crate) struct BranchKeys {
-    keys: Vec<(&'static str, usize, &'static str)>,
+    /// Those that have keys.
+    ends: Vec<End>,
     mispredict: bool,
-    of_frames: Box<Deriver>,
+}
+
+struct End {
+    /// Its place in [`Branches::ends`].
+    place: usize,
+    /// Each key, with that of the frame.
+    keys: Vec<(&'static str, &'static str)>,
+    of_frames: Deriver,
 }
 
 impl BranchKeys {
@@ -89,10 +99,16 @@ impl BranchKeys {
         if !keys.iter().any(|key| is_key(key)) {
             return Ok(None);
         }
-        let ends: Vec<_> = END_KEYS.into_iter().filter(|it| wanted(it.0)).collect();
-        let of_frames: Vec<String> = ends.iter().map(|it| it.2.to_owned()).collect();
-        let of_frames = Deriver::new(&of_frames, None)?.into();
-        Ok(Some(Self { keys: ends, mispredict: wanted(MISPREDICT), of_frames }))
+        let mut ends = Vec::new();
+        for place in [0, 1] {
+            let keys = END_KEYS.into_iter().filter(|it| it.1 == place && wanted(it.0));
+            let keys: Vec<_> = keys.map(|(name, _, of_frame)| (name, of_frame)).collect();
+            let of_frames: Vec<String> = keys.iter().map(|it| it.1.to_owned()).collect();
+            if !keys.is_empty() {
+                ends.push(End { place, keys, of_frames: Deriver::new(&of_frames, None)? });
+            }
+        }
+        Ok(Some(Self { ends, mispredict: wanted(MISPREDICT) }))
     }
 
     /// Where the table has a value for a key already, that value stays.
@@ -101,16 +117,19 @@ impl BranchKeys {
         let none = batch_of::<&str>(0, []);
         let newest = |row| Some(*branches.as_ref()?.get(row).first()? as usize);
         let mut columns = Vec::new();
-        for &(name, end, field) in &self.keys {
-            let frames = branches.as_ref().map_or(&none, |it| &it.ends()[end]);
-            let mut strings = Strings::default();
-            let texts = texts(&self.of_frames.apply(frames)?, field, &mut strings);
-            let own = Text::new(table, name).ids(&mut strings);
-            let id = |row| match own(row) {
-                NONE => newest(row).map_or(NONE, |branch| texts[branch]),
-                own => own,
-            };
-            columns.push((name, strings.column((0..table.num_rows()).map(id))));
+        for End { place, keys, of_frames } in &mut self.ends {
+            let frames =
+                of_frames.apply(branches.as_ref().map_or(&none, |it| &it.ends()[*place]))?;
+            for &(name, field) in &*keys {
+                let mut strings = Strings::default();
+                let texts = texts(&frames, field, &mut strings);
+                let own = Text::new(table, name).ids(&mut strings);
+                let id = |row| match own(row) {
+                    NONE => newest(row).map_or(NONE, |branch| texts[branch]),
+                    own => own,
+                };
+                columns.push((name, strings.column((0..table.num_rows()).map(id))));
+            }
         }
         if self.mispredict {
             let own = Flags::new(table, MISPREDICT);
@@ -132,61 +151,4 @@ fn texts(frames: &RecordBatch, key: &str, strings: &mut Strings) -> Vec<u32> {
         (text, _) => text,
     };
     (0..frames.num_rows()).map(id).collect()
-}
-
-/// The batch with each row's branches in its stack: the sampled function, then where each branch
-/// arrived and left, newest first, then the callers. What repeats, as `key` sees it, stands once.
-pub fn with_branch_history(batch: &RecordBatch, key: FrameKey) -> Result<RecordBatch> {
-    let Some(branches) = Branches::new(batch) else { return Ok(batch.clone()) };
-    let mut frames = RowSet::new(FRAME_COLUMNS.iter().map(|column| column.name))?;
-    let stacks = Stacks::new(batch);
-    let of_stacks = stacks.as_ref().map(|it| frames.intern(it.frames())).transpose()?;
-    let leaves = frames.intern(batch)?;
-    let [from, to] = [frames.intern(&branches.ends()[0])?, frames.intern(&branches.ends()[1])?];
-    let table = frames.to_batch();
-    let telling: &[&str] = match key {
-        FrameKey::Function => &[DSO, FUNC, SYM],
-        FrameKey::Srcline => &[DSO, FUNC, SYM, FILE, LINE],
-        FrameKey::Address => &[DSO, FUNC, SYM, SYM_OFFSET, DSO_OFFSET],
-    };
-    let (looks, inlined) = (RowSet::new(telling)?.intern(&table)?, Flags::new(&table, INLINED));
-
-    let (mut built, mut stack, mut history) = (StacksBuilder::default(), Vec::new(), Vec::new());
-    for (row, &leaf) in leaves.iter().enumerate() {
-        stack.clear();
-        if let Some((stacks, ids)) = stacks.as_ref().zip(of_stacks.as_ref()) {
-            stack.extend(stacks.get(row).iter().map(|&frame| ids[frame as usize]));
-        }
-        if stack.is_empty() {
-            stack.push(leaf);
-        }
-        let real = stack.iter().position(|&it| !inlined.get(it as usize)).unwrap_or(0);
-        history.clear();
-        history.push(stack[real]);
-        for &branch in branches.get(row) {
-            for frame in [to[branch as usize], from[branch as usize]] {
-                history.push(frame);
-                drop_repeat(&mut history, |frame| looks[frame as usize]);
-            }
-        }
-        let (last, callers) = (history[history.len() - 1], &stack[real + 1..]);
-        let overlaps =
-            callers.first().is_some_and(|&it| looks[it as usize] == looks[last as usize]);
-        let overlap = usize::from(overlaps && history.len() > 1);
-        built.entries().extend(stack[..real].iter().chain(&history).chain(&callers[overlap..]));
-        built.end_stack();
-    }
-    Ok(with_columns(batch, [(STACK, built.finish(table))]))
-}
-
-/// If the path ends with the same run of frames twice, as a loop leaves it, drops the second.
-fn drop_repeat(path: &mut Vec<u32>, look: impl Fn(u32) -> u32) {
-    const LONGEST_LOOP: usize = 64;
-    let repeats = |&length: &usize| {
-        let (earlier, last) = path[path.len() - 2 * length..].split_at(length);
-        earlier.iter().zip(last).all(|(&a, &b)| look(a) == look(b))
-    };
-    if let Some(length) = (1..=LONGEST_LOOP.min(path.len() / 2)).find(repeats) {
-        path.truncate(path.len() - length);
-    }
 }

@@ -1,0 +1,33 @@
+//! Turns a diff back into weights, for its flame graph.
+
+use arrow_array::types::Int64Type;
+use perfpipe_table::columns::*;
+use perfpipe_table::view::{Flags, Floats, Int64s, Weight};
+use perfpipe_table::{RecordBatch, batch_of, named_columns, numbers_of};
+
+/// A diff with weights that can be folded: `period` is that of both sides together, and `count`
+/// how much more of it is after than before.
+pub fn diff_as_weights(diff: &RecordBatch) -> RecordBatch {
+    let [before, after, total] =
+        [BEFORE_PERIOD, AFTER_PERIOD, BEFORE_TOTAL].map(|it| Int64s::new(diff, it));
+    let (delta, is_inclusive) = (Floats::new(diff, DELTA), Flags::new(diff, CHILDREN_ROW));
+    let sides = |row| {
+        let (before, after) = (before.get(row).unwrap_or(0), after.get(row).unwrap_or(0));
+        // From `delta`, which follows shares where those were compared.
+        let change =
+            delta.get(row).zip(total.get(row)).map(|(it, total)| it * total as f64 / 100.0);
+        let change = change.map_or(after.saturating_sub(before), |change| change.round() as i64);
+        let both = before.saturating_mul(2).saturating_add(change).max(change.saturating_abs());
+        if is_inclusive.get(row) {
+            Weight::default()
+        } else {
+            Weight { count: change, period: both }
+        }
+    };
+    let weights: Vec<Weight> = (0..diff.num_rows()).map(sides).collect();
+    let weights = [
+        (COUNT, numbers_of::<Int64Type, _>(&weights, |it| Some(it.count))),
+        (PERIOD, numbers_of::<Int64Type, _>(&weights, |it| Some(it.period))),
+    ];
+    batch_of(diff.num_rows(), named_columns(diff).filter(|it| !is_measure(it.0)).chain(weights))
+}
