@@ -195,8 +195,7 @@ impl Folder {
     /// Like [`Folded::tree`] for the rows so far, with the labels that its nodes point at.
     pub fn tree_so_far(&self, least: f64) -> Option<(Tree, &[Label])> {
         let trie = &self.events.iter().find(|it| it.is_wanted && it.is_sampled)?.trie;
-        let threshold = Threshold::Period((trie.sum().period as f64 * least / 100.0) as i64);
-        Some((trie.tree(threshold, |label| &self.labels[label as usize].name), &self.labels))
+        Some((tree(trie, &self.labels, least), &self.labels))
     }
 
     pub fn finish(mut self) -> Result<Folded> {
@@ -212,6 +211,11 @@ impl Folder {
     }
 }
 
+fn tree(trie: &Trie, labels: &[Label], least: f64) -> Tree {
+    let threshold = Threshold::Period((trie.sum().period as f64 * least / 100.0) as i64);
+    trie.tree(threshold, |label| &labels[label as usize].name)
+}
+
 impl Folded {
     /// What the nodes of [`Self::tree`] point at.
     pub fn labels(&self) -> &[Label] {
@@ -220,8 +224,7 @@ impl Folded {
 
     /// The tree of the frames that have at least this percentage of the period.
     pub fn tree(&self, least: f64) -> Tree {
-        let threshold = Threshold::Period((self.trie.sum().period as f64 * least / 100.0) as i64);
-        self.trie.tree(threshold, |label| &self.labels[label as usize].name)
+        tree(&self.trie, &self.labels, least)
     }
 
     /// Writes a line for each stack whose value is not 0, sorted by the bytes of the stack.
@@ -242,7 +245,7 @@ impl Folded {
         while let Some((node, goes_on, length)) = pending.pop() {
             line.truncate(length);
             if node != ROOT {
-                line.extend(self.labels[self.trie.link(node).step as usize].name.bytes());
+                line.extend(self.labels[self.trie.link(node).step as usize].name.as_bytes());
                 line.push(if goes_on { b';' } else { b' ' });
             }
             if !goes_on {

@@ -5,10 +5,11 @@
 mod file;
 pub mod format;
 mod order;
+mod prefetch;
 mod replay;
 mod unwind;
 
 pub use file::{Import, Imported, PerfData};
-pub use order::Sorter;
+pub use order::{Sorter, SorterOf};
 pub use replay::{Clock, Columns, Found, Host, Options, Replay, Totals, WaitMode};
 pub use unwind::Arch;
