@@ -69,6 +69,8 @@ fn keys_of_branches_count_branches() {
         let rows = shell.rows(&format!("psym in | {stage} | pagg -k {keys}"));
         assert_eq!(cells(&rows, &format!("{keys},count,period,lost")), expected, "{stage}");
     }
+    let targets = shell.rows("psym in | pagg -k '' --distinct symbol_to");
+    assert_eq!(cells(&targets, "count,distinct_symbol_to"), ["1 2"]);
     let missed = shell.rows("psym in | pfilter mispredict | pagg -k addr_from,addr_to");
     assert_eq!(cells(&missed[..1], "addr_from,addr_to,count"), ["work+0x16 work+0x5 3"]);
     shell.refuses("pagg -k sym <(psym in) | pagg -k symbol_to", 1, "psample -b");

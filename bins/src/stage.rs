@@ -72,7 +72,7 @@ pub fn run(
         Err(anyhow!("this is a fault in perfpipe, please report it: {panic}"))
     });
     if perfpipe_binary::has_a_file_shrunk() {
-        log::warn!("a program or library was cut short while it was read; names may be missing");
+        log::warn!("a file was cut short while it was read; names or samples may be missing");
     }
     match outcome {
         Ok(Outcome::Whole) => ExitCode::SUCCESS,

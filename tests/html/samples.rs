@@ -287,3 +287,29 @@ fn a_wait_is_drawn_and_selected_over_its_length() {
     assert_eq!(browser.text("#timeline .status"), "Selected: 40.00%, 2 samples, 4.00 s");
     assert_eq!(browser.rows()[..2], ["75.00% 75.00% 1 sleep app", "25.00% 25.00% 1 read app"]);
 }
+
+#[test]
+fn threads_of_other_hosts_and_recordings_have_lanes_of_their_own() {
+    need_browser!();
+    let row = |host: &str, day: u8, period: i64| {
+        let mut row = sample("main", 1, period);
+        (row["tid"], row["time"], row["host"]) = (7.into(), period.into(), host.into());
+        row["started"] = format!("2026-01-0{day}T00:00:00Z").into();
+        row
+    };
+    for (rows, ends) in [
+        ([row("a", 1, 2), row("b", 2, 1)], ["on a", "on b"]),
+        ([row("a", 2, 2), row("a", 1, 1)], ["from 2026-01-02", "from 2026-01-01"]),
+    ] {
+        let shell = Shell::with_rows(&rows);
+        shell.run("prender in -o page.html");
+        let mut browser = Browser::on(&shell, "page.html");
+        assert_eq!(
+            [browser.fact("Threads"), browser.fact("Recorded")],
+            ["2", "2026-01-01 00:00 UTC"]
+        );
+        for (label, end) in browser.texts(".lane label").iter().zip(ends) {
+            assert!(label.starts_with(&format!("app {end}")), "{label}");
+        }
+    }
+}

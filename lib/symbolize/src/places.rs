@@ -227,11 +227,7 @@ impl Places {
 pub(crate) fn object_id(table: &RecordBatch, row: usize, columns: [&str; 3]) -> Result<ObjectId> {
     let [path, build_id, file_id] = columns.map(|name| Text::new(table, name).get(row));
     let advice = || format!("column `{}`; keep it as the source wrote it", columns[2]);
-    Ok(ObjectId {
-        path: path.unwrap_or_default().to_owned(),
-        build_id: build_id.map(str::to_ascii_lowercase),
-        file_id: file_id.map(str::parse).transpose().with_context(advice)?,
-    })
+    ObjectId::from_cells(path.unwrap_or_default(), build_id, file_id).with_context(advice)
 }
 
 impl Object {

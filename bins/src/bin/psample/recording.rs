@@ -55,7 +55,8 @@ fn tell(summary: &Summary) {
     if lost > samples / 20 {
         log::warn!("many samples were lost; take fewer with -F or -c, or smaller stacks with -g");
     }
-    log::warn!("{samples} samples, {lost} lost, {throttled} throttled, {seconds:.2} s");
+    let samples = perfpipe_render::counted(samples as i64, "sample");
+    log::warn!("{samples}, {lost} lost, {throttled} throttled, {seconds:.2} s");
 }
 
 /// Samples until the end, and gives the command if there is one.

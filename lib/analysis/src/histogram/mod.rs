@@ -1,17 +1,17 @@
 //! Sums weights by key: the work of `pagg`.
 
+mod distinct;
 mod kept;
 mod kept_branches;
 mod output;
 mod weigh;
 
 use anyhow::Result;
-use foldhash::HashSet;
 use perfpipe_table::RecordBatch;
 use perfpipe_table::stack::Stacks;
 use perfpipe_table::view::{Weight, Weights};
-use perfpipe_table::{Value, Values};
 
+use self::distinct::DistinctCount;
 pub(crate) use self::kept::KeptStacks;
 use self::weigh::weighed_by;
 use crate::events::GrandTotal;
@@ -65,20 +65,10 @@ pub(crate) struct Children {
     sample: u64,
 }
 
-struct DistinctCount {
-    key: String,
-    values: Grouper,
-    /// Pairs of a group and a value.
-    seen: HashSet<(u32, u32)>,
-}
-
 impl Histogram {
     pub fn new(aggregation: &Aggregation) -> Result<Self> {
         let quantum = aggregation.time_quantum;
-        let distinct = aggregation.distinct.iter().map(|key| {
-            let values = Grouper::new(std::slice::from_ref(key), quantum)?;
-            Ok(DistinctCount { key: key.clone(), values, seen: HashSet::default() })
-        });
+        let distinct = aggregation.distinct.iter().map(|key| DistinctCount::new(key, quantum));
         Ok(Self {
             grouper: Grouper::new(&aggregation.keys, quantum)?,
             grand_total: GrandTotal::default(),
@@ -110,12 +100,7 @@ impl Histogram {
         if let Some(stacks) = &mut self.stacks {
             stacks.add(batch, &groups)?;
         }
-        for distinct in &mut self.distinct {
-            let pairs = groups.iter().copied().zip(distinct.values.rows(batch)?).enumerate();
-            let sampled = pairs.filter(|(row, _)| !weights.get(*row).is_zero());
-            distinct.seen.extend(sampled.map(|(_, pair)| pair));
-        }
-        Ok(())
+        self.distinct.iter_mut().try_for_each(|distinct| distinct.add(batch, &groups))
     }
 }
 
@@ -162,17 +147,5 @@ impl Children {
             self.add_sample(credited.drain(..), weights.get(row));
         }
         Ok(())
-    }
-}
-
-impl DistinctCount {
-    /// For each group, how many values it has. As in SQL, a null is none.
-    fn counts(&self, groups: usize) -> Result<Vec<i64>> {
-        let values = Values::new(&self.key, self.values.all().column(0))?;
-        let mut counts = vec![0; groups];
-        for &(group, value) in &self.seen {
-            counts[group as usize] += i64::from(values.get(value as usize) != Value::Null);
-        }
-        Ok(counts)
     }
 }

@@ -50,6 +50,8 @@ struct Event {
 #[derive(Serialize)]
 struct Thread {
     comm: String,
+    /// What follows the name to tell hosts and recordings apart.
+    origin: String,
     pid: Option<i32>,
     tid: Option<i32>,
 }
@@ -77,8 +79,9 @@ impl Profile {
         }
         events.sort_by_key(|&it| (timeline.events[it].weight.is_zero(), names[it]));
         let text = |id| printable(steps.text(id).unwrap_or(UNKNOWN)).into_owned();
-        let thread = |it: &analysis::timeline::Thread| Thread {
+        let thread = |(it, origin): (&analysis::timeline::Thread, String)| Thread {
             comm: text(it.comm),
+            origin: printable(&origin).into_owned(),
             pid: it.pid,
             tid: it.tid,
         };
@@ -90,7 +93,7 @@ impl Profile {
         Ok(Self {
             has_stacks: timeline.has_stacks,
             events: events.into_iter().map(|id| Event::new(id, &timeline.events[id])).collect(),
-            threads: timeline.threads.iter().map(thread).collect(),
+            threads: timeline.threads.iter().zip(timeline.thread_origins()).map(thread).collect(),
             functions: Functions::new(steps, &mut objects, full_names, code),
             objects: objects.iter().map(|&id| text(id)).collect(),
             labels: Labels::new(steps, full_names),

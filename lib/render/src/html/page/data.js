@@ -42,7 +42,7 @@
  * @typedef {object} Profile
  * @property {boolean} hasStacks
  * @property {SampledEvent[]} events
- * @property {{comm: string, pid: ?number, tid: ?number}[]} threads
+ * @property {{comm: string, origin: string, pid: ?number, tid: ?number}[]} threads
  * @property {string[]} objects
  * @property {{names: Names, objects: number[], listings: number[]}} functions -1 is no listing.
  * @property {{names: Names, colors: string[]}} labels

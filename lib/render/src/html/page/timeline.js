@@ -181,7 +181,8 @@ class Timeline {
 
   /** @param {number} id */
   label(id) {
-    const { comm, pid, tid } = this.profile.threads[id];
+    const { comm, origin, pid, tid } = this.profile.threads[id];
+    const name = comm + origin;
     const box = make("input", { type: "checkbox", value: String(id) });
     box.addEventListener("change", () => {
       const others = state
@@ -190,14 +191,14 @@ class Timeline {
         .filter((it) => it !== "" && it !== box.value);
       state.go({ threads: [...others, ...(box.checked ? [box.value] : [])].join(".") });
     });
-    const title = [comm, pid !== null && `process ${pid}`, tid !== null && `thread ${tid}`]
+    const title = [name, pid !== null && `process ${pid}`, tid !== null && `thread ${tid}`]
       .filter(Boolean)
       .join(", ");
     return make(
       "label",
       { title },
       box,
-      make("span", {}, comm),
+      make("span", {}, name),
       make("small", {}, String(tid ?? pid ?? "")),
     );
   }
