@@ -1,6 +1,5 @@
 //! Applies records in time order, and gives a row for each sample, each wait and each loss.
 
-mod cache;
 mod cgroups;
 mod columns;
 mod data;

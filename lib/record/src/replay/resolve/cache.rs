@@ -4,7 +4,7 @@ use std::hint::select_unpredictable;
 
 use perfpipe_table::intern::NONE;
 
-use super::resolve::Address;
+use super::Address;
 
 const BITS: u32 = 16;
 
