@@ -18,8 +18,8 @@ from benchmark.workloads import record
 PACKAGES = {
     "perf": "install linux-perf",
     "time": "install GNU time",
-    "inferno-collapse-perf": "run `cargo install inferno --root target/tools`",
-    "samply": "run `cargo install samply --root target/tools`",
+    "inferno-collapse-perf": "run `cargo install --locked inferno --root target/tools`",
+    "samply": "run `cargo install --locked samply --root target/tools`",
 }
 
 

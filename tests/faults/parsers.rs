@@ -34,7 +34,8 @@ fn change(bytes: &mut Vec<u8>, random: &mut Random) {
 fn survives(parser: &Parser, rounds: usize) {
     let (seeds, mut random, mut accepted) = ((parser.seeds)(), Random(7), 0);
     seeds.iter().for_each(|seed| (parser.read)(seed).unwrap());
-    for round in 0..rounds {
+    let factor = std::env::var("PERFPIPE_FUZZ_FACTOR").map_or(1, |it| it.parse().unwrap());
+    for round in 0..rounds * factor {
         let mut bytes = seeds[round % seeds.len()].clone();
         (0..=random.below(4)).for_each(|_| change(&mut bytes, &mut random));
         let Ok(result) = catch_unwind(|| (parser.read)(&bytes)) else {
