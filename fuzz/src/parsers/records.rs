@@ -15,6 +15,7 @@ pub const PERF_DATA: Parser = Parser {
             "perf record -N -e '{faults:u,cs:u}:S' -c 9 -W -o out true",
             "perf record -N -e faults:u -c 19 --call-graph dwarf,256 -o - true > out",
             "perf record -N -e faults:u -c 9 -z -g -o - true > out",
+            "perf record -N -e faults:u -c 9 -o - true > out",
         ]);
         [recorded, vec![tracepoint(FORMAT.as_bytes())]].concat()
     },
