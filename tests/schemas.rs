@@ -51,6 +51,16 @@ fn a_recording_has_the_columns_of_its_schema() {
 }
 
 #[test]
+fn a_name_that_was_added_later_may_still_be_a_users() {
+    let shell = Shell::new();
+    shell.write("in.csv", "syscall,User_Sym,user_dso,period\n10,1,2,5\n9,3,4,5\n");
+    let rows = shell.rows("pfilter 'syscall > 9' in.csv | pagg -k syscall,User_Sym,user_dso");
+    let cells = ["syscall", "User_Sym", "user_dso"].map(|name| rows[0][name].as_i64());
+    assert_eq!((rows.len(), cells), (1, [Some(10), Some(1), Some(2)]), "{rows:?}");
+    shell.run("psample --dry-run --tag syscall=read --tag user_sym=a -- true");
+}
+
+#[test]
 fn the_manual_has_every_column_and_flag() {
     let page = |name| fs::read_to_string(repository().join("docs").join(name)).unwrap();
     for column in columns::all() {

@@ -41,6 +41,19 @@ fn what_is_forgotten_changes_no_row() {
 }
 
 #[test]
+fn a_recording_that_shrinks_during_its_import_is_not_taken_for_whole() {
+    let mut recording = Recording::new([Event::default()]);
+    recording.at(0, 7).exec("app");
+    (1..200_000).for_each(|time| _ = recording.at(time, 7).sample(1, 0x1000, 1, &[]));
+    // Without rounds every record waits, and the full pipe holds pimport among the first.
+    let ran = recording.shell().try_run(
+        "pimport data | { head -c 100000 > /dev/null; truncate -s 4096 data; cat > /dev/null; }
+         exit ${PIPESTATUS[0]}",
+    );
+    assert!(ran.status == 1 && ran.stderr.contains("partial"), "{ran:?}");
+}
+
+#[test]
 fn memory_does_not_grow_with_the_processes_that_have_gone() {
     need!(works("/usr/bin/time -f %M true"), "GNU time");
     let shell = churn(80_000);

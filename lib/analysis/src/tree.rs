@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use foldhash::HashMap;
 use perfpipe_table::intern::NONE;
 use perfpipe_table::view::Weight;
 
@@ -59,19 +60,15 @@ impl Tree {
         let root = Node { label: NONE, total, onward: Weight::default(), children: 0..0 };
         let (mut nodes, mut pending) = (vec![root], vec![(0, first)]);
         // The labels of one level with their weights, and the place of each label in that list.
-        let (mut level, mut places) = (Vec::<(u32, Weight)>::new(), Vec::new());
+        let (mut level, mut places) = (Vec::<(u32, Weight)>::new(), HashMap::default());
         while let Some((parent, mut cursors)) = pending.pop() {
             for cursor in &mut cursors {
-                if cursor.label as usize >= places.len() {
-                    places.resize(cursor.label as usize + 1, NONE);
-                }
-                let place = &mut places[cursor.label as usize];
-                if *place == NONE {
-                    *place = level.len() as u32;
+                let place = *places.entry(cursor.label).or_insert_with(|| {
                     level.push((cursor.label, Weight::default()));
-                }
-                level[*place as usize].1 += cursor.weight;
-                cursor.label = *place;
+                    level.len() - 1
+                });
+                level[place].1 += cursor.weight;
+                cursor.label = place as u32;
             }
             let onward: Weight = level.iter().map(|&(_, weight)| weight).sum();
             let least = match threshold {
@@ -98,7 +95,7 @@ impl Tree {
                 let (label, total) = level[place];
                 nodes.push(Node { label, total, onward: Weight::default(), children: 0..0 });
             }
-            level.drain(..).for_each(|(label, _)| places[label as usize] = NONE);
+            level.drain(..).for_each(|(label, _)| _ = places.remove(&label));
         }
         Self(nodes)
     }

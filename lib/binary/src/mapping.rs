@@ -29,8 +29,8 @@ fn map_with(file: &File, options: &MmapOptions) -> io::Result<Bytes> {
         rustix::param::page_size()
     });
     // SAFETY: the mapping is read-only and every read of it is bounds-checked. That the file does
-    // not change underneath cannot be enforced: linkers and package managers replace files rather
-    // than rewrite them, and the copies in the cache, which are preferred, never change.
+    // not change underneath cannot be enforced: linkers, package managers and perf replace files or
+    // append to them, and the copies in the cache, which are preferred, never change.
     let mapping = unsafe { options.map(file) }?;
     Ok(Bytes::from_owner(mapping))
 }

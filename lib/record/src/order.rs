@@ -43,10 +43,15 @@ impl<C: Deref<Target = [u8]>> SorterOf<C> {
         self.latest
     }
 
+    /// Lets go of the records that [`Self::pop`] has given, and so of their chunks.
+    pub fn drop_taken(&mut self) {
+        self.waiting.drain(..self.taken);
+        self.released -= std::mem::take(&mut self.taken);
+    }
+
     /// Lets [`Self::pop`] give the records up to and including that time.
     pub fn release(&mut self, time: u64) {
-        self.waiting.drain(..self.taken);
-        self.taken = 0;
+        self.drop_taken();
         // Stable, so equal times keep their order; and it merges the runs that the rings gave.
         self.waiting.sort_by_key(|record| record.time);
         self.released = self.waiting.partition_point(|record| record.time <= time);

@@ -60,7 +60,7 @@ impl Waiting {
 
     /// Lets go of the chunks whose records have all been taken.
     fn free_chunks(&mut self) {
-        self.sorter.release(0);
+        self.sorter.drop_taken();
         self.claims.retain(|(bytes, _)| bytes.strong_count() > 0);
     }
 }

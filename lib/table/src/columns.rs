@@ -223,9 +223,18 @@ pub fn find(name: &str) -> Option<&'static Column> {
     all().find(|column| column.name == name)
 }
 
-/// The known column that a header cell means, whatever its letter case and padding.
+/// Users' tables may have had columns of these names before perfpipe did. Every name that is added
+/// goes here, so that such a column stays the user's, in whatever type it has.
+const UNRESERVED: [&str; 3] = [SYSCALL, USER_SYM, USER_DSO];
+
+/// The known column of that name, unless the name may also be a user's.
+pub fn find_reserved(name: &str) -> Option<&'static Column> {
+    find(name).filter(|column| !UNRESERVED.contains(&column.name))
+}
+
+/// The reserved column that a header cell means, whatever its letter case and padding.
 pub(crate) fn find_loosely(cell: &str) -> Option<&'static Column> {
-    all().find(|column| column.name.eq_ignore_ascii_case(cell.trim()))
+    find_reserved(all().find(|column| column.name.eq_ignore_ascii_case(cell.trim()))?.name)
 }
 
 /// Whether frames have a field of that name.

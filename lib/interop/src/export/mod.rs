@@ -62,7 +62,8 @@ pub struct Export {
 impl Export {
     /// For a table with these columns.
     pub fn new(target: Target, columns: &[String]) -> Result<Self> {
-        let is_label = |name: &&str| columns::find(name).is_none() && !columns::is_measure(name);
+        let is_label =
+            |name: &&str| columns::find_reserved(name).is_none() && !columns::is_measure(name);
         let labels = columns.iter().map(String::as_str).filter(is_label);
         let more: Vec<&str> =
             if target == Target::Pprof { labels.collect() } else { threads::ORIGIN.into() };

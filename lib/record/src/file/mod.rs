@@ -15,7 +15,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use arrow_array::RecordBatch;
-use perfpipe_binary::{Bytes, Finder, Search};
+use perfpipe_binary::{Bytes, Finder, Search, has_a_file_shrunk};
 use perfpipe_table::Input;
 
 use self::host::Recorded;
@@ -200,7 +200,8 @@ impl PerfData {
             totals.endless_waits <= totals.waits,
             "it shows when threads left the CPU, but not when they came back; {RECORD_WAITS}"
         );
-        Ok(Imported { totals, cut: self.cut })
+        // What a mapped file loses reads as zeros, which may have been records that waited.
+        Ok(Imported { totals, cut: self.cut || has_a_file_shrunk() })
     }
 
     /// Reads until more records are known to be complete. The files of a folder have no rounds

@@ -63,3 +63,13 @@ pub(crate) fn invent_name(attr: &Attr) -> String {
     let modifiers = mode.to_owned() + &"p".repeat(attr.precise_ip.into());
     if modifiers.is_empty() { name } else { format!("{name}:{modifiers}") }
 }
+
+/// Whether an event is any kind of page fault, or a fault of alignment or emulation.
+pub fn is_fault(kind: u32, config: u64) -> bool {
+    kind == SOFTWARE && [2, 5, 6, 7, 8].contains(&config)
+}
+
+/// Whether an event is `cpu-clock` or `task-clock`.
+pub fn is_clock(kind: u32, config: u64) -> bool {
+    kind == SOFTWARE && config <= 1
+}

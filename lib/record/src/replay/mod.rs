@@ -48,7 +48,7 @@ pub struct Replay {
     options: Options,
     plans: Plans,
     columns: Columns,
-    /// Whether there are no further columns.
+    /// Whether there are no further columns and no waits.
     is_plain: bool,
     /// Whether some event's samples tell where running time goes.
     has_timekeeper: bool,

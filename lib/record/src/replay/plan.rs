@@ -1,7 +1,7 @@
 //! What is made of each event's samples.
 
 use super::WaitMode;
-use crate::format::generic::{BREAKPOINT, HARDWARE, HARDWARE_CACHE, SOFTWARE, TRACEPOINT};
+use crate::format::generic::{self, BREAKPOINT, HARDWARE, HARDWARE_CACHE, SOFTWARE, TRACEPOINT};
 use crate::format::sample_type::*;
 use crate::format::tracepoint::Format;
 use crate::format::{Attr, Event, Events};
@@ -40,12 +40,11 @@ pub(crate) fn is_sched_switch(event: &Event) -> bool {
 }
 
 pub(crate) fn is_clock(attr: &Attr) -> bool {
-    attr.kind == SOFTWARE && attr.config <= 1
+    generic::is_clock(attr.kind, attr.config)
 }
 
-/// Whether it is one of the kinds of page fault, or an alignment fault.
 pub(crate) fn is_fault(attr: &Attr) -> bool {
-    attr.kind == SOFTWARE && [2, 5, 6, 7].contains(&attr.config)
+    generic::is_fault(attr.kind, attr.config)
 }
 
 fn is_hardware(attr: &Attr) -> bool {

@@ -15,7 +15,7 @@ pub(crate) mod uprobe;
 use std::sync::Arc;
 
 pub(crate) use perfpipe_record::format::generic::{
-    BREAKPOINT, HARDWARE_CACHE as CACHE, RAW, TRACEPOINT,
+    self, BREAKPOINT, HARDWARE_CACHE as CACHE, RAW, TRACEPOINT,
 };
 use perfpipe_record::format::generic::{CPU_CLOCK, CYCLES, SOFTWARE};
 
@@ -90,11 +90,11 @@ impl Code {
 
     /// Any kind of page fault, or a fault of alignment or emulation.
     pub fn is_fault(&self) -> bool {
-        self.kind == SOFTWARE && [2, 5, 6, 7, 8].contains(&self.config[0])
+        generic::is_fault(self.kind, self.config[0])
     }
 
     pub fn is_clock(&self) -> bool {
-        self.kind == SOFTWARE && self.config[0] <= 1
+        generic::is_clock(self.kind, self.config[0])
     }
 }
 

@@ -24,7 +24,7 @@ use crate::write::json::Json;
 /// The batch with known columns in their own types, and any other strings as dictionaries.
 pub(crate) fn normalize(batch: &RecordBatch) -> Result<RecordBatch> {
     let columns = named_columns(batch).map(|(name, array)| {
-        let array = match columns::find(name) {
+        let array = match columns::find_reserved(name) {
             Some(column) => to_kind(&array, column.kind),
             None => to_own_type(&array),
         };
