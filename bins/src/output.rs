@@ -3,8 +3,10 @@
 use std::fs::File;
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::os::fd::AsFd;
+use std::panic::resume_unwind;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::sync_channel;
 use std::thread;
 
 use anyhow::{Context, Result, ensure};
@@ -123,6 +125,24 @@ impl TableOutput {
             Self::Stream(writer) => writer.write(batch).context(CANNOT_WRITE),
             Self::File(file) => file.write(batch),
         }
+    }
+
+    /// Like [`Sink::fill`], but a batch is written while `work` makes the next. Batches are larger
+    /// than a pipe, so neighbouring stages would otherwise take turns.
+    pub fn fill_ahead(
+        self,
+        work: impl FnOnce(&mut dyn FnMut(RecordBatch) -> Result<()>) -> Result<Outcome>,
+    ) -> Result<Outcome> {
+        self.fill(|output| {
+            thread::scope(|scope| {
+                let (sender, batches) = sync_channel(0);
+                let write = move || batches.into_iter().try_for_each(|batch| output.write(&batch));
+                let writer = thread::Builder::new().spawn_scoped(scope, write)?;
+                let outcome = work(&mut move |batch| Ok(sender.send(batch)?));
+                // The writer's failure is the cause of any that `send` had.
+                writer.join().unwrap_or_else(|panic| resume_unwind(panic)).and(outcome)
+            })
+        })
     }
 }
 

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, bail, ensure};
 use clap::Parser;
 use perfpipe::flags::{Common, Objects, TableDestination};
-use perfpipe::{Outcome, Progress, Sink, TableOutput, check_inputs};
+use perfpipe::{Outcome, Progress, TableOutput, check_inputs};
 use perfpipe_interop::{Foreign, Layout, Reading};
 use perfpipe_record::{Columns, Import, PerfData, Totals, WaitMode};
 use perfpipe_render::counted;
@@ -98,7 +98,7 @@ fn import(
     flags: &Flags,
     inputs: &[Input],
     is_piped: bool,
-    output: &mut TableOutput,
+    write: &mut dyn FnMut(RecordBatch) -> Result<()>,
 ) -> Result<Outcome> {
     // All are opened first, because each gives the whole table its columns. A file is opened again
     // in its turn: there can be more than a process may keep open.
@@ -136,8 +136,8 @@ fn import(
             rows += batch.num_rows() as u64;
             progress.set(rows);
             match inputs.len() {
-                1 => output.write(&batch),
-                _ => output.write(&fit(&batch, &layout, &import.columns, is_perf_data)?),
+                1 => write(batch),
+                _ => write(fit(&batch, &layout, &import.columns, is_perf_data)?),
             }
         };
         let (is_cut, is_empty) = match source {
@@ -172,6 +172,7 @@ fn main() -> ExitCode {
     perfpipe::run("pimport", &flags.common, || {
         let inputs = Input::from_args(&flags.files);
         let is_piped = check_inputs(&inputs, flags.destination.output.as_deref())?;
-        TableOutput::open(&flags.destination)?.fill(|it| import(&flags, &inputs, is_piped, it))
+        TableOutput::open(&flags.destination)?
+            .fill_ahead(|it| import(&flags, &inputs, is_piped, it))
     })
 }

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::Parser;
 use perfpipe::flags::{Common, ObjectsAndKernel, TableDestination, Tables};
-use perfpipe::{Outcome, Rows, Sink, TableOutput, check_inputs};
+use perfpipe::{Outcome, Rows, TableOutput, check_inputs};
 use perfpipe_analysis::keys::require;
 use perfpipe_binary::{Detail, Finder};
 use perfpipe_symbolize::Symbolizer;
@@ -52,12 +52,12 @@ fn symbolize(flags: &Flags) -> Result<Outcome> {
     let inputs = flags.tables.inputs();
     let is_piped = check_inputs(&inputs, flags.destination.output.as_deref())?;
     let mut symbolizer = flags.symbolizer()?;
-    TableOutput::open(&flags.destination)?.fill(|output| {
+    TableOutput::open(&flags.destination)?.fill_ahead(|write| {
         let rows = Rows::open(&inputs, Wanted::All, is_piped)?;
         if !rows.columns().iter().any(|column| [SYM, FUNC, STACK].contains(&column.as_str())) {
             [DSO_PATH, DSO_OFFSET].iter().try_for_each(|it| require(rows.columns(), it, "psym"))?;
         }
-        let outcome = rows.read(false, |batch| output.write(&symbolizer.symbolize(batch)?))?;
+        let outcome = rows.read(false, |batch| write(symbolizer.symbolize(batch)?))?;
         symbolizer.nameless(NOTABLE).iter().for_each(|nameless| log::warn!("{nameless}"));
         Ok(outcome)
     })

@@ -16,8 +16,9 @@ use super::plan::Plans;
 use super::resolve::Resolver;
 use crate::format::Events;
 
-/// Enough to spread the cost of the dictionaries, which every stage pays for each batch.
-const BATCH_ROWS: usize = 1 << 16;
+/// Enough to spread the cost of the dictionaries, which every stage pays for each batch. More
+/// would cost memory and gain little.
+const BATCH_ROWS: usize = 48_000;
 
 /// The event of rows about waiting, which is none of the recording's.
 pub(crate) const WAITING: usize = u32::MAX as usize;
