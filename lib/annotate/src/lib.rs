@@ -10,7 +10,6 @@ mod listing;
 mod loop_lines;
 mod notice;
 mod objects;
-mod parallel;
 mod program;
 mod rows;
 mod samples;
@@ -23,7 +22,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use perfpipe_binary::Finder;
-use perfpipe_table::RecordBatch;
+use perfpipe_table::{RecordBatch, Threads};
 
 use self::listing::Lister;
 use self::objects::Objects;
@@ -39,6 +38,13 @@ pub use perfpipe_flow::Syntax;
 
 /// The bytes of code in a batch: some thousands of rows, and a few milliseconds of work.
 const BATCH_BYTES: u64 = 32 << 10;
+
+/// Each thread parses the debug info that it needs for itself, and one thread writes for all. More
+/// would cost memory and gain little.
+const MOST_THREADS: usize = 8;
+
+/// How many batches a thread may be ahead of the output.
+const LEAD: usize = 4;
 
 /// How instructions are written, and where their source is.
 #[derive(Clone, Debug, Default)]
@@ -90,8 +96,9 @@ impl Annotator {
         let mut notices = selection.apply(&mut profile)?;
         notices.extend(notice::unread(&profile));
         let files = SourceFiles::new(&self.options.sources);
-        parallel::in_order(
+        Threads::at_most(MOST_THREADS).in_order(
             &batches(&profile.subjects),
+            LEAD,
             || Lister::new(&profile, &files, self.options.syntax),
             |lister, subjects| lister.list(subjects),
             |batch| take(&batch),

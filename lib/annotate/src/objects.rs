@@ -8,10 +8,10 @@ use foldhash::HashMap;
 use perfpipe_binary::{Detail, Finder, Location, Miss, ObjectCode, ObjectId, ObjectKind};
 use perfpipe_table::columns::{BUILD_ID, DSO, DSO_PATH, FILE_ID};
 use perfpipe_table::view::Text;
-use perfpipe_table::{RecordBatch, RowSet};
+use perfpipe_table::{RecordBatch, RowSet, Threads};
 
+use crate::MOST_THREADS;
 use crate::fault::Fault;
-use crate::parallel;
 
 /// Code that can be decoded.
 #[derive(Clone)]
@@ -94,7 +94,7 @@ impl Objects {
                 |miss: Miss| ids[1..].iter().find_map(|id| self.finder.code(id).ok()).ok_or(miss);
             Readable::new(first.or_else(other).map_err(Fault::Miss)?)
         };
-        let opened = parallel::map(&new, || (), open);
+        let opened = Threads::at_most(MOST_THREADS).map(new.iter().collect(), || (), open);
         self.opened.extend(new.into_iter().zip(opened));
         objects.iter_mut().for_each(|object| object.readable = self.opened[&object.ids].clone());
     }

@@ -7,10 +7,11 @@ use std::sync::Arc;
 use anyhow::{Result, bail};
 use foldhash::HashMap;
 use perfpipe_analysis::shorten;
+use perfpipe_table::Threads;
 
+use crate::MOST_THREADS;
 use crate::notice::Notice;
 use crate::objects::Object;
-use crate::parallel;
 use crate::subjects::{Body, Profile, Subject};
 
 const MOST_SUGGESTIONS: usize = 5;
@@ -115,19 +116,20 @@ fn inlined_names(objects: &[Object], subjects: &[Subject]) -> Names {
     /// Neighbours in a file share their debug info, so they go to one thread.
     const AT_ONCE: usize = 256;
     let chunks: Vec<_> = subjects.chunks(AT_ONCE).collect();
-    let names = parallel::map(&chunks, HashMap::default, |sources, subjects| {
-        let names = subjects.iter().map(|it| match (&it.body, &objects[it.object].readable) {
-            (Body::Code { function, .. }, Ok(readable)) => sources
-                .entry(it.object)
-                .or_insert_with(|| readable.code.sources())
-                .inlined(function),
-            (Body::Unread { hits, .. }, _) => {
-                hits.iter().filter_map(|hit| hit.place.func.clone()).collect()
-            }
-            (Body::Code { .. }, Err(_)) => Vec::new(),
+    let names =
+        Threads::at_most(MOST_THREADS).map(chunks, HashMap::default, |sources, subjects| {
+            let names = subjects.iter().map(|it| match (&it.body, &objects[it.object].readable) {
+                (Body::Code { function, .. }, Ok(readable)) => sources
+                    .entry(it.object)
+                    .or_insert_with(|| readable.code.sources())
+                    .inlined(function),
+                (Body::Unread { hits, .. }, _) => {
+                    hits.iter().filter_map(|hit| hit.place.func.clone()).collect()
+                }
+                (Body::Code { .. }, Err(_)) => Vec::new(),
+            });
+            names.collect::<Names>()
         });
-        names.collect::<Names>()
-    });
     names.into_iter().flatten().collect()
 }
 

@@ -1,8 +1,6 @@
 //! The distinct addresses of a table, and what their objects say about each.
 
-use std::num::NonZero;
-use std::sync::Mutex;
-use std::{thread, vec};
+use std::vec;
 
 use anyhow::{Context, Result};
 use foldhash::HashMap;
@@ -10,7 +8,7 @@ use perfpipe_binary::{Detail, Finder, Location, Miss, Names, ObjectId, ObjectKin
 use perfpipe_table::columns::{BUILD_ID, DSO_OFFSET, DSO_PATH, FILE, FILE_ID, FUNC, SYM};
 use perfpipe_table::intern::{Distinct, NONE, Slices, Strings};
 use perfpipe_table::view::{Addresses, Text};
-use perfpipe_table::{RecordBatch, RowSet};
+use perfpipe_table::{RecordBatch, RowSet, Threads};
 
 const IDENTITY: [&str; 3] = [DSO_PATH, BUILD_ID, FILE_ID];
 
@@ -154,24 +152,14 @@ impl Places {
     /// For each object, the locations that it was asked for, in that order.
     fn locate(&mut self, finder: &Finder) -> HashMap<u32, vec::IntoIter<Location>> {
         let detail = self.detail;
-        let busy: Vec<_> =
-            (0..).zip(&mut self.objects).filter(|(_, it)| !it.wanted.is_empty()).collect();
-        let helpers = match busy.iter().any(|(_, object)| object.names.is_none()) {
-            true => thread::available_parallelism().map_or(1, NonZero::get).min(busy.len()) - 1,
-            false => 0,
+        let busy = (0..).zip(&mut self.objects).filter(|(_, it)| !it.wanted.is_empty());
+        let busy: Vec<(u32, &mut Object)> = busy.collect();
+        let loads = busy.iter().any(|(_, object)| object.names.is_none());
+        let threads = if loads { Threads::per_core() } else { Threads::at_most(1) };
+        let locate = |(): &mut (), (id, object): (u32, &mut Object)| {
+            (id, object.locate(finder, detail).into_iter())
         };
-        let queue = Mutex::new(busy);
-        let work = || {
-            let next = || queue.lock().ok()?.pop();
-            let locate = |(id, it): (u32, &mut Object)| (id, it.locate(finder, detail).into_iter());
-            std::iter::from_fn(next).map(locate).collect::<Vec<_>>()
-        };
-        thread::scope(|scope| {
-            let helpers: Vec<_> = (0..helpers).map(|_| scope.spawn(work)).collect();
-            let own = work();
-            let others = helpers.into_iter().map(|it| it.join().expect("a lookup does not panic"));
-            others.flatten().chain(own).collect()
-        })
+        threads.map(busy, || (), locate).into_iter().collect()
     }
 
     /// Gives the id of the answer.

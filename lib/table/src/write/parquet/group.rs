@@ -1,11 +1,9 @@
 //! Encodes the columns of one row group side by side. Each field of the frames is a column.
 
 use std::io::Write;
-use std::num::NonZero;
-use std::sync::{Arc, Mutex};
-use std::thread;
+use std::sync::Arc;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
 use arrow_array::{ArrayRef, Int32Array, ListArray, RecordBatch, StructArray, new_empty_array};
 use arrow_buffer::{NullBuffer, OffsetBuffer};
 use arrow_schema::{DataType, Field, FieldRef, Fields};
@@ -17,6 +15,7 @@ use parquet::file::writer::SerializedRowGroupWriter;
 use parquet::schema::types::SchemaDescriptor;
 
 use super::pages;
+use crate::Threads;
 use crate::schema::frame_fields;
 use crate::stack::Stacks;
 
@@ -110,21 +109,6 @@ fn expand(stacks: &Stacks, batch: &RecordBatch, field: usize) -> Result<ArrayRef
 
 /// Runs the jobs on all cores, and gives what they made in their order.
 fn run(jobs: Vec<Job>) -> Result<Vec<Chunk>> {
-    let threads = thread::available_parallelism().map_or(1, NonZero::get).min(jobs.len());
-    let queue = Mutex::new(jobs.into_iter().enumerate());
-    let work = || -> Vec<_> {
-        let jobs = std::iter::from_fn(|| queue.lock().ok()?.next());
-        jobs.map(|(place, job)| (place, job())).collect()
-    };
-    let mut done = thread::scope(|scope| {
-        let helpers: Vec<_> = (1..threads).map(|_| scope.spawn(work)).collect();
-        let mut done = work();
-        for helper in helpers {
-            done.extend(helper.join().map_err(|_| anyhow!("a column could not be encoded"))?);
-        }
-        anyhow::Ok(done)
-    })?;
-    done.sort_by_key(|(place, _)| *place);
-    let chunks = done.into_iter().map(|(_, chunks)| chunks).collect::<Result<Vec<_>>>()?;
-    Ok(chunks.into_iter().flatten().collect())
+    let chunks = Threads::per_core().map(jobs, || (), |(), job| job());
+    Ok(chunks.into_iter().collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
 }
