@@ -56,7 +56,8 @@ fn a_recording_that_shrinks_during_its_import_is_not_taken_for_whole() {
 #[test]
 fn memory_does_not_grow_with_the_processes_that_have_gone() {
     need!(works("/usr/bin/time -f %M true"), "GNU time");
-    let shell = churn(80_000);
+    // Enough to take 500 MB if they are remembered. Full batches alone can take 100.
+    let shell = churn(240_000);
     let peak = |feed: &str, file: &str| {
         let import = format!("/usr/bin/time -f %M -o peak pimport --no-stacks --wall {file}");
         shell.out(&format!("{feed} {import} > /dev/null; cat peak")).trim().parse::<u64>().unwrap()
