@@ -74,9 +74,10 @@ impl Session {
             .map(|(program, rest)| Held::fork(program, rest))
             .transpose()?;
         let ready = prepare(config, plan, held.as_ref().map(|held| held.pid))?;
+        // Once the command is released, it may run for long before this thread does.
+        let began = after(now(), config.delay);
         let launched = held.map(Held::release).transpose()?;
 
-        let began = after(now(), config.delay);
         let has_probes = ready.probes.is_some();
         let control = Control {
             counters: ready.counters,
