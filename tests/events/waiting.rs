@@ -97,3 +97,37 @@ fn a_wait_is_cut_to_the_time_of_sampling() {
         );
     }
 }
+
+/// Runs the scripts on CPU 1. Between them a long sleep begins on `cpu`: gives its milliseconds.
+fn open_wait(flags: &str, before: &str, cpu: u32, after: &str) -> i64 {
+    let shell = happenings();
+    shell.run(&format!(
+        "cc -O1 -pthread -o crowd $F/crowd.c; trap 'kill $(cat pid)' EXIT
+         taskset -c 1 psample {flags} -o out -- sh -c '{before}
+             taskset -c {cpu} ./happenings sleep > /dev/null 2>&1 & echo $! > pid
+             until grep -q \"happenings) S\" /proc/$!/stat; do sleep 0.01; done
+             {after}; true'"
+    ));
+    milliseconds(&shell, "'state == \"blocked\" and comm == \"happenings\"'")
+}
+
+#[test]
+fn only_a_full_ring_cuts_the_waits_that_are_open_at_the_end() {
+    need!(is_root() && can_sample(), KERNEL);
+    need!(works("taskset -c 0 true && taskset -c 1 true"), "two CPUs");
+    // At this rate some kernels count samples as lost while the rings have room.
+    let spin = "timeout 1 sh -c \"while :; do :; done\"";
+    assert!(open_wait("--wall -F 20000", "", 0, spin) >= 950);
+    // No later record on CPU 0 tells of its loss, and the sleeper may have run there unseen.
+    let flood = "kill -STOP $PPID; taskset -c 0 ./crowd meet 100000";
+    assert!(open_wait("--off-cpu", flood, 1, "sleep 1; kill -CONT $PPID") < 950);
+}
+
+#[test]
+fn a_command_that_runs_before_psample_does_keeps_its_first_waits() {
+    need!(is_root() && can_sample(), KERNEL);
+    let shell = Shell::new();
+    let script = "kill -STOP $PPID; sleep 0.5; kill -CONT $PPID";
+    shell.run(&format!("taskset -c 0 psample --off-cpu -o out -- sh -c '{script}'"));
+    assert_about(milliseconds(&shell, "'state == \"blocked\" and comm == \"sleep\"'"), 500);
+}

@@ -108,6 +108,9 @@ impl Process {
             if let Some(end) = round.end {
                 end.losses.into_iter().for_each(|(event, count)| replay.count_losses(event, count));
                 replay.end_at(end.time);
+                if end.is_whole {
+                    replay.trust_the_end();
+                }
                 replay.settle();
                 self.flush(&mut replay);
                 return Ok((replay.totals(), end.time));

@@ -25,6 +25,8 @@ const ALL_RINGS: usize = 512 << 20;
 pub(crate) struct Ring {
     pub cpu: u32,
     pub owner: Counter,
+    /// Whether its last records may have filled it. It reports a loss only with the next one.
+    pub may_hide_a_loss: bool,
     bytes: usize,
     sampler: Sampler,
 }
@@ -49,7 +51,13 @@ impl Ring {
                 let owner = open_dummy((Proc::CURRENT, Cpu(cpu)), &opts)
                     .map_err(|error| explain(&error, Attempt { event: None, task: Some(0) }))?;
                 let sampler = owner.sampler((bytes / page_size()).ilog2() as u8);
-                Ok(sampler.map(|sampler| Ring { cpu, bytes, owner, sampler }))
+                Ok(sampler.map(|sampler| Ring {
+                    cpu,
+                    owner,
+                    may_hide_a_loss: false,
+                    bytes,
+                    sampler,
+                }))
             };
             match cpus.iter().map(map).collect::<Result<io::Result<Vec<Ring>>>>()? {
                 Ok(rings) => return Ok(rings),
@@ -67,7 +75,7 @@ impl Ring {
     /// Gives `visit` each record, but no more than the ring holds: one that fills as fast as it is
     /// read must not keep the others waiting.
     #[inline]
-    pub fn empty(&self, mut visit: impl FnMut(Header, &[u8])) {
+    pub fn empty(&mut self, mut visit: impl FnMut(Header, &[u8])) {
         let Some(iter) = self.sampler.iter() else { return };
         let (mut iter, mut allowance) = (iter.into_cow(), self.bytes);
         while allowance > 0
@@ -76,6 +84,10 @@ impl Ring {
         {
             allowance = allowance.saturating_sub(header.size);
             visit(header, record.as_raw());
+        }
+        // No record takes more than half a ring.
+        if allowance < self.bytes {
+            self.may_hide_a_loss = allowance <= self.bytes / 2;
         }
     }
 

@@ -37,7 +37,8 @@ impl Control {
         self.counters.turns().warning().inspect(|warning| log::warn!("{warning}"));
         for drain in &mut drains {
             let losses = (drain.lane == COUNTS_LOSSES).then(|| self.counters.losses());
-            drain.hand_over(Some(End { time, losses: losses.unwrap_or_default() }));
+            let is_whole = !drain.rings.iter().any(|ring| ring.may_hide_a_loss);
+            drain.hand_over(Some(End { time, losses: losses.unwrap_or_default(), is_whole }));
         }
         Ok(())
     }

@@ -57,6 +57,8 @@ pub(crate) struct End {
     pub time: u64,
     /// Each counter's event and its own count of lost samples.
     pub losses: Vec<(usize, u64)>,
+    /// Whether the rings have reported all of their own losses.
+    pub is_whole: bool,
 }
 
 /// The rings of one lane.
@@ -129,8 +131,9 @@ impl Drain {
         let mut news = News { complete: now().saturating_sub(SLACK), ..News::default() };
         // Asked once, so that the first rings are not favoured.
         let full = self.backlog.is_full();
-        for ring in &self.rings {
-            let mut drop = |event| *self.dropped.entry((event, ring.cpu)).or_default() += 1;
+        for ring in &mut self.rings {
+            let cpu = ring.cpu;
+            let mut drop = |event| *self.dropped.entry((event, cpu)).or_default() += 1;
             ring.empty(|header, record| match header.kind {
                 kind::SAMPLE if full => drop(self.events.of_sample(record).unwrap_or(0)),
                 kind::SWITCH | kind::SWITCH_CPU_WIDE if full => {
@@ -202,6 +205,7 @@ mod tests {
         drop(stall);
         assert_eq!(drop_one(None), 3);
         let _stall = backlog.claim(1 << 30);
-        assert_eq!([drop_one(None), drop_one(Some(End { time: 0, losses: Vec::new() }))], [0, 2]);
+        let end = End { time: 0, losses: Vec::new(), is_whole: true };
+        assert_eq!([drop_one(None), drop_one(Some(end))], [0, 2]);
     }
 }
