@@ -108,10 +108,7 @@ impl Process {
             if let Some(end) = round.end {
                 end.losses.into_iter().for_each(|(event, count)| replay.count_losses(event, count));
                 replay.end_at(end.time);
-                if end.is_whole {
-                    replay.trust_the_end();
-                }
-                replay.settle();
+                replay.settle_knowing(end.is_whole);
                 self.flush(&mut replay);
                 return Ok((replay.totals(), end.time));
             }

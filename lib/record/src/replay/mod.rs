@@ -216,8 +216,14 @@ impl Replay {
     /// Adds the waits that are open, the rows that were held back, and rows for counted losses
     /// that no record reported: a ring only reports a loss when it has room again.
     pub fn settle(&mut self) {
+        self.settle_knowing(false);
+    }
+
+    /// Like [`Self::settle`], for one who may know that the rings had room at the end. Some kernels
+    /// count samples as lost even so, and the counters' totals are then no sign of missing switches.
+    pub fn settle_knowing(&mut self, had_room: bool) {
         let counted = self.counted_losses.values().fold(0, |sum: u64, it| sum.saturating_add(*it));
-        self.settle_waits(counted <= self.ring_losses);
+        self.settle_waits(had_room || counted <= self.ring_losses);
         self.next_round(u64::MAX);
         let mut counted: Vec<(usize, u64)> = self.counted_losses.drain().collect();
         counted.sort_unstable();

@@ -10,12 +10,6 @@ impl Replay {
         self.waits.end = Some(time);
     }
 
-    /// Says that the rings had room at the end. Some kernels count samples as lost even so, and
-    /// the counters' totals are then no sign of missing switches.
-    pub fn trust_the_end(&mut self) {
-        self.waits.ends_whole = true;
-    }
-
     /// Says that switch records up to this time were dropped on their way here.
     pub fn doubt_waits(&mut self, time: u64) {
         self.cut_waits(None, time);
@@ -61,7 +55,7 @@ impl Replay {
         let end = self.waits.end.or(latest).unwrap_or(0);
         // Where most waits had no recorded end, the open ones may well be over too.
         let is_credible = self.totals.endless_waits <= self.totals.waits;
-        match (is_whole || self.waits.ends_whole) && is_credible {
+        match is_whole && is_credible {
             true => self.close_waits(end, |_| true),
             false if is_credible => self.cut_waits(None, end),
             false => self.close_waits(0, |_| true),

@@ -25,8 +25,6 @@ pub(crate) struct Waits {
     /// The threads whose ids in `sched_switch`, which knows no namespaces, are not the samples'.
     pub aliases: HashMap<i32, (i32, i32)>,
     pub end: Option<u64>,
-    /// Whether the rings are known to have had room at the end.
-    ends_whole: bool,
 }
 
 impl Replay {
