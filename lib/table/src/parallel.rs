@@ -21,6 +21,10 @@ impl Threads {
         if most <= 1 { Self(1) } else { Self(Self::per_core().0.min(most)) }
     }
 
+    pub(crate) fn count(self) -> usize {
+        self.0
+    }
+
     /// The result of `work` for each item. A thread that is free takes the next one.
     pub fn map<T: Send, S, R: Send>(
         self,

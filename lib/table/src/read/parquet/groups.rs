@@ -3,7 +3,6 @@
 use std::collections::VecDeque;
 use std::fs::File;
 use std::io::{self, BufReader, Read};
-use std::num::NonZero;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
@@ -21,6 +20,7 @@ use parquet::errors::ParquetError;
 use parquet::file::reader::{ChunkReader, Length};
 
 use super::{DAMAGED, sizes};
+use crate::Threads;
 use crate::cast::normalize;
 use crate::stack::BATCH_ENTRIES;
 
@@ -88,7 +88,7 @@ pub(super) struct Groups {
 impl Groups {
     pub fn new(plan: Plan) -> Self {
         Self {
-            threads: thread::available_parallelism().map_or(1, NonZero::get).min(MOST_THREADS),
+            threads: Threads::at_most(MOST_THREADS).count(),
             waiting: 0..plan.metadata.metadata().num_row_groups(),
             plan: Arc::new(plan),
             running: VecDeque::new(),
