@@ -132,7 +132,7 @@ fn the_commands_status_survives_a_parent_that_ignores_its_children() {
 #[test]
 fn each_lane_has_a_thread_that_drains_and_one_that_replays() {
     need!(can_sample(), SAMPLING);
-    need!(works("taskset -c 0 true && taskset -c 1 true"), "two CPUs");
+    need!(has_two_cpus(), "two CPUs");
     let names = "sh -c 'sleep 1; cat /proc/$PPID/task/*/comm'";
     for (flags, lanes) in [("--num-threads 2", 2), ("--num-threads 9 -C 0,1", 2), ("-C 1", 1)] {
         let line = format!("psample -qN -e cpu-clock:u -F 10 {flags} -- {names} > out");
@@ -146,7 +146,7 @@ fn each_lane_has_a_thread_that_drains_and_one_that_replays() {
 #[test]
 fn several_lanes_give_every_sample_once_with_its_stack() {
     need!(can_sample(), SAMPLING);
-    need!(works("taskset -c 0 true && taskset -c 1 true"), "two CPUs");
+    need!(has_two_cpus(), "two CPUs");
     let shell = Shell::new();
     shell.run("cc -O2 -g -o pages $F/pages.c");
     // The second process maps its files on one CPU, and goes on on the other.

@@ -28,6 +28,11 @@ pub fn works(line: &str) -> bool {
     Shell::new().try_run(line).status == 0
 }
 
+/// Whether a process can be held to CPU 0, and to CPU 1.
+pub fn has_two_cpus() -> bool {
+    works("taskset -c 0 true && taskset -c 1 true")
+}
+
 pub fn can_sample() -> bool {
     // Not psample's own verdict, or a broken psample would skip its tests.
     let paranoia = fs::read_to_string("/proc/sys/kernel/perf_event_paranoid");
@@ -57,6 +62,8 @@ pub struct Ran {
 }
 
 /// A temporary folder that is also the home of whatever runs in it. `$F` is the fixtures' folder.
+pub const BUILD_CROWD: &str = "cc -O0 -g -pthread -o crowd $F/crowd.c";
+
 pub struct Shell(tempfile::TempDir);
 
 impl Shell {

@@ -143,7 +143,7 @@ fn a_generic_event_is_planned_on_every_core_type() {
 
 #[test]
 fn core_types_give_one_event_with_a_pmu_column() {
-    need!(can_sample() && works("taskset -c 0 true && taskset -c 1 true"), "two CPUs to sample");
+    need!(can_sample() && has_two_cpus(), "two CPUs to sample");
     let (shell, program) = (with_sysfs(), happenings());
     let pages = format!("{} pages", program.path("happenings").display());
     let sample = |flags: &str| {

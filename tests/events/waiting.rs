@@ -102,7 +102,7 @@ fn a_wait_is_cut_to_the_time_of_sampling() {
 fn open_wait(flags: &str, before: &str, cpu: u32, after: &str) -> i64 {
     let shell = happenings();
     shell.run(&format!(
-        "cc -O1 -pthread -o crowd $F/crowd.c; trap 'kill $(cat pid)' EXIT
+        "{BUILD_CROWD}; trap 'kill $(cat pid)' EXIT
          taskset -c 1 psample {flags} -o out -- sh -c '{before}
              taskset -c {cpu} ./happenings sleep > /dev/null 2>&1 & echo $! > pid
              until grep -q \"happenings) S\" /proc/$!/stat; do sleep 0.01; done
@@ -114,7 +114,7 @@ fn open_wait(flags: &str, before: &str, cpu: u32, after: &str) -> i64 {
 #[test]
 fn only_a_full_ring_cuts_the_waits_that_are_open_at_the_end() {
     need!(is_root() && can_sample(), KERNEL);
-    need!(works("taskset -c 0 true && taskset -c 1 true"), "two CPUs");
+    need!(has_two_cpus(), "two CPUs");
     // At this rate some kernels count samples as lost while the rings have room.
     let spin = "timeout 1 sh -c \"while :; do :; done\"";
     assert!(open_wait("--wall -F 20000", "", 0, spin) >= 950);

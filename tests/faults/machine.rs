@@ -24,7 +24,7 @@ fn two_thousand_short_processes() {
 
 #[test]
 fn processes_that_hop_between_lanes() {
-    need!(can_sample() && works("taskset -c 0 true && taskset -c 1 true"), "two CPUs");
+    need!(can_sample() && has_two_cpus(), "two CPUs");
     let shell = with_crowd();
     // Each maps its program on one CPU, and at once runs it on the other. The last ends the run.
     let each = "for n in $(seq 300); do taskset -c $((n % 2)) ./crowd hop $((1 - n % 2)); done";

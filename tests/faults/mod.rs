@@ -24,7 +24,7 @@ fn has_pyarrow() -> bool {
 /// With `crowd`, whose page faults are known exactly.
 fn with_crowd() -> Shell {
     let shell = Shell::new();
-    shell.run("cc -O0 -g -pthread -o crowd $F/crowd.c");
+    shell.run(BUILD_CROWD);
     shell
 }
 

@@ -50,13 +50,13 @@ fn past_the_queues_bound_every_loss_is_counted() {
 
 #[test]
 fn two_lanes_share_the_queue_and_count_every_loss() {
-    need!(can_sample() && works("taskset -c 0 true && taskset -c 1 true"), "two CPUs");
+    need!(can_sample() && has_two_cpus(), "two CPUs");
     overflow_the_queue("--num-threads 2", &on_two_cpus("deep", 125_000), 250_000);
 }
 
 #[test]
 fn rings_that_overflow_in_two_lanes_count_every_loss_once() {
-    need!(can_sample() && works("taskset -c 0 true && taskset -c 1 true"), "two CPUs");
+    need!(can_sample() && has_two_cpus(), "two CPUs");
     let shell = with_crowd();
     // The rings fill while psample is stopped. A ring reports that only with its next record.
     let script = format!(
