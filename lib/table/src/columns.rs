@@ -103,6 +103,7 @@ columns! {
         STACK "stack" Stack STACKS;
         STACK_TRUNCATED "stack_truncated" Bool STACKS;
         STACK_FAULT "stack_fault" Text STACKS;
+        UNSAMPLED "unsampled" Int64 "psample";
     }
     /// The fields of a frame. The leaf's are also columns of the sample.
     FRAME_COLUMNS {
@@ -184,6 +185,7 @@ columns! {
         EXECUTED "executed" Int64 TRACED;
         TAKEN "taken" Int64 TRACED;
         LOOP_TRIPS "loop_trips" Float TRACED;
+        SAMPLES_ID "samples_id" Text "pannotate";
     }
     /// The measures of a diff.
     DIFF_COLUMNS {
@@ -197,6 +199,8 @@ columns! {
         AFTER_TOTAL "after_total" Int64 "pdiff";
         TOTAL_SIGNIFICANT "total_significant" Bool "pdiff";
         CHILDREN_ROW "children_row" Bool "pdiff";
+        BEFORE_UNSAMPLED "before_unsampled" Int64 "pdiff";
+        AFTER_UNSAMPLED "after_unsampled" Int64 "pdiff";
     }
     /// The measures that a report adds to the weights.
     REPORT_COLUMNS {
@@ -207,8 +211,12 @@ columns! {
     }
 }
 
-/// The columns that add up, each with the value that stands for it when it is missing.
-pub const WEIGHTS: [(&str, i64); 3] = [(COUNT, 1), (PERIOD, 1), (LOST, 0)];
+/// The columns that add up. [`crate::view::Weights`] tells what stands for a missing one.
+pub const WEIGHTS: [&str; 4] = [COUNT, PERIOD, LOST, UNSAMPLED];
+
+/// The measures of a diff that are about an event as a whole, and so the same in all of its rows.
+pub const EVENT_MEASURES: [&str; 5] =
+    [BEFORE_TOTAL, AFTER_TOTAL, TOTAL_SIGNIFICANT, BEFORE_UNSAMPLED, AFTER_UNSAMPLED];
 
 /// A stack, and the columns that say how it ends.
 pub const STACK_COLUMNS: [&str; 3] = [STACK, STACK_TRUNCATED, STACK_FAULT];
@@ -237,6 +245,22 @@ pub(crate) fn find_loosely(cell: &str) -> Option<&'static Column> {
     find_reserved(all().find(|column| column.name.eq_ignore_ascii_case(cell.trim()))?.name)
 }
 
+/// The weight whose sum SQL, pyarrow or a pivot table calls this, such as `sum(period)`.
+pub(crate) fn summed_weight(name: &str) -> Option<&'static str> {
+    let name = name.to_ascii_lowercase();
+    let words = name.split(|it: char| !it.is_ascii_alphanumeric());
+    match words.filter(|it| !["", "of"].contains(it)).collect::<Vec<_>>()[..] {
+        ["sum", weight] | [weight, "sum"] => WEIGHTS.into_iter().find(|it| *it == weight),
+        ["count"] | ["count", "star" | "1" | "all"] => Some(COUNT),
+        _ => None,
+    }
+}
+
+/// Whether the known column may hold a length of time, which is then in nanoseconds.
+pub(crate) fn is_amount(name: &str) -> bool {
+    [TIME, UNSAMPLED, WEIGHT, BEFORE_TOTAL, AFTER_TOTAL].contains(&name) || name.ends_with(PERIOD)
+}
+
 /// Whether frames have a field of that name.
 pub fn is_frame_field(name: &str) -> bool {
     FRAME_COLUMNS.iter().any(|column| column.name == name)
@@ -250,9 +274,15 @@ pub fn is_address(name: &str) -> bool {
     name.starts_with(TRACE_PREFIX) || find(name).is_some_and(|column| column.kind == Kind::Address)
 }
 
+/// Whether a table with these columns is a report, a diff or a listing, and holds no samples.
+pub(crate) fn is_result<'a>(mut names: impl Iterator<Item = &'a str>) -> bool {
+    names.any(|name| [OVERHEAD, DELTA, FLOW].contains(&name))
+}
+
 /// Whether the column measures rows. Every other column of a report tells rows apart.
 pub fn is_measure(name: &str) -> bool {
     const PREFIXES: [&str; 4] = ["children_", "distinct_", "before_", "after_"];
-    [COUNT, PERIOD, LOST, OVERHEAD, DELTA, SIGNIFICANT, TOTAL_SIGNIFICANT].contains(&name)
+    WEIGHTS.contains(&name)
+        || [OVERHEAD, DELTA, SIGNIFICANT, TOTAL_SIGNIFICANT].contains(&name)
         || PREFIXES.iter().any(|prefix| name.starts_with(prefix))
 }

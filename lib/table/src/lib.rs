@@ -7,6 +7,7 @@
 
 pub mod branches;
 mod cast;
+mod coalesce;
 pub mod columns;
 mod escape;
 mod format;
@@ -24,10 +25,12 @@ pub mod view;
 mod write;
 
 pub use arrow_array::RecordBatch;
+pub use cast::{instant, nanoseconds};
+pub use coalesce::Coalescer;
 pub use escape::{printable, write_json};
 pub use format::Format;
 pub use parallel::Threads;
-pub use read::{Input, Reader, Wanted, seekable};
+pub use read::{FolderKinds, Input, Reader, Wanted, decode_text, seekable};
 pub use rows::RowSet;
 pub use schema::{batch_of, named_columns, numbers_of, with_columns};
 pub use spread::{distances, spread};

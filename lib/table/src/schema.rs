@@ -5,15 +5,16 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use arrow_array::cast::AsArray;
 use arrow_array::{
-    Array, ArrayRef, ArrowPrimitiveType, Int64Array, PrimitiveArray, RecordBatch,
+    Array, ArrayRef, ArrowPrimitiveType, BooleanArray, Int64Array, PrimitiveArray, RecordBatch,
     RecordBatchOptions, StructArray, new_null_array,
 };
 use arrow_buffer::{BooleanBuffer, NullBuffer};
 use arrow_schema::{DataType, Field, Fields, Schema};
 
 use crate::cast::to_earlier_type;
-use crate::columns::{Kind, WEIGHTS, stack_type};
+use crate::columns::{Kind, STACK, STACK_TRUNCATED, WEIGHTS, stack_type};
 use crate::stack::Stacks;
+use crate::view::Weights;
 
 /// A batch of `rows` rows with these columns, which must all have that length.
 pub fn batch_of<S: Into<String>>(
@@ -87,6 +88,14 @@ pub(crate) fn union(first: &Fields, second: &Fields, on_conflict: OnConflict) ->
                 DataType::Struct(union(ours, theirs, on_conflict))
             }
             _ if ours == theirs || on_conflict == OnConflict::KeepFirst => ours.clone(),
+            _ if let (DataType::Duration(ours), DataType::Duration(theirs)) = (ours, theirs) => {
+                DataType::Duration(*ours.max(theirs))
+            }
+            _ if let (DataType::Timestamp(ours, zone), DataType::Timestamp(theirs, _)) =
+                (ours, theirs) =>
+            {
+                DataType::Timestamp(*ours.max(theirs), zone.clone())
+            }
             _ if ours.is_signed_integer() && theirs.is_signed_integer() => DataType::Int64,
             _ if ours.is_floating() && theirs.is_numeric() => DataType::Float64,
             _ if ours.is_numeric() && theirs.is_floating() => DataType::Float64,
@@ -106,7 +115,7 @@ pub(crate) fn conform(batch: &RecordBatch, fields: &Fields) -> Result<RecordBatc
     let rows = batch.num_rows();
     let columns = fields.iter().map(|field| {
         let name = field.name();
-        let array = match (batch.column_by_name(name), frame_fields(field.data_type())) {
+        let array: ArrayRef = match (batch.column_by_name(name), frame_fields(field.data_type())) {
             (Some(array), Some(frame)) => {
                 let stacks = Stacks::of(array).context("the column holds no stacks")?;
                 stacks.with_frames(conform(stacks.frames(), frame)?)
@@ -120,8 +129,19 @@ pub(crate) fn conform(batch: &RecordBatch, fields: &Fields) -> Result<RecordBatc
                 Arc::new(StructArray::try_new_with_length(inner.clone(), columns, nulls, rows)?)
             }
             (Some(array), None) => to_earlier_type(name, array, field.data_type())?,
-            (None, _) => match WEIGHTS.iter().find(|(weight, _)| weight == name) {
-                Some(&(_, default)) => Arc::new(Int64Array::from_value(default, rows)),
+            (None, _) => match WEIGHTS.iter().position(|weight| weight == name) {
+                Some(place) => {
+                    let weights = Weights::new(batch);
+                    Arc::new(Int64Array::from_iter_values(
+                        (0..rows).map(|it| weights.all(it)[place]),
+                    ))
+                }
+                // Its leaf is all that is known of a sample from a recording without stacks.
+                None if name == STACK_TRUNCATED && batch.column_by_name(STACK).is_none() => {
+                    let weights = Weights::new(batch);
+                    let is_sample = |row| !weights.get(row).is_zero();
+                    Arc::new(BooleanArray::from(BooleanBuffer::collect_bool(rows, is_sample)))
+                }
                 None => new_null_array(field.data_type(), rows),
             },
         };

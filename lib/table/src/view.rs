@@ -169,26 +169,62 @@ impl Weight {
     }
 }
 
-/// `count`, `period` and `lost`, with their defaults where they are missing.
-pub struct Weights<'a>([Int64s<'a>; 3]);
+/// What happened in a recording, but is in none of its samples.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Losses {
+    /// Samples that were dropped.
+    pub lost: i64,
+    /// The part of the period that no sample stands for.
+    pub unsampled: i64,
+}
+
+impl std::ops::AddAssign for Losses {
+    #[inline]
+    fn add_assign(&mut self, other: Self) {
+        self.lost = self.lost.saturating_add(other.lost);
+        self.unsampled = self.unsampled.saturating_add(other.unsampled);
+    }
+}
+
+impl std::iter::Sum for Losses {
+    fn sum<I: Iterator<Item = Self>>(all: I) -> Self {
+        let mut sum = Self::default();
+        all.for_each(|losses| sum += losses);
+        sum
+    }
+}
+
+impl Losses {
+    pub fn is_zero(self) -> bool {
+        self == Self::default()
+    }
+}
+
+/// The weights of a batch. Where they are missing, `count` is 1, `period` is the count, and the
+/// losses are 0.
+pub struct Weights<'a>([Int64s<'a>; 4]);
 
 impl<'a> Weights<'a> {
     pub fn new(batch: &'a RecordBatch) -> Self {
-        Self(WEIGHTS.map(|(name, _)| Int64s::new(batch, name)))
-    }
-
-    #[inline]
-    fn value(&self, column: usize, row: usize) -> i64 {
-        self.0[column].get(row).unwrap_or(WEIGHTS[column].1)
+        Self(WEIGHTS.map(|name| Int64s::new(batch, name)))
     }
 
     #[inline]
     pub fn get(&self, row: usize) -> Weight {
-        Weight { count: self.value(0, row), period: self.value(1, row) }
+        let count = self.0[0].get(row).unwrap_or(1);
+        Weight { count, period: self.0[1].get(row).unwrap_or(count) }
     }
 
     #[inline]
-    pub fn lost(&self, row: usize) -> i64 {
-        self.value(2, row)
+    pub fn losses(&self, row: usize) -> Losses {
+        let [lost, unsampled] = [2, 3].map(|column| self.0[column].get(row).unwrap_or(0));
+        Losses { lost, unsampled }
+    }
+
+    /// In the order of [`WEIGHTS`].
+    #[inline]
+    pub fn all(&self, row: usize) -> [i64; 4] {
+        let (weight, losses) = (self.get(row), self.losses(row));
+        [weight.count, weight.period, losses.lost, losses.unsampled]
     }
 }

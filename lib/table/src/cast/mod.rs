@@ -1,8 +1,10 @@
 //! Brings columns from any tool into the one encoding that stages work on, exactly or not at all.
 
 mod branches;
+pub(crate) mod numbers;
 mod scalar;
 mod stacks;
+mod time;
 
 use std::fmt::Write;
 use std::sync::Arc;
@@ -16,6 +18,8 @@ use arrow_cast::{CastOptions, cast, cast_with_options};
 use arrow_schema::DataType;
 use arrow_select::take::take;
 
+pub(crate) use self::time::is_duration;
+pub use self::time::{instant, nanoseconds};
 use crate::columns::{self, Kind};
 use crate::intern::{NONE, Strings};
 use crate::schema::{batch_of, named_columns};
@@ -25,6 +29,9 @@ use crate::write::json::Json;
 pub(crate) fn normalize(batch: &RecordBatch) -> Result<RecordBatch> {
     let columns = named_columns(batch).map(|(name, array)| {
         let array = match columns::find_reserved(name) {
+            Some(column) if columns::is_amount(name) && is_duration(array.data_type()) => {
+                nanoseconds(&array).and_then(|array| to_kind(&array, column.kind))
+            }
             Some(column) => to_kind(&array, column.kind),
             None => to_own_type(&array),
         };
@@ -89,6 +96,10 @@ fn to_type(array: &ArrayRef, data_type: &DataType) -> Result<ArrayRef> {
         DataType::Float64 => to_kind(array, Kind::Float),
         DataType::UInt64 => to_kind(array, Kind::Address),
         DataType::Boolean => to_kind(array, Kind::Bool),
+        DataType::Timestamp(unit, _) if let DataType::Timestamp(own, _) = array.data_type() => {
+            let zoneless = retyped(array, DataType::Timestamp(*own, None))?;
+            retyped(&strictly(&zoneless, &DataType::Timestamp(*unit, None))?, data_type.clone())
+        }
         _ if data_type.is_integer() => strictly(&to_kind(array, Kind::Int64)?, data_type),
         _ => strictly(array, data_type),
     }

@@ -2,18 +2,16 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Float64Type, Int64Type};
 use arrow_array::{Array, ArrayRef, BooleanArray, Float64Array, Int64Array, UInt64Array};
 use arrow_schema::{DataType, TimeUnit};
 
+use super::numbers::{ROUNDED, address, float, has_dotted_thousands, integer};
 use super::{retyped, strictly, to_text};
 use crate::columns::Kind;
 use crate::view::Text;
-
-const ROUNDED: &str = "was rounded to a float; have the tool that wrote it keep 64-bit integers \
-                       (in pandas, read with dtype_backend=\"pyarrow\")";
 
 /// The array, which is no dictionary, as a kind other than text or stacks.
 pub(super) fn to_scalar(array: &ArrayRef, kind: Kind) -> Result<ArrayRef> {
@@ -49,6 +47,8 @@ where
 {
     let array = to_text(array)?;
     let text = Text::of(&array);
+    let is_dotted = text.dictionary().any(has_dotted_thousands);
+    let read = |cell: &str| if is_dotted { read(&cell.replace('.', " ")) } else { read(cell) };
     let cells = (0..array.len()).map(|row| text.get(row).map(str::trim));
     cells.map(|cell| cell.filter(|it| !it.is_empty()).map(read).transpose()).collect()
 }
@@ -69,44 +69,6 @@ fn whole_floats(array: &ArrayRef) -> Result<ArrayRef> {
     let cells = floats.as_primitive::<Float64Type>().iter();
     let cells = cells.map(|cell| cell.filter(|it| !it.is_nan()).map(whole).transpose());
     Ok(Arc::new(cells.collect::<Result<Int64Array>>()?))
-}
-
-fn whole_number(text: &str) -> Result<i128> {
-    if let Some(digits) = text.strip_prefix("0x").or(text.strip_prefix("0X")) {
-        let number = u64::from_str_radix(digits, 16).map(i128::from);
-        return number.with_context(|| format!("`{text}` is not a hexadecimal number"));
-    }
-    if let Ok(number) = text.parse() {
-        return Ok(number);
-    }
-    if let Some((digits, fraction)) = text.split_once('.')
-        && let Ok(number) = digits.parse::<i128>()
-        && fraction.bytes().all(|digit| digit == b'0')
-    {
-        ensure!(number.unsigned_abs() < 1 << f64::MANTISSA_DIGITS, "{text} {ROUNDED}");
-        // In a semicolon-separated file this is as likely to be a thousand times more.
-        ensure!(
-            fraction.len() != 3 || digits.len() > 3 || number == 0,
-            "`{text}` is ambiguous; write whole numbers without separators"
-        );
-        return Ok(number);
-    }
-    match text.parse::<f64>() {
-        Ok(_) if text.contains(['e', 'E']) => bail!("{text} {ROUNDED}"),
-        _ => bail!("`{text}` is not a whole number; write digits alone, or 0x and hex digits"),
-    }
-}
-
-fn integer(text: &str) -> Result<i64> {
-    i64::try_from(whole_number(text)?).map_err(|_| anyhow!("{text} does not fit in 64 bits"))
-}
-
-fn address(text: &str) -> Result<u64> {
-    u64::try_from(whole_number(text)?).map_err(|_| anyhow!("{text} is not a 64-bit address"))
-}
-
-fn float(text: &str) -> Result<f64> {
-    text.parse().map_err(|_| anyhow!("`{text}` is not a number; write it like 12.5"))
 }
 
 fn flag(text: &str) -> Result<bool> {

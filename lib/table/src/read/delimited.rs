@@ -8,7 +8,8 @@ use csv::{ByteRecord, ReaderBuilder, StringRecord};
 
 use super::cells::Cells;
 use super::open::{Bytes, NOT_UTF8, Source, Step};
-use crate::columns::{COUNT, PERIOD, find_loosely};
+use super::totals::TotalsFinder;
+use crate::columns::find_loosely;
 use crate::escape::unguard;
 use crate::format::CUT_LINE;
 use crate::limits::{check_columns, check_line};
@@ -21,20 +22,21 @@ const HEADER_LINES: usize = 20;
 const HEADER_BYTES: u64 = 1 << 20;
 
 pub(super) struct Delimited {
+    /// For warnings.
+    name: String,
     reader: csv::Reader<Watched>,
     names: Vec<String>,
     /// The lines above the header, so that messages count lines as an editor does.
     skipped: u64,
     /// Whether a space follows each separator, as in the header.
     is_spaced: bool,
-    /// The place of a weight, and its sum in the rows so far, by which a row of totals is known.
-    running: Option<(usize, i64)>,
+    totals: TotalsFinder,
     end: Option<Step>,
 }
 
 impl Delimited {
     /// Takes for the header the line that names the most known columns.
-    pub fn open(mut bytes: Bytes) -> Result<Self> {
+    pub fn open(name: String, mut bytes: Bytes) -> Result<Self> {
         let mut lines: Vec<Vec<u8>> = Vec::new();
         let mut best = (0, 0, b',');
         while best.0 < 2 && lines.len() < HEADER_LINES {
@@ -54,7 +56,7 @@ impl Delimited {
         if known == 0 {
             bail!(
                 "not a table: expected Arrow, Parquet, JSONL, or CSV or TSV whose header has \
-                 columns such as `sym` and `period`"
+                 columns such as `sym` and `period`; save text as UTF-8"
             );
         }
         let rest = Box::new(Cursor::new(lines[header..].concat()).chain(bytes));
@@ -69,10 +71,8 @@ impl Delimited {
             record.iter().take(width).map(|it| unguard(it.trim()).into()).collect();
         let is_spaced = names.len() > 1
             && record.iter().take(names.len()).skip(1).all(|it| it.starts_with(' '));
-        let is_weight =
-            |name: &String| find_loosely(name).is_some_and(|it| [COUNT, PERIOD].contains(&it.name));
-        let running = names.iter().position(is_weight).map(|place| (place, 0));
-        Ok(Self { reader, names, skipped: header as u64, is_spaced, running, end: None })
+        let totals = TotalsFinder::new(&names);
+        Ok(Self { name, reader, names, skipped: header as u64, is_spaced, totals, end: None })
     }
 
     fn batch(&mut self) -> Result<RecordBatch> {
@@ -82,6 +82,7 @@ impl Delimited {
             self.reader.get_mut().row_size = 0;
             let line = self.reader.position().line() + self.skipped;
             if !self.reader.read_byte_record(&mut record).with_context(|| format!("line {line}"))? {
+                self.totals.check_first_row()?;
                 self.end = Some(Step::End);
                 break;
             }
@@ -95,10 +96,8 @@ impl Delimited {
                     return Err(fault.context(format!("line {line}")));
                 }
                 self.end = Some(Step::Cut);
-            } else if self.is_total(&record) {
-                bail!(
-                    "line {line}: this is a row of totals, which would count everything twice; remove it"
-                );
+            } else if self.totals.is_totals(&record, line)? {
+                log::warn!("{}: line {line} is a row of totals, and is skipped", self.name);
             } else {
                 let texts = record.iter().flat_map(str::from_utf8);
                 let texts =
@@ -128,20 +127,6 @@ impl Delimited {
         }
         ensure!(record.iter().all(|cell| str::from_utf8(cell).is_ok()), NOT_UTF8);
         Ok(())
-    }
-
-    /// A function may be called `total`, but it does not weigh as much as all those above it.
-    fn is_total(&mut self, record: &ByteRecord) -> bool {
-        let Some((place, sum)) = &mut self.running else { return false };
-        let label =
-            record.iter().map(<[u8]>::trim_ascii).find(|cell| !cell.is_empty()).unwrap_or_default();
-        let is_label = ["total", "totals", "grand total", "sum"]
-            .iter()
-            .any(|it| label.eq_ignore_ascii_case(it.as_bytes()));
-        let weight =
-            str::from_utf8(&record[*place]).ok().and_then(|cell| cell.trim().parse::<i64>().ok());
-        let above = std::mem::replace(sum, sum.saturating_add(weight.unwrap_or(0)));
-        is_label && above != 0 && weight.is_none_or(|weight| weight == above)
     }
 }
 

@@ -1,13 +1,15 @@
 //! Where tables are read from.
 
+use std::ffi::OsStr;
 use std::fmt;
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::io::{self, Read, Seek};
 use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use arrow_array::ArrayRef;
+use encoding_rs_io::DecodeReaderBytesBuilder;
 use walkdir::{DirEntry, WalkDir};
 
 use crate::format::Format;
@@ -45,9 +47,28 @@ impl Input {
         Ok((head, file))
     }
 
+    pub fn metadata(&self) -> io::Result<Metadata> {
+        match self {
+            Input::Stdin => File::from(io::stdin().as_fd().try_clone_to_owned()?).metadata(),
+            Input::Path(path) => path.metadata(),
+        }
+    }
+
     /// Whether it can be opened again from its start.
-    pub(super) fn is_regular_file(&self) -> bool {
+    pub fn is_regular_file(&self) -> bool {
         matches!(self, Input::Path(path) if path.is_file())
+    }
+
+    /// Whether it is a folder that would give a table at this path, once that exists.
+    pub fn would_list(&self, path: &Path) -> bool {
+        let Input::Path(folder) = self else { return false };
+        let below = || {
+            let parent = std::path::absolute(path).ok()?.parent()?.canonicalize().ok()?;
+            let whole =
+                path.canonicalize().ok().or_else(|| Some(parent.join(path.file_name()?)))?;
+            Some(whole.strip_prefix(folder.canonicalize().ok()?).ok()?.to_owned())
+        };
+        folder.is_dir() && below().is_some_and(|below| !below.iter().any(is_hidden))
     }
 
     /// The files of a folder, or else the input itself.
@@ -116,11 +137,13 @@ fn is_jsonl_without_rows(path: &Path) -> bool {
     Format::of_path(path) == Some(Format::Jsonl) && path.metadata().is_ok_and(|it| it.len() == 0)
 }
 
+/// Spark keeps `_SUCCESS` and `.crc` files beside its tables.
+fn is_hidden(name: &OsStr) -> bool {
+    matches!(name.as_encoded_bytes(), [b'.' | b'_', ..])
+}
+
 fn tables_in(folder: &Path) -> Result<Vec<(Input, Partition)>> {
-    // Spark keeps `_SUCCESS` and `.crc` files beside its tables.
-    let listed = |entry: &DirEntry| {
-        entry.depth() == 0 || !matches!(entry.file_name().as_encoded_bytes(), [b'.' | b'_', ..])
-    };
+    let listed = |entry: &DirEntry| entry.depth() == 0 || !is_hidden(entry.file_name());
     let mut inputs = Vec::new();
     let walk = WalkDir::new(folder).follow_links(true).sort_by_file_name();
     for entry in walk.into_iter().filter_entry(listed) {
@@ -148,4 +171,9 @@ pub fn seekable(head: &[u8], mut rest: File) -> Result<File> {
         Ok(copy)
     };
     copy().context("cannot copy it to a temporary file; set TMPDIR, or name the file instead")
+}
+
+/// Text as UTF-8, whichever byte-order mark it starts with. Bytes without one pass unchanged.
+pub fn decode_text(bytes: impl Read) -> impl Read {
+    DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes)
 }

@@ -2,11 +2,14 @@
 
 pub(crate) mod cells;
 mod delimited;
+mod folder_kinds;
 mod input;
 mod ipc;
 mod jsonl;
 mod open;
 mod parquet;
+mod summary;
+mod totals;
 
 use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -16,9 +19,11 @@ use arrow_array::RecordBatch;
 use arrow_array::cast::AsArray;
 use arrow_schema::Fields;
 
+pub use self::folder_kinds::FolderKinds;
 use self::input::Partition;
-pub use self::input::{Input, seekable};
+pub use self::input::{Input, decode_text, seekable};
 use self::open::{Source, Step};
+use crate::Coalescer;
 use crate::cast::normalize;
 use crate::columns::{self, ADDRESS, DSO_OFFSET, DSO_PATH, SYM};
 use crate::limits::{DEEPEST_STACK, check_columns, check_depth};
@@ -40,7 +45,8 @@ impl Wanted {
         match self {
             Wanted::All => true,
             Wanted::Only(names) | Wanted::OnlyWithFields(names) => {
-                names.iter().any(|wanted| wanted == proper_name(name))
+                let (name, weight) = (proper_name(name), columns::summed_weight(name));
+                names.iter().any(|wanted| wanted == name || Some(wanted.as_str()) == weight)
             }
         }
     }
@@ -58,7 +64,8 @@ fn proper_name(name: &str) -> &str {
 ///
 /// Every batch has the columns of all inputs, null where its own input lacks one. Only a later
 /// part of a single input, such as a second Arrow stream, can add more. The first batch may have
-/// no rows: it is there for its columns.
+/// no rows: it is there for its columns. Small batches of a file are joined; those of a pipe are
+/// not, since the next may be long in coming.
 pub struct Reader {
     wanted: Wanted,
     queue: VecDeque<Pending>,
@@ -66,11 +73,18 @@ pub struct Reader {
     names: Vec<String>,
     cut: Vec<Input>,
     awaits_psym: bool,
+    /// An input that has no weights, and a column of it that may hold them under another name.
+    unnamed_weights: Option<(Input, String)>,
+    small: Coalescer,
+    ready: VecDeque<Result<RecordBatch>>,
 }
 
 struct Pending {
     input: Input,
+    is_file: bool,
     partition: Partition,
+    /// Those of its first batch, wanted or not.
+    names: Vec<String>,
     source: Option<Box<dyn Source>>,
     /// A batch that was read ahead, to learn the columns.
     first: Option<RecordBatch>,
@@ -79,7 +93,7 @@ struct Pending {
 impl Reader {
     /// Opens the inputs, and waits until each has given its columns.
     pub fn open(inputs: &[Input], wanted: Wanted) -> Result<Self> {
-        let inputs = inputs.iter().map(Input::parts).collect::<Result<Vec<_>>>()?.concat();
+        let inputs = inputs.iter().map(Input::parts).collect::<Result<Vec<_>>>()?;
         let mut reader = Self {
             wanted,
             queue: VecDeque::new(),
@@ -87,20 +101,34 @@ impl Reader {
             names: Vec::new(),
             cut: Vec::new(),
             awaits_psym: false,
+            unnamed_weights: None,
+            small: Coalescer::default(),
+            ready: VecDeque::new(),
         };
-        for (input, partition) in inputs {
-            let mut pending = Pending { input, partition, source: None, first: None };
-            pending.first = reader.read(&mut pending)?;
-            let Some(first) = &pending.first else { continue };
-            reader.fields = union(&reader.fields, first.schema_ref().fields(), OnConflict::Widen);
-            // A folder can hold more files than a process may keep open.
-            if !reader.queue.is_empty() && pending.input.is_regular_file() {
-                (pending.source, pending.first) = (None, None);
-            }
-            reader.queue.push_back(pending);
+        for parts in inputs {
+            let mut kinds = FolderKinds::default();
+            parts
+                .into_iter()
+                .try_for_each(|(input, partition)| reader.add(input, partition, &mut kinds))?;
         }
         ensure!(!reader.queue.is_empty(), "the input was cut before its first row");
         Ok(reader)
+    }
+
+    fn add(&mut self, input: Input, partition: Partition, kinds: &mut FolderKinds) -> Result<()> {
+        let is_file = input.metadata().is_ok_and(|it| it.is_file());
+        let mut pending =
+            Pending { input, is_file, partition, names: Vec::new(), source: None, first: None };
+        pending.first = self.read(&mut pending)?;
+        let Some(first) = &pending.first else { return Ok(()) };
+        kinds.add(&pending.input, &pending.names)?;
+        self.fields = union(&self.fields, first.schema_ref().fields(), OnConflict::Widen);
+        // A folder can hold more files than a process may keep open.
+        if !self.queue.is_empty() && pending.input.is_regular_file() {
+            (pending.source, pending.first) = (None, None);
+        }
+        self.queue.push_back(pending);
+        Ok(())
     }
 
     /// The names of all columns met so far, wanted or not.
@@ -118,8 +146,31 @@ impl Reader {
         self.awaits_psym
     }
 
+    /// An input without `count` and `period`, and its column that looks like a sum and was not asked
+    /// for by name.
+    pub fn unnamed_weights(&self) -> Option<&(Input, String)> {
+        self.unnamed_weights.as_ref()
+    }
+
     /// The next batch, or `None` at the end of the last input.
     pub fn next_batch(&mut self) -> Result<Option<RecordBatch>> {
+        while self.ready.is_empty() {
+            match self.next_stored() {
+                Ok(Some(batch)) if self.queue.front().is_some_and(|it| it.is_file) => {
+                    self.ready.extend(self.small.push(batch)?.into_iter().map(Ok));
+                }
+                // The rows before a fault are good.
+                other => {
+                    self.ready
+                        .extend(self.small.take()?.map(Ok).into_iter().chain(other.transpose()));
+                    break;
+                }
+            }
+        }
+        self.ready.pop_front().transpose()
+    }
+
+    fn next_stored(&mut self) -> Result<Option<RecordBatch>> {
         while let Some(mut pending) = self.queue.pop_front() {
             let batch = match pending.first.take() {
                 None => self.read(&mut pending)?,
@@ -141,7 +192,7 @@ impl Reader {
                 closed => closed.insert(open::open(&pending.input, &self.wanted)?),
             };
             match source.next()? {
-                Step::Batch(batch) => return self.select(&batch, &pending.partition).map(Some),
+                Step::Batch(batch) => return self.select(&batch, pending).map(Some),
                 Step::Cut => self.cut.push(pending.input.clone()),
                 Step::End => {}
             }
@@ -154,12 +205,21 @@ impl Reader {
     }
 
     /// The wanted columns, under their proper names and in their proper types.
-    fn select(&mut self, batch: &RecordBatch, partition: &Partition) -> Result<RecordBatch> {
+    fn select(&mut self, batch: &RecordBatch, pending: &mut Pending) -> Result<RecordBatch> {
         let mut columns: Vec<_> =
             named_columns(batch).map(|(name, array)| (proper_name(name), array)).collect();
         // pandas stores the numbers that the rows had before a filter, which are no key.
         columns.retain(|(name, _)| !name.starts_with("__index_level_"));
-        for (name, array) in partition.columns(batch.num_rows()) {
+        summary::name_weights(&mut columns);
+        if pending.names.is_empty() {
+            pending.names.extend(columns.iter().map(|column| column.0.to_owned()));
+        }
+        let is_asked_for =
+            |name: &str| !matches!(self.wanted, Wanted::All) && self.wanted.includes(name);
+        if let Some(name) = summary::figures(&columns).into_iter().find(|it| !is_asked_for(it)) {
+            self.unnamed_weights.get_or_insert_with(|| (pending.input.clone(), name.to_owned()));
+        }
+        for (name, array) in pending.partition.columns(batch.num_rows()) {
             if !columns.iter().any(|(own, _)| *own == proper_name(name)) {
                 columns.push((proper_name(name), array));
             }

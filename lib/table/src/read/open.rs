@@ -1,13 +1,12 @@
 //! Opens one input, and tells its format from its first bytes.
 
-use std::fs::File;
 use std::io::{BufRead, BufReader, Cursor, Read};
 
 use anyhow::{Result, bail};
 use arrow_array::RecordBatch;
 
 use super::delimited::Delimited;
-use super::input::seekable;
+use super::input::{decode_text, seekable};
 use super::jsonl::Jsonl;
 use super::{Input, Wanted, ipc, parquet};
 
@@ -60,8 +59,10 @@ pub(super) fn open(input: &Input, wanted: &Wanted) -> Result<Box<dyn Source>> {
         [_, 0xff, 0xff, 0xff, ..] | [0xff, _, 0xff, 0xff, ..] if head[..2] != [0xff; 2] => {
             bail!(ipc::DAMAGED)
         }
-        [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => bail!("the text is UTF-16; save it as UTF-8"),
-        [0xff, ..] => Ok(Box::new(ipc::Stream::new(input.to_string(), rejoin(head, file)))),
+        [0xff] | [0xff, 0xff, ..] => Ok(Box::new(ipc::Stream::new(
+            input.to_string(),
+            buffered(Cursor::new(head).chain(file)),
+        ))),
         b"ARROW1\0\0" => Ok(Box::new(ipc::file::open(seekable(&head, file)?)?)),
         [b'P', b'A', b'R', b'1', ..] => {
             Ok(Box::new(parquet::open(seekable(&head, file)?, wanted)?))
@@ -72,14 +73,11 @@ pub(super) fn open(input: &Input, wanted: &Wanted) -> Result<Box<dyn Source>> {
             bail!("this is compressed with zstd; pipe it through `zstdcat`")
         }
         [b'P', b'K', 3, 4, ..] => bail!("this is a workbook or a zip file; save the table as CSV"),
-        _ => {
-            let text = head.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&head);
-            open_text(rejoin(text.to_vec(), file))
-        }
+        _ => open_text(input, buffered(decode_text(Cursor::new(head).chain(file)))),
     }
 }
 
-fn open_text(mut bytes: Bytes) -> Result<Box<dyn Source>> {
+fn open_text(input: &Input, mut bytes: Bytes) -> Result<Box<dyn Source>> {
     let mut head = Vec::new();
     while head.last().is_none_or(u8::is_ascii_whitespace) {
         if bytes.by_ref().take(1).read_to_end(&mut head)? == 0 || head.len() > LONGEST_BLANK {
@@ -93,10 +91,10 @@ fn open_text(mut bytes: Bytes) -> Result<Box<dyn Source>> {
         Some(b'[') => {
             bail!("this is a JSON array; write an object per line, as `jq -c '.[]'` does")
         }
-        _ => Ok(Box::new(Delimited::open(bytes)?)),
+        _ => Ok(Box::new(Delimited::open(input.to_string(), bytes)?)),
     }
 }
 
-fn rejoin(head: Vec<u8>, rest: File) -> Bytes {
-    Box::new(BufReader::with_capacity(64 << 10, Cursor::new(head).chain(rest)))
+fn buffered(bytes: impl Read + 'static) -> Bytes {
+    Box::new(BufReader::with_capacity(64 << 10, bytes))
 }

@@ -1,6 +1,6 @@
 //! Arrow's stream format.
 
-use std::io::{BufWriter, Write};
+use std::io::Write;
 
 use anyhow::Result;
 use arrow_array::RecordBatch;
@@ -9,12 +9,9 @@ use arrow_ipc::CompressionType;
 use arrow_ipc::writer::{IpcWriteOptions, StreamEncoder};
 use arrow_schema::Fields;
 
-use super::{Ending, Output, versioned};
+use super::cut_mark::MarkedOutput;
+use super::{Ending, versioned};
 use crate::seal::Seals;
-
-/// The start of a message that never comes. Without it, pyarrow takes a stream that merely lacks
-/// its end marker for a whole one.
-const CUT_MARKER: [u8; 8] = [0xff, 0xff, 0xff, 0xff, 8, 0, 0, 0];
 
 /// What is done to a stream for the sake of keeping it.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -25,15 +22,14 @@ pub(super) enum Packing {
 }
 
 pub(super) struct Encoder {
-    output: BufWriter<Output>,
+    output: MarkedOutput,
     packing: Packing,
     stream: Option<(StreamEncoder, Fields)>,
     seals: Seals,
 }
 
 impl Encoder {
-    pub fn new(output: Output, packing: Packing) -> Self {
-        let output = BufWriter::with_capacity(64 << 10, output);
+    pub fn new(output: MarkedOutput, packing: Packing) -> Self {
         Self { output, packing, stream: None, seals: Seals::default() }
     }
 
@@ -81,15 +77,14 @@ impl super::Encoder for Encoder {
         };
         let parts = stream.encode(batch)?;
         self.write_messages(&parts)?;
-        Ok(self.output.flush()?)
+        Ok(self.output.flush_unfinished()?)
     }
 
     fn finish(&mut self, ending: Ending) -> Result<()> {
         match ending {
-            Ending::Whole => self.end_stream()?,
-            Ending::Cut if self.stream.is_some() => self.output.write_all(&CUT_MARKER)?,
-            Ending::Cut => {}
+            _ if self.stream.is_none() => Ok(()),
+            Ending::Whole => self.end_stream().and_then(|()| Ok(self.output.finish_complete()?)),
+            Ending::Cut => Ok(self.output.finish_cut()?),
         }
-        Ok(self.output.flush()?)
     }
 }

@@ -1,5 +1,6 @@
 //! Parquet, of which only the wanted columns, and the wanted fields of frames, are decoded.
 
+mod durations;
 mod groups;
 mod sizes;
 mod thrift;
@@ -8,7 +9,7 @@ use std::fs::File;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use arrow_array::{ArrayRef, NullArray, RecordBatch};
+use arrow_array::{NullArray, RecordBatch, new_empty_array};
 use arrow_schema::{DataType, Field, FieldRef, Schema};
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
@@ -31,7 +32,7 @@ const STACK_ROWS: usize = 1 << 12;
 pub(super) fn open(file: File, wanted: &Wanted) -> Result<Batches> {
     let file = SharedFile::new(file)?;
     sizes::check_schema(&file)?;
-    // The writer's own Arrow types are of no use: ours are about to replace them.
+    // Of the writer's own Arrow types only durations matter: ours are about to replace the others.
     let plain = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
     let metadata = ArrowReaderMetadata::load(&file, plain).context(DAMAGED)?;
     let fields = metadata.schema().fields().clone();
@@ -43,6 +44,7 @@ pub(super) fn open(file: File, wanted: &Wanted) -> Result<Batches> {
         "the Parquet file is compressed with Brotli or LZO; write it with zstd or snappy"
     );
 
+    let fields = durations::restore(&fields, metadata.metadata().file_metadata());
     let encoded = Schema::new(fields.iter().map(with_dictionaries).collect::<Vec<_>>());
     let options = ArrowReaderOptions::new().with_schema(Arc::new(encoded));
     let metadata = ArrowReaderMetadata::try_new(metadata.metadata().clone(), options)?;
@@ -50,10 +52,13 @@ pub(super) fn open(file: File, wanted: &Wanted) -> Result<Batches> {
     let deep = [STACK, BRANCHES].iter().any(|it| wanted.includes(it) && fields.find(it).is_some());
     let plan = Plan { file, metadata, mask, rows: if deep { STACK_ROWS } else { FLAT_ROWS } };
 
-    // The columns that were left out keep their names, as placeholders.
+    // The columns that were left out keep their names, and in the first batch their types.
     let with_all_names = move |batch: RecordBatch| {
         let columns = fields.iter().map(|field| {
-            let placeholder = || Arc::new(NullArray::new(batch.num_rows())) as ArrayRef;
+            let placeholder = || match batch.num_rows() {
+                0 => new_empty_array(field.data_type()),
+                rows => Arc::new(NullArray::new(rows)),
+            };
             (field.name(), batch.column_by_name(field.name()).cloned().unwrap_or_else(placeholder))
         });
         batch_of(batch.num_rows(), columns)

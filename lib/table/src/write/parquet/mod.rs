@@ -18,11 +18,11 @@ use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::SerializedFileWriter;
 
 use super::{Ending, Output, fit};
-use crate::FORMAT_VERSION;
 use crate::columns::{FUNC, Kind, TIME, stack_type};
 use crate::format::{CUT_KEY, VERSION_KEY};
 use crate::schema::frame_fields;
 use crate::stack::Stacks;
+use crate::{Coalescer, FORMAT_VERSION};
 
 const ZSTD_LEVEL: i32 = 3;
 
@@ -37,6 +37,7 @@ const DICTIONARY_BYTES: usize = 16 << 20;
 pub(super) struct Encoder {
     output: Option<Output>,
     table: Option<Table>,
+    small: Coalescer,
 }
 
 struct Table {
@@ -50,7 +51,7 @@ struct Table {
 
 impl Encoder {
     pub fn new(output: Output) -> Self {
-        Self { output: Some(output), table: None }
+        Self { output: Some(output), table: None, small: Coalescer::default() }
     }
 }
 
@@ -59,11 +60,14 @@ impl super::Encoder for Encoder {
         if let Some(output) = self.output.take() {
             self.table = Some(Table::new(output, batch.schema_ref().fields())?);
         }
-        self.table.as_mut().map_or(Ok(()), |table| table.add(batch))
+        let Some(table) = &mut self.table else { return Ok(()) };
+        let ready = self.small.push(fit(batch, &table.fields)?)?;
+        ready.iter().try_for_each(|batch| table.add(batch))
     }
 
     fn finish(&mut self, ending: Ending) -> Result<()> {
         let Some(mut table) = self.table.take() else { return Ok(()) };
+        self.small.take()?.map_or(Ok(()), |batch| table.add(&batch))?;
         table.flush()?;
         if ending == Ending::Cut {
             table.file.append_key_value_metadata(entry(CUT_KEY, "true"));
@@ -100,7 +104,6 @@ impl Table {
     }
 
     fn add(&mut self, batch: &RecordBatch) -> Result<()> {
-        let batch = fit(batch, &self.fields)?;
         let lists: Vec<Stacks> = batch.columns().iter().filter_map(Stacks::of).collect();
         let mut first = 0;
         for row in 0..batch.num_rows() {

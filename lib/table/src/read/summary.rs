@@ -1,0 +1,40 @@
+//! Tables that lack `count` and `period`. Each row is then one sample, unless the table is a summary
+//! whose figures have another name.
+
+use arrow_array::ArrayRef;
+
+use crate::cast::is_duration;
+use crate::columns::{self, *};
+
+/// Words in the names that people give to sums.
+const SUMS: &str = "period count samples sum total percent pct share overhead";
+
+/// Gives a column such as `sum(period)` the name of its weight, if no other column has that.
+pub(super) fn name_weights(columns: &mut [(&str, ArrayRef)]) {
+    for place in 0..columns.len() {
+        let is_free = |weight: &&str| columns.iter().all(|column| column.0 != *weight);
+        if let Some(weight) = summed_weight(columns[place].0).filter(is_free) {
+            columns[place].0 = weight;
+        }
+    }
+}
+
+/// The columns that may hold the figures of a table without weights.
+pub(super) fn figures<'a>(columns: &[(&'a str, ArrayRef)]) -> Vec<&'a str> {
+    let has = |names: &[&str]| columns.iter().any(|column| names.contains(&column.0));
+    if has(&[COUNT, PERIOD, DELTA]) {
+        return Vec::new();
+    }
+    let has_samples = has(&[IP, STACK, TIME]);
+    let is_figure = |(name, array): &&(&str, ArrayRef)| {
+        let is_own = columns::find(name).is_none() && !name.starts_with(TRACE_PREFIX);
+        let is_number = array.data_type().is_numeric() || is_duration(array.data_type());
+        let lower = name.to_ascii_lowercase();
+        let mut words = lower.split(|it: char| !it.is_ascii_alphabetic());
+        *name == OVERHEAD
+            || (is_own && is_number || *name == WEIGHT) && !has_samples
+            || is_own
+                && (name.ends_with('%') || words.any(|word| SUMS.split(' ').any(|it| it == word)))
+    };
+    columns.iter().filter(is_figure).map(|column| column.0).collect()
+}
