@@ -4,6 +4,7 @@
 //! that hold those addresses, and hands out their rows in batches, heaviest function first. Every
 //! weight ends up in some row: where there is no code to show, the row says why.
 
+mod access;
 mod fault;
 mod leaves;
 mod listing;
@@ -105,6 +106,8 @@ impl Annotator {
         )?;
         take(&Rows::last(&profile))?;
         notices.extend(notice::newer_sources(files.take_newer()));
+        notices
+            .extend(files.take_withheld().map(|(file, object)| Notice::Withheld { file, object }));
         Ok(notices)
     }
 }

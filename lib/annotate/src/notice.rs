@@ -25,6 +25,8 @@ pub enum Notice {
     NewerSource { file: PathBuf, object: String },
     /// So were this many more.
     MoreNewerSources(usize),
+    /// This file, and maybe others, could not have been read by the object's owner.
+    Withheld { file: PathBuf, object: String },
 }
 
 impl fmt::Display for Notice {
@@ -46,6 +48,12 @@ impl fmt::Display for Notice {
                 f,
                 "{} is newer than {object}, so its lines may not match: rebuild, or pass \
                  --source-map with the sources as they were",
+                file.display()
+            ),
+            Self::Withheld { file, object } => write!(
+                f,
+                "{} is not shown, since the owner of {object} cannot read it; if it is source \
+                 code, name its folder with --source-map",
                 file.display()
             ),
             Self::MoreNewerSources(1) => write!(f, "1 more source file is newer than its binary"),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow};
 use foldhash::HashMap;
-use perfpipe_binary::{Detail, Finder, Location, Miss, ObjectCode, ObjectId, ObjectKind};
+use perfpipe_binary::{Detail, FileId, Finder, Location, Miss, ObjectCode, ObjectId, ObjectKind};
 use perfpipe_table::columns::{BUILD_ID, DSO, DSO_PATH, FILE_ID};
 use perfpipe_table::view::Text;
 use perfpipe_table::{RecordBatch, RowSet, Threads};
@@ -69,7 +69,10 @@ impl Objects {
             let id = path.map(|path| ObjectId::from_cells(path, text(BUILD_ID), text(FILE_ID)));
             let id = id.transpose().context("column `file_id`; keep it as the source wrote it")?;
             let dso = text(DSO).or_else(|| path?.rsplit('/').next());
-            let key = (dso, build_id.clone(), id.clone().filter(|_| build_id.is_none()));
+            let file_id = id.as_ref().and_then(|it| it.file_id.clone());
+            let fingerprint = file_id.filter(|it| matches!(it, FileId::Elf(_)));
+            let key =
+                (dso, build_id.clone(), fingerprint, id.clone().filter(|_| build_id.is_none()));
             let index = *indexes.entry(key).or_insert_with(|| {
                 let (dso, readable) = (dso.map(str::to_owned), Err(Fault::Unmapped));
                 objects.push(Object { dso, build_id, readable, ids: Vec::new() });

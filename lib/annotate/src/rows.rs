@@ -3,7 +3,7 @@
 use arrow_array::types::{Float64Type, Int32Type, Int64Type, UInt64Type};
 use perfpipe_table::columns::*;
 use perfpipe_table::intern::{NONE, Strings};
-use perfpipe_table::view::Weight;
+use perfpipe_table::view::{Losses, Weight};
 use perfpipe_table::{RecordBatch, batch_of, numbers_of};
 
 use crate::subjects::{Event, Profile};
@@ -50,7 +50,7 @@ struct Row {
     line: usize,
     event: usize,
     weight: Weight,
-    lost: i64,
+    losses: Losses,
     traced: Option<Traced>,
 }
 
@@ -63,6 +63,8 @@ pub(crate) struct Rows {
     lines: Vec<Line>,
     rows: Vec<Row>,
     has_runs: bool,
+    has_unsampled: bool,
+    samples_id: Word,
 }
 
 impl Rows {
@@ -71,18 +73,20 @@ impl Rows {
         let events =
             profile.events.iter().map(|it| (rows.word(it.name.as_deref()), it.total.period));
         rows.events = events.collect();
+        (rows.samples_id, rows.has_unsampled) =
+            (rows.word(profile.id.as_deref()), profile.has_unsampled);
         rows
     }
 
     /// The losses, which end a table. There may be none.
     pub fn last(profile: &Profile) -> RecordBatch {
         let mut last = Self::new(profile);
-        let losses = profile.events.iter().enumerate().filter(|(_, it)| it.lost != 0);
+        let losses = profile.events.iter().enumerate().filter(|(_, it)| !it.losses.is_zero());
         let row = |(event, it): (usize, &Event)| Row {
             line: 0,
             event,
             weight: Weight::default(),
-            lost: it.lost,
+            losses: it.losses,
             traced: None,
         };
         (last.lines, last.rows) = (vec![Line::default()], losses.map(row).collect());
@@ -99,12 +103,12 @@ impl Rows {
         self.lines.push(line);
         for event in 0..self.events.len() {
             let (weight, traced) = measures(event);
-            self.rows.push(Row { line: index, event, weight, lost: 0, traced });
+            self.rows.push(Row { line: index, event, weight, losses: Losses::default(), traced });
         }
     }
 
     pub fn finish(self) -> RecordBatch {
-        let Self { strings, events, lines, rows, has_runs } = &self;
+        let Self { strings, events, lines, rows, has_runs, has_unsampled, samples_id } = &self;
         // A macro, so that each column gets a loop of its own with no call in it.
         macro_rules! column {
             ($field:ident) => {
@@ -141,7 +145,7 @@ impl Rows {
             (EVENT, strings.column(rows.iter().map(|row| events[row.event].0.0))),
             (COUNT, numbers_of::<Int64Type, _>(rows, |row| Some(row.weight.count))),
             (PERIOD, numbers_of::<Int64Type, _>(rows, |row| Some(row.weight.period))),
-            (LOST, numbers_of::<Int64Type, _>(rows, |row| Some(row.lost))),
+            (LOST, numbers_of::<Int64Type, _>(rows, |row| Some(row.losses.lost))),
         ];
         let traced = has_runs.then(|| {
             [
@@ -150,6 +154,11 @@ impl Rows {
                 (LOOP_TRIPS, numbers_of::<Float64Type, _>(rows, |row| row.traced?.loop_trips)),
             ]
         });
-        batch_of(rows.len(), columns.into_iter().chain(traced.into_iter().flatten()))
+        let id = (SAMPLES_ID, strings.column(rows.iter().map(|_| samples_id.0)));
+        let unsampled = has_unsampled.then(|| {
+            (UNSAMPLED, numbers_of::<Int64Type, _>(rows, |row| Some(row.losses.unsampled)))
+        });
+        let more = traced.into_iter().flatten().chain([id]).chain(unsampled);
+        batch_of(rows.len(), columns.into_iter().chain(more))
     }
 }

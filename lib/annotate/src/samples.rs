@@ -1,13 +1,15 @@
 //! Sums the samples at each distinct leaf.
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use arrow_array::types::UInt64Type;
 use foldhash::HashMap;
+use perfpipe_analysis::{CommonClock, GrandTotal};
 use perfpipe_table::branches::Branches;
 use perfpipe_table::columns::*;
 use perfpipe_table::intern::Strings;
-use perfpipe_table::view::{Addresses, Text, Weight, Weights};
+use perfpipe_table::view::{Addresses, Losses, Text, Weight, Weights};
 use perfpipe_table::{RecordBatch, RowSet, numbers_of, with_columns};
+use twox_hash::XxHash3_64;
 
 /// The names are kept for the samples whose code cannot be read.
 const KEYS: [&str; 14] = [
@@ -18,27 +20,39 @@ const KEYS: [&str; 14] = [
 /// The weights of a samples table, by event and leaf.
 pub struct Samples {
     leaves: RowSet,
-    /// The weight and the lost samples of each leaf. The ends of branches are leaves without any.
-    pub(crate) sums: Vec<Option<(Weight, i64)>>,
+    /// The weight and the losses of each leaf. The ends of branches are leaves without any.
+    pub(crate) sums: Vec<Option<(Weight, Losses)>>,
     /// With branch records: the samples that have each run of code. It is given by its event in
     /// `events`, and by the leaves where it began, where it ended, and where it led.
     pub(crate) runs: Option<HashMap<[u32; 4], i64>>,
     pub(crate) events: Strings,
-    /// The sizes of all weights together. While that fits, so does any sum of some of them.
-    magnitude: i64,
+    grand_total: GrandTotal,
+    pub(crate) has_unsampled: bool,
+    clock: CommonClock,
+    /// Of where the periods lie. It adds up, so it does not depend on how rows are ordered or merged.
+    checksum: u64,
 }
 
 impl Default for Samples {
     fn default() -> Self {
         let leaves = RowSet::new(KEYS).expect("the keys fit");
-        Self { leaves, sums: Vec::new(), runs: None, events: Strings::default(), magnitude: 0 }
+        Self {
+            leaves,
+            sums: Vec::new(),
+            runs: None,
+            events: Strings::default(),
+            grand_total: GrandTotal::default(),
+            has_unsampled: false,
+            clock: CommonClock::default(),
+            checksum: 0,
+        }
     }
 }
 
 impl Samples {
     /// The columns that [`Self::add`] reads.
     pub fn columns() -> Vec<String> {
-        KEYS.into_iter().chain([COUNT, PERIOD, LOST, BRANCHES]).map(str::to_owned).collect()
+        KEYS.into_iter().chain(WEIGHTS).chain([BRANCHES, STARTED]).map(str::to_owned).collect()
     }
 
     pub fn add(&mut self, batch: &RecordBatch) -> Result<()> {
@@ -52,16 +66,18 @@ impl Samples {
             self.add_runs(batch, &branches)?;
         }
         self.sums.resize(self.leaves.len(), Default::default());
-        let weights = Weights::new(batch);
+        self.grand_total.add(batch)?;
+        self.clock.observe(batch);
+        self.has_unsampled |= batch.column_by_name(UNSAMPLED).is_some();
+        let (weights, addresses) = (Weights::new(batch), Addresses::new(batch, ADDRESS));
         for (row, leaf) in leaves.into_iter().enumerate() {
-            let (weight, lost) = (weights.get(row), weights.lost(row));
-            self.magnitude = [weight.count, weight.period, lost]
-                .iter()
-                .try_fold(self.magnitude, |sum, it| sum.checked_add(it.checked_abs()?))
-                .context("the weights add up to more than 64 bits hold; scale them down")?;
-            let sum = self.sums[leaf as usize].get_or_insert_default();
+            let (weight, sum) =
+                (weights.get(row), self.sums[leaf as usize].get_or_insert_default());
             sum.0 += weight;
-            sum.1 += lost;
+            sum.1 += weights.losses(row);
+            let place = offsets.get(row).or(addresses.get(row)).unwrap_or(0);
+            self.checksum =
+                self.checksum.wrapping_add(mixed(place).wrapping_mul(weight.period as u64));
         }
         Ok(())
     }
@@ -82,8 +98,17 @@ impl Samples {
         Ok(())
     }
 
+    /// The column `samples_id`, which tells the tables of different recordings apart.
+    pub(crate) fn id(&self) -> String {
+        format!("s{:016x}", self.checksum ^ mixed(self.clock.earliest().unwrap_or(0) as u64))
+    }
+
     /// A row for each leaf, in the order of `sums`.
     pub(crate) fn leaves(&self) -> RecordBatch {
         self.leaves.to_batch()
     }
+}
+
+fn mixed(number: u64) -> u64 {
+    XxHash3_64::oneshot(&number.to_le_bytes())
 }

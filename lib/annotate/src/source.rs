@@ -9,7 +9,9 @@ use std::time::SystemTime;
 
 use foldhash::HashMap;
 use perfpipe_binary::open_regular;
+use perfpipe_table::decode_text;
 
+use crate::access::Access;
 use crate::objects::Object;
 
 /// The debug info may name any file. One that is larger than this is no source.
@@ -43,27 +45,40 @@ impl SourcePaths {
             .chain([recorded.to_owned()])
             .collect()
     }
+
+    /// Whether the user has named a folder that holds this path, which has no links.
+    fn has_named(&self, real: &Path) -> bool {
+        let folders = self.maps.iter().map(|map| &map.1).chain(self.prefix.iter().map(|it| &it.0));
+        folders
+            .filter_map(|it| it.canonicalize().ok())
+            .any(|it| it.parent().is_some() && real.starts_with(it))
+    }
 }
 
 struct SourceFile {
     path: PathBuf,
     modified: Option<SystemTime>,
+    /// `None` if the user has said that it is source.
+    access: Option<Access>,
     text: Vec<u8>,
     /// Where each line starts, and then where one more would.
     starts: Vec<usize>,
 }
 
 impl SourceFile {
-    fn read(path: PathBuf) -> Option<Self> {
+    fn read(path: PathBuf, paths: &SourcePaths) -> Option<Self> {
         let file = open_regular(&path).ok()?;
         let metadata = file.metadata().ok().filter(|it| it.len() <= LARGEST)?;
         // A file in /proc passes for a regular one of length 0, and may never end.
         let mut text = Vec::with_capacity(metadata.len() as usize);
-        file.take(metadata.len()).read_to_end(&mut text).ok()?;
+        decode_text(file.take(metadata.len())).read_to_end(&mut text).ok()?;
         let breaks = memchr::memchr_iter(b'\n', &text).map(|end| end + 1);
         let mut starts: Vec<usize> = [0].into_iter().chain(breaks).chain([text.len()]).collect();
         starts.dedup();
-        Some(Self { path, modified: metadata.modified().ok(), text, starts })
+        let (modified, real) = (metadata.modified().ok(), path.canonicalize().ok());
+        let is_named = real.as_ref().is_some_and(|real| paths.has_named(real));
+        let access = (!is_named).then(|| Access::new(metadata, real.as_deref()));
+        Some(Self { path, modified, access, text, starts })
     }
 
     fn line(&self, number: i32) -> Option<Cow<'_, str>> {
@@ -81,6 +96,8 @@ pub(crate) struct SourceFiles<'a> {
     files: Mutex<HashMap<Arc<str>, Shared>>,
     /// The files that were changed after an object was built from them, each with that object.
     newer: Mutex<BTreeMap<PathBuf, String>>,
+    /// The files that an object's owner cannot read, likewise.
+    withheld: Mutex<BTreeMap<PathBuf, String>>,
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -89,7 +106,7 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 impl<'a> SourceFiles<'a> {
     pub fn new(paths: &'a SourcePaths) -> Self {
-        Self { paths, files: Mutex::default(), newer: Mutex::default() }
+        Self { paths, files: Mutex::default(), newer: Mutex::default(), withheld: Mutex::default() }
     }
 
     pub fn reader(&'a self, object: &'a Object) -> SourceReader<'a> {
@@ -100,15 +117,28 @@ impl<'a> SourceFiles<'a> {
         std::mem::take(&mut lock(&self.newer))
     }
 
+    /// The first of the files that were not shown.
+    pub fn take_withheld(&self) -> Option<(PathBuf, String)> {
+        lock(&self.withheld).pop_first()
+    }
+
     fn open(&self, recorded: &Arc<str>, object: &Object) -> Shared {
         let shared = lock(&self.files).entry(recorded.clone()).or_default().clone();
         let candidates = || self.paths.candidates(Path::new(&**recorded)).into_iter();
-        let built = object.readable.as_ref().ok().and_then(|it| it.code.built());
-        if let Some(file) = shared.get_or_init(|| candidates().find_map(SourceFile::read))
-            && built.is_some()
-            && file.modified > built
+        let read = || candidates().find_map(|path| SourceFile::read(path, self.paths));
+        let (Some(file), Ok(readable)) = (shared.get_or_init(read), &object.readable) else {
+            return shared;
+        };
+        let (code, dso) = (&readable.code, || object.dso.clone().unwrap_or_default());
+        if file
+            .access
+            .as_ref()
+            .is_some_and(|it| !code.owners().iter().all(|&owner| it.allows(owner)))
         {
-            let dso = || object.dso.clone().unwrap_or_default();
+            lock(&self.withheld).entry(file.path.clone()).or_insert_with(dso);
+            return Shared::default();
+        }
+        if code.built().is_some() && file.modified > code.built() {
             lock(&self.newer).entry(file.path.clone()).or_insert_with(dso);
         }
         shared

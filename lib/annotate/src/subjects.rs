@@ -7,7 +7,7 @@ use anyhow::Result;
 use foldhash::HashMap;
 use perfpipe_binary::Function;
 use perfpipe_table::intern::{Distinct, NONE};
-use perfpipe_table::view::Weight;
+use perfpipe_table::view::{Losses, Weight};
 
 use crate::fault::Fault;
 use crate::leaves::Leaves;
@@ -19,7 +19,7 @@ use crate::traces::Run;
 pub(crate) struct Event {
     pub name: Option<String>,
     pub total: Weight,
-    pub lost: i64,
+    pub losses: Losses,
 }
 
 /// The samples of one event at one place.
@@ -87,6 +87,9 @@ pub(crate) struct Profile {
     /// In the order of the table.
     pub subjects: Vec<Subject>,
     pub has_samples: bool,
+    pub has_unsampled: bool,
+    /// The column `samples_id`.
+    pub id: Option<String>,
     /// With branch records: the runs in each object, in order.
     pub runs: Option<Vec<Vec<Run>>>,
 }
@@ -96,7 +99,15 @@ impl Profile {
         let functions = object.readable.iter().flat_map(|it| it.code.functions());
         let subjects = functions.map(|function| Subject::unsampled(0, function)).collect();
         let (objects, events) = (vec![object], vec![Event::default()]);
-        Self { objects, events, subjects, has_samples: false, runs: None }
+        Self {
+            objects,
+            events,
+            subjects,
+            has_samples: false,
+            has_unsampled: false,
+            id: None,
+            runs: None,
+        }
     }
 
     pub fn of_samples(samples: &Samples, finder: &mut Objects) -> Result<Self> {
@@ -107,13 +118,13 @@ impl Profile {
         let mut code = HashMap::<_, Vec<_>>::default();
         let mut faults = BTreeMap::<_, Vec<_>>::new();
         for (row, sums) in samples.sums.iter().enumerate() {
-            let Some((weight, lost)) = *sums else { continue };
+            let Some((weight, losses)) = *sums else { continue };
             let (object, name) = (object_of[row], leaves.event.get(row));
             let event = names.intern(name) as usize;
             let new = || Event { name: name.map(str::to_owned), ..Event::default() };
             events.resize_with(names.len(), new);
             events[event].total += weight;
-            events[event].lost += lost;
+            events[event].losses += losses;
             if weight.is_zero() {
                 continue;
             }
@@ -157,7 +168,15 @@ impl Profile {
             runs.iter_mut().for_each(|runs| runs.sort_unstable());
             runs
         });
-        let mut profile = Self { objects, events, subjects, has_samples: true, runs };
+        let mut profile = Self {
+            objects,
+            events,
+            subjects,
+            has_samples: true,
+            has_unsampled: samples.has_unsampled,
+            id: Some(samples.id()),
+            runs,
+        };
         profile.sort();
         Ok(profile)
     }

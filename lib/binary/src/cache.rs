@@ -6,6 +6,8 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
+use crate::Fingerprint;
+use crate::elf::Elf;
 use crate::id::{BuildId, FileId, ObjectId, identify};
 use crate::{files, kallsyms, kernel, vdso};
 
@@ -24,6 +26,12 @@ impl Key {
 
     pub fn kallsyms(build_id: BuildId) -> Self {
         Self(format!("{build_id}.kallsyms"))
+    }
+
+    /// For a program whose build id is that of another one in the cache.
+    pub fn namesake(id: &ObjectId) -> Option<Self> {
+        let Some(FileId::Elf(Fingerprint { code, names })) = id.file_id else { return None };
+        Some(Self(format!("{}-{code:x}-{names:x}.elf", id.checked_build_id()?)))
     }
 
     pub fn object(id: &ObjectId) -> Option<Self> {
@@ -89,9 +97,13 @@ impl Cache {
             )
         })?;
         // A hard link would be cheaper, but changes along with a file that is rewritten in place.
-        let len = file.metadata()?.len();
+        let (metadata, first) = (file.metadata()?, Elf::open(&self.dir.join(&key.0)));
+        let is_taken = first.is_ok_and(|first| id.is_other_program(&first));
+        let (key, len) = (Key::namesake(id).filter(|_| is_taken).unwrap_or(key), metadata.len());
         self.insert(&key, len, |copy| {
             copy_file(file, copy, len)?;
+            // Its owner decides which source files a listing may show. Only root can pass that on.
+            let _ = std::os::unix::fs::fchown(copy, Some(metadata.uid()), Some(metadata.gid()));
             let (build_id, file_id) = identify(copy)?;
             let is_same = match id.checked_build_id() {
                 Some(wanted) => wanted.matches(build_id.as_deref()),

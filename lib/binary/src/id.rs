@@ -8,6 +8,7 @@ use std::str::FromStr;
 
 use twox_hash::XxHash3_128;
 
+use crate::Fingerprint;
 use crate::elf::Elf;
 use crate::{files, jit};
 
@@ -21,7 +22,7 @@ pub struct ObjectId {
     pub path: String,
     /// Lower-case hex.
     pub build_id: Option<String>,
-    /// The identity of an object that has no build id.
+    /// The identity of an object that has no build id, or what backs its build id up.
     pub file_id: Option<FileId>,
 }
 
@@ -100,8 +101,13 @@ impl ObjectId {
     }
 
     /// Whether it has a build id, and that is not this one.
-    pub(crate) fn is_other_build(&self, actual: Option<&str>) -> bool {
+    pub fn is_other_build(&self, actual: Option<&str>) -> bool {
         self.build_id.is_some() && !self.checked_build_id().is_some_and(|it| it.matches(actual))
+    }
+
+    /// Whether it has a fingerprint, and the file is another program than that.
+    pub(crate) fn is_other_program(&self, elf: &Elf) -> bool {
+        matches!(self.file_id, Some(FileId::Elf(fingerprint)) if !fingerprint.admits(elf))
     }
 
     pub(crate) fn file_path(&self) -> &str {
@@ -126,20 +132,23 @@ impl ObjectId {
     }
 }
 
-/// The identity of an object that has no build id. Its text form is stored in profiles.
+/// An identity other than a build id. Its text form is stored in profiles.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum FileId {
     /// The XXH3 hash of the file's bytes: `xxh3:HEX`.
     Content(u128),
-    /// All that `perf.data` knows: `inode:INODE:GENERATION:BEFORE`.
+    /// Beside a build id: `elf:CODE:NAMES`.
+    Elf(Fingerprint),
+    /// All that `perf.data` knows: `inode:INODE:GENERATION:BEFORE`. Beside a build id, it says that
+    /// the file at the path has been replaced.
     Inode {
         /// 0 matches no file.
         inode: u64,
         /// Compared when it is not 0 and the file system has one.
         generation: u64,
-        /// The file must not have been modified after this Unix time.
-        before: i64,
+        /// The file must not have changed after this Unix time, in seconds and nanoseconds.
+        before: (i64, u32),
     },
     /// One boot of a kernel: `boot:TEXT:RELEASE`.
     Boot {
@@ -149,26 +158,29 @@ pub enum FileId {
         text: u64,
     },
     /// The perf map of a process that began at this Unix time: `since:TIME`. One that was last
-    /// written before then is of an earlier process with the same id.
-    Since(i64),
+    /// written before then is of an earlier process with the same id. If the process is known to
+    /// have ended, `:TIME` follows for that.
+    Since(i64, Option<i64>),
 }
 
 impl fmt::Display for FileId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Content(hash) => write!(f, "xxh3:{hash:032x}"),
-            Self::Inode { inode, generation, before } => {
-                write!(f, "inode:{inode}:{generation}:{before}")
+            Self::Elf(Fingerprint { code, names }) => write!(f, "elf:{code:x}:{names:x}"),
+            Self::Inode { inode, generation, before: (seconds, nanoseconds) } => {
+                write!(f, "inode:{inode}:{generation}:{seconds}.{nanoseconds:09}")
             }
             Self::Boot { release, text } => write!(f, "boot:{text:x}:{release}"),
-            Self::Since(time) => write!(f, "since:{time}"),
+            Self::Since(time, None) => write!(f, "since:{time}"),
+            Self::Since(time, Some(end)) => write!(f, "since:{time}:{end}"),
         }
     }
 }
 
 /// Text that is no [`FileId`].
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
-#[error("expected a file id that starts with xxh3:, inode:, boot: or since:, found {0:?}")]
+#[error("expected a file id that starts with xxh3:, elf:, inode:, boot: or since:, found {0:?}")]
 pub struct ParseFileIdError(String);
 
 impl FromStr for FileId {
@@ -182,10 +194,22 @@ impl FromStr for FileId {
                 Some(Self::Inode {
                     inode: fields.next()?.parse().ok()?,
                     generation: fields.next()?.parse().ok()?,
-                    before: fields.next()?.parse().ok()?,
+                    before: {
+                        let time = fields.next()?;
+                        let (seconds, rest) = time.split_once('.').unwrap_or((time, "999999999"));
+                        (seconds.parse().ok()?, rest.parse().ok()?)
+                    },
                 })
             }
-            ("since", time) => time.parse().ok().map(Self::Since),
+            ("elf", hashes) => {
+                let (code, names) = hashes.split_once(':')?;
+                let [code, names] = [code, names].map(|it| u64::from_str_radix(it, 16).ok());
+                Some(Self::Elf(Fingerprint { code: code?, names: names? }))
+            }
+            ("since", times) => match times.split_once(':') {
+                Some((time, end)) => Some(Self::Since(time.parse().ok()?, Some(end.parse().ok()?))),
+                None => Some(Self::Since(times.parse().ok()?, None)),
+            },
             ("boot", fields) => {
                 let (text, release) = fields.split_once(':')?;
                 let text = u64::from_str_radix(text, 16).ok()?;
@@ -197,13 +221,14 @@ impl FromStr for FileId {
     }
 }
 
-/// The build id of an ELF file, or else the hash of its content. The file's position is kept.
+/// The build id and the fingerprint of an ELF file, or else the hash of its content. The file's position is kept.
 ///
 /// A file that is not ELF is an `InvalidData` error rather than hashed: runtimes map sparse
 /// files of terabytes as code.
 pub fn identify(file: &File) -> io::Result<(Option<String>, Option<FileId>)> {
-    Ok(match Elf::parse(files::map(file)?)?.build_id {
-        Some(build_id) => (Some(build_id), None),
+    let elf = Elf::parse(files::map(file)?)?;
+    Ok(match &elf.build_id {
+        Some(build_id) => (Some(build_id.clone()), Some(FileId::Elf(Fingerprint::of(&elf)))),
         None => (None, Some(FileId::Content(content_hash(file)?))),
     })
 }

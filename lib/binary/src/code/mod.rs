@@ -37,6 +37,14 @@ pub struct ObjectCode {
     dwarf: Option<DwarfFiles>,
     unpacked: OnceLock<DwarfFiles>,
     built: Option<SystemTime>,
+    owners: Vec<Owner>,
+}
+
+/// The user and the group of a file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Owner {
+    pub uid: u32,
+    pub gid: u32,
 }
 
 /// Where the bytes are.
@@ -93,7 +101,21 @@ impl ObjectCode {
         built: Option<SystemTime>,
     ) -> Self {
         let (cold_parts, unpacked) = (OnceLock::new(), OnceLock::new());
-        Self { store, symbols, cold_parts, dwarf, unpacked, built }
+        Self { store, symbols, cold_parts, dwarf, unpacked, built, owners: Vec::new() }
+    }
+
+    pub(crate) fn owned_by(self, owners: Vec<Owner>) -> Self {
+        Self { owners, ..self }
+    }
+
+    /// Those of the object and its debug file, who can make it name any file as its source.
+    pub fn owners(&self) -> &[Owner] {
+        &self.owners
+    }
+
+    /// Whether its file has a section of this name.
+    pub fn has_section(&self, name: &str) -> bool {
+        self.linked().is_some_and(|file| file.elf.section(name).is_some())
     }
 
     fn linked(&self) -> Option<&Linked> {

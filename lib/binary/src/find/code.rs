@@ -3,11 +3,12 @@
 use std::fs::File;
 use std::io;
 use std::ops::Range;
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::SystemTime;
 
 use super::{Finder, Located};
-use crate::code::{ObjectCode, Store, read_core};
+use crate::code::{ObjectCode, Owner, Store, read_core};
 use crate::elf::Elf;
 use crate::id::{ObjectId, ObjectKind};
 use crate::miss::Miss;
@@ -67,8 +68,14 @@ impl Finder {
             .filter(|_| original != object.path);
         let built = copies.into_iter().flatten().filter_map(modified).chain(born).min();
         let store = Store::file(object.elf.clone(), None);
+        let debug =
+            (!object.elf.has_dwarf()).then(|| self.debug_file(id, &object, &Elf::has_dwarf));
+        let debug = debug.flatten().map(|file| file.path);
+        let files = copies.into_iter().flatten().chain(debug.as_deref());
+        let owners = files.filter_map(|path| path.metadata().ok());
+        let owners = owners.map(|it| Owner { uid: it.uid(), gid: it.gid() }).collect();
         let parts = self.parts_of(id, object, ALL);
-        ObjectCode::new(store, parts.symbols, parts.dwarf, built)
+        ObjectCode::new(store, parts.symbols, parts.dwarf, built).owned_by(owners)
     }
 
     fn kernel_code(&self, id: &ObjectId) -> Result<ObjectCode, Miss> {

@@ -30,6 +30,12 @@ impl Finder {
             let mut files = by_name.iter().filter_map(|path| Located::open(path).ok());
             return files.find(|file| wanted(&file.elf) && crc32(&file.elf.data) == checksum);
         };
+        // Another program may have the same build id.
+        let code = |elf: &Elf| elf.section(".text").map(|text| text.range());
+        let wanted = |elf: &Elf| {
+            let is_alike = code(elf).zip(code(&object.elf)).is_none_or(|(a, b)| a == b);
+            wanted(elf) && is_alike && !id.is_other_program(elf)
+        };
         self.debug_paths_by_id(build_id)
             .chain(by_name)
             // The object in hand may be a stripped copy of one that is elsewhere whole.

@@ -3,6 +3,7 @@
 mod code;
 mod debug_file;
 mod debuginfod;
+mod history;
 mod kernel;
 mod object;
 
@@ -22,6 +23,7 @@ use crate::unwind::{self, UnwindTables};
 use debuginfod::Client;
 
 pub use debuginfod::Debuginfod;
+pub use history::FileHistory;
 
 /// Where the user says to look.
 #[derive(Clone, Debug, Default)]

@@ -1,12 +1,10 @@
 //! Finds the file that was mapped, whose program headers turn offsets into addresses.
 
-use std::fs::File;
 use std::io;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use super::debuginfod::Artifact;
-use super::{Finder, Located};
+use super::{FileHistory, Finder, Located};
 use crate::cache::Key;
 use crate::elf::Elf;
 use crate::id::{BuildId, FileId, ObjectId, ObjectKind, content_hash};
@@ -44,10 +42,16 @@ impl Finder {
         let Some(key) = Key::object(id) else {
             return Vec::from_iter(path.map(|path| self.rooted(path)));
         };
-        // The cache comes first because its copy cannot be rewritten while it is mapped.
-        let mut paths = Vec::from_iter(self.cached(&key));
+        // The cache comes first because its copy cannot be rewritten while it is mapped. But with
+        // nothing more than a build id to check, the file itself is the likelier to have run.
+        let is_own_first = id.build_id.is_some() && id.file_id.is_none();
+        let is_replaced = id.build_id.is_some() && matches!(id.file_id, Some(FileId::Inode { .. }));
+        let own = || path.into_iter().flat_map(|path| self.rooted_and_own(path));
+        let mut paths = Vec::from_iter(own().filter(|_| is_own_first));
+        paths.extend(Key::namesake(id).iter().chain([&key]).filter_map(|key| self.cached(key)));
+        paths.extend(build_id.filter(|_| is_replaced).and_then(|it| self.perf_cached(it, "elf")));
+        paths.extend(own().filter(|_| !is_own_first));
         if let Some(path) = path {
-            paths.extend(self.rooted_and_own(path));
             for dir in &self.search.debug_dirs {
                 paths.push(files::under(dir, path));
                 paths.extend(path.file_name().map(|name| dir.join(name)));
@@ -74,14 +78,20 @@ impl Finder {
         let elf = files::map(&file).and_then(Elf::parse).map_err(unreadable)?;
         let is_users_copy = self.search.symfs.is_some();
         let is_same = match (&id.build_id, &id.file_id) {
-            (Some(_), _) => !id.is_other_build(elf.build_id.as_deref()),
+            (Some(_), _) => {
+                !id.is_other_build(elf.build_id.as_deref()) && !id.is_other_program(&elf)
+            }
             (None, Some(FileId::Content(hash))) => {
                 elf.build_id.is_none() && content_hash(&file).map_err(unreadable)? == *hash
             }
             (None, Some(FileId::Inode { inode, generation, before })) => {
-                is_users_copy || is_unchanged_inode(&file, *inode, *generation, *before)
+                let is_unchanged = |it: FileHistory| {
+                    let changed = (it.changed().as_secs() as i64, it.changed().subsec_nanos());
+                    it.is_inode(*inode, *generation) && changed <= *before
+                };
+                is_users_copy || self.history_of(&file, &elf).is_some_and(is_unchanged)
             }
-            (None, Some(FileId::Boot { .. } | FileId::Since(_))) => false,
+            (None, Some(FileId::Elf(_) | FileId::Boot { .. } | FileId::Since(..))) => false,
             // Whatever is at the path of a deleted file came after it.
             (None, None) => is_users_copy || id.file_path() == id.path,
         };
@@ -91,15 +101,6 @@ impl Finder {
             true => Ok(Located { elf, path: path.to_owned() }),
         }
     }
-}
-
-fn is_unchanged_inode(file: &File, inode: u64, generation: u64, before: i64) -> bool {
-    let is_same_use = generation == 0
-        || files::inode_generation(file).is_none_or(|actual| u64::from(actual) == generation);
-    // Not the change time: perf's own cache alters that, by making a hard link.
-    file.metadata()
-        .is_ok_and(|metadata| inode != 0 && metadata.ino() == inode && metadata.mtime() <= before)
-        && is_same_use
 }
 
 fn own_vdso_if_sampled(id: &ObjectId, build_id: Option<BuildId>) -> Option<Elf> {

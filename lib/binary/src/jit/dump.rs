@@ -88,6 +88,10 @@ impl Dumps {
         self.left.get(&latest.symbol).is_none_or(|&left| time < left).then_some(latest.symbol)
     }
 
+    pub fn have_clock_times(&self) -> bool {
+        self.files.iter().all(|file| file.format.is_none_or(|it| it.has_clock_times))
+    }
+
     pub fn ever_at(&self, address: u64) -> impl Iterator<Item = u32> {
         self.index.covering(address).map(|span| span.value.symbol)
     }

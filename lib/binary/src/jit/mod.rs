@@ -32,6 +32,7 @@ pub struct JitCode {
     symbols: Symbols,
     maps: PerfMaps,
     dumps: Dumps,
+    has_other_clock: bool,
 }
 
 impl JitCode {
@@ -43,6 +44,11 @@ impl JitCode {
     /// Remembers a jitdump file. [`refresh`](Self::refresh) reads it.
     pub fn add_jitdump(&mut self, file: File) {
         self.dumps.add(file);
+    }
+
+    /// Says that samples are not timed by `CLOCK_MONOTONIC`, as a jitdump is.
+    pub fn ignore_times(&mut self) {
+        self.has_other_clock = true;
     }
 
     /// Reads the whole lines and records that were appended since the last call, and tells
@@ -61,6 +67,9 @@ impl JitCode {
     /// A perf map has no times, so there the last line that covers the address wins. An index
     /// stays valid, and keeps its meaning, across refreshes.
     pub fn find(&self, address: u64, time: u64) -> Option<u32> {
+        if self.has_other_clock || !self.dumps.have_clock_times() {
+            return self.find_untimed(address);
+        }
         self.dumps.find(address, time).or_else(|| self.maps.find(address))
     }
 
@@ -124,9 +133,10 @@ pub fn is_dump(path: &str) -> bool {
     name.starts_with("jit-") && name.ends_with(".dump")
 }
 
-/// Whether the perf map is left from before the process that has this identity.
+/// Whether the perf map was last written outside the life of the process that has this identity.
 pub fn is_stale(map: &File, id: Option<&FileId>) -> bool {
-    matches!(id, Some(&FileId::Since(start)) if map.metadata().is_ok_and(|it| it.mtime() < start))
+    let Some(&FileId::Since(start, end)) = id else { return false };
+    map.metadata().is_ok_and(|it| !(start..=end.unwrap_or(i64::MAX)).contains(&it.mtime()))
 }
 
 /// Opens a perf map or jitdump file, which lies where anyone can write.

@@ -72,6 +72,23 @@ impl<'a> RawTable<'a> {
     }
 }
 
+/// The addresses and names of the full table's functions, or of some thousands of them that are
+/// chosen by address.
+pub(crate) fn function_names(elf: &Elf) -> impl Iterator<Item = (u64, &[u8])> {
+    let table = elf.symbol_section(elf::SHT_SYMTAB).and_then(|it| RawTable::new(elf, it));
+    let code = elf.section(".text").map_or(0, |text| text.size);
+    // Odd, since functions start at round addresses.
+    let step = code >> 20 | 1;
+    table.into_iter().flat_map(move |table| {
+        let is_chosen = |it: &RawSymbol| {
+            it.kind == elf::STT_FUNC && it.section.is_some() && it.value.is_multiple_of(step)
+        };
+        let names =
+            table.iter().filter(is_chosen).filter_map(|it| Some((it.value, table.name(&it)?)));
+        names.collect::<Vec<_>>()
+    })
+}
+
 impl TableBuilder {
     /// Adds the full symbol table of a linked file, or else its dynamic one.
     pub fn add_elf(&mut self, elf: &Elf) {

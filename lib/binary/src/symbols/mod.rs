@@ -15,6 +15,7 @@ use bytes::Bytes;
 use crate::intervals::{Intervals, Span};
 
 pub use elf_symbols::address_of;
+pub(crate) use elf_symbols::function_names;
 pub use functions::{FrameAddress, Functions};
 pub use kernel_symbols::ListError;
 pub use plt::Plt;

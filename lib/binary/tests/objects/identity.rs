@@ -40,12 +40,12 @@ fn an_inode_matches_only_itself_unmodified() {
     let metadata = bench.path("hot").metadata().unwrap();
     let id = |inode, before| ObjectId {
         build_id: None,
-        file_id: Some(FileId::Inode { inode, generation: 0, before }),
+        file_id: Some(FileId::Inode { inode, generation: 0, before: (before, 999_999_999) }),
         ..bench.id("hot")
     };
     let miss = |id: ObjectId| finder(Search::default()).names(&id, SYMBOLS).err();
-    assert_eq!(miss(id(metadata.ino(), metadata.mtime())), None);
-    assert_eq!(miss(id(metadata.ino(), metadata.mtime() - 1)), Some(Miss::OtherBuild));
+    assert_eq!(miss(id(metadata.ino(), metadata.ctime())), None);
+    assert_eq!(miss(id(metadata.ino(), metadata.ctime() - 1)), Some(Miss::OtherBuild));
     assert_eq!(miss(id(metadata.ino() + 1, i64::MAX)), Some(Miss::OtherBuild));
     assert_eq!(miss(id(0, i64::MAX)), Some(Miss::OtherBuild));
     let symfs = finder(Search { symfs: Some(bench.path("root")), ..Search::default() });
@@ -56,12 +56,15 @@ fn an_inode_matches_only_itself_unmodified() {
 fn file_ids_keep_their_text() {
     let cases = [
         (FileId::Content(0xabc), "xxh3:00000000000000000000000000000abc"),
-        (FileId::Inode { inode: 7, generation: 8, before: -9 }, "inode:7:8:-9"),
+        (FileId::Inode { inode: 7, generation: 8, before: (-9, 5) }, "inode:7:8:-9.000000005"),
+        (FileId::Since(7, Some(9)), "since:7:9"),
         (FileId::Boot { release: "6.1:odd".into(), text: 0xff00 }, "boot:ff00:6.1:odd"),
     ];
     for (id, text) in cases {
         assert_eq!((id.to_string(), text.parse()), (text.to_owned(), Ok(id)));
     }
+    let whole_second = FileId::Inode { inode: 7, generation: 8, before: (9, 999_999_999) };
+    assert_eq!("inode:7:8:9".parse(), Ok(whole_second));
     assert!(["", "inode:1:2", "md5:00"].iter().all(|text| text.parse::<FileId>().is_err()));
 }
 

@@ -1,0 +1,77 @@
+//! What the file system says about a file, for recordings that know little else of it.
+
+use std::fs::{File, Metadata};
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::time::{Duration, SystemTime};
+
+use super::Finder;
+use crate::elf::Elf;
+use crate::files;
+use crate::id::BuildId;
+
+/// Times are since 1970.
+#[derive(Clone, Debug)]
+pub struct FileHistory {
+    pub build_id: Option<String>,
+    inode: u64,
+    generation: Option<u32>,
+    /// When it was certainly written, though `cp -p` sets that back.
+    pub modified: Duration,
+    /// When it was last written, renamed or linked, or got another mode.
+    pub touched: Duration,
+    /// Whether that may have been perf's cache, which makes hard links.
+    pub is_linked: bool,
+    /// Whether it certainly was.
+    pub was_cached: bool,
+}
+
+impl FileHistory {
+    /// Whether it is the inode of a mapping. One that perf read from `/proc` has the generation 0.
+    pub fn is_inode(&self, inode: u64, generation: u64) -> bool {
+        let is_same_use =
+            generation == 0 || self.generation.is_none_or(|own| u64::from(own) == generation);
+        inode != 0 && self.inode == inode && is_same_use
+    }
+
+    /// The latest time at which its content may have changed.
+    pub fn changed(&self) -> Duration {
+        if self.was_cached { self.modified } else { self.touched }
+    }
+}
+
+fn modified(metadata: &Metadata) -> Duration {
+    let since = |time: SystemTime| time.duration_since(SystemTime::UNIX_EPOCH).ok();
+    metadata.modified().ok().and_then(since).unwrap_or_default()
+}
+
+impl Finder {
+    /// Of the ELF file that is at this path now.
+    pub fn history(&self, path: &Path) -> Option<FileHistory> {
+        let file = files::open_regular(path).ok()?;
+        self.history_of(&file, &files::map(&file).and_then(Elf::parse).ok()?)
+    }
+
+    pub(super) fn history_of(&self, file: &File, elf: &Elf) -> Option<FileHistory> {
+        let metadata = file.metadata().ok()?;
+        let touched =
+            Duration::new(metadata.ctime().try_into().ok()?, metadata.ctime_nsec() as u32);
+        // perf makes a folder for the build id, and the link in it at once.
+        let was_cached = || {
+            let link = self.perf_cached(BuildId::new(elf.build_id.as_deref()?)?, "elf")?;
+            let (folder, link) = (link.parent()?.metadata().ok()?, link.metadata().ok()?);
+            let is_then = modified(&folder).abs_diff(touched) < Duration::from_secs(2);
+            Some(is_then && (link.dev(), link.ino()) == (metadata.dev(), metadata.ino()))
+        };
+        Some(FileHistory {
+            build_id: elf.build_id.clone(),
+            inode: metadata.ino(),
+            generation: files::inode_generation(file),
+            // A date in the future is from another machine's clock.
+            modified: modified(&metadata).min(touched),
+            touched,
+            is_linked: metadata.nlink() > 1,
+            was_cached: metadata.nlink() > 1 && was_cached() == Some(true),
+        })
+    }
+}
