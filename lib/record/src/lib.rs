@@ -11,5 +11,5 @@ mod unwind;
 
 pub use file::{Import, Imported, PerfData};
 pub use order::{Sorter, SorterOf};
-pub use replay::{Clock, Columns, Found, Host, Options, Replay, Totals, WaitMode};
+pub use replay::{Clock, Columns, Found, Host, Options, Replay, Totals, Use, WaitMode, uses};
 pub use unwind::Arch;

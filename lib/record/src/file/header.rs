@@ -2,13 +2,14 @@
 
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::os::unix::fs::FileExt;
 
 use anyhow::{Context, Result, bail, ensure};
 use perfpipe_table::seekable;
 
 use super::metadata::Metadata;
 use super::stream::Stream;
+use super::wall_clock::Written;
 use crate::format::{Attr, Cursor, Endian};
 
 /// The whole header in pipe mode: the magic number and the header's size.
@@ -22,8 +23,8 @@ const DAMAGED: &str = "the header of this perf.data is cut or damaged; record it
 pub(super) struct Opened {
     pub metadata: Metadata,
     pub stream: Stream,
-    /// When the file was last written, in Unix time. `None` for a pipe.
-    pub modified: Option<i64>,
+    /// `None` for a pipe.
+    pub written: Option<Written>,
     /// Whether parts that the header promises are missing.
     pub cut: bool,
 }
@@ -39,13 +40,13 @@ pub(super) fn open(head: Vec<u8>, file: File) -> Result<Opened> {
         _ => bail!("not a perf.data file; make one with `perf record`"),
     };
     let status = file.metadata()?;
-    let modified = status.is_file().then(|| status.mtime());
+    let written = Written::of(&status);
     let mut metadata = Metadata::new(endian);
     if Cursor::new(&head[8..], endian).u64().context(DAMAGED)? == PIPE_HEADER {
         return Ok(Opened {
             metadata,
             stream: Stream::new(file.take(u64::MAX), None),
-            modified,
+            written,
             cut: false,
         });
     }
@@ -70,7 +71,7 @@ pub(super) fn open(head: Vec<u8>, file: File) -> Result<Opened> {
         file.file.take(if finished { length } else { u64::MAX }),
         finished.then_some(length),
     );
-    Ok(Opened { metadata, stream, modified, cut: end.is_none() })
+    Ok(Opened { metadata, stream, written, cut: end.is_none() })
 }
 
 struct Sections {

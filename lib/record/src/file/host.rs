@@ -2,13 +2,21 @@
 
 use std::fs::File;
 use std::path::Path;
+use std::time::Duration;
 
 use foldhash::HashMap;
-use perfpipe_binary::{FileId, Finder, ObjectId, ObjectKind, UnwindTables, jit};
+use perfpipe_binary::{FileHistory, FileId, Finder, ObjectId, ObjectKind, UnwindTables, jit};
+use rustix::process::{Pid, test_kill_process};
 
 use super::metadata::Metadata;
+use super::wall_clock::{WallClock, Written};
 use crate::format::{Backing, Mmap};
 use crate::replay::{Host, KERNEL};
+
+const CLOCK_MONOTONIC: i32 = 1;
+
+/// The seconds by which the date of a perf map may lie outside its process's life.
+const SLACK: i64 = 2;
 
 pub(super) struct Recorded {
     finder: Finder,
@@ -19,12 +27,20 @@ pub(super) struct Recorded {
     release: String,
     /// The address of the kernel's `_text`, which tells one boot from another.
     text: u64,
-    /// A file that changed after this Unix time is not the one that was sampled.
-    ended: i64,
+    clock: WallClock,
+    /// Of what is at each mapped path now.
+    histories: HashMap<String, Option<FileHistory>>,
+    /// When the processes began, of those that did so during the recording.
+    starts: HashMap<i32, u64>,
+    /// Whether perf ran a command, and ended with it.
+    is_of_command: bool,
+    is_monotonic: bool,
+    has_warned_of_clock: bool,
 }
 
 impl Recorded {
-    pub fn new(metadata: &Metadata, finder: Finder, ended: Option<i64>) -> Self {
+    pub fn new(metadata: &Metadata, finder: Finder, written: Option<Written>) -> Self {
+        let mut attrs = metadata.events.list.iter().map(|event| &event.attr);
         Self {
             finder,
             build_ids: metadata.build_ids.clone(),
@@ -32,8 +48,63 @@ impl Recorded {
             kernel: metadata.kernel.clone(),
             release: metadata.release.clone().unwrap_or_default(),
             text: 0,
-            ended: ended.unwrap_or(i64::MAX),
+            clock: WallClock::new(metadata, written),
+            histories: HashMap::default(),
+            starts: HashMap::default(),
+            is_of_command: attrs.clone().any(|attr| attr.enable_on_exec),
+            is_monotonic: attrs.any(|attr| attr.clockid == Some(CLOCK_MONOTONIC)),
+            has_warned_of_clock: false,
         }
+    }
+
+    /// The identity of a file that is known by its inode, and perhaps by the build id that perf
+    /// found at its path when it ended.
+    fn identify_file(&mut self, id: &mut ObjectId, (inode, generation): (u64, u64), time: u64) {
+        let (mapped, ended) = (self.clock.latest(time), self.clock.ended());
+        let history = self.histories.entry(id.path.clone());
+        let now = history.or_insert_with(|| self.finder.history(Path::new(&id.path))).as_ref();
+        let is_same = now.is_some_and(|now| now.is_inode(inode, generation));
+        let by_inode = |inode| {
+            let before = if self.clock.is_over() {
+                (ended.as_secs() as i64, ended.subsec_nanos())
+            } else {
+                (i64::MAX, 0)
+            };
+            Some(FileId::Inode { inode, generation, before })
+        };
+        if id.build_id.is_none() {
+            let is_rewritten = is_same && now.is_some_and(|now| now.changed() > mapped);
+            id.file_id = by_inode(if is_rewritten { 0 } else { inode });
+            return;
+        }
+        let Some(now) = now.filter(|now| inode != 0 && !id.is_other_build(now.build_id.as_deref()))
+        else {
+            return self.notice_replacement(&id.path, inode, generation);
+        };
+        let (changed, since) = match is_same {
+            true => (if now.is_linked { now.modified } else { now.touched }, mapped),
+            false => (now.touched, self.clock.earliest(time)),
+        };
+        if changed > ended {
+            id.file_id = by_inode(0);
+        } else if changed > since && (is_same || self.clock.is_this_machine) {
+            // The build id is that of what took the file's place.
+            (id.build_id, id.file_id) = (None, by_inode(0));
+        }
+    }
+
+    /// When a perf map can have been last written, if it is that of this process.
+    fn life_of(&self, pid: i32) -> Option<FileId> {
+        let seconds = |date: Duration| date.as_secs() as i64;
+        let Some(&start) = self.starts.get(&pid) else {
+            return self.clock.boot().map(|boot| FileId::Since(seconds(boot) - SLACK, None));
+        };
+        let is_gone = Pid::from_raw(pid.max(0))
+            .is_some_and(|it| test_kill_process(it) == Err(rustix::io::Errno::SRCH));
+        let has_ended =
+            self.is_of_command && self.clock.is_over() && self.clock.is_this_machine && is_gone;
+        let end = has_ended.then(|| seconds(self.clock.ended()) + SLACK);
+        Some(FileId::Since(seconds(self.clock.earliest(start)) - SLACK, end))
     }
 
     /// perf notes one build id for a path, which cannot be right for two files.
@@ -43,7 +114,7 @@ impl Recorded {
         let differs = |&mut (old, age): &mut (u64, u64)| {
             old != inode || age.min(generation) != 0 && age != generation
         };
-        if first.take_if(differs).is_some() {
+        if inode != 0 && first.take_if(differs).is_some() {
             log::warn!(
                 "{path} was more than one file during the recording, but has one build id, so \
                  some of its names may be wrong; record with `perf record --buildid-mmap`"
@@ -57,25 +128,25 @@ impl Host for Recorded {
         if path == KERNEL {
             self.text = mmap.offset;
         }
-        if let Backing::Inode { inode: inode @ 1.., generation } = mmap.backing
-            && self.build_ids.contains_key(path)
-        {
-            self.notice_replacement(path, inode, generation);
-        }
         let build_id = match &mmap.backing {
             Backing::BuildId(build_id) if !build_id.is_empty() => Some(build_id),
             _ if path == KERNEL => self.kernel.as_ref().map(|(_, build_id)| build_id),
             _ => self.build_ids.get(path),
         };
         let mut id = ObjectId { path: path.to_owned(), build_id: build_id.cloned(), file_id: None };
+        if id.kind() == ObjectKind::File {
+            match mmap.backing {
+                Backing::Inode { inode, generation } => {
+                    self.identify_file(&mut id, (inode, generation), mmap.time)
+                }
+                _ if id.build_id.is_none() => self.identify_file(&mut id, (0, 0), mmap.time),
+                _ => {}
+            }
+            return id;
+        }
         id.file_id = match (id.kind(), &mmap.backing) {
             _ if build_id.is_some() => None,
-            (ObjectKind::File, &Backing::Inode { inode, generation }) => {
-                Some(FileId::Inode { inode, generation, before: self.ended })
-            }
-            (ObjectKind::File, _) => {
-                Some(FileId::Inode { inode: 0, generation: 0, before: self.ended })
-            }
+            (ObjectKind::Jit, _) => self.life_of(mmap.pid),
             // A 32-bit process has a vdso of its own.
             (ObjectKind::Vdso, _) if mmap.start >> 32 == 0 => None,
             (ObjectKind::Kernel | ObjectKind::Module | ObjectKind::Vdso, _) if self.text != 0 => {
@@ -84,6 +155,14 @@ impl Host for Recorded {
             _ => None,
         };
         id
+    }
+
+    fn note_start(&mut self, pid: i32, time: u64) {
+        self.starts.insert(pid, time);
+    }
+
+    fn has_monotonic_clock(&self) -> bool {
+        self.is_monotonic
     }
 
     fn kernel_name(&self) -> &'static str {
@@ -98,10 +177,19 @@ impl Host for Recorded {
     }
 
     fn open_perf_map(&mut self, pid: i32) -> Option<File> {
-        jit::open_trusted(Path::new(&format!("/tmp/perf-{pid}.map")), None).ok()
+        jit::open_trusted(Path::new(&format!("/tmp/perf-{pid}.map")), None)
+            .ok()
+            .filter(|map| !jit::is_stale(map, self.life_of(pid).as_ref()))
     }
 
     fn open_jitdump(&mut self, _pid: i32, path: &str) -> Option<File> {
-        jit::open_trusted(Path::new(path), None).ok()
+        let dump = jit::open_trusted(Path::new(path), None).ok()?;
+        if !self.is_monotonic && !std::mem::replace(&mut self.has_warned_of_clock, true) {
+            log::warn!(
+                "the samples are on another clock than {path}, so an address that held several \
+                 functions gets no name; record with `perf record -k mono`"
+            );
+        }
+        Some(dump)
     }
 }

@@ -10,11 +10,13 @@ use crate::format::{Attr, Backing, Cursor, Endian, Event, Events, Header, Mode, 
 mod feature {
     pub const TRACING_DATA: u64 = 1;
     pub const BUILD_ID: u64 = 2;
+    pub const HOSTNAME: u64 = 3;
     pub const OSRELEASE: u64 = 4;
     pub const ARCH: u64 = 6;
     pub const NRCPUS: u64 = 7;
     pub const EVENT_DESC: u64 = 12;
     pub const PMU_MAPPINGS: u64 = 16;
+    pub const SAMPLE_TIME: u64 = 21;
     pub const DIR_FORMAT: u64 = 24;
     pub const CPU_PMU_CAPS: u64 = 28;
     pub const CLOCK_DATA: u64 = 29;
@@ -42,7 +44,10 @@ pub(super) struct Metadata {
     pub build_ids: HashMap<String, String>,
     /// The path and build id of the kernel's image.
     pub kernel: Option<(String, String)>,
+    pub host: Option<String>,
     pub release: Option<String>,
+    /// The time of the last sample.
+    pub last_time: Option<u64>,
     pub arch: Option<String>,
     pub branch_depth: Option<usize>,
     pub coverage: Coverage,
@@ -106,7 +111,9 @@ impl Metadata {
         [
             TRACING_DATA,
             BUILD_ID,
+            HOSTNAME,
             OSRELEASE,
+            SAMPLE_TIME,
             ARCH,
             NRCPUS,
             EVENT_DESC,
@@ -129,6 +136,8 @@ impl Metadata {
                 }
             }
             feature::OSRELEASE => self.release = Some(body.counted_text()?.into()),
+            feature::HOSTNAME => self.host = Some(body.counted_text()?.into()),
+            feature::SAMPLE_TIME => self.last_time = body.words(2)?.get(1),
             feature::ARCH => self.arch = Some(body.counted_text()?.into()),
             feature::NRCPUS => self.coverage.read_count(body)?,
             feature::EVENT_DESC => self.read_event_names(body)?,

@@ -7,6 +7,7 @@ mod metadata;
 mod names;
 mod stream;
 mod tracing;
+mod wall_clock;
 
 use std::fs::{self, File};
 use std::io::Read;
@@ -21,6 +22,7 @@ use perfpipe_table::Input;
 use self::host::Recorded;
 use self::metadata::{Metadata, kind};
 use self::stream::Stream;
+use self::wall_clock::Written;
 use crate::format::{Cursor, Event, Header, sample_type};
 use crate::replay::is_sched_switch;
 use crate::{Arch, Clock, Columns, Options, Replay, SorterOf, Totals, WaitMode};
@@ -60,7 +62,7 @@ pub struct PerfData {
     previous_round: u64,
     /// The time up to which the records so far are complete, when that has just moved on.
     complete: Option<u64>,
-    modified: Option<i64>,
+    written: Option<Written>,
     cut: bool,
 }
 
@@ -101,12 +103,12 @@ impl PerfData {
         let missing = opened.metadata.is_folder && streams.is_empty();
         ensure!(!missing, "its samples are in `data.N` files, which are not beside it");
         streams.push(opened.stream);
-        let header::Opened { mut metadata, modified, cut, .. } = opened;
+        let header::Opened { mut metadata, written, cut, .. } = opened;
         // The features, which say that it is a folder, are missing when perf was killed.
         metadata.is_folder = streams.len() > 1;
         let sorter = SorterOf::default();
         let mut data =
-            Self { metadata, streams, sorter, previous_round: 0, complete: None, modified, cut };
+            Self { metadata, streams, sorter, previous_round: 0, complete: None, written, cut };
         data.read_round()?;
         ensure!(
             !data.metadata.events.list.is_empty(),
@@ -158,14 +160,15 @@ impl PerfData {
         if import.waiting.is_some() {
             self.metadata.coverage.warn_of_false_waits(&self.metadata.events);
         }
-        let host = Recorded::new(&self.metadata, Finder::new(import.search.clone()), self.modified);
+        let host = Recorded::new(&self.metadata, Finder::new(import.search.clone()), self.written);
         let options = Options {
             stacks: import.stacks,
+            lacks_stacks: !self.has_stacks(),
             waiting: import.waiting,
             columns: Some(import.columns.clone()),
             hides_preemption: self.metadata.predates((4, 17)),
             arch: self.metadata.arch.as_deref().map_or(Arch::native(), Arch::from_name),
-            is_live: self.modified.is_none(),
+            is_live: self.written.is_none(),
             branch_depth: self.metadata.branch_depth,
             clock: Clock { origin: None, reference: self.metadata.clock },
             ..Default::default()
@@ -183,7 +186,7 @@ impl PerfData {
                     flushed = Instant::now();
                 }
             }
-            if self.modified.is_none() && flushed.elapsed() >= LIVE_FLUSH {
+            if self.written.is_none() && flushed.elapsed() >= LIVE_FLUSH {
                 emit(replay.take_batch(events))?;
                 flushed = Instant::now();
                 replay.next_round(complete);

@@ -51,6 +51,8 @@ pub struct Attr {
     pub sample_id_all: bool,
     /// Whether a record tells each time that a thread enters or leaves a CPU.
     pub context_switch: bool,
+    /// The id of the records' clock, unless it is the scheduler's.
+    pub clockid: Option<i32>,
 }
 
 impl Attr {
@@ -82,6 +84,7 @@ impl Attr {
             exclude_callchain_user: flag(22),
             sample_id_all: flag(18),
             context_switch: flag(26),
+            clockid: at(92).i32().filter(|_| flag(25)),
         })
     }
 

@@ -94,6 +94,8 @@ pub struct Mmap<'a> {
     pub executable: bool,
     pub path: Cow<'a, str>,
     pub backing: Backing,
+    /// When it was mapped, or 0 if that was before the recording.
+    pub time: u64,
 }
 
 /// What a record says about the file behind a mapping.
@@ -128,6 +130,7 @@ pub(crate) enum SideBand<'a> {
         existing: bool,
     },
     Exit {
+        pid: i32,
         tid: i32,
     },
     Lost {
@@ -168,7 +171,7 @@ impl<'a> SideBand<'a> {
                 let [pid, parent_pid, tid, parent_tid] =
                     [body.i32()?, body.i32()?, body.i32()?, body.i32()?];
                 match header.kind {
-                    kind::EXIT => SideBand::Exit { tid },
+                    kind::EXIT => SideBand::Exit { pid, tid },
                     _ => SideBand::Fork {
                         pid,
                         tid,
@@ -214,7 +217,7 @@ fn parse_mmap(header: Header, mut body: Cursor<'_>) -> Option<Mmap<'_>> {
         executable |= protection & PROT_EXEC != 0;
     }
     let mode = header.mode();
-    Some(Mmap { mode, pid, start, length, offset, executable, path: body.text(), backing })
+    Some(Mmap { mode, pid, start, length, offset, executable, path: body.text(), backing, time: 0 })
 }
 
 /// The `sample_id` at the end of a record that is no sample.

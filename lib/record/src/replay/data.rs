@@ -82,8 +82,15 @@ impl Resolver {
     }
 
     fn user_spot(&mut self, process: &Process, address: u64) -> Option<Spot> {
-        let (below, above) = process.maps.split(address);
-        let mapping = above.first()?;
+        let mut above = process.maps.above(address);
+        let mapping = above.next()?;
+        // Enough for a file's pieces, and for as many anonymous ones between it and the address.
+        let below = || {
+            let mut below: Vec<Mapping> =
+                process.maps.below(address).take(2 * PIECES + 1).copied().collect();
+            below.reverse();
+            below
+        };
         if address < mapping.start {
             // The fault is sampled first, and the stack then grows to that page.
             let grows = mapping.area == Some(Area::Stack) && mapping.start - address < STACK_REACH;
@@ -94,15 +101,16 @@ impl Resolver {
             // Other files can be huge, and have no symbols.
             let object = &self.objects.list[mapping.object as usize];
             if object.tables.is_none()
-                && (object.id.build_id.is_some() || self.is_loaded(below, mapping))
+                && (object.id.build_id.is_some() || self.is_loaded(&below(), mapping))
             {
                 self.segments(process.pid, mapping);
             }
             let (holder, offset) = (Holder::Object(mapping.object), mapping.offset_of(address));
             return Some(Spot { holder, offset });
         };
+        let below = &below();
         self.in_bss(process.pid, below, mapping, address).or_else(|| {
-            let is_heap = area == Area::Anonymous && self.is_new_heap(below, mapping, above.get(1));
+            let is_heap = area == Area::Anonymous && self.is_new_heap(below, mapping, above.next());
             let holder = Holder::Area(if is_heap { Area::Heap } else { area });
             Some(Spot { holder, offset: address - mapping.start })
         })

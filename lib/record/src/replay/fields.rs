@@ -37,8 +37,7 @@ pub(crate) type Traced<'a> = Option<(usize, Cursor<'a>, Option<Abi>)>;
 pub(crate) fn abi(plan: &Plan, arch: Option<Arch>, process: &Process) -> Option<Abi> {
     plan.format.as_ref()?.call_number()?;
     // No record tells, but a 64-bit process has at least its vdso far up.
-    let (low, high) = process.maps.split(1 << 32);
-    Some(Abi::new(arch?, high.is_empty() && !low.is_empty()))
+    Some(Abi::new(arch?, process.maps.end().is_some_and(|end| end <= 1 << 32)))
 }
 
 impl FieldColumns {

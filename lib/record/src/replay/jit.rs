@@ -43,6 +43,9 @@ impl Jit {
                 && let Some(file) = host.open_jitdump(pid, path)
             {
                 self.code.add_jitdump(file);
+                if !host.has_monotonic_clock() {
+                    self.code.ignore_times();
+                }
             }
         }
         self.code.refresh()

@@ -1,5 +1,10 @@
 //! One address space's mappings.
 
+use std::cmp::Ordering;
+use std::ops::Bound;
+
+use rpds::RedBlackTreeMap;
+
 /// A range of addresses and the object behind it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Mapping {
@@ -51,23 +56,59 @@ impl Mapping {
     }
 }
 
-/// Mappings that do not overlap, in address order.
+/// The first and the last address of a range. Ranges that overlap are equal, so that one address
+/// finds the mapping around it.
+#[derive(Clone, Copy)]
+struct Span(u64, u64);
+
+impl Ord for Span {
+    #[inline]
+    fn cmp(&self, other: &Self) -> Ordering {
+        (self.0 > other.1).cmp(&(self.1 < other.0))
+    }
+}
+
+impl PartialOrd for Span {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl PartialEq for Span {
+    fn eq(&self, other: &Self) -> bool {
+        self.cmp(other).is_eq()
+    }
+}
+
+impl Eq for Span {}
+
+/// Mappings that do not overlap, in address order. A clone shares all that neither side changes, so
+/// a fork costs nothing, however many its parent has.
 #[derive(Clone, Default)]
-pub(crate) struct Maps(Vec<Mapping>);
+pub(crate) struct Maps(RedBlackTreeMap<Span, Mapping>);
 
 impl Maps {
     pub fn find(&self, address: u64) -> Option<&Mapping> {
-        let index = self.0.partition_point(|mapping| mapping.end <= address);
-        self.0.get(index).filter(|mapping| mapping.start <= address)
+        self.0.get(&Span(address, address))
     }
 
-    /// The mappings that end at or below the address, and the others.
-    pub fn split(&self, address: u64) -> (&[Mapping], &[Mapping]) {
-        self.0.split_at(self.0.partition_point(|mapping| mapping.end <= address))
+    /// The mappings that end at or below the address, nearest first.
+    pub fn below(&self, address: u64) -> impl Iterator<Item = &Mapping> {
+        self.0.range(..Span(address, address)).rev().map(|entry| entry.1)
+    }
+
+    /// The others, nearest first.
+    pub fn above(&self, address: u64) -> impl Iterator<Item = &Mapping> {
+        self.0.range((Bound::Included(Span(address, address)), Bound::Unbounded)).map(|it| it.1)
+    }
+
+    /// Where the highest mapping ends.
+    pub fn end(&self) -> Option<u64> {
+        self.0.last().map(|entry| entry.1.end)
     }
 
     pub fn objects(&self) -> impl Iterator<Item = u32> {
-        self.0.iter().map(|mapping| mapping.object)
+        self.0.values().map(|mapping| mapping.object)
     }
 
     /// Adds a mapping in place of whatever it overlaps, since no record reports an unmapping.
@@ -76,23 +117,27 @@ impl Maps {
         if new.start >= new.end || self.find(new.start) == Some(&new) {
             return false;
         }
-        self.replace(new.start, new.end, Some(new))
+        let was_mapped = self.remove(new.start, new.end);
+        self.add(new);
+        was_mapped
     }
 
     pub fn remove(&mut self, start: u64, end: u64) -> bool {
-        start < end && self.replace(start, end, None)
+        let mut was_mapped = false;
+        while start < end
+            && let Some(&old) = self.0.get(&Span(start, end - 1))
+        {
+            was_mapped = self.0.remove_mut(&Span(old.start, old.end - 1));
+            self.add(Mapping { end: start, ..old });
+            self.add(Mapping { start: end, offset: old.offset_of(end), ..old });
+        }
+        was_mapped
     }
 
-    fn replace(&mut self, start: u64, end: u64, new: Option<Mapping>) -> bool {
-        let first = self.0.partition_point(|mapping| mapping.end <= start);
-        let after = self.0.partition_point(|mapping| mapping.start < end);
-        let covered = &self.0[first..after];
-        let left = covered.first().filter(|old| old.start < start);
-        let left = left.map(|old| Mapping { end: start, ..*old });
-        let right = covered.last().filter(|old| old.end > end);
-        let right = right.map(|old| Mapping { start: end, offset: old.offset_of(end), ..*old });
-        self.0.splice(first..after, [left, new, right].into_iter().flatten());
-        first < after
+    fn add(&mut self, mapping: Mapping) {
+        if mapping.start < mapping.end {
+            self.0.insert_mut(Span(mapping.start, mapping.end - 1), mapping);
+        }
     }
 }
 
@@ -125,6 +170,8 @@ mod tests {
         maps.insert(mapping(30, 40, 3));
         maps.insert(mapping(5, 35, 4));
         let right = Mapping { offset: 5, ..mapping(35, 40, 3) };
-        assert_eq!(maps.0, [mapping(0, 5, 1), mapping(5, 35, 4), right]);
+        assert!(maps.above(0).eq(&[mapping(0, 5, 1), mapping(5, 35, 4), right]));
+        assert!(maps.above(34).eq(&[mapping(5, 35, 4), right]));
+        assert!(maps.below(35).eq(&[mapping(5, 35, 4), mapping(0, 5, 1)]));
     }
 }

@@ -34,8 +34,9 @@ use self::further::Further;
 use self::held::Held;
 pub(crate) use self::objects::KERNEL;
 pub use self::options::{Clock, Found, Host, Options, Totals, WaitMode};
+use self::plan::Plans;
 pub(crate) use self::plan::is_sched_switch;
-use self::plan::{Plans, Use};
+pub use self::plan::{Use, uses};
 use self::resolve::Resolver;
 use self::rows::{Context, Row, Rows};
 use self::tasks::{Readings, Tasks};
@@ -73,6 +74,8 @@ pub struct Replay {
     now: u64,
     swept: Option<u64>,
     totals: Totals,
+    /// For each event of a live source, the periods of its samples so far.
+    periods: Vec<u64>,
 }
 
 impl Replay {
@@ -106,6 +109,7 @@ impl Replay {
             now: 0,
             swept: None,
             totals: Totals::default(),
+            periods: vec![0; if options.has_unsampled { events.list.len() } else { 0 }],
             options,
             plans,
             columns,
@@ -135,7 +139,7 @@ impl Replay {
         self.options.clock.origin = self.options.clock.origin.or(time);
         self.now = time.unwrap_or(self.now);
         match SideBand::parse(header, body)? {
-            SideBand::Mmap(mmap) => self.map(&mmap),
+            SideBand::Mmap(mmap) => self.map(&Mmap { time: time.unwrap_or(0), ..mmap }),
             SideBand::Comm { pid, tid, name, exec } => {
                 if exec {
                     // One that is not the leader has taken its id, and has no exit under its own.
@@ -143,6 +147,7 @@ impl Replay {
                         self.end_life(sibling, time);
                     }
                     self.tasks.exec(pid, tid);
+                    time.inspect(|&time| self.resolver.host.note_start(pid, time));
                     self.begin_life((pid, tid), Phase::Started, time);
                 }
                 self.name_thread(pid, tid, &name);
@@ -150,11 +155,14 @@ impl Replay {
             SideBand::Fork { existing: true, .. } | SideBand::Other => {}
             SideBand::Fork { pid, tid, parent_pid, parent_tid, .. } => {
                 self.tasks.fork((pid, tid), (parent_pid, parent_tid));
+                if let Some(time) = time.filter(|_| pid != parent_pid) {
+                    self.resolver.host.note_start(pid, time);
+                }
                 if time.is_some() {
                     self.begin_life((pid, tid), Phase::Born, time);
                 }
             }
-            SideBand::Exit { tid } => self.end_life(tid, time),
+            SideBand::Exit { tid, .. } => self.end_life(tid, time),
             SideBand::Switch { .. } if self.plans.waiting.is_none() => {}
             SideBand::Switch { leaves, preempted } => self.switch(&trailer, leaves, preempted),
             SideBand::Cgroup { id, path } => self.name_cgroup(id, &path),
@@ -205,6 +213,17 @@ impl Replay {
         let row = Row { event, count: 0, period: 0, lost, time, task, cpu, comm, ip, leaf };
         self.rows.push(&row, None, Quality::WHOLE, &Further::default());
         self.totals.lost = self.totals.lost.saturating_add(count);
+    }
+
+    /// Adds a row for a part of the event's period that no sample stands for.
+    pub fn add_unsampled(&mut self, event: usize, period: u64, time: u64) {
+        self.lose(event, 0, Some(time), None);
+        self.rows.set_unsampled(period.min(i64::MAX as u64) as i64);
+    }
+
+    /// For each event, the periods of its samples so far.
+    pub fn periods(&self) -> &[u64] {
+        &self.periods
     }
 
     /// Takes a counter's final count of its losses, which includes those that records reported.
@@ -273,9 +292,18 @@ impl Replay {
             wall.wrapping_add(origin.wrapping_sub(then)) as i64 / 1000
         });
         let (resolver, plans, columns) = (&self.resolver, &self.plans, &self.columns);
-        let (names, tags) = (&self.names, &self.options.tags);
-        let batch =
-            self.rows.take(&Context { events, resolver, plans, columns, names, started, tags });
+        let (names, tags, has_unsampled) =
+            (&self.names, &self.options.tags, self.options.has_unsampled);
+        let batch = self.rows.take(&Context {
+            events,
+            resolver,
+            plans,
+            columns,
+            names,
+            started,
+            tags,
+            has_unsampled,
+        });
         self.resolver.frames.end_batch();
         if self.options.is_live {
             self.sweep_if_due();

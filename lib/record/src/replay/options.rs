@@ -20,6 +20,14 @@ pub trait Host {
         true
     }
 
+    /// Says that a process has begun, or has called exec.
+    fn note_start(&mut self, _pid: i32, _time: u64) {}
+
+    /// Whether the records are timed by `CLOCK_MONOTONIC`, as a jitdump is.
+    fn has_monotonic_clock(&self) -> bool {
+        true
+    }
+
     /// The `dso` of the kernel.
     fn kernel_name(&self) -> &'static str {
         KERNEL
@@ -85,6 +93,8 @@ pub struct Options {
     /// Whether the kernel predates Linux 4.17, whose switch records first told of preemption.
     pub hides_preemption: bool,
     pub stacks: bool,
+    /// Whether it is only the other recordings of the table that have them.
+    pub lacks_stacks: bool,
     /// The processor that the records come from, if its stacks can be unwound.
     pub arch: Option<Arch>,
     /// How many calls the branch records hold; 32 unless told.
@@ -96,6 +106,8 @@ pub struct Options {
     pub doubled_counters: bool,
     /// Whether the processes still run, so that their JIT files can grow.
     pub is_live: bool,
+    /// Whether the source compares its samples with the kernel's counts.
+    pub has_unsampled: bool,
 }
 
 /// Counts of what has been applied.

@@ -7,7 +7,7 @@ use crate::format::tracepoint::Format;
 use crate::format::{Attr, Event, Events};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Use {
+pub enum Use {
     /// A row each.
     Rows,
     /// They tell where a thread left the CPU.
@@ -57,6 +57,11 @@ fn timekeeper(events: &[Event]) -> Option<&str> {
     let is_cycles = |attr: &Attr| attr.kind == HARDWARE && attr.config as u32 == 0;
     let event = first(is_clock).or_else(|| first(is_cycles)).or_else(|| first(is_hardware));
     event.map(|event| event.name.as_str())
+}
+
+/// What each event's samples are for.
+pub fn uses(events: &Events, waiting: Option<WaitMode>) -> Vec<Use> {
+    Plans::new(events, waiting).list.iter().map(|plan| plan.purpose).collect()
 }
 
 impl Plans {

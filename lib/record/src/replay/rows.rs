@@ -43,6 +43,8 @@ pub(crate) struct Rows {
     counts: Vec<i64>,
     periods: Vec<i64>,
     losses: Vec<i64>,
+    /// The few rows that have an unsampled period, with that.
+    unsampled: Vec<(usize, i64)>,
     times: NumbersBuilder<Int64Type>,
     pids: NumbersBuilder<Int32Type>,
     tids: NumbersBuilder<Int32Type>,
@@ -64,6 +66,7 @@ pub(crate) struct Context<'a> {
     pub names: &'a Strings,
     pub started: Option<i64>,
     pub tags: &'a [(String, String)],
+    pub has_unsampled: bool,
 }
 
 impl Rows {
@@ -74,6 +77,7 @@ impl Rows {
             counts: Vec::with_capacity(expected),
             periods: Vec::with_capacity(expected),
             losses: Vec::with_capacity(expected),
+            unsampled: Vec::new(),
             times: NumbersBuilder::with_capacity(expected),
             pids: NumbersBuilder::with_capacity(expected),
             tids: NumbersBuilder::with_capacity(expected),
@@ -120,6 +124,11 @@ impl Rows {
         if let Some(rows) = &mut self.further {
             rows.push(further);
         }
+    }
+
+    /// For the last row.
+    pub fn set_unsampled(&mut self, period: i64) {
+        self.unsampled.push((self.len() - 1, period));
     }
 
     /// The rows so far, which are then gone from here.
@@ -170,6 +179,11 @@ impl Rows {
             columns.retain(|column| column.0 != key);
             let id = names.intern(value);
             columns.push((key, names.column(std::iter::repeat_n(id, rows))));
+        }
+        if context.has_unsampled {
+            let mut periods = vec![0; rows];
+            self.unsampled.iter().for_each(|&(row, period)| periods[row] = period);
+            columns.push((UNSAMPLED, Arc::new(Int64Array::from(periods))));
         }
         batch_of(rows, columns)
     }

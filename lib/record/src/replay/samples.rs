@@ -49,12 +49,15 @@ impl Replay {
     ) -> Option<()> {
         let (attr, mut sample) = (&events.list[event].attr, Sample::new(mode));
         sample.read(attr, Cursor::new(&record[Header::SIZE..], events.endian))?;
-        let Options { stacks, arch, branch_depth, .. } = self.options;
+        let Options { stacks, lacks_stacks, arch, branch_depth, .. } = self.options;
         let (mut stack, branch_depth) =
             (std::mem::take(&mut self.stack), branch_depth.unwrap_or(32));
         let row = self.row(event, &sample, |resolver, process, leaf| {
             if !stacks {
                 return Quality::WHOLE;
+            } else if lacks_stacks {
+                stack.clear();
+                return Quality { truncated: true, fault: None };
             }
             stack.clear();
             stack.push(leaf);
@@ -62,7 +65,11 @@ impl Replay {
                 .build(attr, &sample)
         });
         self.stack = stack;
-        let Some((row, quality)) = row else { return Some(()) };
+        let Some((row, quality)) = row else {
+            // The second counter of a thread counts too.
+            self.note_period(event, sample.period);
+            return Some(());
+        };
         if self.is_plain && sample.counters.is_empty() {
             self.add_row(row, sample.period, quality);
             return Some(());
@@ -99,11 +106,24 @@ impl Replay {
     }
 
     #[inline(always)]
+    fn note_period(&mut self, event: usize, period: u64) {
+        if let Some(sum) = self.periods.get_mut(event) {
+            *sum = sum.saturating_add(period);
+        }
+    }
+
+    #[inline(always)]
     fn add_row(&mut self, row: Row, period: u64, quality: Quality) {
+        self.note_period(row.event, period);
         let row = weighed(row, period);
         match self.options.is_live && self.resolver.met_unlisted {
             true => self.held.hold(row, &self.stack, quality, &self.further, self.resolver.now),
-            false => self.rows.push(&row, Some(&self.stack), quality, &self.further),
+            false => self.rows.push(
+                &row,
+                Some(&*self.stack).filter(|it| !it.is_empty()),
+                quality,
+                &self.further,
+            ),
         }
         self.totals.samples += 1;
     }

@@ -1,7 +1,5 @@
 //! Forgets what only processes that have gone needed, so that a source can run for days.
 
-use std::rc::Rc;
-
 use foldhash::HashSet;
 use perfpipe_table::intern::{NONE, Renumbering, Strings};
 
@@ -33,13 +31,14 @@ impl Replay {
         waits.aliases.retain(|_, task| tasks.find_thread(task.1).is_some());
         cgroups.sweep();
 
-        let (mut frames, mut objects) = (Renumbering::new(resolver.frames.len()), Vec::new());
+        let (mut frames, mut objects) =
+            (Renumbering::new(resolver.frames.len()), HashSet::default());
         let (old_names, mut names) = (&self.names, Strings::default());
         let mut keep = |reference: Reference| match reference {
             Reference::Frame(id) => *id = frames.number(*id),
             Reference::Name(&mut NONE) => {}
             Reference::Name(id) => *id = names.intern(old_names.get(*id)),
-            Reference::Object(id) => objects.push(id),
+            Reference::Object(id) => _ = objects.insert(id),
         };
         held.visit(&mut keep);
         cgroups.paths().for_each(|path| keep(Reference::Name(path)));
@@ -56,13 +55,14 @@ impl Replay {
         self.names = names;
         resolver.keep_frames(frames.ids());
 
-        let mut seen = HashSet::default();
         for process in tasks.processes() {
             process.version = 0;
             process.jit.iter_mut().for_each(|jit| jit.forget_names());
-            if seen.insert(Rc::as_ptr(&process.maps)) {
-                objects.extend(process.maps.objects());
-            }
+            // Most mappings of a process that has many are of one object.
+            let mut last = NONE;
+            objects.extend(
+                process.maps.objects().filter(|&it| std::mem::replace(&mut last, it) != it),
+            );
         }
         objects.extend(resolver.image.map(|image| image.object));
         objects.extend(resolver.modules.objects().chain(resolver.frames.objects()));

@@ -2,7 +2,6 @@
 
 use std::collections::VecDeque;
 use std::collections::hash_map::Entry;
-use std::rc::Rc;
 
 use foldhash::HashMap;
 use perfpipe_table::intern::NONE;
@@ -20,8 +19,7 @@ pub(crate) type Readings = HashMap<u64, u64>;
 #[derive(Default)]
 pub(crate) struct Process {
     pub pid: i32,
-    /// Shared after a fork, until either side changes them.
-    pub maps: Rc<Maps>,
+    pub maps: Maps,
     /// Names the state of the maps in the cache of addresses. 0 asks for a new name.
     pub version: u32,
     pub jit: Option<Box<Jit>>,
@@ -153,7 +151,7 @@ impl Tasks {
         self.thread(pid, tid).cgroup = cgroup;
         if pid != parent_pid {
             let parent = self.processes.get(&parent_pid);
-            let maps = parent.map(|parent| Rc::clone(&parent.maps)).unwrap_or_default();
+            let maps = parent.map(|parent| parent.maps.clone()).unwrap_or_default();
             let child = self.process(pid);
             (child.maps, child.jit, child.version) = (maps, None, 0);
         }

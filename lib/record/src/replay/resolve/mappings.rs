@@ -1,7 +1,5 @@
 //! Applies the records that change an address space.
 
-use std::rc::Rc;
-
 use perfpipe_binary::ObjectId;
 use perfpipe_binary::jit::is_dump;
 
@@ -29,8 +27,7 @@ impl Resolver {
             }
             self.objects.intern(self.host.identify(path, mmap), Role::Plain, base_name)
         };
-        if Rc::make_mut(&mut process.maps).insert(Mapping { area, ..mapping(mmap, offset, object) })
-        {
+        if process.maps.insert(Mapping { area, ..mapping(mmap, offset, object) }) {
             process.version = 0;
         }
     }
