@@ -82,7 +82,7 @@ pub(crate) fn all() -> Vec<(u64, String)> {
 
 /// The name of the cgroup that a thread is in now.
 pub(crate) fn of_thread(pid: i32, tid: i32) -> Option<String> {
-    let list = fs::read_to_string(format!("/proc/{pid}/task/{tid}/cgroup")).ok()?;
+    let list = fs::read_to_string(format!("{}/task/{tid}/cgroup", procfs::folder(pid))).ok()?;
     let lines = || list.lines().filter_map(|line| line.split_once(':')?.1.split_once(':'));
     let first = lines().find(|line| line.0.split(',').any(is_controller));
     Some(first.or(lines().find(|line| line.0.is_empty()))?.1.to_owned())

@@ -12,7 +12,7 @@ use crate::{Branches, Cgroup, Group, WaitMode};
 pub struct Config {
     /// `cycles` unless told, or unless waits are asked for.
     pub events: Vec<Group>,
-    /// Unless told, each tracepoint and breakpoint is sampled, and other events at 4000 Hz.
+    /// Unless told, each tracepoint and breakpoint is sampled, and other events at 3917 Hz.
     pub rate: Option<Rate>,
     pub call_graph: Option<CallGraph>,
     /// Whether samples say what address was touched, and where the data came from.
@@ -26,6 +26,8 @@ pub struct Config {
     pub cpus: Option<Vec<u32>>,
     /// A command to launch. Sampling ends with it, whatever the target is.
     pub command: Vec<OsString>,
+    /// Whether the command keeps its standard output, as it can unless the table goes there.
+    pub shares_stdout: bool,
     pub delay: Duration,
     /// How long to sample, after the delay.
     pub duration: Option<Duration>,

@@ -7,13 +7,15 @@ use perf_event_open::count::Counter;
 use perfpipe_record::format::{Event, Events};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
-use crate::event::Group;
+use crate::event::{EventSpec, Group};
 use crate::multiplex::Turns;
 use crate::open::{Opened, Place, Start};
 use crate::options::Options;
 use crate::procfs;
 use crate::refusal::{Attempt, explain, no_such_process};
 use crate::rings::Ring;
+use crate::standby::can_stand_in;
+use crate::unsampled::Count;
 
 /// Listings of a process's threads after which a new one is left to inheritance. Only a process
 /// that never stops starting threads uses them up.
@@ -68,13 +70,16 @@ pub(crate) struct Counters {
     timed: Vec<(usize, usize)>,
     /// One counter of each sampled thread that is not known to have ended.
     living: Vec<usize>,
+    /// How many of the groups are on the target's threads. The others are the standby.
+    own_groups: usize,
 }
 
 impl Counters {
     /// Opens the counters. Unless they wait for a delay or an exec, they run from here on.
     pub fn open(setup: &Setup, subject: &Subject) -> Result<Self> {
         let groups = setup.groups.to_vec();
-        let mut counters = Self { groups, all: Vec::new(), timed: Vec::new(), living: Vec::new() };
+        let (own_groups, all) = (groups.len(), Vec::new());
+        let mut counters = Self { groups, all, timed: Vec::new(), living: Vec::new(), own_groups };
         let task = Task { tid: None, on_exec: false, sampled: true, inherited: true };
         match *subject {
             Subject::System => counters.open_task(setup, task)?,
@@ -86,6 +91,54 @@ impl Counters {
             }
         }
         Ok(counters)
+    }
+
+    /// Opens the standby, if this user may sample whole CPUs. Tells how many events come before it.
+    pub fn open_standby(&mut self, setup: &Setup) -> Option<usize> {
+        let (events, counters) = (self.events().count(), self.all.len());
+        let mut groups: Vec<Group> =
+            self.groups.iter().filter(|it| can_stand_in(it)).cloned().collect();
+        groups
+            .iter_mut()
+            .for_each(|it| it.members[0].modifiers.exclude_idle |= it.leader().code.is_clock());
+        let first = self.own_groups;
+        let is_open = setup.rings.iter().all(|ring| {
+            let place =
+                Place { task: None, cpu: ring.cpu, start: Start::WhenEnabled, inherited: false };
+            let here: Vec<_> =
+                groups.iter().enumerate().filter(|it| it.1.runs_on(ring.cpu)).collect();
+            let mut add = |&(index, group): &(usize, &Group)| {
+                let (role, tracks) = (Role::Sampler(first + index), index == here[0].0);
+                self.add(setup, ring, role, group, place, tracks).is_ok()
+            };
+            !here.is_empty() && here.iter().all(&mut add)
+        });
+        if is_open {
+            self.groups.extend(groups)
+        } else {
+            self.all.truncate(counters)
+        }
+        is_open.then_some(events)
+    }
+
+    fn is_standby(&self, role: Role) -> bool {
+        matches!(role, Role::Sampler(index) if index >= self.own_groups)
+    }
+
+    /// Starts the standby, and stops the counters that it stands in for.
+    pub fn switch_to_standby(&self) -> Result<()> {
+        let is_replaced = |role| matches!(role, Role::Sampler(it) if it < self.own_groups && can_stand_in(&self.groups[it]));
+        self.leaders(|role| self.is_standby(role)).try_for_each(Counter::enable)?;
+        Ok(self.leaders(is_replaced).try_for_each(Counter::disable)?)
+    }
+
+    fn leaders(&self, is_wanted: impl Fn(Role) -> bool) -> impl Iterator<Item = &Counter> {
+        self.all.iter().filter(move |it| is_wanted(it.0)).map(|it| it.1.leader())
+    }
+
+    /// In the order of the groups and their members.
+    pub fn events(&self) -> impl Iterator<Item = &EventSpec> {
+        self.groups.iter().flat_map(|group| &group.members)
     }
 
     /// Lists threads until a listing has no new one: a thread can be born to one that has no
@@ -221,17 +274,18 @@ impl Counters {
             let ids = counters.into_iter().map(Counter::id).collect::<Result<Vec<_>, _>>()?;
             let (event, attr) = (&group.members[member], options.attr(group, member));
             let pmu = event.core.as_ref().map(|core| core.pmu.clone());
-            events.add(Event { name: event.name(), attr, pmu, format: event.format.clone() }, ids);
+            let format = event.format.clone().filter(|_| event.entry_of.is_none());
+            events.add(Event { name: event.name(), attr, pmu, format }, ids);
         }
         Ok(events)
     }
 
     pub fn enable(&self) -> Result<()> {
-        Ok(self.all.iter().try_for_each(|(_, opened)| opened.leader().enable())?)
+        Ok(self.leaders(|role| !self.is_standby(role)).try_for_each(Counter::enable)?)
     }
 
     pub fn disable(&self) -> Result<()> {
-        Ok(self.all.iter().try_for_each(|(_, opened)| opened.leader().disable())?)
+        Ok(self.leaders(|_| true).try_for_each(Counter::disable)?)
     }
 
     /// Whether a sampled thread, or anything that one started, is still running.
@@ -253,6 +307,19 @@ impl Counters {
         let lost = |counter: &&Counter| counter.stat().ok()?.lost_records;
         let sums = self.by_event().into_iter().map(|own| own.iter().filter_map(lost).sum());
         sums.enumerate().collect()
+    }
+
+    /// What each event has counted on the target's threads.
+    pub fn counts(&self) -> Vec<Count> {
+        let own = self.groups[..self.own_groups].iter().map(|group| group.members.len()).sum();
+        let sum = |counters: Vec<&Counter>| {
+            let stats = counters.into_iter().filter_map(|counter| counter.stat().ok());
+            stats.fold(Count::default(), |sum, it| Count {
+                value: sum.value.saturating_add(it.count),
+                running: sum.running + it.time_running.unwrap_or(0),
+            })
+        };
+        self.by_event().into_iter().take(own).map(sum).collect()
     }
 
     pub fn turns(&self) -> Turns {

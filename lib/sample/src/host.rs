@@ -1,5 +1,6 @@
 //! How the files of a running system are known and reached, in any mount namespace.
 
+use std::collections::HashMap;
 use std::fs::File;
 use std::ops::Range;
 use std::os::fd::AsRawFd;
@@ -16,11 +17,14 @@ use perfpipe_record::Host;
 use perfpipe_record::format::{Backing, Mmap, Mode};
 use rustix::time::{ClockId, clock_gettime};
 
+use crate::drain::now;
 use crate::keep::Keep;
 use crate::process::Output;
 use crate::{cgroup, procfs};
 
 pub(crate) struct Live {
+    /// For the processes that began during the recording, a Unix time a little before that.
+    starts: HashMap<i32, i64>,
     finder: Finder,
     output: Sender<Output>,
     boot: Option<FileId>,
@@ -32,7 +36,14 @@ impl Live {
     pub fn new(output: Sender<Output>) -> Self {
         let boot =
             kernel::text_address().map(|text| FileId::Boot { release: kernel::release(), text });
-        Self { finder: Finder::new(Search::default()), output, boot, latest: None }
+        let finder = Finder::new(Search::default());
+        Self { starts: HashMap::default(), finder, output, boot, latest: None }
+    }
+
+    /// A process may have gone before its first sample is replayed.
+    fn life_of(&self, pid: i32) -> Option<FileId> {
+        let start = procfs::start_time(pid).or_else(|| self.starts.get(&pid).copied());
+        start.map(|start| FileId::Since(start, None))
     }
 }
 
@@ -40,7 +51,17 @@ impl Live {
 pub(crate) fn kernel_mappings() -> Vec<Mmap<'static>> {
     let mapping = |path: String, start, length, offset, build_id: Option<String>| {
         let (path, backing) = (path.into(), build_id.map_or(Backing::Unknown, Backing::BuildId));
-        Mmap { mode: Mode::Kernel, pid: -1, start, length, offset, executable: true, path, backing }
+        Mmap {
+            mode: Mode::Kernel,
+            pid: -1,
+            start,
+            length,
+            offset,
+            executable: true,
+            path,
+            backing,
+            time: 0,
+        }
     };
     // With hidden addresses the image starts at 0 and has no length, which stands for everywhere.
     let text = kernel::text_address();
@@ -57,10 +78,22 @@ impl Host for Live {
     fn identify(&mut self, path: &str, mmap: &Mmap) -> ObjectId {
         let mut id = ObjectId { path: path.to_owned(), build_id: None, file_id: None };
         match (id.kind(), &mmap.backing) {
-            (ObjectKind::Jit, _) => id.file_id = procfs::start_time(mmap.pid).map(FileId::Since),
-            (_, Backing::BuildId(build_id)) => id.build_id = Some(build_id.clone()),
+            (ObjectKind::Jit, _) => id.file_id = self.life_of(mmap.pid),
+            (kind, Backing::BuildId(build_id)) => {
+                id.build_id = Some(build_id.clone());
+                // Until it is secured, this keeps it apart from another file with this path and id.
+                let place = |path: &str| Path::new(path).metadata().ok();
+                let rooted = format!("{}/root{path}", procfs::folder(mmap.pid));
+                let file =
+                    (kind == ObjectKind::File).then(|| place(&rooted).or_else(|| place(path)));
+                id.file_id = file.flatten().map(|it| FileId::Inode {
+                    inode: it.ino(),
+                    generation: 0,
+                    before: (it.mtime(), it.mtime_nsec() as u32),
+                });
+            }
             (ObjectKind::File, &Backing::Inode { inode, generation }) => {
-                let before = clock_gettime(ClockId::Realtime).tv_sec;
+                let before = (clock_gettime(ClockId::Realtime).tv_sec, 999_999_999);
                 id.file_id = Some(FileId::Inode { inode, generation, before });
             }
             // A 32-bit process has a vdso of its own.
@@ -78,11 +111,12 @@ impl Host for Live {
             ObjectKind::File => {
                 // The first works for a deleted file but needs privilege; the last, for a deleted
                 // program without.
+                let folder = procfs::folder(pid);
                 let places = [
-                    format!("/proc/{pid}/map_files/{:x}-{:x}", mapping.start, mapping.end),
-                    format!("/proc/{pid}/root{}", id.path),
+                    format!("{folder}/map_files/{:x}-{:x}", mapping.start, mapping.end),
+                    format!("{folder}/root{}", id.path),
                     id.path.clone(),
-                    format!("/proc/{pid}/exe"),
+                    format!("{folder}/exe"),
                 ];
                 let Some((file, found)) = places.iter().find_map(|place| open_as(place, id)) else {
                     return false;
@@ -97,6 +131,11 @@ impl Host for Live {
         true
     }
 
+    fn note_start(&mut self, pid: i32, time: u64) {
+        let age = (now().saturating_sub(time) / 1_000_000_000) as i64;
+        self.starts.insert(pid, clock_gettime(ClockId::Realtime).tv_sec - age - 2);
+    }
+
     fn generated_kernel_code(&mut self) -> Vec<(Range<u64>, String)> {
         procfs::generated_kernel_code()
     }
@@ -106,7 +145,7 @@ impl Host for Live {
     }
 
     fn is_running(&mut self, pid: i32, tid: i32) -> bool {
-        Path::new(&format!("/proc/{pid}/task/{tid}")).exists()
+        !procfs::is_ours() || Path::new(&format!("/proc/{pid}/task/{tid}")).exists()
     }
 
     fn unwind_tables(&mut self, id: &ObjectId) -> Option<UnwindTables> {
@@ -120,15 +159,17 @@ impl Host for Live {
     fn open_perf_map(&mut self, pid: i32) -> Option<File> {
         // A process in a container writes the map in its own /tmp, under the pid that it knows.
         let own = procfs::status(pid, "NSpid").unwrap_or(pid);
-        let places =
-            [format!("/proc/{pid}/root/tmp/perf-{own}.map"), format!("/tmp/perf-{pid}.map")];
-        let (owner, id) = (procfs::owner(pid), procfs::start_time(pid).map(FileId::Since));
+        let places = [
+            format!("{}/root/tmp/perf-{own}.map", procfs::folder(pid)),
+            format!("/tmp/perf-{pid}.map"),
+        ];
+        let (owner, id) = (procfs::owner(pid), self.life_of(pid));
         let mut maps = places.iter().filter_map(|it| jit::open_trusted(Path::new(it), owner).ok());
         maps.find(|map| !jit::is_stale(map, id.as_ref()))
     }
 
     fn open_jitdump(&mut self, pid: i32, path: &str) -> Option<File> {
-        let places = [format!("/proc/{pid}/root{path}"), path.to_owned()];
+        let places = [format!("{}/root{path}", procfs::folder(pid)), path.to_owned()];
         places.iter().find_map(|place| jit::open_trusted(Path::new(place), procfs::owner(pid)).ok())
     }
 }
@@ -136,8 +177,8 @@ impl Host for Live {
 /// The file at `place` and its lasting identity, if it is the one that was mapped.
 fn open_as(place: &str, id: &ObjectId) -> Option<(File, ObjectId)> {
     let file = open_regular(Path::new(place)).ok()?;
-    if let Some(FileId::Inode { inode, before, .. }) = id.file_id {
-        file.metadata().ok().filter(|it| it.ino() == inode && it.mtime() <= before)?;
+    if let (None, Some(FileId::Inode { inode, before, .. })) = (&id.build_id, &id.file_id) {
+        file.metadata().ok().filter(|it| it.ino() == *inode && it.mtime() <= before.0)?;
     }
     let (build_id, file_id) = identify(&file).ok()?;
     let same = id.build_id.is_none() || id.build_id == build_id;

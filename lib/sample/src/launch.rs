@@ -4,18 +4,25 @@ use std::ffi::OsString;
 use std::io::{self, PipeWriter, Read, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::process::CommandExt;
-use std::process::{Child, Command, ExitStatus};
+use std::process::{Child, Command};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::{self, JoinHandle};
-use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow};
-use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, waitid};
+
+use crate::Launched;
+use crate::family::Family;
 
 /// The signals whose handling is changed in this process.
-const SIGNALS: [libc::c_int; 4] = [libc::SIGINT, libc::SIGTERM, libc::SIGPIPE, libc::SIGCHLD];
+const SIGNALS: [libc::c_int; 5] =
+    [libc::SIGINT, libc::SIGTERM, libc::SIGHUP, libc::SIGPIPE, libc::SIGCHLD];
 
-static WAS_IGNORED: [AtomicBool; 4] = [const { AtomicBool::new(false) }; 4];
+static WAS_IGNORED: [AtomicBool; 5] = [const { AtomicBool::new(false) }; 5];
+
+/// Whether this process was started with one of those signals ignored.
+pub fn is_ignored(signal: libc::c_int) -> bool {
+    SIGNALS.iter().zip(&WAS_IGNORED).any(|it| *it.0 == signal && it.1.load(Ordering::Relaxed))
+}
 
 /// Runs before `main`, because Rust's start-up code ignores SIGPIPE and forgets how it was.
 #[used]
@@ -39,24 +46,29 @@ static NOTE_SIGNALS: extern "C" fn() = {
 pub(crate) struct Held {
     pub pid: i32,
     name: OsString,
+    family: Family,
     go: Option<PipeWriter>,
     /// `Command::spawn` returns only after the exec, so it needs a thread of its own.
     spawner: Option<JoinHandle<io::Result<Child>>>,
 }
 
 impl Held {
-    pub fn fork(program: &OsString, arguments: &[OsString]) -> Result<Self> {
+    /// With `shares_stdout` the command keeps its standard output, and otherwise gets standard error
+    /// for it.
+    pub fn fork(program: &OsString, arguments: &[OsString], shares_stdout: bool) -> Result<Self> {
         // Some supervisors ignore SIGCHLD, and then the kernel drops a child's status and its id.
-        let [.., ignores_children] = &WAS_IGNORED;
-        if ignores_children.load(Ordering::Relaxed) {
+        if is_ignored(libc::SIGCHLD) {
             // SAFETY: this action runs no code.
             unsafe { libc::signal(libc::SIGCHLD, libc::SIG_DFL) };
         }
         let ((mut pid_reader, mut pid_writer), (mut go_reader, go)) = (io::pipe()?, io::pipe()?);
         let go_descriptor = go.as_raw_fd();
         let mut command = Command::new(program);
-        // Standard output carries the table, and its reader waits for every holder to close it.
-        command.args(arguments).stdout(io::stderr());
+        command.args(arguments);
+        if !shares_stdout {
+            command.stdout(io::stderr());
+        }
+        let family = Family::adopting();
         let hold = move || {
             for (signal, ignored) in SIGNALS.into_iter().zip(&WAS_IGNORED) {
                 let action =
@@ -74,7 +86,7 @@ impl Held {
         // SAFETY: `hold` only makes system calls that are safe after a fork, and allocates nothing.
         unsafe { command.pre_exec(hold) };
         let spawner = Some(thread::spawn(move || command.spawn()));
-        let mut held = Self { pid: 0, name: program.clone(), go: Some(go), spawner };
+        let mut held = Self { pid: 0, name: program.clone(), family, go: Some(go), spawner };
         let mut pid = [0; 4];
         if pid_reader.read_exact(&mut pid).is_err() {
             return Err(held
@@ -93,7 +105,7 @@ impl Held {
         let spawned = self.spawner.take().and_then(|spawner| spawner.join().ok());
         let name = self.name.display();
         match spawned.context("the command could not be started")? {
-            Ok(child) => Ok(Launched { child }),
+            Ok(child) => Ok(Launched::new(child.id() as i32, std::mem::take(&mut self.family))),
             Err(error) if error.kind() == io::ErrorKind::NotFound => {
                 Err(anyhow!("cannot run `{name}`: command not found; check its name and PATH"))
             }
@@ -111,49 +123,5 @@ impl Drop for Held {
     fn drop(&mut self) {
         self.go = None;
         drop(self.spawner.take().map(JoinHandle::join));
-    }
-}
-
-/// A running command. Dropping it ends the command.
-pub struct Launched {
-    child: Child,
-}
-
-impl Launched {
-    pub(crate) fn pid(&self) -> Pid {
-        Pid::from_child(&self.child)
-    }
-
-    /// Whether the child has exited. It is not reaped, so its id stays its own.
-    pub(crate) fn has_exited(pid: Pid) -> bool {
-        let options = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
-        !matches!(waitid(WaitId::Pid(pid), options), Ok(None))
-    }
-
-    /// The command's status if it ends by itself within `grace`. Otherwise it and what it started
-    /// get SIGTERM, and it is waited for.
-    pub fn end(&mut self, grace: Duration) -> io::Result<Option<ExitStatus>> {
-        let deadline = Instant::now() + grace;
-        loop {
-            if let Some(status) = self.child.try_wait()? {
-                return Ok(Some(status));
-            }
-            if Instant::now() >= deadline {
-                // A shell does not pass the signal on, and once it is gone its children are init's.
-                let descendants = crate::procfs::descendants(self.pid().as_raw_pid());
-                kill_process(self.pid(), Signal::TERM)?;
-                for pid in descendants.into_iter().filter_map(Pid::from_raw) {
-                    let _ = kill_process(pid, Signal::TERM);
-                }
-                return self.child.wait().map(|_| None);
-            }
-            thread::sleep(Duration::from_millis(2));
-        }
-    }
-}
-
-impl Drop for Launched {
-    fn drop(&mut self) {
-        drop(self.end(Duration::ZERO));
     }
 }

@@ -7,7 +7,9 @@ use perfpipe_record::format::generic::SOFTWARE;
 use crate::event::{BREAKPOINT, Catalog, EventSpec, Group, TRACEPOINT};
 use crate::{Branches, CallGraph, Cgroup, Config, Rate, Target};
 
-const USUAL_RATE: Rate = Rate::Frequency(4000);
+/// At perf's 4000 Hz, every sample of a loop that runs each millisecond falls on one of the same four
+/// spots. This rate spreads evenly over the usual timers, frame rates and audio buffers.
+pub(crate) const USUAL_HERTZ: u64 = 3917;
 
 impl Config {
     /// The groups to open. An error is a request that cannot be right on any machine.
@@ -69,7 +71,12 @@ impl Config {
     fn complete(&self, event: &mut EventSpec) -> Result<()> {
         let (terms, code) = (&mut event.terms, event.code);
         let each = [TRACEPOINT, BREAKPOINT].contains(&code.kind).then_some(Rate::Period(1));
-        terms.rate = terms.rate.or(self.rate).or(terms.advised_rate).or(each).or(Some(USUAL_RATE));
+        terms.rate = terms
+            .rate
+            .or(self.rate)
+            .or(terms.advised_rate)
+            .or(each)
+            .or(Some(Rate::Frequency(USUAL_HERTZ)));
         let usual = self.call_graph.or(self.waiting.map(|_| CallGraph::FramePointers));
         let usual = usual.map(|method| match method {
             CallGraph::Lbr if !code.is_hardware() => CallGraph::FramePointers,

@@ -1,9 +1,10 @@
 //! From a plan to open rings and counters.
 
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::time::SystemTime;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use perfpipe_record::format::Events;
 use perfpipe_record::{Arch, Clock};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -13,8 +14,10 @@ use crate::drain::now;
 use crate::event::{EventSpec, Group};
 use crate::options::Options;
 use crate::probes::Probes;
+use crate::return_depth::add_entry_probes;
 use crate::rings::Ring;
 use crate::settle::Tester;
+use crate::standby::{Standby, can_stand_in};
 use crate::{CallGraph, Config, Plan, Target, procfs};
 
 const SPARE_FILES: usize = 8;
@@ -27,6 +30,7 @@ pub(crate) struct Ready {
     /// After the counters, which must be closed first.
     pub probes: Option<Probes>,
     pub events: Events,
+    pub standby: Option<Standby>,
     /// How their records are to be replayed.
     pub replay: perfpipe_record::Options,
     pub samples_kernel: bool,
@@ -44,6 +48,11 @@ pub(crate) fn prepare(config: &Config, plan: Plan, child: Option<i32>) -> Result
         (Target::Command, None) => bail!("there is no command to sample"),
         (Target::Tasks { processes, threads }, _) => Subject::Running { processes, threads },
     };
+    ensure!(
+        procfs::is_ours() || matches!(subject, Subject::Launched(_)),
+        "/proc is missing or is that of another PID namespace, so running processes cannot be found; \
+         mount this one's, as `unshare --mount-proc` does"
+    );
     let online = procfs::online_cpus()?;
     let cpus = config.cpus.as_ref().unwrap_or(&online);
     if let Some(cpu) = cpus.iter().find(|cpu| !online.contains(cpu)) {
@@ -53,8 +62,9 @@ pub(crate) fn prepare(config: &Config, plan: Plan, child: Option<i32>) -> Result
 
     let options = Options::new(config).negotiate(first_cpu)?;
     let Plan { mut groups, branch_depth } = plan;
-    let probes = Probes::define(&mut groups)?;
-    let settled = Tester { options, cpus: cpus.clone() }.settle(groups)?;
+    let mut probes = Probes::define(&mut groups)?;
+    let mut settled = Tester { options, cpus: cpus.clone() }.settle(groups)?;
+    probes.iter_mut().try_for_each(|probes| add_entry_probes(&mut settled.groups, probes))?;
     let groups = &settled.groups;
     check(config, groups)?;
     let rings = Ring::open_all(cpus, &online, &options, groups)?;
@@ -62,7 +72,12 @@ pub(crate) fn prepare(config: &Config, plan: Plan, child: Option<i32>) -> Result
     let (origin, wall) = (now(), SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default());
     // Counters that took the last descriptors would leave none to open the sampled files with.
     let spare = (0..SPARE_FILES).map(|_| File::open("/")).collect::<Result<Vec<_>, _>>()?;
-    let counters = Counters::open(&setup, &subject)?;
+    let mut counters = Counters::open(&setup, &subject)?;
+    let targets = whole_processes(config, child).filter(|_| config.waiting.is_none());
+    let standby = targets.and_then(|targets| {
+        let events = counters.open_standby(&setup)?..counters.events().count();
+        Some(Standby::new(events, targets, groups.iter().all(can_stand_in)))
+    });
     drop(spare);
 
     let events = counters.describe(&options)?;
@@ -76,11 +91,26 @@ pub(crate) fn prepare(config: &Config, plan: Plan, child: Option<i32>) -> Result
         tags: config.tags.clone(),
         doubled_counters: matches!(subject, Subject::Running { .. }),
         is_live: true,
+        has_unsampled: true,
         ..Default::default()
     };
     let samples_kernel = any(groups, |event| !event.modifiers.exclude_kernel);
     let lanes = lanes(config, groups, cpus.len());
-    Ok(Ready { rings, counters, probes, events, replay, samples_kernel, lanes, online })
+    Ok(Ready { rings, counters, probes, events, standby, replay, samples_kernel, lanes, online })
+}
+
+/// The target, if it is whole processes on all CPUs.
+pub(crate) fn whole_processes(config: &Config, child: Option<i32>) -> Option<Vec<i32>> {
+    match &config.target {
+        _ if config.cpus.is_some() => None,
+        Target::Command => Some(vec![child?]),
+        Target::Tasks { processes, threads } if threads.is_empty() => {
+            let pids: BTreeSet<i32> =
+                processes.iter().filter_map(|&it| procfs::process_of(it)).collect();
+            Some(pids.into_iter().collect())
+        }
+        _ => None,
+    }
 }
 
 fn any(groups: &[Group], test: impl Fn(&EventSpec) -> bool) -> bool {
@@ -91,11 +121,12 @@ fn unwinds(groups: &[Group]) -> bool {
     any(groups, |event| matches!(event.call_graph(), Some(CallGraph::Dwarf(_))))
 }
 
-/// How many lanes the rings are dealt out to. Waits have one: they follow a thread from CPU to CPU.
+/// How many lanes the rings are dealt out to. Waits and `%return` probes have one: they follow a thread from CPU to CPU.
 fn lanes(config: &Config, groups: &[Group], cpus: usize) -> usize {
     let cpus_for_each = if unwinds(groups) { 12 } else { 48 };
     let lanes = config.threads.unwrap_or(cpus.div_ceil(cpus_for_each));
-    if config.waiting.is_some() { 1 } else { lanes.clamp(1, cpus) }
+    let follows_calls = any(groups, |event| event.entry_of.is_some());
+    if config.waiting.is_some() || follows_calls { 1 } else { lanes.clamp(1, cpus) }
 }
 
 /// Looks for what the kernel accepts, but that would give no answer, or a misleading one.

@@ -13,6 +13,7 @@ use anyhow::{Result, anyhow};
 use crate::event::tracefs::Tracefs;
 use crate::event::uprobe::Uprobe;
 use crate::event::{EventSpec, Group};
+use crate::procfs;
 use crate::refusal::is_denial;
 
 const PREFIX: &str = "perfpipe_";
@@ -82,14 +83,15 @@ impl Probes {
         for line in String::from_utf8_lossy(&list).lines() {
             let name = line.split([':', ' ']).nth(1).unwrap_or_default();
             let owner = name.strip_prefix(PREFIX).and_then(|rest| rest.split(['_', '/']).next());
-            if owner.is_some_and(|pid| !Path::new("/proc").join(pid).exists()) {
+            if procfs::is_ours() && owner.is_some_and(|pid| !Path::new("/proc").join(pid).exists())
+            {
                 let _ = self.command(&format!("-:{name}"));
             }
         }
         Ok(())
     }
 
-    fn add(&mut self, event: &mut EventSpec) -> io::Result<()> {
+    pub fn add(&mut self, event: &mut EventSpec) -> io::Result<()> {
         let Some(Uprobe { path, offsets, on_return }) = &event.uprobe else { return Ok(()) };
         // Containers share the list, and may share a process id.
         let (pid, time) = (std::process::id(), crate::drain::now());
@@ -97,9 +99,10 @@ impl Probes {
         // The list cannot hold a path with a space.
         let file = File::open(path)?;
         let (kind, path) = (if *on_return { 'r' } else { 'p' }, path_of(&file));
+        let fields = if event.entry_of.is_some() { " sp=$stack:u64" } else { "" };
         self.defined.push(name.clone());
         for offset in offsets {
-            self.command(&format!("{kind}:{name} {}:{offset:#x}", path.display()))?;
+            self.command(&format!("{kind}:{name} {}:{offset:#x}{fields}", path.display()))?;
         }
         let defined = self.tracefs.event(&name.replace('/', ":"));
         event.code = defined.map_err(io::Error::other)?.code;

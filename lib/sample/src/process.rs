@@ -14,6 +14,9 @@ use crate::backlog::{Backlog, Claim};
 use crate::drain::{Chunk, Round};
 use crate::host::{Live, kernel_mappings};
 use crate::keep::Keep;
+use crate::screen::Screen;
+use crate::standby::Standby;
+use crate::unsampled::Ledger;
 use crate::{Cgroup, Target, cgroup, procfs};
 
 /// Rows wait no longer than this and one tick of the rings, 100 ms together.
@@ -33,6 +36,11 @@ pub(crate) enum Output {
 #[derive(Clone)]
 pub(crate) struct Process {
     pub lane: usize,
+    pub lanes: usize,
+    pub ledger: Ledger,
+    pub standby: Option<Standby>,
+    /// For each event, the `%return` probe whose entry it is.
+    pub entries: Vec<Option<usize>>,
     pub events: Events,
     pub options: Options,
     pub target: Target,
@@ -77,6 +85,9 @@ impl Process {
         self.describe_the_start(&mut replay);
         let (mut waiting, mut flushed) = (Waiting::default(), Instant::now());
         let mut next_survey = 0;
+        let follows_threads = matches!(self.target, Target::Command | Target::Tasks { .. });
+        let mut screen =
+            Screen::new(self.standby.clone(), self.entries.clone(), follows_threads, self.lanes);
         loop {
             let round = rounds.recv().context("sampling ended unexpectedly")?;
             round.chunks.into_iter().for_each(|chunk| waiting.add(chunk));
@@ -85,8 +96,11 @@ impl Process {
             }
             waiting.sorter.release(round.complete);
             replay.next_round(round.complete);
+            self.describe(&mut replay, &screen.take_undescribed());
             while let Some(record) = waiting.sorter.pop() {
-                replay.apply(&self.events, record);
+                if screen.passes(&self.events, record, &mut replay) {
+                    replay.apply(&self.events, record);
+                }
                 if round.complete >= next_survey
                     && let Some(pids) = replay.take_doubtful()
                 {
@@ -104,6 +118,11 @@ impl Process {
             }
             if let Some(time) = round.blind_until {
                 replay.doubt_waits(time);
+            }
+            for (event, period, time) in
+                self.ledger.report(self.lane, round.complete, replay.periods())
+            {
+                replay.add_unsampled(event, period, time);
             }
             if let Some(end) = round.end {
                 end.losses.into_iter().for_each(|(event, count)| replay.count_losses(event, count));

@@ -30,22 +30,38 @@ fn read(path: &str) -> Option<String> {
     fs::read(path).ok().map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
 }
 
+/// Whether `/proc` numbers processes as this one does. That of an outer PID namespace has strangers
+/// under the same ids.
+pub(crate) fn is_ours() -> bool {
+    static IS_OURS: LazyLock<bool> = LazyLock::new(|| {
+        let Some(status) = read("/proc/self/status") else { return false };
+        let ids = status.lines().find_map(|line| line.strip_prefix("NSpid:"));
+        ids.is_none_or(|ids| ids.split_whitespace().count() == 1)
+    });
+    *IS_OURS
+}
+
+/// The folder of a task. It is one that does not exist unless [`is_ours`].
+pub(crate) fn folder(task: i32) -> String {
+    format!("/proc/{}", if is_ours() { task } else { -1 })
+}
+
 fn numbered_entries(folder: &str) -> Vec<i32> {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
     entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
 }
 
 pub(crate) fn processes() -> Vec<i32> {
-    numbered_entries("/proc")
+    if is_ours() { numbered_entries("/proc") } else { Vec::new() }
 }
 
 pub(crate) fn threads(pid: i32) -> Vec<i32> {
-    numbered_entries(&format!("/proc/{pid}/task"))
+    numbered_entries(&format!("{}/task", folder(pid)))
 }
 
 /// The last word of a line of `/proc/TASK/status`.
-pub(crate) fn status(task: impl std::fmt::Display, field: &str) -> Option<i32> {
-    let status = read(&format!("/proc/{task}/status"))?;
+pub(crate) fn status(task: i32, field: &str) -> Option<i32> {
+    let status = read(&format!("{}/status", folder(task)))?;
     let line = status.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':'))?;
     line.split_whitespace().last()?.parse().ok()
 }
@@ -55,29 +71,52 @@ pub(crate) fn process_of(tid: i32) -> Option<i32> {
     status(tid, "Tgid")
 }
 
-/// The children of a process, and theirs.
-pub(crate) fn descendants(pid: i32) -> Vec<i32> {
-    let with_parent = |process| Some((process, status(process, "PPid")?));
-    let mut others: Vec<(i32, i32)> = processes().into_iter().filter_map(with_parent).collect();
-    let (mut found, mut next) = (vec![pid], 0);
-    while let Some(&parent) = found.get(next) {
-        found.extend(others.extract_if(.., |it| it.1 == parent).map(|it| it.0));
+/// The children of a process's threads.
+pub(crate) fn children(pid: i32) -> Vec<i32> {
+    static ARE_LISTED: LazyLock<bool> =
+        LazyLock::new(|| Path::new("/proc/thread-self/children").exists());
+    if !*ARE_LISTED {
+        return processes().into_iter().filter(|&it| status(it, "PPid") == Some(pid)).collect();
+    }
+    let list = |tid| read(&format!("{}/task/{tid}/children", folder(pid)));
+    let lists: String = threads(pid).into_iter().filter_map(list).collect();
+    lists.split_whitespace().filter_map(|child| child.parse().ok()).collect()
+}
+
+/// These processes, their children, and so on. A parent comes before its children.
+pub(crate) fn with_descendants(mut pids: Vec<i32>) -> Vec<i32> {
+    let mut next = 0;
+    while let Some(&parent) = pids.get(next) {
+        pids.extend(children(parent));
         next += 1;
     }
-    found.split_off(1)
+    pids
+}
+
+/// A field of `/proc/PID/stat`, by its number in proc(5). The second is the name, which may hold
+/// anything.
+fn stat<const N: usize>(pid: i32, fields: [usize; N]) -> Option<[u64; N]> {
+    let stat = read(&format!("{}/stat", folder(pid)))?;
+    let words: Vec<&str> = stat.rsplit_once(") ")?.1.split(' ').collect();
+    let numbers = fields.iter().map(|field| words.get(field - 3)?.parse().ok());
+    numbers.collect::<Option<Vec<u64>>>()?.try_into().ok()
+}
+
+/// The CPU time of the children that a process has waited for, in nanoseconds and rounded down.
+pub(crate) fn children_time(pid: i32) -> u64 {
+    let ticks = stat(pid, [16, 17]).map_or(0, |[user, kernel]| user + kernel);
+    ticks * (1_000_000_000 / clock_ticks_per_second())
 }
 
 pub(crate) fn owner(task: i32) -> Option<u32> {
-    fs::metadata(format!("/proc/{task}")).ok().map(|metadata| metadata.uid())
+    fs::metadata(folder(task)).ok().map(|metadata| metadata.uid())
 }
 
 /// A Unix time that is a little before the process began.
 pub(crate) fn start_time(pid: i32) -> Option<i64> {
     /// The seconds that two clocks and a file's time can each be rounded by.
     const SLACK: i64 = 3;
-    let stat = read(&format!("/proc/{pid}/stat"))?;
-    // Field 22. The second is the name, which may hold anything.
-    let ticks: u64 = stat.rsplit_once(") ")?.1.split(' ').nth(19)?.parse().ok()?;
+    let [ticks] = stat(pid, [22])?;
     static BOOT: LazyLock<i64> = LazyLock::new(|| {
         clock_gettime(ClockId::Realtime).tv_sec - clock_gettime(ClockId::Boottime).tv_sec
     });
@@ -85,17 +124,17 @@ pub(crate) fn start_time(pid: i32) -> Option<i64> {
 }
 
 pub(crate) fn thread_name(pid: i32, tid: i32) -> Option<String> {
-    let name = read(&format!("/proc/{pid}/task/{tid}/comm"))?;
+    let name = read(&format!("{}/task/{tid}/comm", folder(pid)))?;
     Some(name.strip_suffix('\n').unwrap_or(&name).to_owned())
 }
 
 /// What a thread is doing, unless it has ended.
 pub(crate) fn thread_state(pid: i32, tid: i32) -> Option<Found> {
     let address = || {
-        let call = read(&format!("/proc/{pid}/task/{tid}/syscall"))?;
+        let call = read(&format!("{}/task/{tid}/syscall", folder(pid)))?;
         hex(call.split_whitespace().last()?.strip_prefix("0x")?).filter(|&address| address != 0)
     };
-    match read(&format!("/proc/{pid}/task/{tid}/stat"))?.rsplit_once(") ")?.1.chars().next()? {
+    match read(&format!("{}/task/{tid}/stat", folder(pid)))?.rsplit_once(") ")?.1.chars().next()? {
         'Z' | 'X' => None,
         'R' => Some(Found::Runnable),
         _ => Some(Found::Blocked(address())),
@@ -132,8 +171,9 @@ pub(crate) fn libc_folder() -> Option<PathBuf> {
 /// Gives `visit` each mapping of the process.
 pub(crate) fn mappings(pid: i32, mut visit: impl FnMut(&Mmap)) {
     // A leader that has exited has no maps, though its other threads run on.
-    let lists =
-        threads(pid).into_iter().filter_map(|tid| read(&format!("/proc/{pid}/task/{tid}/maps")));
+    let lists = threads(pid)
+        .into_iter()
+        .filter_map(|tid| read(&format!("{}/task/{tid}/maps", folder(pid))));
     let list = lists.into_iter().find(|list| !list.is_empty()).unwrap_or_default();
     list.lines().filter_map(|line| parse_mapping(pid, line)).for_each(|mmap| visit(&mmap));
 }
@@ -146,7 +186,7 @@ fn parse_mapping(pid: i32, line: &str) -> Option<Mmap<'_>> {
     let backing = Backing::Inode { inode: fields.nth(1)?.parse().ok()?, generation: 0 };
     let path = fields.next().unwrap_or_default().trim_start().into();
     let length = end.checked_sub(start)?;
-    Some(Mmap { mode: Mode::User, pid, start, length, offset, executable, path, backing })
+    Some(Mmap { mode: Mode::User, pid, start, length, offset, executable, path, backing, time: 0 })
 }
 
 fn hex(text: &str) -> Option<u64> {

@@ -85,7 +85,8 @@ fn denial(attempt: Attempt) -> Error {
              (as root, outside a container), or `sudo sysctl kernel.perf_event_paranoid={level}`"
         )
     };
-    let filtered = procfs::status("self", "Seccomp").is_some_and(|mode| mode > 0);
+    let filtered =
+        procfs::status(std::process::id() as i32, "Seccomp").is_some_and(|mode| mode > 0);
     let foreign = |task: i32| procfs::owner(task).is_some_and(|owner| owner != me.as_raw());
     match attempt.task {
         Some(0) if filtered && (paranoia <= 2 || me.is_root()) => {

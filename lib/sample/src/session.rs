@@ -8,14 +8,16 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
 use arrow_array::RecordBatch;
-use perfpipe_record::Totals;
+use perfpipe_record::{Totals, uses};
 
 use crate::backlog::{Backlog, Claim};
-use crate::drain::{Control, Drain, Round, now};
+use crate::drain::{Control, Drain, Meter, Round, now};
+use crate::family::own_time;
 use crate::keep::Keeper;
 use crate::launch::Held;
-use crate::prepare::prepare;
+use crate::prepare::{prepare, whole_processes};
 use crate::process::{Output, Process};
+use crate::unsampled::{Clock, Ledger};
 use crate::{Config, Launched, Plan, Target, procfs};
 
 /// Asks a session to stop. Setting its flag is safe in a signal handler.
@@ -71,18 +73,40 @@ impl Session {
         let held = config
             .command
             .split_first()
-            .map(|(program, rest)| Held::fork(program, rest))
+            .map(|(program, rest)| Held::fork(program, rest, config.shares_stdout))
             .transpose()?;
-        let ready = prepare(config, plan, held.as_ref().map(|held| held.pid))?;
+        let child = held.as_ref().map(|held| held.pid);
+        let ready = prepare(config, plan, child)?;
+        // What the command has used before its exec is not its own.
+        let preparing = child.map_or(0, own_time);
         // Once the command is released, it may run for long before this thread does.
         let began = after(now(), config.delay);
         let launched = held.map(Held::release).transpose()?;
 
         let has_probes = ready.probes.is_some();
+        let family = launched.as_ref().map(|launched| launched.0.clone());
+        let (clock, is_command) =
+            (whole_processes(config, child), config.target == Target::Command);
+        let clock = match (clock, family.clone()) {
+            (Some(_), Some(family)) if is_command => Clock::Family(family),
+            (pids, _) => pids.map_or(Clock::None, Clock::attached),
+        };
+        let specs: Vec<_> = ready.counters.events().collect();
+        let (uses, is_system) =
+            (uses(&ready.events, config.waiting), config.target == Target::System);
+        let ledger = Ledger::new(&specs, &uses, ready.lanes, is_system);
+        let entries = specs.iter().map(|event| event.entry_of).collect();
         let control = Control {
             counters: ready.counters,
             stop: stop.clone(),
-            command: launched.as_ref().map(Launched::pid),
+            command: family,
+            follows_survivors: is_command,
+            standby: ready.standby.clone(),
+            meter: Meter::new(
+                ledger.clone(),
+                if is_command { preparing } else { clock.read() },
+                clock,
+            ),
             attached: matches!(config.target, Target::Tasks { .. }),
             enable_at: (!config.delay.is_zero()).then_some(began),
             stop_at: config.duration.map(|duration| after(began, duration)),
@@ -92,6 +116,10 @@ impl Session {
         let (drains, rounds) = Drain::deal(ready.rings, ready.lanes, &ready.events, &backlog);
         let process = Process {
             lane: 0,
+            lanes: ready.lanes,
+            ledger,
+            standby: ready.standby,
+            entries,
             events: ready.events,
             options: perfpipe_record::Options { began: Some(began), ..ready.replay },
             target: config.target.clone(),

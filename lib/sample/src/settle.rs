@@ -8,7 +8,7 @@ use perfpipe_record::format::generic::{DUMMY, HARDWARE};
 use crate::event::{CACHE, Code, EventSpec, Group, TRACEPOINT, Terms};
 use crate::open::{Opened, Place, Refused, Start};
 use crate::options::Options;
-use crate::plan::name_apart;
+use crate::plan::{USUAL_HERTZ, name_apart};
 use crate::refusal::{is_absence, is_denial, paranoia};
 use crate::{Rate, procfs};
 
@@ -215,6 +215,8 @@ pub(crate) fn plain(event: &EventSpec) -> EventSpec {
 fn limit_rate(event: &mut EventSpec) -> Option<String> {
     let Some(Rate::Frequency(wanted)) = event.terms.rate else { return None };
     let limit = procfs::setting("perf_event_max_sample_rate").filter(|&limit| wanted > limit)?;
+    // The kernel lowers its limit to round numbers, which would keep step with timers.
+    let limit = if wanted == USUAL_HERTZ { (limit * USUAL_HERTZ / 4000).max(1) } else { limit };
     event.terms.rate = Some(Rate::Frequency(limit));
     (wanted != u64::MAX).then(|| {
         format!("sampling at {limit} Hz, the most that kernel.perf_event_max_sample_rate allows")

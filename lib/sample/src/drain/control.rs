@@ -6,17 +6,23 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
-use rustix::process::Pid;
 
-use super::{COUNTS_LOSSES, Drain, End, now};
+use super::survivors::{self, Survivors};
+use super::{COUNTS_LOSSES, Drain, End, Meter, now};
+use crate::Stop;
 use crate::counters::Counters;
+use crate::family::SharedFamily;
 use crate::probes::Probes;
-use crate::{Launched, Stop};
+use crate::standby::Standby;
 
 pub(crate) struct Control {
     pub counters: Counters,
     pub stop: Stop,
-    pub command: Option<Pid>,
+    pub command: Option<SharedFamily>,
+    /// Whether the command is the target, and not only a timer.
+    pub follows_survivors: bool,
+    pub standby: Option<Standby>,
+    pub meter: Meter,
     /// Whether sampling ends when the sampled threads have.
     pub attached: bool,
     pub enable_at: Option<u64>,
@@ -45,15 +51,32 @@ impl Control {
 
     /// Empties the rings until the counters have been stopped, and gives the time of that.
     fn lead(&mut self, drain: &mut Drain, has_failed: impl Fn() -> bool) -> Result<u64> {
+        let mut survivors = None;
         loop {
             let deadline = self.enable_at.or(self.stop_at).unwrap_or(u64::MAX);
             drain.wait(Duration::from_nanos(deadline.saturating_sub(now())), None)?;
             if self.enable_at.take_if(|time| now() >= *time).is_some() {
                 self.counters.enable()?;
+                self.meter.restart();
             }
-            if self.is_over() || has_failed() || !drain.pass() {
+            if let Some(standby) =
+                self.standby.as_ref().filter(|it| it.is_due() && self.enable_at.is_none())
+            {
+                self.counters.switch_to_standby()?;
+                standby.set_running();
+            }
+            let is_complete = !self.standby.as_ref().is_some_and(Standby::is_running);
+            if self.is_over(&mut survivors) || has_failed() || !drain.pass() {
+                let cpu_time = if self.enable_at.is_none() { self.meter.cpu_time() } else { 0 };
                 self.counters.disable()?;
-                return Ok(now());
+                let time = now();
+                self.meter.read_last(&self.counters, is_complete, cpu_time, time);
+                if let Some(family) = self.command.as_ref().filter(|_| survivors.is_some()) {
+                    survivors::warn_of(&family.lock().living());
+                }
+                return Ok(time);
+            } else if self.enable_at.is_none() {
+                self.meter.read_if_due(&self.counters, is_complete);
             }
         }
     }
@@ -78,10 +101,16 @@ impl Control {
         })
     }
 
-    fn is_over(&mut self) -> bool {
+    fn is_over(&mut self, survivors: &mut Option<Survivors>) -> bool {
+        let mut has_ended = |family: &SharedFamily| {
+            let family = &mut *family.lock();
+            family.status().is_some()
+                && (!self.follows_survivors
+                    || survivors.get_or_insert_with(|| Survivors::new(family)).are_done(family))
+        };
         self.stop.is_requested()
             || self.stop_at.is_some_and(|time| now() >= time)
-            || self.command.is_some_and(Launched::has_exited)
+            || self.command.as_ref().is_some_and(&mut has_ended)
             || self.attached && !self.counters.any_living()
     }
 }

@@ -6,6 +6,8 @@
 mod chunks;
 mod control;
 mod exchange;
+mod meter;
+mod survivors;
 
 use std::collections::BTreeMap;
 use std::os::fd::BorrowedFd;
@@ -22,6 +24,7 @@ pub(crate) use self::chunks::Chunk;
 use self::chunks::Chunks;
 pub(crate) use self::control::Control;
 use self::exchange::{COUNTS_LOSSES, Exchange, News};
+pub(crate) use self::meter::Meter;
 use crate::backlog::Backlog;
 use crate::rings::Ring;
 

@@ -23,7 +23,7 @@ pub use self::catalog::Catalog;
 pub use self::list::Listed;
 pub(crate) use self::modifiers::Modifiers;
 pub(crate) use self::terms::Terms;
-use self::uprobe::Uprobe;
+pub(crate) use self::uprobe::Uprobe;
 use crate::cgroup::Cgroup;
 
 /// An event that is well written, but that this machine or this user cannot have.
@@ -72,6 +72,8 @@ pub(crate) struct EventSpec {
     pub uprobe: Option<Uprobe>,
     /// Whether it is the one that follows threads on and off the CPUs.
     pub switches: bool,
+    /// The `%return` probe whose calls this one follows, by its place among the events.
+    pub entry_of: Option<usize>,
 }
 
 impl Code {

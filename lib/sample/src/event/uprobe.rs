@@ -71,10 +71,34 @@ impl Uprobe {
             !on_return || addresses.iter().all(is_entry),
             "%return needs the start of a function; drop the offset"
         );
+        if on_return {
+            check_return(&code, path)?;
+        }
         let offsets = addresses.iter().map(|&it| code.file_offset(it)).collect::<Option<_>>();
         let offsets = offsets.with_context(|| format!("the file does not hold `{place}`"))?;
         Ok(Self { path: path.canonicalize().with_context(unreadable)?, offsets, on_return })
     }
+}
+
+/// The kernel swaps the return address on the stack for one of its own, which nothing that walks the
+/// stack can make sense of.
+fn check_return(code: &ObjectCode, path: &Path) -> Result<()> {
+    let go = [".gopclntab", ".data.rel.ro.gopclntab", ".go.buildinfo", ".note.go.buildid"];
+    ensure!(
+        !go.iter().any(|section| code.has_section(section)),
+        "a %return probe crashes a Go program when its stack grows; probe the function's entry, or \
+         its `ret` instructions by their offsets"
+    );
+    // C++ that only passes exceptions on has no table for them.
+    let is_cpp = |it: &Function| it.name.starts_with("__cxa_throw") || it.name.contains(['(', ':']);
+    if code.has_section(".gcc_except_table") || code.functions().iter().any(is_cpp) {
+        log::warn!(
+            "{} can throw exceptions, and one that passes through a %return probe aborts the \
+             program; probe the function's entry if it may throw",
+            path.display()
+        );
+    }
+    Ok(())
 }
 
 /// The function's names without the version of a shared library's symbol.

@@ -1,0 +1,48 @@
+//! Reads the counters now and then, so that live views and rotated files learn what is unsampled.
+
+use super::now;
+use crate::counters::Counters;
+use crate::unsampled::{Clock, Ledger, Reading};
+
+/// The nanoseconds between readings, and how many times as long as a reading took they are at least.
+const PAUSE: u64 = 1_000_000_000;
+const PAUSE_FACTOR: u64 = 200;
+
+pub(crate) struct Meter {
+    ledger: Ledger,
+    clock: Clock,
+    /// What the clock read when sampling began.
+    start: u64,
+    due: u64,
+}
+
+impl Meter {
+    pub fn new(ledger: Ledger, start: u64, clock: Clock) -> Self {
+        Self { ledger, clock, start, due: now() + PAUSE }
+    }
+
+    /// For sampling that begins after a delay.
+    pub fn restart(&mut self) {
+        (self.start, self.due) = (self.clock.read(), now() + PAUSE);
+    }
+
+    /// The target's CPU time since sampling began.
+    pub fn cpu_time(&self) -> u64 {
+        self.clock.read().saturating_sub(self.start)
+    }
+
+    pub fn read_if_due(&mut self, counters: &Counters, is_complete: bool) {
+        let began = now();
+        if began >= self.due {
+            let (cpu_time, counts, time) = (self.cpu_time(), counters.counts(), now());
+            self.ledger.add(Reading { time, counts, cpu_time, is_complete, is_last: false });
+            self.due = time + PAUSE.max((time - began) * PAUSE_FACTOR);
+        }
+    }
+
+    /// Once the counters have stopped. `cpu_time` is from just before.
+    pub fn read_last(&self, counters: &Counters, is_complete: bool, cpu_time: u64, time: u64) {
+        let counts = counters.counts();
+        self.ledger.add(Reading { time, counts, cpu_time, is_complete, is_last: true });
+    }
+}

@@ -1,0 +1,63 @@
+//! Counts the returns that the kernel does not report. It follows 64 nested calls of `%return` probes
+//! in a thread, and drops deeper ones without a record. A second probe, at the entry, shows them.
+
+use std::collections::HashMap;
+
+use anyhow::{Context, Result};
+
+use crate::Rate;
+use crate::event::{EventSpec, Group, Terms};
+use crate::probes::Probes;
+
+/// The kernel's `MAX_URETPROBE_DEPTH`.
+const DEEPEST: usize = 64;
+
+/// Adds a group for the entry of each `%return` probe that samples every hit.
+pub(crate) fn add_entry_probes(groups: &mut Vec<Group>, probes: &mut Probes) -> Result<()> {
+    let events = groups.iter().flat_map(|group| group.members.iter().map(move |it| (group, it)));
+    let mut entries = Vec::new();
+    for (index, (group, event)) in events.enumerate() {
+        let Some(mut uprobe) = event.uprobe.clone().filter(|it| it.on_return) else { continue };
+        if event.terms.rate != Some(Rate::Period(1)) || event.filter.is_some() {
+            continue;
+        }
+        uprobe.on_return = false;
+        let terms = Terms { call_graph: None, ..event.terms.clone() };
+        let mut entry =
+            EventSpec { uprobe: Some(uprobe), entry_of: Some(index), terms, ..event.clone() };
+        entry.modifiers.read = false;
+        probes.add(&mut entry).with_context(|| format!("cannot probe {}", event.name()))?;
+        entries.push(Group { members: vec![entry], ..group.clone() });
+    }
+    groups.extend(entries);
+    Ok(())
+}
+
+/// For each thread, the stack pointers of the calls whose returns the kernel awaits.
+#[derive(Default)]
+pub(crate) struct PendingReturns(HashMap<i32, Vec<u64>>);
+
+impl PendingReturns {
+    /// Takes the data of an entry probe's hit. Tells whether the kernel follows that call.
+    pub fn enter(&mut self, tid: i32, raw: &[u8]) -> bool {
+        // The field comes after the common ones and the probe's address.
+        let field = raw.get(8 + size_of::<usize>()..).and_then(<[u8]>::first_chunk);
+        let (Some(&field), calls) = (field, self.0.entry(tid).or_default()) else { return true };
+        let pointer = u64::from_ne_bytes(field);
+        // A `longjmp` leaves calls that never return.
+        calls.truncate(calls.partition_point(|&outer| outer > pointer));
+        let has_room = calls.len() < DEEPEST;
+        calls.extend(has_room.then_some(pointer));
+        has_room
+    }
+
+    pub fn leave(&mut self, tid: i32) {
+        if self.0.get_mut(&tid).is_some_and(|calls| calls.pop().is_none() || calls.is_empty()) {
+            self.forget(tid);
+        }
+    }
+
+    pub fn forget(&mut self, tid: i32) {
+        self.0.remove(&tid);
+    }
+}
