@@ -86,8 +86,10 @@ pub(super) fn batches(bytes: &[u8]) -> Result<Vec<RecordBatch>> {
 /// Plainly, and then with the options for folded stacks.
 fn import(bytes: &[u8]) -> Result<()> {
     let read = |folded: bool| {
-        let reading = Reading { stacks: true, two_counts: folded, comm_root: folded };
-        Foreign::open(String::new(), Vec::new(), file_of(bytes).0)?.import(reading, |_| Ok(()))
+        let reading =
+            Reading { stacks: true, two_counts: folded, comm_root: folded, decimal_places: 0 };
+        Foreign::open(String::new(), Vec::new(), file_of(bytes).0, reading)?
+            .import(reading, |_| Ok(()))
     };
     read(false).and(read(true))
 }

@@ -18,7 +18,9 @@ pub const EXPRESSION: Parser = Parser {
         let filter = || {
             let expression = Expression::parse(str::from_utf8(bytes)?)?;
             let filtering = Filtering { expression, patterns: Default::default(), columns: None };
-            Filter::new(filtering, &columns)?.apply(&BATCH).map(drop)
+            let mut filter = Filter::new(filtering, &columns)?;
+            filter.add(&BATCH)?;
+            filter.finish(|_| Ok(()))
         };
         // The message cuts the expression at the fault.
         filter().inspect_err(|error| assert!(!error.to_string().is_empty()))

@@ -131,6 +131,13 @@ impl CallGraph {
         self.inclusive
     }
 
+    /// The period of the stacks that pass through a row, in an inclusive graph.
+    pub fn period_through(&self, row: usize) -> i64 {
+        let (totals, occurrences) = self.occurrences(row);
+        let outermost = occurrences.iter().filter(|(_, outer)| *outer == NONE);
+        outermost.map(|&(node, _)| totals[node as usize].period).sum()
+    }
+
     /// The tree of a row of the report, whose whole weight is `total`.
     pub fn tree(&self, row: usize, total: Weight, order: Order, threshold: Threshold) -> Tree {
         let name = |label: u32| self.labels[label as usize].name.as_str();

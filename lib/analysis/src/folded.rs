@@ -1,15 +1,17 @@
 //! Merges the stacks of one event by name, for folded text and flame graphs.
 
 use std::io::{self, Write};
+use std::sync::Arc;
 
-use anyhow::{Result, bail};
-use perfpipe_table::columns::{EVENT, STACK_COLUMNS};
+use anyhow::{Result, bail, ensure};
+use perfpipe_table::columns::{BEFORE_TOTAL, DELTA, EVENT, OVERHEAD, STACK_COLUMNS};
 use perfpipe_table::intern::{Distinct, NONE};
 use perfpipe_table::stack::{Quality, Stacks};
-use perfpipe_table::view::{Text, Weight, Weights};
+use perfpipe_table::view::{Floats, Int64s, Losses, Text, Weight, Weights};
 use perfpipe_table::{RecordBatch, Value, Values, printable};
 
-use crate::events::{GrandTotal, choose_event, is_event, list};
+use crate::diff::{INCLUSIVE, diff_as_weights};
+use crate::events::{GrandTotal, ImpliedTotal, choose_event, is_event, list, refuse_negative};
 use crate::group::Grouper;
 use crate::keys::columns_for;
 use crate::labels::{Code, FrameKey, Label, Labeller, NAMING};
@@ -37,6 +39,8 @@ pub struct Folding {
     pub skips_nulls: bool,
     /// The event to take. Without it, a second event is an error.
     pub event: Option<String>,
+    /// Without `event`, takes every one, for [`Folder::finish_each`].
+    pub takes_all: bool,
     pub frame_key: FrameKey,
     /// Puts the last branches between the leaf and its callers.
     pub branch_history: bool,
@@ -65,19 +69,42 @@ pub struct Folder {
     labels: Distinct<Label>,
 }
 
+#[derive(Default)]
 struct Event {
     name: String,
     is_wanted: bool,
     is_sampled: bool,
-    lost: i64,
+    losses: Losses,
+    implied: ImpliedTotal,
+    /// That of a diff.
+    before_total: Option<i64>,
+    rows: usize,
     trie: Trie,
+}
+
+impl Event {
+    fn whole(&self) -> Option<i64> {
+        self.before_total.or(self.implied.of_filtered())
+    }
+
+    /// A diff without `children_row` does not say that it is inclusive, but adds up to too much.
+    fn is_inclusive_diff(&self) -> bool {
+        self.before_total.is_some_and(|total| {
+            let Weight { count: change, period: both } = self.trie.sum();
+            // Each row's mean has been rounded.
+            (both as f64 - change as f64) / 2.0 > 1.001 * total as f64 + self.rows as f64
+        })
+    }
 }
 
 /// The merged stacks of one event.
 pub struct Folded {
     pub event: String,
-    pub lost: i64,
-    labels: Distinct<Label>,
+    pub losses: Losses,
+    /// The period that is 100%, if the table says: a diff's total before, or that of a report which
+    /// has been filtered.
+    pub whole: Option<i64>,
+    labels: Arc<Distinct<Label>>,
     trie: Trie,
 }
 
@@ -117,7 +144,9 @@ impl Folder {
     }
 
     pub fn add(&mut self, batch: &RecordBatch) -> Result<()> {
-        let mut batch = self.grouper.units(batch)?;
+        let is_diff = batch.column_by_name(DELTA).is_some();
+        let weighed = is_diff.then(|| diff_as_weights(batch)).transpose()?;
+        let mut batch = self.grouper.units(weighed.as_ref().unwrap_or(batch))?;
         if self.folding.branch_history {
             batch = with_branch_history(&batch, self.folding.frame_key)?;
         }
@@ -133,14 +162,20 @@ impl Folder {
         let frames = stacks.as_ref().map_or(Ok(Vec::new()), |it| self.label(it.frames()))?;
         let truncated = self.labels.intern(Label::truncated());
 
+        let (overheads, totals) = (Floats::new(batch, OVERHEAD), Int64s::new(batch, BEFORE_TOTAL));
         let mut path = Vec::new();
         for (row, &group) in groups.iter().enumerate() {
             let (event, roots) = &self.roots[group as usize];
             let (event, weight) = (&mut self.events[*event], weights.get(row));
-            event.lost += weights.lost(row);
+            event.losses += weights.losses(row);
             event.is_sampled |= !weight.is_zero();
             if weight.is_zero() || !event.is_wanted {
                 continue;
+            }
+            if self.folding.as_text.is_none() {
+                refuse_negative(weight)?;
+                event.implied.add(weight.period, overheads.get(row));
+                (event.before_total, event.rows) = (totals.get(row), event.rows + 1);
             }
             path.clone_from(roots);
             path.extend(quality(row).truncated.then_some(truncated));
@@ -151,7 +186,7 @@ impl Folder {
             }
             event.trie.add(&path, weight);
         }
-        if self.folding.event.is_none() && self.sampled().len() > 1 {
+        if self.folding.event.is_none() && !self.folding.takes_all && self.sampled().len() > 1 {
             bail!("the input has several events; choose one with -e: {}", list(&self.sampled()));
         }
         Ok(())
@@ -170,8 +205,7 @@ impl Folder {
             let name = Text::new(&table, EVENT).get(row).unwrap_or(UNKNOWN);
             let event = self.events.iter().position(|it| it.name == name).unwrap_or_else(|| {
                 let is_wanted = self.folding.event.as_ref().is_none_or(|it| is_event(name, it));
-                let (name, trie) = (name.to_owned(), Trie::default());
-                self.events.push(Event { name, is_wanted, is_sampled: false, lost: 0, trie });
+                self.events.push(Event { name: name.to_owned(), is_wanted, ..Event::default() });
                 self.events.len() - 1
             });
             let values = keys.iter().map(|key| key.get(row));
@@ -192,22 +226,53 @@ impl Folder {
         self.events.iter().filter(|it| it.is_sampled).map(|it| it.name.as_str()).collect()
     }
 
-    /// Like [`Folded::tree`] for the rows so far, with the labels that its nodes point at.
-    pub fn tree_so_far(&self, least: f64) -> Option<(Tree, &[Label])> {
-        let trie = &self.events.iter().find(|it| it.is_wanted && it.is_sampled)?.trie;
-        Some((tree(trie, &self.labels, least), &self.labels))
+    fn drawn(&self) -> Option<&Event> {
+        self.events.iter().find(|it| it.is_wanted && it.is_sampled)
     }
 
-    pub fn finish(mut self) -> Result<Folded> {
+    /// Like [`Folded::tree`] for the rows so far, with the labels that its nodes point at, and
+    /// [`Folded::whole`].
+    pub fn tree_so_far(&self, least: f64) -> Option<(Tree, &[Label], Option<i64>)> {
+        let event = self.drawn()?;
+        Some((tree(&event.trie, &self.labels, least), &self.labels, event.whole()))
+    }
+
+    /// The period so far of the stacks that have a matching frame, however thin.
+    pub fn period_with(&self, matches: impl Fn(&Label) -> bool) -> i64 {
+        let is_match: Vec<bool> = self.labels.iter().map(matches).collect();
+        self.drawn().map_or(0, |event| event.trie.weight_with(&is_match).period)
+    }
+
+    /// Whether the rows are those of an inclusive diff, and so cannot be laid side by side.
+    pub fn has_overlapping_rows(&self) -> bool {
+        self.events.iter().any(Event::is_inclusive_diff)
+    }
+
+    pub fn finish(self) -> Result<Folded> {
+        let mut each = self.finish_each()?;
+        Ok(each.swap_remove(0))
+    }
+
+    /// The stacks of each event that was taken, in the order of their names. There is at least one.
+    pub fn finish_each(mut self) -> Result<Vec<Folded>> {
         let sampled = self.sampled();
-        let name = match &self.folding.event {
-            Some(wanted) if !sampled.is_empty() => sampled[choose_event(&sampled, wanted)?],
-            _ => sampled.first().copied().unwrap_or(UNKNOWN),
+        let chosen = self.folding.event.as_ref().filter(|_| !sampled.is_empty());
+        let chosen = chosen.map(|it| choose_event(&sampled, it)).transpose()?;
+        let chosen = chosen.map(|place| sampled[place].to_owned());
+        if sampled.is_empty() {
+            let losses = self.events.last().map_or(Losses::default(), |it| it.losses);
+            self.events = vec![Event { name: UNKNOWN.to_owned(), losses, ..Event::default() }];
+        } else {
+            self.events.retain(|it| chosen.as_ref().map_or(it.is_sampled, |name| it.name == *name));
+        }
+        ensure!(!self.has_overlapping_rows(), INCLUSIVE);
+        self.events.sort_by(|a, b| a.name.cmp(&b.name));
+        let labels = Arc::new(self.labels);
+        let folded = |it: Event| {
+            let (whole, labels) = (it.whole(), Arc::clone(&labels));
+            Folded { event: it.name, losses: it.losses, whole, labels, trie: it.trie }
         };
-        let (event, labels) = (name.to_owned(), self.labels);
-        self.events.retain(|it| it.name == event || event == UNKNOWN);
-        let (lost, trie) = self.events.pop().map(|it| (it.lost, it.trie)).unwrap_or_default();
-        Ok(Folded { event, lost, labels, trie })
+        Ok(self.events.into_iter().map(folded).collect())
     }
 }
 
@@ -222,9 +287,20 @@ impl Folded {
         &self.labels
     }
 
+    pub fn total(&self) -> Weight {
+        self.trie.sum()
+    }
+
     /// The tree of the frames that have at least this percentage of the period.
     pub fn tree(&self, least: f64) -> Tree {
         tree(&self.trie, &self.labels, least)
+    }
+
+    /// Each frame, callers first, as its depth from 1, its label, and the period of the
+    /// stacks that end there. A frame that is also among its own callers is left out, since a search
+    /// finds nothing new in it.
+    pub fn outline(&self) -> Vec<(u32, u32, i64)> {
+        self.trie.without_recursion(self.labels.len())
     }
 
     /// Writes a line for each stack whose value is not 0, sorted by the bytes of the stack.

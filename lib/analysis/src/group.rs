@@ -171,7 +171,7 @@ impl Grouper {
         columns.sort_by_key(|(name, _)| {
             self.keys.iter().position(|key| key == name).unwrap_or(usize::MAX)
         });
-        batch_of(groups.len(), columns)
+        self.deriver.shorten(&batch_of(groups.len(), columns))
     }
 
     /// [`Self::table`] of every group.

@@ -1,10 +1,15 @@
 //! Counts the stacks that are not whole, to say once what would make them so.
 
+use std::collections::BTreeMap;
+
+use anyhow::{Result, bail};
 use foldhash::HashMap;
 use perfpipe_table::RecordBatch;
-use perfpipe_table::stack::{Fault, Quality};
-use perfpipe_table::view::Weights;
+use perfpipe_table::columns::{DSO, EVENT, FUNC, SYM};
+use perfpipe_table::stack::{Fault, Quality, Stacks};
+use perfpipe_table::view::{Text, Weights};
 
+use crate::UNKNOWN;
 use crate::events::percent;
 
 /// Percentages of samples above which it is worth a word.
@@ -60,9 +65,54 @@ impl StackHealth {
                      record with --call-graph dwarf, or build with -fno-omit-frame-pointer"
                 ));
             }
-            _ if cut > CUT => "before their roots; record with --call-graph dwarf,65528",
+            _ if cut > CUT => {
+                "before their roots, or were not recorded; record with --call-graph dwarf,65528"
+            }
             _ => return None,
         };
         Some(format!("{cut:.1}% of stacks are cut {cause}"))
+    }
+}
+
+/// Finds an event that has recordings with stacks and without. The callers in the first would get
+/// no credit for the samples of the second.
+#[derive(Default)]
+pub(crate) struct StackCoverage(BTreeMap<String, [f64; 2]>);
+
+/// The percentage of an event's period that may lack stacks.
+const WITHOUT_STACKS: f64 = 1.0;
+
+impl StackCoverage {
+    pub fn add(&mut self, batch: &RecordBatch) {
+        let (events, stacks) = (Text::new(batch, EVENT), Stacks::new(batch));
+        let (weights, leaf) =
+            (Weights::new(batch), [DSO, SYM, FUNC].map(|it| Text::new(batch, it)));
+        let names: Vec<&str> = events.dictionary().chain([UNKNOWN]).collect();
+        let mut periods = vec![[0.0; 2]; names.len()];
+        for row in 0..batch.num_rows() {
+            let is_bare = stacks.as_ref().is_none_or(|stacks| stacks.get(row).is_empty());
+            // A wait can lack its stack in any recording, but it then has no leaf either.
+            if !is_bare || leaf.iter().any(|field| field.key(row).is_some()) {
+                periods[events.key(row).unwrap_or(names.len() - 1)][usize::from(is_bare)] +=
+                    weights.get(row).period.unsigned_abs() as f64;
+            }
+        }
+        for (name, [with, without]) in names.into_iter().zip(periods) {
+            let sums = self.0.entry(name.to_owned()).or_default();
+            *sums = [sums[0] + with, sums[1] + without];
+        }
+    }
+
+    pub fn check(&self) -> Result<()> {
+        for (event, &[with, without]) in &self.0 {
+            let share = 100.0 * without / (with + without);
+            if with > 0.0 && share > WITHOUT_STACKS {
+                bail!(
+                    "{share:.0}% of {event} was recorded without stacks, so callers would get too \
+                     little; leave those recordings out, or make a flat report with `pagg`"
+                );
+            }
+        }
+        Ok(())
     }
 }

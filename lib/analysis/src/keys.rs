@@ -72,6 +72,15 @@ fn companion(key: &str) -> impl Iterator<Item = &'static str> + use<> {
     [LOOP_LINES, LOOP_TRIPS].into_iter().filter(move |_| is_loop)
 }
 
+/// Whether the column only says where a report's intervals of `time` count from. `pagg` puts it
+/// after the measures, and the keys that were asked for before them.
+pub fn is_time_origin(name: &str, columns: &[String]) -> bool {
+    let place = |name| columns.iter().position(|column| column == name);
+    name == STARTED
+        && place(TIME).is_some()
+        && place(OVERHEAD).is_some_and(|it| Some(it) < place(name))
+}
+
 /// The keys, each with the column that explains it, if the table has that.
 pub fn with_companions(mut keys: Vec<String>, columns: &[String]) -> Vec<String> {
     let companions = keys.iter().flat_map(|key| companion(key)).map(str::to_owned);
@@ -87,10 +96,10 @@ pub fn columns_for<'a>(keys: impl IntoIterator<Item = &'a str>) -> Vec<String> {
         let proper = proper_name(key);
         let reads = Derived::find(proper).into_iter().flat_map(Derived::reads);
         let others = sources(proper).iter().copied().chain(reads).chain(companion(proper));
+        let others = others.chain((proper == TIME).then_some(STARTED));
         [key, proper].into_iter().chain(others.map(|name| -> &'a str { name }))
     };
-    let always = [EVENT, COUNT, PERIOD, LOST];
-    keys.into_iter().flat_map(of_key).chain(always).map(str::to_owned).collect()
+    keys.into_iter().flat_map(of_key).chain([EVENT]).chain(WEIGHTS).map(str::to_owned).collect()
 }
 
 /// Whether each frame of a stack has a value of its own for the key.
@@ -119,6 +128,11 @@ pub fn needs_stacks(key: &str) -> bool {
 /// Whether the key's values are names of functions, which a report may shorten.
 pub fn names_functions(key: &str) -> bool {
     made_of(key).any(|name| [SYM, FUNC].contains(&name))
+}
+
+/// Whether the key's values name source files.
+pub(crate) fn names_files(key: &str) -> bool {
+    made_of(key).any(|name| name == FILE)
 }
 
 /// What heads the column of a derived key in a report.

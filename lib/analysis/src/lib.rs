@@ -3,6 +3,7 @@
 
 mod branches;
 mod calls;
+mod clock;
 mod derive;
 mod diff;
 mod events;
@@ -11,6 +12,7 @@ mod folded;
 mod group;
 mod health;
 mod histogram;
+mod joined;
 mod keyed_calls;
 pub mod keys;
 mod labels;
@@ -21,11 +23,13 @@ mod shorten;
 pub mod timeline;
 mod tree;
 mod trie;
+mod unit;
 
 pub use branches::with_branch_history;
 pub use calls::{CallGraph, Order};
-pub use diff::{Comparison, Diff, Growth, Side, diff_as_weights, diff_columns};
-pub use events::choose_event;
+pub use clock::CommonClock;
+pub use diff::{Comparison, Diff, Side, diff_columns};
+pub use events::{GrandTotal, choose_event};
 pub use filter::{Expression, ExpressionError, Filter, Filtering, FramePatterns, regex};
 pub use folded::{Folded, Folder, Folding, Marks, folded_columns};
 pub use health::StackHealth;
@@ -38,6 +42,7 @@ pub use report::{Report, ReportBuilder, Section, TableKind};
 pub use shorten::{shorten, shorten_apart};
 pub use timeline::Timeline;
 pub use tree::{Node, Threshold, Tree};
+pub use unit::Unit;
 
 /// How a name that is not known prints.
 pub const UNKNOWN: &str = "[unknown]";

@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 use anyhow::Result;
 use arrow_array::ArrayRef;
 use perfpipe_table::view::Text;
-use perfpipe_table::{RecordBatch, Values};
+use perfpipe_table::{RecordBatch, Values, nanoseconds};
 
 /// An ascending order, in which a null comes last.
 pub struct RowOrder(Vec<Column>);
@@ -42,7 +42,7 @@ impl Column {
         let text = Text::of(array);
         let mut sorted: Vec<(&str, usize)> = text.dictionary().zip(0..).collect();
         if sorted.is_empty() {
-            return Ok(Self::Values(Values::new(name, array)?));
+            return Ok(Self::Values(Values::new(name, &nanoseconds(array)?)?));
         }
         sorted.sort_unstable();
         let mut ranks = vec![0; sorted.len()];

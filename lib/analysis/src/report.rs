@@ -5,11 +5,12 @@ use std::sync::Arc;
 use anyhow::Result;
 use arrow_array::{ArrayRef, Float64Array, Int64Array};
 use perfpipe_table::columns::*;
-use perfpipe_table::view::{Flags, Floats, Int64s, Text, Weight, Weights};
-use perfpipe_table::{RecordBatch, RowSet, Value, Values, with_columns};
+use perfpipe_table::view::{Flags, Floats, Int64s, Losses, Text, Weight, Weights};
+use perfpipe_table::{RecordBatch, RowSet, Value, Values, named_columns, with_columns};
 
-use crate::events::GrandTotal;
+use crate::events::{GrandTotal, ImpliedTotal};
 use crate::group::Grouper;
+use crate::joined::{are_joined, without_shares};
 use crate::{CallGraph, FrameKey, RowOrder, keys};
 
 /// What a table holds, as its columns tell.
@@ -55,6 +56,9 @@ pub struct ReportBuilder {
     grand_total: GrandTotal,
     lines: Lines,
     calls: Option<CallGraph>,
+    has_unsampled: bool,
+    /// Whether `started` was not asked for as a key, but came along with `time`.
+    has_origin: bool,
 }
 
 enum Lines {
@@ -88,9 +92,10 @@ pub struct Section {
     /// Rows of the table, heaviest first. Those that only count losses are left out.
     pub rows: Vec<usize>,
     pub weight: Weight,
-    pub lost: i64,
+    pub losses: Losses,
     /// The period that is 100%. It is more than the lines have if some were filtered out.
     pub whole: f64,
+    is_filtered: bool,
 }
 
 impl ReportBuilder {
@@ -98,10 +103,10 @@ impl ReportBuilder {
     pub fn new(columns: &[String], trees: Option<FrameKey>) -> Result<Self> {
         let kind = TableKind::of(columns);
         let keys = kind.keys(columns)?;
+        let has_origin = keys::is_time_origin(STARTED, columns);
         let has = |name| columns.iter().any(|column| column == name);
-        let is_weight = |name: &str| WEIGHTS.iter().any(|(weight, _)| *weight == name);
         let others =
-            columns.iter().map(String::as_str).filter(|it| is_measure(it) && !is_weight(it));
+            columns.iter().map(String::as_str).filter(|it| is_measure(it) && !WEIGHTS.contains(it));
         let others: Vec<&str> = others.filter(|_| kind != TableKind::Samples).collect();
         let lines = if has(CHILDREN_ROW) || !has(STACK) && !others.is_empty() {
             let names =
@@ -109,8 +114,7 @@ impl ReportBuilder {
             Lines::AsGiven(RowSet::new(names)?, Vec::new())
         } else {
             // A diff's totals are the same in all rows of an event, and its verdicts do not add.
-            let is_total =
-                |name: &&str| [BEFORE_TOTAL, AFTER_TOTAL, TOTAL_SIGNIFICANT].contains(name);
+            let is_total = |name: &&str| EVENT_MEASURES.contains(name);
             let (totals, sums): (Vec<&str>, _) =
                 others.into_iter().filter(|it| *it != SIGNIFICANT).partition(is_total);
             let by: Vec<String> =
@@ -120,13 +124,27 @@ impl ReportBuilder {
         let inclusive = kind == TableKind::Report && has(CHILDREN_PERIOD);
         let trees = trees.filter(|_| has(STACK) && kind != TableKind::Diff);
         let calls = trees.map(|key| CallGraph::new(key, inclusive));
-        Ok(Self { keys, grand_total: GrandTotal::default(), lines, calls })
+        Ok(Self {
+            keys,
+            grand_total: GrandTotal::default(),
+            lines,
+            calls,
+            has_unsampled: false,
+            has_origin,
+        })
     }
 
     /// For any table, whose weights are summed by these keys.
     pub fn by_keys(keys: Vec<String>) -> Result<Self> {
         let lines = Lines::summed(&keys, &[])?;
-        Ok(Self { keys, grand_total: GrandTotal::default(), lines, calls: None })
+        Ok(Self {
+            keys,
+            grand_total: GrandTotal::default(),
+            lines,
+            calls: None,
+            has_unsampled: false,
+            has_origin: false,
+        })
     }
 
     pub fn keys(&self) -> &[String] {
@@ -139,6 +157,7 @@ impl ReportBuilder {
             Lines::AsGiven(..) => batch.clone(),
         };
         self.grand_total.add(batch)?;
+        self.has_unsampled |= batch.column_by_name(UNSAMPLED).is_some();
         match &mut self.lines {
             Lines::AsGiven(set, rows) => {
                 // Where a diff has rows for whole keys, those are the lines.
@@ -162,17 +181,30 @@ impl ReportBuilder {
         Ok(())
     }
 
-    pub fn finish(self) -> Result<Report> {
-        let mut table = match self.lines {
-            Lines::AsGiven(set, rows) => set.take(&rows),
-            Lines::Summed(grouper, measures) => {
-                let columns = measures.iter().map(|(name, sums)| (name.as_str(), sums.column()));
-                with_columns(&grouper.all(), columns)
-            }
-        };
+    pub fn finish(mut self) -> Result<Report> {
+        let mut table = self.lines.table(self.has_unsampled);
+        if are_joined(&table) {
+            // The rows of summed lines keep their places, which are also those in the call graph.
+            let rows = without_shares(&table);
+            let names = named_columns(&rows).map(|column| column.0);
+            let inclusive: Vec<&str> = names.filter(|it| it.starts_with("children_")).collect();
+            let mut merged = Self::by_keys(self.keys.clone())?;
+            merged.lines = Lines::summed(&self.keys, &inclusive)?;
+            merged.add(&rows)?;
+            table = merged.lines.table(self.has_unsampled);
+        }
+        if self.has_origin && RowSet::new([STARTED])?.intern(&table)?.iter().all(|&id| id == 0) {
+            self.keys.retain(|key| key != STARTED);
+        }
         let mut sections = sections(&table)?;
         if table.column_by_name(OVERHEAD).or(table.column_by_name(DELTA)).is_none() {
-            table = with_columns(&table, [(OVERHEAD, overheads(&table, &sections))]);
+            let (weights, inclusive) = (Weights::new(&table), Int64s::new(&table, CHILDREN_PERIOD));
+            let own = shares(&table, &sections, |row| weights.get(row).period);
+            let all = table
+                .column_by_name(CHILDREN_PERIOD)
+                .map(|_| shares(&table, &sections, |row| inclusive.get(row).unwrap_or(0)));
+            let all = all.map(|all| (CHILDREN_OVERHEAD, all));
+            table = with_columns(&table, [(OVERHEAD, own)].into_iter().chain(all));
         }
         let by_key = RowOrder::new(&table, &self.keys)?;
         let (sizes, own) = (sizes(&table), Floats::new(&table, OVERHEAD));
@@ -189,19 +221,32 @@ impl ReportBuilder {
 
 impl Lines {
     fn summed(keys: &[String], other_measures: &[&str]) -> Result<Self> {
-        let names = WEIGHTS.iter().map(|(name, _)| name).chain(other_measures);
+        let names = WEIGHTS.iter().chain(other_measures);
         let sums = names.map(|&name| match name.ends_with(OVERHEAD) || name == DELTA {
             true => (name.to_owned(), Sums::Percent(Vec::new())),
             false => (name.to_owned(), Sums::Whole(Vec::new())),
         });
         Ok(Lines::Summed(Grouper::new(keys, None)?.into(), sums.collect()))
     }
+
+    fn table(self, has_unsampled: bool) -> RecordBatch {
+        match self {
+            Lines::AsGiven(set, rows) => set.take(&rows),
+            Lines::Summed(grouper, measures) => {
+                let columns = measures.iter().map(|(name, sums)| (name.as_str(), sums.column()));
+                with_columns(
+                    &grouper.all(),
+                    columns.filter(|it| has_unsampled || it.0 != UNSAMPLED),
+                )
+            }
+        }
+    }
 }
 
 impl Sums {
     fn add(&mut self, batch: &RecordBatch, name: &str, groups: &[u32], len: usize) -> Result<()> {
         let values = batch.column_by_name(name).map(|it| Values::new(name, it)).transpose()?;
-        let default = WEIGHTS.iter().find(|(weight, _)| *weight == name).map_or(0, |it| it.1);
+        let (weights, place) = (Weights::new(batch), WEIGHTS.iter().position(|it| *it == name));
         match self {
             Sums::Whole(sums) => sums.resize(len, 0),
             Sums::Percent(sums) => sums.resize(len, 0.0),
@@ -210,7 +255,7 @@ impl Sums {
             let (whole, float) = match values.as_ref().map(|values| values.get(row)) {
                 Some(Value::Int(value)) => (value as i64, value as f64),
                 Some(Value::Float(value)) => (value as i64, value),
-                _ => (default, 0.0),
+                _ => (place.map_or(0, |place| weights.all(row)[place]), 0.0),
             };
             match self {
                 Sums::Whole(sums) => {
@@ -240,18 +285,17 @@ fn sections(table: &RecordBatch) -> Result<Vec<Section>> {
     rows.sort_by(|&a, &b| by_event.compare(a, b));
     let section = |rows: &[usize]| {
         let weight: Weight = rows.iter().map(|&row| weights.get(row)).sum();
-        let shown: f64 = rows.iter().filter_map(|&row| overheads.get(row)).sum();
-        let lost = rows.iter().map(|&row| weights.lost(row)).sum();
-        let is_weightless = weight.is_zero() && lost == 0;
-        if shown > 101.0 {
-            log::warn!("the overheads add up to {shown:.0}%; merge several reports with `pagg`");
-        }
+        let mut implied = ImpliedTotal::default();
+        rows.iter().for_each(|&row| implied.add(weights.get(row).period, overheads.get(row)));
+        let losses: Losses = rows.iter().map(|&row| weights.losses(row)).sum();
+        let is_weightless = weight.is_zero() && losses.is_zero();
         Section {
             event: events.get(rows[0]).map(str::to_owned),
             rows: rows.iter().copied().filter(|row| is_weightless || is_line(row)).collect(),
             weight,
-            lost,
-            whole: (weight.period as f64 * if shown > 0.0 { 100.0 / shown } else { 1.0 }).round(),
+            losses,
+            whole: implied.total(),
+            is_filtered: implied.of_filtered().is_some(),
         }
     };
     Ok(rows.chunk_by(|&a, &b| events.get(a) == events.get(b)).map(section).collect())
@@ -263,17 +307,20 @@ fn sizes(table: &RecordBatch) -> Vec<f64> {
     (0..table.num_rows()).map(size).collect()
 }
 
-fn overheads(table: &RecordBatch, sections: &[Section]) -> ArrayRef {
-    let (weights, mut overheads) = (Weights::new(table), vec![0.0; table.num_rows()]);
+fn shares(table: &RecordBatch, sections: &[Section], period: impl Fn(usize) -> i64) -> ArrayRef {
+    let mut shares = vec![0.0; table.num_rows()];
     for section in sections {
-        for &row in &section.rows {
-            overheads[row] = section.percent(weights.get(row).period);
-        }
+        section.rows.iter().for_each(|&row| shares[row] = section.percent(period(row)));
     }
-    Arc::new(Float64Array::from(overheads))
+    Arc::new(Float64Array::from(shares))
 }
 
 impl Section {
+    /// Whether its lines lack a part of the whole.
+    pub fn is_filtered(&self) -> bool {
+        self.is_filtered
+    }
+
     /// A period in percent of the whole.
     pub fn percent(&self, period: i64) -> f64 {
         if self.whole == 0.0 { 0.0 } else { 100.0 * period as f64 / self.whole }

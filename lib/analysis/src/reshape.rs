@@ -1,12 +1,32 @@
 //! Takes rows and fields of a batch, so that what was left out is gone from its dictionaries too.
 
+use std::borrow::Cow;
+
 use anyhow::Result;
 use arrow_array::{ArrayRef, UInt32Array};
 use arrow_select::take::take;
-use perfpipe_table::intern::{Renumbering, Strings};
+use perfpipe_table::columns::{PERIOD, UNSAMPLED};
+use perfpipe_table::intern::{NONE, Renumbering, Strings};
 use perfpipe_table::stack::{Stacks, StacksBuilder};
 use perfpipe_table::view::Text;
-use perfpipe_table::{RecordBatch, RowSet, batch_of, named_columns};
+use perfpipe_table::{RecordBatch, RowSet, batch_of, named_columns, with_columns};
+
+/// The batch with periods of another unit, and so without `unsampled`.
+pub(crate) fn with_periods(batch: &RecordBatch, periods: ArrayRef) -> RecordBatch {
+    let others = named_columns(batch).filter(|(name, _)| *name != UNSAMPLED);
+    with_columns(&batch_of(batch.num_rows(), others), [(PERIOD, periods)])
+}
+
+/// A text column with each value changed. `None` if none changes.
+pub(crate) fn renamed<'a>(
+    column: &'a ArrayRef,
+    mut rename: impl FnMut(&'a str) -> Cow<'a, str>,
+) -> Option<ArrayRef> {
+    let (text, mut strings) = (Text::of(column), Strings::default());
+    let ids: Vec<u32> = text.dictionary().map(|it| strings.intern(&rename(it))).collect();
+    text.dictionary().zip(&ids).find(|&(old, &id)| old != strings.get(id))?;
+    Some(strings.column((0..column.len()).map(|row| text.key(row).map_or(NONE, |key| ids[key]))))
+}
 
 /// These rows of the batch.
 pub(crate) fn take_rows(batch: &RecordBatch, rows: &[u32]) -> Result<RecordBatch> {

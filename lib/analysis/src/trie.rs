@@ -108,6 +108,35 @@ impl Trie {
         totals
     }
 
+    /// The weight of the paths that have one of these steps.
+    pub fn weight_with(&self, is_match: &[bool]) -> Weight {
+        let mut is_within = vec![false; self.len()];
+        for (node, link) in self.links.iter().enumerate().skip(1) {
+            is_within[node] = is_within[link.parent as usize] || is_match[link.step as usize];
+        }
+        self.own.iter().zip(is_within).filter(|it| it.1).map(|it| *it.0).sum()
+    }
+
+    /// The depth, step and own period of each node in preorder, for steps below `limit`. A node whose
+    /// step is on its path already is merged into its parent.
+    pub fn without_recursion(&self, limit: usize) -> Vec<(u32, u32, i64)> {
+        let (mut nodes, mut is_on_path) = (Vec::<(u32, u32, i64)>::new(), vec![false; limit]);
+        // The places in `nodes` of the current path, and nodes to come with the depths above them.
+        let mut path: Vec<usize> = Vec::new();
+        let mut pending: Vec<(u32, usize)> = self.children(ROOT).map(|child| (child, 0)).collect();
+        while let Some((node, depth)) = pending.pop() {
+            path.drain(depth..).for_each(|place| is_on_path[nodes[place].1 as usize] = false);
+            let step = self.link(node).step;
+            if !std::mem::replace(&mut is_on_path[step as usize], true) {
+                path.push(nodes.len());
+                nodes.push((path.len() as u32, step, 0));
+            }
+            nodes[path[path.len() - 1]].2 += self.own(node).period;
+            pending.extend(self.children(node).map(|child| (child, path.len())));
+        }
+        nodes
+    }
+
     /// The tree of all paths, when the steps are labels.
     pub fn tree<'a>(&self, threshold: Threshold, name: impl Fn(u32) -> &'a str) -> Tree {
         let totals = self.totals();

@@ -16,6 +16,7 @@ use perfpipe_table::{RecordBatch, batch_of, named_columns, with_columns};
 
 pub use self::history::with_branch_history;
 use crate::derive::Deriver;
+use crate::reshape::with_periods;
 
 /// Each key of an end of a branch: whether that is `from` or `to`, and the key of its frame.
 const END_KEYS: [(&str, usize, &str); 8] = [
@@ -48,7 +49,7 @@ pub(crate) fn row_per_branch(batch: &RecordBatch) -> Result<RecordBatch> {
     let (mut origins, mut lists) = (Vec::new(), StacksBuilder::default());
     let (mut counts, mut losses) = (Vec::new(), Vec::new());
     for row in 0..batch.num_rows() {
-        let (count, mut lost) = (weights.get(row).count, weights.lost(row));
+        let (count, mut lost) = (weights.get(row).count, weights.losses(row).lost);
         let mut add = |count| {
             origins.push(row as u32);
             counts.push(count);
@@ -59,7 +60,7 @@ pub(crate) fn row_per_branch(batch: &RecordBatch) -> Result<RecordBatch> {
             add(count);
         }
         let is_counted = keys.iter().any(|key| key.is_valid(row));
-        if branches.get(row).is_empty() && (is_counted || weights.lost(row) != 0) {
+        if branches.get(row).is_empty() && (is_counted || weights.losses(row).lost != 0) {
             lists.push_null();
             add(if is_counted { count } else { 0 });
         }
@@ -70,11 +71,11 @@ pub(crate) fn row_per_branch(batch: &RecordBatch) -> Result<RecordBatch> {
     let counts: ArrayRef = Arc::new(Int64Array::from(counts));
     let changes = [
         (COUNT, counts.clone()),
-        (PERIOD, counts),
         (LOST, Arc::new(Int64Array::from(losses))),
         (BRANCHES, lists.finish(branches.table().clone())),
     ];
-    Ok(with_columns(&batch_of(origins.len(), others.collect::<Result<Vec<_>>>()?), changes))
+    let rows = with_columns(&batch_of(origins.len(), others.collect::<Result<Vec<_>>>()?), changes);
+    Ok(with_periods(&rows, counts))
 }
 
 /// Derives keys from the newest branch of each row.
@@ -109,6 +110,17 @@ impl BranchKeys {
             }
         }
         Ok(Some(Self { ends, mispredict: wanted(MISPREDICT) }))
+    }
+
+    /// See [`Deriver::shortened`].
+    pub fn shortened(&self, name: &str, column: &ArrayRef) -> Option<ArrayRef> {
+        self.ends.iter().find_map(|end| {
+            end.of_frames.shortened(end.keys.iter().find(|key| key.0 == name)?.1, column)
+        })
+    }
+
+    pub fn fix_names(&mut self) {
+        self.ends.iter_mut().for_each(|end| end.of_frames.fix_names());
     }
 
     /// Where the table has a value for a key already, that value stays.

@@ -1,6 +1,8 @@
 //! The keys that come from other columns of the same row. Those of branches are apart.
 
+mod code_pages;
 mod deriver;
+mod source_files;
 mod user_frame;
 
 use perfpipe_table::RecordBatch;
@@ -8,6 +10,7 @@ use perfpipe_table::columns::*;
 use perfpipe_table::view::{Addresses, Int32s, Text};
 
 pub(crate) use self::deriver::Deriver;
+pub(crate) use self::source_files::{base_name, suffixes};
 
 /// All that the stages know about a derived key.
 pub(crate) struct Derived {
@@ -33,15 +36,15 @@ const DERIVED: &[Derived] = &[
         name: SRCLINE,
         title: "Source:Line",
         sources: &[FILE, LINE],
-        rule: Rule::Text(|table, row| {
-            Some(srcline(Text::new(table, FILE).get(row)?, Int32s::new(table, LINE).get(row)))
+        rule: Rule::Source(|table, row| {
+            Some(line_of(Text::new(table, FILE).get(row)?, Int32s::new(table, LINE).get(row)))
         }),
     },
     Derived {
         name: SRCFILE,
         title: "Source File",
         sources: &[FILE],
-        rule: Rule::Text(|table, row| Some(base_name(Text::new(table, FILE).get(row)?).to_owned())),
+        rule: Rule::Source(|table, row| Some(Text::new(table, FILE).get(row)?.to_owned())),
     },
     Derived { name: CALLER, title: "Caller", sources: &[STACK], rule: Rule::Caller },
     Derived {
@@ -56,7 +59,7 @@ const DERIVED: &[Derived] = &[
         sources: &[STACK],
         rule: Rule::UserFrame(&[DSO]),
     },
-    Derived { name: CODE_PAGE, title: CODE_PAGE, sources: &[IP], rule: Rule::RoundedDown(4096) },
+    Derived { name: CODE_PAGE, title: CODE_PAGE, sources: &[IP], rule: Rule::CodePage },
     Derived {
         name: DATA_PAGE,
         title: DATA_PAGE,
@@ -78,6 +81,10 @@ type Spell = fn(&RecordBatch, usize) -> Option<String>;
 enum Rule {
     /// By a function of a row, which is called once for each distinct value of the columns.
     Text(Spell),
+    /// Like `Text`, for a path or `PATH:LINE`. The path is shortened once all files are known.
+    Source(Spell),
+    /// One address for each page of code, wherever processes have mapped it.
+    CodePage,
     /// An address, to a multiple of this.
     RoundedDown(u64),
     /// The first of these fields that the innermost frame in user mode has.
@@ -94,7 +101,7 @@ impl Derived {
     /// The columns, or the fields of a frame in the stack, that its value is made of.
     pub fn made_of(&self) -> &'static [&'static str] {
         match self.rule {
-            Rule::Text(_) | Rule::RoundedDown(_) => self.sources,
+            Rule::Text(_) | Rule::Source(_) | Rule::CodePage | Rule::RoundedDown(_) => self.sources,
             Rule::UserFrame(fields) => fields,
             Rule::Caller => &[SYM, FUNC],
         }
@@ -102,12 +109,14 @@ impl Derived {
 
     /// Every column and every field of frames that it may read.
     pub fn reads(&self) -> impl Iterator<Item = &'static str> + use<> {
-        let to_find_frame: &[&str] = match self.rule {
-            Rule::Text(_) | Rule::RoundedDown(_) => &[],
+        let more: &[&str] = match self.rule {
+            Rule::Text(_) | Rule::Source(_) => &[],
+            Rule::CodePage => &[DSO_PATH, BUILD_ID, DSO_OFFSET],
+            Rule::RoundedDown(_) => &[PID],
             Rule::UserFrame(_) => &[MODE, INLINED],
             Rule::Caller => &[INLINED],
         };
-        [self.sources, self.made_of(), to_find_frame].into_iter().flatten().copied()
+        [self.sources, self.made_of(), more].into_iter().flatten().copied()
     }
 }
 
@@ -116,12 +125,12 @@ pub(crate) fn symoff(sym: &str, offset: Option<u64>) -> String {
 }
 
 /// Line 0 is DWARF's mark for code that belongs to no line.
-pub(crate) fn srcline(file: &str, line: Option<i32>) -> String {
-    format!("{}:{}", base_name(file), line.unwrap_or(0))
+fn line_of(file: &str, line: Option<i32>) -> String {
+    format!("{file}:{}", line.unwrap_or(0))
 }
 
-fn base_name(path: &str) -> &str {
-    path.rsplit('/').next().unwrap_or(path)
+pub(crate) fn srcline(file: &str, line: Option<i32>) -> String {
+    line_of(base_name(file), line)
 }
 
 #[cfg(test)]

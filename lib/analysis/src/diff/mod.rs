@@ -1,23 +1,25 @@
 //! Compares two sets of runs by name: the work of `pdiff`.
 
+mod gate;
+mod names;
 mod output;
 mod spread;
 mod weights;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use perfpipe_table::columns::*;
-use perfpipe_table::intern::{NONE, Strings};
+use perfpipe_table::intern::Strings;
 use perfpipe_table::stack::Stacks;
-use perfpipe_table::view::{Text, Weight, Weights};
+use perfpipe_table::view::{Losses, Text, Weight, Weights};
 use perfpipe_table::{RecordBatch, with_columns};
 
-pub use self::output::Growth;
+use self::names::StableNames;
 use self::spread::Spread;
-pub use self::weights::diff_as_weights;
+pub(crate) use self::weights::{INCLUSIVE, diff_as_weights};
 use crate::events::GrandTotal;
 use crate::group::Grouper;
 use crate::histogram::{Children, KeptStacks};
-use crate::keys::columns_for;
+use crate::keys::{columns_for, names_files};
 use crate::labels::NAMING;
 use crate::reshape::with_fields;
 
@@ -95,6 +97,16 @@ pub struct Diff {
     /// The event of each group.
     group_events: Vec<u32>,
     runs: [usize; 2],
+    names: StableNames,
+    /// The run at hand, if its source files must all be known before its rows can be matched.
+    waiting: Option<Vec<RecordBatch>>,
+    /// For each event, the losses of the run at hand.
+    losses: Vec<Losses>,
+    /// For each event, the unsampled period, and that together with the sampled one.
+    unsampled: Ledger,
+    counted: Ledger,
+    /// For each event, the greatest part of its samples that a run lost.
+    worst_losses: Vec<f64>,
     lost: i64,
 }
 
@@ -102,6 +114,12 @@ impl Diff {
     pub fn new(comparison: Comparison) -> Result<Self> {
         Ok(Self {
             grouper: Grouper::new(&comparison.keys, None)?,
+            waiting: comparison.keys.iter().any(|key| names_files(key)).then(Vec::new),
+            names: StableNames::new()?,
+            losses: Vec::new(),
+            unsampled: Ledger::default(),
+            counted: Ledger::default(),
+            worst_losses: Vec::new(),
             comparison,
             grand_total: GrandTotal::default(),
             children: Children::default(),
@@ -118,15 +136,16 @@ impl Diff {
 
     /// Adds rows of the run at hand.
     pub fn add(&mut self, batch: &RecordBatch) -> Result<()> {
-        let batch = &self.grouper.units(batch)?;
-        self.grand_total.add(batch)?;
-        let mut batch = without_jit_pids(batch);
-        if let Some(stacks) = Stacks::new(&batch) {
-            batch = with_columns(
-                &batch,
-                [(STACK, stacks.with_frames(without_jit_pids(stacks.frames())))],
-            );
+        match &mut self.waiting {
+            Some(waiting) => waiting.push(batch.clone()),
+            None => self.tally(batch)?,
         }
+        Ok(())
+    }
+
+    fn tally(&mut self, batch: &RecordBatch) -> Result<()> {
+        let batch = self.grouper.units(&self.names.apply(batch))?;
+        self.grand_total.add(&batch)?;
         let (groups, weights) = (self.grouper.rows(&batch)?, Weights::new(&batch));
         if self.comparison.children {
             self.children.add(&batch, &groups, &mut self.grouper)?;
@@ -135,9 +154,11 @@ impl Diff {
         let table = self.grouper.table(&new);
         let event = |row| Text::new(&table, EVENT).get(row).unwrap_or(crate::UNKNOWN);
         self.group_events.extend((0..new.len()).map(|row| self.event_names.intern(event(row))));
+        self.losses.resize(self.event_names.len(), Losses::default());
         for (row, &group) in groups.iter().enumerate() {
-            self.lost += weights.lost(row);
-            self.events.add(self.group_events[group as usize], weights.get(row));
+            let event = self.group_events[group as usize];
+            self.losses[event as usize] += weights.losses(row);
+            self.events.add(event, weights.get(row));
             self.groups.add(group, weights.get(row));
         }
         if self.comparison.stacks {
@@ -149,10 +170,19 @@ impl Diff {
     }
 
     /// Counts the rows since the last call as one run of a side.
-    pub fn end_run(&mut self, side: Side) {
+    pub fn end_run(&mut self, side: Side) -> Result<()> {
+        let waiting = self.waiting.as_mut().map(std::mem::take).unwrap_or_default();
+        self.names.match_files(&waiting);
+        waiting.iter().try_for_each(|batch| self.tally(batch))?;
+        ensure!(
+            self.events.run.iter().any(|weight| !weight.is_zero()),
+            "it has no samples, and would count as a run that cost nothing; record it again"
+        );
         if self.comparison.children {
-            self.groups.run = std::mem::take(&mut self.children).into_weights();
+            self.children.coverage.check()?;
+            self.groups.run = self.children.take_weights();
         }
+        self.end_losses();
         self.stacks.run = self.kept.take_weights();
         let totals = self.events.run.clone();
         let of_event = |event: u32| match self.comparison.normalize {
@@ -161,27 +191,30 @@ impl Diff {
         };
         let of_group = |group: u32| of_event(self.group_events[group as usize]);
         self.events.end_run(side, |_| 1.0);
+        self.unsampled.end_run(side, of_event);
+        self.counted.end_run(side, |_| 1.0);
         self.groups.end_run(side, of_group);
         self.stacks.end_run(side, |stack| of_group(self.kept.group(stack)));
         self.runs[side as usize] += 1;
+        Ok(())
+    }
+
+    fn end_losses(&mut self) {
+        self.events.run.resize(self.losses.len(), Weight::default());
+        self.worst_losses.resize(self.losses.len(), 0.0);
+        for (event, losses) in self.losses.iter_mut().enumerate() {
+            let Losses { lost, unsampled } = std::mem::take(losses);
+            let part = lost as f64 / self.events.run[event].count.max(1) as f64;
+            self.worst_losses[event] = self.worst_losses[event].max(part);
+            let unsampled = Weight { count: 0, period: unsampled };
+            self.unsampled.add(event as u32, unsampled);
+            self.counted.add(event as u32, [self.events.run[event], unsampled].into_iter().sum());
+            self.lost += lost;
+        }
     }
 
     /// The samples that all runs together lost.
     pub fn lost(&self) -> i64 {
         self.lost
     }
-}
-
-/// The table with `[JIT]` for `[JIT] tid 123`, whose number differs in every run.
-fn without_jit_pids(table: &RecordBatch) -> RecordBatch {
-    let is_jit = |name: &str| name.starts_with("[JIT] ");
-    let renamed = [DSO, USER_DSO].into_iter().filter_map(|column| {
-        let (dso, mut names) = (Text::new(table, column), Strings::default());
-        dso.dictionary().find(|name| is_jit(name))?;
-        let plain = |name| names.intern(if is_jit(name) { "[JIT]" } else { name });
-        let ids: Vec<u32> = dso.dictionary().map(plain).collect();
-        let rows = (0..table.num_rows()).map(|row| dso.key(row).map_or(NONE, |key| ids[key]));
-        Some((column, names.column(rows)))
-    });
-    with_columns(table, renamed)
 }

@@ -6,22 +6,12 @@ use anyhow::{Result, ensure};
 use arrow_array::types::{Float64Type, Int64Type};
 use arrow_array::{ArrayRef, BooleanArray};
 use perfpipe_table::columns::*;
-use perfpipe_table::{RecordBatch, Value, Values, batch_of, named_columns, numbers_of};
+use perfpipe_table::{RecordBatch, batch_of, named_columns, numbers_of};
 
 use super::spread::is_significant;
 use super::{Diff, Tally};
+use crate::RowOrder;
 use crate::events::list;
-use crate::{RowOrder, UNKNOWN};
-
-/// The most that anything grew.
-#[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
-pub struct Growth {
-    /// The values of the keys, or `the total`, and the event.
-    pub what: String,
-    /// In percent of the total before.
-    pub points: f64,
-}
 
 #[derive(Clone, Copy)]
 struct Row {
@@ -88,49 +78,22 @@ impl Diff {
         Ok(())
     }
 
-    fn totals(&self, group: u32) -> &[Tally; 2] {
+    pub(super) fn totals(&self, group: u32) -> &[Tally; 2] {
         &self.events.tallies[self.group_events[group as usize] as usize]
     }
 
-    fn means(&self, tallies: &[Tally; 2]) -> [f64; 2] {
+    pub(super) fn means(&self, tallies: &[Tally; 2]) -> [f64; 2] {
         [0, 1].map(|side| tallies[side].spread.mean(self.runs[side]))
     }
 
     /// The means of the totals, in the unit in which rows are compared.
-    fn wholes(&self, group: u32) -> [f64; 2] {
+    pub(super) fn wholes(&self, group: u32) -> [f64; 2] {
         if self.comparison.normalize { [1.0; 2] } else { self.means(self.totals(group)) }
     }
 
     fn delta(&self, group: u32, tallies: &[Tally; 2]) -> Option<f64> {
         let ([before, after], [whole, _]) = (self.means(tallies), self.wholes(group));
         (self.totals(group)[0].period != 0.0).then(|| 100.0 * (after - before) / whole)
-    }
-
-    /// The total or the key that grew most.
-    pub fn growth(&self) -> Result<Option<Growth>> {
-        let (rows, keys) = (self.rows(), &self.grouper.all());
-        let totals = (0..).zip(&self.events.tallies).filter(|_| !self.comparison.normalize);
-        let mut found: Vec<Growth> = Vec::new();
-        for (event, [before, after]) in totals.map(|(event, it)| (event, self.means(it))) {
-            let what = format!("the total of {}", self.event_names.get(event));
-            found.extend(
-                (before != 0.0).then(|| Growth { what, points: 100.0 * (after - before) / before }),
-            );
-        }
-        let deltas = rows
-            .iter()
-            .filter(|row| row.stack.is_none())
-            .filter_map(|row| Some((row.group as usize, row.delta?)));
-        if let Some((group, points)) = deltas.max_by(|a, b| a.1.total_cmp(&b.1)) {
-            let cell = |(name, array): (&str, ArrayRef)| match Values::new(name, &array)?.get(group)
-            {
-                Value::Null => Ok(UNKNOWN.to_owned()),
-                value => Ok(value.to_string()),
-            };
-            let cells = named_columns(keys).map(cell).collect::<Result<Vec<_>>>()?;
-            found.push(Growth { what: format!("the row `{}`", cells.join(" ")), points });
-        }
-        Ok(found.into_iter().max_by(|a, b| a.points.total_cmp(&b.points)))
     }
 
     fn batch(&self, rows: &[Row]) -> RecordBatch {
@@ -160,7 +123,7 @@ impl Diff {
             (AFTER_TOTAL, mean(1, &|row| self.totals(row.group)[1].period)),
             (TOTAL_SIGNIFICANT, flags(&of_total)),
         ]);
-        if self.comparison.stacks && self.comparison.children {
+        if self.comparison.children {
             columns.push((CHILDREN_ROW, flags(&|row| Some(row.stack.is_none()))));
         }
         if self.comparison.stacks {
@@ -170,6 +133,12 @@ impl Diff {
             {
                 columns.push((name, array));
             }
+        }
+        if self.unsampled.tallies.iter().flatten().any(|tally| tally.period != 0.0) {
+            let tallies =
+                |row: &Row| self.unsampled.tallies[self.group_events[row.group as usize] as usize];
+            columns.push((BEFORE_UNSAMPLED, mean(0, &|row| tallies(row)[0].period)));
+            columns.push((AFTER_UNSAMPLED, mean(1, &|row| tallies(row)[1].period)));
         }
         batch_of(rows.len(), columns)
     }

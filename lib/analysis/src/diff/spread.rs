@@ -14,12 +14,27 @@ const RESOLUTION: f64 = 0.001;
 pub(super) struct Spread {
     sum: f64,
     squares: f64,
+    /// The runs that have the row, and their least and greatest values.
+    values: usize,
+    extremes: (f64, f64),
 }
 
 impl Spread {
     pub fn add(&mut self, value: f64) {
         self.sum += value;
         self.squares += value * value;
+        let (least, most) = if self.values == 0 { (value, value) } else { self.extremes };
+        (self.values, self.extremes) = (self.values + 1, (least.min(value), most.max(value)));
+    }
+
+    /// The runs that have the row.
+    pub fn runs(&self) -> usize {
+        self.values
+    }
+
+    fn range(&self, runs: usize) -> (f64, f64) {
+        let (least, most) = self.extremes;
+        if self.values < runs { (least.min(0.0), most.max(0.0)) } else { (least, most) }
     }
 
     pub fn mean(&self, runs: usize) -> f64 {
@@ -47,16 +62,40 @@ pub(super) fn is_significant(sides: [Spread; 2], runs: [usize; 2], whole: f64) -
     Some(chance < ALPHA * ((means[0] + means[1]) / 2.0 / whole).min(1.0))
 }
 
+/// Whether the second side is above the first by more than noise. With few runs or an outlier the
+/// t-test misses much, so it is also enough that the sides lie well apart.
+pub(super) fn has_grown(sides: [Spread; 2], runs: [usize; 2], whole: f64) -> bool {
+    let [before, after] = [0, 1].map(|side| sides[side].range(runs[side]));
+    let (gap, widest) = (after.0 - before.1, (before.1 - before.0).max(after.1 - after.0));
+    // The chance that equal sides do not overlap is one in this many: 70 with four runs each.
+    let orders = (1..=runs[0]).fold(1.0, |it, run| it * (runs[1] + run) as f64 / run as f64);
+    gap > widest || gap > 0.0 && orders >= 50.0 || is_significant(sides, runs, whole) == Some(true)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn verdict(before: &[f64], after: &[f64], whole: f64) -> Option<bool> {
-        let spread = |values: &[f64]| {
-            let mut spread = Spread::default();
-            values.iter().for_each(|&value| spread.add(value));
-            spread
+    fn spread(values: &[f64]) -> Spread {
+        let mut spread = Spread::default();
+        values.iter().for_each(|&value| spread.add(value));
+        spread
+    }
+
+    #[test]
+    fn growth_shows_in_few_runs_and_beside_an_outlier() {
+        let grows = |before: &[f64], after: &[f64]| {
+            has_grown([spread(before), spread(after)], [before.len(), after.len()], 100.0)
         };
+        assert!(grows(&[100.0], &[101.0]));
+        assert!(grows(&[100.0, 110.0], &[200.0, 220.0]));
+        assert!(grows(&[90.0, 95.0, 100.0, 110.0], &[150.0, 160.0, 170.0, 1000.0]));
+        assert!(!grows(&[100.0, 110.0], &[112.0, 120.0]));
+        assert!(!grows(&[90.0, 95.0, 100.0, 110.0], &[92.0, 99.0, 105.0, 1000.0]));
+        assert!(!grows(&[90.0, 100.0, 110.0], &[115.0]));
+    }
+
+    fn verdict(before: &[f64], after: &[f64], whole: f64) -> Option<bool> {
         is_significant([spread(before), spread(after)], [before.len(), after.len()], whole)
     }
 

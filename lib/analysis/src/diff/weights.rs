@@ -1,13 +1,19 @@
 //! Turns a diff back into weights, for its flame graph.
 
+use anyhow::{Result, ensure};
 use arrow_array::types::Int64Type;
 use perfpipe_table::columns::*;
 use perfpipe_table::view::{Flags, Floats, Int64s, Weight};
 use perfpipe_table::{RecordBatch, batch_of, named_columns, numbers_of};
 
+pub(crate) const INCLUSIVE: &str =
+    "the rows of `pdiff --children` overlap, so they make no flame graph; add -g to pdiff";
+
 /// A diff with weights that can be folded: `period` is that of both sides together, and `count`
 /// how much more of it is after than before.
-pub fn diff_as_weights(diff: &RecordBatch) -> RecordBatch {
+pub(crate) fn diff_as_weights(diff: &RecordBatch) -> Result<RecordBatch> {
+    let has = |name| diff.column_by_name(name).is_some();
+    ensure!(has(STACK) || !has(CHILDREN_ROW), INCLUSIVE);
     let [before, after, total] =
         [BEFORE_PERIOD, AFTER_PERIOD, BEFORE_TOTAL].map(|it| Int64s::new(diff, it));
     let (delta, is_inclusive) = (Floats::new(diff, DELTA), Flags::new(diff, CHILDREN_ROW));
@@ -29,5 +35,6 @@ pub fn diff_as_weights(diff: &RecordBatch) -> RecordBatch {
         (COUNT, numbers_of::<Int64Type, _>(&weights, |it| Some(it.count))),
         (PERIOD, numbers_of::<Int64Type, _>(&weights, |it| Some(it.period))),
     ];
-    batch_of(diff.num_rows(), named_columns(diff).filter(|it| !is_measure(it.0)).chain(weights))
+    let others = named_columns(diff).filter(|it| !is_measure(it.0) || it.0 == BEFORE_TOTAL);
+    Ok(batch_of(diff.num_rows(), others.chain(weights)))
 }

@@ -2,6 +2,7 @@
 
 mod frames;
 mod hide;
+mod key_totals;
 mod losses;
 mod predicate;
 mod syntax;
@@ -11,18 +12,20 @@ use anyhow::{Result, anyhow, bail};
 use perfpipe_table::columns::*;
 use perfpipe_table::intern::Strings;
 use perfpipe_table::stack::Stacks;
-use perfpipe_table::view::Text;
+use perfpipe_table::view::{Flags, Text};
 use perfpipe_table::{RecordBatch, batch_of, named_columns, with_columns};
 use regex::Regex;
 
 use self::frames::FrameFilter;
 pub use self::frames::FramePatterns;
+use self::key_totals::KeyTotals;
 use self::losses::keep_losses;
 use self::predicate::Predicate;
 pub use self::syntax::Expression;
 pub use self::tokens::ExpressionError;
 use crate::derive::Deriver;
 use crate::group::leaf_callers;
+use crate::health::StackCoverage;
 use crate::keys;
 use crate::reshape::{take_rows, with_fields};
 
@@ -67,10 +70,15 @@ pub struct Filtering {
 impl Filtering {
     /// Every column that it may need, or `None` if it needs all.
     pub fn needed_columns(&self) -> Option<Vec<String>> {
+        // The figure of a report's line depends on all of its keys.
+        if self.expression.keys().any(|key| is_measure(keys::proper_name(key))) {
+            return None;
+        }
         let chosen =
             self.columns.as_ref()?.iter().map(|it| frame_field(it).map_or(&**it, |_| STACK));
-        let of_frames =
-            [FUNC, SYM, FILE, INLINED, STACK].into_iter().filter(|_| !self.patterns.is_empty());
+        let of_frames = [FUNC, SYM, FILE, INLINED, STACK, CHILDREN_ROW]
+            .into_iter()
+            .filter(|_| !self.patterns.is_empty());
         Some(keys::columns_for(chosen.chain(self.expression.keys()).chain(of_frames)))
     }
 }
@@ -79,12 +87,22 @@ fn frame_field(name: &str) -> Option<&str> {
     name.strip_prefix("stack.").map(keys::proper_name)
 }
 
+/// Whether the measure cannot be worked out from some of a line's stacks.
+fn is_of_whole_lines(name: &str) -> bool {
+    name.starts_with("children_") || name.starts_with("distinct_")
+}
+
 /// Filters the batches of one table. What was lost always stays.
 pub struct Filter {
     predicate: Predicate,
     frames: Option<FrameFilter>,
     /// Whether the derived keys of a report no longer hold.
     changes_stacks: bool,
+    /// Whether some stacks of a report's line may go while others stay.
+    splits_lines: bool,
+    totals: Option<KeyTotals>,
+    /// If samples are chosen by their callers.
+    coverage: Option<StackCoverage>,
     chosen: Option<Vec<String>>,
     /// The chosen fields of frames. None are chosen if all are.
     fields: Vec<String>,
@@ -98,9 +116,8 @@ impl Filter {
         let Filtering { expression, patterns, columns: typed } = filtering;
         let predicate = Predicate::new(expression, columns)?;
         let (mut chosen, mut fields) = (Vec::new(), Vec::new());
-        let always = [EVENT, COUNT, PERIOD, LOST]
-            .into_iter()
-            .filter(|it| columns.iter().any(|own| own == it));
+        let has = |name: &str| columns.iter().any(|column| column == name);
+        let always = [EVENT].into_iter().chain(WEIGHTS).filter(|it| has(it));
         for name in typed.iter().flatten().map(String::as_str).chain(always) {
             let field = frame_field(name).map(str::to_owned);
             let column = keys::resolve_column(if field.is_some() { STACK } else { name }, columns)?;
@@ -115,13 +132,26 @@ impl Filter {
         {
             keys::require(columns, FUNC, "matching frames")?;
         }
-        if !patterns.is_empty() && columns.iter().any(|column| column == CHILDREN_PERIOD) {
+        let is_of_stacks = |key: &String| match has(key) {
+            true => has(STACK) && STACK_COLUMNS.contains(&key.as_str()),
+            false => keys::sources(key).iter().any(|it| [STACK, BRANCHES].contains(it)),
+        };
+        let splits_lines = !patterns.is_empty() || predicate.keys.iter().any(is_of_stacks);
+        if has(CHILDREN_ROW) && !has(STACK) && !patterns.is_empty() {
+            bail!("the rows of `pdiff --children` have no stacks to match; filter before `pdiff`");
+        }
+        if let Some(name) = columns.iter().find(|it| splits_lines && is_of_whole_lines(it)) {
+            let prefix = name.split('_').next().unwrap_or_default();
             log::warn!(
-                "the children_* columns would no longer hold, and are dropped; filter before `pagg`"
+                "the {prefix}_* columns would no longer hold, and are dropped; filter before `pagg`"
             );
         }
         let keys = [&predicate.keys[..], &chosen].concat();
+        let follows_callers = patterns.focus.is_some() || patterns.ignore.is_some();
         Ok(Self {
+            splits_lines,
+            totals: KeyTotals::new(columns, &predicate.keys)?,
+            coverage: follows_callers.then(StackCoverage::default),
             predicate,
             changes_stacks: patterns.changes_stacks(),
             frames: (!patterns.is_empty()).then(|| FrameFilter::new(patterns)),
@@ -148,19 +178,43 @@ impl Filter {
         Ok(with_columns(&derived, callers.map(|ids| (CALLER, names.column(ids)))))
     }
 
-    pub fn apply(&mut self, batch: &RecordBatch) -> Result<RecordBatch> {
+    /// What is left of the batch, unless that depends on later ones.
+    pub fn add(&mut self, batch: &RecordBatch) -> Result<Option<RecordBatch>> {
+        self.coverage.iter_mut().for_each(|coverage| coverage.add(batch));
+        match &mut self.totals {
+            Some(totals) => totals.add(batch).map(|()| None),
+            None => self.apply(batch, None).map(Some),
+        }
+    }
+
+    /// Gives `emit` what is left of the batches that were held back.
+    pub fn finish(&mut self, mut emit: impl FnMut(RecordBatch) -> Result<()>) -> Result<()> {
+        self.coverage.iter().try_for_each(StackCoverage::check)?;
+        let mut batches = self.totals.take().into_iter().flat_map(KeyTotals::finish);
+        batches.try_for_each(|(batch, tested)| emit(self.apply(&batch, Some(&tested))?))
+    }
+
+    /// The expression sees `tested` in place of the batch, if there is one.
+    fn apply(&mut self, batch: &RecordBatch, tested: Option<&RecordBatch>) -> Result<RecordBatch> {
         let batch = &self.deriver.units(batch)?;
-        let keyed = self.with_keys(batch)?;
+        let units = tested.map(|it| self.deriver.units(it)).transpose()?;
+        let keyed = self.with_keys(units.as_ref().unwrap_or(batch))?;
         let (mut keeps, mut shown) = (self.predicate.holds(&keyed)?, batch.clone());
         if let Some(frames) = &mut self.frames {
-            let changed = frames.apply(batch, &mut keeps)?;
+            shown = frames.apply(batch, &mut keeps)?;
+        }
+        if self.splits_lines {
+            let is_line = Flags::new(batch, CHILDREN_ROW);
+            keeps.iter_mut().enumerate().for_each(|(row, keep)| *keep &= !is_line.get(row));
             let is_derived = |name: &str| self.changes_stacks && !keys::sources(name).is_empty();
-            let holds = |name: &str| !name.starts_with("children_") && !is_derived(name);
-            shown = batch_of(batch.num_rows(), named_columns(&changed).filter(|it| holds(it.0)));
+            let holds = |name: &str| !is_of_whole_lines(name) && !is_derived(name);
+            shown = batch_of(batch.num_rows(), named_columns(&shown).filter(|it| holds(it.0)));
         }
         if self.chosen.is_some() {
-            let keyed = if self.frames.is_some() { self.with_keys(&shown)? } else { keyed };
-            shown = self.project(&keyed)?;
+            let is_same = !self.splits_lines && tested.is_none();
+            let keyed = if is_same { keyed } else { self.with_keys(&shown)? };
+            self.deriver.fix_names();
+            shown = self.deriver.shorten(&self.project(&keyed)?);
         }
         let shown = keep_losses(shown, &mut keeps);
         let rows: Vec<u32> =

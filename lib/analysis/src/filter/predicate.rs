@@ -6,12 +6,15 @@ use std::cmp::Ordering;
 
 use anyhow::Result;
 use arrow_array::ArrayRef;
+use arrow_schema::DataType;
+use perfpipe_table::columns::FILE;
 use perfpipe_table::view::Text;
-use perfpipe_table::{RecordBatch, Value, Values};
+use perfpipe_table::{RecordBatch, Value, Values, instant, nanoseconds};
 
 use super::Memo;
 use super::syntax::{Expression, Node, Operand, Test};
 use super::tokens::{ExpressionError, Number, number};
+use crate::derive::{base_name, suffixes};
 use crate::keys::{self, KeyError};
 
 /// An expression whose keys are those of one table.
@@ -27,7 +30,24 @@ pub(super) struct Predicate {
 struct Trial<'a> {
     expression: &'a Expression,
     rows: usize,
-    columns: Vec<(&'a ArrayRef, Values)>,
+    columns: Vec<Column<'a>>,
+}
+
+struct Column<'a> {
+    array: &'a ArrayRef,
+    /// What patterns and messages see.
+    shown: Values,
+    /// What is compared: durations and timestamps are nanoseconds here.
+    values: Values,
+    kind: Kind,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Kind {
+    Plain,
+    Instant,
+    /// Text that starts with a path. A test sees its base name, unless it mentions a folder.
+    Source,
 }
 
 impl Predicate {
@@ -50,7 +70,14 @@ impl Predicate {
     pub fn holds(&mut self, batch: &RecordBatch) -> Result<Vec<bool>> {
         let columns = self.keys.iter().map(|key| {
             let array = batch.column_by_name(key).expect("the keys were resolved and derived");
-            Ok((array, Values::new(key, array)?))
+            let kind = match array.data_type() {
+                DataType::Timestamp(..) | DataType::Date32 | DataType::Date64 => Kind::Instant,
+                _ if keys::names_files(key) && key != FILE => Kind::Source,
+                _ => Kind::Plain,
+            };
+            let (shown, values) =
+                (Values::new(key, array)?, Values::new(key, &nanoseconds(array)?)?);
+            Ok(Column { array, shown, values, kind })
         });
         let columns = columns.collect::<Result<_>>()?;
         let trial = Trial { expression: &self.expression, rows: batch.num_rows(), columns };
@@ -77,13 +104,13 @@ impl Trial<'_> {
     }
 
     fn test(&self, key: usize, test: &Test, memo: &mut Memo) -> Result<Vec<bool>, ExpressionError> {
-        let (array, values) = &self.columns[key];
+        let Column { array, shown, values, kind } = &self.columns[key];
+        let (kind, values) = (*kind, if let Test::Matches(_) = test { shown } else { values });
         let (name, at) = &self.expression.keys[key];
         let operands = if let Test::Compares(_, operands) = test { &operands[..] } else { &[] };
         // A column of nulls may have any type.
-        if let Some(sample) =
-            (0..self.rows).map(|row| values.get(row)).find(|it| *it != Value::Null)
-        {
+        if let Some(row) = (0..self.rows).find(|&row| values.get(row) != Value::Null) {
+            let (sample, example) = (values.get(row), shown.get(row));
             let fault =
                 |at, problem| Err(ExpressionError::new(&self.expression.source, at, problem));
             if matches!(test, Test::Holds) && !matches!(sample, Value::Bool(_)) {
@@ -95,12 +122,12 @@ impl Trial<'_> {
                 );
             }
             if let Some((at, _)) =
-                operands.iter().find(|(_, operand)| !self.suits(sample, test, operand))
+                operands.iter().find(|(_, operand)| !self.suits(sample, kind, test, operand))
             {
                 return fault(
                     *at,
                     format!(
-                        "this cannot be compared with `{name}`, which has values such as `{sample}`"
+                        "this cannot be compared with `{name}`, which has values such as `{example}`"
                     ),
                 );
             }
@@ -112,13 +139,27 @@ impl Trial<'_> {
             (Test::Matches(regex), Value::Text(text)) => regex.is_match(text),
             (Test::Matches(regex), other) => regex.is_match(&other.to_string()),
             (Test::Compares(orderings, _), _) => operands.iter().any(|(_, operand)| {
-                self.compare(value, operand, row).is_some_and(|it| orderings.contains(&it))
+                self.compare(value, kind, operand, row).is_some_and(|it| orderings.contains(&it))
             }),
         };
+        let has_keys = operands.iter().any(|it| matches!(it.1, Operand::Key(_)));
+        let names_folder = match test {
+            Test::Matches(regex) => regex.as_str().contains('/'),
+            _ => {
+                operands.iter().any(|it| matches!(&it.1, Operand::Text(text) if text.contains('/')))
+            }
+        };
+        let judge = |value: Value, row: usize| match (kind, value) {
+            (Kind::Source, Value::Text(text)) if names_folder => {
+                suffixes(text).any(|end| judge(Value::Text(end), row))
+            }
+            (Kind::Source, Value::Text(text)) if !has_keys => {
+                judge(Value::Text(base_name(text)), row)
+            }
+            _ => judge(value, row),
+        };
         let text = Text::of(array);
-        if text.dictionary().next().is_none()
-            || operands.iter().any(|it| matches!(it.1, Operand::Key(_)))
-        {
+        if text.dictionary().next().is_none() || has_keys {
             return Ok((0..self.rows).map(|row| judge(values.get(row), row)).collect());
         }
         let (verdicts, of_null) =
@@ -126,28 +167,35 @@ impl Trial<'_> {
         Ok((0..self.rows).map(|row| text.key(row).map_or(of_null, |key| verdicts[key])).collect())
     }
 
-    fn suits(&self, sample: Value, test: &Test, operand: &Operand) -> bool {
+    fn suits(&self, sample: Value, kind: Kind, test: &Test, operand: &Operand) -> bool {
         match (sample, operand) {
             (_, Operand::Null) => true,
             // Tags are text even when they are digits, and as text 10 would be less than 9.
             (Value::Text(_), Operand::Number(..)) => {
                 matches!(test, Test::Compares([Ordering::Equal], _))
             }
+            (_, Operand::Key(other))
+                if (kind == Kind::Instant) != (self.columns[*other].kind == Kind::Instant) =>
+            {
+                false
+            }
             (_, Operand::Key(other)) => (0..self.rows)
-                .find(|&row| self.columns[*other].1.get(row) != Value::Null)
-                .is_none_or(|row| self.compare(sample, operand, row).is_some()),
-            _ => self.compare(sample, operand, 0).is_some(),
+                .find(|&row| self.columns[*other].values.get(row) != Value::Null)
+                .is_none_or(|row| self.compare(sample, kind, operand, row).is_some()),
+            _ => self.compare(sample, kind, operand, 0).is_some(),
         }
     }
 
-    fn compare(&self, value: Value, operand: &Operand, row: usize) -> Option<Ordering> {
+    fn compare(&self, value: Value, kind: Kind, operand: &Operand, row: usize) -> Option<Ordering> {
         let of_number = |number| match number {
             Number::Whole(whole) => Value::Int(whole),
             Number::Fraction(fraction) => Value::Float(fraction),
         };
         let other = match (value, operand) {
             (_, Operand::Null) => return (value == Value::Null).then_some(Ordering::Equal),
-            (_, Operand::Key(key)) => self.columns[*key].1.get(row),
+            (_, Operand::Key(key)) => self.columns[*key].values.get(row),
+            (_, Operand::Text(text)) if kind == Kind::Instant => Value::Int(instant(text)?.into()),
+            _ if kind == Kind::Instant => return None,
             (Value::Text(_), Operand::Text(text) | Operand::Number(_, text)) => Value::Text(text),
             (_, Operand::Text(text)) => of_number(number(text)?),
             (_, Operand::Number(number, _)) => of_number(*number),
@@ -157,7 +205,13 @@ impl Trial<'_> {
             if let Value::Address(address) = value { Value::Int(address.into()) } else { value }
         };
         match (plain(value), plain(other)) {
-            (Value::Text(a), Value::Text(b)) => Some(a.cmp(b)),
+            // A text format has no type for a user's timestamps.
+            (Value::Text(a), Value::Text(b)) => {
+                match instant(b).and_then(|b| Some((instant(a)?, b))) {
+                    Some((a, b)) => Some(a.cmp(&b)),
+                    None => Some(a.cmp(b)),
+                }
+            }
             (Value::Bool(a), Value::Bool(b)) => Some(a.cmp(&b)),
             (Value::Int(a), Value::Int(b)) => Some(a.cmp(&b)),
             (Value::Int(a), Value::Float(b)) => (a as f64).partial_cmp(&b),

@@ -7,6 +7,7 @@ use arrow_array::cast::AsArray;
 use arrow_array::types::UInt32Type;
 use arrow_array::{ArrayRef, UInt32Array};
 use foldhash::HashSet;
+use perfpipe_table::columns::{BUILD_ID, CODE_PAGE, DATA_PAGE, DSO_PATH, PID};
 use perfpipe_table::view::Weights;
 use perfpipe_table::{RecordBatch, Value, Values, with_columns};
 
@@ -24,7 +25,14 @@ pub(super) struct DistinctCount {
 
 impl DistinctCount {
     pub fn new(key: &str, time_quantum: Option<i64>) -> Result<Self> {
-        let values = Grouper::new(&[key.to_owned()], time_quantum)?;
+        // An address means nothing without its file, or its process.
+        let scope: &[&str] = match key {
+            CODE_PAGE => &[DSO_PATH, BUILD_ID],
+            DATA_PAGE => &[PID],
+            _ => &[],
+        };
+        let keys: Vec<String> = [key].iter().chain(scope).map(|&it| it.to_owned()).collect();
+        let values = Grouper::new(&keys, time_quantum)?;
         Ok(Self { key: key.to_owned(), values, seen: HashSet::default() })
     }
 

@@ -51,7 +51,7 @@ impl KeptStacks {
         let frames = stacks.as_ref().map(|it| self.intern_frames(it.frames())).transpose()?;
         let (branches, mut words) = (self.intern_branches(batch)?, Vec::new());
         for (row, &group) in groups.iter().enumerate() {
-            let sums = Sums { weight: weights.get(row), lost: weights.lost(row) };
+            let sums = Sums { weight: weights.get(row), losses: weights.losses(row) };
             if sums == Sums::default() {
                 continue;
             }

@@ -8,14 +8,17 @@ mod weigh;
 
 use anyhow::Result;
 use perfpipe_table::RecordBatch;
+use perfpipe_table::columns::{STARTED, TIME, UNSAMPLED};
 use perfpipe_table::stack::Stacks;
-use perfpipe_table::view::{Weight, Weights};
+use perfpipe_table::view::{Losses, Weight, Weights};
 
 use self::distinct::DistinctCount;
 pub(crate) use self::kept::KeptStacks;
 use self::weigh::weighed_by;
+use crate::CommonClock;
 use crate::events::GrandTotal;
 use crate::group::Grouper;
+use crate::health::StackCoverage;
 
 /// What to sum by, and what to add to the sums. Keys are as [`crate::keys::resolve`] gives them.
 #[derive(Clone, Debug, Default)]
@@ -29,6 +32,8 @@ pub struct Aggregation {
     pub distinct: Vec<String>,
     /// The key `time` is rounded down to a multiple of this many nanoseconds.
     pub time_quantum: Option<i64>,
+    /// What those intervals are counted on, unless `started` is a key too.
+    pub clock: CommonClock,
     /// A column of whole numbers that stands in for each sample's period.
     pub weigh_by: Option<String>,
 }
@@ -38,6 +43,11 @@ pub struct Histogram {
     grouper: Grouper,
     grand_total: GrandTotal,
     sums: Vec<Sums>,
+    /// For each group, the sum of its negative periods. Empty in most profiles.
+    negative: Vec<i64>,
+    has_unsampled: bool,
+    /// With the length of an interval, if recordings are put on one clock.
+    clock: Option<(CommonClock, i64)>,
     children: Option<Children>,
     stacks: Option<KeptStacks>,
     distinct: Vec<DistinctCount>,
@@ -47,14 +57,14 @@ pub struct Histogram {
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 struct Sums {
     weight: Weight,
-    lost: i64,
+    losses: Losses,
 }
 
 impl Sums {
     #[inline]
     fn add(&mut self, other: Sums) {
         self.weight += other.weight;
-        self.lost += other.lost;
+        self.losses += other.losses;
     }
 }
 
@@ -63,13 +73,20 @@ pub(crate) struct Children {
     /// For each group, its weight and the number of the last sample that it was credited with.
     groups: Vec<(Weight, u64)>,
     sample: u64,
+    pub coverage: StackCoverage,
 }
 
 impl Histogram {
     pub fn new(aggregation: &Aggregation) -> Result<Self> {
         let quantum = aggregation.time_quantum;
         let distinct = aggregation.distinct.iter().map(|key| DistinctCount::new(key, quantum));
+        let has = |name| aggregation.keys.iter().chain(&aggregation.distinct).any(|it| it == name);
+        let aligned =
+            quantum.filter(|_| has(TIME) && !aggregation.keys.iter().any(|it| it == STARTED));
         Ok(Self {
+            negative: Vec::new(),
+            has_unsampled: false,
+            clock: aligned.map(|quantum| (aggregation.clock, quantum)),
             grouper: Grouper::new(&aggregation.keys, quantum)?,
             grand_total: GrandTotal::default(),
             sums: Vec::new(),
@@ -81,12 +98,14 @@ impl Histogram {
     }
 
     pub fn add(&mut self, batch: &RecordBatch) -> Result<()> {
-        let batch = self.grouper.units(batch)?;
+        let aligned = self.clock.as_mut().map(|(clock, _)| clock.align(batch));
+        let batch = self.grouper.units(aligned.as_ref().unwrap_or(batch))?;
         let batch = &match &self.weigh_by {
             Some(column) => weighed_by(&batch, column)?,
             None => batch,
         };
         self.grand_total.add(batch)?;
+        self.has_unsampled |= batch.column_by_name(UNSAMPLED).is_some();
         let groups = self.grouper.rows(batch)?;
         let weights = Weights::new(batch);
         if let Some(children) = &mut self.children {
@@ -94,8 +113,12 @@ impl Histogram {
         }
         self.sums.resize(self.grouper.len(), Sums::default());
         for (row, &group) in groups.iter().enumerate() {
-            let sums = Sums { weight: weights.get(row), lost: weights.lost(row) };
+            let sums = Sums { weight: weights.get(row), losses: weights.losses(row) };
             self.sums[group as usize].add(sums);
+            if sums.weight.period < 0 {
+                self.negative.resize(self.sums.len(), 0);
+                self.negative[group as usize] += sums.weight.period;
+            }
         }
         if let Some(stacks) = &mut self.stacks {
             stacks.add(batch, &groups)?;
@@ -121,13 +144,13 @@ impl Children {
         }
     }
 
-    /// The weight of each group, up to the last that has one.
-    pub fn weights(&self) -> impl Iterator<Item = Weight> {
-        self.groups.iter().map(|&(weight, _)| weight)
+    pub fn weight(&self, group: usize) -> Weight {
+        self.groups.get(group).map_or(Weight::default(), |&(weight, _)| weight)
     }
 
-    pub fn into_weights(self) -> Vec<Weight> {
-        self.groups.into_iter().map(|(weight, _)| weight).collect()
+    /// The weight of each group since the last call, up to the last that has one.
+    pub fn take_weights(&mut self) -> Vec<Weight> {
+        self.groups.drain(..).map(|(weight, _)| weight).collect()
     }
 
     pub fn add(
@@ -136,6 +159,7 @@ impl Children {
         groups: &[u32],
         grouper: &mut Grouper,
     ) -> Result<()> {
+        self.coverage.add(batch);
         let (weights, stacks) = (Weights::new(batch), Stacks::new(batch));
         let mut frames = stacks.as_ref().map(|it| grouper.frames(it.frames())).transpose()?;
         let mut credited = Vec::new();

@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use arrow_array::types::Int64Type;
-use arrow_array::{ArrayRef, Float64Array, Int64Array};
+use arrow_array::{ArrayRef, Float64Array, Int64Array, TimestampMicrosecondArray};
 use perfpipe_table::columns::*;
 use perfpipe_table::intern::NONE;
-use perfpipe_table::view::{Text, Weight};
-use perfpipe_table::{RecordBatch, batch_of, named_columns, numbers_of};
+use perfpipe_table::view::{Int64s, Text, Weight};
+use perfpipe_table::{RecordBatch, batch_of, named_columns, numbers_of, with_columns};
 
 use super::{Histogram, KeptStacks, Sums};
 use crate::RowOrder;
@@ -32,6 +32,7 @@ struct Totals {
 impl Histogram {
     /// Gives `emit` the report of the rows so far, in one batch or more.
     pub fn finish(&self, mut emit: impl FnMut(RecordBatch) -> Result<()>) -> Result<()> {
+        self.children.iter().try_for_each(|children| children.coverage.check())?;
         let keys = self.grouper.all();
         let distinct = self.distinct.iter().map(|it| it.counts(self.sums.len()));
         let totals = Totals {
@@ -45,16 +46,17 @@ impl Histogram {
     }
 
     fn inclusive(&self, group: usize) -> Weight {
-        let children = self.children.as_ref().and_then(|it| it.groups.get(group));
-        children.map_or(Weight::default(), |(weight, _)| *weight)
+        self.children.as_ref().map_or(Weight::default(), |children| children.weight(group))
     }
 
+    /// As in pprof, shares are of the periods without their signs.
     fn event_periods(&self, keys: &RecordBatch) -> Vec<i64> {
         let events = Text::new(keys, EVENT);
         let event = |group| events.key(group).map_or(0, |key| key + 1);
         let mut periods = vec![0; events.dictionary().count() + 1];
         for (group, sums) in self.sums.iter().enumerate() {
-            periods[event(group)] += sums.weight.period;
+            let negative = self.negative.get(group).copied().unwrap_or(0);
+            periods[event(group)] += sums.weight.period - negative - negative;
         }
         (0..self.sums.len()).map(|group| periods[event(group)]).collect()
     }
@@ -121,12 +123,13 @@ impl Histogram {
             .map(|row| percent(inclusive(row).period, totals.event_periods[row.group as usize]));
 
         let keys = self.grouper.table(&rows.iter().map(|row| row.group).collect::<Vec<_>>());
+        let (keys, started) = self.on_the_clock(keys);
         let names: Vec<_> = self.distinct.iter().map(|it| format!("distinct_{}", it.key)).collect();
         let mut columns: Vec<(&str, ArrayRef)> = named_columns(&keys).collect();
         columns.extend([
             (COUNT, numbers_of::<Int64Type, _>(&own, |it| Some(it.weight.count))),
             (PERIOD, numbers_of::<Int64Type, _>(&own, |it| Some(it.weight.period))),
-            (LOST, numbers_of::<Int64Type, _>(&own, |it| Some(it.lost))),
+            (LOST, numbers_of::<Int64Type, _>(&own, |it| Some(it.losses.lost))),
             (OVERHEAD, Arc::new(Float64Array::from_iter_values(overheads))),
         ]);
         if self.children.is_some() {
@@ -145,6 +148,29 @@ impl Histogram {
                 columns.push((name, array));
             }
         }
+        columns.extend(started.map(|started| (STARTED, started)));
+        if self.has_unsampled {
+            columns.push((
+                UNSAMPLED,
+                numbers_of::<Int64Type, _>(&own, |it| Some(it.losses.unsampled)),
+            ));
+        }
         batch_of(rows.len(), columns)
+    }
+
+    /// The keys with no interval of time before the first, and the moment at which that begins. With
+    /// it, the report can be merged with that of another recording.
+    fn on_the_clock(&self, keys: RecordBatch) -> (RecordBatch, Option<ArrayRef>) {
+        let clock = self.clock.filter(|_| keys.column_by_name(TIME).is_some());
+        let Some(((clock, quantum), origin)) = clock.and_then(|it| Some((it, it.0.origin()?)))
+        else {
+            return (keys, None);
+        };
+        let shift = clock.lead().saturating_add((-clock.lead()).rem_euclid(quantum));
+        let (times, rows) = (Int64s::new(&keys, TIME), keys.num_rows());
+        let times = (0..rows).map(|row| Some(times.get(row)?.saturating_add(shift)));
+        let times: ArrayRef = Arc::new(Int64Array::from_iter(times));
+        let started = TimestampMicrosecondArray::from_value(origin - shift / 1000, rows);
+        (with_columns(&keys, [(TIME, times)]), Some(Arc::new(started.with_timezone("UTC"))))
     }
 }

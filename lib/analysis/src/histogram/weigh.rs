@@ -4,14 +4,16 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use arrow_array::Int64Array;
-use perfpipe_table::columns::PERIOD;
 use perfpipe_table::view::Weights;
-use perfpipe_table::{RecordBatch, Value, Values, with_columns};
+use perfpipe_table::{RecordBatch, Value, Values, nanoseconds};
+
+use crate::reshape::with_periods;
 
 /// The batch with the column's value, for each of a row's samples, as its period. A null is 0.
 pub(super) fn weighed_by(batch: &RecordBatch, column: &str) -> Result<RecordBatch> {
     let refusal = || format!("`{column}` cannot weigh samples; name a column of whole numbers");
-    let values = Values::new(column, batch.column_by_name(column).with_context(refusal)?)?;
+    let values =
+        Values::new(column, &nanoseconds(batch.column_by_name(column).with_context(refusal)?)?)?;
     let weights = Weights::new(batch);
     let period = |row| {
         let each = match values.get(row) {
@@ -25,5 +27,5 @@ pub(super) fn weighed_by(batch: &RecordBatch, column: &str) -> Result<RecordBatc
         each.and_then(|each| each.checked_mul(weights.get(row).count)).with_context(refusal)
     };
     let periods = (0..batch.num_rows()).map(period).collect::<Result<Vec<i64>>>()?;
-    Ok(with_columns(batch, [(PERIOD, Arc::new(Int64Array::from(periods)) as _)]))
+    Ok(with_periods(batch, Arc::new(Int64Array::from(periods))))
 }

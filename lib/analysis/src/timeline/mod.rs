@@ -1,26 +1,28 @@
 //! Stacks by thread and time, from which the profile of any stretch of a recording can be summed.
 
+mod credits;
 mod paths;
 mod steps;
 mod threads;
 
 use anyhow::Result;
-use perfpipe_table::columns::{COMM, EVENT, PID, TID, TIME};
+use perfpipe_table::columns::{COMM, EVENT, OVERHEAD, PID, TID, TIME};
 use perfpipe_table::intern::NONE;
 use perfpipe_table::stack::{Quality, Stacks};
-use perfpipe_table::view::{Int32s, Int64s, Text, Weight, Weights};
+use perfpipe_table::view::{Floats, Int32s, Int64s, Losses, Text, Weight, Weights};
 use perfpipe_table::{RecordBatch, Value, Values};
 
+use self::credits::Credits;
 use self::paths::Cells;
 pub use self::paths::{Cell, Paths};
 pub use self::steps::{Function, Step, Steps};
 pub use self::threads::Thread;
 use self::threads::ThreadIds;
-use crate::events::{GrandTotal, is_event};
+use crate::events::{GrandTotal, ImpliedTotal, is_event, refuse_negative};
 use crate::group::Grouper;
-use crate::histogram::Children;
+use crate::health::StackCoverage;
 use crate::trie::Trie;
-use crate::{FrameKey, Label, UNKNOWN};
+use crate::{CommonClock, FrameKey, Label, UNKNOWN};
 
 /// Takes the rows of a table. Its memory follows the distinct stacks of each slot of time.
 pub struct Timeline {
@@ -39,6 +41,10 @@ pub struct Timeline {
     thread_ids: ThreadIds,
     trie: Trie,
     cells: Cells,
+    /// In the order of [`Step::functions`].
+    credits: [Credits; 2],
+    clock: CommonClock,
+    coverage: StackCoverage,
 }
 
 /// All that one event has.
@@ -49,41 +55,28 @@ pub struct EventSums {
     /// If not, it has no sums.
     pub is_wanted: bool,
     pub weight: Weight,
-    pub lost: i64,
+    pub losses: Losses,
     /// Samples whose leaf has no name.
     pub unnamed: Weight,
     pub truncated: Weight,
-    /// Own and inclusive weights, in the order of [`Step::functions`].
-    credits: [(Children, Children); 2],
+    implied: ImpliedTotal,
 }
 
 impl EventSums {
-    /// Each sampled function with its own and its inclusive weight. `which` is an index into
-    /// [`Step::functions`].
-    pub fn functions(&self, which: usize) -> impl Iterator<Item = (usize, Weight, Weight)> {
-        let (own, inclusive) = &self.credits[which];
-        let own = own.weights().chain(std::iter::repeat(Weight::default()));
-        let sums = own.zip(inclusive.weights()).enumerate().map(|(it, (own, all))| (it, own, all));
-        sums.filter(|(_, own, inclusive)| !own.is_zero() || !inclusive.is_zero())
-    }
-
-    fn credit(&mut self, steps: &Steps, frames: &[u32], weight: Weight) {
-        self.weight += weight;
-        for (which, (own, inclusive)) in self.credits.iter_mut().enumerate() {
-            let function = |&step: &u32| steps.all()[step as usize].functions[which];
-            own.add_sample(frames.last().map(function), weight);
-            inclusive.add_sample(frames.iter().map(function), weight);
-        }
-        let leaf = frames.last().map(|&step| steps.all()[step as usize].functions[0]);
-        if leaf.is_some_and(|leaf| steps.functions()[leaf as usize].name == NONE) {
-            self.unnamed += weight;
-        }
+    /// The period that is 100%. It is more than the stacks have in a report that was filtered.
+    pub fn whole(&self) -> i64 {
+        self.implied.of_filtered().unwrap_or(self.weight.period)
     }
 }
 
 impl Timeline {
     /// The values of `keys` become the outermost frames. With `event`, others are passed over.
-    pub fn new(keys: Vec<String>, frame_key: FrameKey, event: Option<String>) -> Result<Self> {
+    pub fn new(
+        keys: Vec<String>,
+        frame_key: FrameKey,
+        event: Option<String>,
+        clock: CommonClock,
+    ) -> Result<Self> {
         Ok(Self {
             events: Vec::new(),
             threads: Vec::new(),
@@ -98,12 +91,17 @@ impl Timeline {
             thread_ids: ThreadIds::new()?,
             trie: Trie::default(),
             cells: Cells::default(),
+            credits: Default::default(),
+            clock,
+            coverage: StackCoverage::default(),
         })
     }
 
     /// A sample without a stack is a stack of one frame.
     pub fn add(&mut self, batch: &RecordBatch) -> Result<()> {
+        let batch = &self.clock.align(batch);
         self.grand_total.add(batch)?;
+        self.coverage.add(batch);
         let groups = self.grouper.rows(batch)?;
         self.label_new_groups()?;
         let origins = self.origins(batch)?;
@@ -116,16 +114,19 @@ impl Timeline {
         let truncated = self.steps.plain(Label::truncated());
         let ([pids, tids], times) =
             ([PID, TID].map(|it| Int32s::new(batch, it)), Int64s::new(batch, TIME));
-        let comms = self.steps.text_ids(batch, COMM);
+        let (comms, overheads) = (self.steps.text_ids(batch, COMM), Floats::new(batch, OVERHEAD));
 
         let mut path = Vec::new();
         for (row, &group) in groups.iter().enumerate() {
             let (Some(event), roots) = &self.roots[group as usize] else { continue };
             let (event, sums, weight) = (*event as u32, &mut self.events[*event], weights.get(row));
-            sums.lost += weights.lost(row);
+            sums.losses += weights.losses(row);
             if weight.is_zero() {
                 continue;
             }
+            refuse_negative(weight)?;
+            sums.weight += weight;
+            sums.implied.add(weight.period, overheads.get(row));
             path.clone_from(roots);
             if quality(row).truncated {
                 path.push(truncated);
@@ -135,7 +136,18 @@ impl Timeline {
             path.extend(stack(row).iter().rev().map(|&frame| frames[frame as usize]));
             path.extend(leaves.as_ref().filter(|_| is_bare(row)).map(|leaves| leaves[row]));
             self.has_stacks |= !is_bare(row);
-            sums.credit(&self.steps, &path[outside..], weight);
+            let (steps, frames) = (self.steps.all(), &path[outside..]);
+            for (which, credits) in self.credits.iter_mut().enumerate() {
+                credits.add(
+                    event,
+                    frames.iter().map(|&it| steps[it as usize].functions[which]),
+                    weight,
+                );
+            }
+            let leaf = frames.last().map(|&step| steps[step as usize].functions[0]);
+            if leaf.is_some_and(|leaf| self.steps.functions()[leaf as usize].name == NONE) {
+                sums.unnamed += weight;
+            }
 
             let (node, time) = (self.trie.add(&path, weight), times.get(row));
             let (pid, tid, comm) = (pids.get(row), tids.get(row), comms(row));
@@ -144,6 +156,17 @@ impl Timeline {
             self.cells.add(Cell { node, event, thread, slot: time }, weight);
         }
         Ok(())
+    }
+
+    /// Fails if the figures of the rows so far would be wrong.
+    pub fn check(&self) -> Result<()> {
+        self.coverage.check()
+    }
+
+    /// Each function that the event has, with its own and its inclusive weight. `which` is an index
+    /// into [`Step::functions`].
+    pub fn functions(&self, event: usize, which: usize) -> Vec<(usize, Weight, Weight)> {
+        self.credits[which].of_event(event)
     }
 
     fn label_new_groups(&mut self) -> Result<()> {

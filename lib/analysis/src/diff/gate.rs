@@ -1,0 +1,91 @@
+//! The verdict of `pdiff --fail-above`.
+
+use anyhow::Result;
+use arrow_array::ArrayRef;
+use perfpipe_table::{Value, Values, named_columns};
+
+use super::spread::has_grown;
+use super::{Diff, Tally};
+use crate::UNKNOWN;
+
+/// What grew.
+#[derive(Clone, Copy)]
+enum Subject {
+    Total,
+    Unsampled,
+    /// The total with the unsampled period.
+    Both,
+    Group(u32),
+}
+
+impl Diff {
+    /// Why the second side cannot pass as within `limit` points of the first, if it cannot.
+    pub fn objection(&self, limit: f64) -> Result<Option<String>> {
+        let mut objections = Vec::new();
+        for (event, tallies) in (0..).zip(&self.events.tallies) {
+            let name = self.event_names.get(event);
+            let runs = tallies.map(|tally| tally.spread.runs());
+            if runs == [0, 0] {
+                continue;
+            } else if runs != self.runs {
+                return Ok(Some(format!(
+                    "{name} has samples in {} of {} runs before and in {} of {} after, so its growth \
+                     is unknown; record all runs alike, or drop the event with pfilter",
+                    runs[0], self.runs[0], runs[1], self.runs[1]
+                )));
+            }
+            let (subject, points) = self.growth(event).unwrap_or((Subject::Total, 0.0));
+            let unknown = 100.0 * self.worst_losses[event as usize];
+            if points > limit + 1e-9 {
+                let what = self.describe(subject, name)?;
+                let text = format!(
+                    "{what} grew by {points:.2} points, which is above the limit of {limit}"
+                );
+                objections.push((points, text));
+            } else if points + unknown > limit + 1e-9 {
+                let share = 100.0 * unknown / (100.0 + unknown);
+                let text = format!(
+                    "a run lost {share:.1}% of its samples of {name}, which could hide growth above \
+                     the limit of {limit}; record it again at a lower rate"
+                );
+                objections.push((points, text));
+            }
+        }
+        Ok(objections.into_iter().max_by(|a, b| a.0.total_cmp(&b.0)).map(|it| it.1))
+    }
+
+    /// What grew most in an event, and beyond the noise, in percent of the total before.
+    fn growth(&self, event: u32) -> Option<(Subject, f64)> {
+        let totals = &self.events.tallies[event as usize];
+        let [before, after] = if self.comparison.normalize { [1.0; 2] } else { self.means(totals) };
+        let points = |(subject, tallies): (Subject, &[Tally; 2])| {
+            let ([from, to], spreads) = (self.means(tallies), tallies.map(|tally| tally.spread));
+            let is_real = to > from && has_grown(spreads, self.runs, (before + after).abs() / 2.0);
+            is_real.then(|| (subject, 100.0 * (to - from) / before.abs()))
+        };
+        let groups = (0..).zip(&self.groups.tallies);
+        let groups = groups.filter(|it| self.group_events[it.0 as usize] == event);
+        let wholes =
+            [(Subject::Total, totals), (Subject::Both, &self.counted.tallies[event as usize])];
+        let subjects = wholes.into_iter().filter(|_| !self.comparison.normalize).rev();
+        let subjects = subjects.chain(groups.map(|(group, it)| (Subject::Group(group), it)));
+        let unsampled = (Subject::Unsampled, &self.unsampled.tallies[event as usize]);
+        let subjects = subjects.chain(self.comparison.normalize.then_some(unsampled));
+        subjects.filter_map(points).max_by(|a, b| a.1.total_cmp(&b.1))
+    }
+
+    fn describe(&self, subject: Subject, event: &str) -> Result<String> {
+        let group = match subject {
+            Subject::Total => return Ok(format!("the total of {event}")),
+            Subject::Both => return Ok(format!("the total of {event}, with what is unsampled,")),
+            Subject::Unsampled => return Ok(format!("the unsampled share of {event}")),
+            Subject::Group(group) => self.grouper.table(&[group]),
+        };
+        let cell = |(name, array): (&str, ArrayRef)| match Values::new(name, &array)?.get(0) {
+            Value::Null => Ok(UNKNOWN.to_owned()),
+            value => Ok(value.to_string()),
+        };
+        let cells = named_columns(&group).map(cell).collect::<Result<Vec<_>>>()?;
+        Ok(format!("the row `{}`", cells.join(" ")))
+    }
+}
