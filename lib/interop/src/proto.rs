@@ -2,10 +2,15 @@
 //!
 //! Text is an index into [`Profile::string_table`], and an id of 0 means none.
 
+use std::ops::Range;
+
 use prost::Message;
 
 /// The sample type that counts samples, by the convention of Go's profiles.
 pub const SAMPLES: &str = "samples";
+
+/// Where our exports place files. No process has such addresses, so an import takes none for an `ip`.
+pub const NO_PROCESS: Range<u64> = 1 << 56..1 << 60;
 
 #[derive(Clone, PartialEq, Message)]
 pub struct Profile {
@@ -28,6 +33,9 @@ pub struct Profile {
     pub duration_nanos: i64,
     #[prost(message, optional, tag = "11")]
     pub period_type: Option<ValueType>,
+    /// How much of `period_type` one sample stands for.
+    #[prost(int64, tag = "12")]
+    pub period: i64,
     #[prost(int64, repeated, tag = "13")]
     pub comment: Vec<i64>,
 }
@@ -60,6 +68,9 @@ pub struct Label {
     pub text: i64,
     #[prost(int64, tag = "3")]
     pub number: i64,
+    /// Without one, pprof takes a number that is 0 for no label.
+    #[prost(int64, tag = "4")]
+    pub unit: i64,
 }
 
 #[derive(Clone, Copy, PartialEq, Message)]

@@ -16,35 +16,39 @@ use super::{Export, Unit};
 /// The nanoseconds between samples, when the table does not tell.
 const DEFAULT_INTERVAL: u64 = 1_000_000;
 
-/// How samples become weights, which are 32-bit integers.
-#[derive(Clone, Copy)]
-enum Scale {
-    /// On a timeline, each sample counts once.
-    Count,
-    /// Rows without times are sums, or sizes, so their periods count, in this unit.
-    Period(u64),
+/// The period for which a sample gets the weight 1. Weights are 32-bit integers.
+fn weight_unit(threads: &[Thread]) -> u64 {
+    let samples = || threads.iter().flat_map(|thread| &thread.samples);
+    let periods = || samples().map(|it| it.weight.period.unsigned_abs());
+    let least = periods().max().unwrap_or(0).div_ceil(i32::MAX as u64).max(1);
+    // Samples of one period weigh 1 each. Rows without times are sums, or sizes.
+    let has_times = samples().all(|it| it.time.is_some());
+    let exact = if has_times { periods().fold(0, greatest_common_divisor) } else { 1 };
+    if exact < least && least > 1 {
+        let event = threads[0].event;
+        log::warn!("the periods of {event} are divided by {least}, to fit Firefox's weights");
+    }
+    exact.max(least)
 }
 
-impl Scale {
-    fn of(threads: &[Thread]) -> Self {
-        let samples = || threads.iter().flat_map(|thread| &thread.samples);
-        if samples().all(|it| it.time.is_some() && i32::try_from(it.weight.count).is_ok()) {
-            return Scale::Count;
-        }
-        let greatest = samples().map(|it| it.weight.period.unsigned_abs()).max().unwrap_or(0);
-        let unit = greatest.div_ceil(i32::MAX as u64).max(1);
-        if unit > 1 {
-            let event = threads[0].event;
-            log::warn!("the periods of {event} are divided by {unit}, to fit Firefox's weights");
-        }
-        Scale::Period(unit)
-    }
+fn greatest_common_divisor(a: u64, b: u64) -> u64 {
+    if b == 0 { a } else { greatest_common_divisor(b, a % b) }
+}
 
-    fn weight(self, sample: &Sample) -> i32 {
-        match self {
-            Scale::Count => sample.weight.count as i32,
-            Scale::Period(unit) => (sample.weight.period as f64 / unit as f64).round() as i32,
+/// The time on a CPU that a sample stands for, which is the height of its track.
+fn cpu_time(event: &str, sample: &Sample, interval: u64) -> u64 {
+    let is_clock = ["cpu-clock", "task-clock", "cpu"]
+        .contains(&event.split([':', '/']).next().unwrap_or(event));
+    match sample.is_running {
+        Some(false) => 0,
+        _ if sample.time.is_none() && is_clock => interval,
+        Some(true) => sample.weight.period.unsigned_abs(),
+        None if is_clock && Unit::of(event) == Unit::Nanoseconds => {
+            sample.weight.period.unsigned_abs()
         }
+        // Only these tick for as long as a thread runs. Between others it may have slept.
+        None if event.contains("cycles") || event.contains("instructions") => interval,
+        None => 0,
     }
 }
 
@@ -113,8 +117,9 @@ impl<'a> Tracks<'a> {
 pub(super) fn write(export: &Export, out: &mut dyn Write) -> Result<()> {
     require_positive(export)?;
     let (threads, table) = (threads(export)?, export.frames.to_batch());
-    let (interval, earliest) = (interval(&threads), export.span.map_or(0, |span| span.0.min(0)));
-    let started = export.started.unwrap_or(0) as f64 / 1000.0;
+    let (interval, zero) = (interval(&threads), -export.clock.lead());
+    let earliest = export.span.map_or(zero, |span| span.0.min(zero));
+    let started = export.clock.earliest().unwrap_or(0) as f64 / 1000.0;
     let started = ReferenceTimestamp::from_millis_since_unix_epoch(started);
     let mut profile = Profile::new("perfpipe", started, SamplingInterval::from_nanos(interval));
     profile.set_symbolicated(true);
@@ -124,10 +129,11 @@ pub(super) fn write(export: &Export, out: &mut dyn Write) -> Result<()> {
 
     let events: Vec<&[Thread]> = threads.chunk_by(|a, b| a.event == b.event).collect();
     let mut tracks = Tracks { processes: HashMap::default(), has_one_event: events.len() == 1 };
-    for (scale, thread) in events.iter().flat_map(|all| std::iter::repeat(Scale::of(all)).zip(*all))
+    for (scale, thread) in
+        events.iter().flat_map(|all| std::iter::repeat(weight_unit(all)).zip(*all))
     {
         let (track, unit) = (tracks.add(&mut profile, thread), Unit::of(thread.event));
-        if unit == Unit::Bytes && matches!(scale, Scale::Period(1)) {
+        if unit == Unit::Bytes && scale == 1 {
             profile.set_thread_samples_weight_type(track, WeightType::Bytes);
         }
         let mut stacks = HashMap::default();
@@ -138,12 +144,11 @@ pub(super) fn write(export: &Export, out: &mut dyn Write) -> Result<()> {
             });
             let time =
                 sample.time.map_or(interval.saturating_mul(index), |it| it.abs_diff(earliest));
-            // The height of a track is the time on the processor since the sample before.
-            let is_clock = unit == Unit::Nanoseconds && sample.time.is_some();
-            let busy = if is_clock { sample.weight.period.unsigned_abs() } else { interval };
+            let busy = cpu_time(thread.event, sample, interval);
             let (time, busy) =
                 (Timestamp::from_nanos_since_reference(time), CpuDelta::from_nanos(busy));
-            profile.add_sample(track, time, stack, busy, scale.weight(sample));
+            let weight = (sample.weight.period as f64 / scale as f64).round() as i32;
+            profile.add_sample(track, time, stack, busy, weight);
         }
     }
     perfpipe_table::write_json(&mut *out, &profile)?;

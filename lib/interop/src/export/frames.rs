@@ -16,7 +16,7 @@ pub(super) const CUT: u32 = u32::MAX;
 
 /// The fields that tell frames apart. Only pprof has a place for addresses and lines.
 pub(super) fn fields(target: Target) -> impl Iterator<Item = &'static str> {
-    let more = [DSO_PATH, BUILD_ID, DSO_OFFSET, LINE, INLINED];
+    let more = [DSO_PATH, BUILD_ID, DSO_OFFSET, ADDRESS, LINE, INLINED];
     let more = more.into_iter().filter(move |_| target == Target::Pprof);
     [MODE, DSO, SYM, FUNC, FILE].into_iter().chain(more)
 }
@@ -29,6 +29,7 @@ pub(super) struct Frame<'a> {
     pub dso_path: Option<&'a str>,
     pub build_id: Option<&'a str>,
     pub dso_offset: Option<u64>,
+    pub address: Option<u64>,
     pub inlined: bool,
     pub file: Option<&'a str>,
     pub line: Option<i32>,
@@ -52,7 +53,7 @@ impl<'a> Frames<'a> {
     pub fn new(table: &'a RecordBatch) -> Self {
         let texts = [FUNC, SYM, MODE, DSO, DSO_PATH, BUILD_ID, FILE].map(|it| Text::new(table, it));
         let (offsets, lines) = (Addresses::new(table, DSO_OFFSET), Int32s::new(table, LINE));
-        let inlined = Flags::new(table, INLINED);
+        let (inlined, addresses) = (Flags::new(table, INLINED), Addresses::new(table, ADDRESS));
         let frames = (0..table.num_rows()).map(|row| {
             let [func, sym, mode, dso, dso_path, build_id, file] =
                 texts.map(|column| column.get(row).filter(|text| !text.is_empty()));
@@ -63,6 +64,7 @@ impl<'a> Frames<'a> {
                 dso_path,
                 build_id,
                 dso_offset: offsets.get(row),
+                address: addresses.get(row),
                 inlined: inlined.get(row),
                 file,
                 line: lines.get(row),

@@ -9,12 +9,11 @@ mod threads;
 use std::io::Write;
 
 use anyhow::{Context, Result};
-use arrow_array::types::TimestampMicrosecondType;
-use perfpipe_analysis::{UNKNOWN, choose_event};
-use perfpipe_table::columns::{self, COMM, EVENT, PID, STARTED, TID, TIME};
+use perfpipe_analysis::{CommonClock, GrandTotal, UNKNOWN, Unit, choose_event};
+use perfpipe_table::columns::{self, COMM, EVENT, PID, STATE, TID, TIME};
 use perfpipe_table::intern::{Distinct, NONE, Slices, Strings};
 use perfpipe_table::stack::{Quality, Stacks};
-use perfpipe_table::view::{Int64s, Numbers, Text, Weight, Weights};
+use perfpipe_table::view::{Int64s, Losses, Text, Weight, Weights};
 use perfpipe_table::{RecordBatch, RowSet};
 
 use self::frames::CUT;
@@ -35,6 +34,8 @@ struct Key {
     owner: u32,
     stack: u32,
     time: Option<i64>,
+    /// Whether the row says that the thread was on a CPU.
+    is_running: Option<bool>,
 }
 
 /// Takes the rows of a table. A sample without a stack is a stack of one frame.
@@ -48,12 +49,10 @@ pub struct Export {
     stacks: Slices<u32>,
     keys: Distinct<Key>,
     weights: Vec<Weight>,
-    /// The sizes of all weights. While they fit, so does any sum of some of them.
-    grand_total: i64,
+    grand_total: GrandTotal,
     /// For each event.
-    lost: Vec<i64>,
-    /// The earliest start, in microseconds since 1970.
-    started: Option<i64>,
+    losses: Vec<Losses>,
+    clock: CommonClock,
     /// The first and the last time.
     span: Option<(i64, i64)>,
     chosen: Option<u32>,
@@ -76,19 +75,21 @@ impl Export {
             stacks: Slices::default(),
             keys: Distinct::default(),
             weights: Vec::new(),
-            grand_total: 0,
-            lost: Vec::new(),
-            started: None,
+            grand_total: GrandTotal::default(),
+            losses: Vec::new(),
+            clock: CommonClock::default(),
             span: None,
             chosen: None,
         })
     }
 
     pub fn add(&mut self, batch: &RecordBatch) -> Result<()> {
+        let batch = &self.clock.align(batch);
+        self.grand_total.add(batch)?;
         let (weights, quality) = (Weights::new(batch), Quality::reader(batch));
         let (event, times) =
             (Text::new(batch, EVENT).ids(&mut self.events), Int64s::new(batch, TIME));
-        let starts = Numbers::<TimestampMicrosecondType>::new(batch, STARTED);
+        let states = Text::new(batch, STATE);
         let owners = self.owners.intern(batch)?;
         let stacks = Stacks::new(batch);
         let stack = |row| stacks.as_ref().map_or(&[][..], |stacks| stacks.get(row));
@@ -97,17 +98,13 @@ impl Export {
         let frames =
             stacks.as_ref().map_or(Ok(Vec::new()), |it| self.frames.intern(it.frames()))?;
         let unknown = self.events.intern(UNKNOWN);
-        self.lost.resize(self.events.len(), 0);
+        self.losses.resize(self.events.len(), Losses::default());
 
         let mut path = Vec::new();
         for (row, &owner) in owners.iter().enumerate() {
             let event = Some(event(row)).filter(|&id| id != NONE).unwrap_or(unknown);
-            let (weight, lost) = (weights.get(row), weights.lost(row));
-            let size = [weight.count, weight.period, lost].map(i64::unsigned_abs).into_iter().max();
-            self.grand_total = size
-                .and_then(|size| self.grand_total.checked_add_unsigned(size))
-                .context("the weights add up to more than int64 holds; scale them down")?;
-            self.lost[event as usize] += lost;
+            let weight = weights.get(row);
+            self.losses[event as usize] += weights.losses(row);
             if weight.is_zero() {
                 continue;
             }
@@ -119,10 +116,10 @@ impl Export {
                 let (first, last) = self.span.unwrap_or((time, time));
                 self.span = Some((first.min(time), last.max(time)));
             });
-            self.started = self.started.into_iter().chain(starts.get(row)).min();
             let time = time.filter(|_| self.target != Target::Pprof);
-            let key =
-                self.keys.intern(Key { event, owner, stack: self.stacks.intern(&path), time });
+            let state = states.get(row).filter(|_| self.target == Target::Firefox);
+            let (stack, is_running) = (self.stacks.intern(&path), state.map(|it| it == "running"));
+            let key = self.keys.intern(Key { event, owner, stack, time, is_running });
             self.weights.resize(self.keys.len(), Weight::default());
             self.weights[key as usize] += weight;
         }
@@ -137,9 +134,14 @@ impl Export {
         Ok(())
     }
 
-    /// The samples that the recording dropped, which are in no stack.
-    pub fn lost(&self) -> i64 {
-        self.chosen.map_or_else(|| self.lost.iter().sum(), |event| self.lost[event as usize])
+    /// Each event that is written, with its period and with what is in none of its stacks.
+    pub fn losses(&self) -> impl Iterator<Item = (&str, i64, Losses)> {
+        let mut periods = vec![0; self.losses.len()];
+        self.samples().for_each(|(key, weight)| periods[key.event as usize] += weight.period);
+        let events =
+            (0..).zip(&self.losses).filter(|it| self.chosen.is_none_or(|event| event == it.0));
+        events
+            .map(move |(event, &losses)| (self.events.get(event), periods[event as usize], losses))
     }
 
     pub fn write(&self, out: &mut dyn Write) -> Result<()> {
@@ -160,24 +162,5 @@ impl Export {
         let mut events = Distinct::default();
         self.samples().for_each(|(key, _)| _ = events.intern(key.event));
         events.to_vec()
-    }
-}
-
-/// What the period of an event counts. A table has no units, so the name must tell.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Unit {
-    Nanoseconds,
-    Bytes,
-    Events,
-}
-
-impl Unit {
-    fn of(event: &str) -> Self {
-        match event.split([':', '/']).next().unwrap_or(event) {
-            "cpu" if event.contains('/') => Unit::Events,
-            "cpu-clock" | "task-clock" | "off-cpu" | "wall" | "cpu" | "delay" => Unit::Nanoseconds,
-            "space" | "alloc_space" | "inuse_space" => Unit::Bytes,
-            _ => Unit::Events,
-        }
     }
 }

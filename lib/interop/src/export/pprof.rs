@@ -11,15 +11,22 @@ use prost::Message;
 
 use super::frames::{CUT, Frames};
 use super::{Export, Unit};
-use crate::proto::{Function, Label, Line, Location, Mapping, Profile, SAMPLES, Sample, ValueType};
+use crate::proto::{
+    Function, Label, Line, Location, Mapping, NO_PROCESS, Profile, SAMPLES, Sample, ValueType,
+};
+
+const PAGE: u64 = 4096;
+
+/// The addresses that each file gets.
+const FILE_ROOM: u64 = 1 << 34;
 
 /// A profile's tables. Each entry's id is its place plus one.
 #[derive(Default)]
 struct Tables {
     profile: Profile,
     strings: Strings,
-    /// Paths and build ids.
-    mappings: Distinct<(i64, i64)>,
+    /// Paths, build ids, and the distances from offsets to addresses, which tell segments apart.
+    mappings: Distinct<(i64, i64, Option<u64>)>,
     /// Names and files.
     functions: Distinct<(i64, i64)>,
     /// The frames of one address, innermost first.
@@ -40,7 +47,9 @@ impl Tables {
         ValueType { name: self.text(event), unit: self.text(unit) }
     }
 
-    /// Every mapping starts at 0, so that an address is a `dso_offset`.
+    /// pprof finds a file's segment by the first page of its mapping, so that starts at the lowest
+    /// sampled page. With lld, the segment at offset 0 lies otherwise than the code. In the kernel
+    /// and in generated code, an address is the `dso_offset`.
     fn location(&mut self, ids: &[u32], frames: &Frames) -> u64 {
         let id = u64::from(self.locations.intern(ids)) + 1;
         if id <= self.profile.location.len() as u64 {
@@ -52,13 +61,30 @@ impl Tables {
             Location { id, address: real.dso_offset.unwrap_or(0), ..Location::default() };
         if let Some(path) = real.dso_path.or(real.dso) {
             let (filename, build_id) = (self.text(path), self.text(real.build_id));
-            let place = self.mappings.intern((filename, build_id)) as usize;
+            let is_file = path.starts_with('/')
+                && !real.is_kernel
+                && real.dso_offset.is_some_and(|it| it < FILE_ROOM);
+            let segment = real.address.zip(real.dso_offset).filter(|_| is_file);
+            let segment = segment.map(|(address, offset)| address.wrapping_sub(offset));
+            let place =
+                self.mappings.intern((filename, build_id, segment.or(is_file.then_some(u64::MAX))))
+                    as usize;
             location.mapping_id = place as u64 + 1;
+            let base = if is_file { NO_PROCESS.start + location.mapping_id * FILE_ROOM } else { 0 };
             if place == self.profile.mapping.len() {
-                let id = location.mapping_id;
-                self.profile.mapping.push(Mapping { id, filename, build_id, ..Mapping::default() });
+                let (id, file_offset) = (location.mapping_id, if is_file { FILE_ROOM } else { 0 });
+                self.profile.mapping.push(Mapping {
+                    id,
+                    filename,
+                    build_id,
+                    file_offset,
+                    ..Mapping::default()
+                });
             }
             let mapping = &mut self.profile.mapping[place];
+            mapping.file_offset = mapping.file_offset.min(location.address / PAGE * PAGE);
+            mapping.memory_start = base + mapping.file_offset;
+            location.address += base;
             mapping.memory_limit = mapping.memory_limit.max(location.address.saturating_add(1));
             // Or else pprof would look for names at an address that is not known.
             mapping.has_functions |= is_named || real.dso_offset.is_none();
@@ -78,13 +104,15 @@ impl Tables {
         let mut labels = vec![Vec::new(); owners.num_rows()];
         for (name, array) in named_columns(&owners) {
             let (key, values) = (self.text(name), Values::new(name, &array)?);
+            let has_zero = (0..labels.len()).any(|row| values.get(row) == Value::Int(0));
+            let unit = if has_zero { self.text("count") } else { 0 };
             for (row, labels) in labels.iter_mut().enumerate() {
                 let (text, number) = match values.get(row) {
                     Value::Null => continue,
                     Value::Int(number) if i64::try_from(number).is_ok() => (0, number as i64),
                     value => (self.text(value.to_string().as_str()), 0),
                 };
-                labels.push(Label { key, text, number });
+                labels.push(Label { key, text, number, unit: if text == 0 { unit } else { 0 } });
             }
         }
         Ok(labels)
@@ -115,11 +143,16 @@ pub(super) fn write(export: &Export, out: &mut dyn Write) -> Result<()> {
     types.splice(..0, has_counts.then_some(SAMPLES));
     tables.profile.sample_type = types.iter().map(|name| tables.value_type(name)).collect();
     tables.profile.period_type = tables.profile.sample_type.last().copied();
-    tables.profile.time_nanos = export.started.map_or(0, |started| started.saturating_mul(1000));
+    tables.profile.time_nanos =
+        export.clock.earliest().map_or(0, |started| started.saturating_mul(1000));
     tables.profile.duration_nanos =
         export.span.map_or(0, |(first, last)| last.saturating_sub(first));
-    if export.lost() > 0 {
-        let comment = tables.text(format!("Lost samples: {}", export.lost()).as_str());
+    let lost: i64 = export.losses().map(|(.., losses)| losses.lost).sum();
+    let unsampled = export.losses().filter(|(.., losses)| losses.unsampled != 0);
+    let unsampled = unsampled.map(|(event, _, it)| format!("Unsampled {event}: {}", it.unsampled));
+    for comment in (lost > 0).then(|| format!("Lost samples: {lost}")).into_iter().chain(unsampled)
+    {
+        let comment = tables.text(comment.as_str());
         tables.profile.comment.push(comment);
     }
 

@@ -17,6 +17,7 @@ pub(super) struct Sample {
     pub time: Option<i64>,
     pub stack: u32,
     pub weight: Weight,
+    pub is_running: Option<bool>,
 }
 
 /// The samples of one event in one thread.
@@ -67,7 +68,10 @@ pub(super) fn threads(export: &Export) -> Result<Vec<Thread<'_>>> {
         let name = tids.get(owner).is_none().then_some(owner);
         let thread = (key.event, pids.get(owner), tids.get(owner), name, places[owner]);
         let group = groups.entry(thread).or_default();
-        group.push((Sample { time: key.time, stack: key.stack, weight }, owner));
+        group.push((
+            Sample { time: key.time, stack: key.stack, weight, is_running: key.is_running },
+            owner,
+        ));
     }
     let mut threads = Vec::new();
     for (key @ (event, pid, tid, ..), mut samples) in groups {

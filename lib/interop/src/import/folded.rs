@@ -1,7 +1,8 @@
 //! Folded stacks: `root;...;leaf COUNT`.
 //!
 //! The whole input is read before the first row is given, because a fraction on the last line
-//! scales every count.
+//! scales every count. The event's name then states the factor, so that no stage adds or compares
+//! counts of different scales.
 
 use std::io::Read;
 
@@ -156,7 +157,16 @@ fn frame(spelling: &[u8], frames: &mut Frames) -> u32 {
     frames.list.intern(Frame { sym: name, func: name, ..frame })
 }
 
-pub(super) fn import(name: &str, input: impl Read, reading: Reading, emit: Emit) -> Result<()> {
+/// All lines of an input.
+pub(super) struct Stacks {
+    parser: Parser,
+    rows: Rows,
+    entries: Vec<Entry>,
+    unreadable: Unreadable,
+    all_have_two: bool,
+}
+
+pub(super) fn read(input: impl Read, reading: Reading) -> Result<Stacks> {
     let (mut parser, mut rows) = (Parser::default(), Rows::new(reading.stacks));
     let (mut entries, mut unreadable, mut all_have_two) =
         (Entries::default(), Unreadable::default(), true);
@@ -182,7 +192,22 @@ pub(super) fn import(name: &str, input: impl Read, reading: Reading, emit: Emit)
         }
         Ok(())
     })?;
-    let entries = entries.list;
+    Ok(Stacks { parser, rows, entries: entries.list, unreadable, all_have_two })
+}
+
+impl Stacks {
+    /// The decimal places that its counts have.
+    pub fn places(&self) -> u32 {
+        let counts =
+            || self.entries.iter().flat_map(|it| it.counts.1.into_iter().chain([it.counts.0]));
+        let is_enough = |&places: &u32| counts().all(|count| count.scaled(places).is_some());
+        (0..PLACES).find(is_enough).unwrap_or(PLACES)
+    }
+}
+
+pub(super) fn import(name: &str, stacks: Stacks, reading: Reading, emit: Emit) -> Result<()> {
+    let places = stacks.places().max(reading.decimal_places.min(PLACES));
+    let Stacks { parser, mut rows, entries, unreadable, all_have_two } = stacks;
     if all_have_two && !entries.is_empty() && !reading.two_counts {
         log::warn!("{name}: every line ends in two numbers; if both are counts, add --two-counts");
     }
@@ -190,15 +215,13 @@ pub(super) fn import(name: &str, input: impl Read, reading: Reading, emit: Emit)
         log::warn!("{name}: some names are not UTF-8, so their other bytes are spelled as \\xe9");
     }
 
-    let counts = || entries.iter().flat_map(|it| it.counts.1.into_iter().chain([it.counts.0]));
-    let is_enough = |&places: &u32| counts().all(|count| count.scaled(places).is_some());
-    let places = (0..PLACES).find(is_enough).unwrap_or(PLACES);
+    let scale = 10_u64.pow(places);
     if places > 0 {
-        let scale = 10_u64.pow(places);
         log::warn!("{name}: some counts have fractions, so all are multiplied by {scale}");
     }
+    let factor = if places > 0 { format!(":x{scale}") } else { String::new() };
     let [last_event, first_event] = [if reading.two_counts { "after" } else { SAMPLES }, "before"]
-        .map(|event| rows.frames.strings.intern(event));
+        .map(|event| rows.frames.strings.intern(&format!("{event}{factor}")));
     for Entry { comm, is_truncated, stack, counts: (last, first) } in entries {
         for (event, count) in
             first.map(|it| (first_event, it)).into_iter().chain([(last_event, last)])

@@ -9,6 +9,7 @@ use perfpipe_table::columns::{self, COMM, CPU, PID, TID};
 use perfpipe_table::intern::{NONE, Strings};
 use perfpipe_table::limits::{LARGEST_PART, check_columns};
 
+use super::units::Scale;
 use crate::proto::{Label, Profile};
 
 /// The labels of one key.
@@ -56,15 +57,24 @@ impl Key {
         rows: usize,
         text: &impl Fn(i64) -> Result<&'a [u8]>,
     ) -> Result<(String, ArrayRef)> {
+        // A label with no field set is an empty text, unless others of its key are numbers.
+        let is_id = [PID, TID, CPU].contains(&self.name.as_str());
+        let has_numbers =
+            is_id || self.samples.iter().any(|(_, it)| it.number != 0 || it.unit != 0);
+        let mut scales = HashMap::default();
+        let mut number = |label: &Label| {
+            let unit = text(label.unit)?;
+            scales.entry(label.unit).or_insert_with(|| Scale::of(unit)).apply(label.number)
+        };
         let by_sample = || self.samples.chunk_by(|a, b| a.0 == b.0);
-        if by_sample().all(|labels| matches!(labels, [(_, label)] if label.text == 0)) {
+        if has_numbers && by_sample().all(|it| matches!(it, [(_, label)] if label.text == 0)) {
             let mut numbers = vec![None; rows];
-            self.samples.iter().for_each(|(sample, label)| numbers[*sample] = Some(label.number));
+            for (sample, label) in &self.samples {
+                numbers[*sample] = Some(number(label)?);
+            }
             let narrow = |number: &Option<i64>| number.map(i32::try_from).transpose();
             return Ok(match numbers.iter().map(narrow).collect::<Result<Int32Array, _>>() {
-                Ok(ids) if [PID, TID, CPU].contains(&self.name.as_str()) => {
-                    (self.name.clone(), Arc::new(ids))
-                }
+                Ok(ids) if is_id => (self.name.clone(), Arc::new(ids)),
                 _ => (self.free_name(), Arc::new(Int64Array::from(numbers))),
             });
         }
@@ -74,12 +84,12 @@ impl Key {
             value.clear();
             for (index, (_, label)) in labels.iter().enumerate() {
                 value.extend((index > 0).then_some(','));
-                match label.number {
-                    0 => value += &String::from_utf8_lossy(text(label.text)?),
-                    number => value += &number.to_string(),
+                match label.text == 0 && (label.number != 0 || label.unit != 0) {
+                    true => value += &number(label)?.to_string(),
+                    false => value += &String::from_utf8_lossy(text(label.text)?),
                 }
             }
-            ids[labels[0].0] = strings.intern(&value);
+            ids[labels[0].0] = strings.intern_optional(Some(&*value).filter(|it| !it.is_empty()));
         }
         let name = if self.name == COMM { self.name.clone() } else { self.free_name() };
         Ok((name, strings.column(ids)))

@@ -23,7 +23,7 @@ pub(super) struct Line<'a> {
 
 #[inline]
 pub(super) fn clean(text: &[u8]) -> &[u8] {
-    // Not only on the first line, since files that have a mark get joined by `cat`.
+    // Where `cat` has joined files, a later one's byte-order mark starts a line.
     text.strip_prefix(b"\xef\xbb\xbf").unwrap_or(text).trim_ascii_end()
 }
 

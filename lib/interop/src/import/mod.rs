@@ -10,6 +10,7 @@ mod protobuf;
 mod rows;
 mod script;
 mod sniff;
+mod units;
 
 use std::fs::File;
 use std::io::{Cursor, Read};
@@ -30,6 +31,8 @@ pub struct Reading {
     pub two_counts: bool,
     /// Whether the first frame of a folded line is the thread's name.
     pub comm_root: bool,
+    /// Folded counts are scaled for at least this many places, as those of other inputs need.
+    pub decimal_places: u32,
 }
 
 /// An open input whose format is known.
@@ -41,7 +44,7 @@ pub struct Foreign {
 
 enum Content {
     Script(script::Dialect, Box<dyn Read>),
-    Folded(Box<dyn Read>),
+    Folded(Box<folded::Stacks>),
     Pprof(Box<pprof::Pprof>),
 }
 
@@ -50,11 +53,11 @@ type Emit<'a> = &'a mut dyn FnMut(RecordBatch) -> Result<()>;
 
 impl Foreign {
     /// Takes over a file or a pipe from which `head` has been read. `name` is for warnings.
-    pub fn open(name: String, head: Vec<u8>, rest: File) -> Result<Self> {
+    pub fn open(name: String, head: Vec<u8>, rest: File, reading: Reading) -> Result<Self> {
         let is_live = !rest.metadata()?.is_file();
         let content = match sniff(Box::new(Cursor::new(head).chain(rest)))? {
             (Format::Script(dialect), input) => Content::Script(dialect, input),
-            (Format::Folded, input) => Content::Folded(input),
+            (Format::Folded, input) => Content::Folded(folded::read(input, reading)?.into()),
             (Format::Binary, input) => Content::Pprof(pprof::Pprof::decode(input)?.into()),
         };
         Ok(Self { name, content, is_live })
@@ -69,6 +72,11 @@ impl Foreign {
         }
     }
 
+    /// What [`Reading::decimal_places`] must be for its sake.
+    pub fn decimal_places(&self) -> u32 {
+        if let Content::Folded(stacks) = &self.content { stacks.places() } else { 0 }
+    }
+
     /// Gives `emit` the rows, in at least one batch. Lines that cannot be read are an error, after
     /// all the others have been given.
     pub fn import(
@@ -81,7 +89,7 @@ impl Foreign {
                 let parser = script::Parser::new(dialect, reading, self.is_live);
                 parser.import(&self.name, input, &mut emit)
             }
-            Content::Folded(input) => folded::import(&self.name, input, reading, &mut emit),
+            Content::Folded(stacks) => folded::import(&self.name, *stacks, reading, &mut emit),
             Content::Pprof(pprof) => pprof.import(reading, &mut emit),
         }
     }

@@ -6,15 +6,17 @@ use anyhow::{Context, Result, ensure};
 use arrow_array::{ArrayRef, UInt32Array};
 use arrow_select::take::take;
 use foldhash::HashMap;
+use perfpipe_analysis::Unit;
 use perfpipe_table::intern::NONE;
 use perfpipe_table::limits::{check_columns, check_depth};
 use perfpipe_table::{RecordBatch, with_columns};
 
 use super::frames::{Frame, Frames};
 use super::rows::{Row, Rows};
+use super::units::Scale;
 use super::{Emit, Reading, labels, protobuf};
 use crate::TRUNCATED;
-use crate::proto::{Function, Location, Mapping, Profile, SAMPLES};
+use crate::proto::{Function, Location, Mapping, NO_PROCESS, Profile};
 
 fn damaged(what: &str) -> String {
     format!("this pprof profile is damaged: {what}; make it again")
@@ -69,16 +71,22 @@ impl Pprof {
     pub fn import(&self, reading: Reading, emit: Emit) -> Result<()> {
         let (profile, mut rows) = (&self.profile, self.rows(reading.stacks));
         let places = self.places(&mut rows.frames)?;
-        let mut events = Vec::new();
+        let (mut events, mut scales) = (Vec::new(), Vec::new());
         for sample_type in &profile.sample_type {
-            let mut name = text(profile, sample_type.name)?.to_vec();
+            let (mut name, unit) =
+                (text(profile, sample_type.name)?.to_vec(), text(profile, sample_type.unit)?);
+            let (scale, implied) = (Scale::of(unit), Unit::of(&String::from_utf8_lossy(&name)));
+            // Later stages would take `wall` for nanoseconds, although this one counts something else.
+            if implied != Unit::Events && implied != scale.unit && !unit.is_empty() {
+                name.extend([b"_", unit].concat());
+            }
             if name.is_empty() || events.contains(&rows.frames.text(&name)) {
                 name.extend(format!("#{}", events.len() + 1).bytes());
             }
             events.push(rows.frames.text(&name));
+            scales.push(scale);
         }
-        let counting = rows.frames.strings.intern(SAMPLES);
-        let counting = events.iter().position(|&event| event == counting);
+        let counting = self.counting()?;
 
         let (mut stack, mut origins) = (Vec::new(), Vec::new());
         for (origin, sample) in (0..).zip(&profile.sample) {
@@ -92,8 +100,10 @@ impl Pprof {
                 stack.extend(place.frames.iter().filter(|_| !is_truncated));
                 check_depth(stack.len())?;
             }
-            let count = counting.map_or(1, |index| sample.value[index]);
-            for (&event, &value) in events.iter().zip(&sample.value).filter(|it| *it.1 != 0) {
+            let count = counting.map_or(1, |(place, each)| sample.value[place] / each);
+            let values = events.iter().zip(&scales).zip(&sample.value);
+            for ((&event, scale), &value) in values.filter(|it| *it.1 != 0) {
+                let value = scale.apply(value)?;
                 rows.push(Row { ip, is_truncated, ..Row::new(event, count, value) }, &stack);
                 origins.push(origin);
                 if rows.is_full() {
@@ -102,6 +112,27 @@ impl Pprof {
             }
         }
         emit(self.batch(&mut rows, &mut origins))
+    }
+
+    /// The sample type that tells how many samples an entry stands for, and its value for one.
+    fn counting(&self) -> Result<Option<(usize, i64)>> {
+        let Profile { sample_type, sample, period_type, period, .. } = &self.profile;
+        let text = |index| text(&self.profile, index);
+        for (place, kind) in sample_type.iter().enumerate() {
+            let name = String::from_utf8_lossy(text(kind.name)?).to_lowercase();
+            let says_so =
+                name.split(['_', '-', ' ']).any(|word| ["sample", "samples"].contains(&word));
+            if says_so && Scale::of(text(kind.unit)?).unit == Unit::Events {
+                return Ok(Some((place, 1)));
+            }
+        }
+        // A clock's samples each add one period.
+        let is_multiple = |&place: &usize| {
+            *period > 1
+                && sample.iter().all(|it| it.value.get(place).is_some_and(|it| it % period == 0))
+        };
+        let sampled = sample_type.iter().position(|kind| Some(kind) == period_type.as_ref());
+        Ok(sampled.filter(is_multiple).map(|place| (place, *period)))
     }
 
     fn places(&self, frames: &mut Frames) -> Result<HashMap<u64, Place>> {
@@ -130,15 +161,16 @@ impl Pprof {
             real.build_id = frames.text(&build_id.to_ascii_lowercase());
         }
         let (start, limit) = (mapping.memory_start, mapping.memory_limit);
+        // Addresses in a mapping that starts at 0 are offsets, not addresses of a process.
+        let is_of_process = start > 0 && !NO_PROCESS.contains(&start);
         if address > 0 && (start..limit).contains(&address) {
             // The kernel's offsets count from its start, whatever the mapping claims.
             let is_kernel = real.mode == frames.strings.intern("kernel");
             let skipped = if is_kernel { 0 } else { mapping.file_offset };
             real.dso_offset = (address - start).checked_add(skipped);
-            real.dso_size = i64::try_from(limit - start).ok().filter(|_| start > 0);
+            real.dso_size = i64::try_from(limit - start).ok().filter(|_| is_of_process);
         }
-        // Addresses in a mapping that starts at 0 are offsets, not addresses of a process.
-        let ip = Some(address).filter(|_| address > 0 && (start > 0 || limit == 0));
+        let ip = Some(address).filter(|_| address > 0 && (is_of_process || limit == 0));
 
         let mut ids = Vec::new();
         for line in location.line.iter().rev() {

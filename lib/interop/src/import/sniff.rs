@@ -4,6 +4,7 @@ use std::io::{Cursor, Read};
 
 use anyhow::{Context, Result, bail, ensure};
 use flate2::read::MultiGzDecoder;
+use perfpipe_table::decode_text;
 
 use super::lines::{clean, is_comment};
 use super::{folded, script};
@@ -13,7 +14,8 @@ const LINES: usize = 16;
 const LONGEST_HEAD: usize = 16 << 20;
 
 pub(super) const UNRECOGNISED: &str = "not a perf.data file, `perf script` text, folded stacks or \
-                                       a pprof profile; make one with `perf record`";
+                                       a pprof profile; make one with `perf record`, or save text \
+                                       as UTF-8";
 
 pub(super) enum Format {
     Script(script::Dialect),
@@ -22,7 +24,7 @@ pub(super) enum Format {
     Binary,
 }
 
-/// The format, and the input from its start, with gzip undone.
+/// The format, and the input from its start, with gzip undone and text as UTF-8.
 pub(super) fn sniff(input: Box<dyn Read>) -> Result<(Format, Box<dyn Read>)> {
     let mut head = Head::read(input).context("cannot read it")?;
     if head.is_gzip() {
@@ -41,6 +43,7 @@ struct Head {
 
 impl Head {
     fn read(rest: Box<dyn Read>) -> Result<Self> {
+        let rest = Box::new(decode_text(rest));
         let mut head = Self { bytes: Vec::new(), rest, is_whole: false };
         while !head.is_whole && head.bytes.len() < LONGEST_HEAD && head.lines().count() < LINES {
             let wanted = head.bytes.len().max(4096);
@@ -74,7 +77,6 @@ impl Head {
         let starts = |magic: &[u8]| clean(&self.bytes).starts_with(magic);
         let is_table = TABLES.into_iter().any(starts) || starts(b"event\t");
         ensure!(!is_table, "this is a table already; give it to `psym` or `pagg`");
-        ensure!(!starts(b"\xff\xfe") && !starts(b"\xfe\xff"), "this is UTF-16; save it as UTF-8");
         let is_control = |byte: &&u8| byte.is_ascii_control() && !byte.is_ascii_whitespace();
         if self.bytes.iter().take(32).filter(is_control).count() > 1 {
             return Ok(Format::Binary);

@@ -6,13 +6,15 @@ use perfpipe_table::{RecordBatch, with_columns};
 
 use super::frame::{Printed, SourceLine, split_rest};
 use super::header::{Header, words};
-use crate::import::frames::Frames;
+use crate::import::frames::{Frame, Frames};
 use crate::import::lines::decimal;
 use crate::import::rows::{Row, Rows};
 use crate::proto::SAMPLES;
 
 /// The column for what perf printed between the event and the frame.
 const TRACE: &str = "trace";
+
+const DEEPEST_INLINING: usize = 64;
 
 /// The text that a field had last, with its id. The next sample most often has the same.
 struct Latest {
@@ -148,6 +150,7 @@ impl Samples {
         let Some(mut row) = self.open.take() else { return };
         let frames = &mut self.rows.frames;
         if std::mem::take(&mut self.has_inlined) {
+            find_real_functions(&mut self.stack, frames);
             frames.settle_inlined(&mut self.stack);
         }
         // In a call chain, an address that is small enough may be an offset in its file.
@@ -163,5 +166,30 @@ impl Samples {
     pub fn take(&mut self) -> RecordBatch {
         let (texts, ids) = std::mem::take(&mut self.traces);
         with_columns(&self.rows.take(), [(TRACE, texts.column(ids))])
+    }
+}
+
+/// The outermost frame at an address is a real function. perf marks that too as inlined if its name
+/// in the debug info is not its symbol, as with a compiler's clones and with aliases.
+fn find_real_functions(stack: &mut [u32], frames: &mut Frames) {
+    let mut start = 0;
+    while let Some(&first) = stack.get(start) {
+        let (frame, rest) = (|id: &u32| frames.list[*id as usize], &stack[start..]);
+        let here = rest.iter().take_while(|id| frame(id).address == frame(&first).address).count();
+        let is_marked = frame(&rest[here - 1]).inlined;
+        // Such a function that calls itself leaves the same frames at the same address again.
+        let repeats =
+            |&length: &usize| here % length == 0 && rest[length..here] == rest[..here - length];
+        let length =
+            (1..here.min(DEEPEST_INLINING)).find(|it| is_marked && repeats(it)).unwrap_or(here);
+        for id in stack[start..start + here]
+            .iter_mut()
+            .skip(length - 1)
+            .step_by(length)
+            .filter(|_| is_marked)
+        {
+            *id = frames.list.intern(Frame { inlined: false, ..frames.list[*id as usize] });
+        }
+        start += here;
     }
 }
