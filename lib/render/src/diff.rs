@@ -5,12 +5,15 @@ use perfpipe_table::columns::*;
 use perfpipe_table::view::{Flags, Int64s};
 use perfpipe_table::{RecordBatch, printable};
 
+use crate::spelling::unsampled;
 use crate::text::event_name;
 
 /// The periods of one event.
 pub(crate) struct Totals {
     pub before: i64,
     pub after: i64,
+    /// Before and after.
+    pub unsampled: [i64; 2],
     /// It is not known with one run a side.
     pub is_significant: Option<bool>,
 }
@@ -27,6 +30,8 @@ impl Totals {
         Some(Self {
             before: total(BEFORE_TOTAL, BEFORE_PERIOD)?,
             after: total(AFTER_TOTAL, AFTER_PERIOD)?,
+            unsampled: [BEFORE_UNSAMPLED, AFTER_UNSAMPLED]
+                .map(|name| Int64s::new(table, name).get(first).unwrap_or(0)),
             is_significant: Flags::new(table, TOTAL_SIGNIFICANT).known(first),
         })
     }
@@ -50,8 +55,15 @@ pub fn diff_facts(table: &RecordBatch, section: &Section) -> Vec<String> {
         Some(false) => ", within the spread between runs",
         None => "",
     };
-    vec![
+    let mut facts = vec![
         format!("Event '{event}': {} before, {} after", totals.before, totals.after),
         format!("Change: {}{verdict}", totals.change()),
-    ]
+    ];
+    if totals.unsampled != [0; 2] {
+        let [before, after] =
+            [(totals.unsampled[0], totals.before), (totals.unsampled[1], totals.after)]
+                .map(|(period, sampled)| unsampled(period.to_string(), period, sampled as f64));
+        facts.push(format!("Unsampled: {before} before, {after} after"));
+    }
+    facts
 }

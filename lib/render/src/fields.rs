@@ -12,7 +12,7 @@ use perfpipe_table::{RecordBatch, Value, Values, printable};
 use crate::Look;
 use crate::grid::Column;
 
-const TITLES: [(&str, &str); 38] = [
+const TITLES: [(&str, &str); 39] = [
     (OVERHEAD, "Overhead"),
     (CHILDREN_OVERHEAD, "Children"),
     (CHILDREN_COUNT, "Children samples"),
@@ -20,6 +20,7 @@ const TITLES: [(&str, &str); 38] = [
     (COUNT, "Samples"),
     (PERIOD, "Period"),
     (LOST, "Lost"),
+    (UNSAMPLED, "Unsampled"),
     (DELTA, "Delta"),
     (BEFORE_PERIOD, "Before"),
     (AFTER_PERIOD, "After"),

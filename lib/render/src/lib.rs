@@ -2,6 +2,7 @@
 //! Nothing here opens an object or a source file.
 
 mod diff;
+mod embed;
 mod fields;
 mod flame;
 mod graph;
@@ -18,12 +19,14 @@ mod text;
 
 pub use diff::diff_facts;
 pub use fields::{FieldError, Fields};
-pub use flame::{FlameBox, FlameLayout, FlameOptions, Subject, flame_root_keys, write_flame_graph};
+pub use flame::{
+    FlameBox, FlameLayout, FlameOptions, Subject, drawn_name, flame_root_keys, write_flame_graph,
+};
 pub use graph::{DEFAULT_THRESHOLD, GraphSpec, Shape, Shown, frame_names};
 pub use html::{Contents, HtmlOptions, write_html};
 pub use listing::{Listing, ListingBuilder, ListingOptions, write_listing};
 pub use look::{Levels, Look, columns_of, elide};
 pub use pmcstat::{pmcstat_keys, write_pmcstat};
-pub use spelling::counted;
+pub use spelling::{counted, unsampled_share};
 pub use table::Table;
 pub use text::{TextOptions, write_report};

@@ -6,12 +6,13 @@ use anyhow::{Result, bail};
 use foldhash::HashMap;
 use perfpipe_analysis::{Report, RowOrder, Section, TableKind, UNKNOWN, keys, shorten_apart};
 use perfpipe_table::columns::*;
-use perfpipe_table::view::{Text, Weights};
+use perfpipe_table::view::{Text, Weight, Weights};
 use perfpipe_table::{RowSet, printable};
 
 use crate::fields;
 use crate::grid::{Column, Grid};
 use crate::look::{columns_of, elide};
+use crate::spelling::losses;
 use crate::text::{TextOptions, event_name};
 
 const DEFAULT_THRESHOLD: f64 = 0.5;
@@ -38,11 +39,11 @@ pub fn pmcstat_keys(columns: &[String]) -> Result<Vec<String>> {
 
 /// A function, and the rows of the report that are its callers.
 struct Line {
-    count: i64,
+    weight: Weight,
     rows: Vec<usize>,
 }
 
-/// The direct callers of a function, each with its share of all samples.
+/// The direct callers of a function, each with its share of the whole.
 pub(crate) type Callers = Vec<(Option<String>, f64)>;
 
 /// One section, before it is fitted to a width.
@@ -54,7 +55,7 @@ pub(crate) struct Page {
     pub callers: Vec<Callers>,
 }
 
-/// Writes a report that is summed by [`pmcstat_keys`]. Shares are of samples, not of periods.
+/// Writes a report that is summed by [`pmcstat_keys`].
 pub fn write_pmcstat(out: &mut dyn Write, report: &Report, options: &TextOptions) -> Result<()> {
     let (sections, look) = (options.sections(report)?, &options.look);
     options.write_notes(out, sections)?;
@@ -74,21 +75,25 @@ pub fn write_pmcstat(out: &mut dyn Write, report: &Report, options: &TextOptions
     Ok(())
 }
 
-/// The functions of a section that are in a known object, most samples first.
+/// The functions of a section that are in a known object, heaviest first.
 fn lines(report: &Report, section: &Section) -> Result<Vec<Line>> {
     let (table, weights) = (&report.table, Weights::new(&report.table));
     let functions = RowSet::new(&report.keys[..2])?.intern(table)?;
     let mut lines: HashMap<u32, Line> = HashMap::default();
     let images = Text::new(table, DSO);
     for &row in section.rows.iter().filter(|&&row| images.key(row).is_some()) {
-        let line = lines.entry(functions[row]).or_insert(Line { count: 0, rows: Vec::new() });
-        line.count += weights.get(row).count;
+        let line = lines
+            .entry(functions[row])
+            .or_insert(Line { weight: Weight::default(), rows: Vec::new() });
+        line.weight += weights.get(row);
         line.rows.push(row);
     }
     let (mut lines, by_key): (Vec<Line>, _) =
         (lines.into_values().collect(), RowOrder::new(table, &report.keys)?);
-    lines.iter_mut().for_each(|line| line.rows.sort_by_key(|&row| -weights.get(row).count));
-    lines.sort_by(|a, b| b.count.cmp(&a.count).then_with(|| by_key.compare(a.rows[0], b.rows[0])));
+    lines.iter_mut().for_each(|line| line.rows.sort_by_key(|&row| -weights.get(row).period));
+    lines.sort_by(|a, b| {
+        b.weight.period.cmp(&a.weight.period).then_with(|| by_key.compare(a.rows[0], b.rows[0]))
+    });
     Ok(lines)
 }
 
@@ -101,15 +106,19 @@ pub(crate) fn page(
     let (table, look, mut lines) = (&report.table, &options.look, lines(report, section)?);
     let all: i64 = report.sections.iter().map(|section| section.weight.count).sum();
     let (samples, name) = (section.weight.count, printable(event_name(section)));
-    let resolved: i64 = lines.iter().map(|line| line.count).sum();
+    let resolved: i64 = lines.iter().map(|line| line.weight.count).sum();
     let (of_all, unresolved) = (100.0 * samples as f64 / all.max(1) as f64, samples - resolved);
-    let lost = if section.lost == 0 { String::new() } else { format!(", {} lost", section.lost) };
+    let lost = losses(section.losses, section.whole);
     let title =
         format!("PMC: [{name}] Samples: {samples} ({of_all:.1}%) , {unresolved} unresolved{lost}");
 
-    let share = |count: i64| 100.0 * count as f64 / resolved.max(1) as f64;
-    let passes = |count| share(count) >= options.percent_limit.unwrap_or(DEFAULT_THRESHOLD);
-    lines.retain(|line| passes(line.count) && is_wanted(line.rows[0]));
+    // A wait is one row however long it is, and the periods of samples vary too.
+    let rows = lines.iter().flat_map(|line| &line.rows);
+    let (weights, names) = (Weights::new(table), Text::new(table, CALLER));
+    let whole: i64 = rows.map(|&row| weights.get(row).period.abs()).sum();
+    let share = |period: i64| 100.0 * period as f64 / whole.max(1) as f64;
+    let passes = |period| share(period).abs() >= options.percent_limit.unwrap_or(DEFAULT_THRESHOLD);
+    lines.retain(|line| passes(line.weight.period) && is_wanted(line.rows[0]));
     let rows: Vec<usize> = lines.iter().map(|line| line.rows[0]).collect();
     let mut columns = fields::columns(table, &[DSO, &report.keys[1]], &rows, look)?;
     for (column, title) in columns.iter_mut().zip(["IMAGE     ", "FUNCTION                      "])
@@ -121,15 +130,14 @@ pub(crate) fn page(
             function.truncate(function.len() - "x0".len());
         }
     }
-    let shares = lines.iter().map(|line| share(line.count));
+    let shares = lines.iter().map(|line| share(line.weight.period));
     let cells = shares.map(|share| (format!("{share:.1}"), look.heat(share))).collect();
     columns.insert(0, Column { title: "%SAMP".to_owned(), cells, is_numeric: true });
 
-    let (weights, names) = (Weights::new(table), Text::new(table, CALLER));
     let callers = |line: &Line| {
-        let shown = line.rows.iter().filter(|&&row| passes(weights.get(row).count));
+        let shown = line.rows.iter().filter(|&&row| passes(weights.get(row).period));
         shown
-            .map(|&row| (names.get(row).map(str::to_owned), share(weights.get(row).count)))
+            .map(|&row| (names.get(row).map(str::to_owned), share(weights.get(row).period)))
             .collect()
     };
     Ok(Page { title, rows, columns, callers: lines.iter().map(callers).collect() })

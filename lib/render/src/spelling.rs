@@ -1,5 +1,7 @@
 //! Numbers as a reader sees them.
 
+use perfpipe_table::view::Losses;
+
 /// The number with its noun, which is given in the singular: `1 sample`, `2 samples`.
 pub fn counted(count: i64, noun: &str) -> String {
     format!("{count} {noun}{}", ending(count))
@@ -20,6 +22,27 @@ pub(crate) fn grouped(number: i64) -> String {
     let sign = usize::from(number < 0);
     (sign + 1..text.len().saturating_sub(2)).rev().step_by(3).for_each(|at| text.insert(at, ','));
     text
+}
+
+/// The percentage of all that the kernel counted, beside samples with this period.
+pub fn unsampled_share(unsampled: i64, sampled: f64) -> f64 {
+    100.0 * unsampled as f64 / (unsampled as f64 + sampled).max(1.0)
+}
+
+/// The figure for an unsampled period, with its share.
+pub(crate) fn unsampled(figure: String, period: i64, sampled: f64) -> String {
+    if period == 0 {
+        "0".into()
+    } else {
+        format!("{figure} ({:.2}%)", unsampled_share(period, sampled))
+    }
+}
+
+/// What ends a heading of one line, such as `, 3 lost, 2.50% unsampled`.
+pub(crate) fn losses(Losses { lost, unsampled }: Losses, sampled: f64) -> String {
+    let share = unsampled_share(unsampled, sampled);
+    let parts = [(lost, format!(", {lost} lost")), (unsampled, format!(", {share:.2}% unsampled"))];
+    parts.into_iter().filter(|part| part.0 != 0).map(|part| part.1).collect()
 }
 
 pub(crate) fn duration(nanoseconds: f64) -> String {

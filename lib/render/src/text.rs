@@ -5,8 +5,8 @@ use std::io::Write;
 use anyhow::Result;
 use perfpipe_analysis::{Report, Section, UNKNOWN, choose_event};
 use perfpipe_table::columns::*;
-use perfpipe_table::printable;
 use perfpipe_table::view::{Int64s, Weight, Weights};
+use perfpipe_table::{RecordBatch, printable};
 
 use crate::diff::diff_facts;
 use crate::fields::Fields;
@@ -15,6 +15,7 @@ use crate::grid::Grid;
 use crate::look::{Look, elide};
 use crate::parallel::write_in_parallel;
 use crate::selection::Selection;
+use crate::spelling::unsampled;
 
 pub(crate) const PARTIAL: &str = "# Partial: the input was cut";
 
@@ -74,15 +75,28 @@ pub fn write_report(out: &mut dyn Write, report: &Report, options: &TextOptions)
             writeln!(out)?;
         }
         let is_diff = table.column_by_name(DELTA).is_some();
-        let facts = if is_diff { diff_facts(table, section) } else { facts(section) };
+        let facts = if is_diff { diff_facts(table, section) } else { facts(table, section) };
         write_header(out, &facts, &grid, look)?;
         let trees = report.calls.as_ref().map(|calls| Trees { calls, section, options });
+        // The stacks under a line belong to other lines, which a filter may have taken.
+        let lacks_stacks = |row: usize| {
+            let calls =
+                report.calls.as_ref().filter(|it| it.is_inclusive() && section.is_filtered());
+            calls.is_some_and(|it| it.period_through(row) < whole_weight(report, row).period)
+        };
+        if rows.iter().any(|&row| lacks_stacks(row)) {
+            log::warn!(
+                "some lines have no tree, since a filter took stacks that pass through them; \
+                 `prender --percent-limit` leaves lines out and keeps the trees"
+            );
+        }
         let draw = |line: usize, out: &mut Vec<u8>| {
             out.extend(b"  ");
             grid.write_row(out, line, false)?;
             out.push(b'\n');
             let row = rows[line];
-            trees.as_ref().map_or(Ok(()), |it| it.write(out, row, whole_weight(report, row)))
+            let trees = trees.as_ref().filter(|_| !lacks_stacks(row));
+            trees.map_or(Ok(()), |it| it.write(out, row, whole_weight(report, row)))
         };
         write_in_parallel(out, rows.len(), if trees.is_some() { 8 } else { 2048 }, draw)?;
     }
@@ -99,7 +113,7 @@ fn whole_weight(report: &Report, row: usize) -> Weight {
     }
 }
 
-fn facts(section: &Section) -> Vec<String> {
+fn facts(table: &RecordBatch, section: &Section) -> Vec<String> {
     let Weight { count, period } = section.weight;
     let mut lines = vec![match &section.event {
         Some(event) => format!("Samples: {count} of event '{}'", printable(event)),
@@ -111,13 +125,17 @@ fn facts(section: &Section) -> Vec<String> {
         }
         _ => format!("Event count (approx.): {period}"),
     });
-    lines.push(match section.lost {
+    lines.push(match section.losses.lost {
         0 => "Total Lost Samples: 0".to_owned(),
         lost => {
             let share = 100.0 * lost as f64 / (lost as f64 + count as f64);
             format!("Total Lost Samples: {lost} ({share:.2}%)")
         }
     });
+    if table.column_by_name(UNSAMPLED).is_some() {
+        let period = section.losses.unsampled;
+        lines.push(format!("Unsampled: {}", unsampled(period.to_string(), period, section.whole)));
+    }
     lines
 }
 

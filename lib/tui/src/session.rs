@@ -7,11 +7,12 @@ use std::time::{Duration, Instant};
 use anyhow::{Error, Result};
 use perfpipe_annotate::Annotator;
 use ratatui::crossterm::event::{self, Event};
-use signal_hook::consts::{SIGCONT, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP};
+use signal_hook::consts::*;
 use signal_hook::iterator::Signals;
 
 use crate::data::{self, Profile};
 use crate::message::{Feed, Message, Work, spawn};
+use crate::terminal::LastResort;
 use crate::ui::{App, Wish};
 use crate::{Options, Terminal};
 
@@ -30,13 +31,14 @@ pub struct Ending {
 }
 
 /// Shows what `read` feeds it, until the user quits. `read` runs on a thread of its own, and tells
-/// whether the input was whole. `on_screen` is called just before the terminal is taken over.
+/// whether the input was whole. `on_screen` is called as the terminal is taken over, with a function
+/// that gives it back if the process must end without unwinding.
 pub fn view(
     mut terminal: Terminal,
     options: Options,
     annotator: Annotator,
     read: impl FnOnce(&Feed) -> Result<bool> + Send + 'static,
-    on_screen: impl FnOnce(),
+    on_screen: impl FnOnce(LastResort),
 ) -> Result<Ending> {
     let ((screen, messages), (work, orders)) = (channel(), channel());
     let feed = Feed { screen: screen.clone(), work };
@@ -70,8 +72,8 @@ pub fn view(
     listen(&screen)?;
     // Otherwise crossterm reads NO_COLOR itself, and then drops every style at each colour.
     ratatui::crossterm::style::force_color_output(true);
-    on_screen();
     terminal.enter()?;
+    on_screen(terminal.last_resort()?);
     spawn("keys", &screen, read_keys)?;
     early.into_iter().chain([first]).try_for_each(|message| app.take(message))?;
     let (signal, failure) = run(&mut terminal, &mut app, &messages, is_piped)?;
@@ -82,7 +84,8 @@ pub fn view(
 }
 
 fn listen(screen: &Sender<Message>) -> Result<()> {
-    let mut signals = Signals::new([SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGTSTP, SIGCONT])?;
+    let ending = [SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGALRM, SIGXCPU, SIGXFSZ];
+    let mut signals = Signals::new(ending.into_iter().chain([SIGTSTP, SIGCONT]))?;
     spawn("signals", screen, move |screen| {
         signals.forever().for_each(|signal| drop(screen.send(Message::Signal(signal))));
         Ok(())

@@ -2,7 +2,9 @@
 
 use std::fs::File;
 use std::io::{self, IsTerminal, Write};
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, AsRawFd};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use ratatui::backend::{Backend, CrosstermBackend};
 use ratatui::buffer::{Buffer, Cell};
@@ -24,7 +26,10 @@ pub struct Terminal {
     modes: Option<Termios>,
     /// What the screen has, unless something else may have written to it.
     shown: Option<Buffer>,
+    is_closed: Arc<AtomicBool>,
 }
+
+pub type LastResort = Box<dyn Fn() + Send + Sync>;
 
 impl Terminal {
     /// This process's terminal, if standard output is one that can show a screen.
@@ -39,11 +44,14 @@ impl Terminal {
             false => File::options().read(true).write(true).open("/dev/tty").ok()?,
         };
         let out = io::stdout().as_fd().try_clone_to_owned().ok()?.into();
-        Some(Self { keys, out, modes: None, shown: None })
+        Some(Self { keys, out, modes: None, shown: None, is_closed: Arc::default() })
     }
 
     /// Takes it over. Doing so again mends what other programs did to its modes and its screen.
     pub(crate) fn enter(&mut self) -> io::Result<()> {
+        if self.is_closed.load(Ordering::SeqCst) {
+            return Ok(());
+        }
         let mut modes = match &self.modes {
             Some(modes) => modes.clone(),
             None => {
@@ -57,6 +65,25 @@ impl Terminal {
         modes.make_raw();
         self.shown = None;
         Ok(tcsetattr(&self.keys, OptionalActions::Now, &modes)?)
+    }
+
+    /// Once it has been taken over: a function that gives it back for good, and allocates nothing.
+    pub(crate) fn last_resort(&self) -> io::Result<LastResort> {
+        let (keys, out, modes) =
+            (self.keys.try_clone()?, self.out.try_clone()?, self.modes.clone());
+        let (ours, nowhere) =
+            (self.out.as_raw_fd(), File::options().write(true).open("/dev/null")?);
+        let is_closed = Arc::clone(&self.is_closed);
+        Ok(Box::new(move || {
+            let Some(modes) = modes.as_ref().filter(|_| !is_closed.swap(true, Ordering::SeqCst))
+            else {
+                return;
+            };
+            // SAFETY: `ours` is open until `is_closed` is set. Another thread may be drawing on it.
+            unsafe { libc::dup2(nowhere.as_raw_fd(), ours) };
+            drop((&out).write_all(LEAVE));
+            tcsetattr(&keys, OptionalActions::Now, modes).ok();
+        }))
     }
 
     /// Nothing can be done about a terminal that has gone.
@@ -108,6 +135,7 @@ impl Terminal {
 impl Drop for Terminal {
     fn drop(&mut self) {
         self.leave();
+        self.is_closed.store(true, Ordering::SeqCst);
     }
 }
 
@@ -130,7 +158,8 @@ mod tests {
         let (watched, keys, out) = (peer(), peer(), peer());
         let echoes = || tcgetattr(&watched).unwrap().local_modes.contains(LocalModes::ECHO);
         let panic = catch_unwind(AssertUnwindSafe(|| {
-            let mut terminal = Terminal { keys, out, modes: None, shown: None };
+            let mut terminal =
+                Terminal { keys, out, modes: None, shown: None, is_closed: Arc::default() };
             terminal.enter().unwrap();
             terminal.draw(|_| std::panic::resume_unwind(Box::new(echoes())))
         }));

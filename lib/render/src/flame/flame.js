@@ -1,5 +1,4 @@
 // Zoom and search for the flame graph. Names are only ever read and written as text.
-"use strict";
 
 /**
  * @typedef {object} Frame
@@ -8,7 +7,7 @@
  * @property {number} period
  * @property {number} depth
  * @property {string} title The tooltip.
- * @property {string} name The full name, which searches match.
+ * @property {string} name The full name.
  * @property {string} label The name that is drawn.
  */
 
@@ -69,26 +68,21 @@ function fit(label, room) {
   return room < 3 ? "" : `${label.slice(0, room - 1)}…`;
 }
 
-/** Marks the frames that match, and shows their share, counting nested matches once. */
-function highlight() {
-  /** @type {(name: string) => boolean} */
-  let matches = (name) => name.includes(search.value);
-  try {
-    const pattern = new RegExp(search.value);
-    matches = (name) => pattern.test(name) || name.includes(search.value);
-  } catch {
-    // Half-typed patterns, and names such as `operator(`, are taken literally.
+/** The frames too thin to draw are in here too, with the period that is 100%. */
+const searched = readEmbedded().then(({ data: [names, whole], columns }) => ({
+  outline: { names, walk: readSmall(columns), periods: readLarge(columns) },
+  whole,
+}));
+
+/** Marks the frames that match, and shows the share of the samples that have one. */
+async function highlight() {
+  const { outline, whole } = await searched;
+  const [query, matches] = [search.value, matcher(search.value)];
+  for (const frame of allFrames) {
+    frame.group.classList.toggle("match", query !== "" && frame !== root && matches(frame.label, frame.name));
   }
-  const isMatch = (/** @type {Frame} */ frame) => search.value !== "" && frame !== root && matches(frame.name);
-  for (const frame of allFrames) frame.group.classList.toggle("match", isMatch(frame));
-  let covered = 0;
-  let end = 0;
-  for (const { start, period } of allFrames.filter(isMatch).sort((a, b) => a.start - b.start)) {
-    covered += Math.max(0, start + period - Math.max(start, end));
-    end = Math.max(end, start + period);
-  }
-  const share = ((100 * covered) / Math.max(root.period, 1)).toFixed(2);
-  element("matched").textContent = search.value === "" ? "" : `Matched: ${share}%`;
+  const share = ((100 * periodMatching(outline, matches)) / Math.max(whole, 1)).toFixed(2);
+  element("matched").textContent = query === "" ? "" : `Matched: ${share}%`;
 }
 
 for (const frame of allFrames) {

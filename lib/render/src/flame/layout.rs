@@ -11,8 +11,18 @@ use super::paint::{Color, Subject};
 pub fn flame_root_keys(columns: &[String]) -> Result<Vec<String>> {
     Ok(match TableKind::of(columns) {
         TableKind::Samples => columns.iter().filter(|it| *it == COMM).cloned().collect(),
-        kind => kind.keys(columns)?.into_iter().filter(|it| keys::is_of_samples(it)).collect(),
+        kind => {
+            let is_root =
+                |it: &String| keys::is_of_samples(it) && !keys::is_time_origin(it, columns);
+            kind.keys(columns)?.into_iter().filter(is_root).collect()
+        }
     })
+}
+
+/// What a frame's box says.
+pub fn drawn_name(Label { name, place, code, .. }: &Label, full_names: bool) -> String {
+    let short = if full_names || *code == Code::None { name.into() } else { shorten(name) };
+    format!("{short}{place}")
 }
 
 /// A frame where it is drawn. Its names are the user's text, which is not yet printable.
@@ -60,14 +70,13 @@ impl FlameLayout {
             }
             let (name, place, code) =
                 label(node).map_or(("all", "", Code::None), |it| (&it.name, &it.place, it.code));
-            let short = if full_names || code == Code::None { name.into() } else { shorten(name) };
             boxes.push(FlameBox {
                 depth,
                 start,
                 weight: node.total,
                 parent,
                 label: parent.map(|_| node.label as usize),
-                name: format!("{short}{place}"),
+                name: label(node).map_or(name.to_owned(), |it| drawn_name(it, full_names)),
                 full_name: format!("{name}{place}"),
                 color: subject.color(code, name, node.total),
             });

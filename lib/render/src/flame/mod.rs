@@ -1,6 +1,7 @@
 //! A flame graph in one SVG file, which needs nothing else to zoom and to search.
 
 mod layout;
+pub(crate) mod outline;
 mod paint;
 
 use std::io::Write;
@@ -11,9 +12,12 @@ use perfpipe_analysis::Folded;
 use perfpipe_table::printable;
 use perfpipe_table::view::Weight;
 
-pub use self::layout::{FlameBox, FlameLayout, flame_root_keys};
+pub use self::layout::{FlameBox, FlameLayout, drawn_name, flame_root_keys};
+use self::outline::Outline;
 pub use self::paint::Subject;
+use crate::embed::{self, push_column, write_data};
 use crate::look::elide;
+use crate::spelling::losses;
 
 const STYLE: &str = include_str!("flame.css");
 const SCRIPT: &str = include_str!("flame.js");
@@ -47,6 +51,7 @@ pub fn write_flame_graph(
     let tree = folded.tree(options.percent_limit.unwrap_or(0.01));
     let layout = FlameLayout::new(&tree, folded.labels(), options.subject, options.full_names);
     let (rows, total) = (layout.rows, layout.total());
+    let whole = options.subject.whole(total, folded.whole);
     let height = TOP + rows * ROW + BOTTOM;
     writeln!(out, r#"<?xml version="1.0" encoding="UTF-8"?>"#)?;
     writeln!(out, r#"<svg xmlns="http://www.w3.org/2000/svg" width="100%" height="{height}">"#)?;
@@ -54,11 +59,18 @@ pub fn write_flame_graph(
     writeln!(out, r#"<svg id="frames" x="0.5%" width="99%" height="{height}">"#)?;
     for frame in &layout.boxes {
         let row = if options.hanging { frame.depth } else { rows - 1 - frame.depth };
-        write_frame(out, frame, total, TOP + row * ROW, options)?;
+        write_frame(out, frame, (total, whole), TOP + row * ROW, options)?;
     }
     writeln!(out, "</svg>")?;
-    write_bar(out, folded, total, options)?;
-    Ok(writeln!(out, "<script><![CDATA[\n{SCRIPT}]]></script>\n</svg>")?)
+    write_bar(out, folded, (total, whole), options)?;
+    let (Outline { names, walk, periods }, mut columns) =
+        (Outline::new(folded, options.full_names), Vec::new());
+    push_column(&mut columns, walk.iter().map(|&it| it.into()));
+    push_column(&mut columns, periods.iter().copied());
+    let searched = if options.subject == Subject::Diff { total.period } else { whole };
+    write_data(out, &(names, searched), &columns)?;
+    let scripts = [embed::SCRIPT, outline::SCRIPT, SCRIPT].concat();
+    Ok(writeln!(out, "<script><![CDATA[\n{scripts}]]></script>\n</svg>")?)
 }
 
 /// Drops the outer scopes that do not fit, or all of C++ would read `std::…`.
@@ -80,7 +92,7 @@ fn xml(text: &str) -> String {
 fn write_bar(
     out: &mut dyn Write,
     folded: &Folded,
-    total: Weight,
+    (total, whole): (Weight, i64),
     options: &FlameOptions,
 ) -> Result<()> {
     let usual = match options.subject {
@@ -89,9 +101,9 @@ fn write_bar(
         _ => "Flame graph",
     };
     let title = xml(options.title.as_deref().unwrap_or(usual));
-    let lost = if folded.lost == 0 { String::new() } else { format!(", {} lost", folded.lost) };
+    let lost = losses(folded.losses, whole as f64);
     let partial = if options.is_partial { ". Partial: the input was cut" } else { "" };
-    let summary = xml(&options.subject.summary(total, &folded.event));
+    let summary = xml(&options.subject.summary(total, whole, &folded.event));
     write!(
         out,
         r##"<g id="bar">
@@ -119,7 +131,7 @@ fn write_bar(
 fn write_frame(
     out: &mut dyn Write,
     frame: &FlameBox,
-    total: Weight,
+    (total, whole): (Weight, i64),
     y: usize,
     options: &FlameOptions,
 ) -> Result<()> {
@@ -138,7 +150,7 @@ fn write_frame(
         false => format!(r#" data-name="{}""#, xml(short).replace('"', "&quot;")),
     };
     let [r, g, b] = frame.color;
-    let figures = options.subject.figures(frame.weight, total);
+    let figures = options.subject.figures(frame.weight, whole);
     Ok(writeln!(
         out,
         r#"<g data-start="{}" data-period="{period}" data-depth="{}"{shown}><title>{} ({figures})</title><rect x="{x:.4}%" y="{y}" width="{width:.4}%" height="{}" fill="rgb({r},{g},{b})"/><text x="{x:.4}%" dx="3" y="{}">{text}</text></g>"#,

@@ -9,7 +9,7 @@ use super::facts::{Facts, write_note};
 use super::index::write_index;
 use super::sheet::Sheet;
 use crate::listing::Layout;
-use crate::spelling::{counted_in_groups, grouped};
+use crate::spelling::{counted_in_groups, grouped, unsampled_share};
 use crate::{Listing, ListingOptions};
 
 /// The hottest functions of a listing. The nth has the id `fN`, and its lines `fN-PLACE`.
@@ -22,8 +22,7 @@ pub(super) struct Code {
 impl Code {
     /// In about this many lines, of which cold blocks get a quarter and what else is left.
     pub fn new(listing: &Listing, options: &ListingOptions, most_lines: usize) -> Result<Self> {
-        let simple =
-            ListingOptions { raw: false, unfold: false, no_source: false, ..options.clone() };
+        let simple = ListingOptions { raw: false, unfold: false, ..options.clone() };
         let raw = ListingOptions { raw: true, unfold: true, no_source: true, ..options.clone() };
         let (layout, raw) = (Layout::new(listing, &simple)?, Layout::new(listing, &raw)?);
         let (mut pages, mut lines) = (Vec::new(), 0);
@@ -107,7 +106,15 @@ fn write_summary(
     without_cold: usize,
 ) -> io::Result<()> {
     let mut lossy = Facts::new(None);
-    layout.losses().for_each(|(event, lost)| lossy.add(&format!("Lost of {event}"), grouped(lost)));
+    for (event, losses, whole) in layout.losses() {
+        if losses.lost != 0 {
+            lossy.add(&format!("Lost of {event}"), grouped(losses.lost));
+        }
+        if losses.unsampled != 0 {
+            let share = unsampled_share(losses.unsampled, whole as f64);
+            lossy.add(&format!("Unsampled of {event}"), format!("{share:.2}%"));
+        }
+    }
     if layout.losses().next().is_some() {
         lossy.write(out)?;
     }

@@ -5,7 +5,9 @@ use perfpipe_table::printable;
 use serde::Serialize;
 
 use super::color_key;
-use super::markup::{Names, color};
+use super::markup::color;
+use crate::embed::Names;
+use crate::flame::outline::Outline;
 use crate::{FlameLayout, Subject, TextOptions};
 
 /// Thinner frames are left out.
@@ -22,6 +24,7 @@ pub(super) struct DiffFlame {
     widths: Vec<i64>,
     colors: Vec<String>,
     figures: Vec<String>,
+    outline: Outline,
 }
 
 impl DiffFlame {
@@ -30,14 +33,16 @@ impl DiffFlame {
         let layout =
             FlameLayout::new(&tree, folded.labels(), Subject::Diff, options.look.full_names);
         let event = printable(&folded.event).into_owned();
-        let mut flame = Self { event, key: color_key(Subject::Diff), ..Self::default() };
+        let whole = Subject::Diff.whole(layout.total(), folded.whole);
+        let outline = Outline::new(folded, options.look.full_names);
+        let mut flame = Self { event, key: color_key(Subject::Diff), outline, ..Self::default() };
         for it in &layout.boxes {
             flame.names.push(&it.name, &it.full_name);
             flame.parents.push(it.parent.unwrap_or(0));
             flame.starts.push(it.start);
             flame.widths.push(it.weight.period);
             flame.colors.push(color(it.color));
-            flame.figures.push(Subject::Diff.figures(it.weight, layout.total()));
+            flame.figures.push(Subject::Diff.figures(it.weight, whole));
         }
         flame
     }

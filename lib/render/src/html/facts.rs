@@ -2,11 +2,11 @@
 
 use std::io::{self, Write};
 
-use perfpipe_table::view::Weight;
+use perfpipe_table::view::{Losses, Weight};
 
 use super::markup::Text;
 use crate::diff::Totals;
-use crate::spelling::{duration, grouped};
+use crate::spelling::{duration, grouped, unsampled, unsampled_share};
 
 /// The events whose periods are nanoseconds: those that only tick, and those with a row per wait.
 const CLOCKS: [&str; 2] = ["cpu-clock", "task-clock"];
@@ -33,23 +33,46 @@ impl Facts {
         self.facts.push((name.to_owned(), value, false));
     }
 
-    fn add_period(&mut self, name: &str, period: i64) {
+    fn amount(&self, period: i64) -> String {
         let is_clock = self.event.as_deref().is_some_and(is_clock);
-        self.add(name, if is_clock { duration(period as f64) } else { grouped(period) });
+        if is_clock { duration(period as f64) } else { grouped(period) }
     }
 
-    pub fn add_weights(&mut self, Weight { count, period }: Weight, lost: i64) {
+    fn add_period(&mut self, name: &str, period: i64) {
+        self.add(name, self.amount(period));
+    }
+
+    fn add_unsampled(&mut self, name: &str, period: i64, whole: f64) {
+        if period != 0 {
+            let is_flaw = unsampled_share(period, whole) >= WORRYING;
+            self.facts.push((
+                name.to_owned(),
+                unsampled(self.amount(period), period, whole),
+                is_flaw,
+            ));
+        }
+    }
+
+    /// `whole` is the period that is 100%.
+    pub fn add_weights(&mut self, Weight { count, period }: Weight, losses: Losses, whole: f64) {
+        let lost = losses.lost;
         self.add("Samples", grouped(count));
         self.add_period("Period", period);
         let share = 100.0 * lost as f64 / (lost as f64 + count as f64);
         let value = if lost == 0 { "0".into() } else { format!("{} ({share:.2}%)", grouped(lost)) };
         self.facts.push(("Lost".to_owned(), value, lost != 0));
+        self.add_unsampled("Unsampled", losses.unsampled, whole);
+        if let share @ 0.001..99.995 = 100.0 * period as f64 / whole {
+            self.add("Of the profile", format!("{share:.2}%"));
+        }
     }
 
     pub fn add_totals(&mut self, totals: &Totals) {
         self.add_period("Before", totals.before);
         self.add_period("After", totals.after);
         self.add("Change", totals.change());
+        self.add_unsampled("Unsampled before", totals.unsampled[0], totals.before as f64);
+        self.add_unsampled("Unsampled after", totals.unsampled[1], totals.after as f64);
         if let Some(is_significant) = totals.is_significant {
             self.add("Significant", if is_significant { "yes" } else { "no" }.to_owned());
         }

@@ -21,11 +21,22 @@ pub(super) fn write_index(
     writeln!(out, r#"<nav id="index" class="card" aria-label="Index"><div><h2>Functions</h2>"#)?;
     let mut loops = Vec::new();
     for (number, (page, entry)) in pages.iter().zip(&layout.functions).enumerate() {
-        write_entry(out, &format!("f{number}"), entry.share, &page.name, &page.object)?;
+        write_entry(
+            out,
+            &format!("f{number}"),
+            entry.share,
+            (&page.name, entry.sym),
+            &page.object,
+        )?;
         for spot in page.summary.iter().filter(|spot| spot.header.is_some()) {
             let parts = spot.figures.iter().zip(&shares[number]);
             let share = parts.map(|(it, share)| it.percent * share / 100.0).fold(0.0, f64::max);
-            loops.push((share, format!("f{number}-{}", spot.place), &page.name, &spot.text));
+            loops.push((
+                share,
+                format!("f{number}-{}", spot.place),
+                (&*page.name, entry.sym),
+                &spot.text,
+            ));
         }
     }
     writeln!(out, "</div>")?;
@@ -40,11 +51,19 @@ pub(super) fn write_index(
     Ok(writeln!(out, "</nav>")?)
 }
 
-fn write_entry(out: &mut dyn Write, id: &str, share: f64, name: &str, more: &str) -> Result<()> {
+fn write_entry(
+    out: &mut dyn Write,
+    id: &str,
+    share: f64,
+    (name, full): (&str, Option<&str>),
+    more: &str,
+) -> Result<()> {
+    let full = full.filter(|&full| full != name).map(|it| format!(r#" title="{}""#, Text(it)));
+    let full = full.unwrap_or_default();
     let figure = if share == 0.0 { String::new() } else { format!("{share:.2}%") };
     Ok(writeln!(
         out,
-        r##"<a href="#{id}"><b style="--share:{share:.0}%">{figure}</b><span>{}</span><small>{}</small></a>"##,
+        r##"<a href="#{id}"><b style="--share:{share:.0}%">{figure}</b><span{full}>{}</span><small>{}</small></a>"##,
         Text(name),
         Text(more)
     )?)

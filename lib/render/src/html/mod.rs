@@ -21,9 +21,11 @@ use serde::Serialize;
 
 use self::code::Code;
 use self::diff::DiffFlame;
-use self::markup::{Text, write_data};
+use self::markup::Text;
 use self::profile::Profile;
 use self::table::Table;
+use crate::embed::{self, write_data};
+use crate::flame::outline;
 use crate::{Listing, ListingOptions, Subject, TextOptions};
 
 const STYLE: &str = include_str!("page/style.css");
@@ -68,7 +70,7 @@ pub struct HtmlOptions {
     pub title: Option<String>,
     /// For tables, and what all views share: the event, the limit and the length of names.
     pub tables: TextOptions,
-    /// Its switches are how the page opens.
+    /// Its switches are how the page opens, but `no_source` leaves the source out.
     pub listing: ListingOptions,
     /// Flame graphs open with their stacks reversed.
     pub reverse: bool,
@@ -165,7 +167,8 @@ pub fn write_html(out: &mut dyn Write, contents: &Contents, options: &HtmlOption
     out.write_all(code.map_or(&[], |code| &code.markup))?;
     writeln!(out, "</main>")?;
     out.write_all(&data)?;
-    Ok(writeln!(out, "<script>\n{SCRIPT}</script>\n</body>\n</html>")?)
+    let scripts = [embed::SCRIPT, outline::SCRIPT, SCRIPT].concat();
+    Ok(writeln!(out, "<script>\n{scripts}</script>\n</body>\n</html>")?)
 }
 
 /// Writes what comes before the views, with the notes that concern them all.

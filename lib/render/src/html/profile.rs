@@ -5,9 +5,7 @@ use std::io::{self, Write};
 
 use anyhow::Result;
 use perfpipe_analysis::timeline::{EventSums, Steps};
-use perfpipe_analysis::{
-    self as analysis, Timeline, UNKNOWN, choose_event, shorten, shorten_apart,
-};
+use perfpipe_analysis::{self as analysis, Timeline, UNKNOWN, choose_event, shorten_apart};
 use perfpipe_table::intern::{Distinct, NONE};
 use perfpipe_table::printable;
 use perfpipe_table::view::Weight;
@@ -16,11 +14,12 @@ use serde::Serialize;
 use super::code::Code;
 use super::color_key;
 use super::facts::{Facts, has_waits, is_clock, percent, write_note};
-use super::markup::{Names, color};
+use super::markup::color;
 use super::stacks::Stacks;
 use super::table::write_plain;
+use crate::embed::Names;
 use crate::spelling::{duration, grouped};
-use crate::{Subject, TextOptions};
+use crate::{Subject, TextOptions, drawn_name};
 
 /// `Profile` in `page/data.js`, which says what the fields mean.
 #[derive(Serialize)]
@@ -44,6 +43,7 @@ struct Event {
     name: String,
     is_clock: bool,
     has_waits: bool,
+    total: i64,
     sums: [Vec<[i64; 5]>; 2],
 }
 
@@ -92,7 +92,7 @@ impl Profile {
         let mut objects = Distinct::default();
         Ok(Self {
             has_stacks: timeline.has_stacks,
-            events: events.into_iter().map(|id| Event::new(id, &timeline.events[id])).collect(),
+            events: events.into_iter().map(|id| Event::new(id, timeline)).collect(),
             threads: timeline.threads.iter().zip(timeline.thread_origins()).map(thread).collect(),
             functions: Functions::new(steps, &mut objects, full_names, code),
             objects: objects.iter().map(|&id| text(id)).collect(),
@@ -134,7 +134,7 @@ impl Profile {
             }
             let mut rows = event.sums[0].clone();
             rows.sort_by_key(|&[_, _, own, _, inclusive]| Reverse((own, inclusive)));
-            let share = |period| format!("{:.2}%", percent(period, sums.weight.period));
+            let share = |period| format!("{:.2}%", percent(period, sums.whole()));
             let rows = rows.into_iter().map(|[function, _, own, _, inclusive]| {
                 let Functions { names, objects, .. } = &self.functions;
                 let object = self.objects[objects[function as usize] as usize].clone();
@@ -147,7 +147,7 @@ impl Profile {
 
     fn facts(&self, sums: &EventSums, timeline: &Timeline) -> Facts {
         let mut facts = Facts::new(Some(&sums.name));
-        facts.add_weights(sums.weight, sums.lost);
+        facts.add_weights(sums.weight, sums.losses, sums.whole() as f64);
         facts.add_flaw("Unresolved", sums.unnamed, sums.weight);
         if self.has_stacks {
             facts.add_flaw("Cut stacks", sums.truncated, sums.weight);
@@ -167,7 +167,8 @@ impl Profile {
 }
 
 impl Event {
-    fn new(id: usize, sums: &EventSums) -> Self {
+    fn new(id: usize, timeline: &Timeline) -> Self {
+        let sums = &timeline.events[id];
         let row = |(function, own, all): (usize, Weight, Weight)| {
             [function as i64, own.count, own.period, all.count, all.period]
         };
@@ -176,7 +177,8 @@ impl Event {
             name: printable(&sums.name).into_owned(),
             is_clock: is_clock(&sums.name),
             has_waits: has_waits(&sums.name),
-            sums: [0, 1].map(|which| sums.functions(which).map(row).collect()),
+            total: sums.whole(),
+            sums: [0, 1].map(|it| timeline.functions(id, it).into_iter().map(row).collect()),
         }
     }
 }
@@ -214,10 +216,8 @@ impl Functions {
 impl Labels {
     fn new(steps: &Steps, full_names: bool) -> Self {
         let mut labels = Self::default();
-        for analysis::Label { name, place, code, .. } in steps.labels() {
-            let is_whole = full_names || *code == analysis::Code::None;
-            let short = if is_whole { name.into() } else { shorten(name) };
-            labels.names.push(&format!("{short}{place}"), &format!("{name}{place}"));
+        for label @ analysis::Label { name, place, code, .. } in steps.labels() {
+            labels.names.push(&drawn_name(label, full_names), &format!("{name}{place}"));
             labels.colors.push(color(Subject::Profile.color(*code, name, Weight::default())));
         }
         labels

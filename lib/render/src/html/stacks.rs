@@ -6,6 +6,7 @@ use perfpipe_table::view::Weight;
 use serde::Serialize;
 
 use super::facts::has_waits;
+use crate::embed::{push_column, walk};
 
 /// The nodes that a browser reads within a second, and the fewest that pruning leaves.
 const MOST_NODES: usize = 5_000_000;
@@ -54,26 +55,20 @@ impl Stacks {
         let last_slot =
             last_slot.max(end_of_waits(timeline, &cells, slot_length).unwrap_or(last_slot));
         let slot_count = last_slot - first_slot + 1;
-        let walk = nodes.windows(2).flat_map(|pair| {
-            let ((from, _), (depth, step)) = (pair[0], pair[1]);
-            let up = (depth <= from).then(|| i64::from(depth) - i64::from(from) - 1);
-            up.into_iter().chain([step.into()])
-        });
         let mut columns = Vec::new();
-        push_number(&mut columns, walk.clone().count() as i64);
-        walk.for_each(|number| push_number(&mut columns, number));
-
+        push_column(&mut columns, walk(nodes[1..].iter().copied()));
         let mut node = 0;
-        let mut column = |value: &mut dyn FnMut(&Cell, &Weight) -> i64| {
-            push_number(&mut columns, cells.len() as i64);
-            cells.iter().for_each(|(cell, weight)| push_number(&mut columns, value(cell, weight)));
-        };
-        column(&mut |cell, _| (cell.node - std::mem::replace(&mut node, cell.node)).into());
-        column(&mut |cell, _| cell.event.into());
-        column(&mut |cell, _| cell.thread.into());
-        column(&mut |cell, _| cell.slot.map_or(-1, |slot| slot - first_slot));
-        column(&mut |_, weight| weight.count);
-        column(&mut |_, weight| weight.period);
+        let advance =
+            move |it: &(Cell, _)| (it.0.node - std::mem::replace(&mut node, it.0.node)).into();
+        push_column(&mut columns, cells.iter().map(advance));
+        push_column(&mut columns, cells.iter().map(|it| it.0.event.into()));
+        push_column(&mut columns, cells.iter().map(|it| it.0.thread.into()));
+        push_column(
+            &mut columns,
+            cells.iter().map(|it| it.0.slot.map_or(-1, |it| it - first_slot)),
+        );
+        push_column(&mut columns, cells.iter().map(|it| it.1.count));
+        push_column(&mut columns, cells.iter().map(|it| it.1.period));
 
         let mut thread_counts = vec![0; timeline.threads.len()];
         cells.iter().for_each(|(cell, weight)| thread_counts[cell.thread as usize] += weight.count);
@@ -91,13 +86,4 @@ fn end_of_waits(timeline: &Timeline, cells: &[(Cell, Weight)], slot_length: i64)
     waits
         .filter_map(|(cell, weight)| Some(cell.slot? + (weight.period.max(1) - 1) / slot_length))
         .max()
-}
-
-/// Signed LEB128.
-fn push_number(bytes: &mut Vec<u8>, mut number: i64) {
-    while !(-64..64).contains(&number) {
-        bytes.push(number as u8 | 0x80);
-        number >>= 7;
-    }
-    bytes.push(number as u8 & 0x7f);
 }

@@ -137,10 +137,7 @@ fn facts(report: &Report, section: &Section) -> Facts {
         }
         return facts;
     }
-    facts.add_weights(section.weight, section.lost);
-    if let share @ 0.001..99.995 = section.percent(section.weight.period) {
-        facts.add("Of the profile", format!("{share:.2}%"));
-    }
+    facts.add_weights(section.weight, section.losses, section.whole);
     if let Some(names) = table.column_by_name(SYM).or(table.column_by_name(FUNC)) {
         let unnamed = section.rows.iter().filter(|&&row| names.is_null(row));
         let unnamed: Weight = unnamed.map(|&row| Weights::new(table).get(row)).sum();

@@ -4,6 +4,7 @@ mod code;
 mod gutter;
 mod model;
 mod page;
+mod recordings;
 mod summary;
 mod text;
 mod values;
@@ -13,6 +14,7 @@ use std::io::Write;
 use anyhow::Result;
 use foldhash::HashMap;
 use perfpipe_analysis::{UNKNOWN, choose_event, shorten};
+use perfpipe_table::view::Losses;
 use perfpipe_table::view::Weight;
 
 use self::gutter::{Glyphs, Loops};
@@ -22,6 +24,7 @@ pub use self::page::{Figure, FigureColumn, HotSpot, Line, LineKind, Link, Page};
 pub use self::text::Piece;
 use self::values::Figures;
 use crate::parallel::write_in_parallel;
+use crate::spelling::unsampled;
 use crate::text::PARTIAL;
 use crate::{Look, Shown, counted};
 
@@ -117,10 +120,10 @@ impl<'a> Layout<'a> {
         Ok(Self { listing, options, events, functions })
     }
 
-    /// Each event that lost samples, and how many.
-    pub fn losses(&self) -> impl Iterator<Item = (String, i64)> {
-        let lossy = self.listing.events.iter().filter(|event| event.lost != 0);
-        lossy.map(|event| (self.listing.name(event.name), event.lost))
+    /// Each event that has losses, with those and its whole period.
+    pub fn losses(&self) -> impl Iterator<Item = (String, Losses, i64)> {
+        let lossy = self.listing.events.iter().filter(|event| !event.losses.is_zero());
+        lossy.map(|event| (self.listing.name(event.name), event.losses, event.whole))
     }
 
     /// Lays out one of the functions. A cold run that starts at a place in `toggled` is folded if
@@ -168,8 +171,14 @@ pub fn write_listing(
     if options.is_partial {
         writeln!(out, "{PARTIAL}")?;
     }
-    for (event, lost) in layout.losses() {
-        writeln!(out, "# Lost: {} of {event}", counted(lost, "sample"))?;
+    for (event, Losses { lost, unsampled: missed }, whole) in layout.losses() {
+        if lost != 0 {
+            writeln!(out, "# Lost: {} of {event}", counted(lost, "sample"))?;
+        }
+        if missed != 0 {
+            let figure = unsampled(missed.to_string(), missed, whole as f64);
+            writeln!(out, "# Unsampled: {figure} of {event}")?;
+        }
     }
     if layout.functions.is_empty() {
         writeln!(out, "# No functions")?;

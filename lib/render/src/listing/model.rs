@@ -5,8 +5,10 @@ use foldhash::HashMap;
 use perfpipe_analysis::UNKNOWN;
 use perfpipe_table::columns::*;
 use perfpipe_table::intern::{Distinct, NONE, Strings};
-use perfpipe_table::view::{Addresses, Floats, Int32s, Int64s, Text, Weight, Weights};
+use perfpipe_table::view::{Addresses, Floats, Int32s, Int64s, Losses, Text, Weight, Weights};
 use perfpipe_table::{RecordBatch, printable};
+
+use super::recordings::{Recording, Recordings};
 
 /// Text is an id in [`Listing::strings`].
 #[derive(Clone, Copy)]
@@ -43,7 +45,7 @@ pub(super) struct Function {
 pub(super) struct Event {
     pub name: u32,
     pub total: Weight,
-    pub lost: i64,
+    pub losses: Losses,
     /// The period that is 100%, which is more than the total when functions were left out.
     pub whole: i64,
 }
@@ -82,9 +84,7 @@ pub struct Listing {
 pub struct ListingBuilder {
     strings: Strings,
     events: Vec<Event>,
-    /// The period of the rows, by event and `event_period`. Tables that were joined differ in that,
-    /// unless they are of the same samples.
-    tables: HashMap<(usize, i64), i64>,
+    recordings: Recordings,
     /// Stretches of code: the object, build id and symbol, and the address that offset 0 would have.
     parts: Distinct<([u32; 3], Option<u64>)>,
     instructions: Vec<Vec<Instruction>>,
@@ -96,8 +96,8 @@ pub struct ListingBuilder {
 impl ListingBuilder {
     pub fn add(&mut self, batch: &RecordBatch) -> Result<()> {
         let mut texts = |name| Text::new(batch, name).ids(&mut self.strings);
-        let [event, dso, build_id, sym, func, file, source] =
-            [EVENT, DSO, BUILD_ID, SYM, FUNC, FILE, SOURCE_TEXT].map(&mut texts);
+        let [event, dso, build_id, sym, func, file, source, samples_id] =
+            [EVENT, DSO, BUILD_ID, SYM, FUNC, FILE, SOURCE_TEXT, SAMPLES_ID].map(&mut texts);
         let [raw, text, label, flow, target_sym, loop_lines, legend, fault] =
             [RAW, TEXT, LABEL, FLOW, TARGET_SYM, LOOP_LINES, LEGEND, CODE_FAULT].map(&mut texts);
         let [addresses, offsets, target, block, in_loop, loop_parent] =
@@ -110,9 +110,7 @@ impl ListingBuilder {
             let (weight, event) = (weights.get(row), self.event(event(row)));
             let sums = &mut self.events[event];
             sums.total += weight;
-            sums.lost = sums.lost.saturating_add(weights.lost(row));
-            let listed = self.tables.entry((event, wholes.get(row).unwrap_or(0))).or_default();
-            *listed = listed.saturating_add(weight.period);
+            sums.losses += weights.losses(row);
             if weight.is_zero() && raw(row) == NONE && text(row) == NONE {
                 continue;
             }
@@ -121,6 +119,10 @@ impl ListingBuilder {
             let part = self.parts.intern(([dso(row), build_id(row), sym(row)], start));
             self.instructions.resize_with(self.parts.len(), Vec::new);
             let (known, id) = (self.ids.len(), self.ids.intern((part, address, offset)));
+            let event_period = wholes.get(row).unwrap_or(0);
+            let recording = Recording { event, event_period, samples_id: samples_id(row) };
+            let is_entry = offset == Some(0) && raw(row) != NONE;
+            self.recordings.add(recording, weight.period, is_entry.then_some(id));
             if !weight.is_zero() {
                 *self.weights.entry((id, event)).or_default() += weight;
             }
@@ -157,16 +159,19 @@ impl ListingBuilder {
 
     fn event(&mut self, name: u32) -> usize {
         self.events.iter().position(|event| event.name == name).unwrap_or_else(|| {
-            self.events.push(Event { name, total: Weight::default(), lost: 0, whole: 0 });
+            self.events.push(Event {
+                name,
+                total: Weight::default(),
+                losses: Losses::default(),
+                whole: 0,
+            });
             self.events.len() - 1
         })
     }
 
-    pub fn finish(mut self) -> Listing {
-        for (&(event, stated), &listed) in &self.tables {
-            let whole = &mut self.events[event].whole;
-            *whole = whole.saturating_add(stated.max(listed));
-        }
+    pub fn finish(mut self) -> Result<Listing> {
+        let wholes = self.recordings.wholes(self.events.len())?;
+        self.events.iter_mut().zip(wholes).for_each(|(event, whole)| event.whole = whole);
         let mut parts: Vec<_> = self
             .parts
             .iter()
@@ -204,7 +209,7 @@ impl ListingBuilder {
             .iter_mut()
             .for_each(|it| it.instructions.sort_by_key(|it| (it.offset, it.address)));
         let Self { strings, events, weights, traces, .. } = self;
-        Listing { strings, events, functions, weights, traces }
+        Ok(Listing { strings, events, functions, weights, traces })
     }
 }
 

@@ -92,7 +92,7 @@ impl Target {
             })?;
             notices.extend(said.iter().map(ToString::to_string));
         }
-        let (listing, options) = (builder.finish(), ListingOptions::default());
+        let (listing, options) = (builder.finish()?, ListingOptions::default());
         let functions = Layout::new(&listing, &options)?.functions;
         let entries = functions.iter().map(|it| address.and_then(|address| it.place_of(address)));
         let best = entries.enumerate().min_by_key(|&(index, entry)| {

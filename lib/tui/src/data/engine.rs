@@ -102,7 +102,7 @@ pub fn serve(
             first => first.ok(),
         };
         let (before, stream) = (engine.query.clone(), engine.stream);
-        first.into_iter().chain(orders.try_iter()).for_each(|work| engine.take(work));
+        first.into_iter().chain(orders.try_iter()).try_for_each(|work| engine.take(work))?;
         let (began, query) = (Instant::now(), &engine.query);
         let is_due = due.is_some_and(|due| due <= began)
             || is_blank && !engine.store.is_empty()
@@ -127,9 +127,9 @@ pub fn serve(
 }
 
 impl Engine {
-    fn take(&mut self, work: Work) {
+    fn take(&mut self, work: Work) -> Result<()> {
         match work {
-            Work::Batch(batch, arrived) => self.store.add(batch, arrived),
+            Work::Batch(batch, arrived) => self.store.add(batch, arrived)?,
             Work::End { is_whole } => {
                 self.stream = if is_whole { Stream::Whole } else { Stream::Cut }
             }
@@ -140,6 +140,7 @@ impl Engine {
                 self.query = *query;
             }
         }
+        Ok(())
     }
 
     fn refresh(&mut self) -> Result<()> {
@@ -206,6 +207,7 @@ impl Engine {
                 &scope,
                 &with_event(&query.zooms),
                 direction,
+                query.search.as_ref(),
             )?;
         } else {
             lines =

@@ -1,8 +1,8 @@
 //! The stacks of one event as the boxes of a flame graph.
 
 use anyhow::Result;
-use perfpipe_analysis::{Folder, Folding, TableKind, diff_as_weights};
-use perfpipe_render::{FlameBox, FlameLayout, Subject, flame_root_keys};
+use perfpipe_analysis::{Folder, Folding, Label, Regex, TableKind};
+use perfpipe_render::{FlameBox, FlameLayout, Subject, drawn_name, flame_root_keys};
 use perfpipe_table::RecordBatch;
 
 use super::running::Running;
@@ -16,6 +16,10 @@ const LEAST: f64 = 0.02;
 pub struct Flame {
     pub subject: Subject,
     pub direction: Direction,
+    /// The period that is 100%.
+    pub whole: i64,
+    /// The percentage that has a frame which the search finds, however thin.
+    pub share_found: Option<f64>,
     /// The root is first.
     pub boxes: Vec<FlameBox>,
     /// For each box those on it, from left to right.
@@ -33,6 +37,7 @@ impl Flamer {
         scope: &Scope,
         zooms: &[Zoom],
         direction: Direction,
+        search: Option<&Regex>,
     ) -> Result<Option<Flame>> {
         let subject =
             if profile.kind == TableKind::Diff { Subject::Diff } else { Subject::Profile };
@@ -46,13 +51,10 @@ impl Flamer {
                 ..Folding::default()
             })
         };
-        let add = |folder: &mut Folder, batch: &RecordBatch| match subject {
-            Subject::Diff => folder.add(&diff_as_weights(&narrow(batch, zooms)?)),
-            Subject::Profile => folder.add(&narrow(batch, zooms)?),
-        };
+        let add = |folder: &mut Folder, batch: &RecordBatch| folder.add(&narrow(batch, zooms)?);
         let (folder, _) = self.0.update((zooms.to_vec(), direction), &scope.rows, new, add)?;
         let least = options.graph.threshold.or(options.percent_limit).unwrap_or(LEAST);
-        let Some((tree, labels)) = folder.tree_so_far(least) else { return Ok(None) };
+        let Some((tree, labels, stated)) = folder.tree_so_far(least) else { return Ok(None) };
         let boxes = FlameLayout::new(&tree, labels, subject, options.look.full_names).boxes;
         let mut children = vec![Vec::new(); boxes.len()];
         for (index, parent) in
@@ -61,6 +63,16 @@ impl Flamer {
             children[parent].push(index);
         }
         children.iter_mut().for_each(|row| row.sort_by_key(|&index| boxes[index].start));
-        Ok(Some(Flame { subject, direction, boxes, children }))
+        let (total, is_diff) = (boxes[0].weight, subject == Subject::Diff);
+        // One zoom is always the event.
+        let whole = subject.whole(total, stated.filter(|_| is_diff || zooms.len() == 1));
+        let share_found = search.map(|pattern| {
+            let matches = |it: &Label| {
+                [false, true].iter().any(|&full| pattern.is_match(&drawn_name(it, full)))
+            };
+            100.0 * folder.period_with(matches) as f64
+                / (if is_diff { total.period } else { whole }).max(1) as f64
+        });
+        Ok(Some(Flame { subject, direction, whole, share_found, boxes, children }))
     }
 }

@@ -4,15 +4,18 @@ use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use perfpipe_analysis::{Aggregation, Histogram};
+use perfpipe_analysis::{Aggregation, CommonClock, Histogram};
 use perfpipe_table::columns::*;
 use perfpipe_table::view::{Int64s, Text, Weights};
-use perfpipe_table::{RecordBatch, RowSet, batch_of, named_columns};
+use perfpipe_table::{Coalescer, RecordBatch, RowSet, batch_of, named_columns};
 
 use super::select::keep_rows;
 
 /// Samples are merged no more often than this, so a file that loads sooner never is.
 const MERGE_INTERVAL: Duration = Duration::from_secs(10);
+
+/// Joining them makes every view start over, so it waits for this many.
+const MOST_SMALL_BATCHES: usize = 256;
 
 /// How long a stream may be silent before its window moves on without it.
 const SILENCE: Duration = Duration::from_secs(1);
@@ -44,6 +47,10 @@ pub struct Store {
     began: Instant,
     /// When the samples were last merged, and the rows that this left.
     merged: (Instant, usize),
+    /// The small batches since they were last joined.
+    small: usize,
+    /// A window is of one stretch of time, whatever recordings the rows are from.
+    clock: CommonClock,
 }
 
 fn nanoseconds(duration: Duration) -> i64 {
@@ -60,23 +67,39 @@ fn ends(batch: &RecordBatch) -> impl Fn(usize) -> Option<i64> + '_ {
     }
 }
 
+/// The first and the last of the rows' times.
+fn span(batch: &RecordBatch) -> Option<(i64, i64)> {
+    let times = (0..batch.num_rows()).filter_map(ends(batch));
+    times.map(|it| (it, it)).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))
+}
+
 impl Store {
     pub fn new(window: Option<Duration>, is_piped: bool) -> Self {
         let (window, began) = (window.map(nanoseconds), Instant::now());
         let batches = VecDeque::new();
-        Self { window, is_piped, batches, epoch: 0, times: None, began, merged: (began, 0) }
+        Self {
+            window,
+            is_piped,
+            batches,
+            epoch: 0,
+            times: None,
+            began,
+            merged: (began, 0),
+            small: 0,
+            clock: CommonClock::default(),
+        }
     }
 
     pub fn is_empty(&self) -> bool {
         self.batches.is_empty()
     }
 
-    pub fn add(&mut self, batch: RecordBatch, arrived: Instant) {
+    pub fn add(&mut self, batch: RecordBatch, arrived: Instant) -> Result<()> {
         if batch.num_rows() == 0 {
-            return;
+            return Ok(());
         }
-        let times = (0..batch.num_rows()).filter_map(ends(&batch));
-        let times = times.map(|it| (it, it)).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
+        let batch = if self.window.is_some() { self.clock.align(&batch) } else { batch };
+        let times = span(&batch);
         let clock = nanoseconds(arrived.saturating_duration_since(self.began));
         let is_clocked = self.is_piped && self.window.is_some();
         let is_clocked = is_clocked && batch.column_by_name(TIME).is_none();
@@ -85,11 +108,28 @@ impl Store {
             let (earliest, latest, _) = self.times.unwrap_or((first, last, arrived));
             self.times = Some((earliest.min(first), latest.max(last), arrived));
         }
+        // Rows that have no time of their own can be told apart only by their batches.
+        self.small += usize::from(Coalescer::is_small(&batch) && !is_clocked);
         self.batches.push_back(Timed { batch, times });
         if let Some((window, (_, latest, _))) = self.window.zip(self.times) {
             let start = latest.saturating_sub(window);
             self.batches.retain(|it| it.times.is_some_and(|(_, last)| last > start));
         }
+        if self.small >= MOST_SMALL_BATCHES { self.coalesce() } else { Ok(()) }
+    }
+
+    /// Joins the small batches at the end. A slow source gives ten a second, of a row or two each.
+    fn coalesce(&mut self) -> Result<()> {
+        let small = self.batches.iter().rev().take_while(|it| Coalescer::is_small(&it.batch));
+        let (first, mut coalescer) = (self.batches.len() - small.count(), Coalescer::default());
+        let mut joined = Vec::new();
+        for Timed { batch, .. } in self.batches.drain(first..) {
+            joined.extend(coalescer.push(batch)?);
+        }
+        joined.extend(coalescer.take()?);
+        self.batches.extend(joined.into_iter().map(|batch| Timed { times: span(&batch), batch }));
+        (self.small, self.epoch) = (0, self.epoch + 1);
+        Ok(())
     }
 
     pub fn clear(&mut self) {
@@ -184,7 +224,7 @@ mod tests {
     fn a_window_keeps_no_more_than_it_shows() {
         let mut store = Store::new(Some(Duration::from_millis(2500)), false);
         for index in 0..100 {
-            store.add(second(index), Instant::now());
+            store.add(second(index), Instant::now()).unwrap();
             assert!(store.batches.len() <= 3);
         }
         let rows = store.rows(false).unwrap();
@@ -194,20 +234,20 @@ mod tests {
     #[test]
     fn a_wait_that_began_before_the_window_counts_when_it_ends_in_it() {
         let mut store = Store::new(Some(Duration::from_secs(1)), false);
-        store.add(second(5), Instant::now());
+        store.add(second(5), Instant::now()).unwrap();
         let mut states = perfpipe_table::intern::Strings::default();
         let blocked = states.intern("blocked");
         let number = |number: i64| numbers_of::<Int64Type, _>(&[number], |&it| Some(it));
         let wait =
             [(TIME, number(0)), (PERIOD, number(5_500_000_000)), (STATE, states.column([blocked]))];
-        store.add(batch_of(1, wait), Instant::now());
+        store.add(batch_of(1, wait), Instant::now()).unwrap();
         assert_eq!(samples(&store.rows(false).unwrap()), 1001);
     }
 
     #[test]
     fn merged_samples_keep_their_weight_in_a_row_for_each_that_is_distinct() {
         let mut store = Store::new(None, false);
-        (0..100).for_each(|index| store.add(second(index), Instant::now()));
+        (0..100).for_each(|index| store.add(second(index), Instant::now()).unwrap());
         store.merged.0 -= MERGE_INTERVAL;
         store.merge_samples().unwrap();
         let rows = store.rows(false).unwrap();

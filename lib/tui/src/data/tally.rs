@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 
 use perfpipe_table::RecordBatch;
 use perfpipe_table::columns::{EVENT, FUNC, SYM};
-use perfpipe_table::view::{Text, Weights};
+use perfpipe_table::view::{Losses, Text, Weight, Weights};
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Counts {
     pub samples: i64,
-    pub lost: i64,
+    pub period: i64,
+    pub losses: Losses,
     /// Samples that are in no known function.
     pub unresolved: i64,
 }
@@ -17,7 +18,8 @@ pub struct Counts {
 impl Counts {
     fn add(&mut self, other: Self) {
         self.samples = self.samples.saturating_add(other.samples);
-        self.lost = self.lost.saturating_add(other.lost);
+        self.period = self.period.saturating_add(other.period);
+        self.losses += other.losses;
         self.unresolved = self.unresolved.saturating_add(other.unresolved);
     }
 }
@@ -30,10 +32,10 @@ pub fn add(tally: &mut Tally, batch: &RecordBatch) {
     let names: Vec<Option<&str>> = events.dictionary().map(Some).chain([None]).collect();
     let (weights, mut sums) = (Weights::new(batch), vec![None::<Counts>; names.len()]);
     for row in 0..batch.num_rows() {
-        let (samples, lost) = (weights.get(row).count, weights.lost(row));
+        let (Weight { count: samples, period }, losses) = (weights.get(row), weights.losses(row));
         let unresolved = if sym.key(row).or(func.key(row)).is_none() { samples } else { 0 };
         let sum = sums[events.key(row).unwrap_or(names.len() - 1)].get_or_insert_default();
-        sum.add(Counts { samples, lost, unresolved });
+        sum.add(Counts { samples, period, losses, unresolved });
     }
     for (name, sum) in names.into_iter().zip(sums).filter_map(|(name, sum)| Some((name, sum?))) {
         tally.entry(name.map(str::to_owned)).or_default().add(sum);

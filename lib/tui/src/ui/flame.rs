@@ -24,7 +24,6 @@ pub struct FlameView {
     /// For each box whether the search finds it. Empty without a search.
     found: Vec<bool>,
     /// The period under those boxes.
-    found_period: i64,
     rows: Cursor,
     width: u16,
 }
@@ -53,19 +52,15 @@ impl FlameView {
         let both = old.zip(new).filter(|(old, new)| old.direction == new.direction);
         [self.root, self.selected] = [self.root, self.selected]
             .map(|index| both.map_or(0, |(old, new)| new.counterpart(old, index)));
-        (self.found, self.found_period) = (Vec::new(), 0);
+        self.found.clear();
         let Some((flame, pattern)) = new.zip(search) else { return };
-        let (mut verdicts, mut is_covered) = (HashMap::default(), Vec::new());
+        let mut verdicts = HashMap::default();
         for it in &flame.boxes {
             let is_match = || {
                 it.label.is_some()
                     && [&it.name, &it.full_name].iter().any(|name| pattern.is_match(name))
             };
-            let is_found = *verdicts.entry(it.label).or_insert_with(is_match);
-            let is_within = it.parent.is_some_and(|parent| is_covered[parent]);
-            self.found_period += if is_found && !is_within { it.weight.period } else { 0 };
-            self.found.push(is_found);
-            is_covered.push(is_found || is_within);
+            self.found.push(*verdicts.entry(it.label).or_insert_with(is_match));
         }
     }
 
@@ -147,14 +142,13 @@ impl FlameView {
     /// The figures and the name of the box under the cursor.
     pub fn detail(&self, flame: &Flame) -> String {
         let here = self.selected(flame);
-        let figures = flame.subject.figures(here.weight, flame.boxes[0].weight);
+        let figures = flame.subject.figures(here.weight, flame.whole);
         format!("{figures}: {}", printable(&here.full_name))
     }
 
     /// The percentage that the search finds.
     pub fn share_found(&self, flame: &Flame) -> Option<f64> {
-        let whole = flame.boxes[0].weight.period.max(1) as f64;
-        (!self.found.is_empty()).then(|| 100.0 * self.found_period as f64 / whole)
+        flame.share_found.filter(|_| !self.found.is_empty())
     }
 
     pub fn draw(&mut self, buffer: &mut Buffer, area: Rect, flame: &Flame, look: &Look) {

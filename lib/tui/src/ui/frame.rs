@@ -1,8 +1,8 @@
 //! The whole screen: two lines of header, the view, a line of detail, and the keys.
 
 use perfpipe_analysis::{TableKind, UNKNOWN};
-use perfpipe_render::listing::Piece;
 use perfpipe_render::{Shown, columns_of, counted, elide};
+use perfpipe_render::{listing::Piece, unsampled_share};
 use perfpipe_table::columns::{FUNC, SYM};
 use perfpipe_table::printable;
 use ratatui::buffer::Buffer;
@@ -105,7 +105,11 @@ impl App {
             let counts = answer.counts;
             facts.push(counted(counts.samples, "sample"));
             facts.extend(answer.rate.map(|rate| format!("{rate:.0}/s")));
-            facts.push(format!("{} lost", counts.lost));
+            facts.push(format!("{} lost", counts.losses.lost));
+            if counts.losses.unsampled != 0 {
+                let share = unsampled_share(counts.losses.unsampled, counts.period as f64);
+                facts.push(format!("{share:.1}% unsampled"));
+            }
             if self.profile.has(SYM) || self.profile.has(FUNC) {
                 let share = 100.0 * counts.unresolved as f64 / counts.samples.max(1) as f64;
                 facts.push(format!("{share:.1}% unresolved"));

@@ -3,12 +3,15 @@
 /** About what the index has room for. */
 const INDEX_CHARACTERS = 34;
 
-/** @returns {View} */
-function codeView() {
+/**
+ * @param {boolean} hasSource
+ * @returns {View}
+ */
+function codeView(hasSource) {
   const [section, index, listings] = ["code", "index", "listings"].map(byId);
   const element = /** @type {HTMLElement} */ (index.parentElement);
   const switches = [
-    switchFor("source", "Source"),
+    hasSource && switchFor("source", "Source"),
     switchFor("raw", "Raw text"),
     switchFor("cold", "Cold blocks"),
   ];
@@ -24,8 +27,9 @@ function codeView() {
   listings.tabIndex = 0;
   index.prepend(make("div", { class: "tools" }, searchFor("index", "Filter")));
   for (const name of index.querySelectorAll("span")) {
-    name.title = name.textContent ?? "";
-    name.textContent = withoutScopes(name.title, INDEX_CHARACTERS);
+    name.dataset.shown = name.textContent ?? "";
+    name.title ||= name.dataset.shown;
+    name.textContent = withoutScopes(name.dataset.shown, INDEX_CHARACTERS);
   }
   const [unlessFiltered, unlessFolded, unlessShown] = [remembering(), remembering(), remembering()];
   // The same link may be followed twice in a row.
@@ -78,8 +82,9 @@ function codeView() {
       unlessFiltered([state.get("index")], () => {
         const matches = matcher(state.get("index"));
         for (const entry of index.querySelectorAll("a")) {
-          const parts = [entry.querySelector("span")?.title, entry.lastChild?.textContent];
-          entry.hidden = !parts.some((part) => matches(part ?? ""));
+          const name = entry.querySelector("span");
+          const parts = [name?.dataset.shown, name?.title, entry.lastChild?.textContent];
+          entry.hidden = !matches(...parts.map((part) => part ?? ""));
         }
       });
       unlessShown([state.get("at"), jumps], () => {

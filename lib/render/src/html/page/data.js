@@ -1,11 +1,4 @@
-// What prender hands the page. The files of this folder are joined into one script, this one first.
-"use strict";
-
-/**
- * @typedef {object} Names
- * @property {string[]} shown
- * @property {string[]} full Empty where it is what is shown.
- */
+// What prender hands the page. The files of this folder are joined into one script.
 
 /** @typedef {[name: string, color: string][]} ColorKey */
 
@@ -20,6 +13,7 @@
  * @property {string} name
  * @property {boolean} isClock Whether its periods are nanoseconds.
  * @property {boolean} hasWaits Whether its rows last for their periods.
+ * @property {number} total The period that is 100%. A filtered report has less.
  * @property {Sums[][]} sums Of the whole recording: by real function, and by source function.
  */
 
@@ -73,6 +67,7 @@
  * @property {number[]} widths
  * @property {string[]} colors
  * @property {string[]} figures
+ * @property {Outline} outline
  */
 
 /**
@@ -87,76 +82,13 @@
 
 /** @returns {Promise<Data>} */
 async function readData() {
-  const [json, columns] = /** @type {HTMLScriptElement[]} */ (["data", "columns"].map(byId));
-  const isPlain = json.type === "application/json";
-  /** @type {Data} */
-  const data = JSON.parse(isPlain ? json.text : new TextDecoder().decode(await readBytes(json)));
-  if (data.profile) Object.assign(data.profile.stacks, unpack(await readBytes(columns)));
+  const { data, columns } = await readEmbedded();
+  if (data.profile) {
+    const [walk, advances, events, threads, slots] = Array.from({ length: 5 }, () =>
+      readSmall(columns),
+    );
+    const [counts, periods] = Array.from({ length: 2 }, () => readLarge(columns));
+    Object.assign(data.profile.stacks, { walk, advances, events, threads, slots, counts, periods });
+  }
   return data;
-}
-
-/** @param {HTMLScriptElement} holder */
-async function readBytes(holder) {
-  const binary = atob(holder.text);
-  const bytes = new Uint8Array(binary.length);
-  for (let at = 0; at < bytes.length; at++) bytes[at] = binary.charCodeAt(at);
-  if (holder.type !== "application/gzip") return bytes;
-  const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"));
-  return new Uint8Array(await new Response(stream).arrayBuffer());
-}
-
-/**
- * Each column is its length and then its numbers, all in signed LEB128.
- * @param {Uint8Array} bytes
- */
-function unpack(bytes) {
-  const cursor = { bytes, offset: 0 };
-  const length = () => readSmall(cursor, 1)[0];
-  const small = () => readSmall(cursor, length());
-  const [walk, advances, events, threads, slots] = Array.from({ length: 5 }, small);
-  const [counts, periods] = Array.from({ length: 2 }, () => readLarge(cursor, length()));
-  return { walk, advances, events, threads, slots, counts, periods };
-}
-
-/**
- * Numbers of 32 bits, which shifts put together faster than `readLarge` can.
- * @param {{bytes: Uint8Array, offset: number}} cursor
- * @param {number} length
- */
-function readSmall(cursor, length) {
-  const [bytes, column] = [cursor.bytes, new Int32Array(length)];
-  let at = cursor.offset;
-  for (let row = 0; row < length; row++) {
-    let number = 0;
-    let shift = 0;
-    for (; bytes[at] >= 128; shift += 7) number |= (bytes[at++] & 127) << shift;
-    column[row] = number | (((bytes[at++] ^ 64) - 64) << shift);
-  }
-  cursor.offset = at;
-  return column;
-}
-
-/**
- * @param {{bytes: Uint8Array, offset: number}} cursor
- * @param {number} length
- */
-function readLarge(cursor, length) {
-  const [bytes, column] = [cursor.bytes, new Float64Array(length)];
-  let at = cursor.offset;
-  for (let row = 0; row < length; row++) {
-    let number = 0;
-    let scale = 1;
-    for (; bytes[at] >= 128; scale *= 128) number += (bytes[at++] & 127) * scale;
-    column[row] = number + ((bytes[at++] ^ 64) - 64) * scale;
-  }
-  cursor.offset = at;
-  return column;
-}
-
-/**
- * @param {Names} names
- * @param {number} id
- */
-function fullName(names, id) {
-  return names.full[id] || names.shown[id];
 }

@@ -80,24 +80,6 @@ function spellWeight({ count, period }, event) {
 }
 
 /**
- * Matches the query as it stands or as a regular expression, in any case unless it has a capital.
- * @param {string} query
- * @returns {(text: string) => boolean}
- */
-function matcher(query) {
-  const isExact = query !== query.toLowerCase();
-  const holds = (/** @type {string} */ text) =>
-    (isExact ? text : text.toLowerCase()).includes(query);
-  try {
-    const pattern = new RegExp(query, isExact ? "" : "i");
-    return (text) => pattern.test(text) || holds(text);
-  } catch {
-    // Half-typed patterns, and names such as `operator(`.
-    return holds;
-  }
-}
-
-/**
  * Gives a function that works its value out again only when its key differs from the last.
  * @template Value
  * @returns {(key: unknown[], work: () => Value) => Value}

@@ -15,7 +15,13 @@
  * @typedef {object} Flame
  * @property {FlameFrame} root
  * @property {boolean} hangs
- * @property {(matches: (name: string) => boolean) => number} widthWith Nested matches count once.
+ * @property {(matches: Matcher) => Found} search
+ */
+
+/**
+ * @typedef {object} Found
+ * @property {number} percent Of the samples that have a match, in a frame however thin.
+ * @property {(frame: FlameFrame) => boolean} has
  */
 
 /** @typedef {{frame: FlameFrame, parent: ?FlameBox, above: FlameBox[], element: HTMLElement}} FlameBox */
@@ -62,7 +68,7 @@ class FlameGraph {
     this.reset = button("Reset zoom", () => state.go({ zoom: null }));
     this.details = make("p", { class: "details", role: "status" });
     const key = colors.map(([name, color]) => make("span", { style: `--color:${color}` }, name));
-    const search = searchFor("match", "Highlight");
+    const search = searchFor("match", "Highlight", { function: null });
     const tools = make(
       "div",
       { class: "tools" },
@@ -86,12 +92,11 @@ class FlameGraph {
     const [zoom, pixels] = [state.get("zoom"), this.canvas.clientWidth];
     this.unlessDrawn([flame, zoom, pixels], () => this.place(flame, zoom, pixels));
     const query = state.get("match");
-    const matches = matcher(query);
+    const found = query === "" ? null : flame.search(matcher(query));
     for (const { frame, parent, element } of this.boxes.values()) {
-      element.classList.toggle("match", query !== "" && parent !== null && matches(frame.full));
+      element.classList.toggle("match", parent !== null && (found?.has(frame) ?? false));
     }
-    this.matched.textContent =
-      query && `Matched: ${spellPercent(percentOf(flame.widthWith(matches), flame.root.width))}`;
+    this.matched.textContent = found && `Matched: ${spellPercent(found.percent)}`;
   }
 
   /**
@@ -192,6 +197,22 @@ class FlameGraph {
 }
 
 /**
+ * For each step, whether the search finds it. A frame is also found by the names that the table of
+ * functions has for it, such as that of a compiler's clone. A link from there finds one function.
+ * @param {Profile} profile
+ * @param {Matcher} matches
+ */
+function matchingSteps({ steps, labels, functions }, matches) {
+  const [which, id] = state.get("function").split(".").map(Number);
+  if (id !== undefined) return steps.map((step) => step[1 + which] === id);
+  const [isLabel, isFunction] = [labels, functions].map((it) => matchingNames(it.names, matches));
+  return steps.map(
+    ([label, real, source, isInlined]) =>
+      isLabel[label] || isFunction[source] === true || (!isInlined && isFunction[real] === true),
+  );
+}
+
+/**
  * @param {Profile} profile
  * @param {Timeline} timeline
  * @param {number} limit
@@ -215,7 +236,7 @@ function flameView(profile, timeline, limit) {
     color: colors[branch.key] ?? "#d2d2d2",
     width: branch.period,
     figures: () =>
-      `${spellPercent(percentOf(branch.period, samples.whole.period))}, ${spellWeight(branch, samples.event)}`,
+      `${spellPercent(percentOf(branch.period, samples.total))}, ${spellWeight(branch, samples.event)}`,
     children: () =>
       branch
         .children()
@@ -230,14 +251,18 @@ function flameView(profile, timeline, limit) {
     events: profile.events.map((it) => it.name),
     draw(event) {
       const [samples, hangs] = [timeline.draw(profile.events[event]), state.isOn("reverse")];
-      /** @type {Flame["widthWith"]} */
-      const widthWith = (matches) =>
-        samples.periodWith(colors.map((_, id) => matches(fullName(names, id))));
+      /** @type {Flame["search"]} */
+      const search = (matches) => {
+        const isMatch = matchingSteps(profile, matches);
+        const keys = new Set(profile.steps.filter((_, id) => isMatch[id]).map(([label]) => label));
+        const percent = percentOf(samples.periodWith(isMatch), samples.total);
+        return { percent, has: (frame) => keys.has(frame.key) };
+      };
       graph.draw(
         unlessGrown([samples, hangs], () => ({
           root: frameOf(samples, samples.flame(hangs)),
           hangs,
-          widthWith,
+          search,
         })),
       );
     },
@@ -251,7 +276,7 @@ function flameView(profile, timeline, limit) {
 function diffFlameView(diffs) {
   const graph = new FlameGraph(diffs[0].key, 0);
   /** @type {Flame[]} */
-  const flames = diffs.map(({ names, parents, starts, widths, colors, figures }) => {
+  const flames = diffs.map(({ names, parents, starts, widths, colors, figures, outline }) => {
     /** @type {FlameFrame[][]} */
     const children = parents.map(() => []);
     const frames = parents.map((_, key) => ({
@@ -264,16 +289,12 @@ function diffFlameView(diffs) {
       children: () => children[key].sort((a, b) => starts[a.key] - starts[b.key]),
     }));
     for (const frame of frames.slice(1)) children[parents[frame.key]].push(frame);
-    /** @type {Flame["widthWith"]} */
-    const widthWith = (matches) => {
-      let [sum, pending] = [0, [...children[0]]];
-      for (const { key, full, width } of pending) {
-        if (matches(full)) sum += width;
-        else pending.push(...children[key]);
-      }
-      return sum;
-    };
-    return { root: frames[0], hangs: state.switches.reverse, widthWith };
+    /** @type {Flame["search"]} */
+    const search = (matches) => ({
+      percent: percentOf(periodMatching(outline, matches), widths[0]),
+      has: (frame) => matches(frame.name, frame.full),
+    });
+    return { root: frames[0], hangs: state.switches.reverse, search };
   });
   return {
     name: "diff-flame",

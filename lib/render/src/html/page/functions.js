@@ -37,7 +37,7 @@ function functionsView(profile, timeline, limit) {
    * @param {number} which
    */
   const tabulate = (samples, which) => {
-    const share = (/** @type {number} */ period) => percentOf(period, samples.whole.period);
+    const share = (/** @type {number} */ period) => percentOf(period, samples.total);
     const sums = samples.functions(which).filter((row) => limit === 0 || share(row[4]) >= limit);
     sums.sort(
       (a, b) =>
@@ -105,10 +105,10 @@ function describeFunction(samples, [id, count, period, allCount, allPeriod], whi
   /** @type {(title: string, weight: Weight) => HTMLElement[]} */
   const figure = (title, weight) => [
     make("dt", {}, title),
-    make("dd", {}, spellPercent(percentOf(weight.period, samples.whole.period))),
+    make("dd", {}, spellPercent(percentOf(weight.period, samples.total))),
     make("dd", {}, spellWeight(weight, samples.event)),
   ];
-  const exactly = `^${name.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&")}$`;
+  const inFlames = { view: "flame", match: functions.names.shown[id], function: `${which}.${id}` };
   const head = make(
     "header",
     {},
@@ -119,7 +119,7 @@ function describeFunction(samples, [id, count, period, allCount, allPeriod], whi
       {},
       make("span", {}, objects[functions.objects[id]]),
       functions.listings[id] >= 0 && listingLink(functions.listings[id], "Code"),
-      name !== "[unknown]" && stateLink({ view: "flame", match: exactly }, "In the flame graph"),
+      name !== "[unknown]" && stateLink(inFlames, "In the flame graph"),
     ),
     make(
       "dl",
@@ -146,7 +146,7 @@ function describeFunction(samples, [id, count, period, allCount, allPeriod], whi
  */
 function callBranches(samples, parent, limit, openLevels) {
   const { functions, labels, objects } = samples.profile;
-  const share = (/** @type {Branch} */ it) => percentOf(it.period, samples.whole.period);
+  const share = (/** @type {Branch} */ it) => percentOf(it.period, samples.total);
   const kept = (/** @type {Branch} */ it) =>
     it.children().filter((child) => limit === 0 || share(child) >= limit);
 

@@ -4,7 +4,7 @@
  * @param {Data} data
  * @returns {View[]}
  */
-function makeViews({ profile, report, diff, diffFlames, percentLimit }) {
+function makeViews({ profile, report, diff, diffFlames, percentLimit, switches }) {
   const views = [];
   if (diff?.events.length) views.push(tableView(diff, "diff", "Difference"));
   if (diffFlames.length > 0) views.push(diffFlameView(diffFlames));
@@ -17,7 +17,7 @@ function makeViews({ profile, report, diff, diffFlames, percentLimit }) {
       flameView(profile, timeline, percentLimit),
     );
   }
-  if (document.getElementById("f0")) views.push(codeView());
+  if (document.getElementById("f0")) views.push(codeView(switches.source));
   for (const view of views) view.section.append(view.element);
   return views;
 }
@@ -35,6 +35,22 @@ function themeButton() {
   return element;
 }
 
+const NO_SELECTION = { from: null, to: null, threads: null };
+
+function hasSelection() {
+  return Object.keys(NO_SELECTION).some((key) => state.get(key) !== "");
+}
+
+/** Listings, reports and diffs have neither times nor threads to select by. */
+function selectionNote() {
+  return make(
+    "p",
+    { id: "unselected", class: "note", role: "status" },
+    "This view shows the whole recording. The selection on the timeline does not apply to it. ",
+    button("Clear the selection", () => state.go(NO_SELECTION)),
+  );
+}
+
 /** @param {View[]} views */
 function showViews(views) {
   const tabs = views.map((view) => stateLink({ view: view.name }, view.title));
@@ -44,7 +60,7 @@ function showViews(views) {
   byId("top").append(make("nav", { "aria-label": "Views" }, ...tabs), events, themeButton());
   if (views.length === 0) return;
   const current = () => views.find((it) => it.name === state.get("view")) ?? views[0];
-  const unlessListed = remembering();
+  const [unlessListed, note] = [remembering(), selectionNote()];
 
   state.watchers.push(() => {
     const view = current();
@@ -63,6 +79,8 @@ function showViews(views) {
     for (const facts of view.section.querySelectorAll("[data-event]")) {
       facts.toggleAttribute("hidden", facts.getAttribute("data-event") !== view.events[event]);
     }
+    if (view.section.id !== "profile" && hasSelection()) view.section.prepend(note);
+    else note.remove();
     view.draw(event);
   });
 
@@ -79,8 +97,7 @@ function showViews(views) {
     } else if (event.key === "Escape") {
       const isZoomed = current().name.endsWith("flame") && state.get("zoom") !== "";
       if (isZoomed) state.go({ zoom: null });
-      else if (["from", "to", "threads"].some((key) => state.get(key)))
-        state.go({ from: null, to: null, threads: null });
+      else if (hasSelection()) state.go(NO_SELECTION);
     }
   });
 }

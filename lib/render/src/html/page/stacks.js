@@ -108,6 +108,8 @@ class Samples {
       this.periods[cell + 1] = this.periods[cell] + (isIn ? period : 0);
     }
     this.whole = { count: this.count(0), period: this.period(0) };
+    /** The period that is 100%. */
+    this.total = this.isWhole ? choice.event.total : this.whole.period;
   }
 
   /**
@@ -162,12 +164,12 @@ class Samples {
     return sums.filter((row) => row[3] !== 0 || row[4] !== 0);
   }
 
-  /** The period of the samples that have one of these labels. @param {boolean[]} isMatch */
+  /** The period of the samples that have one of these steps. @param {boolean[]} isMatch */
   periodWith(isMatch) {
-    const { steps, ends, labels } = this.tree;
+    const { steps, ends } = this.tree;
     let sum = 0;
     for (let node = 1; node < ends.length; node++) {
-      if (!isMatch[labels[steps[node]]]) continue;
+      if (!isMatch[steps[node]]) continue;
       sum += this.period(node);
       node = ends[node] - 1;
     }

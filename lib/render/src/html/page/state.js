@@ -97,11 +97,12 @@ function switchFor(key, label, resets = {}) {
 /**
  * @param {string} key
  * @param {string} label
+ * @param {Changes} resets What makes no sense once something else is typed.
  */
-function searchFor(key, label) {
+function searchFor(key, label, resets = {}) {
   const hints = { placeholder: `${label}  ( / )`, "aria-label": label, spellcheck: "false" };
   const input = make("input", { type: "search", ...hints });
-  input.addEventListener("input", () => state.adjust({ [key]: input.value }));
+  input.addEventListener("input", () => state.adjust({ ...resets, [key]: input.value }));
   state.watchers.push(() => {
     if (input.value !== state.get(key)) input.value = state.get(key);
   });

@@ -5,7 +5,7 @@
  * @property {number} id
  * @property {(number | string)[]} values What it is sorted by.
  * @property {(column: number) => string} text
- * @property {(column: number) => string} full What searches match.
+ * @property {(column: number) => string} full With what was left out of a name.
  * @property {number} listing -1 for none.
  */
 
@@ -74,7 +74,9 @@ class Grid {
       const searched = this.columns.flatMap(({ kind }, at) =>
         ["share", "change", "amount", "period"].includes(kind) ? [] : [at],
       );
-      this.rows = all.filter((row) => !query || searched.some((at) => matches(row.full(at))));
+      this.rows = all.filter(
+        (row) => !query || searched.some((at) => matches(row.text(at), row.full(at))),
+      );
       if (column >= 0)
         this.rows.sort((a, b) => compareCells(a.values[column], b.values[column], isRising));
       this.heads.forEach((head, at) => {

@@ -14,6 +14,7 @@ class Timeline {
     /** @type {ReturnType<typeof remembering<void>>} */
     this.unlessDrawn = remembering();
     this.mostLanes = LANES;
+    this.shownBounds = ["", ""];
 
     const hasTime = profile.stacks.slotCount > 1;
     this.bounds = ["from", "to"].map((key) => {
@@ -26,7 +27,7 @@ class Timeline {
       return input;
     });
     this.status = make("span", { class: "status", role: "status" });
-    this.clear = button("Clear", () => state.go({ from: null, to: null, threads: null }));
+    this.clear = button("Clear", () => state.go(NO_SELECTION));
     const range = make("span", { class: "range" }, this.bounds[0], "to", this.bounds[1], "s");
     const tools = make(
       "div",
@@ -96,7 +97,11 @@ class Timeline {
     this.shade(choice.slots);
     this.bounds.forEach((input, at) => {
       input.placeholder = this.seconds(at * this.profile.stacks.slotCount);
-      input.value = choice.slots ? this.seconds(choice.slots[at]) : "";
+      // A bound that was not given stays empty, and what is being typed stays as it is.
+      const isGiven = choice.slots !== null && state.get(["from", "to"][at]) !== "";
+      const value = isGiven ? this.seconds(choice.slots?.[at] ?? 0) : "";
+      if (input !== document.activeElement || value !== this.shownBounds[at]) input.value = value;
+      this.shownBounds[at] = value;
     });
     const whole = event.sums[REAL].reduce((sum, row) => sum + row[2], 0);
     const share = spellPercent(percentOf(samples.whole.period, whole));
