@@ -6,6 +6,7 @@ use anyhow::{Result, ensure};
 use clap::{Args, ValueEnum};
 use perfpipe_annotate::{Annotator, Options, SourcePaths, Syntax};
 use perfpipe_binary::Finder;
+use perfpipe_table::Input;
 
 use crate::Usage;
 use crate::flags::ObjectsAndKernel;
@@ -49,6 +50,11 @@ fn source_map(text: &str) -> Result<(PathBuf, PathBuf), Usage> {
 }
 
 impl Annotation {
+    /// Those that the flags name.
+    pub fn files(&self) -> Vec<Input> {
+        self.objects.files()
+    }
+
     pub fn annotator(&self) -> Result<Annotator> {
         let Sources { source_map, prefix, prefix_strip } = &self.sources;
         for folder in source_map.iter().map(|(_, to)| to).chain(prefix) {

@@ -1,12 +1,14 @@
 //! The user's file of display defaults, and the flags over it. Only the stages that draw read it.
 
-use std::io::ErrorKind;
+use std::fs::File;
+use std::io::{self, ErrorKind};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use perfpipe_analysis::keys;
 use perfpipe_render::{GraphSpec, Levels, Look};
 use perfpipe_table::columns::BRANCHES;
+use perfpipe_table::decode_text;
 use serde::Deserialize;
 
 use crate::flags::{Appearance, Color, Common, GraphWords, Style};
@@ -89,7 +91,7 @@ fn path() -> Option<PathBuf> {
 impl Defaults {
     fn load() -> Result<Self> {
         let Some(path) = path() else { return Ok(Self::default()) };
-        let defaults = match std::fs::read_to_string(&path) {
+        let defaults = match File::open(&path).and_then(|it| io::read_to_string(decode_text(it))) {
             // `sudo -u` keeps a home that the new user cannot enter.
             Err(_) if !path.exists() => Ok(Self::default()),
             Err(error) if error.kind() == ErrorKind::InvalidData => Err(anyhow!("it is not UTF-8")),

@@ -165,6 +165,11 @@ pub struct ObjectsAndKernel {
 }
 
 impl ObjectsAndKernel {
+    /// Those that the flags name.
+    pub fn files(&self) -> Vec<Input> {
+        self.kallsyms.iter().chain(&self.vmlinux).cloned().map(Input::Path).collect()
+    }
+
     pub fn search(&self) -> Result<Search> {
         for path in self.kallsyms.iter().chain(&self.vmlinux) {
             File::open(path).with_context(|| format!("cannot open {}", path.display()))?;

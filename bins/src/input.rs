@@ -1,28 +1,18 @@
 //! Reads a stage's inputs, minding signals, progress, cuts and a forgotten `psym`.
 
-use std::fs::{self, Metadata};
 use std::io::{self, IsTerminal};
-use std::os::fd::AsFd;
-use std::os::unix::fs::MetadataExt;
-use std::path::Path;
 use std::sync::Once;
 
-use anyhow::{Result, ensure};
-use perfpipe_table::columns::{COUNT, DELTA, OVERHEAD, PERIOD};
+use anyhow::{Result, bail, ensure};
+use perfpipe_analysis::CommonClock;
+use perfpipe_table::columns::*;
 use perfpipe_table::{Input, Reader, RecordBatch, Wanted};
 
-use crate::{Outcome, Progress, Usage, signals};
-
-fn metadata(input: &Input) -> io::Result<Metadata> {
-    match input {
-        Input::Stdin => fs::File::from(io::stdin().as_fd().try_clone_to_owned()?).metadata(),
-        Input::Path(path) => path.metadata(),
-    }
-}
+use crate::{Destination, Outcome, Progress, Usage, check_destination, signals};
 
 /// Refuses inputs that cannot work. A stage that reads a pipe then outlives the first Ctrl-C,
 /// because its source does not. Tells whether it does read one.
-pub fn check_inputs(inputs: &[Input], output: Option<&Path>) -> Result<bool> {
+pub fn check_inputs<'a>(inputs: &[Input], to: impl Into<Destination<'a>>) -> Result<bool> {
     let stdins = inputs.iter().filter(|input| **input == Input::Stdin).count();
     let wrong = |text: &str| Usage(text.to_owned());
     ensure!(stdins < 2, wrong("standard input can be named once"));
@@ -30,20 +20,31 @@ pub fn check_inputs(inputs: &[Input], output: Option<&Path>) -> Result<bool> {
         stdins == 0 || !io::stdin().is_terminal(),
         wrong("no input; name a file, or pipe one in")
     );
-    let found: Vec<Metadata> = inputs.iter().filter_map(|input| metadata(input).ok()).collect();
-    let partial = output.and_then(|path| path.with_added_extension("partial").metadata().ok());
-    let is_partial = |it: &Metadata| {
-        partial.as_ref().is_some_and(|p| (p.dev(), p.ino()) == (it.dev(), it.ino()))
-    };
-    ensure!(
-        !found.iter().any(is_partial),
-        wrong("the output would be written over this input first; choose another name for -o")
-    );
-    let is_piped = found.iter().any(|metadata| !metadata.is_file() && !metadata.is_dir());
+    check_destination(inputs, to.into())?;
+    let mut found = inputs.iter().filter_map(|input| input.metadata().ok());
+    let is_piped = found.any(|metadata| !metadata.is_file() && !metadata.is_dir());
     if is_piped {
         signals::outlive_first(&Default::default())?;
     }
     Ok(is_piped)
+}
+
+/// A clock that counts from the earliest start of the recordings in these files, in whatever order
+/// they come.
+pub fn common_clock(inputs: &[Input]) -> Result<CommonClock> {
+    let mut clock = CommonClock::default();
+    let files = inputs.iter().map(Input::expand).collect::<Result<Vec<_>>>()?.concat();
+    for file in files.iter().filter(|it| files.len() > 1 && it.is_regular_file()) {
+        let mut reader =
+            Reader::open(std::slice::from_ref(file), Wanted::Only(vec![STARTED.into()]))?;
+        while let Some(batch) = reader.next_batch()? {
+            clock.observe(&batch);
+            if batch.num_rows() > 0 {
+                break;
+            }
+        }
+    }
+    Ok(clock)
 }
 
 /// The rows that a stage reads.
@@ -64,16 +65,17 @@ impl Rows {
         self.reader.column_names()
     }
 
-    /// For stages that weigh by period, which is 1 in every row of a table that lacks it.
+    /// For stages that weigh by period, which is the count in a table that lacks it.
     pub fn check_weights(&self) -> Result<()> {
         let has = |name| self.columns().iter().any(|column| column == name);
         ensure!(
             has(PERIOD) || !has(DELTA),
             "a diff has two sides, and no one weight; draw it as text or with `prender --to svg`"
         );
-        if has(COUNT) && !has(PERIOD) && !has(OVERHEAD) {
-            log::warn!(
-                "the input has `count` but no `period`, so all rows weigh the same; add that"
+        if let Some((input, column)) = self.reader.unnamed_weights() {
+            bail!(
+                "{input} has neither `count` nor `period`, so its rows would all weigh the same; if \
+                 `{column}` is their weight, give it as whole numbers in `period`, or else add `count`"
             );
         }
         Ok(())

@@ -4,8 +4,27 @@ use std::alloc::{GlobalAlloc, Layout, System};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use signal_hook::consts::SIGABRT;
+use signal_hook::low_level::{emulate_default_handler, register};
+
 /// Made while there is still memory for it.
 static LAST_WORDS: OnceLock<String> = OnceLock::new();
+
+type Cleanup = Box<dyn Fn() + Send + Sync>;
+
+static CLEANUP: OnceLock<Cleanup> = OnceLock::new();
+
+/// Sets what must be undone if memory runs out or the process aborts, when no destructor runs. It
+/// must be safe in a signal handler.
+pub fn before_dying(cleanup: Cleanup) {
+    CLEANUP.get_or_init(|| cleanup);
+    let on_abort = || {
+        CLEANUP.get().inspect(|cleanup| cleanup());
+        drop(emulate_default_handler(SIGABRT));
+    };
+    // SAFETY: see above. Rust aborts on a stack overflow too.
+    drop(unsafe { register(SIGABRT, on_abort) });
+}
 
 #[global_allocator]
 static ALLOCATOR: Allocator = Allocator;
@@ -53,6 +72,7 @@ fn run_out() {
         // Another thread is ending the process.
         std::thread::yield_now();
     }
+    CLEANUP.get().inspect(|cleanup| cleanup());
     let _ = rustix::io::write(rustix::stdio::stderr(), line.as_bytes());
     signal_hook::low_level::exit(1);
 }

@@ -1,8 +1,9 @@
 //! Where a stage's result goes: standard output, whose reader may leave, or a file.
 
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::os::fd::AsFd;
+use std::os::unix::fs::MetadataExt;
 use std::panic::resume_unwind;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -66,13 +67,23 @@ pub fn close_stdout() -> Result<()> {
     Ok(rustix::stdio::dup2_stdout(File::options().write(true).open("/dev/null")?)?)
 }
 
+/// Whether `-o` with this value leaves standard output to others.
+pub fn spares_stdout(output: Option<&Path>) -> bool {
+    let identity = |it: io::Result<Metadata>| it.ok().map(|it| (it.dev(), it.ino()));
+    file_of(output).is_some_and(|path| identity(path.metadata()) != identity(stdout_metadata()))
+}
+
 /// Ending at once closes the input, which tells the stage before.
 fn leave() {
     messages::clear_progress();
     std::process::exit(0);
 }
 
-fn file_of(output: Option<&Path>) -> Option<&Path> {
+pub(crate) fn stdout_metadata() -> io::Result<Metadata> {
+    File::from(io::stdout().as_fd().try_clone_to_owned()?).metadata()
+}
+
+pub(crate) fn file_of(output: Option<&Path>) -> Option<&Path> {
     output.filter(|path| *path != Path::new("-"))
 }
 
@@ -117,7 +128,7 @@ impl TableOutput {
         let stdout = Stdout::open(on_gone)?;
         // The copy is closed at once, or the next stage would not see the end of its input.
         let place = stdout.0.try_clone()?;
-        Ok(Self::Stream(Writer::suited_to(&place, stdout, format)))
+        Ok(Self::Stream(Writer::suited_to(&place, stdout, format)?))
     }
 
     pub fn write(&mut self, batch: &RecordBatch) -> Result<()> {

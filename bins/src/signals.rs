@@ -5,7 +5,8 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use signal_hook::consts::{SIGINT, SIGTERM};
+use perfpipe_sample::is_ignored;
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::low_level::{emulate_default_handler, register};
 
 /// `timeout` and `sudo` deliver one signal twice in quick succession, which is not a second one.
@@ -19,10 +20,15 @@ pub fn stand_down() {
 }
 
 /// Makes the first SIGINT or SIGTERM set the flag and nothing more. A later one ends the process.
+/// SIGHUP only ever sets the flag, since a closed terminal sends several, and under `nohup` it stays
+/// ignored.
 pub fn outlive_first(flag: &Arc<AtomicBool>) -> Result<()> {
     /// When the first came, in nanoseconds since `began`, or 0.
     static FIRST: AtomicU64 = AtomicU64::new(0);
     let began = Instant::now();
+    if !is_ignored(SIGHUP) {
+        signal_hook::flag::register(SIGHUP, Arc::clone(flag))?;
+    }
     for signal in [SIGINT, SIGTERM] {
         let flag = Arc::clone(flag);
         let handle = move || {

@@ -1,11 +1,16 @@
 //! Reading for the stages that show stacks, which say once what is wrong with them.
 
 use anyhow::Result;
-use perfpipe_analysis::{Folded, Folder, Folding, StackHealth, TableKind, diff_as_weights, keys};
+use perfpipe_analysis::{Folded, Folder, Folding, StackHealth, TableKind, keys};
+use perfpipe_render::{counted, unsampled_share};
 use perfpipe_table::RecordBatch;
 use perfpipe_table::columns::{DSO, FUNC, STACK, SYM};
+use perfpipe_table::view::Losses;
 
 use crate::{Outcome, Rows};
+
+/// A smaller percentage may be unsampled without a word.
+const NOTABLE: f64 = 5.0;
 
 /// Like [`Rows::read`], with advice at the end if many stacks are not whole.
 pub fn read_stacks(
@@ -30,10 +35,20 @@ pub fn fold(rows: Rows, folding: Folding) -> Result<(Folded, Outcome)> {
     let is_diff = TableKind::of(rows.columns()) == TableKind::Diff && folding.as_text.is_none();
     let mut folder = Folder::new(folding)?;
     let outcome = if is_diff {
-        rows.read(false, |batch| folder.add(&diff_as_weights(batch)))?
+        rows.read(false, |batch| folder.add(batch))?
     } else {
         rows.check_weights()?;
         read_stacks(rows, true, |batch| folder.add(batch))?
     };
     Ok((folder.finish()?, outcome))
+}
+
+/// For a format that has no header to show them in. `sampled` is the period that it holds.
+pub fn warn_of_losses(Losses { lost, unsampled }: Losses, sampled: i64) {
+    if lost > 0 {
+        log::warn!("the recording lost {}, which the stacks lack", counted(lost, "sample"));
+    }
+    if let share @ NOTABLE.. = unsampled_share(unsampled, sampled as f64) {
+        log::warn!("{share:.1}% of the recording is unsampled, which the stacks lack");
+    }
 }

@@ -6,9 +6,9 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use clap::Parser;
 use perfpipe::flags::{self, Common, TableDestination, Tables, words};
-use perfpipe::{Outcome, Rows, Sink, TableOutput, check_inputs, read_stacks};
-use perfpipe_analysis::{Aggregation, Histogram, keys};
-use perfpipe_table::columns::{BRANCHES, CALLER, DERIVED_COLUMNS, STACK, STACK_COLUMNS};
+use perfpipe::{Outcome, Rows, Sink, TableOutput, check_inputs, common_clock, read_stacks};
+use perfpipe_analysis::{Aggregation, CommonClock, Histogram, keys};
+use perfpipe_table::columns::{BRANCHES, CALLER, DERIVED_COLUMNS, STACK, STACK_COLUMNS, TIME};
 use perfpipe_table::{RecordBatch, Wanted};
 
 /// Sum the weights of a table by key, and write a report: a row per event and key, heaviest first
@@ -63,6 +63,7 @@ fn aggregate(flags: &Flags) -> Result<Outcome> {
     let named =
         || words(&flags.keys).chain(words(&flags.distinct)).chain(flags.weigh_by.as_deref());
     let reads_stacks = stack_flag.is_some() || named().any(keys::needs_stacks);
+    let has_time = named().any(|key| keys::proper_name(key) == TIME);
     let stack_columns = STACK_COLUMNS.into_iter().filter(|_| reads_stacks);
     let branches = flags.call_graph.then_some(BRANCHES);
     let wanted = keys::columns_for(named().chain(stack_columns).chain(branches));
@@ -80,6 +81,7 @@ fn aggregate(flags: &Flags) -> Result<Outcome> {
             stacks: flags.call_graph,
             distinct: keys::resolve(words(&flags.distinct), rows.columns())?,
             time_quantum: Some(flags.time_quantum),
+            clock: if has_time { common_clock(&inputs)? } else { CommonClock::default() },
             weigh_by: keys::resolve(flags.weigh_by.as_deref(), rows.columns())?.pop(),
         };
         let keeps_branches = !flags.children && rows.columns().iter().any(|it| it == BRANCHES);

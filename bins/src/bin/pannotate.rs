@@ -8,11 +8,11 @@ use anyhow::Result;
 use clap::Parser;
 use perfpipe::annotation::Annotation;
 use perfpipe::flags::{Common, TableDestination, Tables};
-use perfpipe::{Outcome, Progress, Rows, Sink, TableOutput, check_inputs};
+use perfpipe::{Outcome, Progress, Rows, Sink, TableOutput, check_destination, check_inputs};
 use perfpipe_analysis::keys::require;
 use perfpipe_annotate::{Samples, Selection};
 use perfpipe_table::columns::{ADDRESS, DSO_OFFSET, DSO_PATH};
-use perfpipe_table::{RecordBatch, Wanted};
+use perfpipe_table::{Input, RecordBatch, Wanted};
 
 /// List the instructions of the sampled functions, with their weights, source lines and loops
 #[derive(Parser)]
@@ -44,6 +44,7 @@ fn read_samples(rows: Rows) -> Result<(Samples, Outcome)> {
     if !rows.columns().iter().any(|column| column == ADDRESS) {
         require(rows.columns(), DSO_OFFSET, "pannotate")?;
     }
+    rows.check_weights()?;
     let mut samples = Samples::default();
     let outcome = rows.read(false, |batch| samples.add(batch))?;
     Ok((samples, outcome))
@@ -52,6 +53,9 @@ fn read_samples(rows: Rows) -> Result<(Samples, Outcome)> {
 fn annotate(flags: &Flags) -> Result<Outcome> {
     let inputs = if flags.binary.is_some() { Vec::new() } else { flags.tables.inputs() };
     let is_piped = check_inputs(&inputs, flags.destination.output.as_deref())?;
+    let mut objects = flags.annotation.files();
+    objects.extend(flags.binary.clone().map(Input::Path));
+    check_destination(&objects, flags.destination.output.as_deref().into())?;
     let mut annotator = flags.annotation.annotator()?;
     let selection = Selection { symbols: flags.symbol.clone(), top: flags.top.map(NonZero::get) };
     TableOutput::open(&flags.destination)?.fill(|output| {

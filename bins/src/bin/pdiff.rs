@@ -7,10 +7,10 @@ use anyhow::{Context, Result, bail};
 use clap::Parser;
 use perfpipe::flags::{Common, TableDestination, words};
 use perfpipe::{Outcome, Rows, Sink, TableOutput, Usage, check_inputs, reader_has_gone};
-use perfpipe_analysis::{Comparison, Diff, Growth, Side, diff_columns, keys};
+use perfpipe_analysis::{Comparison, Diff, Side, diff_columns, keys};
 use perfpipe_render::counted;
 use perfpipe_table::columns::*;
-use perfpipe_table::{Input, Wanted};
+use perfpipe_table::{FolderKinds, Input, Wanted};
 
 /// Addresses and offsets, by which the rows of two builds cannot be matched.
 const MOVING_KEYS: [&str; 8] =
@@ -38,7 +38,8 @@ struct Flags {
     /// Compare shares of each run, in place of periods
     #[arg(long)]
     normalize: bool,
-    /// Exit with 1 if the total or a row grows by more than this percentage of the total before
+    /// Exit with 1 if the total or a row grows, beyond the noise between runs, by more than this
+    /// percentage of the total before
     #[arg(long, value_name = "POINTS", value_parser = points)]
     fail_above: Option<f64>,
     #[command(flatten)]
@@ -77,9 +78,11 @@ fn read(flags: &Flags, sides: &[Input], is_piped: bool) -> Result<(Diff, Vec<Inp
     let (mut diff, mut cut) = (None, Vec::new());
     let wanted = diff_columns(words(&flags.keys), flags.children || flags.call_graph);
     for (side, input) in [Side::Before, Side::After].into_iter().zip(sides) {
+        let mut kinds = FolderKinds::default();
         for run in input.expand()? {
             let rows =
                 Rows::open(std::slice::from_ref(&run), Wanted::Only(wanted.clone()), is_piped)?;
+            kinds.add(&run, rows.columns())?;
             let comparison = flags.comparison(rows.columns()).with_context(|| run.to_string())?;
             rows.check_weights()?;
             let needs_names =
@@ -91,7 +94,7 @@ fn read(flags: &Flags, sides: &[Input], is_piped: bool) -> Result<(Diff, Vec<Inp
             if let Outcome::Partial(inputs) = rows.read(needs_names, |batch| diff.add(batch))? {
                 cut.extend(inputs);
             }
-            diff.end_run(side);
+            diff.end_run(side).with_context(|| run.to_string())?;
         }
     }
     Ok((diff.expect("each side has a run"), cut))
@@ -101,7 +104,7 @@ fn compare(flags: &Flags) -> Result<Outcome> {
     let sides = Input::from_args(&[flags.before.clone(), flags.after.clone()]);
     let is_piped = check_inputs(&sides, flags.destination.output.as_deref())?;
     // The verdict stands even if the reader has left.
-    let (mut growth, output) = (None, TableOutput::open_with(&flags.destination, || ())?);
+    let (mut objection, output) = (None, TableOutput::open_with(&flags.destination, || ())?);
     let outcome = output.fill(|output| {
         let (diff, cut) = read(flags, &sides, is_piped)?;
         if diff.lost() > 0 {
@@ -110,14 +113,12 @@ fn compare(flags: &Flags) -> Result<Outcome> {
                 counted(diff.lost(), "sample")
             );
         }
-        growth = diff.growth()?;
+        objection = flags.fail_above.map(|limit| diff.objection(limit)).transpose()?.flatten();
         diff.finish(|batch| output.write(&batch))?;
         Ok(if cut.is_empty() { Outcome::Whole } else { Outcome::Partial(cut) })
     });
-    let excess =
-        growth.zip(flags.fail_above).filter(|(growth, limit)| growth.points > limit + 1e-9);
-    let Some((Growth { what, points, .. }, limit)) = excess else { return outcome };
-    log::error!("{what} grew by {points:.2} points, which is above the limit of {limit}");
+    let Some(objection) = objection else { return outcome };
+    log::error!("{objection}");
     match outcome {
         Ok(Outcome::Whole) => Ok(Outcome::Status(1)),
         Err(_) if reader_has_gone() => Ok(Outcome::Status(1)),

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use anyhow::{Result, ensure};
 use clap::Parser;
 use perfpipe::flags::{Common, TableDestination, words};
-use perfpipe::{Outcome, Rows, Sink, TableOutput, Usage, check_inputs};
+use perfpipe::{Destination, Outcome, Rows, Sink, TableOutput, Usage, check_inputs};
 use perfpipe_analysis::{Expression, Filter, Filtering, FramePatterns, Regex, regex};
 use perfpipe_render::counted;
 use perfpipe_table::{Input, Wanted};
@@ -59,13 +59,18 @@ fn filter(flags: &Flags) -> Result<Outcome> {
         columns: (!columns.is_empty()).then(|| words(columns).map(str::to_owned).collect()),
     };
     let inputs = Input::from_args(&flags.files);
-    let is_piped = check_inputs(&inputs, flags.destination.output.as_deref())?;
+    let keeps_all =
+        expression.trim().is_empty() && filtering.patterns.is_empty() && columns.is_empty();
+    let to = Destination { path: flags.destination.output.as_deref(), keeps_all };
+    let is_piped = check_inputs(&inputs, to)?;
     TableOutput::open(&flags.destination)?.fill(|output| {
         let wanted = filtering.needed_columns().map_or(Wanted::All, Wanted::Only);
         let rows = Rows::open(&inputs, wanted, is_piped)?;
         let mut filter = Filter::new(filtering, rows.columns())?;
-        let outcome =
-            rows.read(filter.needs_psym(), |batch| output.write(&filter.apply(batch)?))?;
+        let outcome = rows.read(filter.needs_psym(), |batch| {
+            filter.add(batch)?.map_or(Ok(()), |kept| output.write(&kept))
+        })?;
+        filter.finish(|kept| output.write(&kept))?;
         if filter.emptied() > 0 {
             let samples = counted(filter.emptied(), "sample");
             let (are, their) = if filter.emptied() == 1 { ("is", "its") } else { ("are", "their") };

@@ -6,9 +6,8 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{Parser, ValueEnum};
 use perfpipe::flags::{Common, Tables, words};
-use perfpipe::{Outcome, Rows, Sink, TextOutput, check_inputs, fold};
+use perfpipe::{Outcome, Rows, Sink, TextOutput, check_inputs, fold, warn_of_losses};
 use perfpipe_analysis::{Folding, Marks, folded_columns, keys};
-use perfpipe_render::counted;
 use perfpipe_table::Wanted;
 use perfpipe_table::columns::COMM;
 
@@ -78,12 +77,7 @@ fn write_folded(flags: &Flags) -> Result<Outcome> {
             ..Folding::default()
         };
         let (folded, outcome) = fold(rows, folding)?;
-        if folded.lost > 0 {
-            log::warn!(
-                "the recording lost {}, which the stacks lack",
-                counted(folded.lost, "sample")
-            );
-        }
+        warn_of_losses(folded.losses, folded.total().period);
         match flags.value {
             Value::Period => folded.write(output.writer(), |weight| weight.period)?,
             Value::Count => folded.write(output.writer(), |weight| weight.count)?,

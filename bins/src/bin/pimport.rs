@@ -51,7 +51,7 @@ enum Source {
     Foreign(Foreign),
 }
 
-fn open(input: &Input) -> Result<Source> {
+fn open(input: &Input, reading: Reading) -> Result<Source> {
     let open = || {
         if let Input::Path(path) = input
             && path.is_dir()
@@ -61,7 +61,7 @@ fn open(input: &Input) -> Result<Source> {
         let (head, rest) = input.open(PerfData::HEAD)?;
         anyhow::Ok(match PerfData::is_head(&head) {
             true => Source::PerfData(PerfData::open(input, head, rest)?.into()),
-            false => Source::Foreign(Foreign::open(input.to_string(), head, rest)?),
+            false => Source::Foreign(Foreign::open(input.to_string(), head, rest, reading)?),
         })
     };
     open().with_context(|| input.to_string())
@@ -106,8 +106,11 @@ fn import(
     let waiting =
         flags.wall.then_some(WaitMode::Wall).or(flags.off_cpu.then_some(WaitMode::OffCpu));
     let mut columns = Columns::default();
+    let Flags { two_counts, comm_root, .. } = *flags;
+    let mut reading =
+        Reading { stacks: !flags.no_stacks, two_counts, comm_root, decimal_places: 0 };
     for input in inputs {
-        let source = open(input)?;
+        let source = open(input, reading)?;
         match &source {
             Source::PerfData(data) => {
                 stacks |= data.has_stacks();
@@ -120,17 +123,17 @@ fn import(
             Source::Foreign(foreign) => {
                 stacks = true;
                 layout.add(&foreign.columns());
+                reading.decimal_places = reading.decimal_places.max(foreign.decimal_places());
             }
         }
         opened.push((is_piped || opened.is_empty()).then_some(source));
     }
     stacks &= !flags.no_stacks;
     let import = Import { stacks, search: flags.objects.search()?, waiting, columns };
-    let reading = Reading { stacks, two_counts: flags.two_counts, comm_root: flags.comm_root };
     let progress = Progress::new("samples imported", !is_piped);
     let (mut rows, mut cut) = (0, Vec::new());
     for (input, source) in inputs.iter().zip(opened) {
-        let source = source.map_or_else(|| open(input), Ok)?;
+        let source = source.map_or_else(|| open(input, reading), Ok)?;
         let (before, is_perf_data) = (rows, matches!(source, Source::PerfData(_)));
         let emit = |batch: RecordBatch| {
             rows += batch.num_rows() as u64;

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::Parser;
 use perfpipe::flags::{Common, ObjectsAndKernel, TableDestination, Tables};
-use perfpipe::{Outcome, Rows, TableOutput, check_inputs};
+use perfpipe::{Destination, Outcome, Rows, TableOutput, check_destination, check_inputs};
 use perfpipe_analysis::keys::require;
 use perfpipe_binary::{Detail, Finder};
 use perfpipe_symbolize::Symbolizer;
@@ -50,7 +50,9 @@ impl Flags {
 
 fn symbolize(flags: &Flags) -> Result<Outcome> {
     let inputs = flags.tables.inputs();
-    let is_piped = check_inputs(&inputs, flags.destination.output.as_deref())?;
+    let path = flags.destination.output.as_deref();
+    let is_piped = check_inputs(&inputs, Destination { path, keeps_all: true })?;
+    check_destination(&flags.objects.files(), path.into())?;
     let mut symbolizer = flags.symbolizer()?;
     TableOutput::open(&flags.destination)?.fill_ahead(|write| {
         let rows = Rows::open(&inputs, Wanted::All, is_piped)?;

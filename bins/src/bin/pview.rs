@@ -9,7 +9,9 @@ use clap::Parser;
 use perfpipe::annotation::Annotation;
 use perfpipe::defaults::Settings;
 use perfpipe::flags::{self, Appearance, Common, GraphWords, Tables, words};
-use perfpipe::{Outcome, Rows, Usage, check_inputs, divert_warnings, read_stacks, signals};
+use perfpipe::{
+    Outcome, Rows, Usage, before_dying, check_inputs, divert_warnings, read_stacks, signals,
+};
 use perfpipe_analysis::{TableKind, keys};
 use perfpipe_render::Shape;
 use perfpipe_table::columns::{ADDRESS, DSO_OFFSET, DSO_PATH, SYM};
@@ -142,7 +144,11 @@ fn browse(flags: &Flags) -> Result<Outcome> {
         *reported.lock().expect("nothing panics while it is held") = outcome;
         Ok(is_whole)
     };
-    let ending = view(terminal, options, flags.annotation.annotator()?, read, signals::stand_down)?;
+    let on_screen = |restore| {
+        signals::stand_down();
+        before_dying(restore);
+    };
+    let ending = view(terminal, options, flags.annotation.annotator()?, read, on_screen)?;
     divert_warnings(None);
     ending.warnings.iter().for_each(|warning| log::warn!("{warning}"));
     if let Some(signal) = ending.signal {

@@ -1,10 +1,9 @@
 //! Stacks in the format of another viewer.
 
 use anyhow::Result;
-use perfpipe::{Outcome, Rows, TextOutput, read_stacks};
+use perfpipe::{Outcome, Rows, TextOutput, read_stacks, warn_of_losses};
 use perfpipe_analysis::keys;
 use perfpipe_interop::{Export, Target};
-use perfpipe_render::counted;
 use perfpipe_table::columns::{DSO, FUNC, STACK, SYM};
 
 use crate::Flags;
@@ -19,11 +18,7 @@ pub fn write(target: Target, flags: &Flags, rows: Rows, out: &mut TextOutput) ->
     if let Some(event) = &flags.event {
         export.choose(event)?;
     }
-    if export.lost() > 0 {
-        let samples = counted(export.lost(), "sample");
-        let (were, are) = if export.lost() == 1 { ("was", "is") } else { ("were", "are") };
-        log::warn!("{samples} {were} lost in the recording, and {are} in no stack");
-    }
+    export.losses().for_each(|(_, period, losses)| warn_of_losses(losses, period));
     export.write(out.writer())?;
     Ok(outcome)
 }

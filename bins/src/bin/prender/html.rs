@@ -1,14 +1,13 @@
 //! Tables of any kinds as one page.
 
 use anyhow::Result;
-use perfpipe::{Outcome, TextOutput};
+use perfpipe::{Outcome, TextOutput, common_clock};
 use perfpipe_analysis::{
-    Folder, Folding, ReportBuilder, TableKind, Timeline, choose_event, diff_as_weights,
-    with_branch_history,
+    CommonClock, Folder, Folding, ReportBuilder, Section, TableKind, Timeline, with_branch_history,
 };
 use perfpipe_render::{Contents, HtmlOptions, ListingBuilder, write_html};
 use perfpipe_table::Input;
-use perfpipe_table::columns::{BRANCHES, DSO, FUNC, STACK, SYM};
+use perfpipe_table::columns::{BRANCHES, CHILDREN_PERIOD, CHILDREN_ROW, DSO, FUNC, STACK, SYM};
 
 use crate::drawing::Drawing;
 use crate::kinds::{Kind, open_by_kind};
@@ -28,7 +27,7 @@ pub fn draw(
         cut.extend(match kind.kind {
             TableKind::Listing => read_listing(kind, &mut contents)?,
             TableKind::Diff => read_diff(drawing, kind, &mut contents)?,
-            _ => read_profile(drawing, kind, has_samples, &mut contents)?,
+            _ => read_profile(drawing, kind, has_samples, common_clock(inputs)?, &mut contents)?,
         });
     }
     let outcome = if cut.is_empty() { Outcome::Whole } else { Outcome::Partial(cut) };
@@ -45,7 +44,7 @@ pub fn draw(
 fn read_listing(tables: Kind, contents: &mut Contents) -> Result<Vec<Input>> {
     let mut builder = ListingBuilder::default();
     let cut = tables.read(|batch| builder.add(batch))?;
-    contents.listing = Some(builder.finish());
+    contents.listing = Some(builder.finish()?);
     Ok(cut)
 }
 
@@ -54,6 +53,7 @@ fn read_profile(
     drawing: &Drawing,
     tables: Kind,
     has_samples: bool,
+    clock: CommonClock,
     contents: &mut Contents,
 ) -> Result<Vec<Input>> {
     let Folding { keys, frame_key, event, branch_history, .. } =
@@ -62,7 +62,9 @@ fn read_profile(
     let mut report = is_report.then(|| ReportBuilder::new(&tables.columns, None)).transpose()?;
     let has_stacks = tables.has(STACK) || branch_history && tables.has(BRANCHES);
     let is_profile = !is_report || has_stacks && !has_samples;
-    let mut timeline = is_profile.then(|| Timeline::new(keys, frame_key, event)).transpose()?;
+    let mut timeline =
+        is_profile.then(|| Timeline::new(keys, frame_key, event, clock)).transpose()?;
+    let is_inclusive = tables.has(CHILDREN_PERIOD);
     let cut = tables.read(|batch| {
         report.as_mut().map_or(Ok(()), |report| report.add(batch))?;
         match &mut timeline {
@@ -73,30 +75,31 @@ fn read_profile(
             None => Ok(()),
         }
     })?;
-    contents.timeline = timeline.or(contents.timeline.take());
-    contents.report = report.map(ReportBuilder::finish).transpose()?.or(contents.report.take());
+    timeline.iter().try_for_each(Timeline::check)?;
+    let report = report.map(ReportBuilder::finish).transpose()?;
+    // The stacks that a filter has left would give other inclusive figures than the report has.
+    let is_filtered = report.iter().flat_map(|it| &it.sections).any(Section::is_filtered);
+    contents.timeline =
+        timeline.filter(|_| !(is_inclusive && is_filtered)).or(contents.timeline.take());
+    contents.report = report.or(contents.report.take());
     Ok(cut)
 }
 
 fn read_diff(drawing: &Drawing, tables: Kind, contents: &mut Contents) -> Result<Vec<Input>> {
-    let (mut builder, mut batches) = (ReportBuilder::new(&tables.columns, None)?, Vec::new());
-    let has_frames = [STACK, FUNC, SYM, DSO].iter().any(|name| tables.has(name));
-    let folding = drawing.folding(&tables.columns)?;
+    let mut builder = ReportBuilder::new(&tables.columns, None)?;
+    let has_frames = [FUNC, SYM, DSO].iter().any(|name| tables.has(name));
+    let has_flames = tables.has(STACK) || has_frames && !tables.has(CHILDREN_ROW);
+    let folding = Folding { takes_all: true, ..drawing.folding(&tables.columns)? };
+    let mut folder = has_flames.then(|| Folder::new(folding)).transpose()?;
     let cut = tables.read(|batch| {
-        batches.extend(has_frames.then(|| diff_as_weights(batch)));
+        folder.iter_mut().try_for_each(|folder| folder.add(batch))?;
         builder.add(batch)
     })?;
     let diff = builder.finish()?;
-    let mut events: Vec<Option<&str>> =
-        diff.sections.iter().map(|it| it.event.as_deref()).collect();
-    let names: Vec<&str> = events.iter().flatten().copied().collect();
-    if let Some(wanted) = folding.event.as_ref().filter(|_| !names.is_empty()) {
-        events = vec![Some(names[choose_event(&names, wanted)?])];
-    }
-    for event in events.into_iter().filter(|_| has_frames) {
-        let mut folder = Folder::new(Folding { event: event.map(Into::into), ..folding.clone() })?;
-        batches.iter().try_for_each(|batch| folder.add(batch))?;
-        contents.diff_stacks.push(folder.finish()?);
+    if let Some(folder) =
+        folder.filter(|it| !diff.sections.is_empty() && !it.has_overlapping_rows())
+    {
+        contents.diff_stacks = folder.finish_each()?;
     }
     contents.diff = Some(diff);
     Ok(cut)

@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use perfpipe::{Outcome, Rows, read_stacks};
 use perfpipe_analysis::TableKind;
-use perfpipe_table::columns::{IP, STACK, SYM};
+use perfpipe_table::columns::{IP, OVERHEAD, STACK, SYM};
 use perfpipe_table::{Input, RecordBatch, Wanted, named_columns};
 
 /// The inputs of one kind.
@@ -87,6 +87,7 @@ impl Kind {
         let (mut cut, had_ip) = (Vec::new(), self.has(IP));
         let is_profile = matches!(self.kind, TableKind::Samples | TableKind::Report);
         let needs_names = is_profile && [STACK, SYM, IP].iter().any(|name| self.has(name));
+        let shows_shares = self.has(OVERHEAD) && !self.has(STACK);
         for rows in self.tables {
             let take = |batch: &RecordBatch| {
                 let columns: Vec<String> = named_columns(batch).map(|it| it.0.to_owned()).collect();
@@ -98,7 +99,9 @@ impl Kind {
                 take(batch)
             };
             let outcome = if is_profile {
-                rows.check_weights()?;
+                if !shows_shares {
+                    rows.check_weights()?;
+                }
                 read_stacks(rows, needs_names, take)?
             } else {
                 rows.read(false, take)?

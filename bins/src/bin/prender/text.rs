@@ -8,7 +8,7 @@ use perfpipe_render::{
     ListingBuilder, Look, Shape, pmcstat_keys, write_listing, write_pmcstat, write_report,
 };
 use perfpipe_table::RecordBatch;
-use perfpipe_table::columns::{BRANCHES, CALLER, CHILDREN_PERIOD, STACK};
+use perfpipe_table::columns::{BRANCHES, CALLER, CHILDREN_PERIOD, OVERHEAD, STACK};
 
 use crate::drawing::Drawing;
 
@@ -29,7 +29,7 @@ fn listing(drawing: &Drawing, rows: Rows, output: &mut TextOutput) -> Result<Out
     let mut builder = ListingBuilder::default();
     let outcome = rows.read(false, |batch| builder.add(batch))?;
     let options = drawing.listing(look(drawing, output), &outcome);
-    write_listing(output.writer(), &builder.finish(), &options)?;
+    write_listing(output.writer(), &builder.finish()?, &options)?;
     Ok(outcome)
 }
 
@@ -76,7 +76,8 @@ fn read_report(drawing: &Drawing, kind: TableKind, rows: Rows) -> Result<(Report
         Style::Perf => ReportBuilder::new(&columns, has_trees.then_some(graph.key))?,
         Style::Pmcstat => ReportBuilder::by_keys(pmcstat_keys(rows.columns())?)?,
     };
-    if kind != TableKind::Diff {
+    // Shares that are given need no weights.
+    if kind != TableKind::Diff && !(has(OVERHEAD) && settings.style == Style::Perf && !has(STACK)) {
         rows.check_weights()?;
     }
     let shows_stacks =

@@ -6,8 +6,8 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use clap::builder::NonEmptyStringValueParser;
 use clap::{Parser, value_parser};
-use perfpipe::Usage;
 use perfpipe::flags::{self, Common, TableDestination};
+use perfpipe::{Usage, spares_stdout};
 use perfpipe_analysis::keys::proper_name;
 use perfpipe_sample::{
     Branches, CallGraph, Catalog, Cgroup, Config, Rate, Target, WaitMode, parse_cpus,
@@ -28,7 +28,7 @@ pub struct Flags {
     /// Sample the tracepoints of the -e before it only where this holds, such as 'id == 1'
     #[arg(long, value_name = "TEST")]
     pub filter: Vec<String>,
-    /// Samples per second, or `max` [default: 4000, but every hit of a tracepoint, probe or breakpoint]
+    /// Samples per second, or `max` [default: 3917, but every hit of a tracepoint, probe or breakpoint]
     #[arg(short = 'F', long, value_name = "HZ", value_parser = frequency)]
     freq: Option<u64>,
     /// Take a sample every N events, in place of a frequency
@@ -104,7 +104,8 @@ pub struct Flags {
     /// Open nothing, and print each event as a line of JSON
     #[arg(long)]
     pub dry_run: bool,
-    /// The command to run. Sampling ends with it, and its standard output goes to standard error
+    /// The command to run. Sampling ends with it and the work that it leaves running. Without -o,
+    /// its standard output goes to standard error
     #[arg(trailing_var_arg = true)]
     command: Vec<OsString>,
     #[command(flatten)]
@@ -160,6 +161,7 @@ impl Flags {
             target,
             cpus: self.cpu.clone(),
             command: self.command.clone(),
+            shares_stdout: spares_stdout(self.destination.output.as_deref()),
             delay: self.delay.unwrap_or_default(),
             duration: self.duration,
             tags: self.tag.clone(),

@@ -1,12 +1,15 @@
 //! Writes a session's batches, and sees the command out.
 
 use std::os::unix::process::ExitStatusExt;
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use perfpipe::{Outcome, Progress, Sink, TableOutput, close_stdout, reader_has_gone, signals};
+use perfpipe::{
+    Outcome, Progress, Sink, TableOutput, check_destination, close_stdout, reader_has_gone, signals,
+};
 use perfpipe_sample::{Config, Launched, Next, Plan, Session, Stop, Summary};
-use perfpipe_table::RecordBatch;
+use perfpipe_table::{Input, RecordBatch};
 
 use crate::flags::Flags;
 use crate::rotation::Rotation;
@@ -81,6 +84,12 @@ fn record(
 
 pub fn sample(flags: &Flags, config: &Config, plan: Plan) -> Result<Outcome> {
     let (stop, destination) = (Stop::default(), &flags.destination);
+    let program =
+        config.command.first().map(PathBuf::from).filter(|it| it.components().count() > 1);
+    check_destination(
+        &Vec::from_iter(program.map(Input::Path)),
+        destination.output.as_deref().into(),
+    )?;
     signals::outlive_first(&stop.0)?;
     let command = if let Some(interval) = flags.rotate {
         record(config, plan, &stop, Rotation::open(destination, interval, config.delay)?)?
@@ -97,9 +106,6 @@ fn see_out(mut command: Launched, stop: &Stop) -> Result<Outcome> {
     // A command that was interrupted, or that outlasted the sampling, has not failed.
     let is_interrupted = stop.is_requested() && !reader_has_gone();
     let status = command.end(if is_interrupted { GRACE } else { Duration::ZERO })?;
-    if is_interrupted && status.is_none() {
-        log::warn!("the command still ran {} s after the signal, and got SIGTERM", GRACE.as_secs());
-    }
     let Some(status) = status.filter(|it| !it.success() && !stop.is_requested()) else {
         return Ok(Outcome::Whole);
     };
