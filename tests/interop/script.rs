@@ -75,8 +75,7 @@ fn a_last_line_that_lost_its_event_was_cut() {
 
 #[test]
 fn perfs_own_text_gives_the_stacks_of_its_recording_with_any_fields() {
-    need!(can_sample(), SAMPLING);
-    need!(works("perf --version"), "perf");
+    need!(has_perf(), PERF);
     let shell = Shell::with_split("-fno-omit-frame-pointer");
     shell.run("perf record -q -F 300 --sample-cpu -e cpu-clock:u -g -o data ./split");
     let leaves = |line: &str| {
@@ -104,4 +103,60 @@ fn perfs_own_text_gives_the_stacks_of_its_recording_with_any_fields() {
         }
     }
     shell.stacks("perf script -i data | pimport").assert_has("main;", 95.0);
+}
+
+/// Each field that perf prints for a recording of software events, besides those of its default.
+const FIELDS: &str = "pid addr srcline iregs uregs flags data_src weight callindent insn insnlen \
+                      synth phys_addr misc srccode ipc tod data_page_size code_page_size ins_lat";
+const LAYOUTS: &str = "-L --ns --reltime --deltatime --full-source-path --show-kernel-path -v \
+                       --show-cgroup-events --show-lost-events --show-mmap-events \
+                       --show-namespace-events --show-round-events --show-switch-events";
+
+#[test]
+fn no_field_or_layout_changes_what_the_samples_are() {
+    need!(cfg!(target_arch = "x86_64") && is_root() && has_perf(), "root, and perf on x86-64");
+    let shell = Shell::with_split("-fno-omit-frame-pointer");
+    let record = "perf record -q -N -k mono -d -W --phys-data --data-page-size --code-page-size \
+                  --sample-cpu -Iax --user-regs=sp --namespaces --all-cgroups --switch-events \
+                  -e cpu-clock/freq=300/u -e page-faults/period=9/u -o data";
+    for chains in ["", "-g"] {
+        shell.run(&format!("{record} {chains} ./split 3"));
+        let read = |flags: &str, keys: &str| {
+            let script = format!("perf script -i data --no-inline {flags} 2> /dev/null");
+            let ran = shell.run(&format!("{script} | pimport | pagg -k {keys} --to csv"));
+            assert_eq!(ran.stderr, "", "{chains} {flags}");
+            ran.stdout
+        };
+        let fields: Vec<String> = FIELDS.split_whitespace().map(|it| format!("-F +{it}")).collect();
+        let all = format!("-F +{}", FIELDS.split_whitespace().collect::<Vec<_>>().join(",+"));
+        let keys = "comm,tid,cpu,ip,dso,sym,caller";
+        let keys = if chains.is_empty() { keys.trim_end_matches(",caller") } else { keys };
+        let expected = read("", keys);
+        assert!(expected.contains("shared_leaf") && expected.contains("page-faults"));
+        for flags in
+            fields.iter().chain([&all]).map(String::as_str).chain(LAYOUTS.split_whitespace())
+        {
+            assert_eq!(read(flags, keys), expected, "{chains} {flags}");
+        }
+        for (base, keys) in
+            [("+srcline", "sym,srcline"), ("-dso,-symoff", "sym"), ("-time", "tid,sym")]
+        {
+            let expected = read(&format!("-F {base}"), keys);
+            for last in
+                ["uregs", "insn", "phys_addr", "code_page_size", "phys_addr,+data_page_size"]
+            {
+                let flags = format!("-F {base},+{last}");
+                assert_eq!(read(&flags, keys), expected, "{chains} {flags}");
+            }
+        }
+    }
+}
+
+#[test]
+fn a_clone_that_perf_marks_as_inlined_is_a_real_function() {
+    let shell = Shell::new();
+    let frames = ["1200 tiny+0x4 (inlined)", "1200 scale+0x4 (inlined)", "1100 main+0x9 (/app)"];
+    shell.write("in", format!("app 7 1.000000: 5 cycles:\n\t{}\n\n", frames.join("\n\t")));
+    let rows = shell.rows("pimport in | pagg -k func,sym,caller");
+    assert_eq!(cells(&rows[0], "func,sym,caller"), "tiny|scale|main");
 }

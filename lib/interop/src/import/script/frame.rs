@@ -2,11 +2,14 @@
 
 use memchr::memmem;
 
-use super::header::{Word, words};
+use super::header::{ADDRESS_WIDTH, Word, last_word, words};
 use crate::import::frames::{Frame, Frames};
 use crate::import::lines::{decimal, hexadecimal};
 
 const INLINED: &[u8] = b"inlined";
+
+/// Unlike other addresses, it has no space of its own before it.
+const PHYSICAL_WIDTH: usize = ADDRESS_WIDTH - 1;
 
 /// How many closing parentheses, from the last, are tried as the end of a path. Each try reads the
 /// line again.
@@ -65,8 +68,9 @@ fn split_path(text: &[u8]) -> (&[u8], Option<&[u8]>) {
 }
 
 /// Splits what follows the event on a sample's line into a tracepoint's text, or other fields
-/// that come first, and the sampled frame. Branches and registers, which come last, are left out.
+/// that come first, and the sampled frame.
 pub(super) fn split_rest(rest: &[u8]) -> (&[u8], Option<&[u8]>) {
+    let rest = without_trailer(rest);
     let mut all = words(rest);
     let Some(first) = all.next() else { return (b"", None) };
     let is_hex = hexadecimal(first.text).is_some();
@@ -74,7 +78,7 @@ pub(super) fn split_rest(rest: &[u8]) -> (&[u8], Option<&[u8]>) {
     let mut end = rest.len();
     for word in all {
         // The target of a branch follows `=>`.
-        if is_trailer(&word) || word.text == b"=>" && is_hex {
+        if word.text == b"=>" && is_hex {
             end = word.end - word.width;
             break;
         } else if word.is_padded_address() {
@@ -93,10 +97,32 @@ pub(super) fn split_rest(rest: &[u8]) -> (&[u8], Option<&[u8]>) {
     }
 }
 
-/// Whether the word starts the branch stack, `FROM/TO/P/-/-/CYCLES`, or the registers.
-fn is_trailer(word: &Word) -> bool {
+/// The text without the fields that perf prints after the sampled frame, or after its call chain.
+pub(super) fn without_trailer(mut text: &[u8]) -> &[u8] {
+    if let Some(word) = words(text).find(starts_trailer) {
+        return &text[..word.end - word.width];
+    }
+    // The fields that come last have no label: the physical address, and two page sizes.
+    let is_size = |word: &Word| match word.text {
+        [digits @ .., b'K' | b'M' | b'G'] => decimal(digits).is_some(),
+        text => text == b"N/A",
+    };
+    let is_physical =
+        |word: &Word| word.width == PHYSICAL_WIDTH && hexadecimal(word.text).is_some();
+    for is_field in [&is_size as &dyn Fn(&Word) -> bool, &is_size, &is_physical] {
+        if let Some(word) = last_word(text).filter(is_field) {
+            text = &text[..word.end - word.width];
+        }
+    }
+    text
+}
+
+/// Whether the word starts the branch stack, `FROM/TO/P/-/-/CYCLES`, the registers, the
+/// instruction or the instructions per cycle.
+fn starts_trailer(word: &Word) -> bool {
     let is_flags = |it: &[u8]| matches!(it, [b'/', b'P' | b'M' | b'-', b'/', b'X' | b'-', b'/']);
     word.text.starts_with(b"ABI:")
+        || matches!(word.text, b"ilen:" | b"insn:" | b"IPC:")
         || word.text.contains(&b'/') && word.text.windows(5).any(is_flags)
 }
 
@@ -111,7 +137,7 @@ pub(super) struct SourceLine {
 impl SourceLine {
     /// `file.c:12`, or else `??:0`, `symbol+12` or `object[1a2b]`, which say that there is none.
     pub fn parse(text: &[u8], frames: &mut Frames) -> Option<Self> {
-        let text = text.strip_prefix(b"  ")?.trim_ascii_start();
+        let text = without_trailer(text).strip_prefix(b"  ")?.trim_ascii_start();
         let short = text.strip_suffix(b" (inlined)");
         let (text, inlined) = (short.unwrap_or(text), short.is_some());
         let mark = text.iter().rposition(|byte| b":+[".contains(byte))?;

@@ -8,6 +8,7 @@ use crate::import::lines::{decimal, hexadecimal};
 
 /// The columns that a number takes at least, with the space before it.
 const TID_WIDTH: usize = 6;
+const LATENCY_CPU_WIDTH: usize = 4;
 const PERIOD_WIDTH: usize = 11;
 pub(super) const ADDRESS_WIDTH: usize = 17;
 
@@ -37,6 +38,13 @@ pub(super) fn words(line: &[u8]) -> impl Iterator<Item = Word<'_>> + Clone {
         end = length.map_or(line.len(), |length| start + length);
         Some(Word { text: &line[start..end], start, end, width: end - before })
     })
+}
+
+pub(super) fn last_word(line: &[u8]) -> Option<Word<'_>> {
+    let line = line.trim_ascii_end();
+    let (before, text) = split_last(line);
+    let (start, end) = (line.len() - text.len(), line.len());
+    (start < end).then(|| Word { text, start, end, width: end - before.len() })
 }
 
 /// What comes before the last word, and that word.
@@ -83,6 +91,14 @@ fn task(word: &[u8]) -> Option<(Option<i32>, i32)> {
 fn cpu(word: &[u8]) -> Option<i32> {
     let digits = word.strip_prefix(b"[")?.strip_suffix(b"]").filter(|it| it.len() >= 3)?;
     if digits == b"-01" { Some(-1) } else { id(digits) }
+}
+
+/// `perf script -L` prints the processor without brackets, so only its width tells it from a thread.
+fn ends_in_bare_cpu(text: &[u8]) -> bool {
+    let is_task = |word: Word| word.width >= TID_WIDTH && task(word.text).is_some();
+    last_word(text).is_some_and(|word| {
+        word.width == LATENCY_CPU_WIDTH && last_word(&text[..word.start]).is_some_and(is_task)
+    })
 }
 
 fn is_place(word: &[u8]) -> bool {
@@ -160,7 +176,7 @@ impl<'a> Header<'a> {
         let (width, previous) = (text.len() - before.len(), split_last(before).1);
         let is_unpadded = width < TID_WIDTH || width == last.len() + 1 && id(previous).is_none();
         let is_period = width + usize::from(before.is_empty()) >= PERIOD_WIDTH
-            || is_place(previous) && is_unpadded;
+            || is_place(previous) && is_unpadded && !ends_in_bare_cpu(text);
         match decimal(last).filter(|_| is_period) {
             None => Self::of_task(text),
             period => Self { period, ..Self::of_task(before) },
@@ -175,7 +191,7 @@ impl<'a> Header<'a> {
 
     /// Text that ends in the task, the processor or both.
     fn of_place(mut text: &'a [u8]) -> Option<Self> {
-        let cpu = pop(&mut text, cpu);
+        let cpu = if ends_in_bare_cpu(text) { pop(&mut text, id) } else { pop(&mut text, cpu) };
         let (pid, tid) = pop(&mut text, task).unzip();
         cpu.or(tid)?;
         let (pid, cpu) = (pid.flatten(), cpu.filter(|&cpu| cpu >= 0));

@@ -16,7 +16,7 @@ use anyhow::{Context, Result};
 use foldhash::HashMap;
 use perfpipe_table::limits::check_depth;
 
-use self::frame::{Printed, SourceLine, split_rest};
+use self::frame::{Printed, SourceLine, split_rest, without_trailer};
 use self::header::Header;
 pub(super) use self::samples::Samples;
 use super::lines::{Line, Unreadable, each_line, is_comment};
@@ -30,6 +30,7 @@ const LIVE_FLUSH: Duration = Duration::from_millis(100);
 pub(super) struct Dialect {
     /// Whether the lines can be no other format, even if each ends in a number.
     pub is_certain: bool,
+    is_timed: bool,
     /// Whether samples have neither a time nor an event, so that any line can start one.
     is_bare: bool,
 }
@@ -37,7 +38,7 @@ pub(super) struct Dialect {
 impl Dialect {
     pub fn of(lines: &[&[u8]]) -> Option<Self> {
         let any = |test: fn(&[u8]) -> bool| lines.iter().any(|line| test(line));
-        let is_certain = any(|line| Header::timed(line).is_some());
+        let is_timed = any(|line| Header::timed(line).is_some());
         let has_events = any(|line| {
             let is_sample = |it: Header| {
                 !it.comm.contains(&b';') && (it.tid.is_some() || it.period.is_some())
@@ -49,8 +50,16 @@ impl Dialect {
         let has_task = any(|line| Header::untimed(line).is_some_and(|it| it.tid.is_some()));
         let has_frames =
             any(is_indented_frame) || any(|line| split_rest(Header::bare(line).rest).1.is_some());
-        (is_certain || has_frames || has_events && has_task)
-            .then_some(Self { is_certain, is_bare: !is_certain && !has_events })
+        // An instruction's bytes or a physical address can end every line in a number.
+        let has_objects = any(|line| {
+            let frame = split_rest(Header::bare(line).rest).1.and_then(Printed::parse);
+            frame.is_some_and(|it| it.path.is_some())
+        });
+        (is_timed || has_frames || has_events && has_task).then_some(Self {
+            is_certain: is_timed || has_objects || has_events && has_task && has_frames,
+            is_timed,
+            is_bare: !is_timed && !has_events,
+        })
     }
 }
 
@@ -134,11 +143,10 @@ impl Parser {
             self.has_events |= header.event.is_some();
             return if is_comment(text) { Ok(()) } else { self.start(&header, emit) };
         }
-        // `-F +srccode` puts the source text after a bar, and `-F +insn` the bytes after the chain.
-        let is_bytes =
-            [&b"insn: "[..], b"ilen: "].iter().any(|it| text.trim_ascii_start().starts_with(it));
+        // `-F +srccode` puts the source text after a bar, and other fields follow the chain.
+        let is_trailer = self.samples.is_open() && without_trailer(text).trim_ascii().is_empty();
         if is_comment(text)
-            || is_bytes
+            || is_trailer
             || text.starts_with(b"|")
             || is_indented && self.is_in_record
         {
@@ -163,7 +171,7 @@ impl Parser {
             }),
             None if self.dialect.is_bare => Some(Header::bare(text)),
             // Among lines with times, words and a colon are more likely one of perf's warnings.
-            None => Header::untimed(text).filter(|it| !self.dialect.is_certain || it.tid.is_some()),
+            None => Header::untimed(text).filter(|it| !self.dialect.is_timed || it.tid.is_some()),
         };
         match header {
             Some(header) => self.start(&header, emit)?,
@@ -177,11 +185,11 @@ impl Parser {
         let is_frame = |frame: &Printed| match frame.path {
             _ if line.text.starts_with(b"\t") => true,
             _ if self.samples.is_flat() => false,
-            None => self.dialect.is_certain && Header::untimed(line.text).is_none(),
+            None => self.dialect.is_timed && Header::untimed(line.text).is_none(),
             Some(_) => Header::untimed(line.text).is_none_or(|it| split_rest(it.rest).1.is_none()),
         };
         let Some(frame) = Printed::parse(line.text).filter(is_frame) else {
-            let is_header = Header::untimed(line.text).is_some();
+            let is_header = Header::untimed(without_trailer(line.text)).is_some();
             let source = SourceLine::parse(line.text, &mut self.samples.rows.frames);
             return source.filter(|_| !is_header).map(Detail::Source);
         };

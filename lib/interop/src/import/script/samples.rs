@@ -156,7 +156,10 @@ impl Samples {
         // In a call chain, an address that is small enough may be an offset in its file.
         let address = |id: &u32| frames.list[*id as usize].address;
         let sure = self.stack.first().and_then(address).filter(|&address| address >> 32 > 0);
-        row.ip = self.leaf.as_ref().and_then(address).or(sure);
+        // Before a call chain, the frame on the sample's own line can be that of `-F +addr`.
+        let is_code =
+            |leaf: &&u32| self.stack.first().is_none_or(|it| address(it) == address(leaf));
+        row.ip = self.leaf.as_ref().filter(is_code).and_then(address).or(sure);
         let leaf = self.leaf.take();
         self.rows.push(row, if self.stack.is_empty() { leaf.as_slice() } else { &self.stack });
         self.stack.clear();
