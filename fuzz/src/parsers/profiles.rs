@@ -42,7 +42,7 @@ pub const PPROF: Parser = Parser {
         let columns: Vec<String> = named_columns(batch).map(|(name, _)| name.into()).collect();
         let (mut export, mut packed) = (Export::new(Target::Pprof, &columns).unwrap(), Vec::new());
         export.add(batch).unwrap();
-        export.write(&mut packed).unwrap();
+        export.write(&|_, _, _| None, &mut packed).unwrap();
         let plain = Command::new("gzip").arg("-d").stdin(file_of(&packed).0).output().unwrap();
         vec![plain.stdout, packed]
     },

@@ -3,6 +3,7 @@
 use anyhow::Result;
 use perfpipe::{Outcome, Rows, TextOutput, read_stacks, warn_of_losses};
 use perfpipe_analysis::keys;
+use perfpipe_binary::{Finder, ObjectId, Search, Stores};
 use perfpipe_interop::{Export, Target};
 use perfpipe_table::columns::{DSO, FUNC, STACK, SYM};
 
@@ -19,6 +20,11 @@ pub fn write(target: Target, flags: &Flags, rows: Rows, out: &mut TextOutput) ->
         export.choose(event)?;
     }
     export.losses().for_each(|(_, period, losses)| warn_of_losses(losses, period));
-    export.write(out.writer())?;
+    let stores = Stores { debuginfod: None, ..Stores::from_env() };
+    let finder = Finder::with_stores(Search::default(), stores);
+    let segments = |path: &str, build_id: Option<&str>, offset| {
+        finder.segment_start(&ObjectId::from_cells(path, build_id, None).ok()?, offset)
+    };
+    export.write(&segments, out.writer())?;
     Ok(outcome)
 }

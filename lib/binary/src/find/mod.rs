@@ -11,7 +11,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use crate::cache::{self, Cache, Key};
-use crate::elf::Elf;
+use crate::elf::{Elf, Segment};
 use crate::files;
 use crate::id::{BuildId, ObjectId, ObjectKind};
 use crate::jit::{self, JitCode};
@@ -117,6 +117,13 @@ impl Finder {
             ObjectKind::Other => return Err(Miss::NoObject),
         };
         Ok(Names::object(parts, detail))
+    }
+
+    /// The file offset of the loaded segment that holds this one.
+    pub fn segment_start(&self, id: &ObjectId, offset: u64) -> Option<u64> {
+        let object = self.object(id).ok()?;
+        let holds = |it: &&Segment| offset.checked_sub(it.offset).is_some_and(|at| at < it.size);
+        object.elf.segments.iter().find(holds).map(|segment| segment.offset)
     }
 
     /// Maps the unwind tables of a file or the vdso. No symbols are read.

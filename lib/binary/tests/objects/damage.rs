@@ -27,7 +27,7 @@ fn random_damage() {
     for flags in ["", "-gz"] {
         let bench = Bench::with_hot(&format!("-Wl,-z,noseparate-code {flags}"));
         let (whole, offset) = (fs::read(bench.path("hot")).unwrap(), bench.sample().1);
-        let id = ObjectId { build_id: None, ..bench.id("hot") };
+        let id = ObjectId { build_id: None, file_id: None, ..bench.id("hot") };
         let (finder, mut random, mut named) = (finder(Search::default()), scattered(1), 0);
         for round in 0..1000 {
             let mut bytes = whole.clone();

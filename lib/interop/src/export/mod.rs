@@ -26,6 +26,9 @@ pub enum Target {
     Firefox,
 }
 
+/// From a file's path and build id, and an offset in it, to that of its segment, if the file is found.
+pub type SegmentStart<'a> = &'a dyn Fn(&str, Option<&str>, u64) -> Option<u64>;
+
 /// What makes rows one sample.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct Key {
@@ -144,9 +147,9 @@ impl Export {
             .map(move |(event, &losses)| (self.events.get(event), periods[event as usize], losses))
     }
 
-    pub fn write(&self, out: &mut dyn Write) -> Result<()> {
+    pub fn write(&self, segments: SegmentStart, out: &mut dyn Write) -> Result<()> {
         match self.target {
-            Target::Pprof => pprof::write(self, out),
+            Target::Pprof => pprof::write(self, segments, out),
             Target::Speedscope => speedscope::write(self, out),
             Target::Firefox => firefox::write(self, out),
         }

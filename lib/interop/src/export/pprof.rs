@@ -10,7 +10,7 @@ use perfpipe_table::{Value, Values, named_columns};
 use prost::Message;
 
 use super::frames::{CUT, Frames};
-use super::{Export, Unit};
+use super::{Export, SegmentStart, Unit};
 use crate::proto::{
     Function, Label, Line, Location, Mapping, NO_PROCESS, Profile, SAMPLES, Sample, ValueType,
 };
@@ -47,10 +47,10 @@ impl Tables {
         ValueType { name: self.text(event), unit: self.text(unit) }
     }
 
-    /// pprof finds a file's segment by the first page of its mapping, so that starts at the lowest
-    /// sampled page. With lld, the segment at offset 0 lies otherwise than the code. In the kernel
-    /// and in generated code, an address is the `dso_offset`.
-    fn location(&mut self, ids: &[u32], frames: &Frames) -> u64 {
+    /// pprof finds a file's segment by the start of its mapping, and Go's pprof takes that for the
+    /// start of the code. So a mapping starts with its segment or, if the file is not found, at the
+    /// lowest sampled page. In the kernel and in generated code, an address is the `dso_offset`.
+    fn location(&mut self, ids: &[u32], frames: &Frames, segments: SegmentStart) -> u64 {
         let id = u64::from(self.locations.intern(ids)) + 1;
         if id <= self.profile.location.len() as u64 {
             return id;
@@ -72,7 +72,8 @@ impl Tables {
             location.mapping_id = place as u64 + 1;
             let base = if is_file { NO_PROCESS.start + location.mapping_id * FILE_ROOM } else { 0 };
             if place == self.profile.mapping.len() {
-                let (id, file_offset) = (location.mapping_id, if is_file { FILE_ROOM } else { 0 });
+                let start = || segments(path, real.build_id, location.address).unwrap_or(FILE_ROOM);
+                let (id, file_offset) = (location.mapping_id, if is_file { start() } else { 0 });
                 self.profile.mapping.push(Mapping {
                     id,
                     filename,
@@ -82,7 +83,9 @@ impl Tables {
                 });
             }
             let mapping = &mut self.profile.mapping[place];
-            mapping.file_offset = mapping.file_offset.min(location.address / PAGE * PAGE);
+            if location.address < mapping.file_offset {
+                mapping.file_offset = location.address / PAGE * PAGE;
+            }
             mapping.memory_start = base + mapping.file_offset;
             location.address += base;
             mapping.memory_limit = mapping.memory_limit.max(location.address.saturating_add(1));
@@ -132,7 +135,7 @@ impl Tables {
     }
 }
 
-pub(super) fn write(export: &Export, out: &mut dyn Write) -> Result<()> {
+pub(super) fn write(export: &Export, segments: SegmentStart, out: &mut dyn Write) -> Result<()> {
     let mut tables = Tables::default();
     // The format demands that the first string be empty.
     tables.text("");
@@ -165,7 +168,8 @@ pub(super) fn write(export: &Export, out: &mut dyn Write) -> Result<()> {
             let stack = export.stacks.get(key.stack);
             let addresses =
                 stack.chunk_by(|&inner, &outer| frames.get(inner).inlined && outer != CUT);
-            let location_id = addresses.map(|ids| tables.location(ids, &frames)).collect();
+            let location_id =
+                addresses.map(|ids| tables.location(ids, &frames, segments)).collect();
             let (value, label) = (vec![0; types.len()], labels[key.owner as usize].clone());
             tables.profile.sample.push(Sample { location_id, value, label });
         }
