@@ -5,18 +5,21 @@ Example: spark-submit scripts/spark_pagg.py -k host,sym --children -o report fle
 
 import argparse
 import difflib
+import os
+import posixpath
 import re
 import sys
-from collections.abc import Callable, Collection
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable
 from functools import reduce
+from urllib.parse import unquote
 
 from pyspark.errors import AnalysisException
 from pyspark.sql import Column, DataFrame, SparkSession, Window
 from pyspark.sql import functions as F
 
-WEIGHTS = {"count": 1, "period": 1, "lost": 0}
 MEASURE = re.compile(
-    r"count|period|lost|overhead|delta|significant|(children|distinct|before|after)_.*"
+    r"count|period|lost|unsampled|overhead|delta|significant|(children|distinct|before|after)_.*"
 )
 ALIASES = {"symbol": "sym", "symbol_size": "sym_size", "tgid": "pid", "addr": "ip"}
 SOURCES = {
@@ -26,6 +29,9 @@ SOURCES = {
     "caller": ["stack"],
     "code_page": ["ip"],
 }
+PAGE = 4096
+# The share of an event's period that may come from recordings without stacks.
+WITHOUT_STACKS = 0.01
 # What a frame's label is made from, in trees and flame graphs.
 NAMING = ["func", "sym", "dso", "mode", "inlined"]
 # The keys of which each frame of a stack has a value of its own.
@@ -46,33 +52,110 @@ def column(name: str) -> Column:
     return F.col("`" + name.replace("`", "``") + "`")
 
 
-def value_of(key: str, field: Fields, has: Collection[str]) -> Column:
-    """The key of a sample or a frame, derived where it has no value of its own."""
-    if key == "caller" or key not in SOURCES or SOURCES[key][0] not in has:
-        return field(key)
-    base_name = F.substring_index(field("file"), "/", -1)
-    # Spark reads a uint64 as a decimal, which `hex` would first cast to a signed number.
-    offset = F.concat(F.lit("+0x"), F.lower(F.conv(field("sym_offset").cast("string"), 10, 16)))
-    derived = {
-        "symoff": F.concat(field("sym"), F.coalesce(offset, F.lit(""))),
-        "srcline": F.concat(
-            base_name, F.lit(":"), F.coalesce(field("line"), F.lit(0)).cast("string")
-        ),
-        "srcfile": base_name,
-        "code_page": field("ip") - field("ip") % 4096,
+def suffixes(path: str) -> list[str]:
+    """The base name, and then ever longer ends of the path."""
+    parts = path.split("/")
+    return ["/".join(parts[start:]) for start in reversed(range(len(parts)))]
+
+
+def names_of_namesakes(files: Iterable[str]) -> dict[str, str]:
+    """The shortest end that tells each file apart, for those that need more than a base name."""
+    paths = {file: posixpath.normpath(file) for file in files}
+    owners = Counter(end for path in set(paths.values()) for end in suffixes(path))
+    names = {
+        file: next((end for end in suffixes(path) if owners[end] == 1), path)
+        for file, path in paths.items()
     }
-    return F.coalesce(field(key), derived[key])
+    return {file: name for file, name in names.items() if "/" in name}
 
 
 class Profile:
     """A table of samples, and the keys that it is summed by."""
 
-    def __init__(self, rows: DataFrame, keys: list[str], quantum: int) -> None:
+    def __init__(self, rows: DataFrame, keys: list[str], quantum: int, *, children: bool) -> None:
         self.rows, self.quantum = rows, quantum
         self.frame_fields: list[str] = []
         if "stack" in rows.columns:
             self.frame_fields = rows.select(F.explode("stack")).select("col.*").columns
         self.keys = list(dict.fromkeys([*map(self.resolve, keys), "event"]))
+        self.file_names: dict[str, str] = {}
+        if {"srcline", "srcfile"} & {*self.keys}:
+            self.file_names = self.namesakes(with_frames=children)
+        if "code_page" in self.keys and "ip" in rows.columns:
+            self.add_code_pages()
+        # When the earliest recording began, if `time` counts from then.
+        self.origin: int | None = None
+        if "time" in self.keys and "started" in {*rows.columns} - {*self.keys}:
+            self.origin = rows.agg(F.min(F.unix_micros("started"))).collect()[0][0]
+
+    def namesakes(self, *, with_frames: bool) -> dict[str, str]:
+        files = F.array(self.field("file").cast("string"))
+        if with_frames and "file" in self.frame_fields:
+            files = F.coalesce(F.concat(files, F.col("stack.file")), files)
+        distinct = self.rows.select(F.explode(files)).dropna().distinct()
+        return names_of_namesakes(row[0] for row in distinct.collect())
+
+    def add_code_pages(self) -> None:
+        """Gives each page of a file one address, that at which it was first sampled."""
+        within = F.col("ip") % PAGE
+        own = F.col("ip") - within
+        number = F.floor((self.field("dso_offset") - within) / PAGE)
+        place = F.struct(self.field("dso_path"), self.field("build_id"), number)
+        place = F.when(self.field("dso_path").isNotNull() & number.isNotNull(), place)
+        placed = self.rows.withColumn("_place", place)
+        pages = placed.groupBy("_place").agg(F.min_by(own, "_order").alias("_page"))
+        page = F.coalesce(self.field("code_page"), F.col("_page"), own)
+        self.rows = placed.join(pages, "_place", "left").withColumn("code_page", page)
+
+    def check_stacks(self) -> None:
+        """Callers would get no credit for the samples of a recording that has no stacks."""
+        has_stack = F.coalesce(F.size("stack") > 0, F.lit(False))
+        has_leaf = F.coalesce(*map(self.field, ["dso", "sym", "func"])).isNotNull()
+        is_marked = self.field("stack_truncated").eqNullSafe(True)
+        period = F.abs(self.weights()["period"])
+
+        def total(condition: Column) -> Column:
+            return F.sum(F.when(condition, period).otherwise(0))
+
+        bare = ~has_stack & has_leaf
+        stacked, marked, unmarked = (
+            total(has_stack),
+            total(bare & is_marked),
+            total(bare & ~is_marked),
+        )
+        recordings = self.rows.groupBy(
+            self.own_key("event").alias("of"), self.field("started")
+        ).agg(
+            stacked.alias("stacked"),
+            (marked + F.when(stacked == 0, unmarked).otherwise(0)).alias("bare"),
+            (stacked + marked + unmarked).alias("whole"),
+        )
+        for event, some, without, whole in (
+            recordings.groupBy("of").sum("stacked", "bare", "whole").collect()
+        ):
+            if some and without > WITHOUT_STACKS * whole:
+                raise Failure(
+                    f"{without / whole:.0%} of {event} was recorded without stacks, so callers "
+                    "would get too little; leave those recordings out, or drop --children"
+                )
+
+    def value_of(self, key: str, field: Fields, has: Collection[str]) -> Column:
+        """The key of a sample or a frame, derived where it has no value of its own."""
+        if key not in {"symoff", "srcline", "srcfile"} or SOURCES[key][0] not in has:
+            return field(key)
+        file = F.substring_index(field("file"), "/", -1)
+        if self.file_names:
+            names = F.create_map(*(F.lit(it) for pair in self.file_names.items() for it in pair))
+            file = F.coalesce(F.try_element_at(names, field("file")), file)
+        # Spark reads a uint64 as a decimal, which `hex` would first cast to a signed number.
+        digits = F.lower(F.conv(field("sym_offset").cast("string"), 10, 16))
+        line = F.coalesce(field("line"), F.lit(0)).cast("string")
+        derived = {
+            "symoff": F.concat(field("sym"), F.coalesce(F.concat(F.lit("+0x"), digits), F.lit(""))),
+            "srcline": F.concat(file, F.lit(":"), line),
+            "srcfile": file,
+        }
+        return F.coalesce(field(key), derived[key])
 
     def resolve(self, typed: str) -> str:
         key = typed if typed in self.rows.columns else ALIASES.get(typed, typed)
@@ -105,22 +188,29 @@ class Profile:
         if key == "caller" and self.frame_fields:
             return F.coalesce(self.field(key), self.caller(F.col("stack")))
         if key == "time":
-            return F.col(key) - F.pmod(F.col(key), F.lit(self.quantum))
+            time = F.col(key)
+            if self.origin is not None:
+                time += F.coalesce(F.unix_micros("started") - self.origin, F.lit(0)) * 1000
+            return time - F.pmod(time, F.lit(self.quantum))
         if key == "event":
             return self.field(key).cast("string")
-        return value_of(key, self.field, self.rows.columns)
+        return self.value_of(key, self.field, self.rows.columns)
 
     def own_keys(self) -> list[Column]:
         return [self.own_key(key).alias(key) for key in self.keys]
 
-    def weights(self) -> list[Column]:
-        return [
-            F.coalesce(self.field(name), F.lit(default)).cast("long").alias(name)
-            for name, default in WEIGHTS.items()
-        ]
+    def weights(self) -> dict[str, Column]:
+        count = F.coalesce(self.field("count"), F.lit(1))
+        defaults = {"count": count, "period": count, "lost": F.lit(0)}
+        if "unsampled" in self.rows.columns:
+            defaults["unsampled"] = F.lit(0)
+        return {it: F.coalesce(self.field(it), defaults[it]).cast("long") for it in defaults}
 
     def own_rows(self, *more: Column) -> DataFrame:
-        return self.rows.select(*self.own_keys(), *self.weights(), *more)
+        weights = self.weights()
+        negative = F.least(weights["period"], F.lit(0)).alias("_negative")
+        named = [weight.alias(name) for name, weight in weights.items()]
+        return self.rows.select(*self.own_keys(), *named, negative, *more)
 
     def children_rows(self) -> DataFrame:
         """A row for each sample and distinct key in its stack, so that recursion counts once."""
@@ -131,7 +221,7 @@ class Profile:
                     return self.own_key(key)
                 if key == "caller":
                     return self.caller(F.slice("stack", depth + 1, F.size("stack")))
-                return value_of(key, self.fields_of(frame), self.frame_fields)
+                return self.value_of(key, self.fields_of(frame), self.frame_fields)
 
             return F.struct(*(value(key).alias(key) for key in self.keys))
 
@@ -139,8 +229,7 @@ class Profile:
         outer = F.filter(F.transform("stack", keys_at), lambda _, depth: depth > 0)
         leaf = F.array(F.struct(*self.own_keys()))
         every = F.array_distinct(F.coalesce(F.concat(leaf, outer), leaf))
-        count, period, _ = self.weights()
-        weights = [count.alias("children_count"), period.alias("children_period")]
+        weights = [self.weights()[it].alias(f"children_{it}") for it in ("count", "period")]
         return self.rows.select(F.inline(every), *weights)
 
     def folded_stack(self) -> list[Column]:
@@ -162,35 +251,75 @@ def aggregate(profile: Profile, *, children: bool, stacks: bool) -> DataFrame:
     rows = profile.own_rows(*(profile.folded_stack() if stacks else []))
     if children:
         rows = rows.unionByName(profile.children_rows(), allowMissingColumns=True)
-    sums = [name for name in rows.columns if MEASURE.fullmatch(name)]
+    sums = [name for name in rows.columns if MEASURE.fullmatch(name) or name == "_negative"]
     groups = [column(name) for name in rows.columns if name not in sums]
     report = rows.groupBy(*groups).agg(*(F.coalesce(F.sum(it), F.lit(0)).alias(it) for it in sums))
     report = report.where(reduce(Column.__or__, (F.col(name) != 0 for name in sums)))
 
-    total = F.sum("period").over(Window.partitionBy("event"))
+    # Shares are of the periods without their signs.
+    total = F.sum(F.col("period") - 2 * F.col("_negative")).over(Window.partitionBy("event"))
     prefixes = ["children_", ""] if children else [""]
     for prefix in prefixes:
         share = F.when(total == 0, 0.0).otherwise(100.0 * F.col(f"{prefix}period") / total)
         report = report.withColumn(f"{prefix}overhead", share)
+    report = report.drop("_negative")
+    if profile.origin is not None:
+        report = report.withColumn("started", F.timestamp_micros(F.lit(profile.origin)))
+    last = [name for name in ["unsampled"] if name in report.columns]
+    report = report.select(*(column(name) for name in report.columns if name not in last), *last)
     heaviest = [F.desc(f"{prefix}period") for prefix in prefixes]
     return report.orderBy("event", *heaviest, *(column(it).asc_nulls_last() for it in profile.keys))
 
 
-def read(spark: SparkSession, paths: list[str]) -> DataFrame:
-    """The finished files under the paths, with the columns of all of them."""
-    files = spark.read.load(paths, "binaryFile", recursiveFileLookup=True).inputFiles()
+def pairs_in(path: str) -> list[tuple[str, str | None]]:
+    """What the parts of a path such as `eu/host=web1` say, in order."""
+    pairs = (part.partition("=") for part in path.split("/"))
+    return [
+        (unquote(name), None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value))
+        for name, sign, value in pairs
+        if name and sign
+    ]
+
+
+def tables_in(spark: SparkSession, path: str) -> dict[str, dict[str, str | None]]:
+    """The finished files under the path, each with the keys in the names of its folders below."""
+    files = spark.read.load(path, "binaryFile", recursiveFileLookup=True).inputFiles()
     if other := [name for name in files if not name.endswith((".parquet", ".partial"))]:
         raise Failure(f"{other[0]} is no .parquet file; convert it with `psym FILE -o NEW.parquet`")
-    tables = [name for name in files if name.endswith(".parquet")]
-    if not tables:
-        raise Failure(f"there is no finished .parquet file in {', '.join(paths)}")
+    tables = {}
+    for name in files:
+        if name.endswith(".parquet"):
+            is_local = name.startswith("file:") and not path.startswith("file:")
+            named = len(pairs_in(os.path.abspath(path) if is_local else path))
+            # Of two folders with one key, the outer counts.
+            tables[name] = dict(reversed(pairs_in(unquote(posixpath.dirname(name)))[named:]))
     if unfinished := len(files) - len(tables):
         print(f"spark_pagg: unfinished files left out: {unfinished}", file=sys.stderr)
-    # Spark either searches all folders, or takes columns from names such as `host=web1`.
-    is_partitioned = all("=" in name.split("/")[-2] for name in tables)
-    return spark.read.parquet(
-        *paths, mergeSchema=True, pathGlobFilter="*.parquet", recursiveFileLookup=not is_partitioned
+    return tables
+
+
+def read(spark: SparkSession, paths: list[str]) -> DataFrame:
+    """The finished files under the paths, with the columns of all of them and of their folders."""
+    tables = {name: keys for path in paths for name, keys in tables_in(spark, path).items()}
+    if not tables:
+        raise Failure(f"there is no finished .parquet file in {', '.join(paths)}")
+    rows = spark.read.parquet(
+        *paths, mergeSchema=True, pathGlobFilter="*.parquet", recursiveFileLookup=True
     )
+    rows = rows.withColumn("_order", F.struct("_metadata.file_path", "_metadata.row_index"))
+    if not {"count", "period", "ip", "stack", "time"} & {*rows.columns}:
+        raise Failure("the input has no weights; name its columns of sums `count` and `period`")
+    # Spark itself takes keys from folders only if all files are equally deep under the same keys.
+    names = sorted({name for keys in tables.values() for name in keys})
+    if not names:
+        return rows
+    cells = [(table, [keys.get(name) for name in names]) for table, keys in tables.items()]
+    folders = spark.createDataFrame(cells, "_file string, _keys array<string>")
+    rows = rows.withColumn("_file", F.input_file_name()).join(F.broadcast(folders), "_file")
+    for place, name in enumerate(names):
+        own = [column(name).cast("string")] if name in rows.columns else []
+        rows = rows.withColumn(name, F.coalesce(*own, F.col("_keys")[place]))
+    return rows.drop("_file", "_keys")
 
 
 def duration(text: str) -> int:
@@ -214,11 +343,12 @@ def parse(words: list[str]) -> argparse.Namespace:
 
 def run(spark: SparkSession, flags: argparse.Namespace) -> None:
     spark.conf.set("spark.sql.parquet.outputTimestampType", "TIMESTAMP_MICROS")
-    spark.conf.set("spark.sql.sources.partitionColumnTypeInference.enabled", False)
     keys = [key.strip() for key in flags.keys.split(",") if key.strip()]
-    profile = Profile(read(spark, flags.paths), keys, flags.time_quantum)
+    profile = Profile(read(spark, flags.paths), keys, flags.time_quantum, children=flags.children)
     if flags.children or flags.folded:
         profile.require("stack", "--children" if flags.children else "-g")
+    if flags.children:
+        profile.check_stacks()
     aggregate(profile, children=flags.children, stacks=flags.folded).write.parquet(flags.output)
 
 

@@ -102,17 +102,31 @@ fn spark_equals_pagg() {
     need!(can_sample(), SAMPLING);
     need!(has_spark(), "Java and PySpark");
     let shell = with_fleet();
+    shell.run(
+        r#"part() {
+            mkdir -p "$(dirname "tree/$1")"
+            printf '%s\n' "event,sym,file,ip,dso_path,dso_offset,time,started,$2" \
+                "cycles,f,/$3/mod.rs,0x${3}010,/app,0x10,0,2026-01-01T00:00:0${3}Z,$4" \
+                "cycles,g,/x/y.rs,0x${3}020,/app,0x20,0,2026-01-01T00:00:0${3}Z,$4" | pfilter '' -o "tree/$1"
+        }
+        part 'a/host=web 1/a.parquet' period 1 10
+        part region=u%3As/x/host=web2/a.parquet count 2 20
+        part z.parquet period,host 3 -5,web3
+        psample -e cpu-clock -- ./split 1 | psym -o flat.parquet"#,
+    );
     let queries = [
         "-k host,k8s.pod,started,ip,symbol fleet",
         "-k symoff,srcline,srcfile,caller,code_page,time --time-quantum 10ms fleet",
         "-k host,dso,sym --children fleet",
         "-k func,caller,symoff,srcline,ip,address --children fleet",
         "-k host,sym copy",
+        "-k region,host,sym,srcfile,code_page,time tree",
     ];
     let refusals = [
         ("-k smy,hots fleet", "no column `smy`"),
         ("-k period fleet", "no key"),
         ("web1.arrow", "convert it"),
+        ("--children fleet flat.parquet", "without stacks"),
     ];
     let trees = ["-k sym -g --children fleet"];
     let jobs = queries.iter().chain(&trees).chain(refusals.iter().map(|(job, _)| job));
@@ -124,9 +138,9 @@ fn spark_equals_pagg() {
         repository().display()
     ));
     let said: Vec<&str> = said.lines().collect();
-    assert_eq!(said[..6], ["done"; 6]);
+    assert_eq!(said[..7], ["done"; 7]);
     for (index, (_, words)) in refusals.iter().enumerate() {
-        assert!(said[6 + index].contains(words), "{said:?}");
+        assert!(said[7 + index].contains(words), "{said:?}");
     }
 
     for (number, query) in queries.iter().enumerate() {
@@ -135,7 +149,7 @@ fn spark_equals_pagg() {
         assert_eq!(shell.rows(&format!("pfilter '' report{number}")), expected, "{query}");
     }
     let tree = shell.out("pagg -k sym -g --children fleet | prender");
-    assert_eq!(shell.out("prender report5"), tree);
+    assert_eq!(shell.out("prender report6"), tree);
     // `copy` is what Spark wrote back of one file.
     for view in ["pagg -k host,sym,ip,started --children --to csv", "pfold", "prender"] {
         let expected = shell.out(&format!("{view} fleet/web1.parquet"));
