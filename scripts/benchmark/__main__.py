@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 from benchmark.alarms import run_alarms
+from benchmark.growth import run_growth
 from benchmark.live import run_live
 from benchmark.measure import Failure, best_of, verdict
 from benchmark.rows import ROWS, Row
@@ -62,7 +63,7 @@ def main() -> int:
     parser.add_argument("--runs", type=int, default=3, help="take the best of this many")
     parser.add_argument("--folder", type=Path, required=True, help="where recordings are kept")
     arguments = parser.parse_args()
-    names = [*(row.name for row in ROWS), "tables", "live", "scaling", "alarms"]
+    names = [*(row.name for row in ROWS), "tables", "live", "scaling", "growth", "alarms"]
     if unknown := [name for name in arguments.rows if name not in names]:
         parser.error(f"no row {unknown[0]}; the rows are {', '.join(names)}")
     rows = [row for row in ROWS if row.name in (arguments.rows or names)]
@@ -72,6 +73,7 @@ def main() -> int:
         print("tables\n    the sizes of stored profiles, and Parquet beside DuckDB")
         print("live\n    what recording costs, beside perf record")
         print("scaling\n    each stage on ten times the node recording")
+        print("growth\n    many mappings, forks and events, and a slow rate")
         print("alarms\n    how often pdiff finds a change, where there is none and where there is")
         return 0
 
@@ -87,7 +89,7 @@ def main() -> int:
     if "tables" in (arguments.rows or names):
         print()
         agreed.append(run_tables(folder, runs))
-    for name, run in (("live", run_live), ("scaling", run_scaling)):
+    for name, run in (("live", run_live), ("scaling", run_scaling), ("growth", run_growth)):
         if name in (arguments.rows or names):
             print()
             run(folder, runs)
