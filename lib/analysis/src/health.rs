@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Result, bail};
+use arrow_array::types::TimestampMicrosecondType;
 use foldhash::HashMap;
 use perfpipe_table::RecordBatch;
-use perfpipe_table::columns::{DSO, EVENT, FUNC, SYM};
+use perfpipe_table::columns::{DSO, EVENT, FUNC, STARTED, SYM};
 use perfpipe_table::stack::{Fault, Quality, Stacks};
-use perfpipe_table::view::{Text, Weights};
+use perfpipe_table::view::{Numbers, Text, Weights};
 
 use crate::UNKNOWN;
 use crate::events::percent;
@@ -26,10 +27,13 @@ pub struct StackHealth {
 impl StackHealth {
     pub fn add(&mut self, batch: &RecordBatch) {
         let (weights, quality) = (Weights::new(batch), Quality::reader(batch));
+        let stacks = Stacks::new(batch);
         for row in 0..batch.num_rows() {
             let count = weights.get(row).count;
             self.total = self.total.saturating_add(count);
-            if quality(row) != Quality::WHOLE {
+            // A sample from a recording without stacks is marked too, but nothing cut its stack.
+            let is_recorded = || stacks.as_ref().is_some_and(|it| !it.get(row).is_empty());
+            if quality(row).fault.is_some() || quality(row).truncated && is_recorded() {
                 let flawed = self.flawed.entry(quality(row)).or_default();
                 *flawed = flawed.saturating_add(count);
             }
@@ -65,9 +69,7 @@ impl StackHealth {
                      record with --call-graph dwarf, or build with -fno-omit-frame-pointer"
                 ));
             }
-            _ if cut > CUT => {
-                "before their roots, or were not recorded; record with --call-graph dwarf,65528"
-            }
+            _ if cut > CUT => "before their roots; record with --call-graph dwarf,65528",
             _ => return None,
         };
         Some(format!("{cut:.1}% of stacks are cut {cause}"))
@@ -77,7 +79,17 @@ impl StackHealth {
 /// Finds an event that has recordings with stacks and without. The callers in the first would get
 /// no credit for the samples of the second.
 #[derive(Default)]
-pub(crate) struct StackCoverage(BTreeMap<String, [f64; 2]>);
+pub(crate) struct StackCoverage(BTreeMap<String, HashMap<Option<i64>, Periods>>);
+
+/// Those of one event in the recordings that have the same `started`.
+#[derive(Default)]
+struct Periods {
+    with_stacks: f64,
+    /// Beside stacks in the same recording, such a sample is a stack of one frame.
+    null_stacks: f64,
+    /// From an input that had no column of stacks.
+    unrecorded: f64,
+}
 
 /// The percentage of an event's period that may lack stacks.
 const WITHOUT_STACKS: f64 = 1.0;
@@ -85,26 +97,39 @@ const WITHOUT_STACKS: f64 = 1.0;
 impl StackCoverage {
     pub fn add(&mut self, batch: &RecordBatch) {
         let (events, stacks) = (Text::new(batch, EVENT), Stacks::new(batch));
-        let (weights, leaf) =
-            (Weights::new(batch), [DSO, SYM, FUNC].map(|it| Text::new(batch, it)));
-        let names: Vec<&str> = events.dictionary().chain([UNKNOWN]).collect();
-        let mut periods = vec![[0.0; 2]; names.len()];
-        for row in 0..batch.num_rows() {
-            let is_bare = stacks.as_ref().is_none_or(|stacks| stacks.get(row).is_empty());
-            // A wait can lack its stack in any recording, but it then has no leaf either.
-            if !is_bare || leaf.iter().any(|field| field.key(row).is_some()) {
-                periods[events.key(row).unwrap_or(names.len() - 1)][usize::from(is_bare)] +=
-                    weights.get(row).period.unsigned_abs() as f64;
+        let starts = Numbers::<TimestampMicrosecondType>::new(batch, STARTED);
+        let (weights, quality) = (Weights::new(batch), Quality::reader(batch));
+        let leaf = [DSO, SYM, FUNC].map(|it| Text::new(batch, it));
+        let group = |row| (events.key(row), starts.get(row));
+        let mut rows = (0..batch.num_rows()).peekable();
+        while let Some(&first) = rows.peek() {
+            let event = events.get(first).unwrap_or(UNKNOWN);
+            if !self.0.contains_key(event) {
+                self.0.insert(event.to_owned(), HashMap::default());
             }
-        }
-        for (name, [with, without]) in names.into_iter().zip(periods) {
-            let sums = self.0.entry(name.to_owned()).or_default();
-            *sums = [sums[0] + with, sums[1] + without];
+            let recordings = self.0.get_mut(event).expect("it was inserted");
+            let periods = recordings.entry(starts.get(first)).or_default();
+            while let Some(row) = rows.next_if(|&row| group(row) == group(first)) {
+                *match &stacks {
+                    Some(stacks) if !stacks.get(row).is_empty() => &mut periods.with_stacks,
+                    // A wait can lack its stack in any recording, but it then has no leaf either.
+                    _ if leaf.iter().all(|field| field.key(row).is_none()) => continue,
+                    Some(_) if !quality(row).truncated => &mut periods.null_stacks,
+                    _ => &mut periods.unrecorded,
+                } += weights.get(row).period.unsigned_abs() as f64;
+            }
         }
     }
 
     pub fn check(&self) -> Result<()> {
-        for (event, &[with, without]) in &self.0 {
+        for (event, recordings) in &self.0 {
+            let (mut with, mut without) = (0.0, 0.0);
+            for periods in recordings.values() {
+                with += periods.with_stacks;
+                without += periods.unrecorded;
+                *if periods.with_stacks > 0.0 { &mut with } else { &mut without } +=
+                    periods.null_stacks;
+            }
             let share = 100.0 * without / (with + without);
             if with > 0.0 && share > WITHOUT_STACKS {
                 bail!(

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use arrow_array::types::UInt64Type;
 use foldhash::HashMap;
-use perfpipe_analysis::{CommonClock, GrandTotal};
+use perfpipe_analysis::GrandTotal;
 use perfpipe_table::branches::Branches;
 use perfpipe_table::columns::*;
 use perfpipe_table::intern::Strings;
@@ -28,7 +28,6 @@ pub struct Samples {
     pub(crate) events: Strings,
     grand_total: GrandTotal,
     pub(crate) has_unsampled: bool,
-    clock: CommonClock,
     /// Of where the periods lie. It adds up, so it does not depend on how rows are ordered or merged.
     checksum: u64,
 }
@@ -43,7 +42,6 @@ impl Default for Samples {
             events: Strings::default(),
             grand_total: GrandTotal::default(),
             has_unsampled: false,
-            clock: CommonClock::default(),
             checksum: 0,
         }
     }
@@ -52,7 +50,7 @@ impl Default for Samples {
 impl Samples {
     /// The columns that [`Self::add`] reads.
     pub fn columns() -> Vec<String> {
-        KEYS.into_iter().chain(WEIGHTS).chain([BRANCHES, STARTED]).map(str::to_owned).collect()
+        KEYS.into_iter().chain(WEIGHTS).chain([BRANCHES]).map(str::to_owned).collect()
     }
 
     pub fn add(&mut self, batch: &RecordBatch) -> Result<()> {
@@ -67,7 +65,6 @@ impl Samples {
         }
         self.sums.resize(self.leaves.len(), Default::default());
         self.grand_total.add(batch)?;
-        self.clock.observe(batch);
         self.has_unsampled |= batch.column_by_name(UNSAMPLED).is_some();
         let (weights, addresses) = (Weights::new(batch), Addresses::new(batch, ADDRESS));
         for (row, leaf) in leaves.into_iter().enumerate() {
@@ -75,7 +72,8 @@ impl Samples {
                 (weights.get(row), self.sums[leaf as usize].get_or_insert_default());
             sum.0 += weight;
             sum.1 += weights.losses(row);
-            let place = offsets.get(row).or(addresses.get(row)).unwrap_or(0);
+            // An offset and an address agree in where they lie in their page.
+            let place = offsets.get(row).or(addresses.get(row)).unwrap_or(0) % 4096;
             self.checksum =
                 self.checksum.wrapping_add(mixed(place).wrapping_mul(weight.period as u64));
         }
@@ -100,7 +98,7 @@ impl Samples {
 
     /// The column `samples_id`, which tells the tables of different recordings apart.
     pub(crate) fn id(&self) -> String {
-        format!("s{:016x}", self.checksum ^ mixed(self.clock.earliest().unwrap_or(0) as u64))
+        format!("s{:016x}", self.checksum)
     }
 
     /// A row for each leaf, in the order of `sums`.

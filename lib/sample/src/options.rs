@@ -148,7 +148,7 @@ impl Options {
             },
             stat: event.modifiers.read,
             cgroup: self.cgroups,
-            raw: event.format.is_some(),
+            raw: event.format.is_some() || event.entry_of.is_some(),
             lbr: event.branches().map(|branches| branches.options()),
             data_source: self.data,
             weight: self.weight.then_some(weight),

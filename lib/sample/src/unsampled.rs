@@ -16,6 +16,10 @@ use crate::procfs;
 /// While sampling goes on, a difference is written once it is one part in this many of what was
 /// counted since the last. A smaller one may be the periods that are under way.
 const NOTABLE: u64 = 50;
+/// Every recording misses the periods that were under way at its end, and the time that a process
+/// takes to start. It gets no row for at most one part in this many, or so many nanoseconds.
+const NEGLIGIBLE: u64 = 100;
+const NEGLIGIBLE_TIME: u64 = 3_000_000;
 
 /// What the counters of one event have read, summed over threads and CPUs.
 #[derive(Clone, Copy, Default)]
@@ -84,6 +88,17 @@ struct Account {
 }
 
 impl Account {
+    /// The largest difference that gets no row.
+    fn tolerance(&self, counted: u64, is_last: bool) -> u64 {
+        let is_time = matches!(self.kind, Kind::Clock | Kind::Wall);
+        let floor = if is_time { NEGLIGIBLE_TIME } else { 0 };
+        match (is_last, self.written) {
+            (true, 0) => floor.max(counted / NEGLIGIBLE),
+            (true, _) => 0,
+            (false, _) => floor.max(counted.saturating_sub(self.counted) / NOTABLE),
+        }
+    }
+
     /// What the samples should add up to, and what they do.
     fn balance(&self, reading: &Reading, sampled: impl Fn(usize) -> u64) -> (u64, u64) {
         let counts = || self.events.iter().filter_map(|&event| reading.counts.get(event));
@@ -160,8 +175,7 @@ impl Ledger {
             for account in accounts.iter_mut() {
                 let (counted, sampled) = account.balance(&reading, sampled);
                 let missing = counted.saturating_sub(sampled).saturating_sub(account.written);
-                let least = counted.saturating_sub(account.counted) / NOTABLE;
-                if missing > if reading.is_last { 0 } else { least } {
+                if missing > account.tolerance(counted, reading.is_last) {
                     rows.push((account.events[0], missing, reading.time));
                     (account.written, account.counted) = (account.written + missing, counted);
                 }
@@ -176,19 +190,21 @@ mod tests {
     use super::*;
     use crate::Catalog;
 
-    /// The unsampled period of one event whose samples add up to 400, in two lanes.
+    /// The unsampled period of one event whose samples add up to 400, in two lanes. All figures
+    /// are in millions.
     fn unsampled(event: &str, count: Count, cpu_time: u64) -> u64 {
+        const M: u64 = 1_000_000;
         let groups = Catalog::with_sysfs("/nowhere").parse(event).unwrap();
         let ledger = Ledger::new(&[groups[0].leader()], &[Use::Rows], 2, false);
         ledger.add(Reading {
             time: 1,
-            counts: vec![count],
-            cpu_time,
+            counts: vec![Count { value: count.value * M, running: count.running * M }],
+            cpu_time: cpu_time * M,
             is_complete: true,
             is_last: true,
         });
-        assert_eq!(ledger.report(0, u64::MAX, &[100]), []);
-        ledger.report(1, u64::MAX, &[300]).iter().map(|row| row.1).sum()
+        assert_eq!(ledger.report(0, u64::MAX, &[100 * M]), []);
+        ledger.report(1, u64::MAX, &[300 * M]).iter().map(|row| row.1 / M).sum()
     }
 
     #[test]
@@ -199,5 +215,11 @@ mod tests {
         assert_eq!(unsampled("cycles", Count { value: 500, running: 100 }, 300), 1100);
         assert_eq!(unsampled("page-faults", count, 2000), 100);
         assert_eq!(unsampled("page-faults", Count { value: 390, running: 500 }, 0), 0);
+    }
+
+    #[test]
+    fn one_percent_is_negligible() {
+        assert_eq!(unsampled("cpu-clock", Count::default(), 404), 0);
+        assert_eq!(unsampled("cpu-clock", Count::default(), 405), 5);
     }
 }

@@ -77,6 +77,15 @@ pub(crate) enum OnConflict {
     KeepFirst,
 }
 
+/// The columns of two inputs. If only one has stacks, `stack_truncated` will mark the other's rows.
+pub(crate) fn joined(first: &Fields, second: &Fields, on_conflict: OnConflict) -> Fields {
+    let fields = union(first, second, on_conflict);
+    if first.is_empty() || first.find(STACK).is_some() == second.find(STACK).is_some() {
+        return fields;
+    }
+    union(&fields, &vec![Field::new(STACK_TRUNCATED, DataType::Boolean, true)].into(), on_conflict)
+}
+
 /// The columns of `first`, then those that only `second` has. The same goes for frames' fields.
 pub(crate) fn union(first: &Fields, second: &Fields, on_conflict: OnConflict) -> Fields {
     let merged = first.iter().map(|field| {

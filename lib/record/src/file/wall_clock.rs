@@ -64,22 +64,28 @@ impl WallClock {
         self.written.is_some()
     }
 
+    fn rest_after(&self, time: u64) -> Duration {
+        Duration::from_nanos(self.last_time.unwrap_or(0).saturating_sub(time))
+    }
+
     /// A date, and how far the truth may be from it. If it is further, the truth is earlier.
     fn estimate(&self, time: u64) -> (Duration, Duration) {
         let since_zero = Duration::from_nanos(time);
         if let Some(zero) = self.zero {
             return (zero + since_zero, OFFSET);
         }
-        let rest = Duration::from_nanos(self.last_time.unwrap_or(0).saturating_sub(time));
-        let from_end = self.ended().saturating_sub(rest);
+        let from_end = self.ended().saturating_sub(self.rest_after(time));
         (from_end.min(self.boot + since_zero), OFFSET + since_zero / DRIFT)
     }
 
     /// A date by which the record had been made.
     pub fn latest(&self, time: u64) -> Duration {
         let (date, error) = self.estimate(time);
+        // The file was last written after the last record, however far the clocks have drifted.
+        let rest = self.rest_after(time);
+        let date = (date + error).min(self.ended().saturating_sub(rest) + OFFSET + rest / DRIFT);
         let began = self.written.and_then(|it| it.began).unwrap_or_default();
-        if time == 0 { self.ended() } else { (date + error).max(began).min(self.ended()) }
+        if time == 0 { self.ended() } else { date.max(began).min(self.ended()) }
     }
 
     /// A date that is not after the record, nor after the start of the recording.

@@ -27,7 +27,7 @@ use crate::Coalescer;
 use crate::cast::normalize;
 use crate::columns::{self, ADDRESS, DSO_OFFSET, DSO_PATH, SYM};
 use crate::limits::{DEEPEST_STACK, check_columns, check_depth};
-use crate::schema::{OnConflict, batch_of, conform, named_columns, union};
+use crate::schema::{OnConflict, batch_of, conform, joined, named_columns};
 use crate::stack::Stacks;
 
 /// The columns that a stage needs. The others are neither decoded nor checked.
@@ -122,7 +122,7 @@ impl Reader {
         pending.first = self.read(&mut pending)?;
         let Some(first) = &pending.first else { return Ok(()) };
         kinds.add(&pending.input, &pending.names)?;
-        self.fields = union(&self.fields, first.schema_ref().fields(), OnConflict::Widen);
+        self.fields = joined(&self.fields, first.schema_ref().fields(), OnConflict::Widen);
         // A folder can hold more files than a process may keep open.
         if !self.queue.is_empty() && pending.input.is_regular_file() {
             (pending.source, pending.first) = (None, None);
@@ -177,7 +177,7 @@ impl Reader {
                 first => first,
             };
             let Some(batch) = batch else { continue };
-            self.fields = union(&self.fields, batch.schema_ref().fields(), OnConflict::KeepFirst);
+            self.fields = joined(&self.fields, batch.schema_ref().fields(), OnConflict::KeepFirst);
             let batch = conform(&batch, &self.fields).with_context(|| pending.input.to_string())?;
             self.queue.push_front(pending);
             return Ok(Some(batch));
