@@ -132,7 +132,7 @@ fn frames_part_by_address_or_line_and_callers_are_real_functions() {
 #[test]
 fn pmcstat_lists_direct_callers_by_their_share_of_all_samples() {
     let row = |stack, count, offset: &str| {
-        let mut row = sample(stack, count, 1);
+        let mut row = sample(stack, count, count);
         (row["sym_offset"], row["ip"]) = (offset.into(), format!("0xf{}", &offset[2..]).into());
         row
     };

@@ -11,7 +11,7 @@ struct Map(PathBuf);
 
 impl Map {
     fn of(ran: &Ran) -> Self {
-        Self(format!("/tmp/perf-{}.map", ran.stderr.lines().last().unwrap().trim()).into())
+        Self(format!("/tmp/perf-{}.map", ran.stdout.lines().last().unwrap().trim()).into())
     }
 }
 
@@ -77,7 +77,7 @@ fn a_container_has_its_own_map_under_its_own_pid() {
     need!(works("unshare -mpf mount -t tmpfs none /mnt"), "mount namespaces");
     let inside = "exec 3< lives; mount -t tmpfs none /tmp; exec /dev/fd/3 jit";
     let ran = shell.run(&format!("{SAMPLE} -- unshare -mpf sh -c '{inside}'"));
-    assert_eq!(ran.stderr, "1\n");
+    assert_eq!(ran.stdout, "1\n");
     shell.shares("cat out", "sym").assert_has(" code", 90.0);
 }
 

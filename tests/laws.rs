@@ -99,6 +99,58 @@ proptest! {
     }
 
     #[test]
+    fn a_filter_keeps_the_same_lines_with_stacks_as_without(rows in table(), limit in 0..60) {
+        let shell = Shell::with_rows(&rows);
+        for test in [format!("overhead > {limit}"), format!("children_overhead > {limit}"), format!("count > {}", limit / 10), "sym != \"f\"".to_owned()] {
+            let lines = |flags: &str| body(&shell.out(&format!("pagg -k sym --children {flags} in | pfilter '{test}' | prender -g none")));
+            prop_assert_eq!(lines("-g"), lines(""), "{}", test);
+        }
+    }
+
+    #[test]
+    fn reports_of_parts_render_as_the_report_of_the_whole(rows in table(), keys in keys(), cut in 1..40usize) {
+        let shell = Shell::with_rows(&rows);
+        shell.run(&format!("split -l {cut} in part-"));
+        for flags in ["", "--children"] {
+            let parts = format!("for part in part-*; do pagg {keys} {flags} $part; done | prender");
+            prop_assert_eq!(shell.out(&parts), shell.out(&format!("pagg {keys} {flags} in | prender")));
+        }
+    }
+
+    #[test]
+    fn recordings_of_different_times_share_one_clock(rows in table(), gap in 0..50i64) {
+        let begun = |seconds: i64, shift: i64| rows.iter().map(move |row| {
+            let mut row = row.clone();
+            row["started"] = format!("2026-01-01T00:00:{seconds:02}Z").into();
+            row["time"] = (row["time"].as_i64().unwrap() + shift * 1_000_000_000).into();
+            format!("{row}\n")
+        }).collect::<String>();
+        let shell = Shell::new();
+        shell.write("early", begun(0, 0));
+        shell.write("late", begun(gap, 0));
+        shell.write("one", begun(0, 0) + &begun(0, gap));
+        let expected = shell.rows("pagg -k time one");
+        for line in ["pagg -k time early late", "pagg -k time late early", "cat <(pagg -k time late) <(pagg -k time early) | pagg -k time"] {
+            prop_assert_eq!(&shell.rows(line), &expected, "{}", line);
+        }
+    }
+
+    #[test]
+    fn a_diff_has_the_figures_of_each_sides_report(before in table(), after in table()) {
+        let shell = Shell::with_rows(&before);
+        shell.write("after", after.iter().map(|row| format!("{row}\n")).collect::<String>());
+        prop_assume!(totals(&before).keys().eq(totals(&after).keys()));
+        for (flags, period) in [("", "period"), ("--children", "children_period")] {
+            let weighty = |line: &str, column: &str| -> BTreeSet<String> {
+                shell.cells(line, &format!("event,sym,{column}")).into_iter().filter(|it| !it.ends_with(" 0")).collect()
+            };
+            let diff = format!("pdiff -k sym {flags} in after");
+            prop_assert_eq!(weighty(&diff, "before_period"), weighty(&format!("pagg -k sym {flags} in"), period));
+            prop_assert_eq!(weighty(&diff, "after_period"), weighty(&format!("pagg -k sym {flags} after"), period));
+        }
+    }
+
+    #[test]
     fn every_format_round_trips(rows in table()) {
         let shell = Shell::with_rows(&rows);
         let expected = shell.rows("psym in");

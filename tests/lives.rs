@@ -36,7 +36,7 @@ fn another_library_at_the_same_address() {
     need!(can_sample(), SAMPLING);
     let shell = with_programs(&["first.so", "other.so"], "-shared -fPIC");
     let ran = shell.run(&format!("{}; {SAMPLE} -q -- ./host libraries", build("host", "")));
-    let addresses: Vec<&str> = ran.stderr.lines().collect();
+    let addresses: Vec<&str> = ran.stdout.lines().collect();
     assert_eq!(addresses[0], addresses[1]);
     let stacks = shell.stacks("psym out");
     stacks.assert_has("run_library;first_work", 35.0);

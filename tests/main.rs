@@ -9,8 +9,10 @@ macro_rules! need {
     };
 }
 
+mod accounting;
 mod annotation;
 mod call_graphs;
+mod chaining;
 mod cookbook;
 mod corpus;
 mod decoding;
@@ -22,7 +24,10 @@ mod filters;
 mod flame;
 mod fleets;
 mod formats;
+mod gate;
+mod growth;
 mod html;
+mod identity;
 mod interop;
 mod jit;
 mod laws;
@@ -35,7 +40,9 @@ mod peer;
 mod pipeline;
 mod privileges;
 mod reports;
+mod safety;
 mod sampling;
+mod saved_text;
 mod schemas;
 mod screen;
 mod support;

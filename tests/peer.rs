@@ -4,12 +4,10 @@ use std::collections::BTreeMap;
 
 use crate::support::*;
 
-const PERF: &str = "perf, able to record";
-
 fn recorded(flags: &str) -> Option<Shell> {
     let shell = Shell::with_split("-O0");
     let record = format!("perf record -e cpu-clock:u {flags} -o data -- ./split 5");
-    (shell.try_run(&record).status == 0).then_some(shell)
+    has_perf().then(|| shell.run(&record)).map(|_| shell)
 }
 
 /// perf's samples in `split` for each value of a key, which it may spread over several rows.
@@ -42,10 +40,7 @@ fn keys_count_as_in_perf() {
 #[test]
 fn every_container_of_records_gives_perfs_count() {
     for flags in ["-z", "--threads", "-g", "-e task-clock:u", "--buildid-mmap", "-B"] {
-        let Some(shell) = recorded(flags) else {
-            skip(&format!("`perf record {flags}`, for one of its cases"));
-            continue;
-        };
+        let Some(shell) = recorded(flags) else { return skip(PERF) };
         let count: i64 = shell.out("perf script -i data -G -F tid | wc -l").trim().parse().unwrap();
         assert_eq!(sum(&shell.rows("pimport data | pagg -k ''"), "count"), count, "{flags}");
         shell.shares("pimport data | psym", "sym").assert_has("shared_leaf", 40.0);
@@ -70,12 +65,18 @@ fn a_live_pipe_and_several_files() {
 }
 
 #[test]
-fn a_program_that_was_two_files_gets_a_warning() {
+fn a_program_that_was_two_files_gives_no_names_to_the_first() {
     let Some(shell) = recorded("") else { return skip(PERF) };
     assert_eq!(shell.run("pimport data > out").stderr, "");
     let twice = "./split 2; cc -O1 -o new $F/split.c; mv new split; ./split 2";
     shell.run(&format!("perf record -e cpu-clock:u -o data -- sh -c '{twice}'"));
-    assert!(shell.run("pimport data > out").stderr.contains("/split was more than one file"));
+    let rows = shell.rows("pimport data | psym | pfilter 'dso == \"split\"' | pagg -k pid,sym");
+    let first = rows.iter().filter_map(|row| row["pid"].as_i64()).min().unwrap();
+    let (old, new): (Vec<_>, Vec<_>) = rows.iter().partition(|row| row["pid"] == first);
+    assert!(old.iter().all(|row| row["sym"].is_null()) && new[0]["sym"].is_string(), "{rows:?}");
+    // Without the file, nothing says which of the two has the build id.
+    let ran = shell.run("rm split; pimport data > out");
+    assert!(ran.stderr.contains("/split was more than one file"));
 }
 
 #[test]

@@ -132,7 +132,7 @@ fn one_of_a_thing_is_not_spelled_as_many() {
     for (line, words) in [
         ("prender in", "# Samples: 1 of event"),
         ("prender in --to svg", ">1 sample of cycles, 1 lost<"),
-        ("prender in --to speedscope", "1 sample was lost"),
+        ("prender in --to speedscope", "lost 1 sample,"),
         ("prender listing", "# Lost: 1 sample of cycles"),
         ("pfilter --hide . '' in --to csv", "1 sample is dropped"),
         ("pdiff in <(head -1 in) --to csv", "lost 1 sample,"),

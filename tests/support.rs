@@ -39,6 +39,13 @@ pub fn can_sample() -> bool {
     paranoia.is_ok_and(|level| is_root() || level.trim().parse::<i32>().unwrap() <= 2)
 }
 
+/// Whether perf is there and may record. A recording that then fails is a failure, not a skip.
+pub fn has_perf() -> bool {
+    can_sample() && works("perf --version")
+}
+
+pub const PERF: &str = "perf, and the right to record";
+
 pub const COMMANDS: [&str; 10] = [
     "psample",
     "pimport",
@@ -61,9 +68,10 @@ pub struct Ran {
     pub stderr: String,
 }
 
-/// A temporary folder that is also the home of whatever runs in it. `$F` is the fixtures' folder.
+pub const BUILD_BUSY: &str = "cc -O1 -g -fno-omit-frame-pointer -pthread $F/busy.c";
 pub const BUILD_CROWD: &str = "cc -O0 -g -pthread -o crowd $F/crowd.c";
 
+/// A temporary folder that is also the home of whatever runs in it. `$F` is the fixtures' folder.
 pub struct Shell(tempfile::TempDir);
 
 impl Shell {
@@ -77,6 +85,13 @@ impl Shell {
     pub fn with_split(flags: &str) -> Self {
         let shell = Self::new();
         shell.run(&format!("cc -O2 -g {flags} -o split $F/split.c"));
+        shell
+    }
+
+    /// With `busy`, which uses CPU time in ways that a sampler can miss.
+    pub fn with_busy() -> Self {
+        let shell = Self::new();
+        shell.run(&format!("{BUILD_BUSY} -o busy"));
         shell
     }
 
@@ -140,6 +155,13 @@ impl Shell {
     #[track_caller]
     pub fn rows(&self, line: &str) -> Vec<Value> {
         parse(&self.out(&format!("{line} --to jsonl")))
+    }
+
+    /// These cells of each row of that table, with a space between them.
+    #[track_caller]
+    pub fn cells(&self, line: &str, columns: &str) -> Vec<String> {
+        let cells = |row: &Value| columns.split(',').map(|it| text(&row[it])).collect::<Vec<_>>();
+        self.rows(line).iter().map(|row| cells(row).join(" ")).collect()
     }
 
     /// The overhead of each row of a report, by its keys with a space between them.

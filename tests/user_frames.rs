@@ -109,7 +109,8 @@ fn waits_and_faults_agree_with_the_stacks_that_perf_prints() {
     let shell = Shell::new();
     shell.run("cc -O1 -fno-omit-frame-pointer -o pages $F/pages.c");
     let record = "perf record -g -c 1 -e page-faults -e context-switches -o data -- ./pages";
-    need!(is_root() && shell.try_run(record).status == 0, "root, and perf able to record");
+    need!(is_root() && has_perf(), "root and perf");
+    shell.run(record);
     let mut theirs = BTreeMap::<String, i64>::new();
     for sample in shell.out("perf script -i data -F ip,sym,dso").split_terminator("\n\n") {
         // The kernel has the upper half of the addresses.

@@ -45,7 +45,8 @@ fn the_table_has_the_columns_of_its_schema_and_no_weights_without_samples() {
     let schema: Value = serde_json::from_str(&schema).unwrap();
     let columns: Vec<_> = rows[0].as_object().unwrap().keys().cloned().collect();
     let mut described = runs(schema["columns"].as_array().unwrap(), "column");
-    described.retain(|name| !["executed", "taken", "loop_trips"].contains(&name.as_str()));
+    described
+        .retain(|name| !["executed", "taken", "loop_trips", "unsampled"].contains(&name.as_str()));
     assert_eq!(columns, described);
     assert!(rows.iter().all(|row| row["event"].is_null() && row["dso"] == "split"));
     assert_eq!(["count", "period", "lost"].map(|column| sum(&rows, column)), [0; 3]);

@@ -205,5 +205,7 @@ fn samples_of_the_running_kernel_have_code_or_a_reason() {
     let rows = shell.rows("pannotate samples");
     assert_eq!(sum(&rows, "count"), sum(&shell.rows("psym samples"), "count"));
     assert!(rows[0]["dso"] == KERNEL && rows[0]["sym"].is_string(), "{}", rows[0]);
-    assert!(rows.iter().all(|row| row["raw"].is_string() != row["code_fault"].is_string()));
+    // The time in user mode is unsampled, and has a row that is no instruction.
+    let mut code = rows.iter().filter(|row| row["unsampled"] == 0);
+    assert!(code.all(|row| row["raw"].is_string() != row["code_fault"].is_string()));
 }

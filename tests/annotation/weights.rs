@@ -18,7 +18,8 @@ fn totals(shell: &Shell, line: &str) -> Vec<Value> {
 fn instructions_count_as_in_perf_annotate() {
     let shell = Shell::with_split("-O0");
     let record = "perf record -e cpu-clock:u -o data -- ./split 5 && objdump --version";
-    need!(IS_X86 && shell.try_run(record).status == 0, "perf, able to record and annotate");
+    need!(IS_X86 && has_perf(), "perf on x86-64, and the right to record");
+    shell.run(record);
     let rows = shell.rows("pimport data | psym | pannotate");
     for sym in ["shared_leaf", "own_leaf", "deep_leaf"] {
         let listing = shell.out(&format!("perf annotate -i data --stdio -n --no-source -s {sym}"));
@@ -77,7 +78,13 @@ fn the_table_is_the_same_by_every_route() {
         assert!(rows.iter().filter(is_placed).eq(expected.iter().filter(is_placed)), "{route}");
     }
     let rows = shell.rows("psym samples | pagg -k dso,dso_path,build_id,address | pannotate");
-    assert_eq!(of(&rows, "own_leaf"), of(&expected, "own_leaf"));
+    // A sample without an address has no place in the hash.
+    let leaf = |rows: &[Value]| {
+        let mut leaf: Vec<Value> = of(rows, "own_leaf").iter().map(|it| (*it).clone()).collect();
+        leaf.iter_mut().for_each(|row| row["samples_id"] = Value::Null);
+        leaf
+    };
+    assert_eq!(leaf(&rows), leaf(&expected));
 }
 
 #[test]

@@ -121,7 +121,8 @@ fn only_events_with_branch_records_have_branches() {
 fn group_members_get_perfs_periods() {
     let shell = Shell::with_split("");
     let record = "perf record -q -e '{cpu-clock,page-faults,task-clock}:Su' -o data -- ./split 2";
-    need!(shell.try_run(record).status == 0, PERF);
+    need!(has_perf(), PERF);
+    shell.run(record);
     let theirs = body(&shell.out("perf script -i data -F event,period"));
     let ours = cells(&shell.rows("pimport data"), "period,event");
     assert!(ours.len() > 20);

@@ -10,8 +10,8 @@ fn check_regions(build: &str, launcher: &str) {
     let built = shell.try_run(&format!("cc -O1 {build} -o regions $F/regions.c -ldl"));
     need!(built.status == 0, &format!("a compiler that takes {build}"));
     let record = "perf record -q -d -e page-faults:u -c 1 -o data";
-    let ran = shell.try_run(&format!("{record} -- {launcher} ./regions"));
-    need!(ran.status == 0, PERF);
+    need!(has_perf(), PERF);
+    let ran = shell.run(&format!("{record} -- {launcher} ./regions"));
     let rows = shell.rows("pimport data | psym | pfilter 'comm == \"regions\"'");
     let found = cells(&rows, "data_addr,data_dso,data_offset");
     assert!(ran.stdout.lines().count() >= 6);

@@ -38,10 +38,8 @@ fn samples_and_waits_have_the_cgroup_of_their_time() {
 #[test]
 fn cgroups_are_perfs() {
     let shell = Shell::with_split("");
-    need!(
-        shell.try_run("perf record --all-cgroups -e cpu-clock -o data -- ./split 1").status == 0,
-        PERF
-    );
+    need!(has_perf(), PERF);
+    shell.run("perf record --all-cgroups -e cpu-clock -o data -- ./split 1");
     let theirs = body(&shell.out("perf report -i data --stdio -F sample,cgroup"));
     assert_eq!(cells(&shell.rows("pimport data | pagg -k cgroup"), "count,cgroup"), theirs);
 }

@@ -12,7 +12,6 @@ use serde_json::Value;
 
 use crate::support::*;
 
-const PERF: &str = "perf, able to record";
 const CORPUS: &str = "perf and PERFPIPE_CORPUS, the folder of public recordings";
 const TRACEFS: &str = "perf, and the right to mount tracefs";
 

@@ -105,7 +105,8 @@ fn this_kernels_tracepoints_give_perfs_fields() {
     let events = "-e sched:sched_switch,sched:sched_process_exec,task:task_rename";
     for (output, script) in [("-o data", "-i data"), ("-o - > data", "-i - < data")] {
         let record = format!("perf record -q {events} {output} -- env sleep 0.01");
-        need!(shell.try_run(&with_tracefs(&record)).status == 0, TRACEFS);
+        need!(has_perf() && works(&with_tracefs("ls /sys/kernel/tracing/events")), TRACEFS);
+        shell.run(&with_tracefs(&record));
         let keys = format!("{SWITCH_KEYS},filename,pid,old_pid,oldcomm,newcomm");
         assert!(compare(&shell, &format!("perf script {script}"), "pimport data", &keys) >= 15);
     }
@@ -117,7 +118,8 @@ fn system_calls_have_their_numbers_and_arguments() {
     let events = "-e raw_syscalls:sys_enter,syscalls:sys_enter_openat,syscalls:sys_exit_openat";
     let record =
         format!("perf record -q {events} -o data -- dd if=/dev/zero of=out bs=77 count=50");
-    need!(shell.try_run(&with_tracefs(&record)).status == 0, TRACEFS);
+    need!(has_perf() && works(&with_tracefs("ls /sys/kernel/tracing/events")), TRACEFS);
+    shell.run(&with_tracefs(&record));
     let script =
         shell.out("perf script -i data -F trace | grep -o '^ *NR [0-9]*' | sort | uniq -c");
     let ours = shell.rows("pimport data | pfilter 'event ~ \"^raw\"' | pagg -k trace_id");

@@ -122,7 +122,7 @@ fn record_naps(flags: &str) -> Option<Shell> {
     let shell = Shell::new();
     shell.run("cc -O1 -fno-omit-frame-pointer -pthread -o naps $F/naps.c");
     let record = format!("perf record -q --switch-events {flags} -o data -- ./naps");
-    (shell.try_run(&record).status == 0).then_some(shell)
+    has_perf().then(|| shell.run(&record)).map(|_| shell)
 }
 
 /// For each thread, the nanoseconds from its first record to its exit, as perf prints them.
@@ -184,6 +184,7 @@ const FALSE_WAITS: &str = "seems to wait; record without -C";
 fn a_recording_of_only_some_cpus_is_warned_of() {
     let shell = Shell::new();
     need!(is_root() && works("[ $(getconf _NPROCESSORS_ONLN) -gt 1 ]"), "root, and two CPUs");
+    need!(has_perf(), PERF);
     let record = "perf record -q -N -B -T --switch-events -e cpu-clock";
     for (flags, input) in [
         ("-C 0 -o data", "data"),
@@ -192,7 +193,7 @@ fn a_recording_of_only_some_cpus_is_warned_of() {
         ("--per-thread -o data", "data"),
     ] {
         let line = format!("{record} --sample-cpu {flags} -- taskset -c 1 sleep 0.01");
-        need!(shell.try_run(&line).status == 0, PERF);
+        shell.run(&line);
         // Whether `-C` also limits the switch records depends on the version of perf.
         let script = shell.out(&format!("perf script --show-switch-events -F cpu -i {input}"));
         let is_seen = script.lines().any(|it| it.contains("[001]") && it.contains("SWITCH"));

@@ -6,10 +6,10 @@ use serde_json::Value;
 
 use crate::support::*;
 
-pub const PERF: &str = "root and perf";
+pub const ORACLE: &str = "root and perf";
 
-pub fn has_perf() -> bool {
-    is_root() && can_sample() && works("perf --version")
+pub fn has_oracle() -> bool {
+    is_root() && has_perf()
 }
 
 type Fields = BTreeMap<String, String>;
@@ -56,7 +56,9 @@ fn compare(flags: &str, ours: &Value, perf: &Fields, excludes_guests: bool) {
         same(name, own(name), number(perf, name));
     }
     let rate = if number(perf, "freq") == 1 { "sample_freq" } else { "sample_period" };
-    same(rate, own(rate), number(perf, "sample_freq"));
+    // perf's default rate is a multiple of common timers', and ours is not.
+    let perfs = Some(number(perf, "sample_freq")).filter(|&it| it != 4000).unwrap_or(3917);
+    same(rate, own(rate), perfs);
     // A member of a led group takes no samples, and perf's DWARF stacks come with addresses.
     if own(rate) > 0 {
         let mut fields = vec![("READ", 4), ("CALLCHAIN", 5), ("RAW", 10), ("BRANCH_STACK", 11)];

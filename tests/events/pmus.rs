@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::json;
 
-use super::oracle::{PERF, assert_agreement, has_perf};
+use super::oracle::{ORACLE, assert_agreement, has_oracle};
 use super::*;
 
 const FILES: &[(&str, &str)] = &[
@@ -53,7 +53,7 @@ pub fn with_sysfs() -> Shell {
 
 #[test]
 fn terms_agree_with_perf() {
-    need!(has_perf(), PERF);
+    need!(has_oracle(), ORACLE);
     let table = [
         "-e cpu/event=0xd1,umask=0x20/",
         "-e cpu/event=0x1a8,umask=1,inv,cmask=2,edge=0/k",
@@ -77,7 +77,7 @@ fn terms_agree_with_perf() {
 
 #[test]
 fn hybrid_events_agree_with_perf() {
-    need!(has_perf() && cfg!(target_arch = "x86_64") && works("taskset -c 1 true"), PERF);
+    need!(has_oracle() && cfg!(target_arch = "x86_64") && works("taskset -c 1 true"), ORACLE);
     let table = [
         "-e cpu_core/cycles/",
         "-e cpu_atom/cycles/u",

@@ -5,13 +5,13 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config as Runs, RngSeed};
 use serde_json::json;
 
-use super::oracle::{PERF, assert_agreement, has_perf};
+use super::oracle::{ORACLE, assert_agreement, has_oracle};
 use super::pmus::with_sysfs;
 use super::*;
 
 /// On a sysfs with one plain PMU, since a hybrid CPU would change the numbers.
 fn agrees(table: &[&str]) {
-    need!(has_perf(), PERF);
+    need!(has_oracle(), ORACLE);
     assert_agreement(&with_sysfs(), table, |line| format!("SYSFS_PATH=$PWD/plain {line}"));
 }
 
@@ -88,7 +88,7 @@ fn terms_and_flags_agree_with_perf() {
 
 #[test]
 fn tracepoints_agree_with_perf() {
-    need!(has_perf() && can_trace(), TRACEFS);
+    need!(has_oracle() && can_trace(), TRACEFS);
     let table = [
         "-e sched:sched_switch",
         "-e sched:sched_switch -F 100",

@@ -7,13 +7,18 @@ use perfpipe_table::{Input, Reader, RecordBatch, Wanted};
 
 use super::*;
 
-/// With `out.arrow`, which has three batches of one row, and those rows in `in`.
+/// With three batches of 1,024 rows in `out.arrow`, which is too many for them to be joined. `in`
+/// has one row of each.
 fn with_three_batches() -> Shell {
     let rows = [1, 20, 300].map(|count| {
         serde_json::json!({"count": count, "period": 1, "sym": "a", "stack": [{"line": count}]})
     });
     let shell = Shell::with_rows(&rows);
-    shell.run("split -l 1 in part-; pfilter '' part-* -o out.arrow");
+    shell.run(
+        r#"split -l 1 in part-
+        for part in part-*; do awk '{for (i = 0; i < 1024; i++) print}' $part > many-$part; done
+        pfilter '' many-* -o out.arrow"#,
+    );
     shell
 }
 
@@ -49,7 +54,7 @@ fn an_arrow_file_cut_anywhere_gives_its_whole_batches_and_says_so() {
 
     let ran = shell.try_run("head -c -20 out.arrow | pagg -k sym --to csv");
     assert!(ran.status == 1 && ran.stderr.contains("partial"), "{ran:?}");
-    assert!(ran.stdout.contains(",21,2,0,"), "{ran:?}");
+    assert!(ran.stdout.contains(",21504,2048,0,"), "{ran:?}");
 }
 
 #[test]
@@ -62,8 +67,6 @@ fn cut_parquet_is_a_clear_error() {
     }
 }
 
-const PERF: &str = "perf, able to record";
-
 /// With the same program recorded by perf as `file`, `piped` and, with zstd, `packed`.
 fn with_recordings() -> Option<Shell> {
     let shell = with_crowd();
@@ -73,7 +76,7 @@ fn with_recordings() -> Option<Shell> {
          {record} --call-graph dwarf,512 -o - -- ./crowd once 300 > piped &&
          {record} -g -z -o packed -- ./crowd once 300"
     );
-    (shell.try_run(&line).status == 0).then_some(shell)
+    has_perf().then(|| shell.run(&line)).map(|_| shell)
 }
 
 #[test]
@@ -100,10 +103,10 @@ fn a_cut_perf_data_gives_what_came_before_the_cut() {
 fn every_flipped_bit_in_our_arrow_files_is_noticed() {
     let shell = with_three_batches();
     // The shell's file is not compressed, and has the same checksums.
-    shell.run("pfilter --columns sym '' part-* > plain.arrow");
+    shell.run("pfilter --columns sym '' in > plain.arrow");
     for name in ["out.arrow", "plain.arrow"] {
         let (bytes, (whole, is_whole)) = (fs::read(shell.path(name)).unwrap(), read(&shell, name));
-        assert!(is_whole && whole.len() == 3);
+        assert!(is_whole && !whole.is_empty());
         let file = fs::File::options().write(true).open(shell.path(name)).unwrap();
         for (at, &byte) in (0..).zip(&bytes) {
             for bit in 0..8 {
@@ -124,13 +127,13 @@ fn the_rows_before_a_failed_checksum_are_a_partial_result() {
     shell.write("late", flipped(whole.len() - 20));
     for line in ["pagg -k sym late --to csv", "cat late | pagg -k sym --to csv"] {
         let ran = shell.try_run(line);
-        assert!(ran.status == 1 && ran.stdout.contains(",21,2,0,"), "{ran:?}");
+        assert!(ran.status == 1 && ran.stdout.contains(",21504,2048,0,"), "{ran:?}");
         assert!(ran.stderr.contains("checksums") && ran.stderr.contains("partial"), "{ran:?}");
     }
     shell.write("early", flipped(100));
     shell.refuses("pagg -k sym early", 1, "early: it is damaged after byte 0");
     let joined = "cat out.arrow <(pfilter '' in) out.arrow | pagg -k sym";
-    assert_eq!(sum(&shell.rows(joined), "count"), 3 * 321);
+    assert_eq!(sum(&shell.rows(joined), "count"), (2 * 1024 + 1) * 321);
 }
 
 #[test]
@@ -151,8 +154,8 @@ fn pyarrow_ignores_the_checksums_and_what_it_rewrites_is_read() {
 for name, source in [(\"read\", \"out.arrow\"), (\"mapped\", pa.memory_map(\"out.arrow\"))]:
     table = pa.ipc.open_stream(source).read_all()
     table.validate(full=True)
-    assert table.schema.metadata and table[\"count\"].to_pylist() == [1, 20, 300]
-    with pa.ipc.new_stream(name, table.schema) as out: out.write(table.slice(1))'",
+    assert table.schema.metadata and table[\"count\"].to_pylist()[::1024] == [1, 20, 300]
+    with pa.ipc.new_stream(name, table.schema) as out: out.write(table.slice(2047, 2))'",
     );
     assert_eq!(sum(&shell.rows("pagg -k sym read mapped"), "count"), 640);
 }

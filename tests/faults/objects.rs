@@ -42,7 +42,7 @@ fn psym_closes_idle_objects_and_loses_no_name_or_warning() {
     let shell = Shell::with_split("");
     sample_in(&shell, "split", "shared_leaf");
     let steady = parse(&shell.out("cat in")).remove(0);
-    // Each file is a batch, with fifty programs that are never seen again.
+    // Each file is a batch in the pipe, with fifty programs that are never seen again.
     for batch in 0..OBJECTS / 50 {
         let mut rows = vec![steady.clone(); 51];
         for (index, row) in rows.iter_mut().enumerate().skip(1) {
@@ -61,7 +61,7 @@ fn psym_closes_idle_objects_and_loses_no_name_or_warning() {
     // The last input holds psym open until its mappings have been counted.
     let ran = shell.run(
         "mkfifo last; exec 3<> last; psym in | head -c -8 >&3; : > named
-         psym *.jsonl last --to csv > named 3>&- &
+         { for it in *.jsonl; do pfilter '' $it; done; cat last; } 3>&- | psym --to csv > named 3>&- &
          until [ $(wc -l < named) -gt 5100 ] || ! kill -0 $!; do sleep 0.1; done
          grep -o 'passing-.*' /proc/$!/maps | sort -u | wc -l
          psym in | tail -c 8 >&3; exec 3>&-; wait $!",

@@ -14,3 +14,4 @@ mod browser;
 mod inputs;
 mod listings;
 mod samples;
+mod search;

@@ -127,6 +127,30 @@ fn the_figures_are_those_of_pagg_and_pfold_under_any_selection() {
 }
 
 #[test]
+fn a_typed_range_is_selected_and_a_view_that_ignores_it_says_so() {
+    need_browser!();
+    let shell = recording();
+    shell.run("pdiff -k sym in in -o diff; prender in diff -o page.html");
+    let mut browser = Browser::on(&shell, "page.html");
+    browser.tab("Functions");
+    for (place, seconds) in [(0, "0.5"), (1, "1.2")] {
+        browser.act(&["click", &format!("input[type=number] >> nth={place}")]);
+        browser.act(&["type", seconds]);
+    }
+    browser.press("Enter");
+    assert_eq!(["from", "to"].map(|key| browser.state(key).parse::<f64>().unwrap()), [0.5, 1.2]);
+    assert_table(
+        &mut browser,
+        &shell,
+        &format!("{CYCLES} and time >= 0.5s and time < 1.2s"),
+        "sym",
+    );
+    assert_eq!(browser.text("#unselected"), "");
+    browser.click("#top a:has-text('Diff')");
+    assert!(browser.text("#unselected").contains("whole recording"));
+}
+
+#[test]
 fn callers_start_at_the_innermost_frame_and_callees_at_the_outermost() {
     need_browser!();
     let shell = recording();

@@ -76,8 +76,9 @@ fn the_firefox_profiler_finds_threads_stacks_and_times() {
         functions.sort();
         functions
     };
-    assert_eq!(functions("all"), ["main 0/3", "parse 1/1", "tiny 2/2", "work 0/2"]);
-    assert_eq!(functions("late"), ["main 0/1", "parse 1/1"]);
+    // A sample weighs its period, in units of 0.5 ms, which is the periods' common divisor.
+    assert_eq!(functions("all"), ["main 0/14", "parse 6/6", "tiny 8/8", "work 0/8"]);
+    assert_eq!(functions("late"), ["main 0/6", "parse 6/6"]);
 }
 
 #[test]

@@ -52,7 +52,7 @@ fn files_as_people_save_them_give_the_clean_result() {
         assert!(ran.stderr.contains(note) && ran.stderr.is_empty() == note.is_empty(), "{ran:?}");
     }
     shell.write("in", b"\xff\xfea\0 \x001\0\n\0");
-    shell.refuses("pimport in", 1, "UTF-16");
+    assert_eq!(shell.out("pimport in | pfold"), "a 1\n");
     shell.write("in", CLEAN.replace('\n', "\r"));
     shell.refuses("pimport in", 1, "carriage returns");
 }

@@ -69,3 +69,65 @@ fn a_terminal_is_refused_before_the_input_is_read() {
     let ran = Shell::new().try_run("script -qec 'prender --to pprof missing' /dev/null");
     assert!(ran.status == 2 && ran.stdout.contains("-o FILE.pb.gz"), "{ran:?}");
 }
+
+/// A protobuf field with a number, or with bytes.
+fn number(field: u8, value: i64) -> Vec<u8> {
+    let (mut bytes, mut rest) = (vec![field << 3], value as u64);
+    while rest > 127 {
+        bytes.push(rest as u8 | 128);
+        rest >>= 7;
+    }
+    bytes.push(rest as u8);
+    bytes
+}
+
+fn message(field: u8, parts: &[Vec<u8>]) -> Vec<u8> {
+    let body = parts.concat();
+    [vec![field << 3 | 2, body.len().try_into().unwrap()], body].concat()
+}
+
+/// A profile with these types and units, and a sample in a function of its own for each list of
+/// values. Each has the label `shard`, which is 0 and has a unit.
+fn profile(types: &[(&str, &str)], samples: &[&[i64]]) -> Vec<u8> {
+    let mut strings = vec![String::new(), "shard".to_owned()];
+    let mut intern = |text: &str| {
+        strings.push(text.to_owned());
+        strings.len() as i64 - 1
+    };
+    let mut parts = Vec::new();
+    for (kind, unit) in types {
+        parts.push(message(1, &[number(1, intern(kind)), number(2, intern(unit))]));
+    }
+    for (id, values) in (1..).zip(samples) {
+        let values = values.iter().flat_map(|&value| number(2, value)).collect();
+        parts.push(message(2, &[number(1, id), values, message(3, &[number(1, 1), number(4, 1)])]));
+        parts.push(message(4, &[number(1, id), message(4, &[number(1, id)])]));
+        parts.push(message(5, &[number(1, id), number(2, intern(&format!("f{id}")))]));
+    }
+    parts.extend(strings.into_iter().map(|text| message(6, &[text.into_bytes()])));
+    parts.concat()
+}
+
+#[test]
+fn units_counts_signs_and_labels_are_read_as_pprof_reads_them() {
+    let shell = Shell::new();
+    let import = |types: &[(&str, &str)], samples: &[&[i64]], columns: &str| {
+        shell.write("in.pb", profile(types, samples));
+        shell.cells(
+            "gzip < in.pb | pimport | pfilter 'event != \"samples\"' | pagg -k sym,shard",
+            columns,
+        )
+    };
+    for (unit, expected) in [
+        ("microseconds", "2000"),
+        ("ms", "2000000"),
+        ("seconds", "2000000000"),
+        ("kilobytes", "2048"),
+    ] {
+        assert_eq!(import(&[("wall", unit)], &[&[2]], "period"), [expected]);
+    }
+    let types = [("samples", "count"), ("cpu", "nanoseconds")];
+    assert_eq!(import(&types, &[&[7, 70]], "count,period,shard"), ["7 70 0"]);
+    assert_eq!(import(&types[1..], &[&[30], &[-10]], "sym,overhead"), ["f1 75.0", "f2 -25.0"]);
+    shell.refuses("gzip < in.pb | pimport | prender --to svg", 1, "negative");
+}

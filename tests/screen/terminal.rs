@@ -97,11 +97,11 @@ fn stray_output_is_painted_over_and_changed_modes_are_mended() {
 #[test]
 fn a_warning_shows_under_the_table_and_again_at_the_end() {
     let shell = Shell::new();
-    shell.write("in", "sym,count\nf,1\n");
+    shell.write("in", "sym,count,period\nf,1,2\nf,1,3\nTotal,2,5\n");
     let mut pty = Pty::start(&shell, "pview in");
     pty.shows("100.00% f")
-        .until("the warning", |it| it.lines()[21..23].concat().contains("no `period`"));
-    pty.press("q").ends_with(0).shows("pview: the input has `count` but no `period`");
+        .until("the warning", |it| it.lines()[21..23].concat().contains("row of totals"));
+    pty.press("q").ends_with(0).shows("pview: in: line 4 is a row of totals");
 }
 
 #[test]
