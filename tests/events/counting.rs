@@ -20,17 +20,15 @@ fn page_faults_give_the_working_set_of_a_global_array() {
 }
 
 #[test]
-fn addresses_of_only_some_faults_get_a_hint_unless_a_rate_was_chosen() {
-    need!(can_sample(), SAMPLING);
-    for (flags, is_hinted) in [
-        ("-d -e faults:u", true),
-        ("-e faults:u", false),
-        ("-d -e faults:u -c 1", false),
-        ("-d -e faults:u -F 100", false),
-        ("-d -e faults/period=9/u", false),
+fn the_address_of_every_fault_is_taken_unless_a_rate_was_chosen() {
+    for (flags, period) in [
+        ("-d -e faults:u", Some(1)),
+        ("-e faults:u", None),
+        ("-d -e faults:u -F 100", None),
+        ("-d -e faults/period=9/u", Some(9)),
     ] {
-        let said = Shell::new().run(&format!("psample {flags} -- true > out")).stderr;
-        assert_eq!(said.contains("add -c 1"), is_hinted, "{flags}: {said}");
+        let plan = parse(&Shell::new().out(&format!("psample --dry-run {flags} -- true")));
+        assert_eq!(plan[0]["sample_period"].as_i64(), period, "{flags}");
     }
 }
 

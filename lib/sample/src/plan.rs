@@ -70,7 +70,10 @@ impl Config {
 
     fn complete(&self, event: &mut EventSpec) -> Result<()> {
         let (terms, code) = (&mut event.terms, event.code);
-        let each = [TRACEPOINT, BREAKPOINT].contains(&code.kind).then_some(Rate::Period(1));
+        // A page faults once, so at any lower rate most of a working set would be missing.
+        let wants_each =
+            [TRACEPOINT, BREAKPOINT].contains(&code.kind) || self.data && code.is_fault();
+        let each = wants_each.then_some(Rate::Period(1));
         terms.rate = terms
             .rate
             .or(self.rate)

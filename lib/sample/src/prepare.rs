@@ -136,15 +136,8 @@ fn check(config: &Config, groups: &[Group]) -> Result<()> {
     }
     if config.data && !any(groups, EventSpec::has_addresses) {
         log::warn!(
-            "these events tell no data addresses; use -e page-faults -c 1, or a precise hardware \
+            "these events tell no data addresses; use -e page-faults, or a precise hardware \
              event such as mem-loads:pp"
-        );
-    }
-    // Whoever has chosen a rate knows that it leaves some out.
-    let is_thinned = |it: &EventSpec| it.code.is_fault() && it.terms.rate.is_none();
-    if config.data && config.rate.is_none() && any(&config.events, is_thinned) {
-        log::warn!(
-            "only some page faults are sampled; to see every page that is touched, add -c 1"
         );
     }
     Ok(())

@@ -28,7 +28,8 @@ pub struct Flags {
     /// Sample the tracepoints of the -e before it only where this holds, such as 'id == 1'
     #[arg(long, value_name = "TEST")]
     pub filter: Vec<String>,
-    /// Samples per second, or `max` [default: 3917, but every hit of a tracepoint, probe or breakpoint]
+    /// Samples per second, or `max` [default: 3917, but every hit of a tracepoint, probe or breakpoint,
+    /// and with -d every page fault]
     #[arg(short = 'F', long, value_name = "HZ", value_parser = frequency)]
     freq: Option<u64>,
     /// Take a sample every N events, in place of a frequency
