@@ -233,7 +233,7 @@ pub fn find(name: &str) -> Option<&'static Column> {
 
 /// Users' tables may have had columns of these names before perfpipe did. Every name that is added
 /// goes here, so that such a column stays the user's, in whatever type it has.
-const UNRESERVED: [&str; 3] = [SYSCALL, USER_SYM, USER_DSO];
+const UNRESERVED: [&str; 4] = [SYSCALL, USER_SYM, USER_DSO, SAMPLES_ID];
 
 /// The known column of that name, unless the name may also be a user's.
 pub fn find_reserved(name: &str) -> Option<&'static Column> {
