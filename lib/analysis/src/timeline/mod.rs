@@ -41,8 +41,7 @@ pub struct Timeline {
     thread_ids: ThreadIds,
     trie: Trie,
     cells: Cells,
-    /// In the order of [`Step::functions`].
-    credits: [Credits; 2],
+    credits: Credits,
     clock: CommonClock,
     coverage: StackCoverage,
 }
@@ -91,7 +90,7 @@ impl Timeline {
             thread_ids: ThreadIds::new()?,
             trie: Trie::default(),
             cells: Cells::default(),
-            credits: Default::default(),
+            credits: Credits::default(),
             clock,
             coverage: StackCoverage::default(),
         })
@@ -137,13 +136,7 @@ impl Timeline {
             path.extend(leaves.as_ref().filter(|_| is_bare(row)).map(|leaves| leaves[row]));
             self.has_stacks |= !is_bare(row);
             let (steps, frames) = (self.steps.all(), &path[outside..]);
-            for (which, credits) in self.credits.iter_mut().enumerate() {
-                credits.add(
-                    event,
-                    frames.iter().map(|&it| steps[it as usize].functions[which]),
-                    weight,
-                );
-            }
+            self.credits.add(event, steps, frames, weight);
             let leaf = frames.last().map(|&step| steps[step as usize].functions[0]);
             if leaf.is_some_and(|leaf| self.steps.functions()[leaf as usize].name == NONE) {
                 sums.unnamed += weight;
@@ -166,7 +159,7 @@ impl Timeline {
     /// Each function that the event has, with its own and its inclusive weight. `which` is an index
     /// into [`Step::functions`].
     pub fn functions(&self, event: usize, which: usize) -> Vec<(usize, Weight, Weight)> {
-        self.credits[which].of_event(event)
+        self.credits.of_event(event, which)
     }
 
     fn label_new_groups(&mut self) -> Result<()> {
