@@ -64,6 +64,30 @@ fn the_map_of_an_earlier_process_with_the_same_pid_names_nothing() {
 }
 
 #[test]
+fn an_import_ignores_a_map_from_before_or_after_the_process() {
+    let Some(shell) = with_lives().filter(|_| has_perf()) else { return skip("perf on x86-64") };
+    let map = Map::of(&shell.run("perf record -q -e cpu-clock:u -o data -- ./lives late-jit"));
+    let named = || shell.shares("pimport data | psym", "sym").with("listed at exit");
+    assert!(named() > 90.0);
+    for date in ["1 hour ago", "1 hour"] {
+        shell.run(&format!("touch -d '{date}' {}", map.0.display()));
+        assert_eq!(named(), 0.0, "{date}");
+    }
+}
+
+#[test]
+fn a_jitdump_on_another_clock_is_not_read_by_time() {
+    need!(has_perf() && works("node --version"), "perf and node");
+    let node = "node --perf-prof --no-turbo-inlining $F/hot.js";
+    for (clock, is_warned) in [("mono", false), ("realtime", true)] {
+        let shell = Shell::new();
+        shell.run(&format!("perf record -q -k {clock} -e cpu-clock:u -o data -- {node}"));
+        assert_eq!(shell.run("pimport data -o out").stderr.contains("-k mono"), is_warned);
+        shell.shares("psym out", "sym").assert_has("hotFunction", 50.0);
+    }
+}
+
+#[test]
 fn root_trusts_the_map_of_the_processs_own_user() {
     let Some(shell) = with_lives().filter(|_| is_root()) else { return skip("root") };
     let user = "setpriv --reuid=65534 --regid=65534 --clear-groups";

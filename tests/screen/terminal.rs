@@ -116,6 +116,25 @@ fn a_signal_restores_the_terminal() {
 }
 
 #[test]
+fn running_out_of_memory_restores_the_terminal() {
+    let shell = Shell::new();
+    let names = "echo sym,period; seq -f 'f%.0f,1' 150000; until [ -e go ]; do sleep 0.05; done
+                 seq -f '%0300.0f,1' inf";
+    let line = format!("({names}) | pfilter '' | (ulimit -v 800000; exec pview -k sym)");
+    let mut pty = Pty::start(&shell, &line);
+    assert!(pty.shows(" samples").screen().alternate_screen());
+    shell.write("go", "");
+    pty.ends_with(1).shows("pview: out of memory");
+}
+
+#[test]
+fn the_header_has_the_unsampled_share() {
+    let shell = Shell::new();
+    shell.write("in", "event,ip,sym,count,period,unsampled\nc,0x1,f,3,300,0\nc,,,0,0,100\n");
+    Pty::start(&shell, "pview in").shows("25.0% unsampled").press("q").ends_with(0);
+}
+
+#[test]
 fn ctrl_z_stops_the_whole_pipeline_until_fg() {
     let shell = Shell::with_rows(&profile());
     let source = "{ pfilter '' in; until [ -e go ]; do sleep 0.05; done; }";
