@@ -77,7 +77,7 @@ fn terms_and_flags_agree_with_perf() {
         "-e cs/call-graph=dwarf,stack-size=1024/",
         "-e cs --call-graph dwarf,4096",
         "-e cycles --call-graph lbr",
-        "-e faults -d",
+        "-e faults -d -F 99",
         "-e cycles -b",
         "-e cycles -j any_call,any_ret,u",
         "-e cycles -j any,k",
