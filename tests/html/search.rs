@@ -20,10 +20,11 @@ fn with_thin_frames() -> Shell {
 }
 
 /// What is typed, and the share that it finds.
-const SEARCHES: [(&str, &str); 4] = [
+const SEARCHES: [(&str, &str); 5] = [
     ("memset", "20.00%"),
     ("std::map::operator[]", "62.00%"),
     (MAP, "62.00%"),
+    ("(int)", "18.00%"),
     ("^f1...$|^scale", "23.00%"),
 ];
 

@@ -5,6 +5,7 @@
 
 mod data;
 mod message;
+mod search;
 mod session;
 mod terminal;
 mod ui;

@@ -77,11 +77,16 @@ const searched = readEmbedded().then(({ data: [names, whole], columns }) => ({
 /** Marks the frames that match, and shows the share of the samples that have one. */
 async function highlight() {
   const { outline, whole } = await searched;
-  const [query, matches] = [search.value, matcher(search.value)];
+  const query = search.value;
+  const { period, matches } = findMatches(query, (matches) => ({
+    period: periodMatching(outline, matches),
+    matches,
+  }));
   for (const frame of allFrames) {
-    frame.group.classList.toggle("match", query !== "" && frame !== root && matches(frame.label, frame.name));
+    const isMatch = query !== "" && frame !== root && matches(frame.label, frame.name);
+    frame.group.classList.toggle("match", isMatch);
   }
-  const share = ((100 * periodMatching(outline, matches)) / Math.max(whole, 1)).toFixed(2);
+  const share = ((100 * period) / Math.max(whole, 1)).toFixed(2);
   element("matched").textContent = query === "" ? "" : `Matched: ${share}%`;
 }
 

@@ -11,23 +11,29 @@
 /** @typedef {(...spellings: string[]) => boolean} Matcher */
 
 /**
- * Matches the query as it stands or as a regular expression, in any case unless it has a capital.
+ * Gives what `find` makes of the query, in any case unless it has a capital. The query is text if
+ * some name holds it, as with `[unknown]` or `operator+`, and otherwise a regular expression.
  * A name is found by any of its spellings: as it is drawn, or in full.
+ * @template T
  * @param {string} query
- * @returns {Matcher}
+ * @param {(matches: Matcher) => T} find It must try every name.
+ * @returns {T}
  */
-function matcher(query) {
+function findMatches(query, find) {
   const isExact = query !== query.toLowerCase();
-  /** @type {?RegExp} */
-  let pattern = null;
+  const holds = (/** @type {string} */ it) => (isExact ? it : it.toLowerCase()).includes(query);
+  let isText = false;
+  const asText = find((...spellings) => spellings.some(holds) && (isText = true));
+  if (isText) return asText;
+  /** @type {RegExp} */
+  let pattern;
   try {
     pattern = new RegExp(query, isExact ? "" : "i");
   } catch {
-    // Half-typed patterns, and names such as `operator(`, are taken literally.
+    // A half-typed pattern finds nothing.
+    return asText;
   }
-  const holds = (/** @type {string} */ text) =>
-    (isExact ? text : text.toLowerCase()).includes(query) || (pattern?.test(text) ?? false);
-  return (...spellings) => spellings.some(holds);
+  return find((...spellings) => spellings.some((it) => pattern.test(it)));
 }
 
 /**

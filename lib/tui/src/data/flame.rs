@@ -9,6 +9,7 @@ use super::running::Running;
 use super::select::{Scope, Zoom, narrow};
 use super::{Direction, Profile};
 use crate::Options;
+use crate::search::Search;
 
 /// The percentage under which frames are left out. They would show only after a deep zoom.
 const LEAST: f64 = 0.02;
@@ -20,6 +21,7 @@ pub struct Flame {
     pub whole: i64,
     /// The percentage that has a frame which the search finds, however thin.
     pub share_found: Option<f64>,
+    pub pattern: Option<Regex>,
     /// The root is first.
     pub boxes: Vec<FlameBox>,
     /// For each box those on it, from left to right.
@@ -37,7 +39,7 @@ impl Flamer {
         scope: &Scope,
         zooms: &[Zoom],
         direction: Direction,
-        search: Option<&Regex>,
+        search: Option<&Search>,
     ) -> Result<Option<Flame>> {
         let subject =
             if profile.kind == TableKind::Diff { Subject::Diff } else { Subject::Profile };
@@ -66,13 +68,23 @@ impl Flamer {
         let (total, is_diff) = (boxes[0].weight, subject == Subject::Diff);
         // One zoom is always the event.
         let whole = subject.whole(total, stated.filter(|_| is_diff || zooms.len() == 1));
-        let share_found = search.map(|pattern| {
-            let matches = |it: &Label| {
-                [false, true].iter().any(|&full| pattern.is_match(&drawn_name(it, full)))
-            };
+        let finds = |pattern: &Regex, label: &Label| {
+            [false, true].iter().any(|&full| pattern.is_match(&drawn_name(label, full)))
+        };
+        let pattern = search.map(|it| it.pattern(|text| labels.iter().any(|it| finds(text, it))));
+        let share_found = pattern.map(|pattern| {
+            let matches = |label: &Label| finds(pattern, label);
             100.0 * folder.period_with(matches) as f64
                 / (if is_diff { total.period } else { whole }).max(1) as f64
         });
-        Ok(Some(Flame { subject, direction, whole, share_found, boxes, children }))
+        Ok(Some(Flame {
+            subject,
+            direction,
+            whole,
+            share_found,
+            pattern: pattern.cloned(),
+            boxes,
+            children,
+        }))
     }
 }

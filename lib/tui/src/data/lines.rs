@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use perfpipe_analysis::{
-    Aggregation, Histogram, Report, ReportBuilder, Section, TableKind, UNKNOWN, shorten,
+    Aggregation, Histogram, Regex, Report, ReportBuilder, Section, TableKind, UNKNOWN, shorten,
 };
 use perfpipe_render::{Fields, Shown, Table, TextOptions, diff_facts, pmcstat_keys};
 use perfpipe_table::columns::*;
@@ -89,15 +89,17 @@ impl Summer {
         let of_lines = query.zooms.iter().filter(|zoom| !zooms.contains(zoom));
         let kept = of_lines.map(|zoom| zoom.verdicts(&report.table)).collect::<Result<Vec<_>>>()?;
         let cells = Cells::new(&report.table, &scope.keys)?;
+        let finds = |pattern: &Regex, row: usize| {
+            cells.row(row).any(|value| match value {
+                Value::Text(text) => pattern.is_match(text) || pattern.is_match(&shorten(text)),
+                Value::Null => pattern.is_match(UNKNOWN),
+                other => pattern.is_match(&other.to_string()),
+            })
+        };
+        let finds_any = |pattern: &Regex| (0..report.table.num_rows()).any(|it| finds(pattern, it));
+        let pattern = query.search.as_ref().map(|search| search.pattern(finds_any));
         let is_wanted = |row: usize| {
-            let is_found = query.search.as_ref().is_none_or(|pattern| {
-                cells.row(row).any(|value| match value {
-                    Value::Text(text) => pattern.is_match(text) || pattern.is_match(&shorten(text)),
-                    Value::Null => pattern.is_match(UNKNOWN),
-                    other => pattern.is_match(&other.to_string()),
-                })
-            });
-            is_found && kept.iter().all(|verdicts| verdicts[row])
+            pattern.is_none_or(|it| finds(it, row)) && kept.iter().all(|verdicts| verdicts[row])
         };
         let text = TextOptions {
             fields: fields(report, query.shown),

@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use anyhow::{Context, Result};
-use perfpipe_analysis::Regex;
 use perfpipe_render::Shown;
 use perfpipe_table::columns::EVENT;
 use perfpipe_table::{RecordBatch, Value, Values};
 
 use super::Zoom;
 use crate::Style;
+use crate::search::Search;
 
 /// Tells a line apart from the others by its keys and event, whatever its place in the table.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -37,7 +37,7 @@ pub struct Query {
     pub shown: Shown,
     /// What was typed to search for, and what that matches.
     pub sought: String,
-    pub search: Option<Regex>,
+    pub search: Option<Search>,
     pub expanded: BTreeMap<RowId, Direction>,
     /// Asks for a flame graph in place of the table.
     pub flame: Option<Direction>,

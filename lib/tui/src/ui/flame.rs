@@ -3,7 +3,6 @@
 use std::ops::Range;
 
 use foldhash::HashMap;
-use perfpipe_analysis::Regex;
 use perfpipe_render::{FlameBox, Look, columns_of};
 use perfpipe_table::printable;
 use ratatui::buffer::Buffer;
@@ -48,12 +47,14 @@ impl Flame {
 }
 
 impl FlameView {
-    pub fn follow(&mut self, old: Option<&Flame>, new: Option<&Flame>, search: Option<&Regex>) {
+    pub fn follow(&mut self, old: Option<&Flame>, new: Option<&Flame>) {
         let both = old.zip(new).filter(|(old, new)| old.direction == new.direction);
         [self.root, self.selected] = [self.root, self.selected]
             .map(|index| both.map_or(0, |(old, new)| new.counterpart(old, index)));
         self.found.clear();
-        let Some((flame, pattern)) = new.zip(search) else { return };
+        let Some((flame, pattern)) = new.zip(new.and_then(|it| it.pattern.as_ref())) else {
+            return;
+        };
         let mut verdicts = HashMap::default();
         for it in &flame.boxes {
             let is_match = || {

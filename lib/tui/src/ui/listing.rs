@@ -10,6 +10,7 @@ use ratatui::layout::Rect;
 
 use super::paint::{BOLD, Cursor, plain, put};
 use crate::data::{Code, Target};
+use crate::search::Search;
 
 /// Whose brackets the gutter shows.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -154,7 +155,7 @@ impl ListingView {
     /// Goes to the next or the previous line that matches, folded or not. Tells whether any does.
     pub fn find(
         &mut self,
-        pattern: &Regex,
+        search: &Search,
         is_forward: bool,
         options: &ListingOptions,
     ) -> Result<bool> {
@@ -166,13 +167,14 @@ impl ListingView {
             LineKind::Source => (line.places.start, 1),
             LineKind::Instruction => (line.places.start, 2),
         };
-        let is_match = |line: &&Line| {
+        let finds = |pattern: &Regex, line: &Line| {
             let words = line.text.split_whitespace().collect::<Vec<_>>().join(" ");
             [&line.label, &words, &line.comment().unwrap_or_default()]
                 .iter()
                 .any(|it| !it.is_empty() && pattern.is_match(it))
         };
-        let found: Vec<_> = whole.lines.iter().filter(is_match).map(order).collect();
+        let pattern = search.pattern(|text| whole.lines.iter().any(|it| finds(text, it)));
+        let found: Vec<_> = whole.lines.iter().filter(|it| finds(pattern, it)).map(order).collect();
         let here = self.line().map(order);
         let next = match is_forward {
             true => found.iter().find(|&&it| Some(it) > here).or(found.first()),

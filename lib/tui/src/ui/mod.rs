@@ -14,7 +14,6 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Instant;
 
 use anyhow::Result;
-use perfpipe_analysis::Regex;
 use perfpipe_annotate::Annotator;
 use perfpipe_render::ListingOptions;
 use ratatui::crossterm::event::KeyEvent;
@@ -27,6 +26,7 @@ use self::table::TableView;
 use crate::Options;
 use crate::data::{Answer, Direction, Profile, Query, Scope, Target};
 use crate::message::{Feed, Found, Message, Work, spawn};
+use crate::search::Search;
 
 /// What the user wants of the terminal.
 pub enum Wish {
@@ -66,7 +66,7 @@ pub struct App {
     /// The last is on the screen, and was reached from those before.
     listings: Vec<ListingView>,
     listing_options: ListingOptions,
-    listing_search: Option<Regex>,
+    listing_search: Option<Search>,
     loops: Loops,
     help: Option<Cursor>,
     prompt: Option<Prompt>,
@@ -157,7 +157,7 @@ impl App {
             Message::Warning(text) => self.warn(text),
             Message::Answer(answer) => {
                 let old = self.answer.as_ref().and_then(|old| old.flame.as_ref());
-                self.flame.follow(old, answer.flame.as_ref(), answer.query.search.as_ref());
+                self.flame.follow(old, answer.flame.as_ref());
                 if answer.query.flame.is_none() {
                     self.table.follow(&answer);
                 }

@@ -1,11 +1,12 @@
 //! The line at the bottom that takes a search, or keys to sum by.
 
 use anyhow::{Result, ensure};
-use perfpipe_analysis::{Regex, keys};
+use perfpipe_analysis::keys;
 use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
 use super::App;
 use crate::Style;
+use crate::search::Search;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Asking {
@@ -16,15 +17,6 @@ pub enum Asking {
 pub struct Prompt {
     pub asking: Asking,
     pub text: String,
-}
-
-/// A regular expression that ignores case unless it has a capital. If it is none, it is text.
-fn pattern(text: &str) -> Option<Regex> {
-    let flags = if text.contains(char::is_uppercase) { "" } else { "(?i)" };
-    let literal: String = text.chars().map(|it| format!("\\x{{{:x}}}", u32::from(it))).collect();
-    // `f(int)` and `operator+` are meant as text, although they are expressions too.
-    let either = Regex::new(text).and_then(|_| Regex::new(&format!("{flags}(?:{text})|{literal}")));
-    either.or_else(|_| Regex::new(&format!("{flags}{literal}"))).ok().filter(|_| !text.is_empty())
 }
 
 impl App {
@@ -44,7 +36,7 @@ impl App {
             Asking::Search if self.listings.is_empty() => self.search(&text),
             _ if !is_done || text.is_empty() => Ok(()),
             Asking::Search => {
-                self.listing_search = pattern(&text);
+                self.listing_search = Search::new(&text);
                 self.find_in_listing(true)
             }
             Asking::Keys => {
@@ -60,12 +52,12 @@ impl App {
         if self.query.sought == text {
             return Ok(());
         }
-        self.ask(|query| (query.sought, query.search) = (text.to_owned(), pattern(text)))
+        self.ask(|query| (query.sought, query.search) = (text.to_owned(), Search::new(text)))
     }
 
     pub(super) fn find_in_listing(&mut self, is_forward: bool) -> Result<()> {
-        if let Some((view, pattern)) = self.listings.last_mut().zip(self.listing_search.as_ref()) {
-            ensure!(view.find(pattern, is_forward, &self.listing_options)?, "no line matches");
+        if let Some((view, search)) = self.listings.last_mut().zip(self.listing_search.as_ref()) {
+            ensure!(view.find(search, is_forward, &self.listing_options)?, "no line matches");
         }
         Ok(())
     }

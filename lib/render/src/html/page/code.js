@@ -80,12 +80,13 @@ function codeView(hasSource) {
           fold.toggleAttribute("open", isOn);
       });
       unlessFiltered([state.get("index")], () => {
-        const matches = matcher(state.get("index"));
-        for (const entry of index.querySelectorAll("a")) {
-          const name = entry.querySelector("span");
-          const parts = [name?.dataset.shown, name?.title, entry.lastChild?.textContent];
-          entry.hidden = !matches(...parts.map((part) => part ?? ""));
-        }
+        findMatches(state.get("index"), (matches) => {
+          for (const entry of index.querySelectorAll("a")) {
+            const name = entry.querySelector("span");
+            const parts = [name?.dataset.shown, name?.title, entry.lastChild?.textContent];
+            entry.hidden = !matches(...parts.map((part) => part ?? ""));
+          }
+        });
       });
       unlessShown([state.get("at"), jumps], () => {
         show(state.get("at"));

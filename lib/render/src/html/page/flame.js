@@ -92,7 +92,7 @@ class FlameGraph {
     const [zoom, pixels] = [state.get("zoom"), this.canvas.clientWidth];
     this.unlessDrawn([flame, zoom, pixels], () => this.place(flame, zoom, pixels));
     const query = state.get("match");
-    const found = query === "" ? null : flame.search(matcher(query));
+    const found = query === "" ? null : findMatches(query, flame.search);
     for (const { frame, parent, element } of this.boxes.values()) {
       element.classList.toggle("match", parent !== null && (found?.has(frame) ?? false));
     }

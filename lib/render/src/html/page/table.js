@@ -70,12 +70,11 @@ class Grid {
   draw(all) {
     const [query, [column, isRising]] = [state.get("q"), this.order()];
     this.unlessDrawn([all, query, column, isRising], () => {
-      const matches = matcher(query);
       const searched = this.columns.flatMap(({ kind }, at) =>
         ["share", "change", "amount", "period"].includes(kind) ? [] : [at],
       );
-      this.rows = all.filter(
-        (row) => !query || searched.some((at) => matches(row.text(at), row.full(at))),
+      this.rows = findMatches(query, (matches) =>
+        all.filter((row) => !query || searched.some((at) => matches(row.text(at), row.full(at)))),
       );
       if (column >= 0)
         this.rows.sort((a, b) => compareCells(a.values[column], b.values[column], isRising));
