@@ -61,6 +61,10 @@ fn a_setuid_child() {
 
     let psample = format!("{AS_USER} ./psample -e cpu-clock");
     assert!(assert_accounted(&shell, record(&shell, &psample, command)) > 0.8);
+
+    let attach = format!("sh -c \"sleep 0.5; {command}; sleep 0.3\" & ./psample -o out -p $!");
+    shell.run(&format!("rm out; {AS_USER} sh -c '{attach}'"));
+    assert!(assert_accounted(&shell, 650e6) > 0.8);
 }
 
 #[test]

@@ -43,6 +43,35 @@ fn an_import_takes_no_names_from_a_program_that_replaced_the_sampled_one() {
 }
 
 #[test]
+fn nor_does_a_copy_of_the_recording() {
+    need!(has_perf(), PERF);
+    let shell = Shell::with_busy();
+    let pause = "sleep $(awk '{print 0.2 + $1 / 10000}' /proc/uptime)";
+    need!(
+        works("awk '{exit $1 > 100000}' /proc/uptime"),
+        "clocks that have had under a day to drift"
+    );
+    shell.run(&format!(
+        "perf record -N -z -e cpu-clock:u -o data -- ./busy spin 100; {pause}
+         {BUILD_BUSY} -Dspin_for=other_build -o other; cat other > busy; cp data copy"
+    ));
+    assert_eq!(shell.shares("pimport copy | psym", "sym").with("other_build"), 0.0);
+}
+
+#[test]
+fn a_program_without_a_build_id_that_is_overwritten_is_two_programs() {
+    need!(can_sample(), SAMPLING);
+    let shell = Shell::new();
+    for name in ["first", "second"] {
+        shell.run(&format!("{BUILD_BUSY} -Wl,--build-id=none -Dspin_for={name} -o {name}"));
+    }
+    let twice = "./app spin 300; cp second app; ./app spin 300";
+    shell.run(&format!("cp first app; psample -e cpu-clock:u -o out -- sh -c '{twice}'"));
+    let shares = shell.shares("psym out", "sym");
+    assert!(shares.of("first") > 40.0 && shares.of("second") > 40.0, "{shares:?}");
+}
+
+#[test]
 fn the_proc_of_another_pid_namespace_is_refused() {
     need!(works("unshare -pf true"), "pid namespaces");
     let attach = "sleep 5 & psample -p $! --duration 0.1 -o out";

@@ -1,7 +1,7 @@
 //! How the files of a running system are known and reached, in any mount namespace.
 
 use std::collections::HashMap;
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::ops::Range;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::MetadataExt;
@@ -82,18 +82,22 @@ impl Host for Live {
             (kind, Backing::BuildId(build_id)) => {
                 id.build_id = Some(build_id.clone());
                 // Until it is secured, this keeps it apart from another file with this path and id.
-                let place = |path: &str| Path::new(path).metadata().ok();
-                let rooted = format!("{}/root{path}", procfs::folder(mmap.pid));
-                let file =
-                    (kind == ObjectKind::File).then(|| place(&rooted).or_else(|| place(path)));
+                let file = (kind == ObjectKind::File).then(|| metadata_of(path, mmap.pid));
                 id.file_id = file.flatten().map(|it| FileId::Inode {
                     inode: it.ino(),
                     generation: 0,
-                    before: (it.mtime(), it.mtime_nsec() as u32),
+                    before: modified(&it),
                 });
             }
             (ObjectKind::File, &Backing::Inode { inode, generation }) => {
-                let before = (clock_gettime(ClockId::Realtime).tv_sec, 999_999_999);
+                let file = metadata_of(path, mmap.pid).filter(|it| it.ino() == inode);
+                let is_rewritten = file.as_ref().is_some_and(|it| is_written_since(it, mmap.time));
+                // Each state of a file is an object of its own, since `cp` keeps the inode.
+                let before = file.map_or_else(
+                    || (clock_gettime(ClockId::Realtime).tv_sec, 999_999_999),
+                    |it| modified(&it).max((it.ctime(), it.ctime_nsec() as u32)),
+                );
+                let inode = if is_rewritten { 0 } else { inode };
                 id.file_id = Some(FileId::Inode { inode, generation, before });
             }
             // A 32-bit process has a vdso of its own.
@@ -174,11 +178,27 @@ impl Host for Live {
     }
 }
 
+/// Of the file that the process has at this path.
+fn metadata_of(path: &str, pid: i32) -> Option<Metadata> {
+    let rooted = format!("{}/root{path}", procfs::folder(pid));
+    Path::new(&rooted).metadata().or_else(|_| Path::new(path).metadata()).ok()
+}
+
+fn modified(file: &Metadata) -> (i64, u32) {
+    (file.mtime(), file.mtime_nsec() as u32)
+}
+
+/// `time` is a record's. A mapping that was read from `/proc` has 0.
+fn is_written_since(file: &Metadata, time: u64) -> bool {
+    let age = file.modified().ok().and_then(|it| it.elapsed().ok());
+    time != 0 && age.is_some_and(|age| age.as_nanos() < now().saturating_sub(time).into())
+}
+
 /// The file at `place` and its lasting identity, if it is the one that was mapped.
 fn open_as(place: &str, id: &ObjectId) -> Option<(File, ObjectId)> {
     let file = open_regular(Path::new(place)).ok()?;
     if let (None, Some(FileId::Inode { inode, before, .. })) = (&id.build_id, &id.file_id) {
-        file.metadata().ok().filter(|it| it.ino() == *inode && it.mtime() <= before.0)?;
+        file.metadata().ok().filter(|it| it.ino() == *inode && modified(it) <= *before)?;
     }
     let (build_id, file_id) = identify(&file).ok()?;
     let same = id.build_id.is_none() || id.build_id == build_id;

@@ -87,7 +87,7 @@ impl Session {
         let family = launched.as_ref().map(|launched| launched.0.clone());
         let (clock, is_command) =
             (whole_processes(config, child), config.target == Target::Command);
-        let clock = match (clock, family.clone()) {
+        let mut clock = match (clock, family.clone()) {
             (Some(_), Some(family)) if is_command => Clock::Family(family),
             (pids, _) => pids.map_or(Clock::None, Clock::attached),
         };

@@ -10,7 +10,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use perfpipe_record::Use;
 
 use crate::event::EventSpec;
-use crate::family::{SharedFamily, own_time, tree_time};
+use crate::family::{SharedFamily, tree_time};
 use crate::procfs;
 
 /// While sampling goes on, a difference is written once it is one part in this many of what was
@@ -44,26 +44,32 @@ pub(crate) struct Reading {
 pub(crate) enum Clock {
     None,
     Family(SharedFamily),
-    /// Processes with all that they start, and processes that had children before, which are not
-    /// sampled and so must not count.
+    /// Processes with all that they start.
     Attached {
-        trees: Vec<i32>,
-        alone: Vec<i32>,
+        pids: Vec<i32>,
+        /// The children that they had before, which are not sampled and so must not count. Each has
+        /// the time last seen of it, which goes to its parent when it ends.
+        earlier: Vec<(i32, u64)>,
     },
 }
 
 impl Clock {
-    pub fn attached(pids: Vec<i32>) -> Self {
-        let (trees, alone) = pids.into_iter().partition(|&pid| procfs::children(pid).is_empty());
-        Self::Attached { trees, alone }
+    pub fn attached(mut pids: Vec<i32>) -> Self {
+        let children: Vec<i32> = pids.iter().flat_map(|&pid| procfs::children(pid)).collect();
+        let earlier = children.iter().filter(|it| !pids.contains(it)).map(|&it| (it, 0)).collect();
+        // A target that is another's child is in that one's tree.
+        pids.retain(|pid| !children.contains(pid));
+        Self::Attached { pids, earlier }
     }
 
-    pub fn read(&self) -> u64 {
+    pub fn read(&mut self) -> u64 {
         match self {
             Self::None => 0,
             Self::Family(family) => family.lock().cpu_time(),
-            Self::Attached { trees, alone } => {
-                tree_time(trees.clone()) + alone.iter().copied().map(own_time).sum::<u64>()
+            Self::Attached { pids, earlier } => {
+                let all = tree_time(pids.clone());
+                earlier.iter_mut().for_each(|(pid, time)| *time = tree_time(vec![*pid]).max(*time));
+                all.saturating_sub(earlier.iter().map(|it| it.1).sum())
             }
         }
     }

@@ -13,6 +13,9 @@ use super::metadata::Metadata;
 const OFFSET: Duration = Duration::from_millis(20);
 const DRIFT: u32 = 20_000;
 
+/// In bytes, at least.
+const COPIED_IN_A_MILLISECOND: u64 = 500_000;
+
 fn date(time: SystemTime) -> Duration {
     time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default()
 }
@@ -27,7 +30,10 @@ pub(super) struct Written {
 impl Written {
     pub fn of(file: &fs::Metadata) -> Option<Self> {
         let ended = date(file.modified().ok().filter(|_| file.is_file())?);
-        Some(Self { began: file.created().ok().map(date).filter(|&it| it <= ended), ended })
+        // A file that was written in no time is a copy, and tells nothing of the recording's start.
+        let copying = Duration::from_millis(50 + file.len() / COPIED_IN_A_MILLISECOND);
+        let began = file.created().ok().map(date).filter(|&began| began + copying <= ended);
+        Some(Self { began, ended })
     }
 }
 

@@ -91,10 +91,12 @@ fn check_return(code: &ObjectCode, path: &Path) -> Result<()> {
     );
     // C++ that only passes exceptions on has no table for them.
     let is_cpp = |it: &Function| it.name.starts_with("__cxa_throw") || it.name.contains(['(', ':']);
-    if code.has_section(".gcc_except_table") || code.functions().iter().any(is_cpp) {
+    // One can also pass through a C library, from a callback to the library's caller.
+    let is_library = path.file_name().is_some_and(|it| it.to_string_lossy().contains(".so"));
+    if is_library || code.has_section(".gcc_except_table") || code.functions().iter().any(is_cpp) {
         log::warn!(
-            "{} can throw exceptions, and one that passes through a %return probe aborts the \
-             program; probe the function's entry if it may throw",
+            "exceptions can pass through {}, and one that meets a %return probe aborts the \
+             program; probe the function's entry if it or what it calls may throw",
             path.display()
         );
     }
