@@ -38,8 +38,14 @@ impl Diff {
             let unknown = 100.0 * self.worst_losses[event as usize];
             if points > limit + 1e-9 {
                 let what = self.describe(subject, name)?;
+                let hint = match subject {
+                    Subject::Both | Subject::Unsampled => {
+                        "; to compare samples alone, use `pfilter 'unsampled == 0'`"
+                    }
+                    _ => "",
+                };
                 let text = format!(
-                    "{what} grew by {points:.2} points, which is above the limit of {limit}"
+                    "{what} grew by {points:.2} points, which is above the limit of {limit}{hint}"
                 );
                 objections.push((points, text));
             } else if points + unknown > limit + 1e-9 {

@@ -4,6 +4,8 @@ use statrs::distribution::{ContinuousCDF, StudentsT};
 
 /// The chance that any row of a table is called significant when nothing has changed.
 const ALPHA: f64 = 0.01;
+/// The same for a gate, which looks only at growth, and only at what is above its limit.
+const GATE_ALPHA: f64 = 0.05;
 
 /// No row is taken to be steadier than this share of the whole. Rows of a few samples can be equal
 /// in every run by luck.
@@ -49,6 +51,11 @@ impl Spread {
 /// Welch's t-test. Each row gets the part of [`ALPHA`] that it has of `whole`, so the many small
 /// rows cannot trip it, and do not blunt it for the large ones. `None` without two runs a side.
 pub(super) fn is_significant(sides: [Spread; 2], runs: [usize; 2], whole: f64) -> Option<bool> {
+    is_beyond(sides, runs, whole, ALPHA / 2.0)
+}
+
+/// The test, with `alpha` for the chance on one side.
+fn is_beyond(sides: [Spread; 2], runs: [usize; 2], whole: f64, alpha: f64) -> Option<bool> {
     if runs.iter().any(|&runs| runs < 2) {
         return None;
     }
@@ -58,8 +65,8 @@ pub(super) fn is_significant(sides: [Spread; 2], runs: [usize; 2], whole: f64) -
     let error = errors[0] + errors[1];
     let parts = [0, 1].map(|side| errors[side].powi(2) / (runs[side] - 1) as f64);
     let curve = StudentsT::new(0.0, 1.0, error.powi(2) / (parts[0] + parts[1])).ok()?;
-    let chance = 2.0 * curve.sf((means[1] - means[0]).abs() / error.sqrt());
-    Some(chance < ALPHA * ((means[0] + means[1]) / 2.0 / whole).min(1.0))
+    let chance = curve.sf((means[1] - means[0]).abs() / error.sqrt());
+    Some(chance < alpha * ((means[0] + means[1]) / 2.0 / whole).min(1.0))
 }
 
 /// Whether the second side is above the first by more than noise. With few runs or an outlier the
@@ -69,7 +76,8 @@ pub(super) fn has_grown(sides: [Spread; 2], runs: [usize; 2], whole: f64) -> boo
     let (gap, widest) = (after.0 - before.1, (before.1 - before.0).max(after.1 - after.0));
     // The chance that equal sides do not overlap is one in this many: 70 with four runs each.
     let orders = (1..=runs[0]).fold(1.0, |it, run| it * (runs[1] + run) as f64 / run as f64);
-    gap > widest || gap > 0.0 && orders >= 50.0 || is_significant(sides, runs, whole) == Some(true)
+    let is_apart = gap > widest || gap > 0.0 && orders >= 50.0;
+    is_apart || is_beyond(sides, runs, whole, GATE_ALPHA) == Some(true)
 }
 
 #[cfg(test)]
@@ -90,6 +98,9 @@ mod tests {
         assert!(grows(&[100.0], &[101.0]));
         assert!(grows(&[100.0, 110.0], &[200.0, 220.0]));
         assert!(grows(&[90.0, 95.0, 100.0, 110.0], &[150.0, 160.0, 170.0, 1000.0]));
+        assert!(grows(&[90.0, 100.0, 110.0], &[140.0, 150.0, 175.0]));
+        assert!(grows(&[95.0, 100.0, 105.0], &[120.0, 130.0, 140.0]));
+        assert!(grows(&[98.0, 99.0, 100.0, 101.0, 102.0], &[150.0, 150.0, 150.0, 150.0, 100.0]));
         assert!(!grows(&[100.0, 110.0], &[112.0, 120.0]));
         assert!(!grows(&[90.0, 95.0, 100.0, 110.0], &[92.0, 99.0, 105.0, 1000.0]));
         assert!(!grows(&[90.0, 100.0, 110.0], &[115.0]));
