@@ -67,3 +67,44 @@ fn listings_of_two_recordings_share_one_whole() {
     };
     assert_eq!(heading("cat 4.code 12.code"), heading("pannotate --top 1 4 12"));
 }
+
+#[test]
+fn tables_whose_figures_do_not_fit_together_are_refused() {
+    let shell = Shell::with_rows(&[sample("main a", 1, 10), sample("main b", 1, 30)]);
+    for (tables, words) in [
+        ("<(pagg -k sym --children in) <(pagg -k sym in)", "only some of these tables"),
+        ("in <(pagg -k sym in)", "both samples and a report"),
+        ("<(pdiff in in) <(pdiff in <(cat in in))", "several diffs"),
+        (
+            "<(pagg -g --children in | pfilter '' --columns sym,overhead,children_overhead)",
+            "`stack`",
+        ),
+    ] {
+        shell.refuses(&format!("prender {tables}"), 1, words);
+    }
+}
+
+#[test]
+fn times_stay_apart_when_their_starts_are_dropped() {
+    let shell = Shell::new();
+    shell.write("a", "sym,period,time,started\na,1,0,2026-01-31T12:00:00Z\n");
+    shell.write("b", "sym,period,time,started\nb,1,5,2026-01-31T12:00:02Z\n");
+    assert_eq!(
+        shell.cells("pfilter --columns time,sym '' b a", "sym,time"),
+        ["b 2000000005", "a 0"]
+    );
+    assert_eq!(shell.cells("pfilter --columns time,started '' b a", "time"), ["5", "0"]);
+}
+
+#[test]
+fn the_stacks_of_a_diff_of_shares_add_up_to_no_change() {
+    let shell = Shell::new();
+    for other in [100, 40] {
+        let stacks: String = (0..100).map(|it| format!("main;f{it};leaf 1\n")).collect();
+        shell.write(&other.to_string(), format!("{stacks}main;other {other}\n"));
+    }
+    let svg =
+        shell.out("pdiff -k sym -g --normalize <(pimport 100) <(pimport 40) | prender --to svg");
+    let main = svg.split("<title>").find(|it| it.starts_with("main ")).unwrap();
+    assert!(main.lines().next().unwrap().contains("0.00%"), "{main}");
+}

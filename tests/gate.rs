@@ -57,6 +57,12 @@ fn a_run_that_could_hide_growth_fails() {
         shell.try_run("pdiff -k sym --fail-above 5 before.csv after.csv --to csv")
     };
     assert_eq!(gate("cpu-clock,f,990,990,0,0 cpu-clock,,0,0,10,0 faults,f,9,9,0,0").status, 0);
+    write_run(
+        &shell,
+        "idle.csv",
+        "cpu-clock,f,1000,1000,0,0 cpu-clock,,0,0,0,900 faults,f,9,9,0,0",
+    );
+    shell.run("pdiff -k sym --fail-above 5 before.csv <(pfilter 'unsampled == 0' idle.csv) > out");
     for (after, words) in [
         ("cpu-clock,f,500,500,0,0 cpu-clock,,0,0,1500,0 faults,f,9,9,0,0", "lost 75.0%"),
         ("cpu-clock,f,1000,1000,0,0 cpu-clock,,0,0,0,900 faults,f,9,9,0,0", "unsampled"),

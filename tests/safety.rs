@@ -18,6 +18,7 @@ fn an_input_is_never_overwritten_by_a_result() {
         "pfold in.csv -o link.csv",
         "prender --to text in.csv -o in.csv",
         "pimport in.csv -o in.csv",
+        "psample -o in.csv -- wc < in.csv",
         "pagg -k sym hard.csv >> in.csv",
     ] {
         let ran = shell.try_run(line);
@@ -111,6 +112,7 @@ fn source_is_shown_only_where_it_may_be() {
     let has_source = |line: &str| shell.out(line).contains("sink++");
     assert!(has_source("prender --to html run code"));
     assert!(!has_source("prender --to html --no-source run code"));
+    shell.refuses("pagg -k source code | prender --to html --no-source", 1, "`source`");
 
     shell.run("chown 65534 busy");
     assert!(has_source("pannotate --top 1 run --to csv"));
@@ -134,6 +136,8 @@ fn a_return_probe_is_refused_in_go_and_warned_of_where_code_can_throw() {
     shell.refuses("psample -e ./server:main.main%return -o out -- ./server", 2, "Go");
     let warns = |line: &str| shell.run(line).stderr.contains("exception");
     assert!(warns("psample -e ./throws:f%return -o out -- ./throws"));
+    shell.run("cc -O1 -shared -fPIC -pthread $F/busy.c -o plain.so");
+    assert!(warns("psample -e ./plain.so:recurse%return -o out -- ./throws"));
     assert!(!warns("psample -e ./throws:f -o out -- ./throws"));
     assert!(!warns("psample -e ./busy:recurse%return -o out -- ./busy deep 1"));
 }

@@ -47,12 +47,14 @@ fn a_function_that_is_called_sum_is_data_even_if_it_weighs_as_the_rest() {
 #[test]
 fn a_summary_without_weights_gets_no_equal_shares() {
     let shell = Shell::new();
-    for column in ["seconds", "share", "Total ms"] {
+    for column in ["seconds", "share", "Total ms", "time", "cpu"] {
         shell.write("in", format!("sym,{column}\na,90\nb,10\n"));
         for stage in ["pagg -k sym", "prender", "pfold"] {
             shell.refuses(&format!("{stage} in"), 1, column);
         }
     }
+    shell.write("in", "sym,time\na,1\nb,2\na,3\n");
+    assert_eq!(shell.cells("pagg -k sym in", "sym,count"), ["a 2", "b 1"]);
 }
 
 #[test]
@@ -65,6 +67,7 @@ fn durations_and_timestamps_are_read_in_their_own_units() {
 rows = pl.DataFrame({{
     "sym": ["a", "b"], "count": [1, 1],
     "period": pl.Series([d.timedelta(seconds=2)] * 2, dtype=pl.Duration("{unit}")),
+    "wait": pl.Series([d.timedelta(seconds=s) for s in (0.5, 2)], dtype=pl.Duration("{unit}")),
     "started": pl.Series([d.datetime(2026, 1, 1, h) for h in (9, 11)], dtype=pl.Datetime("{unit}", "UTC")),
 }})
 rows.write_parquet("in.parquet"); rows.write_ipc_stream("in.arrow")'"#
@@ -72,6 +75,8 @@ rows.write_parquet("in.parquet"); rows.write_ipc_stream("in.arrow")'"#
         for file in ["in.parquet", "in.arrow"] {
             let late = format!("pfilter 'started > \"2026-01-01T12:00:00+02:00\"' {file}");
             assert_eq!(shell.cells(&late, "sym,period"), ["b 2000000000"], "{unit} {file}");
+            let long = format!("pfilter '' {file} --to parquet | pfilter 'wait > 1s'");
+            assert_eq!(shell.cells(&long, "sym"), ["b"], "{unit} {file}");
         }
     }
 }

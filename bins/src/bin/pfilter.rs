@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use anyhow::{Result, ensure};
 use clap::Parser;
 use perfpipe::flags::{Common, TableDestination, words};
-use perfpipe::{Destination, Outcome, Rows, Sink, TableOutput, Usage, check_inputs};
+use perfpipe::{Destination, Outcome, Rows, Sink, TableOutput, Usage, check_inputs, common_clock};
 use perfpipe_analysis::{Expression, Filter, Filtering, FramePatterns, Regex, regex};
 use perfpipe_render::counted;
 use perfpipe_table::{Input, Wanted};
@@ -67,6 +67,9 @@ fn filter(flags: &Flags) -> Result<Outcome> {
         let wanted = filtering.needed_columns().map_or(Wanted::All, Wanted::Only);
         let rows = Rows::open(&inputs, wanted, is_piped)?;
         let mut filter = Filter::new(filtering, rows.columns())?;
+        if let Some(clock) = filter.clock() {
+            *clock = common_clock(&inputs)?;
+        }
         let outcome = rows.read(filter.needs_psym(), |batch| {
             filter.add(batch)?.map_or(Ok(()), |kept| output.write(&kept))
         })?;

@@ -10,7 +10,7 @@ use perfpipe_table::{RecordBatch, RowSet, Value, Values, named_columns, with_col
 
 use crate::events::{GrandTotal, ImpliedTotal};
 use crate::group::Grouper;
-use crate::joined::{are_joined, without_shares};
+use crate::joined::{are_joined, check_alike, check_lines, without_shares};
 use crate::{CallGraph, FrameKey, RowOrder, keys};
 
 /// What a table holds, as its columns tell.
@@ -157,6 +157,7 @@ impl ReportBuilder {
             Lines::AsGiven(..) => batch.clone(),
         };
         self.grand_total.add(batch)?;
+        check_alike(batch)?;
         self.has_unsampled |= batch.column_by_name(UNSAMPLED).is_some();
         match &mut self.lines {
             Lines::AsGiven(set, rows) => {
@@ -183,6 +184,7 @@ impl ReportBuilder {
 
     pub fn finish(mut self) -> Result<Report> {
         let mut table = self.lines.table(self.has_unsampled);
+        check_lines(&table)?;
         if are_joined(&table) {
             // The rows of summed lines keep their places, which are also those in the call graph.
             let rows = without_shares(&table);

@@ -97,9 +97,6 @@ pub(crate) fn union(first: &Fields, second: &Fields, on_conflict: OnConflict) ->
                 DataType::Struct(union(ours, theirs, on_conflict))
             }
             _ if ours == theirs || on_conflict == OnConflict::KeepFirst => ours.clone(),
-            _ if let (DataType::Duration(ours), DataType::Duration(theirs)) = (ours, theirs) => {
-                DataType::Duration(*ours.max(theirs))
-            }
             _ if let (DataType::Timestamp(ours, zone), DataType::Timestamp(theirs, _)) =
                 (ours, theirs) =>
             {

@@ -1,13 +1,15 @@
 //! Tables of any kinds as one page.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use perfpipe::{Outcome, TextOutput, common_clock};
 use perfpipe_analysis::{
     CommonClock, Folder, Folding, ReportBuilder, Section, TableKind, Timeline, with_branch_history,
 };
 use perfpipe_render::{Contents, HtmlOptions, ListingBuilder, write_html};
 use perfpipe_table::Input;
-use perfpipe_table::columns::{BRANCHES, CHILDREN_PERIOD, CHILDREN_ROW, DSO, FUNC, STACK, SYM};
+use perfpipe_table::columns::{
+    BRANCHES, CHILDREN_PERIOD, CHILDREN_ROW, DSO, FUNC, SOURCE_TEXT, STACK, SYM,
+};
 
 use crate::drawing::Drawing;
 use crate::kinds::{Kind, open_by_kind};
@@ -23,6 +25,12 @@ pub fn draw(
     let has_samples = kinds.iter().any(|it| it.kind == TableKind::Samples);
     let columns: Vec<String> = kinds.iter().flat_map(|it| it.columns.clone()).collect();
     drawing.settings.check_branches(&columns)?;
+    let has_source_key =
+        kinds.iter().any(|it| it.kind != TableKind::Listing && it.has(SOURCE_TEXT));
+    ensure!(
+        !(drawing.flags.no_source && has_source_key),
+        "this report's key `source` is source text; sum by `srcline`, or drop --no-source"
+    );
     for kind in kinds {
         cut.extend(match kind.kind {
             TableKind::Listing => read_listing(kind, &mut contents)?,

@@ -87,7 +87,7 @@ pub fn sample(flags: &Flags, config: &Config, plan: Plan) -> Result<Outcome> {
     let program =
         config.command.first().map(PathBuf::from).filter(|it| it.components().count() > 1);
     check_destination(
-        &Vec::from_iter(program.map(Input::Path)),
+        &Vec::from_iter(program.map(Input::Path).into_iter().chain([Input::Stdin])),
         destination.output.as_deref().into(),
     )?;
     signals::outlive_first(&stop.0)?;

@@ -17,18 +17,23 @@ pub(crate) fn diff_as_weights(diff: &RecordBatch) -> Result<RecordBatch> {
     let [before, after, total] =
         [BEFORE_PERIOD, AFTER_PERIOD, BEFORE_TOTAL].map(|it| Int64s::new(diff, it));
     let (delta, is_inclusive) = (Floats::new(diff, DELTA), Flags::new(diff, CHILDREN_ROW));
+    // What rounding takes from one stack goes to the next, so that their callers add up.
+    let mut rest = 0.0;
     let sides = |row| {
+        if is_inclusive.get(row) {
+            return Weight::default();
+        }
         let (before, after) = (before.get(row).unwrap_or(0), after.get(row).unwrap_or(0));
         // From `delta`, which follows shares where those were compared.
         let change =
             delta.get(row).zip(total.get(row)).map(|(it, total)| it * total as f64 / 100.0);
-        let change = change.map_or(after.saturating_sub(before), |change| change.round() as i64);
+        let change = change.map_or(after.saturating_sub(before), |change| {
+            let rounded = (change + rest).round();
+            rest += change - rounded;
+            rounded as i64
+        });
         let both = before.saturating_mul(2).saturating_add(change).max(change.saturating_abs());
-        if is_inclusive.get(row) {
-            Weight::default()
-        } else {
-            Weight { count: change, period: both }
-        }
+        Weight { count: change, period: both }
     };
     let weights: Vec<Weight> = (0..diff.num_rows()).map(sides).collect();
     let weights = [

@@ -1,4 +1,5 @@
-//! No filter can tell what a lost sample or unsampled time was, so none may drop it.
+//! No filter can tell what a lost sample or unsampled time was, so none may drop it. Only a
+//! test of `unsampled` itself can drop that.
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Float64Type, Int64Type};
@@ -11,9 +12,17 @@ const KEPT: [&str; 2] = [LOST, UNSAMPLED];
 
 /// Sets `keeps` for the rows that count losses. In a report such a row may have samples too, whose
 /// keys are as unknown. If it was not to be kept, all its other measures become 0.
-pub(super) fn keep_losses(batch: RecordBatch, keeps: &mut [bool]) -> RecordBatch {
+pub(super) fn keep_losses(
+    batch: RecordBatch,
+    keeps: &mut [bool],
+    tested: &[String],
+) -> RecordBatch {
+    let spares_unsampled = !tested.iter().any(|key| key == UNSAMPLED);
     let weights = Weights::new(&batch);
-    let is_spared = |&row: &usize| !keeps[row] && !weights.losses(row).is_zero();
+    let is_spared = |&row: &usize| {
+        let losses = (!keeps[row]).then(|| weights.losses(row));
+        losses.is_some_and(|it| it.lost != 0 || it.unsampled != 0 && spares_unsampled)
+    };
     let spared: Vec<usize> = (0..keeps.len()).filter(is_spared).collect();
     // Without the column, every row is a sample.
     if spared.is_empty() || batch.column_by_name(COUNT).is_none() {

@@ -23,6 +23,7 @@ use self::losses::keep_losses;
 use self::predicate::Predicate;
 pub use self::syntax::Expression;
 pub use self::tokens::ExpressionError;
+use crate::CommonClock;
 use crate::derive::Deriver;
 use crate::group::leaf_callers;
 use crate::health::StackCoverage;
@@ -79,7 +80,9 @@ impl Filtering {
         let of_frames = [FUNC, SYM, FILE, INLINED, STACK, CHILDREN_ROW]
             .into_iter()
             .filter(|_| !self.patterns.is_empty());
-        Some(keys::columns_for(chosen.chain(self.expression.keys()).chain(of_frames)))
+        Some(keys::columns_for(
+            chosen.chain(self.expression.keys()).chain(of_frames).chain([STARTED]),
+        ))
     }
 }
 
@@ -108,6 +111,8 @@ pub struct Filter {
     fields: Vec<String>,
     deriver: Deriver,
     has_callers: bool,
+    /// If `time` is chosen and `started` is not, so that later stages could not align recordings.
+    clock: Option<CommonClock>,
 }
 
 impl Filter {
@@ -148,6 +153,7 @@ impl Filter {
         }
         let keys = [&predicate.keys[..], &chosen].concat();
         let follows_callers = patterns.focus.is_some() || patterns.ignore.is_some();
+        let is_chosen = |name: &str| chosen.iter().any(|it| it == name);
         Ok(Self {
             splits_lines,
             totals: KeyTotals::new(columns, &predicate.keys)?,
@@ -155,6 +161,7 @@ impl Filter {
             predicate,
             changes_stacks: patterns.changes_stacks(),
             frames: (!patterns.is_empty()).then(|| FrameFilter::new(patterns)),
+            clock: (is_chosen(TIME) && !is_chosen(STARTED)).then(CommonClock::default),
             chosen: typed.map(|_| chosen),
             fields,
             deriver: Deriver::new(&keys, None)?,
@@ -165,6 +172,11 @@ impl Filter {
     /// Whether it asks about anything that only `psym` fills in.
     pub fn needs_psym(&self) -> bool {
         self.frames.is_some() || self.predicate.keys.iter().any(|key| keys::needs_psym(key))
+    }
+
+    /// The clock that the kept times count on, if they must be brought onto one.
+    pub fn clock(&mut self) -> Option<&mut CommonClock> {
+        self.clock.as_mut()
     }
 
     /// The samples that were dropped because all of their frames were hidden.
@@ -213,10 +225,11 @@ impl Filter {
         if self.chosen.is_some() {
             let is_same = !self.splits_lines && tested.is_none();
             let keyed = if is_same { keyed } else { self.with_keys(&shown)? };
+            let keyed = self.clock.as_mut().map(|clock| clock.align(&keyed)).unwrap_or(keyed);
             self.deriver.fix_names();
             shown = self.deriver.shorten(&self.project(&keyed)?);
         }
-        let shown = keep_losses(shown, &mut keeps);
+        let shown = keep_losses(shown, &mut keeps, &self.predicate.keys);
         let rows: Vec<u32> =
             (0..).zip(keeps).filter_map(|(row, keep)| keep.then_some(row)).collect();
         let is_whole = rows.len() == batch.num_rows() && !self.changes_stacks;

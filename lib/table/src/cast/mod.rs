@@ -15,7 +15,7 @@ use arrow_array::types::Int32Type;
 use arrow_array::{Array, ArrayRef, RecordBatch, make_array, new_null_array};
 use arrow_cast::display::{ArrayFormatter, FormatOptions};
 use arrow_cast::{CastOptions, cast, cast_with_options};
-use arrow_schema::DataType;
+use arrow_schema::{DataType, TimeUnit};
 use arrow_select::take::take;
 
 pub(crate) use self::time::is_duration;
@@ -55,7 +55,12 @@ fn to_own_type(array: &ArrayRef) -> Result<ArrayRef> {
         DataType::Dictionary(_, values) => values.as_ref(),
         other => other,
     };
-    if plain.is_string() || plain.is_null() { to_text(array) } else { Ok(cast(array, plain)?) }
+    match plain {
+        // Parquet stores a duration as a bare number, which is then read as nanoseconds.
+        DataType::Duration(_) => strictly(array, &DataType::Duration(TimeUnit::Nanosecond)),
+        _ if plain.is_string() || plain.is_null() => to_text(array),
+        _ => Ok(cast(array, plain)?),
+    }
 }
 
 pub(crate) fn to_kind(array: &ArrayRef, kind: Kind) -> Result<ArrayRef> {

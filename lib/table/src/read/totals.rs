@@ -157,7 +157,9 @@ impl TotalsFinder {
         let is_several = above.rows > 1;
         match label {
             Label::None if !is_several => Some(false),
-            Label::None if texts > 1 || !self.event.map_or(texts == 0, lacks) => Some(false),
+            Label::None if texts > 1 || !self.event.map_or(texts == 0 || has_gaps, lacks) => {
+                Some(false)
+            }
             // A line of a report has every key, and a share that the lines above have left over.
             _ if texts > 1 && !has_gaps && percent.is_some_and(fits) => Some(false),
             Label::LowerCase if texts > 1 => Some(false),
@@ -252,6 +254,7 @@ mod tests {
         for table in [
             "sym,period|a,1|b,1|sum,2",
             "sym,period|a,1|b,1|,2",
+            "dso,sym,period|x,a,1|x,b,3|x,,4",
             "sym,period|a,50|b,50|Total,99",
             "sym,period|Total,5|a,2|b,3",
         ] {
