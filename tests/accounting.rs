@@ -2,7 +2,6 @@
 
 use crate::support::*;
 
-const AS_USER: &str = "setpriv --reuid=65534 --regid=65534 --clear-groups";
 const BOTH_USERS: &str = "root, to become a user, and kernel.perf_event_paranoid of 0 to 2";
 
 /// With a copy of psample, since the build folder may be closed to an ordinary user.
@@ -118,7 +117,7 @@ fn the_default_rate_does_not_lock_to_a_timer() {
 
 #[test]
 fn returns_that_the_kernel_does_not_probe_are_lost() {
-    need!(is_root() && works("test -d /sys/bus/event_source/devices/uprobe"), "root and uprobes");
+    need!(has_uprobes(), "root and uprobes");
     let rows =
         Shell::with_busy().rows("psample -e ./busy:recurse%return -- ./busy deep 200 | psym");
     assert!(sum(&rows, "lost") > 0);

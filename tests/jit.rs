@@ -90,8 +90,7 @@ fn a_jitdump_on_another_clock_is_not_read_by_time() {
 #[test]
 fn root_trusts_the_map_of_the_processs_own_user() {
     let Some(shell) = with_lives().filter(|_| is_root()) else { return skip("root") };
-    let user = "setpriv --reuid=65534 --regid=65534 --clear-groups";
-    let _map = Map::of(&shell.run(&format!("{SAMPLE} -- {user} ./lives jit")));
+    let _map = Map::of(&shell.run(&format!("{SAMPLE} -- {AS_USER} ./lives jit")));
     shell.shares("cat out", "sym").assert_has(" code", 90.0);
 }
 

@@ -42,12 +42,6 @@ fn traced() -> Shell {
     shell
 }
 
-fn cells(rows: &[Value], columns: &str) -> Vec<String> {
-    let line =
-        |row: &Value| columns.split(',').map(|it| text(&row[it])).collect::<Vec<_>>().join(" ");
-    rows.iter().map(line).collect()
-}
-
 const X86: &str = "an x86-64 assembler";
 
 #[test]

@@ -9,7 +9,7 @@ fn ordinary() -> Option<(Shell, &'static str)> {
     let shell = Shell::with_split("-fno-omit-frame-pointer");
     // The build folder may be closed to that user.
     shell.run("cp $(command -v psample) .");
-    let prefix = if is_root() { "setpriv --reuid=65534 --regid=65534 --clear-groups" } else { "" };
+    let prefix = if is_root() { AS_USER } else { "" };
     (level.trim() == "2" && shell.try_run(&format!("{prefix} ./split 0")).status == 0)
         .then_some((shell, prefix))
 }

@@ -127,7 +127,7 @@ fn source_is_shown_only_where_it_may_be() {
 
 #[test]
 fn a_return_probe_is_refused_in_go_and_warned_of_where_code_can_throw() {
-    need!(is_root() && works("test -d /sys/bus/event_source/devices/uprobe"), "root and uprobes");
+    need!(has_uprobes(), "root and uprobes");
     need!(works("go version && g++ --version"), "Go and g++");
     let shell = Shell::with_busy();
     shell.write("a.cc", "extern \"C\" int f(int n) { if (n > 5) throw n; return 0; }\nint main(int n, char **) { return f(n); }");

@@ -46,6 +46,14 @@ pub fn has_perf() -> bool {
 
 pub const PERF: &str = "perf, and the right to record";
 
+/// Whether this is root, on a kernel with uprobes.
+pub fn has_uprobes() -> bool {
+    is_root() && works("test -d /sys/bus/event_source/devices/uprobe")
+}
+
+/// The words that make root run a command as `nobody`.
+pub const AS_USER: &str = "setpriv --reuid=65534 --regid=65534 --clear-groups";
+
 pub const COMMANDS: [&str; 10] = [
     "psample",
     "pimport",
@@ -157,11 +165,10 @@ impl Shell {
         parse(&self.out(&format!("{line} --to jsonl")))
     }
 
-    /// These cells of each row of that table, with a space between them.
+    /// The [`cells`] of that table.
     #[track_caller]
     pub fn cells(&self, line: &str, columns: &str) -> Vec<String> {
-        let cells = |row: &Value| columns.split(',').map(|it| text(&row[it])).collect::<Vec<_>>();
-        self.rows(line).iter().map(|row| cells(row).join(" ")).collect()
+        cells(&self.rows(line), columns)
     }
 
     /// The overhead of each row of a report, by its keys with a space between them.
@@ -188,6 +195,12 @@ pub fn parse(jsonl: &str) -> Vec<Value> {
 
 pub fn text(value: &Value) -> String {
     value.as_str().map_or_else(|| value.to_string(), str::to_owned)
+}
+
+/// These cells of each row, with a space between them.
+pub fn cells(rows: &[Value], columns: &str) -> Vec<String> {
+    let line = |row: &Value| columns.split(',').map(|it| text(&row[it])).collect::<Vec<_>>();
+    rows.iter().map(|row| line(row).join(" ")).collect()
 }
 
 pub fn sum(rows: &[Value], column: &str) -> i64 {

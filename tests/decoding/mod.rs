@@ -26,12 +26,6 @@ fn with_tracefs(line: &str) -> String {
     format!("unshare -m sh -c 'mount -t tracefs none /sys/kernel/tracing; {line}'")
 }
 
-/// These cells of each row, with a space between them.
-fn cells(rows: &[Value], columns: &str) -> Vec<String> {
-    let line = |row: &Value| columns.split(',').map(|it| text(&row[it])).collect::<Vec<_>>();
-    rows.iter().map(|row| line(row).join(" ")).collect()
-}
-
 fn sorted<T: Ord>(mut items: Vec<T>) -> Vec<T> {
     items.sort();
     items

@@ -33,8 +33,9 @@ impl StackHealth {
             self.total = self.total.saturating_add(count);
             // A sample from a recording without stacks is marked too, but nothing cut its stack.
             let is_recorded = || stacks.as_ref().is_some_and(|it| !it.get(row).is_empty());
-            if quality(row).fault.is_some() || quality(row).truncated && is_recorded() {
-                let flawed = self.flawed.entry(quality(row)).or_default();
+            let quality = quality(row);
+            if quality.fault.is_some() || quality.truncated && is_recorded() {
+                let flawed = self.flawed.entry(quality).or_default();
                 *flawed = flawed.saturating_add(count);
             }
         }

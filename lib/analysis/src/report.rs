@@ -136,7 +136,11 @@ impl ReportBuilder {
 
     /// For any table, whose weights are summed by these keys.
     pub fn by_keys(keys: Vec<String>) -> Result<Self> {
-        let lines = Lines::summed(&keys, &[])?;
+        Self::summing(keys, &[])
+    }
+
+    fn summing(keys: Vec<String>, other_measures: &[&str]) -> Result<Self> {
+        let lines = Lines::summed(&keys, other_measures)?;
         Ok(Self {
             keys,
             grand_total: GrandTotal::default(),
@@ -190,8 +194,7 @@ impl ReportBuilder {
             let rows = without_shares(&table);
             let names = named_columns(&rows).map(|column| column.0);
             let inclusive: Vec<&str> = names.filter(|it| it.starts_with("children_")).collect();
-            let mut merged = Self::by_keys(self.keys.clone())?;
-            merged.lines = Lines::summed(&self.keys, &inclusive)?;
+            let mut merged = Self::summing(self.keys.clone(), &inclusive)?;
             merged.add(&rows)?;
             table = merged.lines.table(self.has_unsampled);
         }

@@ -53,11 +53,12 @@ impl Selection {
         unsampled: &mut Vec<Subject>,
         notices: &mut Vec<Notice>,
     ) -> Result<Vec<bool>> {
-        let Profile { objects, subjects, .. } = profile;
+        let Profile { objects, subjects, id, .. } = profile;
+        let has_samples = id.is_some();
         let own = own_names(objects, subjects);
         let inlined = LazyCell::new(|| inlined_names(objects, subjects));
         let others = LazyCell::new(|| {
-            let others = if profile.has_samples { all_functions(objects) } else { Vec::new() };
+            let others = if has_samples { all_functions(objects) } else { Vec::new() };
             (own_names(objects, &others), others)
         });
         let (mut is_chosen, mut chosen_others) = (vec![false; subjects.len()], BTreeSet::new());
@@ -74,8 +75,8 @@ impl Selection {
             if found.is_empty() {
                 let found = matching(&others.0, name);
                 if found.is_empty() {
-                    let place = if profile.has_samples { " in the sampled objects" } else { "" };
-                    let advice = advice(name, [&own, &inlined, &others.0], profile.has_samples);
+                    let place = if has_samples { " in the sampled objects" } else { "" };
+                    let advice = advice(name, [&own, &inlined, &others.0], has_samples);
                     bail!("no function{place} is named `{name}`; {advice}");
                 }
                 notices.push(Notice::Unsampled { name: name.clone() });

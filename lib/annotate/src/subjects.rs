@@ -86,9 +86,8 @@ pub(crate) struct Profile {
     pub events: Vec<Event>,
     /// In the order of the table.
     pub subjects: Vec<Subject>,
-    pub has_samples: bool,
     pub has_unsampled: bool,
-    /// The column `samples_id`.
+    /// The column `samples_id`, if there are samples.
     pub id: Option<String>,
     /// With branch records: the runs in each object, in order.
     pub runs: Option<Vec<Vec<Run>>>,
@@ -99,15 +98,7 @@ impl Profile {
         let functions = object.readable.iter().flat_map(|it| it.code.functions());
         let subjects = functions.map(|function| Subject::unsampled(0, function)).collect();
         let (objects, events) = (vec![object], vec![Event::default()]);
-        Self {
-            objects,
-            events,
-            subjects,
-            has_samples: false,
-            has_unsampled: false,
-            id: None,
-            runs: None,
-        }
+        Self { objects, events, subjects, has_unsampled: false, id: None, runs: None }
     }
 
     pub fn of_samples(samples: &Samples, finder: &mut Objects) -> Result<Self> {
@@ -172,7 +163,6 @@ impl Profile {
             objects,
             events,
             subjects,
-            has_samples: true,
             has_unsampled: samples.has_unsampled,
             id: Some(samples.id()),
             runs,

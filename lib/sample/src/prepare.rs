@@ -31,6 +31,8 @@ pub(crate) struct Ready {
     pub probes: Option<Probes>,
     pub events: Events,
     pub standby: Option<Standby>,
+    /// The target, if it is whole processes on all CPUs.
+    pub processes: Option<Vec<i32>>,
     /// How their records are to be replayed.
     pub replay: perfpipe_record::Options,
     pub samples_kernel: bool,
@@ -73,7 +75,8 @@ pub(crate) fn prepare(config: &Config, plan: Plan, child: Option<i32>) -> Result
     // Counters that took the last descriptors would leave none to open the sampled files with.
     let spare = (0..SPARE_FILES).map(|_| File::open("/")).collect::<Result<Vec<_>, _>>()?;
     let mut counters = Counters::open(&setup, &subject)?;
-    let targets = whole_processes(config, child).filter(|_| config.waiting.is_none());
+    let processes = whole_processes(config, child);
+    let targets = processes.clone().filter(|_| config.waiting.is_none());
     let standby = targets.and_then(|targets| {
         let events = counters.open_standby(&setup)?..counters.events().count();
         Some(Standby::new(events, targets, groups.iter().all(can_stand_in)))
@@ -96,11 +99,21 @@ pub(crate) fn prepare(config: &Config, plan: Plan, child: Option<i32>) -> Result
     };
     let samples_kernel = any(groups, |event| !event.modifiers.exclude_kernel);
     let lanes = lanes(config, groups, cpus.len());
-    Ok(Ready { rings, counters, probes, events, standby, replay, samples_kernel, lanes, online })
+    Ok(Ready {
+        rings,
+        counters,
+        probes,
+        events,
+        standby,
+        processes,
+        replay,
+        samples_kernel,
+        lanes,
+        online,
+    })
 }
 
-/// The target, if it is whole processes on all CPUs.
-pub(crate) fn whole_processes(config: &Config, child: Option<i32>) -> Option<Vec<i32>> {
+fn whole_processes(config: &Config, child: Option<i32>) -> Option<Vec<i32>> {
     match &config.target {
         _ if config.cpus.is_some() => None,
         Target::Command => Some(vec![child?]),

@@ -15,7 +15,7 @@ use crate::drain::{Control, Drain, Meter, Round, now};
 use crate::family::own_time;
 use crate::keep::Keeper;
 use crate::launch::Held;
-use crate::prepare::{prepare, whole_processes};
+use crate::prepare::prepare;
 use crate::process::{Output, Process};
 use crate::unsampled::{Clock, Ledger};
 use crate::{Config, Launched, Plan, Target, procfs};
@@ -85,9 +85,8 @@ impl Session {
 
         let has_probes = ready.probes.is_some();
         let family = launched.as_ref().map(|launched| launched.0.clone());
-        let (clock, is_command) =
-            (whole_processes(config, child), config.target == Target::Command);
-        let mut clock = match (clock, family.clone()) {
+        let is_command = config.target == Target::Command;
+        let mut clock = match (ready.processes, family.clone()) {
             (Some(_), Some(family)) if is_command => Clock::Family(family),
             (pids, _) => pids.map_or(Clock::None, Clock::attached),
         };

@@ -63,7 +63,7 @@ impl Diff {
     /// What grew most in an event, and beyond the noise, in percent of the total before.
     fn growth(&self, event: u32) -> Option<(Subject, f64)> {
         let totals = &self.events.tallies[event as usize];
-        let [before, after] = if self.comparison.normalize { [1.0; 2] } else { self.means(totals) };
+        let [before, after] = self.wholes(totals);
         let points = |(subject, tallies): (Subject, &[Tally; 2])| {
             let ([from, to], spreads) = (self.means(tallies), tallies.map(|tally| tally.spread));
             let is_real = to > from && has_grown(spreads, self.runs, (before + after).abs() / 2.0);

@@ -78,7 +78,7 @@ impl Diff {
         Ok(())
     }
 
-    pub(super) fn totals(&self, group: u32) -> &[Tally; 2] {
+    fn totals(&self, group: u32) -> &[Tally; 2] {
         &self.events.tallies[self.group_events[group as usize] as usize]
     }
 
@@ -87,13 +87,14 @@ impl Diff {
     }
 
     /// The means of the totals, in the unit in which rows are compared.
-    pub(super) fn wholes(&self, group: u32) -> [f64; 2] {
-        if self.comparison.normalize { [1.0; 2] } else { self.means(self.totals(group)) }
+    pub(super) fn wholes(&self, totals: &[Tally; 2]) -> [f64; 2] {
+        if self.comparison.normalize { [1.0; 2] } else { self.means(totals) }
     }
 
     fn delta(&self, group: u32, tallies: &[Tally; 2]) -> Option<f64> {
-        let ([before, after], [whole, _]) = (self.means(tallies), self.wholes(group));
-        (self.totals(group)[0].period != 0.0).then(|| 100.0 * (after - before) / whole)
+        let totals = self.totals(group);
+        let ([before, after], [whole, _]) = (self.means(tallies), self.wholes(totals));
+        (totals[0].period != 0.0).then(|| 100.0 * (after - before) / whole)
     }
 
     fn batch(&self, rows: &[Row]) -> RecordBatch {
@@ -118,7 +119,7 @@ impl Diff {
             (AFTER_COUNT, mean(1, &|row| row.tallies[1].count)),
             (AFTER_PERIOD, mean(1, &|row| row.tallies[1].period)),
             (DELTA, numbers_of::<Float64Type, _>(rows, |row| row.delta)),
-            (SIGNIFICANT, flags(&|row| test(&row.tallies, self.wholes(row.group)))),
+            (SIGNIFICANT, flags(&|row| test(&row.tallies, self.wholes(self.totals(row.group))))),
             (BEFORE_TOTAL, mean(0, &|row| self.totals(row.group)[0].period)),
             (AFTER_TOTAL, mean(1, &|row| self.totals(row.group)[1].period)),
             (TOTAL_SIGNIFICANT, flags(&of_total)),

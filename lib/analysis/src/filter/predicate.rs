@@ -145,9 +145,9 @@ impl Trial<'_> {
         let has_keys = operands.iter().any(|it| matches!(it.1, Operand::Key(_)));
         let names_folder = match test {
             Test::Matches(regex) => regex.as_str().contains('/'),
-            _ => {
-                operands.iter().any(|it| matches!(&it.1, Operand::Text(text) if text.contains('/')))
-            }
+            _ => operands
+                .iter()
+                .any(|it| matches!(&it.1, Operand::Text(text, _) if text.contains('/'))),
         };
         let judge = |value: Value, row: usize| match (kind, value) {
             (Kind::Source, Value::Text(text)) if names_folder => {
@@ -194,10 +194,12 @@ impl Trial<'_> {
         let other = match (value, operand) {
             (_, Operand::Null) => return (value == Value::Null).then_some(Ordering::Equal),
             (_, Operand::Key(key)) => self.columns[*key].values.get(row),
-            (_, Operand::Text(text)) if kind == Kind::Instant => Value::Int(instant(text)?.into()),
+            (_, &Operand::Text(_, instant)) if kind == Kind::Instant => Value::Int(instant?.into()),
             _ if kind == Kind::Instant => return None,
-            (Value::Text(_), Operand::Text(text) | Operand::Number(_, text)) => Value::Text(text),
-            (_, Operand::Text(text)) => of_number(number(text)?),
+            (Value::Text(_), Operand::Text(text, _) | Operand::Number(_, text)) => {
+                Value::Text(text)
+            }
+            (_, Operand::Text(text, _)) => of_number(number(text)?),
             (_, Operand::Number(number, _)) => of_number(*number),
             (_, Operand::Bool(flag)) => Value::Bool(*flag),
         };

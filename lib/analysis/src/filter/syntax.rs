@@ -2,6 +2,7 @@
 
 use std::cmp::Ordering;
 
+use perfpipe_table::instant;
 use regex::Regex;
 
 use super::tokens::{ExpressionError, Number, Token, split};
@@ -38,7 +39,8 @@ pub(super) enum Test {
 
 pub(super) enum Operand {
     Key(usize),
-    Text(String),
+    /// With its nanoseconds since 1970, if it is a date or a time.
+    Text(String, Option<i64>),
     Number(Number, String),
     Bool(bool),
     Null,
@@ -194,7 +196,7 @@ impl<'a> Parser<'a> {
     fn operand(&mut self) -> Parsed<(usize, Operand)> {
         let at = self.at();
         let operand = match self.peek() {
-            Token::Text(text) => Operand::Text(text.clone()),
+            Token::Text(text) => Operand::Text(text.clone(), instant(text)),
             Token::Number(number, spelled) => Operand::Number(*number, (*spelled).to_owned()),
             Token::Word(word) if word.eq_ignore_ascii_case("null") => Operand::Null,
             Token::Word(word) if word.eq_ignore_ascii_case("true") => Operand::Bool(true),

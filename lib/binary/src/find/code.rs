@@ -68,13 +68,11 @@ impl Finder {
             .filter(|_| original != object.path);
         let built = copies.into_iter().flatten().filter_map(modified).chain(born).min();
         let store = Store::file(object.elf.clone(), None);
-        let debug =
-            (!object.elf.has_dwarf()).then(|| self.debug_file(id, &object, &Elf::has_dwarf));
-        let debug = debug.flatten().map(|file| file.path);
-        let files = copies.into_iter().flatten().chain(debug.as_deref());
+        let with_dwarf = self.file_with(id, &object, &Elf::has_dwarf);
+        let files = copies.into_iter().flatten().chain(with_dwarf.as_ref().map(|file| &*file.path));
         let owners = files.filter_map(|path| path.metadata().ok());
         let owners = owners.map(|it| Owner { uid: it.uid(), gid: it.gid() }).collect();
-        let parts = self.parts_of(id, object, ALL);
+        let parts = self.parts_of(id, object, with_dwarf);
         ObjectCode::new(store, parts.symbols, parts.dwarf, built).owned_by(owners)
     }
 

@@ -107,7 +107,12 @@ impl Finder {
     /// Loads the symbols of an object, and its debug info if `detail` needs that.
     pub fn names(&self, id: &ObjectId, detail: Detail) -> Result<Names, Miss> {
         let parts = match id.kind() {
-            ObjectKind::File | ObjectKind::Vdso => self.parts_of(id, self.object(id)?, detail),
+            ObjectKind::File | ObjectKind::Vdso => {
+                let object = self.object(id)?;
+                let with_dwarf =
+                    detail.needs_dwarf().then(|| self.file_with(id, &object, &Elf::has_dwarf));
+                self.parts_of(id, object, with_dwarf.flatten())
+            }
             ObjectKind::Kernel => self.kernel_parts(id, detail)?,
             ObjectKind::Module => self.module_parts(id)?,
             ObjectKind::Jit => return self.jit_code(id).map(Names::jit),
@@ -141,16 +146,24 @@ impl Finder {
         Ok(tables)
     }
 
-    fn parts_of(&self, id: &ObjectId, object: Located, detail: Detail) -> Parts {
-        let file_with = |wanted: &dyn Fn(&Elf) -> bool| match wanted(&object.elf) {
+    /// The object itself if it has what is wanted, or else a debug file that has.
+    fn file_with(
+        &self,
+        id: &ObjectId,
+        object: &Located,
+        wanted: &dyn Fn(&Elf) -> bool,
+    ) -> Option<Located> {
+        match wanted(&object.elf) {
             true => Some(object.clone()),
-            false => self.debug_file(id, &object, wanted),
-        };
-        let with_dwarf = detail.needs_dwarf().then(|| file_with(&Elf::has_dwarf)).flatten();
+            false => self.debug_file(id, object, wanted),
+        }
+    }
+
+    fn parts_of(&self, id: &ObjectId, object: Located, with_dwarf: Option<Located>) -> Parts {
         let with_symtab = with_dwarf
             .clone()
             .filter(|file| file.elf.has_symtab())
-            .or_else(|| file_with(&Elf::has_symtab));
+            .or_else(|| self.file_with(id, &object, &Elf::has_symtab));
 
         let mut symbols = TableBuilder::default();
         let is_stripped = match &with_symtab {

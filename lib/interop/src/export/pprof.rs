@@ -150,8 +150,9 @@ pub(super) fn write(export: &Export, segments: SegmentStart, out: &mut dyn Write
         export.clock.earliest().map_or(0, |started| started.saturating_mul(1000));
     tables.profile.duration_nanos =
         export.span.map_or(0, |(first, last)| last.saturating_sub(first));
-    let lost: i64 = export.losses().map(|(.., losses)| losses.lost).sum();
-    let unsampled = export.losses().filter(|(.., losses)| losses.unsampled != 0);
+    let losses: Vec<_> = export.losses().collect();
+    let lost: i64 = losses.iter().map(|(.., it)| it.lost).sum();
+    let unsampled = losses.iter().filter(|(.., it)| it.unsampled != 0);
     let unsampled = unsampled.map(|(event, _, it)| format!("Unsampled {event}: {}", it.unsampled));
     for comment in (lost > 0).then(|| format!("Lost samples: {lost}")).into_iter().chain(unsampled)
     {

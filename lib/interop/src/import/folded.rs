@@ -164,6 +164,8 @@ pub(super) struct Stacks {
     entries: Vec<Entry>,
     unreadable: Unreadable,
     all_have_two: bool,
+    /// The decimal places that its counts have.
+    pub places: u32,
 }
 
 pub(super) fn read(input: impl Read, reading: Reading) -> Result<Stacks> {
@@ -192,22 +194,19 @@ pub(super) fn read(input: impl Read, reading: Reading) -> Result<Stacks> {
         }
         Ok(())
     })?;
-    Ok(Stacks { parser, rows, entries: entries.list, unreadable, all_have_two })
+    let places = decimal_places(&entries.list);
+    Ok(Stacks { parser, rows, entries: entries.list, unreadable, all_have_two, places })
 }
 
-impl Stacks {
-    /// The decimal places that its counts have.
-    pub fn places(&self) -> u32 {
-        let counts =
-            || self.entries.iter().flat_map(|it| it.counts.1.into_iter().chain([it.counts.0]));
-        let is_enough = |&places: &u32| counts().all(|count| count.scaled(places).is_some());
-        (0..PLACES).find(is_enough).unwrap_or(PLACES)
-    }
+fn decimal_places(entries: &[Entry]) -> u32 {
+    let counts = || entries.iter().flat_map(|it| it.counts.1.into_iter().chain([it.counts.0]));
+    let is_enough = |&places: &u32| counts().all(|count| count.scaled(places).is_some());
+    (0..PLACES).find(is_enough).unwrap_or(PLACES)
 }
 
 pub(super) fn import(name: &str, stacks: Stacks, reading: Reading, emit: Emit) -> Result<()> {
-    let places = stacks.places().max(reading.decimal_places.min(PLACES));
-    let Stacks { parser, mut rows, entries, unreadable, all_have_two } = stacks;
+    let Stacks { parser, mut rows, entries, unreadable, all_have_two, places } = stacks;
+    let places = places.max(reading.decimal_places.min(PLACES));
     if all_have_two && !entries.is_empty() && !reading.two_counts {
         log::warn!("{name}: every line ends in two numbers; if both are counts, add --two-counts");
     }

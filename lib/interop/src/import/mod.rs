@@ -74,7 +74,7 @@ impl Foreign {
 
     /// What [`Reading::decimal_places`] must be for its sake.
     pub fn decimal_places(&self) -> u32 {
-        if let Content::Folded(stacks) = &self.content { stacks.places() } else { 0 }
+        if let Content::Folded(stacks) = &self.content { stacks.places } else { 0 }
     }
 
     /// Gives `emit` the rows, in at least one batch. Lines that cannot be read are an error, after

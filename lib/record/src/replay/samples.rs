@@ -55,11 +55,11 @@ impl Replay {
         let row = self.row(event, &sample, |resolver, process, leaf| {
             if !stacks {
                 return Quality::WHOLE;
-            } else if lacks_stacks {
-                stack.clear();
-                return Quality { truncated: true, fault: None };
             }
             stack.clear();
+            if lacks_stacks {
+                return Quality { truncated: true, fault: None };
+            }
             stack.push(leaf);
             StackBuilder { resolver, process, arch, branch_depth, stack: &mut stack }
                 .build(attr, &sample)

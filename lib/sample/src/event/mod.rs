@@ -23,7 +23,7 @@ pub use self::catalog::Catalog;
 pub use self::list::Listed;
 pub(crate) use self::modifiers::Modifiers;
 pub(crate) use self::terms::Terms;
-pub(crate) use self::uprobe::Uprobe;
+use self::uprobe::Uprobe;
 use crate::cgroup::Cgroup;
 
 /// An event that is well written, but that this machine or this user cannot have.

@@ -22,7 +22,6 @@ pub struct FlameView {
     selected: usize,
     /// For each box whether the search finds it. Empty without a search.
     found: Vec<bool>,
-    /// The period under those boxes.
     rows: Cursor,
     width: u16,
 }
@@ -145,11 +144,6 @@ impl FlameView {
         let here = self.selected(flame);
         let figures = flame.subject.figures(here.weight, flame.whole);
         format!("{figures}: {}", printable(&here.full_name))
-    }
-
-    /// The percentage that the search finds.
-    pub fn share_found(&self, flame: &Flame) -> Option<f64> {
-        flame.share_found.filter(|_| !self.found.is_empty())
     }
 
     pub fn draw(&mut self, buffer: &mut Buffer, area: Rect, flame: &Flame, look: &Look) {

@@ -162,7 +162,7 @@ impl App {
             zoomed.filter(|_| !query.zooms.is_empty()).map(|it| counted(it.samples, "sample")),
         );
         if !query.sought.is_empty() {
-            let found = answer.flame.as_ref().and_then(|flame| self.flame.share_found(flame));
+            let found = answer.flame.as_ref().and_then(|flame| flame.share_found);
             let found = found.map_or(String::new(), |share| format!(" finds {share:.2}%"));
             parts.push(format!("/{}{found}", query.sought));
         }

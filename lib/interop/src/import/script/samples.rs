@@ -179,19 +179,14 @@ fn find_real_functions(stack: &mut [u32], frames: &mut Frames) {
     while let Some(&first) = stack.get(start) {
         let (frame, rest) = (|id: &u32| frames.list[*id as usize], &stack[start..]);
         let here = rest.iter().take_while(|id| frame(id).address == frame(&first).address).count();
-        let is_marked = frame(&rest[here - 1]).inlined;
-        // Such a function that calls itself leaves the same frames at the same address again.
-        let repeats =
-            |&length: &usize| here % length == 0 && rest[length..here] == rest[..here - length];
-        let length =
-            (1..here.min(DEEPEST_INLINING)).find(|it| is_marked && repeats(it)).unwrap_or(here);
-        for id in stack[start..start + here]
-            .iter_mut()
-            .skip(length - 1)
-            .step_by(length)
-            .filter(|_| is_marked)
-        {
-            *id = frames.list.intern(Frame { inlined: false, ..frames.list[*id as usize] });
+        if frame(&rest[here - 1]).inlined {
+            // Such a function that calls itself leaves the same frames at the same address again.
+            let repeats =
+                |&length: &usize| here % length == 0 && rest[length..here] == rest[..here - length];
+            let length = (1..here.min(DEEPEST_INLINING)).find(repeats).unwrap_or(here);
+            for id in stack[start..start + here].iter_mut().skip(length - 1).step_by(length) {
+                *id = frames.list.intern(Frame { inlined: false, ..frames.list[*id as usize] });
+            }
         }
         start += here;
     }
