@@ -4,7 +4,6 @@
 //! doubled at a boundary.
 
 use std::fs;
-use std::hash::{BuildHasher, RandomState};
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::{Sender, channel};
 use std::thread::{self, JoinHandle};
@@ -49,7 +48,7 @@ impl Rotation {
         fs::create_dir_all(folder).with_context(|| {
             format!("cannot make the folder {}; give -o another name", folder.display())
         })?;
-        let mut names = Names::new(folder, to.to.unwrap_or(Format::Arrow));
+        let mut names = Names::new(folder, to.to.unwrap_or(Format::Arrow))?;
         let file = names.create()?;
         let (full, files) = channel::<TableFile>();
         let finish = move || files.iter().try_for_each(|file| file.finish(Ending::Whole, |_| ()));
@@ -113,13 +112,13 @@ struct Names {
 }
 
 impl Names {
-    fn new(folder: &Path, format: Format) -> Self {
+    fn new(folder: &Path, format: Format) -> Result<Self> {
         let is_plain = |it: char| it.is_ascii_alphanumeric() || ".-".contains(it);
         let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
         let host = host.replace(|it| !is_plain(it), "_");
-        let run = RandomState::new().hash_one(std::process::id()) as u32;
+        let run = getrandom::u32()?;
         let host_and_run = format!("{host}-{run:08x}");
-        Self { folder: folder.to_owned(), format, host_and_run, last: SystemTime::UNIX_EPOCH }
+        Ok(Self { folder: folder.to_owned(), format, host_and_run, last: SystemTime::UNIX_EPOCH })
     }
 
     fn create(&mut self) -> Result<TableFile> {
