@@ -26,7 +26,7 @@ fn the_schemas_have_the_columns_and_types_of_the_code() {
     assert_eq!(
         described("samples"),
         known(
-            [columns::SAMPLE_COLUMNS, columns::FRAME_COLUMNS, columns::FURTHER_COLUMNS]
+            [columns::SAMPLE_COLUMNS, columns::FRAME_COLUMNS, columns::OPTIONAL_COLUMNS]
                 .concat()
                 .iter()
         )
@@ -42,7 +42,7 @@ fn a_recording_has_the_columns_of_its_schema() {
     let rows = Shell::with_split("").rows("psample -g -- ./split 3 | psym");
     let names = |row: &Value| row.as_object().unwrap().keys().cloned().collect::<BTreeSet<_>>();
     let usual = described("samples").into_iter().map(|it| it.0);
-    let usual = usual.filter(|name| columns::FURTHER_COLUMNS.iter().all(|it| it.name != name));
+    let usual = usual.filter(|name| columns::OPTIONAL_COLUMNS.iter().all(|it| it.name != name));
     assert_eq!(names(&rows[0]), usual.collect());
     assert_eq!(
         names(&rows[0]["stack"][0]),

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use clap::{Args, ValueEnum};
 use perfpipe_annotate::{Annotator, Options, SourcePaths, Syntax};
 use perfpipe_binary::Finder;
-use perfpipe_table::Input;
+use perfpipe_formats::Input;
 
 use crate::Usage;
 use crate::flags::ObjectsAndKernel;

@@ -6,9 +6,9 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use perfpipe_analysis::keys;
+use perfpipe_formats::decode_text;
 use perfpipe_render::{GraphSpec, Levels, Look};
 use perfpipe_table::columns::BRANCHES;
-use perfpipe_table::decode_text;
 use serde::Deserialize;
 
 use crate::flags::{Appearance, Color, Common, GraphWords, Style};

@@ -9,8 +9,8 @@ use anyhow::{Context, Result, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, ValueEnum};
 use perfpipe_binary::Search;
+use perfpipe_formats::{Format, Input};
 use perfpipe_render::{GraphSpec, Shown};
-use perfpipe_table::{Format, Input};
 
 use crate::Usage;
 

@@ -5,8 +5,9 @@ use std::sync::Once;
 
 use anyhow::{Result, bail, ensure};
 use perfpipe_analysis::CommonClock;
+use perfpipe_formats::{Input, Reader, Wanted};
+use perfpipe_table::RecordBatch;
 use perfpipe_table::columns::*;
-use perfpipe_table::{Input, Reader, RecordBatch, Wanted};
 
 use crate::{Destination, Outcome, Progress, Usage, check_destination, signals};
 
@@ -100,7 +101,7 @@ impl Rows {
             });
         }
         Ok(match self.reader.cut_inputs() {
-            [] => Outcome::Whole,
+            [] => Outcome::Complete,
             cut => Outcome::Partial(cut.to_vec()),
         })
     }

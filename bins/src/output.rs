@@ -11,7 +11,8 @@ use std::sync::mpsc::sync_channel;
 use std::thread;
 
 use anyhow::{Context, Result, ensure};
-use perfpipe_table::{Ending, Format, RecordBatch, SafeFile, TableFile, Writer};
+use perfpipe_formats::{Ending, Format, SafeFile, TableFile, Writer};
+use perfpipe_table::RecordBatch;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use crate::flags::TableDestination;
@@ -95,7 +96,7 @@ pub trait Sink: Sized {
     fn fill(mut self, work: impl FnOnce(&mut Self) -> Result<Outcome>) -> Result<Outcome> {
         let outcome = work(&mut self);
         let is_cut = matches!(outcome, Ok(Outcome::Partial(_)) | Err(_));
-        let finished = self.finish(if is_cut { Ending::Cut } else { Ending::Whole });
+        let finished = self.finish(if is_cut { Ending::Truncated } else { Ending::Complete });
         outcome.and_then(|outcome| finished.map(|()| outcome))
     }
 }
@@ -215,7 +216,7 @@ impl Sink for TextOutput {
     fn finish(mut self, ending: Ending) -> Result<()> {
         let flushed = self.0.flush();
         if let (Text::File(file), _) = self.0.into_parts() {
-            file.finish(if flushed.is_ok() { ending } else { Ending::Cut })?;
+            file.finish(if flushed.is_ok() { ending } else { Ending::Truncated })?;
         }
         Ok(flushed?)
     }

@@ -5,7 +5,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use anyhow::{Result, ensure};
-use perfpipe_table::Input;
+use perfpipe_formats::Input;
 
 use crate::Usage;
 use crate::output::{file_of, stdout_metadata};

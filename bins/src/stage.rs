@@ -10,8 +10,8 @@ use clap::Parser;
 use clap::error::ErrorKind;
 use perfpipe_analysis::ExpressionError;
 use perfpipe_analysis::keys::KeyError;
+use perfpipe_formats::Input;
 use perfpipe_render::FieldError;
-use perfpipe_table::Input;
 
 use crate::flags::Common;
 use crate::{manual, memory, messages, output};
@@ -24,7 +24,7 @@ pub struct Usage(pub String);
 /// How a stage's work went, if it gave a result.
 #[derive(Debug)]
 pub enum Outcome {
-    Whole,
+    Complete,
     /// These inputs were cut, so the result is only that of what arrived.
     Partial(Vec<Input>),
     /// The result is whole, and the stage ends with this status of the command that it ran.
@@ -75,7 +75,7 @@ pub fn run(
         log::warn!("a file was cut short while it was read; names or samples may be missing");
     }
     match outcome {
-        Ok(Outcome::Whole) => ExitCode::SUCCESS,
+        Ok(Outcome::Complete) => ExitCode::SUCCESS,
         Ok(Outcome::Status(status)) => ExitCode::from(status),
         Ok(Outcome::Partial(inputs)) => {
             let names: Vec<String> = inputs.iter().map(Input::to_string).collect();

@@ -3,7 +3,8 @@
 use std::fs;
 use std::os::unix::fs::FileExt;
 
-use perfpipe_table::{Input, Reader, RecordBatch, Wanted};
+use perfpipe_formats::{Input, Reader, Wanted};
+use perfpipe_table::RecordBatch;
 
 use super::*;
 

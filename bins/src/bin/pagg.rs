@@ -8,8 +8,9 @@ use clap::Parser;
 use perfpipe::flags::{self, Common, TableDestination, Tables, words};
 use perfpipe::{Outcome, Rows, Sink, TableOutput, check_inputs, common_clock, read_stacks};
 use perfpipe_analysis::{Aggregation, CommonClock, Histogram, keys};
+use perfpipe_formats::Wanted;
+use perfpipe_table::RecordBatch;
 use perfpipe_table::columns::{BRANCHES, CALLER, DERIVED_COLUMNS, STACK, STACK_COLUMNS, TIME};
-use perfpipe_table::{RecordBatch, Wanted};
 
 /// Sum the weights of a table by key, and write a report: a row per event and key, heaviest first
 #[derive(Parser)]

@@ -11,8 +11,9 @@ use perfpipe::flags::{Common, TableDestination, Tables};
 use perfpipe::{Outcome, Progress, Rows, Sink, TableOutput, check_destination, check_inputs};
 use perfpipe_analysis::keys::require;
 use perfpipe_annotate::{Samples, Selection};
+use perfpipe_formats::{Input, Wanted};
+use perfpipe_table::RecordBatch;
 use perfpipe_table::columns::{ADDRESS, DSO_OFFSET, DSO_PATH};
-use perfpipe_table::{Input, RecordBatch, Wanted};
 
 /// List the instructions of the sampled functions, with their weights, source lines and loops
 #[derive(Parser)]
@@ -66,7 +67,7 @@ fn annotate(flags: &Flags) -> Result<Outcome> {
             output.write(batch)
         };
         let (notices, outcome) = match &flags.binary {
-            Some(path) => (annotator.annotate_file(path, &selection, write)?, Outcome::Whole),
+            Some(path) => (annotator.annotate_file(path, &selection, write)?, Outcome::Complete),
             None => {
                 let wanted = Wanted::Only(Samples::columns());
                 let (samples, outcome) = read_samples(Rows::open(&inputs, wanted, is_piped)?)?;

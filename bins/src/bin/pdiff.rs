@@ -8,9 +8,9 @@ use clap::Parser;
 use perfpipe::flags::{Common, TableDestination, words};
 use perfpipe::{Outcome, Rows, Sink, TableOutput, Usage, check_inputs, reader_has_gone};
 use perfpipe_analysis::{Comparison, Diff, Side, diff_columns, keys};
+use perfpipe_formats::{FolderKinds, Input, Wanted};
 use perfpipe_render::counted;
 use perfpipe_table::columns::*;
-use perfpipe_table::{FolderKinds, Input, Wanted};
 
 /// Addresses and offsets, by which the rows of two builds cannot be matched.
 const MOVING_KEYS: [&str; 8] =
@@ -115,12 +115,12 @@ fn compare(flags: &Flags) -> Result<Outcome> {
         }
         objection = flags.fail_above.map(|limit| diff.objection(limit)).transpose()?.flatten();
         diff.finish(|batch| output.write(&batch))?;
-        Ok(if cut.is_empty() { Outcome::Whole } else { Outcome::Partial(cut) })
+        Ok(if cut.is_empty() { Outcome::Complete } else { Outcome::Partial(cut) })
     });
     let Some(objection) = objection else { return outcome };
     log::error!("{objection}");
     match outcome {
-        Ok(Outcome::Whole) => Ok(Outcome::Status(1)),
+        Ok(Outcome::Complete) => Ok(Outcome::Status(1)),
         Err(_) if reader_has_gone() => Ok(Outcome::Status(1)),
         failure => failure,
     }

@@ -8,8 +8,8 @@ use clap::Parser;
 use perfpipe::flags::{Common, TableDestination, words};
 use perfpipe::{Destination, Outcome, Rows, Sink, TableOutput, Usage, check_inputs, common_clock};
 use perfpipe_analysis::{Expression, Filter, Filtering, FramePatterns, Regex, regex};
+use perfpipe_formats::{Input, Wanted};
 use perfpipe_render::counted;
-use perfpipe_table::{Input, Wanted};
 
 /// Keep the rows for which an expression holds, and some of their frames and columns
 #[derive(Parser)]

@@ -8,7 +8,7 @@ use clap::{Parser, ValueEnum};
 use perfpipe::flags::{Common, Tables, words};
 use perfpipe::{Outcome, Rows, Sink, TextOutput, check_inputs, fold, warn_of_losses};
 use perfpipe_analysis::{Folding, Marks, folded_columns, keys};
-use perfpipe_table::Wanted;
+use perfpipe_formats::Wanted;
 use perfpipe_table::columns::COMM;
 
 /// Write folded stacks, `root;...;leaf VALUE`, for flamegraph.pl, inferno and speedscope

@@ -7,10 +7,11 @@ use anyhow::{Context, Result, bail, ensure};
 use clap::Parser;
 use perfpipe::flags::{Common, Objects, TableDestination};
 use perfpipe::{Outcome, Progress, TableOutput, check_inputs};
+use perfpipe_formats::Input;
 use perfpipe_interop::{Foreign, Layout, Reading};
 use perfpipe_record::{Columns, Import, PerfData, Totals, WaitMode};
 use perfpipe_render::counted;
-use perfpipe_table::{Input, RecordBatch, batch_of, named_columns, with_columns};
+use perfpipe_table::{RecordBatch, batch_of, named_columns, with_columns};
 
 /// Read perf.data, `perf script` text, folded stacks or pprof, and write a table of samples
 #[derive(Parser)]
@@ -167,7 +168,7 @@ fn import(
             log::warn!("{input} holds no samples");
         }
     }
-    Ok(if cut.is_empty() { Outcome::Whole } else { Outcome::Partial(cut) })
+    Ok(if cut.is_empty() { Outcome::Complete } else { Outcome::Partial(cut) })
 }
 
 fn main() -> ExitCode {

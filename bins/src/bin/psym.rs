@@ -8,8 +8,8 @@ use perfpipe::flags::{Common, ObjectsAndKernel, TableDestination, Tables};
 use perfpipe::{Destination, Outcome, Rows, TableOutput, check_destination, check_inputs};
 use perfpipe_analysis::keys::require;
 use perfpipe_binary::{Detail, Finder};
+use perfpipe_formats::Wanted;
 use perfpipe_symbolize::Symbolizer;
-use perfpipe_table::Wanted;
 use perfpipe_table::columns::{DSO_OFFSET, DSO_PATH, FUNC, STACK, SYM};
 
 /// Objects with a smaller percentage of the samples may lack names without a word.

@@ -13,9 +13,10 @@ use perfpipe::{
     Outcome, Rows, Usage, before_dying, check_inputs, divert_warnings, read_stacks, signals,
 };
 use perfpipe_analysis::{TableKind, keys};
+use perfpipe_formats::{Input, Wanted};
 use perfpipe_render::Shape;
+use perfpipe_table::RecordBatch;
 use perfpipe_table::columns::{ADDRESS, DSO_OFFSET, DSO_PATH, SYM};
-use perfpipe_table::{Input, RecordBatch, Wanted};
 use perfpipe_tui::{Feed, Options, Style, Terminal, view};
 
 /// Browse a table in the terminal: a live top, call trees, a flame graph and listings. `?` lists the keys
@@ -134,13 +135,13 @@ fn browse(flags: &Flags) -> Result<Outcome> {
     let settings = Settings::load(&flags.appearance, flags.call_graph.as_ref(), &flags.common)?;
     let options = flags.options(&settings, is_piped)?;
     // It stays whole if the user quits first.
-    let outcome = Arc::new(Mutex::new(Outcome::Whole));
+    let outcome = Arc::new(Mutex::new(Outcome::Complete));
     let reported = Arc::clone(&outcome);
     let read = move |feed: &Feed| {
         let warner = feed.clone();
         divert_warnings(Some(Box::new(move |text| warner.warn(text))));
         let outcome = read(&inputs, &settings, feed)?;
-        let is_whole = matches!(outcome, Outcome::Whole);
+        let is_whole = matches!(outcome, Outcome::Complete);
         *reported.lock().expect("nothing panics while it is held") = outcome;
         Ok(is_whole)
     };
@@ -155,7 +156,7 @@ fn browse(flags: &Flags) -> Result<Outcome> {
         signal_hook::low_level::emulate_default_handler(signal)?;
     }
     let mut outcome = outcome.lock().expect("nothing panics while it is held");
-    Ok(std::mem::replace(&mut outcome, Outcome::Whole))
+    Ok(std::mem::replace(&mut outcome, Outcome::Complete))
 }
 
 fn main() -> ExitCode {

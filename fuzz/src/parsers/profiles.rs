@@ -3,8 +3,9 @@
 use std::process::Command;
 
 use anyhow::Result;
+use perfpipe_formats::{Ending, Format, Input, Reader, Wanted, Writer};
 use perfpipe_interop::{Export, Foreign, Reading, Target};
-use perfpipe_table::{Ending, Format, Input, Reader, RecordBatch, Wanted, Writer, named_columns};
+use perfpipe_table::{RecordBatch, named_columns};
 
 use super::{Parser, file_of, texts};
 
@@ -55,7 +56,7 @@ pub const TEXT_TABLE: Parser = Parser {
         anyhow::ensure!(!matches!(bytes, [0xff, ..] | [b'A', b'R', b'R', ..] | [b'P', b'A', ..]));
         let mut writer = Writer::new(std::io::sink(), Format::Jsonl);
         batches(bytes)?.iter().try_for_each(|batch| writer.write(batch))?;
-        writer.finish(Ending::Whole)
+        writer.finish(Ending::Complete)
     },
     seeds: || {
         texts(&[

@@ -1,8 +1,8 @@
 //! `perf.data`, from its header to rows.
 
 use anyhow::Result;
+use perfpipe_formats::Input;
 use perfpipe_record::{Import, PerfData, WaitMode};
-use perfpipe_table::Input;
 
 use super::{Parser, file_of, made_by, texts, words};
 

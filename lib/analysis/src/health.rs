@@ -7,7 +7,7 @@ use arrow_array::types::TimestampMicrosecondType;
 use foldhash::HashMap;
 use perfpipe_table::RecordBatch;
 use perfpipe_table::columns::{DSO, EVENT, FUNC, STARTED, SYM};
-use perfpipe_table::stack::{Fault, Quality, Stacks};
+use perfpipe_table::stack::{Quality, Stacks, TruncationReason};
 use perfpipe_table::view::{Numbers, Text, Weights};
 
 use crate::UNKNOWN;
@@ -49,18 +49,19 @@ impl StackHealth {
     /// One sentence with the share, the cause and the flag to try, if many stacks are flawed.
     pub fn advice(&self) -> Option<String> {
         let cut = self.share(|quality| quality.truncated);
-        let blind = self.share(|quality| quality.fault == Some(Fault::NoFramePointer));
-        let causes = Fault::ALL.map(Some).into_iter().chain([None]);
-        let cut_by = |fault: &Option<Fault>| self.share(|it| it.truncated && it.fault == *fault);
+        let blind = self.share(|quality| quality.fault == Some(TruncationReason::NoFramePointer));
+        let causes = TruncationReason::ALL.map(Some).into_iter().chain([None]);
+        let cut_by =
+            |fault: &Option<TruncationReason>| self.share(|it| it.truncated && it.fault == *fault);
         let cause = match causes.max_by(|a, b| cut_by(a).total_cmp(&cut_by(b))).flatten() {
-            Some(Fault::CopySize) if cut > CUT => {
+            Some(TruncationReason::CopySize) if cut > CUT => {
                 "by the size of the stack copy; record with --call-graph dwarf,65528"
             }
-            Some(Fault::DepthLimit) if cut > CUT => {
+            Some(TruncationReason::DepthLimit) if cut > CUT => {
                 "by the depth limit; raise the sysctl kernel.perf_event_max_stack, or record \
                  with --call-graph dwarf,65528"
             }
-            Some(Fault::FailedStep) if cut > CUT => {
+            Some(TruncationReason::FailedStep) if cut > CUT => {
                 "where unwind tables are missing or the program switches stacks; have the sampled \
                  files at hand (--symfs), or record with -g"
             }

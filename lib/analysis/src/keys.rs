@@ -195,7 +195,7 @@ fn unknown(name: &str, columns: &[String]) -> KeyError {
     let has = |name: &str| columns.iter().any(|column| column == name);
     // Those of data, branches, waits and listings are listed only where the table has them.
     let is_further =
-        |name: &str| FURTHER_COLUMNS.iter().chain(ANNOTATION_COLUMNS).any(|it| it.name == name);
+        |name: &str| OPTIONAL_COLUMNS.iter().chain(ANNOTATION_COLUMNS).any(|it| it.name == name);
     let applies = |key: &&str| match sources(key).first() {
         Some(source) => !is_further(source) || has(source) || has(key),
         None => !is_further(key) || has(key),

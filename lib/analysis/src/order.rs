@@ -4,8 +4,9 @@ use std::cmp::Ordering;
 
 use anyhow::Result;
 use arrow_array::ArrayRef;
+use perfpipe_table::convert::nanoseconds;
 use perfpipe_table::view::Text;
-use perfpipe_table::{RecordBatch, Values, nanoseconds};
+use perfpipe_table::{RecordBatch, Values};
 
 /// An ascending order, in which a null comes last.
 pub struct RowOrder(Vec<Column>);

@@ -9,7 +9,7 @@ use std::time::SystemTime;
 
 use foldhash::HashMap;
 use perfpipe_binary::open_regular;
-use perfpipe_table::decode_text;
+use perfpipe_formats::decode_text;
 
 use crate::access::Access;
 use crate::objects::Object;

@@ -9,7 +9,7 @@ use perfpipe_table::intern::{NONE, Renumbering};
 use perfpipe_table::stack::{Stacks, StacksBuilder};
 use perfpipe_table::view::{Addresses, Flags, Int32s, Int64s, Text};
 use perfpipe_table::{
-    RecordBatch, batch_of, distances, named_columns, numbers_of, spread, with_columns,
+    RecordBatch, batch_of, distances, named_columns, numbers_of, take, with_columns,
 };
 
 use crate::places::{Named, Need, Places};
@@ -37,7 +37,7 @@ pub(crate) fn stacks(
     if picks.len() == needs.len() {
         return stacks.with_frames(fill(stacks.frames(), needs, picks, places));
     }
-    let columns = named_columns(stacks.frames()).map(|(name, it)| (name, spread(&it, &origins)));
+    let columns = named_columns(stacks.frames()).map(|(name, it)| (name, take(&it, &origins)));
     let frames = batch_of(origins.len(), columns);
     let needs: Vec<Need> = origins.iter().map(|&frame| needs[frame as usize]).collect();
 
@@ -71,11 +71,11 @@ fn fill(frames: &RecordBatch, needs: &[Need], picks: Vec<u32>, places: &mut Plac
     let inlined = Flags::new(frames, INLINED);
     let offsets: Vec<u64> = (0..picks.len()).map(|row| offset.get(row).unwrap_or(0)).collect();
 
-    let (mut kinds, mut used) = (picks, Renumbering::new(places.named.len()));
-    kinds.iter_mut().for_each(|kind| *kind = used.number(*kind));
+    let (mut indices, mut used) = (picks, Renumbering::new(places.named.len()));
+    indices.iter_mut().for_each(|kind| *kind = used.number(*kind));
     let mut named: Vec<Named> = used.ids().iter().map(|&id| places.named[id as usize]).collect();
     // A row that keeps anything of its own is a kind by itself.
-    for (row, kind) in kinds.iter_mut().enumerate() {
+    for (row, kind) in indices.iter_mut().enumerate() {
         let origin = |distance: Option<u64>| Some(offsets[row].wrapping_sub(distance?));
         let own = match *kind {
             NONE => Named {
@@ -100,9 +100,9 @@ fn fill(frames: &RecordBatch, needs: &[Need], picks: Vec<u32>, places: &mut Plac
         named.push(own);
     }
 
-    let text = |id: fn(&Named) -> u32| spread(&places.strings.column(named.iter().map(id)), &kinds);
+    let text = |id: fn(&Named) -> u32| take(&places.strings.column(named.iter().map(id)), &indices);
     let offsets_from = |origin: fn(&Named) -> Option<u64>| {
-        distances(&named.iter().map(origin).collect::<Vec<_>>(), &kinds, &offsets)
+        distances(&named.iter().map(origin).collect::<Vec<_>>(), &indices, &offsets)
     };
     let inlined: Vec<bool> = named.iter().map(|it| it.inlined).collect();
     let (inlined, syms) = (Arc::new(BooleanArray::from(inlined)) as ArrayRef, text(|it| it.sym));
@@ -111,11 +111,11 @@ fn fill(frames: &RecordBatch, needs: &[Need], picks: Vec<u32>, places: &mut Plac
         (ADDRESS, offsets_from(|it| it.address_origin)),
         (SYM, syms.clone()),
         (SYM_OFFSET, offsets_from(|it| it.sym_start)),
-        (SYM_SIZE, spread(&numbers_of::<Int64Type, _>(&named, |it| it.sym_size), &kinds)),
+        (SYM_SIZE, take(&numbers_of::<Int64Type, _>(&named, |it| it.sym_size), &indices)),
         (FUNC, if has_own_funcs { text(|it| it.func) } else { syms }),
-        (INLINED, spread(&inlined, &kinds)),
+        (INLINED, take(&inlined, &indices)),
         (FILE, text(|it| it.file)),
-        (LINE, spread(&numbers_of::<Int32Type, _>(&named, |it| it.line), &kinds)),
+        (LINE, take(&numbers_of::<Int32Type, _>(&named, |it| it.line), &indices)),
     ];
     with_columns(frames, columns)
 }

@@ -7,9 +7,9 @@ use arrow_array::cast::AsArray;
 use arrow_array::types::Int64Type;
 use arrow_array::{ArrayRef, BooleanArray, RecordBatch, StructArray};
 
+use crate::batch::{batch_of, fields_of, named_columns, numbers_of, with_columns};
 use crate::columns::BRANCHES;
 use crate::intern::{Distinct, Renumbering};
-use crate::schema::{batch_of, fields_of, named_columns, numbers_of, with_columns};
 use crate::stack::{Stacks, StacksBuilder};
 
 /// The fields of a branch.
@@ -122,7 +122,7 @@ impl BranchesBuilder {
     }
 }
 
-pub(crate) fn structures(table: RecordBatch) -> ArrayRef {
+pub fn structures(table: RecordBatch) -> ArrayRef {
     Arc::new(StructArray::from(table))
 }
 

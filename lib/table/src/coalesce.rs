@@ -10,9 +10,9 @@ use arrow_buffer::NullBuffer;
 use arrow_schema::DataType;
 
 use crate::RowSet;
+use crate::batch::{batch_of, fields_of, named_columns};
 use crate::columns::Kind;
 use crate::intern::Strings;
-use crate::schema::{batch_of, fields_of, named_columns};
 use crate::stack::{BATCH_ENTRIES, Stacks, StacksBuilder};
 use crate::view::Text;
 

@@ -54,7 +54,7 @@ impl Kind {
     }
 }
 
-pub(crate) fn stack_type(frame: Fields) -> DataType {
+pub fn stack_type(frame: Fields) -> DataType {
     let entry = DataType::Dictionary(DataType::Int32.into(), DataType::Struct(frame).into());
     DataType::List(Arc::new(Field::new_list_field(entry, true)))
 }
@@ -124,7 +124,7 @@ columns! {
         LINE "line" Int32 "psym";
     }
     /// What a sample has only with some events and flags.
-    FURTHER_COLUMNS {
+    OPTIONAL_COLUMNS {
         DATA_ADDR "data_addr" Address DATA;
         DATA_DSO "data_dso" Text DATA;
         DATA_DSO_PATH "data_dso_path" Text DATA;
@@ -241,12 +241,12 @@ pub fn find_reserved(name: &str) -> Option<&'static Column> {
 }
 
 /// The reserved column that a header cell means, whatever its letter case and padding.
-pub(crate) fn find_loosely(cell: &str) -> Option<&'static Column> {
+pub fn find_loosely(cell: &str) -> Option<&'static Column> {
     find_reserved(all().find(|column| column.name.eq_ignore_ascii_case(cell.trim()))?.name)
 }
 
 /// The weight whose sum SQL, pyarrow or a pivot table calls this, such as `sum(period)`.
-pub(crate) fn summed_weight(name: &str) -> Option<&'static str> {
+pub fn summed_weight(name: &str) -> Option<&'static str> {
     let name = name.to_ascii_lowercase();
     let words = name.split(|it: char| !it.is_ascii_alphanumeric());
     match words.filter(|it| !["", "of"].contains(it)).collect::<Vec<_>>()[..] {
@@ -257,7 +257,7 @@ pub(crate) fn summed_weight(name: &str) -> Option<&'static str> {
 }
 
 /// Whether the known column may hold a length of time, which is then in nanoseconds.
-pub(crate) fn is_amount(name: &str) -> bool {
+pub fn is_amount(name: &str) -> bool {
     [TIME, UNSAMPLED, WEIGHT, BEFORE_TOTAL, AFTER_TOTAL].contains(&name) || name.ends_with(PERIOD)
 }
 
@@ -275,7 +275,7 @@ pub fn is_address(name: &str) -> bool {
 }
 
 /// Whether a table with these columns is a report, a diff or a listing, and holds no samples.
-pub(crate) fn is_result<'a>(mut names: impl Iterator<Item = &'a str>) -> bool {
+pub fn is_result<'a>(mut names: impl Iterator<Item = &'a str>) -> bool {
     names.any(|name| [OVERHEAD, DELTA, FLOW].contains(&name))
 }
 

@@ -1,4 +1,4 @@
-//! Keeps a user's text from acting on a terminal or a spreadsheet.
+//! Keeps a user's text from acting on a terminal.
 
 use std::borrow::Cow;
 use std::io::{self, Write};
@@ -13,7 +13,7 @@ fn acts(c: char) -> bool {
         || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
 }
 
-/// The text with control characters spelled out, as `\n` or `\x1b`.
+/// The text with control characters escaped, as `\n` or `\x1b`.
 pub fn printable(text: &str) -> Cow<'_, str> {
     if !text.contains(acts) {
         return text.into();
@@ -50,15 +50,4 @@ impl Formatter for Inert {
             |c| if acts(c) { write!(out, "\\u{:04x}", c as u32) } else { write!(out, "{c}") };
         text.chars().try_for_each(write)
     }
-}
-
-/// Whether a cell needs a `'` in front so that a spreadsheet does not run it. A cell that already
-/// looks guarded gets one more, which makes [`unguard`] exact.
-pub(crate) fn needs_guard(cell: &str) -> bool {
-    cell.trim_start_matches('\'').starts_with(['=', '+', '-', '@', '\t', '\r'])
-}
-
-/// The cell without the `'` that guarded it.
-pub(crate) fn unguard(cell: &str) -> &str {
-    cell.strip_prefix('\'').filter(|rest| needs_guard(rest)).unwrap_or(cell)
 }

@@ -161,7 +161,7 @@ impl Strings {
 }
 
 /// As `DictionaryArray::try_new`, whose check of the keys takes ten times as long as this one.
-pub(crate) fn dictionary(
+pub fn dictionary(
     keys: Int32Array,
     values: ArrayRef,
 ) -> Result<DictionaryArray<Int32Type>, ArrowError> {

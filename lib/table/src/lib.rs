@@ -1,41 +1,32 @@
-//! A profile is a table. This crate owns its columns and their types, typed views of them, and
-//! the five formats that a table travels in.
+//! A profile is a table. This crate owns its columns and their types, and typed views of them.
 //!
-//! [`Reader`] gives every batch in one encoding, whatever wrote the input: text is a dictionary
-//! of strings, and a stack is a list of indexes into the batch's dictionary of frames. The views
-//! in [`view`] and [`stack`] rely on that.
+//! Within a process every batch has one encoding, whatever wrote the input: text is a dictionary
+//! of strings, and a stack refers to the batch's dictionary of frames. The views in [`view`] and
+//! [`stack`] rely on that.
 
+mod batch;
 pub mod branches;
-mod cast;
 mod coalesce;
 pub mod columns;
+pub mod convert;
 mod escape;
-mod format;
 pub mod intern;
+pub mod json;
 pub mod limits;
 mod parallel;
-mod read;
 mod rows;
-mod schema;
-mod seal;
-mod spread;
+mod scalar;
 pub mod stack;
-mod value;
+mod take;
+mod values;
 pub mod view;
-mod write;
 
 pub use arrow_array::RecordBatch;
-pub use cast::{instant, nanoseconds};
+pub use batch::{batch_of, fields_of, named_columns, numbers_of, with_columns};
 pub use coalesce::Coalescer;
 pub use escape::{printable, write_json};
-pub use format::Format;
 pub use parallel::Threads;
-pub use read::{FolderKinds, Input, Reader, Wanted, decode_text, seekable};
 pub use rows::RowSet;
-pub use schema::{batch_of, named_columns, numbers_of, with_columns};
-pub use spread::{distances, spread};
-pub use value::{Value, Values};
-pub use write::{Ending, SafeFile, TableFile, Writer};
-
-/// The version of the stored form, kept in Arrow and Parquet metadata under `perfpipe.format`.
-pub const FORMAT_VERSION: &str = "1";
+pub use scalar::{Scalars, Value};
+pub use take::{distances, take};
+pub use values::Values;

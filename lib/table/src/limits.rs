@@ -13,10 +13,10 @@ pub const LONGEST_LINE: usize = 256 << 20;
 pub const MOST_COLUMNS: usize = 4096;
 
 /// Lists and structures within each other, in the type of a column.
-pub(crate) const DEEPEST_TYPE: usize = 48;
+pub const DEEPEST_TYPE: usize = 48;
 
 /// The bytes that an Arrow batch and its dictionaries may unpack to.
-pub(crate) const LARGEST_BATCH: u64 = 4 << 30;
+pub const LARGEST_BATCH: u64 = 4 << 30;
 
 /// The bytes that a Parquet page or a pprof profile may unpack to.
 pub const LARGEST_PART: u64 = 1 << 30;
@@ -46,7 +46,7 @@ pub fn check_columns(count: usize) -> Result<()> {
     Ok(())
 }
 
-pub(crate) fn check_nesting(levels: usize) -> Result<()> {
+pub fn check_nesting(levels: usize) -> Result<()> {
     ensure!(
         levels <= DEEPEST_TYPE,
         "a column is nested deeper than the limit of {DEEPEST_TYPE} levels; drop it"

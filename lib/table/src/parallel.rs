@@ -21,7 +21,7 @@ impl Threads {
         if most <= 1 { Self(1) } else { Self(Self::per_core().0.min(most)) }
     }
 
-    pub(crate) fn count(self) -> usize {
+    pub fn count(self) -> usize {
         self.0
     }
 

@@ -121,7 +121,7 @@ impl StacksBuilder {
     }
 }
 
-pub(crate) fn assemble(
+pub fn assemble(
     bounds: OffsetBuffer<i32>,
     keys: Int32Array,
     valid: Option<NullBuffer>,
@@ -131,7 +131,7 @@ pub(crate) fn assemble(
     list_of(bounds, Arc::new(entries.expect("each entry is a frame")), valid)
 }
 
-pub(crate) fn list_of(
+pub fn list_of(
     bounds: OffsetBuffer<i32>,
     entries: ArrayRef,
     valid: Option<NullBuffer>,
@@ -142,7 +142,7 @@ pub(crate) fn list_of(
 
 /// Why a stack cannot be trusted to its root: the values of the column `stack_fault`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Fault {
+pub enum TruncationReason {
     /// The copy of the stack's memory ended before the stack did.
     CopySize,
     /// The kernel or the hardware stopped at its greatest depth.
@@ -153,16 +153,20 @@ pub enum Fault {
     FailedStep,
 }
 
-impl Fault {
-    pub const ALL: [Fault; 4] =
-        [Fault::CopySize, Fault::DepthLimit, Fault::NoFramePointer, Fault::FailedStep];
+impl TruncationReason {
+    pub const ALL: [TruncationReason; 4] = [
+        TruncationReason::CopySize,
+        TruncationReason::DepthLimit,
+        TruncationReason::NoFramePointer,
+        TruncationReason::FailedStep,
+    ];
 
     pub fn name(self) -> &'static str {
         match self {
-            Fault::CopySize => "copy_size",
-            Fault::DepthLimit => "depth_limit",
-            Fault::NoFramePointer => "no_frame_pointer",
-            Fault::FailedStep => "failed_step",
+            TruncationReason::CopySize => "copy_size",
+            TruncationReason::DepthLimit => "depth_limit",
+            TruncationReason::NoFramePointer => "no_frame_pointer",
+            TruncationReason::FailedStep => "failed_step",
         }
     }
 
@@ -175,13 +179,13 @@ impl Fault {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Quality {
     pub truncated: bool,
-    pub fault: Option<Fault>,
+    pub fault: Option<TruncationReason>,
 }
 
 impl Quality {
-    pub const WHOLE: Self = Self { truncated: false, fault: None };
+    pub const COMPLETE: Self = Self { truncated: false, fault: None };
 
-    pub fn cut(fault: Fault) -> Self {
+    pub fn truncated_by(fault: TruncationReason) -> Self {
         Self { truncated: true, fault: Some(fault) }
     }
 
@@ -189,7 +193,7 @@ impl Quality {
     pub fn reader(batch: &RecordBatch) -> impl Fn(usize) -> Self + '_ {
         let truncated = Flags::new(batch, STACK_TRUNCATED);
         let text = Text::new(batch, STACK_FAULT);
-        let faults: Vec<_> = text.dictionary().map(Fault::from_name).collect();
+        let faults: Vec<_> = text.dictionary().map(TruncationReason::from_name).collect();
         move |row| Self {
             truncated: truncated.get(row),
             fault: text.key(row).and_then(|key| faults[key]),
@@ -199,7 +203,7 @@ impl Quality {
     /// The two columns, for stacks of these qualities.
     pub fn columns(qualities: &[Self]) -> [(&'static str, ArrayRef); 2] {
         let mut names = Strings::default();
-        let ids = Fault::ALL.map(|fault| names.intern(fault.name()));
+        let ids = TruncationReason::ALL.map(|fault| names.intern(fault.name()));
         let faults = qualities.iter().map(|it| it.fault.map_or(NONE, |fault| ids[fault as usize]));
         let truncated =
             BooleanBuffer::collect_bool(qualities.len(), |row| qualities[row].truncated);

@@ -5,8 +5,8 @@ use perfpipe::{Outcome, TextOutput, common_clock};
 use perfpipe_analysis::{
     CommonClock, Folder, Folding, ReportBuilder, Section, TableKind, Timeline, with_branch_history,
 };
+use perfpipe_formats::Input;
 use perfpipe_render::{Contents, HtmlOptions, ListingBuilder, write_html};
-use perfpipe_table::Input;
 use perfpipe_table::columns::{
     BRANCHES, CHILDREN_PERIOD, CHILDREN_ROW, DSO, FUNC, SOURCE_TEXT, STACK, SYM,
 };
@@ -38,7 +38,7 @@ pub fn draw(
             _ => read_profile(drawing, kind, has_samples, common_clock(inputs)?, &mut contents)?,
         });
     }
-    let outcome = if cut.is_empty() { Outcome::Whole } else { Outcome::Partial(cut) };
+    let outcome = if cut.is_empty() { Outcome::Complete } else { Outcome::Partial(cut) };
     let options = HtmlOptions {
         title: drawing.flags.title.clone(),
         tables: drawing.tables(drawing.settings.look, &outcome),

@@ -3,8 +3,9 @@
 use anyhow::{Result, ensure};
 use perfpipe::{Outcome, Rows, read_stacks};
 use perfpipe_analysis::TableKind;
+use perfpipe_formats::{Input, Wanted};
 use perfpipe_table::columns::{IP, OVERHEAD, STACK, SYM};
-use perfpipe_table::{Input, RecordBatch, Wanted, named_columns};
+use perfpipe_table::{RecordBatch, named_columns};
 
 /// The inputs of one kind.
 pub struct Kind {

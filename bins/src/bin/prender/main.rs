@@ -15,7 +15,7 @@ use anyhow::{Result, ensure};
 use clap::Parser;
 use perfpipe::flags::{Appearance, Common, GraphWords, Tables};
 use perfpipe::{Outcome, Sink, TextOutput, Usage, check_inputs};
-use perfpipe_table::Format;
+use perfpipe_formats::Format;
 
 use self::medium::Medium;
 

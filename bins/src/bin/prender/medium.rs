@@ -5,8 +5,8 @@ use std::path::Path;
 use anyhow::Result;
 use clap::ValueEnum;
 use perfpipe::{Outcome, Rows, TextOutput};
+use perfpipe_formats::{Input, Wanted};
 use perfpipe_interop::Target;
-use perfpipe_table::{Input, Wanted};
 
 use crate::drawing::Drawing;
 use crate::{Flags, export, flame, html, text};

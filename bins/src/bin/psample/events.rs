@@ -40,7 +40,7 @@ pub fn dry_run(config: &Config, plan: &Plan) -> Result<Outcome> {
         for attributes in plan.attributes(config) {
             writeln!(output.writer(), "{}", serde_json::to_string(&attributes)?)?;
         }
-        Ok(Outcome::Whole)
+        Ok(Outcome::Complete)
     })
 }
 
@@ -55,6 +55,6 @@ pub fn list(catalog: &Catalog, pattern: &str) -> Result<Outcome> {
             let line = format!("{:width$}  {:10}  {}", event.name, event.kind, event.note);
             writeln!(output.writer(), "{}", printable(line.trim_end()))?;
         }
-        Ok(Outcome::Whole)
+        Ok(Outcome::Complete)
     })
 }

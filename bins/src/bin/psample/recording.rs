@@ -8,8 +8,9 @@ use anyhow::Result;
 use perfpipe::{
     Outcome, Progress, Sink, TableOutput, check_destination, close_stdout, reader_has_gone, signals,
 };
+use perfpipe_formats::Input;
 use perfpipe_sample::{Config, Launched, Next, Plan, Session, Stop, Summary};
-use perfpipe_table::{Input, RecordBatch};
+use perfpipe_table::RecordBatch;
 
 use crate::flags::Flags;
 use crate::rotation::Rotation;
@@ -77,7 +78,7 @@ fn record(
         let progress = Progress::new("samples; Ctrl-C ends the sampling", command.is_none());
         let copied = copy(&mut session, output, progress).inspect_err(|_| stop.request());
         tell(&copied.and(session.finish())?);
-        Ok(Outcome::Whole)
+        Ok(Outcome::Complete)
     })?;
     Ok(command)
 }
@@ -99,7 +100,7 @@ pub fn sample(flags: &Flags, config: &Config, plan: Plan) -> Result<Outcome> {
         record(config, plan, &stop, output)?
     };
     close_stdout()?;
-    command.map_or(Ok(Outcome::Whole), |command| see_out(command, &stop))
+    command.map_or(Ok(Outcome::Complete), |command| see_out(command, &stop))
 }
 
 fn see_out(mut command: Launched, stop: &Stop) -> Result<Outcome> {
@@ -107,7 +108,7 @@ fn see_out(mut command: Launched, stop: &Stop) -> Result<Outcome> {
     let is_interrupted = stop.is_requested() && !reader_has_gone();
     let status = command.end(if is_interrupted { GRACE } else { Duration::ZERO })?;
     let Some(status) = status.filter(|it| !it.success() && !stop.is_requested()) else {
-        return Ok(Outcome::Whole);
+        return Ok(Outcome::Complete);
     };
     log::warn!("the command failed, with {status}");
     Ok(Outcome::Status(status.code().or(status.signal().map(|it| 128 + it)).unwrap_or(1) as u8))

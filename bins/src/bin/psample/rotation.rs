@@ -12,7 +12,8 @@ use std::time::{Duration, Instant, SystemTime};
 use anyhow::{Context, Result, anyhow, ensure};
 use perfpipe::flags::{self, TableDestination};
 use perfpipe::{Sink, Usage};
-use perfpipe_table::{Ending, Format, RecordBatch, TableFile};
+use perfpipe_formats::{Ending, Format, TableFile};
+use perfpipe_table::RecordBatch;
 
 use crate::recording::Recording;
 
@@ -51,7 +52,8 @@ impl Rotation {
         let mut names = Names::new(folder, to.to.unwrap_or(Format::Arrow))?;
         let file = names.create()?;
         let (full, files) = channel::<TableFile>();
-        let finish = move || files.iter().try_for_each(|file| file.finish(Ending::Whole, |_| ()));
+        let finish =
+            move || files.iter().try_for_each(|file| file.finish(Ending::Complete, |_| ()));
         Ok(Self {
             names,
             interval,

@@ -8,8 +8,9 @@ use anyhow::Result;
 use arrow_array::ArrayRef;
 use arrow_schema::DataType;
 use perfpipe_table::columns::FILE;
+use perfpipe_table::convert::{instant, nanoseconds};
 use perfpipe_table::view::Text;
-use perfpipe_table::{RecordBatch, Value, Values, instant, nanoseconds};
+use perfpipe_table::{RecordBatch, Value, Values};
 
 use super::Memo;
 use super::syntax::{Expression, Node, Operand, Test};

@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 
-use perfpipe_table::instant;
+use perfpipe_table::convert::instant;
 use regex::Regex;
 
 use super::tokens::{ExpressionError, Number, Token, split};

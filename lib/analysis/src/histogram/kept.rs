@@ -5,7 +5,7 @@ use arrow_array::ArrayRef;
 use perfpipe_table::branches::Branches;
 use perfpipe_table::columns::{self, BRANCHES, STACK};
 use perfpipe_table::intern::{NONE, Slices};
-use perfpipe_table::stack::{BATCH_ENTRIES, Fault, Quality, Stacks, StacksBuilder};
+use perfpipe_table::stack::{BATCH_ENTRIES, Quality, Stacks, StacksBuilder, TruncationReason};
 use perfpipe_table::view::{Weight, Weights};
 use perfpipe_table::{RecordBatch, RowSet, batch_of, named_columns};
 
@@ -131,7 +131,7 @@ impl KeptStacks {
             } else {
                 builder.push(&words[HEAD..])
             }
-            let fault = Fault::ALL.get(words[3] as usize).copied();
+            let fault = TruncationReason::ALL.get(words[3] as usize).copied();
             qualities.push(Quality { truncated: words[2] == 1, fault });
         }
         let stacks = match &self.frames {

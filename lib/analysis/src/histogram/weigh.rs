@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use arrow_array::Int64Array;
+use perfpipe_table::convert::nanoseconds;
 use perfpipe_table::view::Weights;
-use perfpipe_table::{RecordBatch, Value, Values, nanoseconds};
+use perfpipe_table::{RecordBatch, Value, Values};
 
 use crate::reshape::with_periods;
 

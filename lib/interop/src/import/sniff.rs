@@ -4,7 +4,7 @@ use std::io::{Cursor, Read};
 
 use anyhow::{Context, Result, bail, ensure};
 use flate2::read::MultiGzDecoder;
-use perfpipe_table::decode_text;
+use perfpipe_formats::decode_text;
 
 use super::lines::{clean, is_comment};
 use super::{folded, script};

@@ -5,7 +5,7 @@ use std::io::{Read, Seek, SeekFrom};
 use std::os::unix::fs::FileExt;
 
 use anyhow::{Context, Result, bail, ensure};
-use perfpipe_table::seekable;
+use perfpipe_formats::seekable;
 
 use super::metadata::Metadata;
 use super::stream::Stream;

@@ -17,7 +17,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail, ensure};
 use arrow_array::RecordBatch;
 use perfpipe_binary::{Bytes, Finder, Search, has_a_file_shrunk};
-use perfpipe_table::Input;
+use perfpipe_formats::Input;
 
 use self::host::Recorded;
 use self::metadata::{Metadata, kind};

@@ -4,7 +4,7 @@ use arrow_array::types::Int64Type;
 use arrow_array::{ArrayRef, RecordBatch};
 use perfpipe_table::columns::*;
 use perfpipe_table::intern::{Distinct, NONE, Renumbering, Strings};
-use perfpipe_table::{batch_of, distances, numbers_of, spread};
+use perfpipe_table::{batch_of, distances, numbers_of, take};
 
 use super::objects::Object;
 use crate::format::Mode;
@@ -111,9 +111,9 @@ impl Frames {
     /// A table with a row for each of these frames.
     pub fn table(&self, ids: &[u32], objects: &[Object]) -> RecordBatch {
         let (frames, mut used) = (self.all(), Renumbering::new(self.regions.len()));
-        let (mut kinds, offsets): (Vec<u32>, Vec<u64>) =
+        let (mut indices, offsets): (Vec<u32>, Vec<u64>) =
             ids.iter().map(|&id| frames[id as usize]).map(|it| (it.region, it.offset)).unzip();
-        kinds.iter_mut().for_each(|region| *region = used.number(*region));
+        indices.iter_mut().for_each(|region| *region = used.number(*region));
         let regions: Vec<Region> = used.ids().iter().map(|&id| self.regions[id as usize]).collect();
 
         let mut used = Renumbering::new(objects.len());
@@ -124,22 +124,22 @@ impl Frames {
             let texts = used.ids().iter().map(|&object| text(&objects[object as usize]));
             let ids: Vec<u32> = texts.map(|it| strings.intern_optional(it.as_deref())).collect();
             let ids = owners.iter().map(|owner| owner.map_or(NONE, |it| ids[it as usize]));
-            spread(&strings.column(ids), &kinds)
+            take(&strings.column(ids), &indices)
         };
         let mut modes = Strings::default();
         let mode_ids: Vec<u32> =
             regions.iter().map(|region| modes.intern_optional(region.mode.name())).collect();
         let names = regions.iter().map(|it| it.symbol.map_or(NONE, |it| it.name));
-        let names = spread(&self.symbols.column(names), &kinds);
+        let names = take(&self.symbols.column(names), &indices);
         // Old recordings give the kernel half of all addresses or more, which is no size.
         let sizes = |size: fn(&Region) -> Option<u64>| {
-            spread(&numbers_of::<Int64Type, _>(&regions, |it| size(it)?.try_into().ok()), &kinds)
+            take(&numbers_of::<Int64Type, _>(&regions, |it| size(it)?.try_into().ok()), &indices)
         };
         let offsets_from = |origin: fn(&Region) -> Option<u64>| {
-            distances(&regions.iter().map(origin).collect::<Vec<_>>(), &kinds, &offsets)
+            distances(&regions.iter().map(origin).collect::<Vec<_>>(), &indices, &offsets)
         };
         let columns: [(&str, ArrayRef); 11] = [
-            (MODE, spread(&modes.column(mode_ids), &kinds)),
+            (MODE, take(&modes.column(mode_ids), &indices)),
             (DSO, of_object(|object| Some(object.name.clone()))),
             (DSO_PATH, of_object(|object| Some(object.id.path.clone()))),
             (BUILD_ID, of_object(|object| object.id.build_id.clone())),

@@ -211,7 +211,7 @@ impl Replay {
         let lost = count.min(i64::MAX as u64) as i64;
         let (event, task, comm, ip) = (self.charged(event), None, NONE, None);
         let row = Row { event, count: 0, period: 0, lost, time, task, cpu, comm, ip, leaf };
-        self.rows.push(&row, None, Quality::WHOLE, &Further::default());
+        self.rows.push(&row, None, Quality::COMPLETE, &Further::default());
         self.totals.lost = self.totals.lost.saturating_add(count);
     }
 

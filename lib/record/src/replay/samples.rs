@@ -32,7 +32,7 @@ impl Replay {
         // No function is given this sample, so it stays in registers and unused fields cost nothing.
         let mut sample = Sample::new(mode);
         sample.read(attr, Cursor::new(&record[Header::SIZE..], events.endian))?;
-        if let Some((row, quality)) = self.row(event, &sample, |_, _, _| Quality::WHOLE) {
+        if let Some((row, quality)) = self.row(event, &sample, |_, _, _| Quality::COMPLETE) {
             self.rows.push(&weighed(row, sample.period), None, quality, &self.further);
             self.totals.samples += 1;
         }
@@ -54,7 +54,7 @@ impl Replay {
             (std::mem::take(&mut self.stack), branch_depth.unwrap_or(32));
         let row = self.row(event, &sample, |resolver, process, leaf| {
             if !stacks {
-                return Quality::WHOLE;
+                return Quality::COMPLETE;
             }
             stack.clear();
             if lacks_stacks {

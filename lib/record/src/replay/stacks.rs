@@ -1,6 +1,6 @@
 //! Builds a sample's stack from the kernel's call chain, the branch records or a copy of the stack.
 
-use perfpipe_table::stack::{Fault, Quality};
+use perfpipe_table::stack::{Quality, TruncationReason};
 
 use super::resolve::{Address, Resolver};
 use super::tasks::Process;
@@ -36,12 +36,12 @@ impl StackBuilder<'_> {
             (Some(walk), _) if attr.exclude_callchain_user => self.unwind(walk, user),
             // There is a user stack, on a processor that nothing here can unwind.
             (None, _) if attr.exclude_callchain_user && sample.user.is_some() => {
-                Quality::cut(Fault::FailedStep)
+                Quality::truncated_by(TruncationReason::FailedStep)
             }
             (walk, Some(user)) if !attr.exclude_callchain_user => {
                 self.check_chain(attr, walk, user)
             }
-            _ => Quality::WHOLE,
+            _ => Quality::COMPLETE,
         };
         if quality.truncated && !user_quality.truncated { quality } else { user_quality }
     }
@@ -68,7 +68,7 @@ impl StackBuilder<'_> {
                     -2048 | -2176 => Mode::Guest,
                     -2560 => Mode::GuestUser,
                     // The user part comes later, in a record of its own.
-                    _ => return (user, Quality::cut(Fault::FailedStep)),
+                    _ => return (user, Quality::truncated_by(TruncationReason::FailedStep)),
                 };
                 continue;
             }
@@ -84,7 +84,14 @@ impl StackBuilder<'_> {
         let limit =
             if attr.sample_max_stack == 0 { DEFAULT_MAX_STACK } else { attr.sample_max_stack };
         let full = depth == usize::from(limit);
-        (user, if full { Quality::cut(Fault::DepthLimit) } else { Quality::WHOLE })
+        (
+            user,
+            if full {
+                Quality::truncated_by(TruncationReason::DepthLimit)
+            } else {
+                Quality::COMPLETE
+            },
+        )
     }
 
     /// Repairs and judges a chain that the kernel made by following frame pointers.
@@ -108,7 +115,7 @@ impl StackBuilder<'_> {
                 if walk.frame_pointer() != followed {
                     // The leaf used that register for something else, which the kernel followed.
                     self.stack.truncate(user + 2);
-                    return Quality::cut(Fault::NoFramePointer);
+                    return Quality::truncated_by(TruncationReason::NoFramePointer);
                 }
             }
         }
@@ -129,9 +136,9 @@ impl StackBuilder<'_> {
         }
         // One last function without a frame pointer is the C library's, which called `main`.
         if run >= 2 || mapped == 1 && self.rules().linkage(leaf) == Linkage::Frameless {
-            Quality::cut(Fault::NoFramePointer)
+            Quality::truncated_by(TruncationReason::NoFramePointer)
         } else {
-            Quality { truncated: false, fault: skipped.then_some(Fault::NoFramePointer) }
+            Quality { truncated: false, fault: skipped.then_some(TruncationReason::NoFramePointer) }
         }
     }
 
@@ -147,21 +154,23 @@ impl StackBuilder<'_> {
         let mut has_switched = false;
         while self.stack.len() < MAX_UNWOUND {
             let (address, kind) = match walk.step(self.rules(), frame) {
-                Step::Root => return Quality::WHOLE,
-                Step::Failed(fault) => return Quality::cut(fault),
+                Step::Root => return Quality::COMPLETE,
+                Step::Failed(fault) => return Quality::truncated_by(fault),
                 // What lies at the top of the other stack is no return address.
-                Step::Caller(..) if has_switched => return Quality::cut(Fault::FailedStep),
+                Step::Caller(..) if has_switched => {
+                    return Quality::truncated_by(TruncationReason::FailedStep);
+                }
                 Step::Caller(address, kind) => (address, kind),
             };
             frame = self.frame(address, kind);
             has_switched =
                 kind == Address::Return && self.rules().linkage(frame) == Linkage::Borrowed;
             if self.rules().linkage(frame) == Linkage::Unmapped {
-                return Quality::cut(Fault::FailedStep);
+                return Quality::truncated_by(TruncationReason::FailedStep);
             }
             self.stack.push(frame);
         }
-        Quality::cut(Fault::DepthLimit)
+        Quality::truncated_by(TruncationReason::DepthLimit)
     }
 
     /// Takes the user frames from branch records, which hold the calls that have not returned.
@@ -173,6 +182,6 @@ impl StackBuilder<'_> {
             self.stack.push(frame);
         }
         let full = sample.branches.len() / 3 >= self.branch_depth;
-        if full { Quality::cut(Fault::DepthLimit) } else { Quality::WHOLE }
+        if full { Quality::truncated_by(TruncationReason::DepthLimit) } else { Quality::COMPLETE }
     }
 }

@@ -1,6 +1,6 @@
 //! The registers and stack memory of one sample, moving outwards a frame at a time.
 
-use perfpipe_table::stack::Fault;
+use perfpipe_table::stack::TruncationReason;
 
 use super::arch::{Arch, REGISTERS, Roles};
 use super::expression::evaluate;
@@ -12,7 +12,7 @@ use crate::replay::resolve::Address;
 pub(crate) enum Step {
     Caller(u64, Address),
     Root,
-    Failed(Fault),
+    Failed(TruncationReason),
 }
 
 #[derive(Clone, Copy)]
@@ -76,17 +76,17 @@ impl<'a> Walk<'a> {
     }
 
     #[inline]
-    pub(super) fn register(&self, register: u8) -> Result<u64, Fault> {
+    pub(super) fn register(&self, register: u8) -> Result<u64, TruncationReason> {
         let value = self.registers.values.get(usize::from(register));
         value
             .filter(|_| self.registers.known >> register & 1 == 1)
             .copied()
-            .ok_or(Fault::FailedStep)
+            .ok_or(TruncationReason::FailedStep)
     }
 
     #[inline]
-    pub(super) fn read(&self, address: u64) -> Result<u64, Fault> {
-        let offset = address.checked_sub(self.base).ok_or(Fault::FailedStep)?;
+    pub(super) fn read(&self, address: u64) -> Result<u64, TruncationReason> {
+        let offset = address.checked_sub(self.base).ok_or(TruncationReason::FailedStep)?;
         let bytes = self.stack.get(offset as usize..).unwrap_or_default();
         let value = match self.arch {
             Arch::X86 => bytes.first_chunk().map(|bytes| u32::from_le_bytes(*bytes).into()),
@@ -95,7 +95,7 @@ impl<'a> Walk<'a> {
         // No stack is this much larger than its copy: that address is garbage, or another stack.
         const NEAR: u64 = 16 << 20;
         let beyond = self.stack_is_full && offset < NEAR;
-        value.ok_or(if beyond { Fault::CopySize } else { Fault::FailedStep })
+        value.ok_or(if beyond { TruncationReason::CopySize } else { TruncationReason::FailedStep })
     }
 
     /// Moves from `frame`, where the registers are, to its caller.
@@ -153,12 +153,12 @@ impl<'a> Walk<'a> {
         // Only a signal handler can have run on another stack.
         let (sp, old_sp) = (self.register(self.roles.sp).ok(), before.0.ok());
         if kind == Address::Return && (sp < old_sp || sp == old_sp && address == before.1) {
-            return Step::Failed(Fault::FailedStep);
+            return Step::Failed(TruncationReason::FailedStep);
         }
         Step::Caller(address, kind)
     }
 
-    fn follow_frame_pointer(&mut self) -> Result<(u64, Address), Fault> {
+    fn follow_frame_pointer(&mut self) -> Result<(u64, Address), TruncationReason> {
         let (record, word) = (self.register(self.roles.fp)?, u64::from(self.word_size()));
         let (outer, address) = (self.read(record)?, self.read(record.wrapping_add(word))?);
         self.registers.set(self.roles.fp, Some(outer));
@@ -167,7 +167,7 @@ impl<'a> Walk<'a> {
     }
 
     #[inline]
-    fn follow(&mut self, recipe: &Recipe) -> Result<(u64, Address), Fault> {
+    fn follow(&mut self, recipe: &Recipe) -> Result<(u64, Address), TruncationReason> {
         let cfa = match &recipe.cfa {
             Cfa::Register(register, offset) => {
                 self.register(*register)?.wrapping_add_signed(*offset)
@@ -184,7 +184,7 @@ impl<'a> Walk<'a> {
         for (register, saved) in &recipe.saved {
             let callee = callee.as_deref().unwrap_or(self);
             let value = match saved {
-                Saved::Lost => Err(Fault::FailedStep),
+                Saved::Lost => Err(TruncationReason::FailedStep),
                 // Tables still name the slot of a register that an epilogue has popped.
                 Saved::At(offset) if cfa.wrapping_add_signed(*offset) < self.base => continue,
                 Saved::At(offset) => self.read(cfa.wrapping_add_signed(*offset)),

@@ -12,10 +12,10 @@ use arrow_cast::cast;
 use arrow_schema::DataType;
 
 use self::memo::Memo;
-use crate::cast::{to_earlier_type, to_text};
+use crate::batch::batch_of;
 use crate::columns::{self, Kind};
+use crate::convert::{to_earlier_type, to_text};
 use crate::intern::{Index, NONE, Strings};
-use crate::schema::batch_of;
 use crate::view::Text;
 
 /// Rows whose codes are laid out at once: few enough to stay in the cache.

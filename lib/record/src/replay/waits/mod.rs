@@ -109,7 +109,7 @@ impl Replay {
                 self.held.hold(row, &line.stack, at.quality, &further, wait.start)
             }
             Some(at) => self.rows.push(&row, Some(&line.stack), at.quality, &further),
-            None => self.rows.push(&row, None, Quality::WHOLE, &further),
+            None => self.rows.push(&row, None, Quality::COMPLETE, &further),
         }
         self.totals.samples += 1;
     }

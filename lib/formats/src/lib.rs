@@ -1,0 +1,16 @@
+//! The five formats that a table travels in: Arrow, Parquet, JSONL, CSV and TSV.
+//!
+//! [`Reader`] gives every batch in the encoding that `perfpipe_table` expects, whatever wrote the
+//! input. [`TableFile`] and [`SafeFile`] replace a file only once the new one is complete.
+
+mod cast;
+mod checksum;
+mod format;
+mod formula;
+mod read;
+mod schema;
+mod write;
+
+pub use format::{FORMAT_VERSION, Format};
+pub use read::{FolderKinds, Input, Reader, Wanted, decode_text, seekable};
+pub use write::{Ending, SafeFile, TableFile, Writer};

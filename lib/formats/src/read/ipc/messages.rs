@@ -1,0 +1,108 @@
+//! Splits an Arrow stream into messages, and checks their seals before anything is decoded.
+
+use std::io::{self, BufRead, Read};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use arrow_buffer::Buffer;
+use arrow_ipc::{Message, root_as_message};
+
+use super::DAMAGED;
+use crate::checksum::{MARKER, PREFIX, Seals};
+use crate::read::open::Bytes;
+use perfpipe_table::limits::{DEEPEST_TYPE, check_nesting};
+
+/// Thousands of columns take less than a megabyte to describe.
+pub(super) const LONGEST_HEAD: usize = 64 << 20;
+
+/// The most memory that a length gets before its bytes have arrived.
+const ADVANCE: usize = 64 << 20;
+
+/// Bytes that are not those that were written.
+#[derive(Debug, thiserror::Error)]
+#[error("it is damaged after byte {0}, as its checksums show; copy or write it again")]
+pub(super) struct BrokenSeal(u64);
+
+pub(super) enum Next<'a> {
+    Message(Message<'a>, Buffer),
+    /// The end marker.
+    End,
+    /// The input ended first. Arrow's own reader takes that for an end, between two messages.
+    Cut,
+}
+
+pub(super) struct Messages {
+    bytes: Bytes,
+    /// Where the next message starts.
+    position: u64,
+    head: Vec<u8>,
+    /// Whether the stream has seals, which its first message tells.
+    is_sealed: Option<bool>,
+    seals: Seals,
+}
+
+impl Messages {
+    pub fn new(bytes: Bytes) -> Self {
+        Self { bytes, position: 0, head: Vec::new(), is_sealed: None, seals: Seals::default() }
+    }
+
+    /// The next byte of the input.
+    pub fn peek(&mut self) -> io::Result<Option<u8>> {
+        Ok(self.bytes.fill_buf()?.first().copied())
+    }
+
+    pub fn next(&mut self) -> Result<Next<'_>> {
+        let broken = BrokenSeal(self.position);
+        self.head.clear();
+        if !self.extend_head(PREFIX)? {
+            return Ok(Next::Cut);
+        }
+        let length = u32::from_le_bytes(self.head[MARKER.len()..].try_into()?) as usize;
+        if !self.head.starts_with(&MARKER) || length > LONGEST_HEAD {
+            return Err(if self.is_sealed == Some(true) {
+                broken.into()
+            } else {
+                anyhow!(DAMAGED)
+            });
+        }
+        if length == 0 {
+            self.position += PREFIX as u64;
+            (self.is_sealed, self.seals) = Default::default();
+            return Ok(Next::End);
+        }
+        if !self.extend_head(length)? {
+            return Ok(Next::Cut);
+        }
+        // A later seal also gives away a first one that was damaged past recognition.
+        let has_seal = Seals::is_sealed(&self.head);
+        let is_sealed = *self.is_sealed.get_or_insert(has_seal) || has_seal;
+        ensure!(!is_sealed || self.seals.holds_for_head(&self.head), broken);
+
+        let message = parse(&self.head[PREFIX..])?;
+        let length = usize::try_from(message.bodyLength()).ok().context(DAMAGED)?;
+        let Some(body) = read_body(&mut self.bytes, length)? else { return Ok(Next::Cut) };
+        ensure!(!is_sealed || Seals::holds_for_body(&self.head, &body), broken);
+        self.position += (self.head.len() + length) as u64;
+        Ok(Next::Message(message, body))
+    }
+
+    /// Tells whether that many bytes came.
+    fn extend_head(&mut self, length: usize) -> io::Result<bool> {
+        Ok(self.bytes.by_ref().take(length as u64).read_to_end(&mut self.head)? == length)
+    }
+}
+
+pub(super) fn parse(flatbuffer: &[u8]) -> Result<Message<'_>> {
+    root_as_message(flatbuffer).map_err(unverified)
+}
+
+/// The verifier stops a little below the depth that is allowed, and exports no error to match on.
+pub(super) fn unverified(error: impl std::fmt::Debug) -> anyhow::Error {
+    let depth = if format!("{error:?}") == "DepthLimitReached" { DEEPEST_TYPE + 1 } else { 0 };
+    check_nesting(depth).err().unwrap_or_else(|| anyhow!(DAMAGED))
+}
+
+/// `None` if the input ends first.
+fn read_body(bytes: &mut Bytes, length: usize) -> io::Result<Option<Buffer>> {
+    let mut body = Vec::with_capacity(length.min(ADVANCE));
+    Ok((bytes.take(length as u64).read_to_end(&mut body)? == length).then(|| body.into()))
+}

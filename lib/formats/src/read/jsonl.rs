@@ -1,0 +1,56 @@
+//! JSON Lines: an object per line.
+
+use std::io::{BufRead, Read};
+
+use anyhow::{Context, Result, bail};
+use arrow_array::RecordBatch;
+
+use super::cells::Cells;
+use super::open::{Bytes, NOT_UTF8, Source, Step};
+use perfpipe_table::limits::{LONGEST_LINE, check_columns, check_line};
+
+pub(super) struct Jsonl {
+    bytes: Bytes,
+    line: u64,
+    end: Option<Step>,
+}
+
+impl Jsonl {
+    pub fn new(bytes: Bytes) -> Self {
+        Self { bytes, line: 0, end: None }
+    }
+
+    fn batch(&mut self) -> Result<RecordBatch> {
+        let mut cells = Cells::default();
+        let mut line = Vec::new();
+        while !cells.is_full() && self.end.is_none() {
+            line.clear();
+            self.line += 1;
+            if self.bytes.by_ref().take(LONGEST_LINE as u64).read_until(b'\n', &mut line)? == 0 {
+                self.end = Some(Step::End);
+            } else if !line.trim_ascii().is_empty() {
+                self.push(&mut cells, &line).with_context(|| format!("line {}", self.line))?;
+            }
+        }
+        cells.finish()
+    }
+
+    fn push(&mut self, cells: &mut Cells, line: &[u8]) -> Result<()> {
+        check_line(line.len())?;
+        let pushed = str::from_utf8(line).map(|json| cells.push_json(json));
+        check_columns(cells.width())?;
+        match pushed {
+            Ok(Ok(())) => {}
+            _ if !line.ends_with(b"\n") => self.end = Some(Step::Cut),
+            Ok(Err(error)) => bail!("expected one JSON object on each line ({error})"),
+            Err(_) => bail!(NOT_UTF8),
+        }
+        Ok(())
+    }
+}
+
+impl Source for Jsonl {
+    fn next(&mut self) -> Result<Step> {
+        self.end.clone().map_or_else(|| self.batch().map(Step::Batch), Ok)
+    }
+}

@@ -1,0 +1,128 @@
+//! Parquet, of which only the wanted columns, and the wanted fields of frames, are decoded.
+
+mod durations;
+mod groups;
+mod sizes;
+mod thrift;
+
+use std::fs::File;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use arrow_array::{NullArray, RecordBatch, new_empty_array};
+use arrow_schema::{DataType, Field, FieldRef, Schema};
+use parquet::arrow::ProjectionMask;
+use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
+use parquet::basic::Compression;
+use parquet::schema::types::SchemaDescriptor;
+
+use self::groups::{Groups, Plan, SharedFile};
+use super::Wanted;
+use super::open::{Batches, Step};
+use crate::format::CUT_KEY;
+use perfpipe_table::batch_of;
+use perfpipe_table::columns::{BRANCHES, Kind, STACK};
+
+const DAMAGED: &str = "the Parquet file is cut or damaged; write it again";
+
+/// Rows per batch. Stacks come expanded, at about a hundred bytes for each frame of each row.
+const FLAT_ROWS: usize = 1 << 16;
+const STACK_ROWS: usize = 1 << 12;
+
+pub(super) fn open(file: File, wanted: &Wanted) -> Result<Batches> {
+    let file = SharedFile::new(file)?;
+    sizes::check_schema(&file)?;
+    // Of the writer's own Arrow types only durations matter: ours are about to replace the others.
+    let plain = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
+    let metadata = ArrowReaderMetadata::load(&file, plain).context(DAMAGED)?;
+    let fields = metadata.schema().fields().clone();
+    let keys = metadata.metadata().file_metadata().key_value_metadata();
+    let cut = keys.into_iter().flatten().any(|entry| entry.key == CUT_KEY);
+    let mut chunks = metadata.metadata().row_groups().iter().flat_map(|group| group.columns());
+    ensure!(
+        !chunks.any(|it| matches!(it.compression(), Compression::BROTLI(_) | Compression::LZO)),
+        "the Parquet file is compressed with Brotli or LZO; write it with zstd or snappy"
+    );
+
+    let fields = durations::restore(&fields, metadata.metadata().file_metadata());
+    let encoded = Schema::new(fields.iter().map(with_dictionaries).collect::<Vec<_>>());
+    let options = ArrowReaderOptions::new().with_schema(Arc::new(encoded));
+    let metadata = ArrowReaderMetadata::try_new(metadata.metadata().clone(), options)?;
+    let mask = projection(metadata.parquet_schema(), wanted);
+    let deep = [STACK, BRANCHES].iter().any(|it| wanted.includes(it) && fields.find(it).is_some());
+    let plan = Plan { file, metadata, mask, rows: if deep { STACK_ROWS } else { FLAT_ROWS } };
+
+    // The columns that were left out keep their names, and in the first batch their types.
+    let with_all_names = move |batch: RecordBatch| {
+        let columns = fields.iter().map(|field| {
+            let placeholder = || match batch.num_rows() {
+                0 => new_empty_array(field.data_type()),
+                rows => Arc::new(NullArray::new(rows)),
+            };
+            (field.name(), batch.column_by_name(field.name()).cloned().unwrap_or_else(placeholder))
+        });
+        batch_of(batch.num_rows(), columns)
+    };
+    let columns = with_all_names(plan.columns()?);
+    let batches = Groups::new(plan).map(move |batch| batch.map(&with_all_names));
+    Ok(Batches::new(columns, batches, if cut { Step::Cut } else { Step::End }))
+}
+
+fn projection(schema: &SchemaDescriptor, wanted: &Wanted) -> ProjectionMask {
+    let path = |leaf: usize| schema.columns()[leaf].path().parts();
+    let leaves = (0..schema.num_columns()).filter(|&leaf| wanted.includes(&path(leaf)[0]));
+    let (of_frames, mut chosen): (Vec<_>, Vec<_>) = leaves.partition(|&it| path(it)[0] == STACK);
+    // Writers differ in what they call the levels between the list and its frames.
+    let is_wanted = |leaf: &&usize| path(**leaf)[1..].iter().any(|it| wanted.includes_field(it));
+    let fields: Vec<usize> = of_frames.iter().filter(is_wanted).copied().collect();
+    // It takes some field to tell how deep the stacks are.
+    chosen.extend(if fields.is_empty() { &of_frames[..of_frames.len().min(1)] } else { &fields });
+    ProjectionMask::leaves(schema, chosen)
+}
+
+/// Asks for strings as dictionaries, which keeps Parquet's own and saves hashing every cell.
+fn with_dictionaries(field: &FieldRef) -> FieldRef {
+    let data_type = match field.data_type() {
+        DataType::Utf8 => Kind::Text.data_type(),
+        DataType::List(entry) => DataType::List(with_dictionaries(entry)),
+        DataType::Struct(fields) => {
+            DataType::Struct(fields.iter().map(with_dictionaries).collect())
+        }
+        other => other.clone(),
+    };
+    Arc::new(Field::clone(field).with_data_type(data_type))
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::{Ending, Format, Input, Reader, Wanted, Writer};
+    use perfpipe_table::stack::Stacks;
+    use perfpipe_table::view::Text;
+    use perfpipe_table::{RecordBatch, named_columns};
+
+    fn last_batch(file: &tempfile::NamedTempFile, wanted: Wanted) -> RecordBatch {
+        let mut reader = Reader::open(&[Input::Path(file.path().into())], wanted).unwrap();
+        std::iter::from_fn(|| reader.next_batch().unwrap()).last().unwrap()
+    }
+
+    #[test]
+    fn only_the_wanted_fields_of_frames_are_read() {
+        let [jsonl, parquet] = [(); 2].map(|()| tempfile::NamedTempFile::new().unwrap());
+        let row = r#"{"tid":1,"stack":[{"line":1,"func":"f"},{"line":2,"func":"main"}]}"#;
+        std::fs::write(&jsonl, row).unwrap();
+        let mut writer = Writer::new(parquet.reopen().unwrap(), Format::Parquet);
+        writer.write(&last_batch(&jsonl, Wanted::All)).unwrap();
+        writer.finish(Ending::Complete).unwrap();
+
+        let names = vec!["stack".to_owned(), "func".to_owned()];
+        for (wanted, fields) in
+            [(Wanted::Only(names.clone()), 2), (Wanted::OnlyWithFields(names), 1)]
+        {
+            let batch = last_batch(&parquet, wanted);
+            let stacks = Stacks::new(&batch).unwrap();
+            assert_eq!((batch.num_columns(), named_columns(stacks.frames()).count()), (1, fields));
+            let root = stacks.get(0)[1] as usize;
+            assert_eq!(Text::new(stacks.frames(), "func").get(root), Some("main"));
+        }
+    }
+}
