@@ -1,9 +1,9 @@
 //! Programs: their files, the names of their generated code, and their instructions.
 
 use anyhow::{Context, Result};
-use perfpipe_binary::jit::JitCode;
 use perfpipe_binary::{Detail, Finder, ObjectId, Search, Stores};
 use perfpipe_flow::{Analyzer, Function, Machine, Program, Syntax, Text};
+use perfpipe_runtimes::jit::JitCode;
 
 use super::{Parser, file_of, made_by, texts, words};
 

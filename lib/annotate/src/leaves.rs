@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use perfpipe_analysis::shorten;
-use perfpipe_binary::{Function, Location, ObjectId, ObjectKind, Sampled};
+use perfpipe_binary::{Function, Location, ObjectId, ObjectKind, SampledSymbol};
 use perfpipe_table::RecordBatch;
 use perfpipe_table::columns::*;
 use perfpipe_table::view::{Addresses, Int32s, Int64s, Text};
@@ -61,7 +61,7 @@ impl<'a> Leaves<'a> {
     pub fn function(&self, row: usize, readable: &Readable) -> Result<(Function, u64), Fault> {
         let code = &readable.code;
         let address = self.address_in(row, readable).ok_or(Fault::NoAddress)?;
-        let sampled = Sampled {
+        let sampled = SampledSymbol {
             name: self.sym.get(row),
             offset: self.sym_offset.get(row),
             size: self.sym_size.get(row).and_then(|size| size.try_into().ok()),

@@ -92,9 +92,13 @@ impl Objects {
         let ids = objects.iter().map(|object| object.ids.clone());
         let new: Vec<_> = ids.filter(|ids| !self.opened.contains_key(ids)).collect();
         let open = |(): &mut (), ids: &Vec<ObjectId>| {
-            let first = self.finder.code(ids.first().ok_or(Fault::Unmapped)?);
-            let other =
-                |miss: Miss| ids[1..].iter().find_map(|id| self.finder.code(id).ok()).ok_or(miss);
+            let first = perfpipe_runtimes::code(&self.finder, ids.first().ok_or(Fault::Unmapped)?);
+            let other = |miss: Miss| {
+                ids[1..]
+                    .iter()
+                    .find_map(|id| perfpipe_runtimes::code(&self.finder, id).ok())
+                    .ok_or(miss)
+            };
             Readable::new(first.or_else(other).map_err(Fault::Miss)?)
         };
         let opened = Threads::at_most(MOST_THREADS).map(new.iter().collect(), || (), open);
@@ -105,7 +109,10 @@ impl Objects {
     /// What `psym` would say about these offsets. Names can be at hand where code is not.
     pub fn names(&self, object: &Object, dso_offsets: &[u64]) -> Option<Vec<Location>> {
         let detail = Detail { lines: true, inlines: true, demangle: true };
-        let mut names = object.ids.iter().find_map(|id| self.finder.names(id, detail).ok())?;
+        let mut names = object
+            .ids
+            .iter()
+            .find_map(|id| perfpipe_runtimes::names(&self.finder, id, detail).ok())?;
         Some(names.lookup_all(dso_offsets))
     }
 }

@@ -12,7 +12,7 @@ use object::read::elf::{
     CompressionHeader, FileHeader, NoteIterator, ProgramHeader, SectionHeader,
 };
 
-use crate::id::hex;
+use crate::hex::hex;
 use crate::{files, unpack};
 
 pub type Header32 = elf::FileHeader32<Endianness>;

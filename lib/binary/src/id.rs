@@ -1,6 +1,6 @@
 //! What a profile says about an object, and how a file proves to be that object.
 
-use std::fmt::{self, Write};
+use std::fmt;
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
@@ -10,7 +10,7 @@ use twox_hash::XxHash3_128;
 
 use crate::Fingerprint;
 use crate::elf::Elf;
-use crate::{files, jit};
+use crate::files;
 
 /// An object as a frame describes it: the columns `dso_path`, `build_id` and `file_id`.
 ///
@@ -88,7 +88,7 @@ impl ObjectId {
             ObjectKind::Module
         } else if !path.starts_with('/') || path == "//anon" {
             ObjectKind::Other
-        } else if is_map(self.file_name()) || jit::is_dump(path) {
+        } else if is_map(self.file_name()) || is_jitdump(path) {
             ObjectKind::Jit
         } else {
             ObjectKind::File
@@ -110,7 +110,8 @@ impl ObjectId {
         matches!(self.file_id, Some(FileId::Elf(fingerprint)) if !fingerprint.admits(elf))
     }
 
-    pub(crate) fn file_path(&self) -> &str {
+    /// The path without ` (deleted)`.
+    pub fn file_path(&self) -> &str {
         self.path.strip_suffix(" (deleted)").unwrap_or(&self.path)
     }
 
@@ -130,6 +131,12 @@ impl ObjectId {
         };
         Some(name.replace('-', "_"))
     }
+}
+
+/// Whether the path is that of a jitdump, as `jit-PID.dump` is.
+pub fn is_jitdump(path: &str) -> bool {
+    let name = path.rsplit('/').next().unwrap_or(path);
+    name.starts_with("jit-") && name.ends_with(".dump")
 }
 
 /// An identity other than a build id. Its text form is stored in profiles.
@@ -286,11 +293,4 @@ impl fmt::Display for BuildId<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.0)
     }
-}
-
-pub(crate) fn hex(bytes: &[u8]) -> String {
-    bytes.iter().fold(String::new(), |mut text, byte| {
-        let _ = write!(text, "{byte:02x}");
-        text
-    })
 }

@@ -2,8 +2,8 @@
 //!
 //! A profile describes an object with an [`ObjectId`]. A [`Finder`] turns that into [`Names`],
 //! [`UnwindTables`] or [`ObjectCode`], and only ever from a file with the same identity: when there
-//! is none, the answer is a [`Miss`] that says why. The sources use [`identify`], [`Cache`],
-//! [`kernel`] and [`jit`] to record what a later stage will need.
+//! is none, the answer is a [`Miss`] that says why. The sources use [`identify`], [`Cache`] and
+//! [`kernel`] to record what a later stage will need.
 
 mod cache;
 mod code;
@@ -13,9 +13,11 @@ mod elf;
 mod files;
 mod find;
 mod fingerprint;
+mod function;
+mod hex;
 mod id;
-mod intervals;
-pub mod jit;
+pub mod intervals;
+mod jit_object;
 mod kallsyms;
 pub mod kernel;
 mod mapping;
@@ -29,13 +31,16 @@ mod vdso;
 
 pub use bytes::Bytes;
 pub use cache::Cache;
-pub use code::{Function, LandingPad, ObjectCode, Owner, Sampled, Sources};
+pub use code::{LandingPad, ObjectCode, Owner, Sources};
 pub use dwarf::{Storage, Variables};
 pub use elf::{Machine, Segment};
 pub use files::open_regular;
 pub use find::{Debuginfod, FileHistory, Finder, Search, Stores};
 pub use fingerprint::Fingerprint;
-pub use id::{FileId, ObjectId, ObjectKind, ParseFileIdError, identify};
+pub use function::Function;
+pub use hex::leading_hex;
+pub use id::{FileId, ObjectId, ObjectKind, ParseFileIdError, identify, is_jitdump};
+pub use jit_object::{JitObject, JitSymbol, SampledSymbol};
 pub use mapping::{has_a_file_shrunk, map_part};
 pub use miss::Miss;
 pub use names::{Detail, Location, Names, SourceFrame, Symbol};
@@ -46,6 +51,6 @@ pub use vdso::{vdso_build_id, vdso_image};
 const _: () = {
     const fn sent<T: Send>() {}
     const fn shared<T: Send + Sync>() {}
-    sent::<(Names, jit::JitCode)>();
+    sent::<Names>();
     shared::<(Finder, Cache, UnwindTables, ObjectCode)>();
 };

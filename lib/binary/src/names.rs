@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use foldhash::HashSet;
 
-use crate::jit::JitCode;
+use crate::jit_object::JitObject;
 use crate::object_names::{ObjectNames, Parts};
 
 /// How much to find out about each address.
@@ -64,7 +64,8 @@ pub struct Names {
 
 enum Source {
     Object(Box<ObjectNames>),
-    Jit(Box<JitCode>, HashMap<u32, Arc<str>>),
+    /// With the names that were handed out, so that each is allocated once.
+    Jit(Box<dyn JitObject>, HashSet<Arc<str>>),
     /// A BPF program is one function, and the kernel's name for it is the object's.
     Program(Arc<str>),
 }
@@ -74,8 +75,9 @@ impl Names {
         Self { source: Source::Object(Box::new(ObjectNames::new(parts, detail))) }
     }
 
-    pub(crate) fn jit(code: JitCode) -> Self {
-        Self { source: Source::Jit(Box::new(code), HashMap::default()) }
+    /// The names of code that a runtime generated.
+    pub fn jit(object: Box<dyn JitObject>) -> Self {
+        Self { source: Source::Jit(object, HashSet::default()) }
     }
 
     pub(crate) fn program(name: &str) -> Self {
@@ -101,9 +103,12 @@ impl Names {
         match &mut self.source {
             Source::Object(object) => object.lookup(dso_offset),
             Source::Jit(code, names) => {
-                let symbol = code.find_untimed(dso_offset).map(|index| {
-                    let found = code.symbol(index);
-                    let name = names.entry(index).or_insert_with(|| found.name.into()).clone();
+                let symbol = code.symbol_at(dso_offset).map(|found| {
+                    let name = names.get(found.name).cloned().unwrap_or_else(|| {
+                        let name = Arc::<str>::from(found.name);
+                        names.insert(name.clone());
+                        name
+                    });
                     Symbol { name, offset: dso_offset - found.start, size: Some(found.size) }
                 });
                 Location { address: Some(dso_offset), symbol, frames: Vec::new() }

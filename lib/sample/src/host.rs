@@ -10,11 +10,12 @@ use std::sync::Arc;
 use std::sync::mpsc::Sender;
 
 use perfpipe_binary::{
-    FileId, Finder, ObjectId, ObjectKind, Search, UnwindTables, identify, jit, kernel,
-    open_regular, vdso_build_id,
+    FileId, Finder, ObjectId, ObjectKind, Search, UnwindTables, identify, kernel, open_regular,
+    vdso_build_id,
 };
 use perfpipe_record::Host;
 use perfpipe_record::format::{Backing, Mmap, Mode};
+use perfpipe_runtimes::jit;
 use rustix::time::{ClockId, clock_gettime};
 
 use crate::drain::now;

@@ -57,7 +57,8 @@ impl Variables {
             };
             if !self.objects.contains_key(&object) {
                 let id = object_id(&batch, row, IDENTITY)?;
-                self.objects.insert(object, finder.names(&id, self.detail).ok());
+                self.objects
+                    .insert(object, perfpipe_runtimes::names(finder, &id, self.detail).ok());
             }
             named.push(self.variable(object, offset).unwrap_or((NONE, None)));
         }

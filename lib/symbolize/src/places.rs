@@ -221,7 +221,7 @@ pub(crate) fn object_id(table: &RecordBatch, row: usize, columns: [&str; 3]) -> 
 impl Object {
     fn locate(&mut self, finder: &Finder, detail: Detail) -> Vec<Location> {
         let offsets = std::mem::take(&mut self.wanted);
-        match self.names.get_or_insert_with(|| finder.names(&self.id, detail)) {
+        match self.names.get_or_insert_with(|| perfpipe_runtimes::names(finder, &self.id, detail)) {
             Ok(names) => names.lookup_all(&offsets),
             Err(_) => vec![Location::default(); offsets.len()],
         }

@@ -7,41 +7,10 @@ use bytes::Bytes;
 
 use super::{ColdParts, ObjectCode, Store};
 use crate::demangle::{Spelling, without_clone_suffix};
+use crate::function::Function;
 use crate::names::Symbol;
 use crate::object_names::{Holder, holder_in_file};
 use crate::symbols::Plt;
-
-/// A function with all of its code.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Function {
-    /// As in a frame's `sym`.
-    pub name: Arc<str>,
-    /// The part that starts at the entry, then the `.cold` parts in address order.
-    pub parts: Vec<Range<u64>>,
-    /// The name without a suffix such as `.isra.0`, if the symbol is that of a source function.
-    pub(super) source_name: Option<Arc<str>>,
-    /// Its bytes, if a runtime generated it.
-    pub(super) generated: Bytes,
-}
-
-impl Function {
-    /// The address of its first instruction.
-    pub fn entry(&self) -> u64 {
-        self.parts.first().map_or(0, |part| part.start)
-    }
-
-    /// The distance of an address from the entry, were the parts laid end to end.
-    pub fn offset_of(&self, address: u64) -> Option<u64> {
-        let index = self.parts.iter().position(|part| part.contains(&address))?;
-        let before = self.parts[..index].iter().map(|part| part.end - part.start);
-        Some(before.fold(address - self.parts[index].start, u64::wrapping_add))
-    }
-
-    /// The bytes in all of its parts.
-    pub fn size(&self) -> u64 {
-        self.parts.iter().fold(0, |size, part| size.saturating_add(part.end - part.start))
-    }
-}
 
 impl ObjectCode {
     /// What is added to a symbol's value to give its address.
@@ -70,7 +39,7 @@ impl ObjectCode {
     /// The function or variable that holds an address. A `.cold` part has its own name here.
     pub fn symbol(&self, address: u64) -> Option<Symbol> {
         if let Store::Jit(jit) = &self.store {
-            let found = jit.symbol(jit.find_untimed(address)?);
+            let found = jit.symbol_at(address)?;
             let (offset, size) = (address - found.start, Some(found.size));
             return Some(Symbol { name: found.name.into(), offset, size });
         }

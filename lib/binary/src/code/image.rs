@@ -19,5 +19,5 @@ pub fn read_core(core: &File, range: Range<u64>) -> io::Result<Store> {
     let offset = elf.offset_of(&range).ok_or_else(|| io::Error::other("it lacks the code"))?;
     let mut bytes = vec![0; (range.end - range.start) as usize];
     core.read_exact_at(&mut bytes, offset.0)?;
-    Ok(Store::Memory { start: range.start, bytes: bytes.into(), machine: elf.machine() })
+    Ok(Store::Memory { start: range.start, bytes: bytes.into(), elf_machine: elf.architecture.0 })
 }

@@ -4,7 +4,6 @@
 
 mod exceptions;
 mod functions;
-mod generated;
 mod image;
 mod parts;
 mod slots;
@@ -17,16 +16,16 @@ use bytes::Bytes;
 use crate::demangle::Spelling;
 use crate::dwarf::{DebugInfo, DwarfFiles, Variables};
 use crate::elf::{Elf, FileOffset, Machine};
-use crate::jit::JitCode;
+use crate::function::Function;
+use crate::jit_object::{JitObject, SampledSymbol};
+use crate::miss::Miss;
 use crate::names::SourceFrame;
-use crate::symbols::{Functions, Plt, SymbolTable};
+use crate::symbols::{Functions, Plt, SymbolTable, TableBuilder};
 use crate::unwind::UnwindTables;
 use parts::ColdParts;
 use slots::Slots;
 
 pub use exceptions::LandingPad;
-pub use functions::Function;
-pub use generated::Sampled;
 pub(crate) use image::read_core;
 
 /// The code of one object. Threads share it, and each reads debug info with its own [`Sources`].
@@ -54,9 +53,9 @@ pub(crate) enum Store {
     Memory {
         start: u64,
         bytes: Bytes,
-        machine: Machine,
+        elf_machine: u16,
     },
-    Jit(Box<JitCode>),
+    Jit(Box<dyn JitObject>),
 }
 
 /// An ELF file, with the tables that are read from it when they are first needed.
@@ -104,6 +103,25 @@ impl ObjectCode {
         Self { store, symbols, cold_parts, dwarf, unpacked, built, owners: Vec::new() }
     }
 
+    /// The code that a runtime generated. `None` if the runtime gave only names.
+    pub fn jit(object: Box<dyn JitObject>) -> Option<Self> {
+        object.elf_machine()?;
+        Some(Self::new(Store::Jit(object), TableBuilder::default().finish(), None, None))
+    }
+
+    /// The function that a sample fell in. In a file the address is enough to tell. A runtime
+    /// reuses addresses, so there the frame's symbol must match exactly one function.
+    pub fn sampled_function(
+        &self,
+        address: u64,
+        sampled: SampledSymbol<'_>,
+    ) -> Result<Function, Miss> {
+        match &self.store {
+            Store::Jit(jit) => jit.function_at(address, sampled),
+            _ => self.function_at(address).ok_or(Miss::NoSymbol),
+        }
+    }
+
     pub(crate) fn owned_by(self, owners: Vec<Owner>) -> Self {
         Self { owners, ..self }
     }
@@ -127,10 +145,15 @@ impl ObjectCode {
 
     /// The instruction set.
     pub fn machine(&self) -> Machine {
+        Machine::of(object::elf::Machine(self.elf_machine()))
+    }
+
+    /// The instruction set, as in an ELF header's `e_machine`.
+    pub fn elf_machine(&self) -> u16 {
         match &self.store {
-            Store::File(file) => file.elf.machine(),
-            Store::Memory { machine, .. } => *machine,
-            Store::Jit(jit) => jit.machine().unwrap_or(Machine::Other),
+            Store::File(file) => file.elf.architecture.0,
+            Store::Memory { elf_machine, .. } => *elf_machine,
+            Store::Jit(jit) => jit.elf_machine().unwrap_or_default(),
         }
     }
 

@@ -15,29 +15,20 @@ use crate::miss::Miss;
 use crate::names::Detail;
 use crate::object_names::{Origin, Parts};
 use crate::symbols::TableBuilder;
-use crate::{jit, kallsyms, kernel};
+use crate::{kallsyms, kernel};
 
 const KCORE: &str = "/proc/kcore";
 const ALL: Detail = Detail { lines: true, inlines: true, demangle: true };
 
 impl Finder {
     /// Loads the symbols of an object and maps its code. Debug info is found, but not yet read.
+    /// For JIT code, see `perfpipe_runtimes::code`.
     pub fn code(&self, id: &ObjectId) -> Result<ObjectCode, Miss> {
         match id.kind() {
             ObjectKind::File | ObjectKind::Vdso => Ok(self.file_code(id, self.object(id)?)),
             ObjectKind::Kernel => self.kernel_code(id),
             ObjectKind::Module => self.module_code(id),
-            ObjectKind::Jit if jit::is_dump(&id.path) => {
-                let dump = self.jit_code(id).map_err(|miss| match miss {
-                    Miss::NoJitMap => Miss::NoJitDump,
-                    other => other,
-                })?;
-                dump.machine().ok_or(Miss::NotInJitDump)?;
-                let symbols = TableBuilder::default().finish();
-                Ok(ObjectCode::new(Store::Jit(Box::new(dump)), symbols, None, None))
-            }
-            ObjectKind::Jit => Err(Miss::NoJitDump),
-            ObjectKind::Other => Err(Miss::NoObject),
+            ObjectKind::Jit | ObjectKind::Other => Err(Miss::NoObject),
         }
     }
 

@@ -12,7 +12,8 @@ use super::{Finder, Located};
 use crate::dwarf::{DwarfFiles, SplitSearch};
 use crate::elf::{Elf, c_string};
 use crate::files;
-use crate::id::{BuildId, ObjectId, hex};
+use crate::hex::hex;
+use crate::id::{BuildId, ObjectId};
 
 impl Finder {
     /// A file of the same build as `object` that has what is wanted.

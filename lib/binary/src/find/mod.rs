@@ -14,7 +14,6 @@ use crate::cache::{self, Cache, Key};
 use crate::elf::{Elf, Segment};
 use crate::files;
 use crate::id::{BuildId, ObjectId, ObjectKind};
-use crate::jit::{self, JitCode};
 use crate::miss::Miss;
 use crate::names::{Detail, Names};
 use crate::object_names::{Origin, Parts};
@@ -36,6 +35,13 @@ pub struct Search {
     pub kallsyms: Option<PathBuf>,
     /// The sampled kernel's ELF file.
     pub vmlinux: Option<PathBuf>,
+}
+
+impl Search {
+    /// Where a path of the sampled machine is on this one.
+    pub fn local_path(&self, path: &Path) -> PathBuf {
+        self.symfs.as_ref().map_or_else(|| path.to_owned(), |root| files::under(root, path))
+    }
 }
 
 /// The caches and servers to search. The default is none.
@@ -104,7 +110,8 @@ impl Finder {
         }
     }
 
-    /// Loads the symbols of an object, and its debug info if `detail` needs that.
+    /// Loads the symbols of an object, and its debug info if `detail` needs that. For JIT code, see
+    /// `perfpipe_runtimes::names`.
     pub fn names(&self, id: &ObjectId, detail: Detail) -> Result<Names, Miss> {
         let parts = match id.kind() {
             ObjectKind::File | ObjectKind::Vdso => {
@@ -115,11 +122,10 @@ impl Finder {
             }
             ObjectKind::Kernel => self.kernel_parts(id, detail)?,
             ObjectKind::Module => self.module_parts(id)?,
-            ObjectKind::Jit => return self.jit_code(id).map(Names::jit),
             ObjectKind::Other if id.path.starts_with("bpf_") => {
                 return Ok(Names::program(&id.path));
             }
-            ObjectKind::Other => return Err(Miss::NoObject),
+            ObjectKind::Jit | ObjectKind::Other => return Err(Miss::NoObject),
         };
         Ok(Names::object(parts, detail))
     }
@@ -188,31 +194,9 @@ impl Finder {
         }
     }
 
-    fn jit_code(&self, id: &ObjectId) -> Result<JitCode, Miss> {
-        let file =
-            jit::open_trusted(&self.rooted(Path::new(id.file_path())), None).map_err(|error| {
-                match error.kind() {
-                    io::ErrorKind::NotFound => Miss::NoJitMap,
-                    io::ErrorKind::PermissionDenied => Miss::UntrustedJitMap,
-                    _ => Miss::Unreadable(error.to_string()),
-                }
-            })?;
-        if jit::is_stale(&file, id.file_id.as_ref()) {
-            return Err(Miss::NoJitMap);
-        }
-        let mut code = JitCode::default();
-        if jit::is_dump(&id.path) {
-            code.add_jitdump(file)
-        } else {
-            code.add_perf_map(file)
-        }
-        code.refresh();
-        Ok(code)
-    }
-
-    /// Where a path of the sampled machine is on this one.
-    fn rooted(&self, path: &Path) -> PathBuf {
-        self.search.symfs.as_ref().map_or_else(|| path.to_owned(), |root| files::under(root, path))
+    /// Where the user said to look.
+    pub fn search(&self) -> &Search {
+        &self.search
     }
 
     /// For files whose identity will be checked, which may as well be this machine's own.

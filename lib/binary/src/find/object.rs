@@ -40,7 +40,7 @@ impl Finder {
     pub(super) fn object_paths(&self, id: &ObjectId, build_id: Option<BuildId>) -> Vec<PathBuf> {
         let path = Some(Path::new(id.file_path())).filter(|path| path.is_absolute());
         let Some(key) = Key::object(id) else {
-            return Vec::from_iter(path.map(|path| self.rooted(path)));
+            return Vec::from_iter(path.map(|path| self.search.local_path(path)));
         };
         // The cache comes first because its copy cannot be rewritten while it is mapped. But with
         // nothing more than a build id to check, the file itself is the likelier to have run.

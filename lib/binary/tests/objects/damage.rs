@@ -55,8 +55,8 @@ fn random_damage() {
 #[test]
 fn only_regular_elf_files_are_read() {
     let bench = Bench::new();
-    bench.sh("mkfifo fifo perf-1.map; mkdir folder; touch empty");
-    for name in ["fifo", "perf-1.map", "folder", "empty", "hot.c"] {
+    bench.sh("mkfifo fifo; mkdir folder; touch empty");
+    for name in ["fifo", "folder", "empty", "hot.c"] {
         let id = ObjectId {
             path: bench.path(name).to_str().unwrap().into(),
             build_id: None,

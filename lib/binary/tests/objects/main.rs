@@ -15,7 +15,6 @@ mod damage;
 mod debug_files;
 mod debuginfod;
 mod identity;
-mod jit;
 mod kernel;
 mod languages;
 mod linking;

@@ -5,7 +5,8 @@ use std::path::Path;
 use std::time::Duration;
 
 use foldhash::HashMap;
-use perfpipe_binary::{FileHistory, FileId, Finder, ObjectId, ObjectKind, UnwindTables, jit};
+use perfpipe_binary::{FileHistory, FileId, Finder, ObjectId, ObjectKind, UnwindTables};
+use perfpipe_runtimes::jit;
 use rustix::process::{Pid, test_kill_process};
 
 use super::metadata::Metadata;

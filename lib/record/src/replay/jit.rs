@@ -1,6 +1,6 @@
 //! The names of one process's generated code.
 
-use perfpipe_binary::jit::{JitCode, JitSymbol};
+use perfpipe_runtimes::jit::{JitCode, JitSymbol};
 use perfpipe_table::intern::{NONE, Strings};
 
 use super::Host;

@@ -1,7 +1,7 @@
 //! Applies the records that change an address space.
 
 use perfpipe_binary::ObjectId;
-use perfpipe_binary::jit::is_dump;
+use perfpipe_binary::is_jitdump;
 
 use super::Resolver;
 use crate::format::Mmap;
@@ -21,7 +21,7 @@ impl Resolver {
         } else {
             if path == "[vdso]" {
                 offset = 0;
-            } else if is_dump(path) {
+            } else if is_jitdump(path) {
                 // The runtime maps it only to announce it.
                 return process.jit.get_or_insert_default().add_dump(path);
             }

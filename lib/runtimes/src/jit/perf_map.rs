@@ -4,9 +4,10 @@ use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
 use std::os::unix::fs::FileExt;
 
-use super::{Entry, Symbols};
-use crate::intervals::{Intervals, Span};
-use crate::kallsyms::leading_hex;
+use perfpipe_binary::intervals::{Intervals, Span};
+use perfpipe_binary::leading_hex;
+
+use super::symbols::{Entry, Symbols};
 
 /// The most that one read takes in. It also ends the reading of a file with no line breaks.
 const CHUNK: u64 = 64 << 20;

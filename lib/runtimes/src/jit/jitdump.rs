@@ -4,13 +4,12 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 use std::os::unix::fs::FileExt;
 
-use bytes::Bytes;
 use foldhash::HashMap;
 use gimli::{EndianSlice, Reader, RunTimeEndian};
+use perfpipe_binary::Bytes;
+use perfpipe_binary::intervals::{Intervals, Span};
 
-use super::{Entry, Symbols};
-use crate::elf::Machine;
-use crate::intervals::{Intervals, Span};
+use super::symbols::{Entry, Symbols};
 
 const MAGIC: u32 = 0x4a69_5444;
 const FILE_HEADER: usize = 40;
@@ -55,7 +54,7 @@ struct DumpFile {
 struct Format {
     endian: RunTimeEndian,
     has_clock_times: bool,
-    machine: Machine,
+    elf_machine: u16,
 }
 
 /// What one refresh adds to.
@@ -96,8 +95,8 @@ impl Dumps {
         self.index.covering(address).map(|span| span.value.symbol)
     }
 
-    pub fn machine(&self) -> Option<Machine> {
-        self.files.iter().find_map(|file| Some(file.format?.machine))
+    pub fn elf_machine(&self) -> Option<u16> {
+        self.files.iter().find_map(|file| Some(file.format?.elf_machine))
     }
 
     pub fn code(&self, symbol: u32, size: u64) -> Option<Bytes> {
@@ -145,12 +144,11 @@ impl DumpFile {
             _ => return Err("not a jitdump file".into()),
         };
         let size = EndianSlice::new(&header[8..], endian).read_u32()?;
-        let machine = EndianSlice::new(&header[12..], endian).read_u32()?;
-        let machine = Machine::of(object::elf::Machine(machine as u16));
+        let elf_machine = EndianSlice::new(&header[12..], endian).read_u32()? as u16;
         let flags = EndianSlice::new(&header[32..], endian).read_u64()?;
         self.position = u64::from(size).max(FILE_HEADER as u64);
         let has_clock_times = flags & ARCH_TIMESTAMP == 0;
-        Ok(*self.format.insert(Format { endian, has_clock_times, machine }))
+        Ok(*self.format.insert(Format { endian, has_clock_times, elf_machine }))
     }
 
     fn read(&mut self, changes: &mut Changes) -> Outcome<()> {
