@@ -36,7 +36,7 @@ impl Fault {
             Self::Miss(Miss::NoObject) => {
                 "if this is generated code, have its runtime write a jitdump"
             }
-            Self::Miss(miss) => miss.cure(),
+            Self::Miss(miss) => miss.hint(),
             Self::Unmapped => {
                 "record from the start of the program, and as root for the kernel's addresses"
             }

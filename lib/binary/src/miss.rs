@@ -53,7 +53,7 @@ pub enum Miss {
 
 impl Miss {
     /// What the user can do to get names or code.
-    pub fn cure(&self) -> &'static str {
+    pub fn hint(&self) -> &'static str {
         match self {
             Self::NotFound => {
                 "copy the file here and pass --symfs or --debug-dir, or set DEBUGINFOD_URLS"

@@ -106,7 +106,7 @@ fn explain(places: &Places, answer: u32) -> Option<(String, &'static str)> {
     let (object, named) = places.subject(answer);
     let names = match object.names.as_ref()? {
         Ok(names) => names,
-        Err(miss) => return Some((miss.to_string(), miss.cure())),
+        Err(miss) => return Some((miss.to_string(), miss.hint())),
     };
     let is_invented = |id| names.is_stripped() && places.strings.get(id).starts_with("sub_");
     if named.func != NONE && !is_invented(named.func) {
