@@ -7,10 +7,11 @@ use anyhow::{Context, Result, bail, ensure};
 use clap::Parser;
 use perfpipe::flags::{Common, Objects, TableDestination};
 use perfpipe::{Outcome, Progress, TableOutput, check_inputs};
-use perfpipe_formats::Input;
+use perfpipe_formats::{Input, seekable};
 use perfpipe_interop::{Foreign, Layout, Reading};
-use perfpipe_record::{Columns, Import, PerfData, Totals, WaitMode};
+use perfpipe_perf::PerfData;
 use perfpipe_render::counted;
+use perfpipe_replay::{Import, OptionalColumns, Totals, WaitMode, optional_columns};
 use perfpipe_table::{RecordBatch, batch_of, named_columns, with_columns};
 
 /// Read perf.data, `perf script` text, folded stacks or pprof, and write a table of samples
@@ -61,7 +62,7 @@ fn open(input: &Input, reading: Reading) -> Result<Source> {
         }
         let (head, rest) = input.open(PerfData::HEAD)?;
         anyhow::Ok(match PerfData::is_head(&head) {
-            true => Source::PerfData(PerfData::open(input, head, rest)?.into()),
+            true => Source::PerfData(PerfData::open(input.path(), head, rest, seekable)?.into()),
             false => Source::Foreign(Foreign::open(input.to_string(), head, rest, reading)?),
         })
     };
@@ -72,7 +73,7 @@ fn open(input: &Input, reading: Reading) -> Result<Source> {
 fn fit(
     batch: &RecordBatch,
     layout: &Layout,
-    columns: &Columns,
+    columns: &OptionalColumns,
     is_perf_data: bool,
 ) -> Result<RecordBatch> {
     let rows = batch.num_rows();
@@ -84,11 +85,11 @@ fn fit(
     Ok(with_columns(&common, missing.chain(further)))
 }
 
-fn warn_of_unplaced_waits(input: &Input, Totals { waits, unplaced_waits, .. }: Totals) {
+fn warn_of_unplaced_waits(input: &Input, Totals { waits, waits_without_stack, .. }: Totals) {
     // A few are always those that began before the recording.
-    if unplaced_waits > waits / 2 {
+    if waits_without_stack > waits / 2 {
         log::warn!(
-            "{input}: no stack for {unplaced_waits} of {}; for stacks, record as root with \
+            "{input}: no stack for {waits_without_stack} of {}; for stacks, record as root with \
              `-e context-switches/period=1/ -g` too",
             counted(waits as i64, "wait")
         );
@@ -106,7 +107,7 @@ fn import(
     let (mut stacks, mut layout, mut opened) = (false, Layout::default(), Vec::new());
     let waiting =
         flags.wall.then_some(WaitMode::Wall).or(flags.off_cpu.then_some(WaitMode::OffCpu));
-    let mut columns = Columns::default();
+    let mut columns = OptionalColumns::default();
     let Flags { two_counts, comm_root, .. } = *flags;
     let mut reading =
         Reading { stacks: !flags.no_stacks, two_counts, comm_root, decimal_places: 0 };
@@ -115,8 +116,10 @@ fn import(
         match &source {
             Source::PerfData(data) => {
                 stacks |= data.has_stacks();
-                columns
-                    .merge(&data.columns(waiting, flags.data).with_context(|| input.to_string())?);
+                columns.merge(
+                    &optional_columns(data, waiting, flags.data)
+                        .with_context(|| input.to_string())?,
+                );
             }
             Source::Foreign(_) if waiting.is_some() => {
                 bail!("{input}: only a perf.data from `perf record --switch-events` shows waits")
@@ -146,7 +149,7 @@ fn import(
         };
         let (is_cut, is_empty) = match source {
             Source::PerfData(data) => {
-                let imported = data.import(&import, emit).with_context(|| input.to_string())?;
+                let imported = import.run(*data, emit).with_context(|| input.to_string())?;
                 let (samples, unreadable) = (imported.totals.samples, imported.totals.unreadable);
                 ensure!(
                     unreadable == 0,
@@ -155,7 +158,7 @@ fn import(
                     counted(samples as i64, "sample")
                 );
                 warn_of_unplaced_waits(input, imported.totals);
-                (imported.cut, samples == 0)
+                (imported.is_truncated, samples == 0)
             }
             Source::Foreign(foreign) => {
                 foreign.import(reading, emit).with_context(|| input.to_string())?;

@@ -1,8 +1,9 @@
 //! `perf.data`, from its header to rows.
 
 use anyhow::Result;
-use perfpipe_formats::Input;
-use perfpipe_record::{Import, PerfData, WaitMode};
+use perfpipe_formats::{Input, seekable};
+use perfpipe_perf::PerfData;
+use perfpipe_replay::{Import, WaitMode, optional_columns};
 
 use super::{Parser, file_of, made_by, texts, words};
 
@@ -43,10 +44,11 @@ fn import(bytes: &[u8]) -> Result<()> {
     let input = Input::Path(path);
     let (head, rest) = input.open(PerfData::HEAD)?;
     anyhow::ensure!(PerfData::is_head(&head));
-    let data = PerfData::open(&input, head, rest)?;
-    let waiting = Some(WaitMode::Wall).filter(|&it| data.columns(Some(it), true).is_ok());
-    let (stacks, columns) = (data.has_stacks(), data.columns(waiting, true)?);
-    data.import(&Import { stacks, waiting, columns, ..Import::default() }, |_| Ok(())).map(drop)
+    let data = PerfData::open(input.path(), head, rest, seekable)?;
+    let waiting =
+        Some(WaitMode::Wall).filter(|&it| optional_columns(&data, Some(it), true).is_ok());
+    let (stacks, columns) = (data.has_stacks(), optional_columns(&data, waiting, true)?);
+    Import { stacks, waiting, columns, ..Import::default() }.run(data, |_| Ok(())).map(drop)
 }
 
 /// A recording in pipe mode, with one sample of a tracepoint that has this format.

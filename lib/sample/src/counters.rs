@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use anyhow::{Result, ensure};
 use perf_event_open::count::Counter;
-use perfpipe_record::format::{Event, Events};
+use perfpipe_perf::{Event, Events};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use crate::event::{EventSpec, Group};

@@ -13,8 +13,8 @@ use perfpipe_binary::{
     FileId, Finder, ObjectId, ObjectKind, Search, UnwindTables, identify, kernel, open_regular,
     vdso_build_id,
 };
-use perfpipe_record::Host;
-use perfpipe_record::format::{Backing, Mmap, Mode};
+use perfpipe_perf::{Backing, Mmap, Mode};
+use perfpipe_replay::Host;
 use perfpipe_runtimes::jit;
 use rustix::time::{ClockId, clock_gettime};
 

@@ -42,6 +42,6 @@ pub use dry_run::Attributes;
 pub use event::{Catalog, Group, Lacking, Listed};
 pub use family::Launched;
 pub use launch::is_ignored;
-pub use perfpipe_record::WaitMode;
+pub use perfpipe_replay::WaitMode;
 pub use plan::Plan;
 pub use session::{Next, Session, Stop, Summary};

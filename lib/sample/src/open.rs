@@ -8,7 +8,7 @@ use perf_event_open::config::{Cgroup, Cpu, Inherit, OnExecve, Opts, Proc, Target
 use perf_event_open::count::Counter;
 use perf_event_open::count::group::CounterGroup;
 use perf_event_open::event::dp::DynamicPmu;
-use perfpipe_record::format::generic::DUMMY;
+use perfpipe_perf::generic::DUMMY;
 
 use crate::event::{Code, EventSpec, Group};
 use crate::options::Options;

@@ -7,8 +7,8 @@ use perf_event_open::config::{
     CallChain, Clock, Cpu, Opts, Priv, Proc, RegsMask, Repr, SampleFormat, SampleOn, SampleSkid,
     Size, UseBuildId,
 };
-use perfpipe_record::Arch;
-use perfpipe_record::format::{Attr, sample_type};
+use perfpipe_perf::{Attr, sample_type};
+use perfpipe_unwind::Arch;
 
 use crate::event::{EventSpec, Group, TRACEPOINT};
 use crate::open::open_dummy;

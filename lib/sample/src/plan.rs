@@ -1,8 +1,8 @@
 //! Gives each event what the flags and the defaults ask for, where its own terms do not.
 
 use anyhow::{Result, bail, ensure};
-use perfpipe_record::WaitMode;
-use perfpipe_record::format::generic::SOFTWARE;
+use perfpipe_perf::generic::SOFTWARE;
+use perfpipe_replay::WaitMode;
 
 use crate::event::{BREAKPOINT, Catalog, EventSpec, Group, TRACEPOINT};
 use crate::{Branches, CallGraph, Cgroup, Config, Rate, Target};

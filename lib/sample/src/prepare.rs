@@ -5,8 +5,9 @@ use std::fs::File;
 use std::time::SystemTime;
 
 use anyhow::{Result, bail, ensure};
-use perfpipe_record::format::Events;
-use perfpipe_record::{Arch, Clock};
+use perfpipe_perf::Events;
+use perfpipe_replay::Clock;
+use perfpipe_unwind::Arch;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::counters::{Counters, Setup, Subject};
@@ -34,7 +35,7 @@ pub(crate) struct Ready {
     /// The target, if it is whole processes on all CPUs.
     pub processes: Option<Vec<i32>>,
     /// How their records are to be replayed.
-    pub replay: perfpipe_record::Options,
+    pub replay: perfpipe_replay::Options,
     pub samples_kernel: bool,
     pub lanes: usize,
     pub online: Vec<u32>,
@@ -84,7 +85,7 @@ pub(crate) fn prepare(config: &Config, plan: Plan, child: Option<i32>) -> Result
     drop(spare);
 
     let events = counters.describe(&options)?;
-    let replay = perfpipe_record::Options {
+    let replay = perfpipe_replay::Options {
         stacks: config.waiting.is_some() || any(groups, |it| it.call_graph().is_some()),
         branch_depth,
         waiting: config.waiting,

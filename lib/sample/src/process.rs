@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use arrow_array::RecordBatch;
-use perfpipe_record::format::Events;
-use perfpipe_record::{Options, Replay, Sorter, Totals};
+use perfpipe_perf::{Events, Sorter};
+use perfpipe_replay::{Options, Replay, Totals};
 
 use crate::backlog::{Backlog, Claim};
 use crate::drain::{Chunk, Round};

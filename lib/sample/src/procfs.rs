@@ -9,8 +9,8 @@ use std::str::FromStr;
 use std::sync::LazyLock;
 
 use anyhow::{Context, Result};
-use perfpipe_record::Found;
-use perfpipe_record::format::{Backing, Mmap, Mode};
+use perfpipe_perf::{Backing, Mmap, Mode};
+use perfpipe_replay::Found;
 use rustix::param::clock_ticks_per_second;
 use rustix::time::{ClockId, clock_gettime};
 

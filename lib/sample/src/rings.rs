@@ -7,7 +7,7 @@ use anyhow::Result;
 use perf_event_open::config::{Cpu, Proc, WakeUpOn};
 use perf_event_open::count::Counter;
 use perf_event_open::sample::Sampler;
-use perfpipe_record::format::{Endian, Header};
+use perfpipe_perf::{Endian, Header};
 use rustix::param::page_size;
 
 use crate::event::{EventSpec, Group};

@@ -3,8 +3,8 @@
 
 use std::collections::HashSet;
 
-use perfpipe_record::Replay;
-use perfpipe_record::format::{Change, Events, Glance, kind};
+use perfpipe_perf::{Events, ThreadChange, ThreadRecord, kind};
+use perfpipe_replay::Replay;
 
 use crate::procfs;
 use crate::return_depth::PendingReturns;
@@ -68,38 +68,41 @@ impl Screen {
                 return true;
             }
         }
-        events.glance(record).is_none_or(|glance| self.judge(glance, replay))
+        ThreadRecord::parse(events, record).is_none_or(|glance| self.judge(glance, replay))
     }
 
-    fn judge(&mut self, glance: Glance, replay: &mut Replay) -> bool {
-        let Glance { event, pid, tid, time, cpu, change } = glance;
+    fn judge(&mut self, glance: ThreadRecord, replay: &mut Replay) -> bool {
+        let ThreadRecord { event, pid, tid, time, cpu, change } = glance;
         let is_of_cpu =
             self.standby.as_ref().zip(event).is_some_and(|(it, event)| it.events.contains(&event));
         let is_ours = !is_of_cpu || self.members.contains(&pid);
         match change {
             // An id can come round again.
-            Change::Fork(child) if !is_ours => _ = self.members.remove(&child),
+            ThreadChange::Fork(child) if !is_ours => _ = self.members.remove(&child),
             _ if !is_ours => {}
-            Change::Fork(child) => self.members.extend(self.standby.is_some().then_some(child)),
-            Change::Exec if self.follows_threads => _ = self.starting.insert(pid),
-            Change::Map => _ = self.starting.remove(&pid),
-            Change::Exit if self.starting.contains(&pid) => return self.detach(pid),
-            Change::Exit => {
+            ThreadChange::Fork(child) => {
+                self.members.extend(self.standby.is_some().then_some(child))
+            }
+            ThreadChange::Exec if self.follows_threads => _ = self.starting.insert(pid),
+            ThreadChange::Map => _ = self.starting.remove(&pid),
+            ThreadChange::Exit if self.starting.contains(&pid) => return self.detach(pid),
+            ThreadChange::Exit => {
                 self.returns.iter_mut().for_each(|returns| returns.forget(tid));
                 self.count_exit(time.unwrap_or(0));
             }
-            Change::Sample(raw) => match (&mut self.returns, event.and_then(|it| self.entries[it]))
-            {
-                (Some(returns), Some(probe)) => {
-                    if !returns.enter(tid, raw) {
-                        replay.lose(probe, 1, time, cpu);
+            ThreadChange::Sample(raw) => {
+                match (&mut self.returns, event.and_then(|it| self.entries[it])) {
+                    (Some(returns), Some(probe)) => {
+                        if !returns.enter(tid, raw) {
+                            replay.lose(probe, 1, time, cpu);
+                        }
+                        return false;
                     }
-                    return false;
+                    (Some(returns), None) if self.entries.contains(&event) => returns.leave(tid),
+                    _ => self.second.2 += 1,
                 }
-                (Some(returns), None) if self.entries.contains(&event) => returns.leave(tid),
-                _ => self.second.2 += 1,
-            },
-            Change::Exec | Change::Other => {}
+            }
+            ThreadChange::Exec | ThreadChange::Other => {}
         }
         is_ours
     }

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
 use arrow_array::RecordBatch;
-use perfpipe_record::{Totals, uses};
+use perfpipe_replay::{Totals, uses};
 
 use crate::backlog::{Backlog, Claim};
 use crate::drain::{Control, Drain, Meter, Round, now};
@@ -120,7 +120,7 @@ impl Session {
             standby: ready.standby,
             entries,
             events: ready.events,
-            options: perfpipe_record::Options { began: Some(began), ..ready.replay },
+            options: perfpipe_replay::Options { began: Some(began), ..ready.replay },
             target: config.target.clone(),
             data: config.data,
             samples_kernel: ready.samples_kernel,

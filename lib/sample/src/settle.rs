@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Result, bail};
-use perfpipe_record::format::generic::{DUMMY, HARDWARE};
+use perfpipe_perf::generic::{DUMMY, HARDWARE};
 
 use crate::event::{CACHE, Code, EventSpec, Group, TRACEPOINT, Terms};
 use crate::open::{Opened, Place, Refused, Start};

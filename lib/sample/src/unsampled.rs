@@ -7,7 +7,7 @@
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use perfpipe_record::Use;
+use perfpipe_replay::Use;
 
 use crate::event::EventSpec;
 use crate::family::{SharedFamily, tree_time};

@@ -47,6 +47,11 @@ impl Input {
         Ok((head, file))
     }
 
+    /// `None` for standard input.
+    pub fn path(&self) -> Option<&Path> {
+        if let Input::Path(path) = self { Some(path) } else { None }
+    }
+
     pub fn metadata(&self) -> io::Result<Metadata> {
         match self {
             Input::Stdin => File::from(io::stdin().as_fd().try_clone_to_owned()?).metadata(),

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use perfpipe_record::format::{Events, Header};
+use perfpipe_perf::{Events, Header, append_trimmed};
 
 use crate::backlog::{Backlog, Claim};
 
@@ -36,7 +36,7 @@ impl Chunks {
         }
         let chunk = self.list.last_mut().expect("it was there or has been added");
         let start = chunk.bytes.len();
-        events.append_trimmed(header, record, &mut chunk.bytes);
+        append_trimmed(events, header, record, &mut chunk.bytes);
         chunk.records.push((events.time(header, record), start..chunk.bytes.len()));
     }
 

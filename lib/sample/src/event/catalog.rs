@@ -4,7 +4,7 @@ use std::cell::OnceCell;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Error, Result, anyhow, bail};
-use perfpipe_record::format::generic::EVENTS;
+use perfpipe_perf::generic::EVENTS;
 
 use super::list::suggestion;
 use super::pfm::Pfm;

@@ -5,7 +5,7 @@ use std::fs;
 use std::path::Path;
 
 use anyhow::Result;
-use perfpipe_record::format::generic::{EVENTS, HARDWARE};
+use perfpipe_perf::generic::{EVENTS, HARDWARE};
 
 use super::pfm::Pfm;
 use super::tracefs::Tracefs;

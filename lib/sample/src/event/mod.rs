@@ -14,10 +14,10 @@ pub(crate) mod uprobe;
 
 use std::sync::Arc;
 
-pub(crate) use perfpipe_record::format::generic::{
+pub(crate) use perfpipe_perf::generic::{
     self, BREAKPOINT, HARDWARE_CACHE as CACHE, RAW, TRACEPOINT,
 };
-use perfpipe_record::format::generic::{CPU_CLOCK, CYCLES, SOFTWARE};
+use perfpipe_perf::generic::{CPU_CLOCK, CYCLES, SOFTWARE};
 
 pub use self::catalog::Catalog;
 pub use self::list::Listed;

@@ -1,0 +1,156 @@
+//! The frames of a recording. Rows and stacks hold their ids.
+
+use arrow_array::types::Int64Type;
+use arrow_array::{ArrayRef, RecordBatch};
+use perfpipe_perf::Mode;
+use perfpipe_table::columns::*;
+use perfpipe_table::intern::{Distinct, NONE, Renumbering, Strings};
+use perfpipe_table::{batch_of, distances, numbers_of, take};
+
+use super::objects::Object;
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct Frame {
+    pub region: u32,
+    /// The `dso_offset`, or 0 in a region that has none.
+    pub offset: u64,
+}
+
+/// All that the frames of one mapping, or of one piece of generated code, have in common.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct Region {
+    pub mode: Mode,
+    /// `None` for the addresses outside every mapping.
+    pub place: Option<Place>,
+    /// Only for code that the source has to name itself.
+    pub symbol: Option<Symbol>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct Place {
+    pub object: u32,
+    pub mapping_size: u64,
+    pub has_offsets: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct Symbol {
+    pub name: u32,
+    /// As a `dso_offset`.
+    pub start: u64,
+    pub size: u64,
+}
+
+/// How long the id of a frame holds.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Lifetime {
+    /// Until a sweep, and equal frames have one id.
+    Lasting,
+    /// Until the batch ends. Rows with nothing but a leaf need no more, and finding an equal frame
+    /// would cost each of them a cache miss.
+    Batch,
+}
+
+pub(crate) struct Frames {
+    pub lifetime: Lifetime,
+    lasting: Distinct<Frame>,
+    of_batch: Vec<Frame>,
+    pub regions: Distinct<Region>,
+    pub symbols: Strings,
+}
+
+impl Frames {
+    pub fn new(lifetime: Lifetime) -> Self {
+        let (lasting, of_batch, regions, symbols) = Default::default();
+        Self { lifetime, lasting, of_batch, regions, symbols }
+    }
+
+    #[inline]
+    pub fn add(&mut self, frame: Frame) -> u32 {
+        if self.lifetime == Lifetime::Lasting {
+            return self.lasting.intern(frame);
+        }
+        self.of_batch.push(frame);
+        self.of_batch.len() as u32 - 1
+    }
+
+    pub fn end_batch(&mut self) {
+        self.of_batch.clear();
+    }
+
+    fn all(&self) -> &[Frame] {
+        if self.lifetime == Lifetime::Lasting { &self.lasting } else { &self.of_batch }
+    }
+
+    /// The frame's region and offset.
+    pub fn get(&self, id: u32) -> (Region, u64) {
+        let Frame { region, offset } = self.all()[id as usize];
+        (self.regions[region as usize], offset)
+    }
+
+    pub fn len(&self) -> usize {
+        self.all().len()
+    }
+
+    /// Forgets all frames but these, whose ids become their places here.
+    pub fn keep(&mut self, ids: &[u32]) {
+        let old = std::mem::replace(self, Self::new(self.lifetime));
+        for (mut region, offset) in ids.iter().map(|&id| old.get(id)) {
+            if let Some(symbol) = &mut region.symbol {
+                symbol.name = self.symbols.intern(old.symbols.get(symbol.name));
+            }
+            let region = self.regions.intern(region);
+            self.add(Frame { region, offset });
+        }
+    }
+
+    pub fn objects(&self) -> impl Iterator<Item = u32> {
+        self.regions.iter().filter_map(|region| Some(region.place?.object))
+    }
+
+    /// A table with a row for each of these frames.
+    pub fn table(&self, ids: &[u32], objects: &[Object]) -> RecordBatch {
+        let (frames, mut used) = (self.all(), Renumbering::new(self.regions.len()));
+        let (mut indices, offsets): (Vec<u32>, Vec<u64>) =
+            ids.iter().map(|&id| frames[id as usize]).map(|it| (it.region, it.offset)).unzip();
+        indices.iter_mut().for_each(|region| *region = used.number(*region));
+        let regions: Vec<Region> = used.ids().iter().map(|&id| self.regions[id as usize]).collect();
+
+        let mut used = Renumbering::new(objects.len());
+        let owners: Vec<Option<u32>> =
+            regions.iter().map(|region| Some(used.number(region.place?.object))).collect();
+        let of_object = |text: fn(&Object) -> Option<String>| {
+            let mut strings = Strings::default();
+            let texts = used.ids().iter().map(|&object| text(&objects[object as usize]));
+            let ids: Vec<u32> = texts.map(|it| strings.intern_optional(it.as_deref())).collect();
+            let ids = owners.iter().map(|owner| owner.map_or(NONE, |it| ids[it as usize]));
+            take(&strings.column(ids), &indices)
+        };
+        let mut modes = Strings::default();
+        let mode_ids: Vec<u32> =
+            regions.iter().map(|region| modes.intern_optional(region.mode.name())).collect();
+        let names = regions.iter().map(|it| it.symbol.map_or(NONE, |it| it.name));
+        let names = take(&self.symbols.column(names), &indices);
+        // Old recordings give the kernel half of all addresses or more, which is no size.
+        let sizes = |size: fn(&Region) -> Option<u64>| {
+            take(&numbers_of::<Int64Type, _>(&regions, |it| size(it)?.try_into().ok()), &indices)
+        };
+        let offsets_from = |origin: fn(&Region) -> Option<u64>| {
+            distances(&regions.iter().map(origin).collect::<Vec<_>>(), &indices, &offsets)
+        };
+        let columns: [(&str, ArrayRef); 11] = [
+            (MODE, take(&modes.column(mode_ids), &indices)),
+            (DSO, of_object(|object| Some(object.name.clone()))),
+            (DSO_PATH, of_object(|object| Some(object.id.path.clone()))),
+            (BUILD_ID, of_object(|object| object.id.build_id.clone())),
+            (FILE_ID, of_object(|object| object.id.file_id.as_ref().map(ToString::to_string))),
+            (DSO_SIZE, sizes(|it| Some(it.place?.mapping_size))),
+            (DSO_OFFSET, offsets_from(|it| it.place?.has_offsets.then_some(0))),
+            (SYM, names.clone()),
+            (SYM_OFFSET, offsets_from(|it| Some(it.symbol?.start))),
+            (SYM_SIZE, sizes(|it| Some(it.symbol?.size))),
+            (FUNC, names),
+        ];
+        batch_of(ids.len(), columns)
+    }
+}

@@ -1,0 +1,141 @@
+//! Replays a `perf.data`, from its first record to its last batch.
+
+mod host;
+mod wall_clock;
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use arrow_array::RecordBatch;
+use perfpipe_binary::{Finder, Search};
+use perfpipe_perf::{Event, PerfData};
+use perfpipe_unwind::Arch;
+
+use self::host::RecordedHost;
+use self::wall_clock::FileDates;
+use crate::columns::optional::OptionalColumns;
+use crate::options::{Clock, Options, Totals, WaitMode};
+use crate::replay::Replay;
+
+/// How long rows wait for their batch to fill, when the recording is still being made.
+const LIVE_FLUSH: Duration = Duration::from_millis(100);
+
+const RECORD_WAITS: &str =
+    "record with `perf record --switch-events -e context-switches/period=1/ -g`";
+
+/// How to import.
+#[derive(Clone, Default)]
+pub struct Import {
+    /// Whether rows have stacks, if only of one frame.
+    pub stacks: bool,
+    /// Where to look for the objects that unwinding needs.
+    pub search: Search,
+    pub waiting: Option<WaitMode>,
+    /// The optional columns of all the recordings that make the table.
+    pub columns: OptionalColumns,
+}
+
+/// How an import went.
+pub struct Imported {
+    pub totals: Totals,
+    /// Whether the recording ended before it should have.
+    pub is_truncated: bool,
+}
+
+/// The optional columns that a recording fills. It fails if waits are wanted and were not recorded.
+///
+/// perf asks for data addresses along with DWARF stacks, though few events fill them in. Those
+/// count only with `all_data`.
+pub fn optional_columns(
+    data: &PerfData,
+    waiting: Option<WaitMode>,
+    all_data: bool,
+) -> Result<OptionalColumns> {
+    let events = &data.metadata().events;
+    let has_records = events.list.iter().any(|event| event.attr.context_switch);
+    // The tracepoint names the thread that enters, but only fires for the one that leaves.
+    let sees_all = |event: &Event| event.is_sched_switch() && !event.attr.enable_on_exec;
+    ensure!(
+        waiting.is_none() || has_records || events.list.iter().any(sees_all),
+        "it has no records of context switches, so it shows no waits; {RECORD_WAITS}"
+    );
+    ensure!(
+        waiting.is_none() || events.are_timed(),
+        "its records have no times, so it shows no waits; record without --no-timestamp"
+    );
+    Ok(OptionalColumns::of(events, waiting, all_data))
+}
+
+impl Import {
+    /// Gives `emit` the rows, in batches. The first batch has none: it tells the columns.
+    pub fn run(
+        &self,
+        data: PerfData,
+        mut emit: impl FnMut(RecordBatch) -> Result<()>,
+    ) -> Result<Imported> {
+        self.replay(data, &mut emit)
+    }
+
+    /// Not generic, so that the hot loop is compiled with what it calls.
+    fn replay(
+        &self,
+        mut data: PerfData,
+        emit: &mut dyn FnMut(RecordBatch) -> Result<()>,
+    ) -> Result<Imported> {
+        if self.waiting.is_some()
+            && let Some((watched, online)) = data.metadata().partial_switch_coverage()
+        {
+            log::warn!(
+                "the recording covers {watched} of {online} CPUs, so a thread that ran on another \
+                 seems to wait; record without -C"
+            );
+        }
+        let (metadata, dates) = (data.metadata(), FileDates::of(data.file_status()));
+        let is_live = dates.is_none();
+        let host = RecordedHost::new(metadata, Finder::new(self.search.clone()), dates);
+        let mut replay =
+            Replay::new(Box::new(host), &metadata.events, self.options(&data, is_live));
+        emit(replay.take_batch(&metadata.events))?;
+        let mut flushed = Instant::now();
+        while let Some(mut round) = data.next_round()? {
+            let events = round.events;
+            while let Some(record) = round.next_record() {
+                replay.apply(events, record);
+                if replay.is_full() {
+                    emit(replay.take_batch(events))?;
+                    flushed = Instant::now();
+                }
+            }
+            if is_live && flushed.elapsed() >= LIVE_FLUSH {
+                emit(replay.take_batch(events))?;
+                flushed = Instant::now();
+                replay.next_round(round.complete_until);
+            }
+        }
+        replay.end_at(data.latest_time());
+        replay.settle();
+        emit(replay.take_batch(&data.metadata().events))?;
+        let totals = replay.totals();
+        ensure!(
+            totals.unfinished_waits <= totals.waits,
+            "it shows when threads left the CPU, but not when they came back; {RECORD_WAITS}"
+        );
+        Ok(Imported { totals, is_truncated: data.is_truncated() })
+    }
+
+    fn options(&self, data: &PerfData, is_live: bool) -> Options {
+        let metadata = data.metadata();
+        Options {
+            stacks: self.stacks,
+            lacks_stacks: !data.has_stacks(),
+            waiting: self.waiting,
+            columns: Some(self.columns.clone()),
+            hides_preemption: metadata.predates((4, 17)),
+            arch: metadata.arch.as_deref().map_or(Arch::native(), Arch::from_name),
+            is_live,
+            branch_depth: metadata.branch_depth,
+            clock: Clock { origin: None, reference: metadata.clock },
+            ..Default::default()
+        }
+    }
+}

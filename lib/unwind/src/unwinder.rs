@@ -1,0 +1,174 @@
+//! Moves the registers of one sample outwards, a frame at a time.
+
+use crate::arch::{Arch, REGISTERS, SpecialRegisters};
+use crate::expression::evaluate;
+use crate::frame_rules::FrameRules;
+use crate::rule::{CfaRule, CfiRule, RegisterRule, SimpleCfiRule, UnwindRule};
+use crate::state::{StackCopy, StepError, ThreadState};
+
+/// Whether an address is that of the instruction that ran, or of the one after a call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum AddressKind {
+    Exact,
+    Return,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Step {
+    Caller(u64, AddressKind),
+    /// The frame has no caller.
+    Root,
+    Failed(StepError),
+}
+
+pub struct Unwinder<'a> {
+    special: SpecialRegisters,
+    state: ThreadState<'a>,
+}
+
+impl<'a> Unwinder<'a> {
+    /// `values` has a register for each bit of `mask`, which numbers them as perf's
+    /// `sample_regs_user` does. `None` without a stack pointer and a program counter.
+    #[inline]
+    pub fn new(
+        arch: Arch,
+        mut mask: u64,
+        values: impl IntoIterator<Item = u64>,
+        stack: StackCopy<'a>,
+    ) -> Option<Self> {
+        let mut state = ThreadState { arch, values: [0; REGISTERS], known: 0, stack, base: 0 };
+        for value in values {
+            if let Some(register) = arch.dwarf_number(mask.trailing_zeros()) {
+                state.set(register, Some(value));
+            }
+            mask &= mask.wrapping_sub(1);
+        }
+        let special = arch.special_registers();
+        state.base = state.register(special.sp).ok()?;
+        state.register(special.pc).ok().map(|_| Self { special, state })
+    }
+
+    #[inline]
+    pub fn pc(&self) -> u64 {
+        self.state.values[usize::from(self.special.pc)]
+    }
+
+    #[inline]
+    pub fn frame_pointer(&self) -> Option<u64> {
+        self.state.register(self.special.fp).ok()
+    }
+
+    /// Moves from `frame`, where the registers are, to its caller.
+    #[inline(always)]
+    pub fn step(&mut self, rules: &FrameRules, frame: u32) -> Step {
+        match rules.simple_rule(frame).and_then(|rule| self.follow_simple(rule)) {
+            Some(0) => Step::Root,
+            Some(address) => Step::Caller(address, AddressKind::Return),
+            None => self.step_by_rule(rules, frame),
+        }
+    }
+
+    /// Gives the return address. `None`, with nothing changed, if the step is at all unusual.
+    #[inline(always)]
+    fn follow_simple(&mut self, rule: &SimpleCfiRule) -> Option<u64> {
+        let SpecialRegisters { sp, ra, pc, .. } = self.special;
+        let cfa = self.state.register(rule.cfa.0).ok()?.wrapping_add_signed(rule.cfa.1);
+        let end = cfa.checked_sub(self.state.base)?;
+        let pushed =
+            self.state.stack.bytes.get(end.checked_sub(rule.depth)? as usize..end as usize)?;
+        let is_usual = rule.registers & (1 << ra | 1 << sp) == 1 << ra;
+        if !is_usual || self.state.arch == Arch::X86 || cfa <= self.state.register(sp).ok()? {
+            return None;
+        }
+        let ThreadState { arch, values, known, .. } = &mut self.state;
+        for &(register, offset) in &rule.slots {
+            let word = pushed[offset.into()..]
+                .first_chunk()
+                .expect("every slot is at least a word below the frame address");
+            values[usize::from(register)] = u64::from_le_bytes(*word);
+        }
+        let address = values[usize::from(ra)] & arch.address_mask();
+        (values[usize::from(sp)], values[usize::from(pc)]) = (cfa, address);
+        *known |= rule.registers;
+        Some(address)
+    }
+
+    #[inline(never)]
+    fn step_by_rule(&mut self, rules: &FrameRules, frame: u32) -> Step {
+        let before = (self.state.register(self.special.sp), self.pc());
+        let stepped = match rules.rule(frame) {
+            UnwindRule::Root => return Step::Root,
+            UnwindRule::FramePointer if self.frame_pointer() == Some(0) => return Step::Root,
+            UnwindRule::FramePointer => self.follow_frame_pointer(),
+            UnwindRule::Cfi(rule) => self.follow_cfi(rule),
+        };
+        let (address, kind) = match stepped {
+            Ok((0, _)) => return Step::Root,
+            Ok((address, kind)) => (address & self.state.arch.address_mask(), kind),
+            Err(error) => return Step::Failed(error),
+        };
+        self.state.set(self.special.pc, Some(address));
+        // Only a signal handler can have run on another stack.
+        let (sp, old_sp) = (self.state.register(self.special.sp).ok(), before.0.ok());
+        if kind == AddressKind::Return && (sp < old_sp || sp == old_sp && address == before.1) {
+            return Step::Failed(StepError::Invalid);
+        }
+        Step::Caller(address, kind)
+    }
+
+    fn follow_frame_pointer(&mut self) -> Result<(u64, AddressKind), StepError> {
+        let (record, word) =
+            (self.state.register(self.special.fp)?, u64::from(self.state.arch.word_size()));
+        let (outer, address) =
+            (self.state.read(record)?, self.state.read(record.wrapping_add(word))?);
+        self.state.set(self.special.fp, Some(outer));
+        self.state.set(self.special.sp, Some(record.wrapping_add(2 * word)));
+        Ok((address, AddressKind::Return))
+    }
+
+    #[inline]
+    fn follow_cfi(&mut self, rule: &CfiRule) -> Result<(u64, AddressKind), StepError> {
+        let cfa = match &rule.cfa {
+            CfaRule::Register(register, offset) => {
+                self.state.register(*register)?.wrapping_add_signed(*offset)
+            }
+            CfaRule::Expression(code) => evaluate(&self.state, code, None)?,
+        };
+        let has_pc = rule.signal && rule.saved.iter().any(|it| it.0 == self.special.pc);
+        let target = if has_pc { self.special.pc } else { self.special.ra };
+        // Copying the registers takes as long as the rest, and nearly no rule reads them.
+        let is_plain = |it: &(u8, RegisterRule)| {
+            matches!(
+                it.1,
+                RegisterRule::Undefined | RegisterRule::Offset(_) | RegisterRule::ValOffset(_)
+            )
+        };
+        let callee = (!rule.saved.iter().all(is_plain)).then(|| Box::new(self.state.clone()));
+        let mut address = self.state.register(target);
+        self.state.set(self.special.sp, Some(cfa));
+        for (register, saved) in &rule.saved {
+            let callee = callee.as_deref().unwrap_or(&self.state);
+            let value = match saved {
+                RegisterRule::Undefined => Err(StepError::Invalid),
+                // CfiTables still name the slot of a register that an epilogue has popped.
+                RegisterRule::Offset(offset)
+                    if cfa.wrapping_add_signed(*offset) < self.state.base =>
+                {
+                    continue;
+                }
+                RegisterRule::Offset(offset) => self.state.read(cfa.wrapping_add_signed(*offset)),
+                RegisterRule::ValOffset(offset) => Ok(cfa.wrapping_add_signed(*offset)),
+                RegisterRule::Register(other) => callee.register(*other),
+                RegisterRule::Expression(code) => {
+                    evaluate(callee, code, Some(cfa)).and_then(|it| self.state.read(it))
+                }
+                RegisterRule::ValExpression(code) => evaluate(callee, code, Some(cfa)),
+            };
+            self.state.set(*register, value.ok());
+            if *register == target {
+                address = value;
+            }
+        }
+        Ok((address?, if rule.signal { AddressKind::Exact } else { AddressKind::Return }))
+    }
+}
