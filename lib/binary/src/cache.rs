@@ -6,9 +6,12 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use crate::Fingerprint;
+use crate::build_id::BuildId;
 use crate::elf::Elf;
-use crate::id::{BuildId, FileId, ObjectId, identify};
+use crate::file_id::FileId;
+use crate::fingerprint::Fingerprint;
+use crate::identify::identify;
+use crate::object_id::ObjectId;
 use crate::{files, kallsyms, kernel, vdso};
 
 const DEFAULT_LIMIT: u64 = 2 << 30;

@@ -5,7 +5,19 @@ use std::io::Write;
 use bytes::Bytes;
 
 use crate::hex::leading_hex;
-use crate::kernel::Module;
+
+/// A loaded module.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Module {
+    /// Without brackets.
+    pub name: String,
+    /// The load address; 0 when addresses are hidden.
+    pub start: u64,
+    /// Of its code and data together.
+    pub size: u64,
+    /// Lower-case hex.
+    pub build_id: Option<String>,
+}
 
 /// `ADDRESS TYPE NAME`, and `[MODULE]` after a tab.
 pub struct Line<'a> {

@@ -7,24 +7,13 @@ use object::Endianness;
 use object::read::elf::NoteIterator;
 
 use crate::elf::{Header32, build_id_in};
-use crate::id::{FileId, ObjectId};
+use crate::file_id::FileId;
 use crate::kallsyms::Line;
+pub use crate::kallsyms::Module;
 use crate::miss::Miss;
+use crate::object_id::ObjectId;
 
 pub(crate) const KALLSYMS: &str = "/proc/kallsyms";
-
-/// A loaded module.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Module {
-    /// Without brackets.
-    pub name: String,
-    /// The load address; 0 when addresses are hidden.
-    pub start: u64,
-    /// Of its code and data together.
-    pub size: u64,
-    /// Lower-case hex.
-    pub build_id: Option<String>,
-}
 
 /// The kernel's build id, in lower-case hex.
 pub fn build_id() -> Option<String> {

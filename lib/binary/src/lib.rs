@@ -5,25 +5,31 @@
 //! is none, the answer is a [`Miss`] that says why. The sources use [`identify`], [`Cache`] and
 //! [`kernel`] to record what a later stage will need.
 
+mod build_id;
 mod cache;
 mod code;
 mod demangle;
 mod dwarf;
 mod elf;
+mod fde;
+mod file_id;
 mod files;
 mod find;
 mod fingerprint;
 mod function;
 mod hex;
-mod id;
+mod identify;
 pub mod intervals;
 mod jit_object;
 mod kallsyms;
 pub mod kernel;
+mod location;
 mod mapping;
 mod miss;
 mod names;
+mod object_id;
 mod object_names;
+mod raw_name;
 mod symbols;
 mod unpack;
 mod unwind;
@@ -34,16 +40,19 @@ pub use cache::Cache;
 pub use code::{LandingPad, ObjectCode, Owner, Sources};
 pub use dwarf::{Storage, Variables};
 pub use elf::{Machine, Segment};
+pub use file_id::{FileId, ParseFileIdError};
 pub use files::open_regular;
 pub use find::{Debuginfod, FileHistory, Finder, Search, Stores};
 pub use fingerprint::Fingerprint;
 pub use function::Function;
 pub use hex::leading_hex;
-pub use id::{FileId, ObjectId, ObjectKind, ParseFileIdError, identify, is_jitdump};
+pub use identify::identify;
 pub use jit_object::{JitObject, JitSymbol, SampledSymbol};
+pub use location::{Detail, Location, SourceFrame, Symbol};
 pub use mapping::{has_a_file_shrunk, map_part};
 pub use miss::Miss;
-pub use names::{Detail, Location, Names, SourceFrame, Symbol};
+pub use names::Names;
+pub use object_id::{ObjectId, ObjectKind, is_jitdump};
 pub use unwind::{Section, UnwindTables};
 pub use vdso::{vdso_build_id, vdso_image};
 

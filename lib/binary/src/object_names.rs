@@ -6,11 +6,13 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use crate::demangle::{Spelling, without_clone_suffix};
+use crate::demangle::Spelling;
 use crate::dwarf::{DebugInfo, DwarfFiles};
 use crate::elf::{Elf, FileOffset};
-use crate::names::{Detail, Location, SourceFrame, Symbol};
-use crate::symbols::{Functions, Plt, SymbolTable};
+use crate::fde::FdeIndex;
+use crate::location::{Detail, Location, SourceFrame, Symbol};
+use crate::raw_name::{Holder, Spelled, holder_in_file};
+use crate::symbols::{Plt, SymbolTable};
 use crate::unwind::UnwindTables;
 
 /// What a `dso_offset` is measured from.
@@ -49,41 +51,8 @@ pub struct ObjectNames {
     detail: Detail,
     spelling: Spelling,
     plt: Option<Plt>,
-    functions: OnceCell<Functions>,
+    functions: OnceCell<FdeIndex>,
     spelled: HashMap<Range<u64>, Spelled>,
-}
-
-/// The names of one symbol, made when it is first sampled.
-#[derive(Clone)]
-pub struct Spelled {
-    pub symbol: Arc<str>,
-    /// The source function, if the symbol tells it.
-    pub function: Option<Arc<str>>,
-}
-
-/// What holds an address.
-pub enum Holder<'a> {
-    Symbol(&'a [u8]),
-    Stub(&'a [u8]),
-    Nameless,
-}
-
-impl Holder<'_> {
-    pub fn spell(&self, start: u64, spelling: Spelling) -> Spelled {
-        match *self {
-            // The file was cut short after its symbols were listed.
-            Self::Symbol([0, ..]) => Self::Nameless.spell(start, spelling),
-            Self::Symbol(raw) => {
-                let (symbol, base) = (spelling.spell(raw), without_clone_suffix(raw));
-                let function = if base == raw { symbol.clone() } else { spelling.spell(base) };
-                Spelled { symbol, function: Some(function) }
-            }
-            Self::Stub(raw) => {
-                Spelled { symbol: format!("{}@plt", spelling.spell(raw)).into(), function: None }
-            }
-            Self::Nameless => Spelled { symbol: format!("sub_{start:x}").into(), function: None },
-        }
-    }
 }
 
 impl ObjectNames {
@@ -156,7 +125,7 @@ impl ObjectNames {
                 match stub {
                     Some((range, name)) => (range, Holder::Stub(name)),
                     None => {
-                        let read = || Functions::new(UnwindTables::new(elf));
+                        let read = || FdeIndex::new(UnwindTables::new(elf));
                         holder_in_file(&self.symbols, || self.functions.get_or_init(read), address)?
                     }
                 }
@@ -189,29 +158,5 @@ impl ObjectNames {
             frames.iter_mut().for_each(|frame| (frame.file, frame.line) = (None, None));
         }
         frames
-    }
-}
-
-/// The unwind entries are asked for only where no symbol with a size holds the address.
-pub fn holder_in_file<'a>(
-    symbols: &'a SymbolTable,
-    functions: impl FnOnce() -> &'a Functions,
-    address: u64,
-) -> Option<(Range<u64>, Holder<'a>)> {
-    let label = match symbols.find(address) {
-        Some(found) if found.is_sized => return Some((found.range, Holder::Symbol(found.name))),
-        label => label,
-    };
-    let functions = functions();
-    // A symbol without a size must not swallow the stripped functions that follow it.
-    match (label, functions.find(address)) {
-        (Some(label), Some(entry)) if entry.start <= label.range.start => {
-            Some((label.range.start..label.range.end.min(entry.end), Holder::Symbol(label.name)))
-        }
-        (_, Some(entry)) => Some((entry, Holder::Nameless)),
-        (Some(label), None) if functions.find(label.range.start).is_none() => {
-            Some((label.range, Holder::Symbol(label.name)))
-        }
-        (_, None) => None,
     }
 }

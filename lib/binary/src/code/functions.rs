@@ -1,18 +1,30 @@
 //! An object's functions, under the names that its frames get.
 
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
 
-use super::{ColdParts, ObjectCode, Store};
+use super::parts::ColdParts;
+use super::source::Store;
 use crate::demangle::{Spelling, without_clone_suffix};
 use crate::function::Function;
-use crate::names::Symbol;
-use crate::object_names::{Holder, holder_in_file};
-use crate::symbols::Plt;
+use crate::location::Symbol;
+use crate::raw_name::{Holder, holder_in_file};
+use crate::symbols::{Plt, SymbolTable};
 
-impl ObjectCode {
+/// Finds functions by address, in the symbols, PLT stubs and unwind entries of some code.
+pub struct FunctionIndex {
+    pub store: Store,
+    pub symbols: SymbolTable,
+    cold_parts: OnceLock<ColdParts>,
+}
+
+impl FunctionIndex {
+    pub fn new(store: Store, symbols: SymbolTable) -> Self {
+        Self { store, symbols, cold_parts: OnceLock::new() }
+    }
+
     /// What is added to a symbol's value to give its address.
     fn bias(&self) -> u64 {
         match self.store {
@@ -22,7 +34,7 @@ impl ObjectCode {
     }
 
     fn holder(&self, address: u64) -> Option<(Range<u64>, Holder<'_>)> {
-        let Some(file) = self.linked().filter(|file| file.may_be_code(address)) else {
+        let Some(file) = self.store.linked().filter(|file| file.may_be_code(address)) else {
             let bias = self.bias();
             let found = self.symbols.find(address.checked_sub(bias)?)?;
             let range = found.range.start + bias..found.range.end.saturating_add(bias);
@@ -36,7 +48,6 @@ impl ObjectCode {
         }
     }
 
-    /// The function or variable that holds an address. A `.cold` part has its own name here.
     pub fn symbol(&self, address: u64) -> Option<Symbol> {
         if let Store::Jit(jit) = &self.store {
             let found = jit.symbol_at(address)?;
@@ -59,7 +70,6 @@ impl ObjectCode {
         })
     }
 
-    /// The function that holds an address, in its main part or in a `.cold` one.
     pub fn function_at(&self, address: u64) -> Option<Function> {
         let (cold, bias) = (self.cold_parts(), self.bias());
         let (mut range, mut holder) = self.holder(address)?;
@@ -78,11 +88,10 @@ impl ObjectCode {
         })
     }
 
-    /// Every function that a symbol, a PLT stub or an unwind entry tells of, in address order.
     pub fn functions(&self) -> Vec<Function> {
         let mut starts: Vec<u64> =
             self.symbols.iter().map(|(start, _)| start.saturating_add(self.bias())).collect();
-        if let Some(file) = self.linked() {
+        if let Some(file) = self.store.linked() {
             // Some entries describe no one function: the PLT's covers all stubs, and a signal
             // trampoline's starts before its code.
             let is_whole = |entry: &Range<u64>| {
@@ -101,8 +110,6 @@ impl ObjectCode {
         functions
     }
 
-    /// What else a person may call the function: its aliases and `.cold` parts, as the linker and
-    /// as the source spell them.
     pub fn other_names(&self, function: &Function) -> Vec<Arc<str>> {
         let starts = function.parts.iter().map(|part| part.start.wrapping_sub(self.bias()));
         let names = starts.flat_map(|start| self.symbols.names_at(start)).flat_map(|raw| {

@@ -2,37 +2,35 @@
 //!
 //! Addresses are those that objdump prints, or for code that has no file those at which it ran.
 
+mod debug_reader;
 mod exceptions;
 mod functions;
-mod image;
+mod linked_file;
 mod parts;
 mod slots;
+mod source;
 
 use std::sync::{Arc, OnceLock};
 use std::time::SystemTime;
 
-use bytes::Bytes;
-
 use crate::demangle::Spelling;
-use crate::dwarf::{DebugInfo, DwarfFiles, Variables};
-use crate::elf::{Elf, FileOffset, Machine};
+use crate::dwarf::{DebugInfo, DwarfFiles};
+use crate::elf::{FileOffset, Machine};
 use crate::function::Function;
 use crate::jit_object::{JitObject, SampledSymbol};
+use crate::location::Symbol;
 use crate::miss::Miss;
-use crate::names::SourceFrame;
-use crate::symbols::{Functions, Plt, SymbolTable, TableBuilder};
-use crate::unwind::UnwindTables;
-use parts::ColdParts;
-use slots::Slots;
+use crate::symbols::{SymbolTable, TableBuilder};
+use functions::FunctionIndex;
+use linked_file::Linked;
 
+pub use debug_reader::Sources;
 pub use exceptions::LandingPad;
-pub(crate) use image::read_core;
+pub(crate) use source::Store;
 
 /// The code of one object. Threads share it, and each reads debug info with its own [`Sources`].
 pub struct ObjectCode {
-    store: Store,
-    symbols: SymbolTable,
-    cold_parts: OnceLock<ColdParts>,
+    index: FunctionIndex,
     dwarf: Option<DwarfFiles>,
     unpacked: OnceLock<DwarfFiles>,
     built: Option<SystemTime>,
@@ -46,52 +44,6 @@ pub struct Owner {
     pub gid: u32,
 }
 
-/// Where the bytes are.
-pub(crate) enum Store {
-    File(Box<Linked>),
-    /// A copy of the running kernel's memory. Symbols and offsets count from its start.
-    Memory {
-        start: u64,
-        bytes: Bytes,
-        elf_machine: u16,
-    },
-    Jit(Box<dyn JitObject>),
-}
-
-/// An ELF file, with the tables that are read from it when they are first needed.
-pub(crate) struct Linked {
-    elf: Elf,
-    /// For a kernel the address of `_text`, from which its offsets count.
-    text: Option<u64>,
-    entries: Functions,
-    plt: OnceLock<Plt>,
-    slots: OnceLock<Slots>,
-}
-
-impl Store {
-    pub fn file(elf: Elf, text: Option<u64>) -> Self {
-        let entries = Functions::new(UnwindTables::new(&elf));
-        let (plt, slots) = (OnceLock::new(), OnceLock::new());
-        Self::File(Box::new(Linked { elf, text, entries, plt, slots }))
-    }
-}
-
-impl Linked {
-    fn plt(&self) -> &Plt {
-        self.plt.get_or_init(|| Plt::new(&self.elf))
-    }
-
-    fn slots(&self) -> &Slots {
-        self.slots.get_or_init(|| Slots::new(&self.elf))
-    }
-
-    /// Without section headers, any address may hold code.
-    fn may_be_code(&self, address: u64) -> bool {
-        let sections = &self.elf.sections;
-        sections.is_empty() || sections.iter().any(|it| it.is_code && it.range().contains(&address))
-    }
-}
-
 impl ObjectCode {
     pub(crate) fn new(
         store: Store,
@@ -99,8 +51,8 @@ impl ObjectCode {
         dwarf: Option<DwarfFiles>,
         built: Option<SystemTime>,
     ) -> Self {
-        let (cold_parts, unpacked) = (OnceLock::new(), OnceLock::new());
-        Self { store, symbols, cold_parts, dwarf, unpacked, built, owners: Vec::new() }
+        let index = FunctionIndex::new(store, symbols);
+        Self { index, dwarf, unpacked: OnceLock::new(), built, owners: Vec::new() }
     }
 
     /// The code that a runtime generated. `None` if the runtime gave only names.
@@ -116,7 +68,7 @@ impl ObjectCode {
         address: u64,
         sampled: SampledSymbol<'_>,
     ) -> Result<Function, Miss> {
-        match &self.store {
+        match &self.index.store {
             Store::Jit(jit) => jit.function_at(address, sampled),
             _ => self.function_at(address).ok_or(Miss::NoSymbol),
         }
@@ -137,10 +89,27 @@ impl ObjectCode {
     }
 
     fn linked(&self) -> Option<&Linked> {
-        match &self.store {
-            Store::File(file) => Some(file),
-            _ => None,
-        }
+        self.index.store.linked()
+    }
+
+    /// The function or variable that holds an address. A `.cold` part has its own name here.
+    pub fn symbol(&self, address: u64) -> Option<Symbol> {
+        self.index.symbol(address)
+    }
+
+    /// The function that holds an address, in its main part or in a `.cold` one.
+    pub fn function_at(&self, address: u64) -> Option<Function> {
+        self.index.function_at(address)
+    }
+
+    /// Every function that has a symbol, a PLT stub or an unwind entry, in address order.
+    pub fn functions(&self) -> Vec<Function> {
+        self.index.functions()
+    }
+
+    /// The names of a function's aliases and `.cold` parts, both mangled and demangled.
+    pub fn other_names(&self, function: &Function) -> Vec<Arc<str>> {
+        self.index.other_names(function)
     }
 
     /// The instruction set.
@@ -150,7 +119,7 @@ impl ObjectCode {
 
     /// The instruction set, as in an ELF header's `e_machine`.
     pub fn elf_machine(&self) -> u16 {
-        match &self.store {
+        match &self.index.store {
             Store::File(file) => file.elf.architecture.0,
             Store::Memory { elf_machine, .. } => *elf_machine,
             Store::Jit(jit) => jit.elf_machine().unwrap_or_default(),
@@ -169,7 +138,7 @@ impl ObjectCode {
 
     /// The address that a frame's `dso_offset` stands for.
     pub fn address(&self, dso_offset: u64) -> Option<u64> {
-        match &self.store {
+        match &self.index.store {
             Store::File(file) => match file.text {
                 Some(text) => text.checked_add(dso_offset),
                 None => file.elf.address(FileOffset(dso_offset)),
@@ -190,7 +159,7 @@ impl ObjectCode {
         let from = |start: u64, bytes: &'a [u8]| {
             bytes.get(usize::try_from(address.checked_sub(start)?).ok()?..)
         };
-        let bytes = match &self.store {
+        let bytes = match &self.index.store {
             Store::File(file) => file.elf.bytes_from(address),
             Store::Memory { start, bytes, .. } => from(*start, bytes),
             Store::Jit(_) => from(function.entry(), &function.generated),
@@ -207,7 +176,11 @@ impl ObjectCode {
     /// The name that the dynamic linker binds a GOT slot to.
     pub fn import(&self, slot: u64) -> Option<Arc<str>> {
         let file = self.linked()?;
-        Some(Spelling::Demangled.spell(file.slots().import(&file.elf, &self.symbols, slot)?))
+        Some(Spelling::Demangled.spell(file.slots().import(
+            &file.elf,
+            &self.index.symbols,
+            slot,
+        )?))
     }
 
     /// The address of `_GLOBAL_OFFSET_TABLE_`.
@@ -228,39 +201,7 @@ impl ObjectCode {
     /// A reader of the debug info. The first one decompresses it for all.
     pub fn sources(&self) -> Sources<'_> {
         let files = self.dwarf.as_ref().map(|files| self.unpacked.get_or_init(|| files.unpacked()));
-        Sources { code: self, debug_info: files.cloned().map(DebugInfo::with_variables) }
-    }
-}
-
-/// What the debug info says about an object's code. Without any, every answer is empty.
-pub struct Sources<'a> {
-    code: &'a ObjectCode,
-    debug_info: Option<DebugInfo>,
-}
-
-impl Sources<'_> {
-    /// The source functions at an address of `function`, innermost first.
-    pub fn frames(&mut self, function: &Function, address: u64) -> Vec<SourceFrame> {
-        let mut frames = self.debug_info.as_mut().map_or(Vec::new(), |info| info.frames(address));
-        if let (Some(real), Some(name)) = (frames.last_mut(), &function.source_name) {
-            real.function = Some(name.clone());
-        }
-        frames
-    }
-
-    /// The parameters and locals of a function, and of those that were inlined into it.
-    pub fn variables(&mut self, function: &Function) -> Variables {
-        let entries = self.code.linked().map(|file| &file.entries);
-        let frame_addresses = || {
-            let parts = function.parts.iter();
-            parts.filter_map(|part| entries?.frame_addresses(part.start)).flatten().collect()
-        };
-        let info = self.debug_info.as_mut();
-        info.and_then(|info| info.variables(function.entry(), &frame_addresses)).unwrap_or_default()
-    }
-
-    /// The names of the functions that were inlined into this one, at any depth.
-    pub fn inlined(&mut self, function: &Function) -> Vec<Arc<str>> {
-        self.debug_info.as_mut().and_then(|info| info.inlined(function.entry())).unwrap_or_default()
+        let entries = self.linked().map(|file| &file.entries);
+        Sources { entries, debug_info: files.cloned().map(DebugInfo::with_variables) }
     }
 }

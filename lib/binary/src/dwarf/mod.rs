@@ -1,6 +1,7 @@
 //! Source lines, inlined functions and variables, from DWARF.
 
 mod entries;
+mod files;
 mod sections;
 mod slice;
 mod split;
@@ -8,7 +9,6 @@ mod units;
 mod variables;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::path::PathBuf;
 use std::sync::{Arc, Once};
 
 use addr2line::{LookupContinuation, LookupResult};
@@ -16,47 +16,17 @@ use foldhash::HashMap;
 use gimli::{UnitOffset, UnitRef};
 
 use crate::demangle::Spelling;
-use crate::elf::Elf;
+use crate::fde::FrameAddress;
 use crate::intervals::Span;
-use crate::names::SourceFrame;
-use crate::symbols::FrameAddress;
+use crate::location::SourceFrame;
 use entries::OtherUnits;
 use sections::Sections;
 use slice::Slice;
 use split::SplitFiles;
 use units::Units;
 
+pub use files::{DwarfFiles, SplitSearch};
 pub use variables::{Storage, Variables};
-
-/// The files that hold one object's DWARF.
-#[derive(Clone)]
-pub struct DwarfFiles {
-    /// For messages.
-    pub name: String,
-    pub main: Elf,
-    /// The file that dwz made of what several objects have in common.
-    pub supplement: Option<Elf>,
-    pub split: SplitSearch,
-    /// Damage is reported once, however many readers meet it.
-    pub warning: Arc<Once>,
-}
-
-impl DwarfFiles {
-    pub fn unpacked(&self) -> Self {
-        let supplement = self.supplement.as_ref().map(sections::unpacked);
-        Self { main: sections::unpacked(&self.main), supplement, ..self.clone() }
-    }
-}
-
-/// Where to look for split DWARF, which is only opened for the units that are sampled.
-#[derive(Clone)]
-pub struct SplitSearch {
-    pub packages: Vec<PathBuf>,
-    /// Folders that may hold `.dwo` files which have left the place where they were compiled.
-    pub folders: Vec<PathBuf>,
-    pub symfs: Option<PathBuf>,
-    pub warning: Arc<Once>,
-}
 
 pub struct DebugInfo {
     name: String,

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use addr2line::SplitDwarfLoad;
 use gimli::{Dwarf, DwarfPackage};
 
-use super::SplitSearch;
+use super::files::SplitSearch;
 use super::sections::Sections;
 use super::slice::Slice;
 use crate::elf::Elf;

@@ -7,8 +7,8 @@ use gimli::{AttributeValue, Expression, Operation, UnitOffset, UnitRef};
 
 use super::entries::{self, Entry, OtherUnits};
 use super::slice::Slice;
+use crate::fde::FrameAddress;
 use crate::intervals::{Intervals, Span};
-use crate::symbols::FrameAddress;
 
 /// Where a variable can be. Registers have their DWARF numbers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

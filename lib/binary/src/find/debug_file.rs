@@ -7,149 +7,136 @@ use std::sync::Once;
 
 use gimli::{EndianSlice, Reader};
 
-use super::debuginfod::Artifact;
-use super::{Finder, Located};
+use super::elf_file::Located;
+use super::locator::Locator;
+use crate::build_id::BuildId;
 use crate::dwarf::{DwarfFiles, SplitSearch};
 use crate::elf::{Elf, c_string};
 use crate::files;
 use crate::hex::hex;
-use crate::id::{BuildId, ObjectId};
+use crate::object_id::ObjectId;
 
-impl Finder {
-    /// A file of the same build as `object` that has what is wanted.
-    pub(super) fn debug_file(
-        &self,
-        id: &ObjectId,
-        object: &Located,
-        wanted: &dyn Fn(&Elf) -> bool,
-    ) -> Option<Located> {
-        let link = debug_link(&object.elf);
-        let by_name = self.debug_paths_by_name(id, object, link.map(|(name, _)| name));
-        let Some(build_id) = object.elf.build_id.as_deref().and_then(BuildId::new) else {
-            // Only the link's checksum can tie a debug file to an object without a build id.
-            let (_, checksum) = link?;
-            let mut files = by_name.iter().filter_map(|path| Located::open(path).ok());
-            return files.find(|file| wanted(&file.elf) && crc32(&file.elf.data) == checksum);
-        };
-        // Another program may have the same build id.
-        let code = |elf: &Elf| elf.section(".text").map(|text| text.range());
-        let wanted = |elf: &Elf| {
-            let is_alike = code(elf).zip(code(&object.elf)).is_none_or(|(a, b)| a == b);
-            wanted(elf) && is_alike && !id.is_other_program(elf)
-        };
-        self.debug_paths_by_id(build_id)
-            .chain(by_name)
-            // The object in hand may be a stripped copy of one that is elsewhere whole.
-            .chain(self.object_paths(id, Some(build_id)))
-            .find_map(|path| Located::open_build(&path, build_id).filter(|file| wanted(&file.elf)))
-            .or_else(|| self.fetch_debug_file(build_id, &id.path).filter(|file| wanted(&file.elf)))
+/// A file of the same build as `object` that has what is wanted.
+pub fn debug_file(
+    locator: &Locator,
+    id: &ObjectId,
+    object: &Located,
+    wanted: &dyn Fn(&Elf) -> bool,
+) -> Option<Located> {
+    let link = debug_link(&object.elf);
+    let by_name = debug_paths_by_name(locator, id, object, link.map(|(name, _)| name));
+    let Some(build_id) = object.elf.build_id.as_deref().and_then(BuildId::new) else {
+        // Only the link's checksum can tie a debug file to an object without a build id.
+        let (_, checksum) = link?;
+        let mut files = by_name.iter().filter_map(|path| Located::open(path).ok());
+        return files.find(|file| wanted(&file.elf) && crc32(&file.elf.data) == checksum);
+    };
+    // Another program may have the same build id.
+    let code = |elf: &Elf| elf.section(".text").map(|text| text.range());
+    let wanted = |elf: &Elf| {
+        let is_alike = code(elf).zip(code(&object.elf)).is_none_or(|(a, b)| a == b);
+        wanted(elf) && is_alike && !id.is_other_program(elf)
+    };
+    locator
+        .debug_paths_by_id(build_id)
+        .chain(by_name)
+        // The object in hand may be a stripped copy of one that is elsewhere whole.
+        .chain(locator.object_paths(id, Some(build_id)))
+        .find_map(|path| Located::open_build(&path, build_id).filter(|file| wanted(&file.elf)))
+        .or_else(|| locator.fetch_debug_file(build_id, &id.path).filter(|file| wanted(&file.elf)))
+}
+
+/// GDB's places for a debug link, and the same places for the object's own name.
+fn debug_paths_by_name(
+    locator: &Locator,
+    id: &ObjectId,
+    object: &Located,
+    link: Option<&Path>,
+) -> Vec<PathBuf> {
+    let path = Path::new(id.file_path());
+    let (Some(folder), Some(own_name)) =
+        (path.parent().filter(|_| path.is_absolute()), path.file_name())
+    else {
+        return Vec::new();
+    };
+    let mut folders = Vec::new();
+    for beside in locator.rooted_and_own(folder).chain(object.path.parent().map(Path::to_owned)) {
+        folders.extend([beside.clone(), beside.join(".debug")]);
     }
-
-    pub(super) fn fetch_debug_file(&self, build_id: BuildId, name: &str) -> Option<Located> {
-        self.debuginfod.as_ref()?.find(build_id, Artifact::DebugInfo, name)
+    for dir in locator.debug_dirs() {
+        folders.push(files::under(&dir, folder));
+        // Packages that predate the merging of /lib into /usr/lib.
+        folders.extend(folder.strip_prefix("/usr").ok().map(|folder| dir.join(folder)));
+        folders.push(dir);
     }
+    let mut names = Vec::from_iter(link.map(Path::to_owned));
+    names.extend([Path::new(own_name).with_added_extension("debug"), own_name.into()]);
+    names
+        .iter()
+        .flat_map(|name| folders.iter().map(move |folder| files::under(folder, name)))
+        .collect()
+}
 
-    pub(super) fn debug_paths_by_id(&self, build_id: BuildId) -> impl Iterator<Item = PathBuf> {
-        let entry = format!("{}.debug", build_id.tree_path());
-        self.debug_dirs()
-            .map(move |dir| dir.join(&entry))
-            .chain(self.perf_cached(build_id, "debug"))
+pub fn dwarf_files(locator: &Locator, id: &ObjectId, main: Located) -> DwarfFiles {
+    let path = Path::new(id.file_path());
+    // The places that the object has been in; the copy in a cache has no neighbours.
+    let mut homes = Vec::from_iter(locator.rooted_and_own(path).filter(|_| path.is_absolute()));
+    homes.push(main.path.clone());
+    for dir in locator.debug_dirs() {
+        homes.push(files::under(&dir, path));
+        homes.extend(path.file_name().map(|name| dir.join(name)));
     }
-
-    /// GDB's places for a debug link, and the same places for the object's own name.
-    fn debug_paths_by_name(
-        &self,
-        id: &ObjectId,
-        object: &Located,
-        link: Option<&Path>,
-    ) -> Vec<PathBuf> {
-        let path = Path::new(id.file_path());
-        let (Some(folder), Some(own_name)) =
-            (path.parent().filter(|_| path.is_absolute()), path.file_name())
-        else {
-            return Vec::new();
-        };
-        let mut folders = Vec::new();
-        for beside in self.rooted_and_own(folder).chain(object.path.parent().map(Path::to_owned)) {
-            folders.extend([beside.clone(), beside.join(".debug")]);
-        }
-        for dir in self.debug_dirs() {
-            folders.push(files::under(&dir, folder));
-            // Packages that predate the merging of /lib into /usr/lib.
-            folders.extend(folder.strip_prefix("/usr").ok().map(|folder| dir.join(folder)));
-            folders.push(dir);
-        }
-        let mut names = Vec::from_iter(link.map(Path::to_owned));
-        names.extend([Path::new(own_name).with_added_extension("debug"), own_name.into()]);
-        names
-            .iter()
-            .flat_map(|name| folders.iter().map(move |folder| files::under(folder, name)))
-            .collect()
+    let mut unique = foldhash::HashSet::default();
+    homes.retain(|home| unique.insert(home.clone()));
+    let split = SplitSearch {
+        packages: homes.iter().map(|home| home.with_added_extension("dwp")).collect(),
+        folders: homes.iter().filter_map(|home| home.parent()).map(Path::to_owned).collect(),
+        symfs: locator.search.symfs.clone(),
+        warning: Once::new().into(),
+    };
+    DwarfFiles {
+        warning: Once::new().into(),
+        name: id.path.clone(),
+        supplement: supplement(locator, &main, &split.folders),
+        main: main.elf,
+        split,
     }
+}
 
-    pub(super) fn dwarf_files(&self, id: &ObjectId, main: Located) -> DwarfFiles {
-        let path = Path::new(id.file_path());
-        // The places that the object has been in; the copy in a cache has no neighbours.
-        let mut homes = Vec::from_iter(self.rooted_and_own(path).filter(|_| path.is_absolute()));
-        homes.push(main.path.clone());
-        for dir in self.debug_dirs() {
-            homes.push(files::under(&dir, path));
-            homes.extend(path.file_name().map(|name| dir.join(name)));
-        }
-        let mut unique = foldhash::HashSet::default();
-        homes.retain(|home| unique.insert(home.clone()));
-        let split = SplitSearch {
-            packages: homes.iter().map(|home| home.with_added_extension("dwp")).collect(),
-            folders: homes.iter().filter_map(|home| home.parent()).map(Path::to_owned).collect(),
-            symfs: self.search.symfs.clone(),
-            warning: Once::new().into(),
-        };
-        DwarfFiles {
-            warning: Once::new().into(),
-            name: id.path.clone(),
-            supplement: self.supplement(&main, &split.folders),
-            main: main.elf,
-            split,
-        }
+/// The file that dwz moved shared DWARF to.
+fn supplement(locator: &Locator, main: &Located, folders: &[PathBuf]) -> Option<Elf> {
+    let (name, identity) = supplement_link(&main.elf)?;
+    let mut paths = Vec::new();
+    if name.is_absolute() {
+        paths.extend(locator.rooted_and_own(name));
+        let packaged = name.strip_prefix("/usr/lib/debug").unwrap_or(name);
+        paths.extend(locator.search.debug_dirs.iter().map(|dir| files::under(dir, packaged)));
+    } else {
+        // The name is relative to the real file, not to its link in a `.build-id` tree.
+        paths.extend(main.path.canonicalize().ok().map(|real| real.with_file_name("").join(name)));
+        paths.extend(folders.iter().map(|folder| folder.join(name)));
     }
+    paths.extend(folders.iter().filter_map(|folder| Some(folder.join(name.file_name()?))));
 
-    /// The file that dwz moved shared DWARF to.
-    fn supplement(&self, main: &Located, folders: &[PathBuf]) -> Option<Elf> {
-        let (name, identity) = supplement_link(&main.elf)?;
-        let mut paths = Vec::new();
-        if name.is_absolute() {
-            paths.extend(self.rooted_and_own(name));
-            let packaged = name.strip_prefix("/usr/lib/debug").unwrap_or(name);
-            paths.extend(self.search.debug_dirs.iter().map(|dir| files::under(dir, packaged)));
-        } else {
-            // The name is relative to the real file, not to its link in a `.build-id` tree.
-            paths.extend(
-                main.path.canonicalize().ok().map(|real| real.with_file_name("").join(name)),
-            );
-            paths.extend(folders.iter().map(|folder| folder.join(name)));
-        }
-        paths.extend(folders.iter().filter_map(|folder| Some(folder.join(name.file_name()?))));
-
-        let identity_text = hex(identity);
-        let build_id = BuildId::new(&identity_text)?;
-        let is_same = |file: &Located| {
-            build_id.matches(file.elf.build_id.as_deref())
-                || standard_supplement(&file.elf)
-                    .is_some_and(|(is_supplement, _, own)| is_supplement && own == identity)
-        };
-        let found = paths
-            .into_iter()
-            .chain(self.debug_paths_by_id(build_id))
-            .find_map(|path| Located::open(&path).ok().filter(is_same))
-            .or_else(|| self.fetch_debug_file(build_id, &name.to_string_lossy()));
-        if found.is_none() {
-            log::warn!(
-                "{}: not found or from another build; inlined functions will lack names",
-                name.display()
-            );
-        }
-        found.map(|file| file.elf)
+    let identity_text = hex(identity);
+    let build_id = BuildId::new(&identity_text)?;
+    let is_same = |file: &Located| {
+        build_id.matches(file.elf.build_id.as_deref())
+            || standard_supplement(&file.elf)
+                .is_some_and(|(is_supplement, _, own)| is_supplement && own == identity)
+    };
+    let found = paths
+        .into_iter()
+        .chain(locator.debug_paths_by_id(build_id))
+        .find_map(|path| Located::open(&path).ok().filter(is_same))
+        .or_else(|| locator.fetch_debug_file(build_id, &name.to_string_lossy()));
+    if found.is_none() {
+        log::warn!(
+            "{}: not found or from another build; inlined functions will lack names",
+            name.display()
+        );
     }
+    found.map(|file| file.elf)
 }
 
 fn as_path(bytes: &[u8]) -> &Path {

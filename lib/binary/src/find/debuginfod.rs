@@ -12,9 +12,9 @@ use std::time::{Duration, Instant};
 use ureq::Agent;
 use ureq::tls::{Certificate, RootCerts, TlsConfig};
 
-use super::Located;
+use super::elf_file::Located;
+use crate::build_id::BuildId;
 use crate::files;
-use crate::id::BuildId;
 
 /// How long an empty file in the cache says that no server has the real one, as in elfutils.
 const REMEMBER_MISS: Duration = Duration::from_secs(600);
@@ -101,12 +101,7 @@ impl Client {
     }
 
     /// `name` is the object's, for messages.
-    pub(super) fn find(
-        &self,
-        build_id: BuildId,
-        artifact: Artifact,
-        name: &str,
-    ) -> Option<Located> {
+    pub fn find(&self, build_id: BuildId, artifact: Artifact, name: &str) -> Option<Located> {
         let folder = self.folder(build_id);
         let path = folder.join(artifact.name());
         let cached = Located::open_build(&path, build_id);

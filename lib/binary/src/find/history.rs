@@ -2,13 +2,12 @@
 
 use std::fs::{File, Metadata};
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
 use std::time::{Duration, SystemTime};
 
-use super::Finder;
+use super::locator::Locator;
+use crate::build_id::BuildId;
 use crate::elf::Elf;
 use crate::files;
-use crate::id::BuildId;
 
 /// Times are since 1970.
 #[derive(Clone, Debug)]
@@ -45,33 +44,24 @@ fn modified(metadata: &Metadata) -> Duration {
     metadata.modified().ok().and_then(since).unwrap_or_default()
 }
 
-impl Finder {
-    /// Of the ELF file that is at this path now.
-    pub fn history(&self, path: &Path) -> Option<FileHistory> {
-        let file = files::open_regular(path).ok()?;
-        self.history_of(&file, &files::map(&file).and_then(Elf::parse).ok()?)
-    }
-
-    pub(super) fn history_of(&self, file: &File, elf: &Elf) -> Option<FileHistory> {
-        let metadata = file.metadata().ok()?;
-        let touched =
-            Duration::new(metadata.ctime().try_into().ok()?, metadata.ctime_nsec() as u32);
-        // perf makes a folder for the build id, and the link in it at once.
-        let was_cached = || {
-            let link = self.perf_cached(BuildId::new(elf.build_id.as_deref()?)?, "elf")?;
-            let (folder, link) = (link.parent()?.metadata().ok()?, link.metadata().ok()?);
-            let is_then = modified(&folder).abs_diff(touched) < Duration::from_secs(2);
-            Some(is_then && (link.dev(), link.ino()) == (metadata.dev(), metadata.ino()))
-        };
-        Some(FileHistory {
-            build_id: elf.build_id.clone(),
-            inode: metadata.ino(),
-            generation: files::inode_generation(file),
-            // A date in the future is from another machine's clock.
-            modified: modified(&metadata).min(touched),
-            touched,
-            is_linked: metadata.nlink() > 1,
-            was_cached: metadata.nlink() > 1 && was_cached() == Some(true),
-        })
-    }
+pub fn history_of(locator: &Locator, file: &File, elf: &Elf) -> Option<FileHistory> {
+    let metadata = file.metadata().ok()?;
+    let touched = Duration::new(metadata.ctime().try_into().ok()?, metadata.ctime_nsec() as u32);
+    // perf makes a folder for the build id, and the link in it at once.
+    let was_cached = || {
+        let link = locator.perf_cached(BuildId::new(elf.build_id.as_deref()?)?, "elf")?;
+        let (folder, link) = (link.parent()?.metadata().ok()?, link.metadata().ok()?);
+        let is_then = modified(&folder).abs_diff(touched) < Duration::from_secs(2);
+        Some(is_then && (link.dev(), link.ino()) == (metadata.dev(), metadata.ino()))
+    };
+    Some(FileHistory {
+        build_id: elf.build_id.clone(),
+        inode: metadata.ino(),
+        generation: files::inode_generation(file),
+        // A date in the future is from another machine's clock.
+        modified: modified(&metadata).min(touched),
+        touched,
+        is_linked: metadata.nlink() > 1,
+        was_cached: metadata.nlink() > 1 && was_cached() == Some(true),
+    })
 }

@@ -8,7 +8,8 @@ use std::ops::Range;
 use foldhash::HashMap;
 use object::elf;
 
-use super::{Relocation, SymbolTable};
+use super::relocations::Relocation;
+use super::table::SymbolTable;
 use crate::elf::{Elf, SectionInfo};
 use crate::intervals::{Intervals, Span};
 

@@ -3,8 +3,8 @@
 use gimli::{EndianSlice, Reader};
 use object::elf;
 
-use super::SymbolTable;
-use super::elf_symbols::RawTable;
+use super::elf_table::ElfSymbolTable;
+use super::table::SymbolTable;
 use crate::elf::{Elf, SectionInfo};
 
 #[derive(Clone, Copy)]
@@ -43,8 +43,8 @@ impl Relocation {
         Some(Self { slot, kind, addend, symbol, symbols: section.link })
     }
 
-    fn table<'a>(&self, elf: &'a Elf) -> Option<RawTable<'a>> {
-        RawTable::new(elf, elf.sections.get(self.symbols)?)
+    fn table<'a>(&self, elf: &'a Elf) -> Option<ElfSymbolTable<'a>> {
+        ElfSymbolTable::new(elf, elf.sections.get(self.symbols)?)
     }
 
     /// The name of what a GOT slot is bound to.

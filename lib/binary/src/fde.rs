@@ -15,7 +15,7 @@ type Slice<'a> = EndianSlice<'a, RunTimeEndian>;
 
 /// Where an unwind entry is: its section, and its offset there.
 #[derive(Clone, Copy)]
-enum Entry {
+enum FdeOffset {
     EhFrame(usize),
     DebugFrame(usize),
 }
@@ -27,13 +27,13 @@ pub struct FrameAddress {
     pub offset: i64,
 }
 
-pub struct Functions {
+pub struct FdeIndex {
     tables: UnwindTables,
     /// The entries that `.eh_frame_hdr` does not index.
-    unindexed: OnceLock<Intervals<Entry>>,
+    unindexed: OnceLock<Intervals<FdeOffset>>,
 }
 
-impl Functions {
+impl FdeIndex {
     pub fn new(tables: UnwindTables) -> Self {
         Self { tables, unindexed: OnceLock::new() }
     }
@@ -42,7 +42,7 @@ impl Functions {
         self.entry(address).map(|span| span.start..span.end)
     }
 
-    fn entry(&self, address: u64) -> Option<Span<Entry>> {
+    fn entry(&self, address: u64) -> Option<Span<FdeOffset>> {
         self.search_index(address).flatten().or_else(|| {
             let scan = || self.scan(self.search_index(0).is_none()).into();
             self.unindexed.get_or_init(scan).covering(address).next().copied()
@@ -55,7 +55,7 @@ impl Functions {
 
     /// The start of the code that an entry covers, and the address of its exception table.
     pub fn exception_table(&self, address: u64) -> Option<(u64, u64)> {
-        let Entry::EhFrame(offset) = self.entry(address)?.value else { return None };
+        let FdeOffset::EhFrame(offset) = self.entry(address)?.value else { return None };
         let (frames, bases) = self.eh_frame()?;
         let entry = frames.fde_from_offset(&bases, offset.into(), EhFrame::cie_from_offset).ok()?;
         Some((entry.initial_address(), entry.lsda()?.direct().ok().filter(|&table| table != 0)?))
@@ -64,11 +64,11 @@ impl Functions {
     /// The canonical frame address throughout the entry that covers an address.
     pub fn frame_addresses(&self, address: u64) -> Option<Vec<Span<FrameAddress>>> {
         match self.entry(address)?.value {
-            Entry::EhFrame(offset) => {
+            FdeOffset::EhFrame(offset) => {
                 let (frames, bases) = self.eh_frame()?;
                 frame_addresses(&frames, &bases, offset)
             }
-            Entry::DebugFrame(offset) => {
+            FdeOffset::DebugFrame(offset) => {
                 frame_addresses(&self.debug_frame()?, &BaseAddresses::default(), offset)
             }
         }
@@ -94,7 +94,7 @@ impl Functions {
     }
 
     /// `None` if there is no index to search.
-    fn search_index(&self, address: u64) -> Option<Option<Span<Entry>>> {
+    fn search_index(&self, address: u64) -> Option<Option<Span<FdeOffset>>> {
         let (elf, header) = (&self.tables.elf, self.tables.eh_frame_hdr.as_ref()?);
         let (frames, bases) = self.eh_frame()?;
         let bases = bases.set_eh_frame_hdr(header.address);
@@ -106,17 +106,17 @@ impl Functions {
         Some(entry.ok().map(|entry| Span {
             start: entry.initial_address(),
             end: entry.end_address(),
-            value: Entry::EhFrame(entry.offset()),
+            value: FdeOffset::EhFrame(entry.offset()),
         }))
     }
 
-    fn scan(&self, with_eh_frame: bool) -> Vec<Span<Entry>> {
+    fn scan(&self, with_eh_frame: bool) -> Vec<Span<FdeOffset>> {
         let mut spans = Vec::new();
         if let Some((frames, bases)) = self.eh_frame().filter(|_| with_eh_frame) {
-            collect(&frames, &bases, Entry::EhFrame, &mut spans);
+            collect(&frames, &bases, FdeOffset::EhFrame, &mut spans);
         }
         if let Some(frames) = self.debug_frame() {
-            collect(&frames, &BaseAddresses::default(), Entry::DebugFrame, &mut spans);
+            collect(&frames, &BaseAddresses::default(), FdeOffset::DebugFrame, &mut spans);
         }
         spans
     }
@@ -142,8 +142,8 @@ fn frame_addresses<'a, S: UnwindSection<Slice<'a>>>(
 fn collect<'a, S: UnwindSection<Slice<'a>>>(
     section: &S,
     bases: &BaseAddresses,
-    at: fn(usize) -> Entry,
-    spans: &mut Vec<Span<Entry>>,
+    at: fn(usize) -> FdeOffset,
+    spans: &mut Vec<Span<FdeOffset>>,
 ) {
     let mut entries = section.entries(bases);
     while let Ok(Some(entry)) = entries.next() {

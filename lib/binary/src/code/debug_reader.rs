@@ -1,0 +1,41 @@
+//! Answers questions about one function from the debug info.
+
+use std::sync::Arc;
+
+use crate::dwarf::{DebugInfo, Variables};
+use crate::fde::FdeIndex;
+use crate::function::Function;
+use crate::location::SourceFrame;
+
+/// What the debug info says about an object's code. Without any, every answer is empty.
+pub struct Sources<'a> {
+    pub(super) entries: Option<&'a FdeIndex>,
+    pub(super) debug_info: Option<DebugInfo>,
+}
+
+impl Sources<'_> {
+    /// The source functions at an address of `function`, innermost first.
+    pub fn frames(&mut self, function: &Function, address: u64) -> Vec<SourceFrame> {
+        let mut frames = self.debug_info.as_mut().map_or(Vec::new(), |info| info.frames(address));
+        if let (Some(real), Some(name)) = (frames.last_mut(), &function.source_name) {
+            real.function = Some(name.clone());
+        }
+        frames
+    }
+
+    /// The parameters and locals of a function, and of those that were inlined into it.
+    pub fn variables(&mut self, function: &Function) -> Variables {
+        let entries = self.entries;
+        let frame_addresses = || {
+            let parts = function.parts.iter();
+            parts.filter_map(|part| entries?.frame_addresses(part.start)).flatten().collect()
+        };
+        let info = self.debug_info.as_mut();
+        info.and_then(|info| info.variables(function.entry(), &frame_addresses)).unwrap_or_default()
+    }
+
+    /// The names of the functions that were inlined into this one, at any depth.
+    pub fn inlined(&mut self, function: &Function) -> Vec<Arc<str>> {
+        self.debug_info.as_mut().and_then(|info| info.inlined(function.entry())).unwrap_or_default()
+    }
+}

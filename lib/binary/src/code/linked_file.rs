@@ -1,0 +1,39 @@
+//! An executable or a shared library, with the tables that are read from it on first use.
+
+use std::sync::OnceLock;
+
+use super::slots::Slots;
+use crate::elf::Elf;
+use crate::fde::FdeIndex;
+use crate::symbols::Plt;
+use crate::unwind::UnwindTables;
+
+pub struct Linked {
+    pub elf: Elf,
+    /// For a kernel, the address of `_text`, from which its offsets count.
+    pub text: Option<u64>,
+    pub entries: FdeIndex,
+    plt: OnceLock<Plt>,
+    slots: OnceLock<Slots>,
+}
+
+impl Linked {
+    pub fn new(elf: Elf, text: Option<u64>) -> Self {
+        let entries = FdeIndex::new(UnwindTables::new(&elf));
+        Self { elf, text, entries, plt: OnceLock::new(), slots: OnceLock::new() }
+    }
+
+    pub fn plt(&self) -> &Plt {
+        self.plt.get_or_init(|| Plt::new(&self.elf))
+    }
+
+    pub fn slots(&self) -> &Slots {
+        self.slots.get_or_init(|| Slots::new(&self.elf))
+    }
+
+    /// Without section headers, any address may hold code.
+    pub fn may_be_code(&self, address: u64) -> bool {
+        let sections = &self.elf.sections;
+        sections.is_empty() || sections.iter().any(|it| it.is_code && it.range().contains(&address))
+    }
+}

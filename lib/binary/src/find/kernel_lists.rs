@@ -1,0 +1,66 @@
+//! Reads the lists of kernel symbols and of modules, once for all the objects that need them.
+
+use std::fs;
+use std::path::Path;
+use std::sync::OnceLock;
+
+use bytes::Bytes;
+
+use crate::miss::Miss;
+use crate::object_names::{Origin, Parts};
+use crate::symbols::{KallsymsError, TableBuilder};
+use crate::{files, kernel};
+
+#[derive(Default)]
+pub struct Lists {
+    running: OnceLock<Result<Bytes, Miss>>,
+    users: OnceLock<Result<Bytes, Miss>>,
+    modules: OnceLock<Vec<kernel::Module>>,
+}
+
+impl Lists {
+    pub fn running(&self) -> Result<Bytes, Miss> {
+        let read = || match kernel::text_address() {
+            Some(_) => read_list(Path::new(kernel::KALLSYMS)),
+            None => Err(Miss::HiddenAddresses),
+        };
+        self.running.get_or_init(read).clone()
+    }
+
+    /// The list that `--kallsyms` names.
+    pub fn users(&self, path: &Path) -> Result<Bytes, Miss> {
+        self.users.get_or_init(|| read_list(path)).clone()
+    }
+
+    pub fn modules(&self) -> &[kernel::Module] {
+        self.modules.get_or_init(kernel::modules)
+    }
+}
+
+/// Only for paths that no profile chose: the user may well give a pipe, or a file in `/proc`.
+fn read_list(path: &Path) -> Result<Bytes, Miss> {
+    fs::read(path)
+        .map(Bytes::from)
+        .map_err(|error| Miss::Unreadable(format!("{}: {error}", path.display())))
+}
+
+pub fn map_file(path: &Path) -> Option<Bytes> {
+    files::map(&files::open_regular(path).ok()?).ok()
+}
+
+/// Symbols at their distance from `_text` or from a load address, with no debug info.
+pub fn relative(
+    add: impl FnOnce(&mut TableBuilder) -> Result<(), KallsymsError>,
+) -> Result<Parts, Miss> {
+    let mut symbols = TableBuilder::default();
+    add(&mut symbols).map_err(|error| match error {
+        KallsymsError::Hidden => Miss::HiddenAddresses,
+        KallsymsError::Absent => Miss::NotFound,
+    })?;
+    Ok(Parts {
+        origin: Origin::Symbols,
+        symbols: symbols.finish(),
+        is_stripped: false,
+        dwarf: None,
+    })
+}

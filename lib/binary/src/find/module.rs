@@ -1,0 +1,72 @@
+//! Finds the symbols of a kernel module.
+
+use std::path::{Path, PathBuf};
+
+use bytes::Bytes;
+
+use super::debug_file;
+use super::kernel_lists::{Lists, map_file, relative};
+use super::locator::Locator;
+use crate::build_id::BuildId;
+use crate::cache::Key;
+use crate::elf::Elf;
+use crate::miss::Miss;
+use crate::object_id::ObjectId;
+use crate::object_names::Parts;
+use crate::{files, kallsyms, kernel, symbols};
+
+pub fn module_parts(locator: &Locator, lists: &Lists, id: &ObjectId) -> Result<Parts, Miss> {
+    let name = id.module_name().ok_or(Miss::NoObject)?;
+    if let Some(path) = &locator.search.kallsyms {
+        let list = lists.users(path)?;
+        if let Ok(parts) = relative(|table| symbols::add_module_from_list(table, &list, &name)) {
+            return Ok(parts);
+        }
+    }
+    let build_id = id.checked_build_id();
+    let from_list = |list: Bytes| relative(|table| symbols::add_module_list(table, &list));
+    let stored = build_id.and_then(|build_id| map_file(&locator.cached(&Key::kallsyms(build_id))?));
+    if let Some(Ok(parts)) = stored.map(from_list) {
+        return Ok(parts);
+    }
+    let from_running = loaded_module(lists, id, &name)
+        .and_then(|module| from_list(kallsyms::module_list(&lists.running()?, module)));
+    from_running.or_else(|miss| {
+        let file = module_file(locator, id, build_id).ok_or(miss)?;
+        relative(|table| {
+            symbols::add_module(table, &file);
+            Ok(())
+        })
+    })
+}
+
+/// The module as it is loaded now, if that is the build that was sampled.
+pub fn loaded_module<'a>(
+    lists: &'a Lists,
+    id: &ObjectId,
+    name: &str,
+) -> Result<&'a kernel::Module, Miss> {
+    if id.build_id.is_none() {
+        kernel::check_boot(id)?;
+    }
+    let modules = lists.modules();
+    let module = modules.iter().find(|module| module.name == name).ok_or(Miss::NotFound)?;
+    if id.is_other_build(module.build_id.as_deref()) { Err(Miss::OtherBuild) } else { Ok(module) }
+}
+
+fn module_file(locator: &Locator, id: &ObjectId, build_id: Option<BuildId>) -> Option<Elf> {
+    let open = |path: PathBuf| {
+        let data = map_file(&path)?;
+        debug_file::unpack(&data)
+            .or_else(|| Elf::parse(data).ok())
+            .filter(|elf| elf.is_relocatable && elf.has_symtab())
+    };
+    let Some(build_id) = build_id else {
+        let root = locator.search.symfs.as_ref().filter(|_| id.build_id.is_none())?;
+        return open(files::under(root, Path::new(id.file_path())));
+    };
+    let mut files = locator.object_paths(id, Some(build_id)).into_iter().filter_map(open);
+    files
+        .find(|elf| build_id.matches(elf.build_id.as_deref()))
+        .or_else(|| Some(locator.fetch_debug_file(build_id, &id.path)?.elf))
+}
