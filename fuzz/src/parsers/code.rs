@@ -54,10 +54,10 @@ pub const ELF: Parser = Parser {
         names.lookup_all(&Vec::from_iter((0..4096).step_by(64).chain([u64::MAX])));
         let _ = (names.variable(START), finder.unwind_tables(&id));
         let code = finder.code(&id).ok().context("it has no code")?;
-        let mut sources = code.sources();
+        let mut debug_reader = code.debug_reader();
         for function in code.functions().iter().take(16) {
             let _ = (code.landing_pads(function), code.bytes(function, function.entry()));
-            let _ = (sources.variables(function), sources.inlined(function));
+            let _ = (debug_reader.variables(function), debug_reader.inlined(function));
         }
         Ok(())
     },

@@ -5,7 +5,7 @@ use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use perfpipe_binary::Owner;
+use perfpipe_binary::FileOwner;
 
 const READ: u32 = 4;
 const SEARCH: u32 = 1;
@@ -29,7 +29,7 @@ impl Access {
     }
 
     /// Of the owner's groups only that of the program is known, and root's is not taken for one.
-    pub fn allows(&self, Owner { uid, gid }: Owner) -> bool {
+    pub fn allows(&self, FileOwner { uid, gid }: FileOwner) -> bool {
         let grants = |it: &Metadata, right: u32| {
             let is_member = gid != 0 && it.gid() == gid;
             it.uid() == uid || it.mode() >> if is_member { 3 } else { 0 } & right != 0

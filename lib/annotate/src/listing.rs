@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use foldhash::HashMap;
-use perfpipe_binary::{Function, SourceFrame, Sources};
+use perfpipe_binary::{DebugReader, Function, SourceFrame};
 use perfpipe_flow::{Analyzer, Graph, Syntax, Text};
 use perfpipe_table::RecordBatch;
 use perfpipe_table::view::Weight;
@@ -22,7 +22,7 @@ pub(crate) struct Lister<'a> {
     files: &'a SourceFiles<'a>,
     syntax: Syntax,
     /// By object, since both remember what they have read.
-    readers: HashMap<usize, (Analyzer, Sources<'a>)>,
+    readers: HashMap<usize, (Analyzer, DebugReader<'a>)>,
 }
 
 impl<'a> Lister<'a> {
@@ -76,7 +76,7 @@ impl<'a> Lister<'a> {
     ) {
         let (object, events) = (&self.profile.objects[index], self.profile.events.len());
         let Ok(Readable { code, machine }) = &object.readable else { return };
-        let new = || (Analyzer::new(*machine, self.syntax), code.sources());
+        let new = || (Analyzer::new(*machine, self.syntax), code.debug_reader());
         let (analyzer, sources) = self.readers.entry(index).or_insert_with(new);
         let program = Surroundings { code, function, variables: sources.variables(function) };
         let ranges = perfpipe_flow::Function { entry: function.entry(), ranges: &function.parts };

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use perfpipe_binary::{Function, ObjectCode, Storage, Variables};
+use perfpipe_binary::{Function, ObjectCode, VariableLocation, Variables};
 use perfpipe_flow::{LandingPad, Place, Program, Symbol};
 
 pub(crate) struct Surroundings<'a> {
@@ -40,8 +40,8 @@ impl Program for Surroundings<'_> {
 
     fn variable(&self, address: u64, place: Place) -> Option<Cow<'_, str>> {
         let storage = match place {
-            Place::Register(register) => Storage::Register(register),
-            Place::Memory { base, displacement } => Storage::Memory { base, displacement },
+            Place::Register(register) => VariableLocation::Register(register),
+            Place::Memory { base, displacement } => VariableLocation::Memory { base, displacement },
         };
         self.variables.at(address, storage).map(Cow::from)
     }

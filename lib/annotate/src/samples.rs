@@ -28,7 +28,8 @@ pub struct Samples {
     pub(crate) events: Strings,
     grand_total: GrandTotal,
     pub(crate) has_unsampled: bool,
-    /// Of where the periods lie. It adds up, so it does not depend on how rows are ordered or merged.
+    /// Of where the periods lie. It adds up, so it does not depend on how rows are ordered or
+    /// merged.
     checksum: u64,
 }
 

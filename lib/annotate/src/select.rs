@@ -122,7 +122,7 @@ fn inlined_names(objects: &[Object], subjects: &[Subject]) -> Names {
             let names = subjects.iter().map(|it| match (&it.body, &objects[it.object].readable) {
                 (Body::Code { function, .. }, Ok(readable)) => sources
                     .entry(it.object)
-                    .or_insert_with(|| readable.code.sources())
+                    .or_insert_with(|| readable.code.debug_reader())
                     .inlined(function),
                 (Body::Unread { hits, .. }, _) => {
                     hits.iter().filter_map(|hit| hit.place.func.clone()).collect()

@@ -138,7 +138,7 @@ impl<'a> SourceFiles<'a> {
             lock(&self.withheld).entry(file.path.clone()).or_insert_with(dso);
             return Shared::default();
         }
-        if code.built().is_some() && file.modified > code.built() {
+        if code.build_time().is_some() && file.modified > code.build_time() {
             lock(&self.newer).entry(file.path.clone()).or_insert_with(dso);
         }
         shared

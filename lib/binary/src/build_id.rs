@@ -17,7 +17,8 @@ impl<'a> BuildId<'a> {
         format!(".build-id/{}/{}", &self.0[..2], &self.0[2..])
     }
 
-    /// perf keeps 20 bytes: it cuts a longer id, and older versions pad a shorter one with zeros.
+    /// perf keeps 20 bytes: it truncates a longer id, and older versions pad a shorter one with
+    /// zeros.
     pub fn matches(self, actual: Option<&str>) -> bool {
         let Some(actual) = actual else { return false };
         let padded = || {

@@ -20,9 +20,9 @@ const TEMPORARY_PREFIX: &str = "partial-";
 const ABANDONED: Duration = Duration::from_secs(3600);
 
 /// The name of an entry. It is made of validated parts only, so it cannot leave the folder.
-pub(crate) struct Key(String);
+pub(crate) struct CacheKey(String);
 
-impl Key {
+impl CacheKey {
     pub fn elf(build_id: BuildId) -> Self {
         Self(format!("{build_id}.elf"))
     }
@@ -31,8 +31,8 @@ impl Key {
         Self(format!("{build_id}.kallsyms"))
     }
 
-    /// For a program whose build id is that of another one in the cache.
-    pub fn namesake(id: &ObjectId) -> Option<Self> {
+    /// For a program that has the same build id as another one in the cache.
+    pub fn with_fingerprint(id: &ObjectId) -> Option<Self> {
         let Some(FileId::Elf(Fingerprint { code, names })) = id.file_id else { return None };
         Some(Self(format!("{}-{code:x}-{names:x}.elf", id.checked_build_id()?)))
     }
@@ -93,7 +93,7 @@ impl Cache {
     /// Keeps a copy of `file`, which must have the build id or content hash in `id`. A file that
     /// is larger than the whole cache is left out. The file's position is kept.
     pub fn store(&self, id: &ObjectId, file: &File) -> io::Result<()> {
-        let key = Key::object(id).ok_or_else(|| {
+        let key = CacheKey::object(id).ok_or_else(|| {
             io::Error::new(
                 io::ErrorKind::InvalidInput,
                 "the object has neither a build id nor a content hash",
@@ -101,11 +101,14 @@ impl Cache {
         })?;
         // A hard link would be cheaper, but changes along with a file that is rewritten in place.
         let (metadata, first) = (file.metadata()?, Elf::open(&self.dir.join(&key.0)));
-        let is_taken = first.is_ok_and(|first| id.is_other_program(&first));
-        let (key, len) = (Key::namesake(id).filter(|_| is_taken).unwrap_or(key), metadata.len());
+        let is_id_in_use = first.is_ok_and(|first| id.is_other_program(&first));
+        let (key, len) = (
+            CacheKey::with_fingerprint(id).filter(|_| is_id_in_use).unwrap_or(key),
+            metadata.len(),
+        );
         self.insert(&key, len, |copy| {
             copy_file(file, copy, len)?;
-            // Its owner decides which source files a listing may show. Only root can pass that on.
+            // The owner decides which source files a listing may show. Only root can keep it.
             let _ = std::os::unix::fs::fchown(copy, Some(metadata.uid()), Some(metadata.gid()));
             let (build_id, file_id) = identify(copy)?;
             let is_same = match id.checked_build_id() {
@@ -126,7 +129,7 @@ impl Cache {
     /// nothing to keep when addresses are hidden.
     pub fn store_kernel(&self) -> io::Result<()> {
         let missing_key = |build_id: Option<&str>| {
-            let key = Key::kallsyms(BuildId::new(build_id?)?);
+            let key = CacheKey::kallsyms(BuildId::new(build_id?)?);
             touch(&self.dir.join(&key.0)).is_none().then_some(key)
         };
         let core = missing_key(kernel::build_id().as_deref());
@@ -165,23 +168,23 @@ impl Cache {
             return Ok(());
         };
         match image.build_id.as_deref().and_then(BuildId::new) {
-            Some(build_id) => self.insert_bytes(&Key::elf(build_id), &image.data),
+            Some(build_id) => self.insert_bytes(&CacheKey::elf(build_id), &image.data),
             None => Ok(()),
         }
     }
 
-    fn insert_bytes(&self, key: &Key, bytes: &[u8]) -> io::Result<()> {
+    fn insert_bytes(&self, key: &CacheKey, bytes: &[u8]) -> io::Result<()> {
         self.insert(key, bytes.len() as u64, |mut file| file.write_all(bytes))
     }
 
     fn insert(
         &self,
-        key: &Key,
+        key: &CacheKey,
         len: u64,
         fill: impl FnOnce(&File) -> io::Result<()>,
     ) -> io::Result<()> {
         let path = self.dir.join(&key.0);
-        // Stripping keeps the build id, so of two files that share one, the larger says more.
+        // Stripping keeps the build id, so of two files that share one, the larger is kept.
         if len > self.limit || touch(&path).is_some_and(|stored| stored >= len) {
             return Ok(());
         }
@@ -223,7 +226,7 @@ impl Cache {
 }
 
 /// The path of an entry, which this marks as used. Another user's cache has no entries.
-pub(crate) fn entry(dir: &Path, key: &Key) -> Option<PathBuf> {
+pub(crate) fn entry(dir: &Path, key: &CacheKey) -> Option<PathBuf> {
     let path = dir.join(&key.0);
     (is_ours(&fs::metadata(dir).ok()?) && touch(&path).is_some()).then_some(path)
 }

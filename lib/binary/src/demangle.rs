@@ -6,7 +6,7 @@ use std::ptr;
 use std::sync::{Arc, LazyLock};
 
 /// A short mangled name can expand exponentially. One that outgrows this stays mangled.
-const LONGEST: usize = 1 << 16;
+const MAX_LENGTH: usize = 1 << 16;
 
 /// Suffixes that compilers give to the parts and specialised copies of a function.
 const CLONE_SUFFIXES: [&str; 10] = [
@@ -22,15 +22,15 @@ const CLONE_SUFFIXES: [&str; 10] = [
     "abi0",
 ];
 
-/// How names are spelled.
+/// Whether names are demangled.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Spelling {
+pub enum NameStyle {
     Mangled,
     Demangled,
 }
 
-impl Spelling {
-    pub fn spell(self, raw: &[u8]) -> Arc<str> {
+impl NameStyle {
+    pub fn format(self, raw: &[u8]) -> Arc<str> {
         let name = String::from_utf8_lossy(raw);
         let demangled = match self {
             Self::Demangled => rust(&name).or_else(|| cpp(&name)),
@@ -44,7 +44,7 @@ impl Spelling {
 fn rust(name: &str) -> Option<String> {
     // The crate also accepts names without the underscore, such as the C function `RNvC1a1b`.
     let demangled = name.starts_with('_').then(|| rustc_demangle::try_demangle(name).ok())??;
-    let mut text = Bounded::default();
+    let mut text = LimitedWriter::default();
     write!(text, "{demangled:#}").ok()?;
     Some(text.0)
 }
@@ -97,7 +97,7 @@ fn cpp_bounded(name: &str) -> Option<String> {
     // The default depths give up on the templates of real programs.
     let parse = cpp_demangle::ParseOptions::default().recursion_limit(192);
     let print = cpp_demangle::DemangleOptions::new().recursion_limit(256);
-    let mut text = Bounded::default();
+    let mut text = LimitedWriter::default();
     cpp_demangle::Symbol::new_with_options(name, &parse)
         .ok()?
         .structured_demangle(&mut text, &print)
@@ -115,11 +115,11 @@ pub fn without_clone_suffix(raw: &[u8]) -> &[u8] {
 }
 
 #[derive(Default)]
-struct Bounded(String);
+struct LimitedWriter(String);
 
-impl Write for Bounded {
+impl Write for LimitedWriter {
     fn write_str(&mut self, text: &str) -> fmt::Result {
-        if self.0.len() + text.len() > LONGEST {
+        if self.0.len() + text.len() > MAX_LENGTH {
             return Err(fmt::Error);
         }
         self.0.push_str(text);

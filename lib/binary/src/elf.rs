@@ -13,7 +13,7 @@ use object::read::elf::{
 };
 
 use crate::hex::hex;
-use crate::{files, unpack};
+use crate::{decompress, files};
 
 pub type Header32 = elf::FileHeader32<Endianness>;
 pub type Header64 = elf::FileHeader64<Endianness>;
@@ -69,7 +69,8 @@ pub struct SectionInfo {
     pub is_code: bool,
     /// As stored, so possibly compressed. Empty if the file does not hold the content.
     pub data: Bytes,
-    is_compressed: bool,
+    /// `SHF_COMPRESSED`.
+    has_compression_header: bool,
 }
 
 impl SectionInfo {
@@ -77,13 +78,13 @@ impl SectionInfo {
         self.address..self.address.saturating_add(self.size)
     }
 
-    pub fn is_packed(&self) -> bool {
-        self.is_compressed || self.name.starts_with(b".zdebug_")
+    pub fn is_compressed(&self) -> bool {
+        self.has_compression_header || self.name.starts_with(b".zdebug_")
     }
 
     /// The section as it would be had it never been compressed.
-    pub fn unpacked(&self, name: &'static str, content: Bytes) -> Self {
-        Self { name: name.into(), data: content, is_compressed: false, ..self.clone() }
+    pub fn decompressed(&self, name: &'static str, content: Bytes) -> Self {
+        Self { name: name.into(), data: content, has_compression_header: false, ..self.clone() }
     }
 }
 
@@ -147,7 +148,7 @@ impl Elf {
                 is_loaded: flags.contains(elf::SHF_ALLOC),
                 is_code: flags.contains(elf::SHF_EXECINSTR),
                 data: bytes.slice_ref(section.data(endian, data).unwrap_or_default()),
-                is_compressed: flags.contains(elf::SHF_COMPRESSED),
+                has_compression_header: flags.contains(elf::SHF_COMPRESSED),
             });
         }
         for segment in header.program_headers(endian, data).unwrap_or_default() {
@@ -195,8 +196,8 @@ impl Elf {
         })
     }
 
-    /// Like [`Self::address`], counting on through each segment's bss. That has no bytes in the
-    /// file, so a later segment may have the same offsets.
+    /// Like [`Self::address`], counting on through each segment's bss. The bss has no bytes in
+    /// the file, so a later segment may have the same offsets.
     pub fn data_addresses(&self, offset: FileOffset) -> impl Iterator<Item = u64> {
         self.segments.iter().filter_map(move |segment| {
             let delta = offset.0.checked_sub(segment.offset)?;
@@ -240,7 +241,7 @@ impl Elf {
     }
 
     /// A section with content, under its own name or the old name for a compressed one.
-    pub fn filled_section(&self, name: &str) -> Option<&SectionInfo> {
+    pub fn nonempty_section(&self, name: &str) -> Option<&SectionInfo> {
         let section =
             self.section(name).or_else(|| self.section(&name.replacen(".debug_", ".zdebug_", 1)));
         section.filter(|section| !section.data.is_empty())
@@ -255,7 +256,7 @@ impl Elf {
     }
 
     pub fn has_dwarf(&self) -> bool {
-        self.filled_section(".debug_info").is_some()
+        self.nonempty_section(".debug_info").is_some()
     }
 
     /// A separate debug file keeps the program headers but not their file offsets, so it cannot
@@ -266,26 +267,26 @@ impl Elf {
 
     /// The content of a section, decompressed. `None` if that fails.
     pub fn content(&self, section: &SectionInfo) -> Option<Bytes> {
-        if !section.is_packed() {
+        if !section.is_compressed() {
             return Some(section.data.clone());
         }
-        let (format, size, packed) = if !section.is_compressed {
-            let (size, packed) = section.data.strip_prefix(b"ZLIB")?.split_first_chunk()?;
-            (elf::ELFCOMPRESS_ZLIB, u64::from_be_bytes(*size), packed)
+        let (format, size, compressed) = if !section.has_compression_header {
+            let (size, compressed) = section.data.strip_prefix(b"ZLIB")?.split_first_chunk()?;
+            (elf::ELFCOMPRESS_ZLIB, u64::from_be_bytes(*size), compressed)
         } else if self.is_64 {
             self.compression::<Header64>(&section.data)?
         } else {
             self.compression::<Header32>(&section.data)?
         };
-        unpack::section(format, size, packed).map(Bytes::from)
+        decompress::section(format, size, compressed).map(Bytes::from)
     }
 
     fn compression<'a, H: FileHeader<Endian = Endianness>>(
         &self,
         data: &'a [u8],
     ) -> Option<(elf::CompressionType, u64, &'a [u8])> {
-        let (header, packed) = object::pod::from_bytes::<H::CompressionHeader>(data).ok()?;
-        Some((header.ch_type(self.endian), header.ch_size(self.endian).into(), packed))
+        let (header, compressed) = object::pod::from_bytes::<H::CompressionHeader>(data).ok()?;
+        Some((header.ch_type(self.endian), header.ch_size(self.endian).into(), compressed))
     }
 }
 

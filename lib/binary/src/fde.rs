@@ -9,7 +9,7 @@ use gimli::{
 };
 
 use crate::intervals::{Intervals, Span};
-use crate::unwind::UnwindTables;
+use crate::unwind_tables::UnwindTables;
 
 type Slice<'a> = EndianSlice<'a, RunTimeEndian>;
 

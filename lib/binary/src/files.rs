@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 
 pub use crate::mapping::map;
 
-/// File systems whose files pass for regular ones, but wait or act on the machine when read.
-const INTERFACES: [u32; 4] = [
+/// File systems whose files look regular, but may block or have side effects when they are read.
+const KERNEL_FILE_SYSTEMS: [u32; 4] = [
     libc::PROC_SUPER_MAGIC as u32,
     libc::SYSFS_MAGIC as u32,
     libc::DEBUGFS_MAGIC as u32,
@@ -27,7 +27,7 @@ pub fn open_regular(path: &Path) -> io::Result<File> {
 }
 
 fn require_regular(metadata: fs::Metadata, system: rustix::fs::StatFs) -> io::Result<()> {
-    match metadata.is_file() && !INTERFACES.contains(&(system.f_type as u32)) {
+    match metadata.is_file() && !KERNEL_FILE_SYSTEMS.contains(&(system.f_type as u32)) {
         true => Ok(()),
         false => Err(io::Error::new(io::ErrorKind::InvalidInput, "not a regular file")),
     }

@@ -7,7 +7,7 @@ use twox_hash::XxHash3_64;
 use crate::elf::Elf;
 use crate::symbols::function_names;
 
-/// Of larger code, evenly spread pieces of this many bytes together are hashed.
+/// At most this many bytes of code are hashed, in evenly spaced pieces.
 const HASHED: usize = 256 << 10;
 const PIECE: usize = 4 << 10;
 
@@ -34,7 +34,7 @@ impl Fingerprint {
     }
 
     /// Whether the file can be this program, with or without parts of it.
-    pub(crate) fn admits(self, elf: &Elf) -> bool {
+    pub(crate) fn matches(self, elf: &Elf) -> bool {
         let other = Self::of(elf);
         let agree = |a: u64, b: u64| a == b || a == 0 || b == 0;
         agree(self.code, other.code) && agree(self.names, other.names)

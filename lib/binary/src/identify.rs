@@ -27,9 +27,9 @@ pub fn identify(file: &File) -> io::Result<(Option<String>, Option<FileId>)> {
 /// Reads instead of mapping, so that a linker that truncates the file meanwhile causes no SIGBUS.
 pub(crate) fn content_hash(file: &File) -> io::Result<u128> {
     // A sparse file costs its maker nothing, and a terabyte takes many minutes to read.
-    const LARGEST: u64 = 8 << 30;
-    if file.metadata()?.len() > LARGEST {
-        let reason = format!("it has no build id, and is over {} GiB", LARGEST >> 30);
+    const MAX_FILE_SIZE: u64 = 8 << 30;
+    if file.metadata()?.len() > MAX_FILE_SIZE {
+        let reason = format!("it has no build id, and is over {} GiB", MAX_FILE_SIZE >> 30);
         return Err(io::Error::new(io::ErrorKind::FileTooLarge, reason));
     }
     let mut hasher = XxHash3_128::new();

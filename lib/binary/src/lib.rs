@@ -2,12 +2,13 @@
 //!
 //! A profile describes an object with an [`ObjectId`]. A [`Finder`] turns that into [`Names`],
 //! [`UnwindTables`] or [`ObjectCode`], and only ever from a file with the same identity: when there
-//! is none, the answer is a [`Miss`] that says why. The sources use [`identify`], [`Cache`] and
-//! [`kernel`] to record what a later stage will need.
+//! is none, the answer is a [`Miss`] that says why. psample and pimport use [`identify`], [`Cache`]
+//! and [`kernel`] to record what a later stage will need.
 
 mod build_id;
 mod cache;
 mod code;
+mod decompress;
 mod demangle;
 mod dwarf;
 mod elf;
@@ -31,14 +32,13 @@ mod object_id;
 mod object_names;
 mod raw_name;
 mod symbols;
-mod unpack;
-mod unwind;
+mod unwind_tables;
 mod vdso;
 
 pub use bytes::Bytes;
 pub use cache::Cache;
-pub use code::{LandingPad, ObjectCode, Owner, Sources};
-pub use dwarf::{Storage, Variables};
+pub use code::{DebugReader, FileOwner, LandingPad, ObjectCode};
+pub use dwarf::{VariableLocation, Variables};
 pub use elf::{Machine, Segment};
 pub use file_id::{FileId, ParseFileIdError};
 pub use files::open_regular;
@@ -53,7 +53,7 @@ pub use mapping::{has_a_file_shrunk, map_part};
 pub use miss::Miss;
 pub use names::Names;
 pub use object_id::{ObjectId, ObjectKind, is_jitdump};
-pub use unwind::{Section, UnwindTables};
+pub use unwind_tables::{Section, UnwindTables};
 pub use vdso::{vdso_build_id, vdso_image};
 
 /// Objects are loaded and queried in parallel.

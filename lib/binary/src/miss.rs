@@ -46,7 +46,7 @@ pub enum Miss {
     /// The jitdump lacks this code, or has only its bytes from before it was moved.
     #[error("not in the jitdump")]
     NotInJitDump,
-    /// Different pieces of generated code fit all that the frame says.
+    /// Several generated functions match the frame.
     #[error("the JIT reused the address")]
     ReusedAddress,
 }

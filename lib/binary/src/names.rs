@@ -6,39 +6,39 @@ use foldhash::HashSet;
 
 use crate::jit_object::JitObject;
 use crate::location::{Detail, Location, Symbol};
-use crate::object_names::{ObjectNames, Parts};
+use crate::object_names::{ObjectNames, ObjectSymbols};
 
 /// The symbols and debug info of one object.
 pub struct Names {
-    source: Source,
+    source: NameSource,
 }
 
-enum Source {
+enum NameSource {
     Object(Box<ObjectNames>),
     /// With the names that were handed out, so that each is allocated once.
     Jit(Box<dyn JitObject>, HashSet<Arc<str>>),
     /// A BPF program is one function, and the kernel's name for it is the object's.
-    Program(Arc<str>),
+    BpfProgram(Arc<str>),
 }
 
 impl Names {
-    pub(crate) fn object(parts: Parts, detail: Detail) -> Self {
-        Self { source: Source::Object(Box::new(ObjectNames::new(parts, detail))) }
+    pub(crate) fn object(loaded: ObjectSymbols, detail: Detail) -> Self {
+        Self { source: NameSource::Object(Box::new(ObjectNames::new(loaded, detail))) }
     }
 
     /// The names of code that a runtime generated.
     pub fn jit(object: Box<dyn JitObject>) -> Self {
-        Self { source: Source::Jit(object, HashSet::default()) }
+        Self { source: NameSource::Jit(object, HashSet::default()) }
     }
 
-    pub(crate) fn program(name: &str) -> Self {
-        Self { source: Source::Program(name.into()) }
+    pub(crate) fn bpf_program(name: &str) -> Self {
+        Self { source: NameSource::BpfProgram(name.into()) }
     }
 
     /// The same answers as [`lookup`](Self::lookup) for each offset, but sooner: the compilation
     /// units that they need are parsed in parallel.
     pub fn lookup_all(&mut self, dso_offsets: &[u64]) -> Vec<Location> {
-        if let Source::Object(object) = &mut self.source {
+        if let NameSource::Object(object) = &mut self.source {
             object.prepare(dso_offsets);
         }
         // In address order, each search finds most of what it reads still in the cache.
@@ -52,8 +52,8 @@ impl Names {
     /// Names exactly this offset: a return address must have been adjusted already.
     pub fn lookup(&mut self, dso_offset: u64) -> Location {
         match &mut self.source {
-            Source::Object(object) => object.lookup(dso_offset),
-            Source::Jit(code, names) => {
+            NameSource::Object(object) => object.lookup(dso_offset),
+            NameSource::Jit(code, names) => {
                 let symbol = code.symbol_at(dso_offset).map(|found| {
                     let name = names.get(found.name).cloned().unwrap_or_else(|| {
                         let name = Arc::<str>::from(found.name);
@@ -64,7 +64,7 @@ impl Names {
                 });
                 Location { address: Some(dso_offset), symbol, frames: Vec::new() }
             }
-            Source::Program(name) => {
+            NameSource::BpfProgram(name) => {
                 let symbol = Symbol { name: name.clone(), offset: dso_offset, size: None };
                 Location { symbol: Some(symbol), ..Location::default() }
             }
@@ -73,13 +73,13 @@ impl Names {
 
     /// The global variable at an offset, which counts on from the file's data through its bss.
     pub fn variable(&mut self, data_offset: u64) -> Option<Symbol> {
-        let Source::Object(object) = &mut self.source else { return None };
+        let NameSource::Object(object) = &mut self.source else { return None };
         object.variable(data_offset)
     }
 
     /// Whether no full symbol table was found anywhere, so that only exported functions have
     /// their names.
     pub fn is_stripped(&self) -> bool {
-        matches!(&self.source, Source::Object(object) if object.is_stripped())
+        matches!(&self.source, NameSource::Object(object) if object.is_stripped())
     }
 }

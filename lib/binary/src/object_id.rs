@@ -14,7 +14,7 @@ pub struct ObjectId {
     pub path: String,
     /// Lower-case hex.
     pub build_id: Option<String>,
-    /// The identity of an object that has no build id, or what backs its build id up.
+    /// The identity of an object that has no build id, or a further check of one that has.
     pub file_id: Option<FileId>,
 }
 
@@ -99,7 +99,7 @@ impl ObjectId {
 
     /// Whether it has a fingerprint, and the file is another program than that.
     pub(crate) fn is_other_program(&self, elf: &Elf) -> bool {
-        matches!(self.file_id, Some(FileId::Elf(fingerprint)) if !fingerprint.admits(elf))
+        matches!(self.file_id, Some(FileId::Elf(fingerprint)) if !fingerprint.matches(elf))
     }
 
     /// The path without ` (deleted)`.
@@ -111,7 +111,7 @@ impl ObjectId {
         self.file_path().rsplit('/').next().unwrap_or_default()
     }
 
-    /// The name as the kernel spells it, which has `_` where the file name may have `-`.
+    /// The name as the kernel writes it, which has `_` where the file name may have `-`.
     pub(crate) fn module_name(&self) -> Option<String> {
         let name = match self.path.strip_prefix('[') {
             Some(rest) => rest.strip_suffix(']').filter(|name| {

@@ -6,26 +6,26 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use crate::demangle::Spelling;
+use crate::demangle::NameStyle;
 use crate::dwarf::{DebugInfo, DwarfFiles};
 use crate::elf::{Elf, FileOffset};
 use crate::fde::FdeIndex;
 use crate::location::{Detail, Location, SourceFrame, Symbol};
-use crate::raw_name::{Holder, Spelled, holder_in_file};
+use crate::raw_name::{FormattedName, RawName, name_in_file};
 use crate::symbols::{Plt, SymbolTable};
-use crate::unwind::UnwindTables;
+use crate::unwind_tables::UnwindTables;
 
 /// What a `dso_offset` is measured from.
-pub enum Origin {
+pub enum OffsetBase {
     /// The start of this file.
     File(Box<Elf>),
     /// `_text`, at this address in vmlinux.
     Text(u64),
-    /// The same point as the symbols, whose addresses as linked are unknown.
+    /// The same base as the symbols' values. The link-time addresses are unknown.
     Symbols,
 }
 
-impl Origin {
+impl OffsetBase {
     fn address(&self, dso_offset: u64) -> Option<u64> {
         match self {
             Self::File(elf) => elf.address(FileOffset(dso_offset)),
@@ -35,39 +35,39 @@ impl Origin {
     }
 }
 
-/// What the finder found.
-pub struct Parts {
-    pub origin: Origin,
+/// The symbols of an object, and the files that hold its debug info.
+pub struct ObjectSymbols {
+    pub base: OffsetBase,
     pub symbols: SymbolTable,
     pub is_stripped: bool,
     pub dwarf: Option<DwarfFiles>,
 }
 
 pub struct ObjectNames {
-    origin: Origin,
+    base: OffsetBase,
     symbols: SymbolTable,
     is_stripped: bool,
     debug_info: Option<DebugInfo>,
     detail: Detail,
-    spelling: Spelling,
+    style: NameStyle,
     plt: Option<Plt>,
     functions: OnceCell<FdeIndex>,
-    spelled: HashMap<Range<u64>, Spelled>,
+    formatted: HashMap<Range<u64>, FormattedName>,
 }
 
 impl ObjectNames {
-    pub fn new(parts: Parts, detail: Detail) -> Self {
-        let spelling = if detail.demangle { Spelling::Demangled } else { Spelling::Mangled };
+    pub fn new(loaded: ObjectSymbols, detail: Detail) -> Self {
+        let style = if detail.demangle { NameStyle::Demangled } else { NameStyle::Mangled };
         Self {
-            origin: parts.origin,
-            symbols: parts.symbols,
-            is_stripped: parts.is_stripped,
-            debug_info: parts.dwarf.map(|files| DebugInfo::new(files, spelling)),
+            base: loaded.base,
+            symbols: loaded.symbols,
+            is_stripped: loaded.is_stripped,
+            debug_info: loaded.dwarf.map(|files| DebugInfo::new(files, style)),
             detail,
-            spelling,
+            style,
             plt: None,
             functions: OnceCell::new(),
-            spelled: HashMap::default(),
+            formatted: HashMap::default(),
         }
     }
 
@@ -77,68 +77,68 @@ impl ObjectNames {
 
     pub fn prepare(&mut self, dso_offsets: &[u64]) {
         if let Some(debug_info) = &mut self.debug_info {
-            debug_info
-                .prepare(dso_offsets.iter().filter_map(|&offset| self.origin.address(offset)));
+            debug_info.prepare(dso_offsets.iter().filter_map(|&offset| self.base.address(offset)));
         }
     }
 
     pub fn lookup(&mut self, dso_offset: u64) -> Location {
-        let Some(address) = self.origin.address(dso_offset) else {
+        let Some(address) = self.base.address(dso_offset) else {
             return Location::default();
         };
         let (symbol, function) = match self.symbol(address) {
-            Some((range, spelled)) => {
+            Some((range, formatted)) => {
                 let (offset, size) = (address - range.start, Some(range.end - range.start));
-                (Some(Symbol { name: spelled.symbol, offset, size }), spelled.function)
+                (Some(Symbol { name: formatted.symbol, offset, size }), formatted.function)
             }
             None => (None, None),
         };
         Location {
-            address: Some(address).filter(|_| !matches!(self.origin, Origin::Symbols)),
+            address: Some(address).filter(|_| !matches!(self.base, OffsetBase::Symbols)),
             symbol,
             frames: self.frames(address, function),
         }
     }
 
     pub fn variable(&mut self, data_offset: u64) -> Option<Symbol> {
-        let holder =
+        let raw_name =
             |address| Some((address, self.symbols.find(address).filter(|it| it.is_sized)?));
-        let (address, found) = match &self.origin {
-            Origin::File(elf) => {
-                let mut holders = elf.data_addresses(FileOffset(data_offset)).filter_map(holder);
-                holders.next().filter(|_| holders.next().is_none())?
+        let (address, found) = match &self.base {
+            OffsetBase::File(elf) => {
+                let mut candidates =
+                    elf.data_addresses(FileOffset(data_offset)).filter_map(raw_name);
+                candidates.next().filter(|_| candidates.next().is_none())?
             }
-            origin => holder(origin.address(data_offset)?)?,
+            base => raw_name(base.address(data_offset)?)?,
         };
-        let (Range { start, end }, spelling) = (found.range, self.spelling);
-        let spell = || Holder::Symbol(found.name).spell(start, spelling);
-        let name = self.spelled.entry(start..end).or_insert_with(spell).symbol.clone();
+        let (Range { start, end }, style) = (found.range, self.style);
+        let format = || RawName::Symbol(found.name).format(start, style);
+        let name = self.formatted.entry(start..end).or_insert_with(format).symbol.clone();
         Some(Symbol { name, offset: address - start, size: Some(end - start) })
     }
 
-    fn symbol(&mut self, address: u64) -> Option<(Range<u64>, Spelled)> {
-        let (range, holder) = match &self.origin {
-            Origin::File(elf) => {
+    fn symbol(&mut self, address: u64) -> Option<(Range<u64>, FormattedName)> {
+        let (range, raw_name) = match &self.base {
+            OffsetBase::File(elf) => {
                 let stub = Plt::section_at(elf, address).and_then(|_| {
                     self.plt.get_or_insert_with(|| Plt::new(elf)).find(elf, &self.symbols, address)
                 });
                 match stub {
-                    Some((range, name)) => (range, Holder::Stub(name)),
+                    Some((range, name)) => (range, RawName::Stub(name)),
                     None => {
                         let read = || FdeIndex::new(UnwindTables::new(elf));
-                        holder_in_file(&self.symbols, || self.functions.get_or_init(read), address)?
+                        name_in_file(&self.symbols, || self.functions.get_or_init(read), address)?
                     }
                 }
             }
-            Origin::Text(_) | Origin::Symbols => {
+            OffsetBase::Text(_) | OffsetBase::Symbols => {
                 let found = self.symbols.find(address)?;
-                (found.range, Holder::Symbol(found.name))
+                (found.range, RawName::Symbol(found.name))
             }
         };
-        let spelling = self.spelling;
-        let spell = || holder.spell(range.start, spelling);
-        let spelled = self.spelled.entry(range.clone()).or_insert_with(spell);
-        Some((range, spelled.clone()))
+        let style = self.style;
+        let format = || raw_name.format(range.start, style);
+        let formatted = self.formatted.entry(range.clone()).or_insert_with(format);
+        Some((range, formatted.clone()))
     }
 
     fn frames(&mut self, address: u64, function: Option<Arc<str>>) -> Vec<SourceFrame> {
@@ -147,7 +147,7 @@ impl ObjectNames {
         };
         let mut frames = debug_info.frames(address);
         // DWARF may have an internal alias (`__GI___libc_malloc`), a name without its scope, or
-        // none at all for assembly. The symbol is the same function, and better spelled.
+        // none at all for assembly. The symbol is the same function, and has the better name.
         if let (Some(real), Some(_)) = (frames.last_mut(), &function) {
             real.function = function;
         }

@@ -3,62 +3,65 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::demangle::{Spelling, without_clone_suffix};
+use crate::demangle::{NameStyle, without_clone_suffix};
 use crate::fde::FdeIndex;
 use crate::symbols::SymbolTable;
 
 /// The names of one symbol, made when it is first sampled.
 #[derive(Clone)]
-pub struct Spelled {
+pub struct FormattedName {
     pub symbol: Arc<str>,
     /// The source function, if the symbol tells it.
     pub function: Option<Arc<str>>,
 }
 
-/// What holds an address.
-pub enum Holder<'a> {
+/// The name of the code at an address, as the file stores it.
+pub enum RawName<'a> {
     Symbol(&'a [u8]),
     Stub(&'a [u8]),
     Nameless,
 }
 
-impl Holder<'_> {
-    pub fn spell(&self, start: u64, spelling: Spelling) -> Spelled {
+impl RawName<'_> {
+    pub fn format(&self, start: u64, style: NameStyle) -> FormattedName {
         match *self {
-            // The file was cut short after its symbols were listed.
-            Self::Symbol([0, ..]) => Self::Nameless.spell(start, spelling),
+            // The file was truncated after its symbols were listed.
+            Self::Symbol([0, ..]) => Self::Nameless.format(start, style),
             Self::Symbol(raw) => {
-                let (symbol, base) = (spelling.spell(raw), without_clone_suffix(raw));
-                let function = if base == raw { symbol.clone() } else { spelling.spell(base) };
-                Spelled { symbol, function: Some(function) }
+                let (symbol, base) = (style.format(raw), without_clone_suffix(raw));
+                let function = if base == raw { symbol.clone() } else { style.format(base) };
+                FormattedName { symbol, function: Some(function) }
             }
-            Self::Stub(raw) => {
-                Spelled { symbol: format!("{}@plt", spelling.spell(raw)).into(), function: None }
+            Self::Stub(raw) => FormattedName {
+                symbol: format!("{}@plt", style.format(raw)).into(),
+                function: None,
+            },
+            Self::Nameless => {
+                FormattedName { symbol: format!("sub_{start:x}").into(), function: None }
             }
-            Self::Nameless => Spelled { symbol: format!("sub_{start:x}").into(), function: None },
         }
     }
 }
 
 /// The unwind entries are asked for only where no symbol with a size holds the address.
-pub fn holder_in_file<'a>(
+pub fn name_in_file<'a>(
     symbols: &'a SymbolTable,
     functions: impl FnOnce() -> &'a FdeIndex,
     address: u64,
-) -> Option<(Range<u64>, Holder<'a>)> {
+) -> Option<(Range<u64>, RawName<'a>)> {
     let label = match symbols.find(address) {
-        Some(found) if found.is_sized => return Some((found.range, Holder::Symbol(found.name))),
+        Some(found) if found.is_sized => return Some((found.range, RawName::Symbol(found.name))),
         label => label,
     };
     let functions = functions();
-    // A symbol without a size must not swallow the stripped functions that follow it.
+    // A symbol without a size must not extend over the stripped functions that follow it.
     match (label, functions.find(address)) {
         (Some(label), Some(entry)) if entry.start <= label.range.start => {
-            Some((label.range.start..label.range.end.min(entry.end), Holder::Symbol(label.name)))
+            Some((label.range.start..label.range.end.min(entry.end), RawName::Symbol(label.name)))
         }
-        (_, Some(entry)) => Some((entry, Holder::Nameless)),
+        (_, Some(entry)) => Some((entry, RawName::Nameless)),
         (Some(label), None) if functions.find(label.range.start).is_none() => {
-            Some((label.range, Holder::Symbol(label.name)))
+            Some((label.range, RawName::Symbol(label.name)))
         }
         (_, None) => None,
     }

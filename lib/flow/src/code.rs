@@ -119,7 +119,8 @@ impl<'a> Code<'a> {
         if skipped == 0 || isa.is_optional_prefix(&self.encoded(index).bytes[..skipped]) {
             return Some(index);
         }
-        // Overlapping decodings soon fall into step, so the next instruction stands in for this one.
+        // Overlapping decodings soon fall into step, so the next instruction stands in for this
+        // one.
         self.misaligned.push((from, target));
         self.starting_at(decoded.end())
     }

@@ -75,7 +75,8 @@ pub struct Loop {
 
 #[derive(Clone, Debug)]
 pub struct Graph {
-    /// In address order, so a `.cold` part may come first. They cover every byte that could be read.
+    /// In address order, so a `.cold` part may come first. They cover every byte that could be
+    /// read.
     pub instructions: Vec<Instruction>,
     /// In the order of their headers.
     pub loops: Vec<Loop>,

@@ -164,7 +164,8 @@ impl Reader<'_> {
         crate::callees::bound_to(slot, self.program)
     }
 
-    /// Follows every path from an entry, and gives up at the first that may lead back to the caller.
+    /// Follows every path from an entry, and gives up at the first that may lead back to the
+    /// caller.
     ///
     /// The callee's size is not needed. A path that runs off its end, after a call that was wrongly
     /// taken to return, finds a `ret` in the next function, which errs on the safe side.

@@ -8,12 +8,12 @@ use crate::function::Function;
 use crate::location::SourceFrame;
 
 /// What the debug info says about an object's code. Without any, every answer is empty.
-pub struct Sources<'a> {
-    pub(super) entries: Option<&'a FdeIndex>,
+pub struct DebugReader<'a> {
+    pub(super) fdes: Option<&'a FdeIndex>,
     pub(super) debug_info: Option<DebugInfo>,
 }
 
-impl Sources<'_> {
+impl DebugReader<'_> {
     /// The source functions at an address of `function`, innermost first.
     pub fn frames(&mut self, function: &Function, address: u64) -> Vec<SourceFrame> {
         let mut frames = self.debug_info.as_mut().map_or(Vec::new(), |info| info.frames(address));
@@ -25,10 +25,10 @@ impl Sources<'_> {
 
     /// The parameters and locals of a function, and of those that were inlined into it.
     pub fn variables(&mut self, function: &Function) -> Variables {
-        let entries = self.entries;
+        let fdes = self.fdes;
         let frame_addresses = || {
             let parts = function.parts.iter();
-            parts.filter_map(|part| entries?.frame_addresses(part.start)).flatten().collect()
+            parts.filter_map(|part| fdes?.frame_addresses(part.start)).flatten().collect()
         };
         let info = self.debug_info.as_mut();
         info.and_then(|info| info.variables(function.entry(), &frame_addresses)).unwrap_or_default()

@@ -5,66 +5,66 @@ use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
 
-use super::parts::ColdParts;
-use super::source::Store;
-use crate::demangle::{Spelling, without_clone_suffix};
+use super::cold_parts::ColdParts;
+use super::source::CodeSource;
+use crate::demangle::{NameStyle, without_clone_suffix};
 use crate::function::Function;
 use crate::location::Symbol;
-use crate::raw_name::{Holder, holder_in_file};
+use crate::raw_name::{RawName, name_in_file};
 use crate::symbols::{Plt, SymbolTable};
 
 /// Finds functions by address, in the symbols, PLT stubs and unwind entries of some code.
 pub struct FunctionIndex {
-    pub store: Store,
+    pub source: CodeSource,
     pub symbols: SymbolTable,
     cold_parts: OnceLock<ColdParts>,
 }
 
 impl FunctionIndex {
-    pub fn new(store: Store, symbols: SymbolTable) -> Self {
-        Self { store, symbols, cold_parts: OnceLock::new() }
+    pub fn new(source: CodeSource, symbols: SymbolTable) -> Self {
+        Self { source, symbols, cold_parts: OnceLock::new() }
     }
 
     /// What is added to a symbol's value to give its address.
     fn bias(&self) -> u64 {
-        match self.store {
-            Store::Memory { start, .. } => start,
+        match self.source {
+            CodeSource::Memory { start, .. } => start,
             _ => 0,
         }
     }
 
-    fn holder(&self, address: u64) -> Option<(Range<u64>, Holder<'_>)> {
-        let Some(file) = self.store.linked().filter(|file| file.may_be_code(address)) else {
+    fn raw_name(&self, address: u64) -> Option<(Range<u64>, RawName<'_>)> {
+        let Some(file) = self.source.linked().filter(|file| file.may_be_code(address)) else {
             let bias = self.bias();
             let found = self.symbols.find(address.checked_sub(bias)?)?;
             let range = found.range.start + bias..found.range.end.saturating_add(bias);
-            return Some((range, Holder::Symbol(found.name)));
+            return Some((range, RawName::Symbol(found.name)));
         };
         let stub = Plt::section_at(&file.elf, address)
             .and_then(|_| file.plt().find(&file.elf, &self.symbols, address));
         match stub {
-            Some((range, name)) => Some((range, Holder::Stub(name))),
-            None => holder_in_file(&self.symbols, || &file.entries, address),
+            Some((range, name)) => Some((range, RawName::Stub(name))),
+            None => name_in_file(&self.symbols, || &file.fdes, address),
         }
     }
 
     pub fn symbol(&self, address: u64) -> Option<Symbol> {
-        if let Store::Jit(jit) = &self.store {
+        if let CodeSource::Jit(jit) = &self.source {
             let found = jit.symbol_at(address)?;
             let (offset, size) = (address - found.start, Some(found.size));
             return Some(Symbol { name: found.name.into(), offset, size });
         }
-        let (range, holder) = self.holder(address)?;
-        let name = holder.spell(range.start, Spelling::Demangled).symbol;
+        let (range, raw_name) = self.raw_name(address)?;
+        let name = raw_name.format(range.start, NameStyle::Demangled).symbol;
         Some(Symbol { name, offset: address - range.start, size: Some(range.end - range.start) })
     }
 
     fn cold_parts(&self) -> &ColdParts {
         self.cold_parts.get_or_init(|| {
-            let bytes = |value: u64| match &self.store {
-                Store::File(file) => file.elf.bytes_from(value),
-                Store::Memory { bytes, .. } => bytes.get(usize::try_from(value).ok()?..),
-                Store::Jit(_) => None,
+            let bytes = |value: u64| match &self.source {
+                CodeSource::File(file) => file.elf.bytes_from(value),
+                CodeSource::Memory { bytes, .. } => bytes.get(usize::try_from(value).ok()?..),
+                CodeSource::Jit(_) => None,
             };
             ColdParts::new(&self.symbols, bytes)
         })
@@ -72,18 +72,18 @@ impl FunctionIndex {
 
     pub fn function_at(&self, address: u64) -> Option<Function> {
         let (cold, bias) = (self.cold_parts(), self.bias());
-        let (mut range, mut holder) = self.holder(address)?;
+        let (mut range, mut raw_name) = self.raw_name(address)?;
         if let Some(parent) = cold.parent(range.start - bias) {
-            (range, holder) = self.holder(parent.checked_add(bias)?)?;
+            (range, raw_name) = self.raw_name(parent.checked_add(bias)?)?;
         }
-        let spelled = holder.spell(range.start, Spelling::Demangled);
+        let formatted = raw_name.format(range.start, NameStyle::Demangled);
         let others = cold.of(range.start - bias).iter();
         let others = others.map(|it| it.start.saturating_add(bias)..it.end.saturating_add(bias));
         let parts: Vec<_> = [range].into_iter().chain(others).collect();
         parts.iter().any(|part| part.contains(&address)).then(|| Function {
-            name: spelled.symbol,
+            name: formatted.symbol,
             parts,
-            source_name: spelled.function,
+            source_name: formatted.function,
             generated: Bytes::new(),
         })
     }
@@ -91,14 +91,14 @@ impl FunctionIndex {
     pub fn functions(&self) -> Vec<Function> {
         let mut starts: Vec<u64> =
             self.symbols.iter().map(|(start, _)| start.saturating_add(self.bias())).collect();
-        if let Some(file) = self.store.linked() {
+        if let Some(file) = self.source.linked() {
             // Some entries describe no one function: the PLT's covers all stubs, and a signal
             // trampoline's starts before its code.
             let is_whole = |entry: &Range<u64>| {
-                self.holder(entry.end - 1).is_some_and(|(range, _)| range.start == entry.start)
+                self.raw_name(entry.end - 1).is_some_and(|(range, _)| range.start == entry.start)
             };
-            let entries = file.entries.all().into_iter().filter(|entry| !entry.is_empty());
-            starts.extend(entries.filter(is_whole).map(|entry| entry.start));
+            let fdes = file.fdes.all().into_iter().filter(|entry| !entry.is_empty());
+            starts.extend(fdes.filter(is_whole).map(|entry| entry.start));
             starts.extend(file.plt().starts());
             starts.retain(|&start| file.may_be_code(start));
         }
@@ -113,8 +113,8 @@ impl FunctionIndex {
     pub fn other_names(&self, function: &Function) -> Vec<Arc<str>> {
         let starts = function.parts.iter().map(|part| part.start.wrapping_sub(self.bias()));
         let names = starts.flat_map(|start| self.symbols.names_at(start)).flat_map(|raw| {
-            let plain = Spelling::Demangled.spell(without_clone_suffix(raw));
-            [Spelling::Mangled.spell(raw), plain]
+            let plain = NameStyle::Demangled.format(without_clone_suffix(raw));
+            [NameStyle::Mangled.format(raw), plain]
         });
         names.filter(|name| *name != function.name).collect()
     }

@@ -2,33 +2,33 @@
 
 use std::sync::OnceLock;
 
-use super::slots::Slots;
+use super::dynamic_relocations::DynamicRelocations;
 use crate::elf::Elf;
 use crate::fde::FdeIndex;
 use crate::symbols::Plt;
-use crate::unwind::UnwindTables;
+use crate::unwind_tables::UnwindTables;
 
-pub struct Linked {
+pub struct LinkedFile {
     pub elf: Elf,
     /// For a kernel, the address of `_text`, from which its offsets count.
     pub text: Option<u64>,
-    pub entries: FdeIndex,
+    pub fdes: FdeIndex,
     plt: OnceLock<Plt>,
-    slots: OnceLock<Slots>,
+    relocations: OnceLock<DynamicRelocations>,
 }
 
-impl Linked {
+impl LinkedFile {
     pub fn new(elf: Elf, text: Option<u64>) -> Self {
-        let entries = FdeIndex::new(UnwindTables::new(&elf));
-        Self { elf, text, entries, plt: OnceLock::new(), slots: OnceLock::new() }
+        let fdes = FdeIndex::new(UnwindTables::new(&elf));
+        Self { elf, text, fdes, plt: OnceLock::new(), relocations: OnceLock::new() }
     }
 
     pub fn plt(&self) -> &Plt {
         self.plt.get_or_init(|| Plt::new(&self.elf))
     }
 
-    pub fn slots(&self) -> &Slots {
-        self.slots.get_or_init(|| Slots::new(&self.elf))
+    pub fn relocations(&self) -> &DynamicRelocations {
+        self.relocations.get_or_init(|| DynamicRelocations::new(&self.elf))
     }
 
     /// Without section headers, any address may hold code.

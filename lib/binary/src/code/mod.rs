@@ -2,18 +2,18 @@
 //!
 //! Addresses are those that objdump prints, or for code that has no file those at which it ran.
 
+mod cold_parts;
 mod debug_reader;
-mod exceptions;
+mod dynamic_relocations;
 mod functions;
 mod linked_file;
-mod parts;
-mod slots;
+mod lsda;
 mod source;
 
 use std::sync::{Arc, OnceLock};
 use std::time::SystemTime;
 
-use crate::demangle::Spelling;
+use crate::demangle::NameStyle;
 use crate::dwarf::{DebugInfo, DwarfFiles};
 use crate::elf::{FileOffset, Machine};
 use crate::function::Function;
@@ -22,43 +22,44 @@ use crate::location::Symbol;
 use crate::miss::Miss;
 use crate::symbols::{SymbolTable, TableBuilder};
 use functions::FunctionIndex;
-use linked_file::Linked;
+use linked_file::LinkedFile;
 
-pub use debug_reader::Sources;
-pub use exceptions::LandingPad;
-pub(crate) use source::Store;
+pub use debug_reader::DebugReader;
+pub use lsda::LandingPad;
+pub(crate) use source::CodeSource;
 
-/// The code of one object. Threads share it, and each reads debug info with its own [`Sources`].
+/// The code of one object. Threads share it, and each reads debug info with its own
+/// [`DebugReader`].
 pub struct ObjectCode {
     index: FunctionIndex,
     dwarf: Option<DwarfFiles>,
-    unpacked: OnceLock<DwarfFiles>,
-    built: Option<SystemTime>,
-    owners: Vec<Owner>,
+    decompressed: OnceLock<DwarfFiles>,
+    build_time: Option<SystemTime>,
+    owners: Vec<FileOwner>,
 }
 
 /// The user and the group of a file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Owner {
+pub struct FileOwner {
     pub uid: u32,
     pub gid: u32,
 }
 
 impl ObjectCode {
     pub(crate) fn new(
-        store: Store,
+        source: CodeSource,
         symbols: SymbolTable,
         dwarf: Option<DwarfFiles>,
-        built: Option<SystemTime>,
+        build_time: Option<SystemTime>,
     ) -> Self {
-        let index = FunctionIndex::new(store, symbols);
-        Self { index, dwarf, unpacked: OnceLock::new(), built, owners: Vec::new() }
+        let index = FunctionIndex::new(source, symbols);
+        Self { index, dwarf, decompressed: OnceLock::new(), build_time, owners: Vec::new() }
     }
 
     /// The code that a runtime generated. `None` if the runtime gave only names.
     pub fn jit(object: Box<dyn JitObject>) -> Option<Self> {
         object.elf_machine()?;
-        Some(Self::new(Store::Jit(object), TableBuilder::default().finish(), None, None))
+        Some(Self::new(CodeSource::Jit(object), TableBuilder::default().finish(), None, None))
     }
 
     /// The function that a sample fell in. In a file the address is enough to tell. A runtime
@@ -68,18 +69,19 @@ impl ObjectCode {
         address: u64,
         sampled: SampledSymbol<'_>,
     ) -> Result<Function, Miss> {
-        match &self.index.store {
-            Store::Jit(jit) => jit.function_at(address, sampled),
+        match &self.index.source {
+            CodeSource::Jit(jit) => jit.function_at(address, sampled),
             _ => self.function_at(address).ok_or(Miss::NoSymbol),
         }
     }
 
-    pub(crate) fn owned_by(self, owners: Vec<Owner>) -> Self {
+    pub(crate) fn owned_by(self, owners: Vec<FileOwner>) -> Self {
         Self { owners, ..self }
     }
 
-    /// Those of the object and its debug file, who can make it name any file as its source.
-    pub fn owners(&self) -> &[Owner] {
+    /// The owners of the object and of its debug file. They can make the debug info name any file
+    /// as a source file.
+    pub fn owners(&self) -> &[FileOwner] {
         &self.owners
     }
 
@@ -88,8 +90,8 @@ impl ObjectCode {
         self.linked().is_some_and(|file| file.elf.section(name).is_some())
     }
 
-    fn linked(&self) -> Option<&Linked> {
-        self.index.store.linked()
+    fn linked(&self) -> Option<&LinkedFile> {
+        self.index.source.linked()
     }
 
     /// The function or variable that holds an address. A `.cold` part has its own name here.
@@ -119,10 +121,10 @@ impl ObjectCode {
 
     /// The instruction set, as in an ELF header's `e_machine`.
     pub fn elf_machine(&self) -> u16 {
-        match &self.index.store {
-            Store::File(file) => file.elf.architecture.0,
-            Store::Memory { elf_machine, .. } => *elf_machine,
-            Store::Jit(jit) => jit.elf_machine().unwrap_or_default(),
+        match &self.index.source {
+            CodeSource::File(file) => file.elf.architecture.0,
+            CodeSource::Memory { elf_machine, .. } => *elf_machine,
+            CodeSource::Jit(jit) => jit.elf_machine().unwrap_or_default(),
         }
     }
 
@@ -132,19 +134,19 @@ impl ObjectCode {
     }
 
     /// When the oldest known copy of the file was written.
-    pub fn built(&self) -> Option<SystemTime> {
-        self.built
+    pub fn build_time(&self) -> Option<SystemTime> {
+        self.build_time
     }
 
     /// The address that a frame's `dso_offset` stands for.
     pub fn address(&self, dso_offset: u64) -> Option<u64> {
-        match &self.index.store {
-            Store::File(file) => match file.text {
+        match &self.index.source {
+            CodeSource::File(file) => match file.text {
                 Some(text) => text.checked_add(dso_offset),
                 None => file.elf.address(FileOffset(dso_offset)),
             },
-            Store::Memory { start, .. } => start.checked_add(dso_offset),
-            Store::Jit(_) => Some(dso_offset),
+            CodeSource::Memory { start, .. } => start.checked_add(dso_offset),
+            CodeSource::Jit(_) => Some(dso_offset),
         }
     }
 
@@ -153,16 +155,16 @@ impl ObjectCode {
         Some(self.linked()?.elf.offset_of(&(address..address.checked_add(1)?))?.0)
     }
 
-    /// The bytes from an address to the end of its segment; empty if there are none. Generated
-    /// code takes turns at an address, so there only `function` tells which bytes are meant.
+    /// The bytes from an address to the end of its segment; empty if there are none. A runtime
+    /// reuses addresses, so for JIT code `function` decides which bytes are meant.
     pub fn bytes<'a>(&'a self, function: &'a Function, address: u64) -> &'a [u8] {
         let from = |start: u64, bytes: &'a [u8]| {
             bytes.get(usize::try_from(address.checked_sub(start)?).ok()?..)
         };
-        let bytes = match &self.index.store {
-            Store::File(file) => file.elf.bytes_from(address),
-            Store::Memory { start, bytes, .. } => from(*start, bytes),
-            Store::Jit(_) => from(function.entry(), &function.generated),
+        let bytes = match &self.index.source {
+            CodeSource::File(file) => file.elf.bytes_from(address),
+            CodeSource::Memory { start, bytes, .. } => from(*start, bytes),
+            CodeSource::Jit(_) => from(function.entry(), &function.generated),
         };
         bytes.unwrap_or_default()
     }
@@ -170,13 +172,13 @@ impl ObjectCode {
     /// The pointer at an address, once the file is relocated. `None` if it leads elsewhere.
     pub fn pointer(&self, address: u64) -> Option<u64> {
         let file = self.linked()?;
-        file.slots().pointer(&file.elf, address)
+        file.relocations().pointer(&file.elf, address)
     }
 
     /// The name that the dynamic linker binds a GOT slot to.
     pub fn import(&self, slot: u64) -> Option<Arc<str>> {
         let file = self.linked()?;
-        Some(Spelling::Demangled.spell(file.slots().import(
+        Some(NameStyle::Demangled.format(file.relocations().import(
             &file.elf,
             &self.index.symbols,
             slot,
@@ -192,16 +194,17 @@ impl ObjectCode {
     pub fn landing_pads(&self, function: &Function) -> Vec<LandingPad> {
         let Some(file) = self.linked() else { return Vec::new() };
         let pads = function.parts.iter().filter_map(|part| {
-            let (start, table) = file.entries.exception_table(part.start)?;
-            exceptions::landing_pads(&file.elf, start, table)
+            let (start, table) = file.fdes.exception_table(part.start)?;
+            lsda::landing_pads(&file.elf, start, table)
         });
         pads.flatten().collect()
     }
 
     /// A reader of the debug info. The first one decompresses it for all.
-    pub fn sources(&self) -> Sources<'_> {
-        let files = self.dwarf.as_ref().map(|files| self.unpacked.get_or_init(|| files.unpacked()));
-        let entries = self.linked().map(|file| &file.entries);
-        Sources { entries, debug_info: files.cloned().map(DebugInfo::with_variables) }
+    pub fn debug_reader(&self) -> DebugReader<'_> {
+        let files =
+            self.dwarf.as_ref().map(|files| self.decompressed.get_or_init(|| files.decompressed()));
+        let fdes = self.linked().map(|file| &file.fdes);
+        DebugReader { fdes, debug_info: files.cloned().map(DebugInfo::with_variables) }
     }
 }

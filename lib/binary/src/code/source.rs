@@ -7,15 +7,15 @@ use std::os::unix::fs::FileExt;
 
 use bytes::Bytes;
 
-use super::linked_file::Linked;
+use super::linked_file::LinkedFile;
 use crate::elf::Elf;
 use crate::jit_object::JitObject;
 
 /// Enough bytes for the program headers of `/proc/kcore` on any machine.
 const KCORE_HEADERS: u64 = 256 << 10;
 
-pub enum Store {
-    File(Box<Linked>),
+pub enum CodeSource {
+    File(Box<LinkedFile>),
     /// A copy of the running kernel's memory. Symbols and offsets count from its start.
     Memory {
         start: u64,
@@ -25,10 +25,10 @@ pub enum Store {
     Jit(Box<dyn JitObject>),
 }
 
-impl Store {
+impl CodeSource {
     /// For a kernel, `text` is the address of `_text`.
     pub fn file(elf: Elf, text: Option<u64>) -> Self {
-        Self::File(Box::new(Linked::new(elf, text)))
+        Self::File(Box::new(LinkedFile::new(elf, text)))
     }
 
     /// Copies a range out of `/proc/kcore`, which shows the kernel's memory as an ELF core file.
@@ -47,7 +47,7 @@ impl Store {
         })
     }
 
-    pub fn linked(&self) -> Option<&Linked> {
+    pub fn linked(&self) -> Option<&LinkedFile> {
         match self {
             Self::File(file) => Some(file),
             _ => None,

@@ -11,7 +11,7 @@ use super::slice::Slice;
 pub type Entry = DebuggingInformationEntry<Slice>;
 
 /// An inlined copy refers to the function, and that to its declaration. More steps are a cycle.
-const MOST_REFERENCES: u8 = 4;
+const MAX_REFERENCES: u8 = 4;
 
 /// Visits a function's entry and then those within it, each with its depth. A function that is
 /// nested in it has code of its own, and is left out.
@@ -51,7 +51,7 @@ pub struct OtherUnits {
 impl OtherUnits {
     /// The linker's name for an entry if it has one, and otherwise the source's.
     pub fn name(&mut self, unit: UnitRef<'_, Slice>, entry: &Entry) -> Option<Slice> {
-        self.name_within(unit, entry, MOST_REFERENCES)
+        self.name_within(unit, entry, MAX_REFERENCES)
     }
 
     fn name_within(&mut self, unit: UnitRef<'_, Slice>, entry: &Entry, left: u8) -> Option<Slice> {

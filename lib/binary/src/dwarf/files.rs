@@ -20,9 +20,9 @@ pub struct DwarfFiles {
 }
 
 impl DwarfFiles {
-    pub fn unpacked(&self) -> Self {
-        let supplement = self.supplement.as_ref().map(sections::unpacked);
-        Self { main: sections::unpacked(&self.main), supplement, ..self.clone() }
+    pub fn decompressed(&self) -> Self {
+        let supplement = self.supplement.as_ref().map(sections::decompressed);
+        Self { main: sections::decompressed(&self.main), supplement, ..self.clone() }
     }
 }
 

@@ -15,7 +15,7 @@ use addr2line::{LookupContinuation, LookupResult};
 use foldhash::HashMap;
 use gimli::{UnitOffset, UnitRef};
 
-use crate::demangle::Spelling;
+use crate::demangle::NameStyle;
 use crate::fde::FrameAddress;
 use crate::intervals::Span;
 use crate::location::SourceFrame;
@@ -26,13 +26,13 @@ use split::SplitFiles;
 use units::Units;
 
 pub use files::{DwarfFiles, SplitSearch};
-pub use variables::{Storage, Variables};
+pub use variables::{VariableLocation, Variables};
 
 pub struct DebugInfo {
     name: String,
     units: Units,
     split: SplitFiles,
-    strings: Strings,
+    strings: NameCache,
     others: OtherUnits,
     warning: Arc<Once>,
     /// Owns what the fields above borrow, and so comes last, to be dropped last.
@@ -40,15 +40,15 @@ pub struct DebugInfo {
 }
 
 impl DebugInfo {
-    pub fn new(files: DwarfFiles, spelling: Spelling) -> Self {
-        Self::load(files, spelling, Sections::for_lines())
+    pub fn new(files: DwarfFiles, style: NameStyle) -> Self {
+        Self::load(files, style, Sections::for_lines())
     }
 
     pub fn with_variables(files: DwarfFiles) -> Self {
-        Self::load(files, Spelling::Demangled, Sections::for_variables())
+        Self::load(files, NameStyle::Demangled, Sections::for_variables())
     }
 
-    fn load(files: DwarfFiles, spelling: Spelling, mut sections: Sections) -> Self {
+    fn load(files: DwarfFiles, style: NameStyle, mut sections: Sections) -> Self {
         let mut dwarf = sections.load(&files.main);
         if let Some(supplement) = &files.supplement {
             dwarf.set_sup(sections.load(supplement));
@@ -58,7 +58,7 @@ impl DebugInfo {
             name: files.name,
             units: Units::new(dwarf),
             split: SplitFiles::new(files.split),
-            strings: Strings { spelling, functions: HashMap::default(), files: HashMap::default() },
+            strings: NameCache { style, functions: HashMap::default(), files: HashMap::default() },
             others: OtherUnits::default(),
             warning: files.warning,
             sections,
@@ -70,13 +70,13 @@ impl DebugInfo {
     }
 
     pub fn prepare(&mut self, addresses: impl Iterator<Item = u64>) {
-        self.guarded(|info| info.units.prepare(addresses));
+        self.catch_panic(|info| info.units.prepare(addresses));
     }
 
-    /// Innermost first. Damage gives no frames rather than some, since a chain that is cut short
-    /// would pass an inlined function's line for the real function's.
+    /// Innermost first. Damage gives no frames rather than some, since a truncated chain
+    /// would report an inlined function's line as the real function's.
     pub fn frames(&mut self, address: u64) -> Vec<SourceFrame> {
-        let frames = self.guarded(|info| info.try_frames(address));
+        let frames = self.catch_panic(|info| info.try_frames(address));
         frames.and_then(|it| it.inspect_err(|error| self.warn(error)).ok()).unwrap_or_default()
     }
 
@@ -87,7 +87,7 @@ impl DebugInfo {
         call_frames: &dyn Fn() -> Vec<Span<FrameAddress>>,
     ) -> Option<Variables> {
         self.frames(address);
-        self.guarded(|info| {
+        self.catch_panic(|info| {
             let (unit, function) = function_at(&mut info.units, address)?;
             Variables::read(unit, function, &mut info.others, call_frames)
         })?
@@ -96,11 +96,11 @@ impl DebugInfo {
     /// The names of the functions that were inlined into the one at an address.
     pub fn inlined(&mut self, address: u64) -> Option<Vec<Arc<str>>> {
         self.frames(address);
-        self.guarded(|info| info.try_inlined(address))?
+        self.catch_panic(|info| info.try_inlined(address))?
     }
 
     /// addr2line panics if bytes that it has read once are not the same the second time.
-    fn guarded<T>(&mut self, read: impl FnOnce(&mut Self) -> T) -> Option<T> {
+    fn catch_panic<T>(&mut self, read: impl FnOnce(&mut Self) -> T) -> Option<T> {
         let result = catch_unwind(AssertUnwindSafe(|| read(self)));
         result.inspect_err(|_| self.warn("it contradicts itself")).ok()
     }
@@ -162,16 +162,16 @@ fn function_at(units: &mut Units, address: u64) -> Option<(UnitRef<'_, Slice>, U
 
 /// Each distinct name is demangled and allocated once. The keys are the addresses and lengths of
 /// the texts, which stay in place as long as the debug info does; that spares hashing them.
-struct Strings {
-    spelling: Spelling,
+struct NameCache {
+    style: NameStyle,
     functions: HashMap<(usize, usize), Arc<str>>,
     files: HashMap<(usize, usize), Arc<str>>,
 }
 
-impl Strings {
+impl NameCache {
     fn function(&mut self, raw: Slice) -> Arc<str> {
         let key = (raw.as_ptr().addr(), raw.len());
-        self.functions.entry(key).or_insert_with(|| self.spelling.spell(&raw)).clone()
+        self.functions.entry(key).or_insert_with(|| self.style.format(&raw)).clone()
     }
 
     fn file(&mut self, path: &str) -> Arc<str> {

@@ -28,16 +28,16 @@ const NEEDED: [SectionId; 11] = [
 /// What variables need besides.
 const LOCATIONS: [SectionId; 2] = [SectionId::DebugLoc, SectionId::DebugLocLists];
 
-/// A compressed section of this size takes longer to unpack than a thread takes to start.
-const WORTH_A_THREAD: usize = 256 << 10;
+/// A compressed section of this size takes longer to decompress than to hand to another thread.
+const MIN_PARALLEL_SIZE: usize = 256 << 10;
 
 /// The contents of some sections, decompressed side by side. One that is missing or damaged is
 /// empty.
 fn contents(elf: &Elf, names: impl Iterator<Item = Option<&'static str>>) -> Vec<Bytes> {
     thread::scope(|scope| {
         let start = |name: Option<&str>| {
-            let section = elf.filled_section(name?)?;
-            let is_slow = section.is_packed() && section.data.len() > WORTH_A_THREAD;
+            let section = elf.nonempty_section(name?)?;
+            let is_slow = section.is_compressed() && section.data.len() > MIN_PARALLEL_SIZE;
             let worker = is_slow
                 .then(|| thread::Builder::new().spawn_scoped(scope, || elf.content(section)).ok());
             Some((section, worker.flatten()))
@@ -52,11 +52,12 @@ fn contents(elf: &Elf, names: impl Iterator<Item = Option<&'static str>>) -> Vec
 }
 
 /// The file with its DWARF decompressed, so that several readers share that work.
-pub fn unpacked(elf: &Elf) -> Elf {
+pub fn decompressed(elf: &Elf) -> Elf {
     let names = || NEEDED.iter().chain(&LOCATIONS).map(|id| id.name());
     let sections = names().zip(contents(elf, names().map(Some)));
-    let sections = sections
-        .filter_map(|(name, content)| Some(elf.filled_section(name)?.unpacked(name, content)));
+    let sections = sections.filter_map(|(name, content)| {
+        Some(elf.nonempty_section(name)?.decompressed(name, content))
+    });
     let mut plain = elf.clone();
     plain.sections = sections.collect();
     plain
@@ -92,7 +93,7 @@ impl Sections {
         let section = self.read(elf, SectionId::dwo_name);
         // A package's index is checked against the sections, even those that go unread.
         let unread =
-            |id: SectionId| id.dwo_name().and_then(|name| elf.content(elf.filled_section(name)?));
+            |id: SectionId| id.dwo_name().and_then(|name| elf.content(elf.nonempty_section(name)?));
         DwarfPackage::load(
             |id| {
                 Ok(match self.wanted.contains(&id) {

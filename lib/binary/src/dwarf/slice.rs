@@ -11,7 +11,7 @@ use std::ops::Deref;
 use gimli::{EndianSlice, Error, Reader, ReaderOffsetId, Result, RunTimeEndian};
 
 /// Half of a thread's stack, and room for about a thousand levels.
-const DEEPEST: usize = 1 << 20;
+const MAX_STACK_BYTES: usize = 1 << 20;
 
 /// The lifetime is really that of the `Sections` that made it, and must not leave `dwarf`.
 /// A reader that counts references would be safe, but it is cloned for every attribute.
@@ -65,7 +65,11 @@ impl Reader for Slice {
 
     #[inline]
     fn read_uleb128(&mut self) -> Result<u64> {
-        if stack_in_use() > DEEPEST { Err(Error::TooManyIterations) } else { self.0.read_uleb128() }
+        if stack_in_use() > MAX_STACK_BYTES {
+            Err(Error::TooManyIterations)
+        } else {
+            self.0.read_uleb128()
+        }
     }
 
     #[inline]

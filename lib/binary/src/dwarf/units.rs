@@ -19,13 +19,13 @@ pub struct Units {
     dwarf: Arc<Dwarf<Slice>>,
     ranges: Intervals<DebugInfoOffset>,
     /// The units that `.debug_aranges` describes, each with the size of its largest function that
-    /// the linker discarded. Those are left at address 0, where they may cover live code and lend
-    /// it their lines.
+    /// the linker discarded. Those are left at address 0, where they may overlap live code and
+    /// give it wrong lines.
     listed: HashMap<DebugInfoOffset, u64>,
     lists_every_unit: Option<bool>,
-    /// `None` for a unit that cannot stand alone.
+    /// `None` for a unit that refers to other units.
     single: HashMap<DebugInfoOffset, gimli::Result<Option<Context<Slice>>>>,
-    whole: Option<gimli::Result<Context<Slice>>>,
+    all_units: Option<gimli::Result<Context<Slice>>>,
 }
 
 impl Units {
@@ -50,12 +50,12 @@ impl Units {
             listed,
             lists_every_unit: None,
             single: HashMap::default(),
-            whole: None,
+            all_units: None,
         }
     }
 
-    /// Every unit that has a copy of an inline function claims the one that the linker kept,
-    /// which is the first unit's.
+    /// Every unit that has a copy of an inline function lists the address of the copy that the
+    /// linker kept. That copy is the first unit's.
     fn unit_at(&self, address: u64) -> Option<DebugInfoOffset> {
         self.ranges.covering(address).map(|span| span.value).min()
     }
@@ -82,7 +82,7 @@ impl Units {
         let work = || {
             while let Some((unit, addresses)) = queue.lock().ok().and_then(|mut queue| queue.next())
             {
-                let context = open_alone(dwarf, unit);
+                let context = open_single_unit(dwarf, unit);
                 if let Ok(Some(context)) = &context {
                     // The context keeps what a lookup parses. Split units wait for the real one.
                     for address in addresses {
@@ -111,7 +111,8 @@ impl Units {
                 return Ok(None);
             }
             Some(unit) => {
-                match self.single.entry(unit).or_insert_with(|| open_alone(&self.dwarf, unit)) {
+                match self.single.entry(unit).or_insert_with(|| open_single_unit(&self.dwarf, unit))
+                {
                     Ok(Some(context)) => return Ok(Some(context)),
                     Ok(None) => {}
                     Err(error) => return Err(*error),
@@ -126,8 +127,9 @@ impl Units {
                 }
             }
         }
-        let whole = self.whole.get_or_insert_with(|| Context::from_arc_dwarf(self.dwarf.clone()));
-        whole.as_ref().map(Some).map_err(|error| *error)
+        let all_units =
+            self.all_units.get_or_insert_with(|| Context::from_arc_dwarf(self.dwarf.clone()));
+        all_units.as_ref().map(Some).map_err(|error| *error)
     }
 }
 
@@ -151,7 +153,7 @@ fn lists_every_unit(dwarf: &Dwarf<Slice>, listed: &HashMap<DebugInfoOffset, u64>
     }
 }
 
-fn open_alone(
+fn open_single_unit(
     dwarf: &Dwarf<Slice>,
     offset: DebugInfoOffset,
 ) -> gimli::Result<Option<Context<Slice>>> {

@@ -12,7 +12,7 @@ use crate::intervals::{Intervals, Span};
 
 /// Where a variable can be. Registers have their DWARF numbers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Storage {
+pub enum VariableLocation {
     /// In a register.
     Register(u16),
     /// In memory, at a distance from the address in a register.
@@ -24,10 +24,10 @@ pub enum Storage {
     },
 }
 
-/// A location as DWARF states it.
+/// The simple forms of a DWARF location.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Slot {
-    Plain(Storage),
+enum DwarfLocation {
+    Plain(VariableLocation),
     /// At this distance from the function's frame base.
     Frame(i64),
     /// At the canonical frame address, which only the unwind tables can place.
@@ -50,7 +50,7 @@ struct Variable {
 pub struct Variables {
     scopes: Vec<Scope>,
     variables: Vec<Variable>,
-    holders: HashMap<Slot, Intervals<usize>>,
+    by_location: HashMap<DwarfLocation, Intervals<usize>>,
     frame_base: Intervals<FrameAddress>,
 }
 
@@ -63,7 +63,7 @@ impl Variables {
         call_frames: &dyn Fn() -> Vec<Span<FrameAddress>>,
     ) -> Option<Self> {
         let mut found = Self::default();
-        let mut holders = HashMap::<Slot, Vec<Span<usize>>>::default();
+        let mut by_location = HashMap::<DwarfLocation, Vec<Span<usize>>>::default();
         // The depth and the scope of each entry around the current one that has code.
         let mut open: Vec<(usize, usize)> = Vec::new();
         entries::walk(unit, function, |entry, depth| {
@@ -71,16 +71,20 @@ impl Variables {
             match (entry.tag(), open.last()) {
                 (gimli::DW_TAG_formal_parameter | gimli::DW_TAG_variable, Some(&(_, scope))) => {
                     let ranges = &found.scopes[scope].ranges;
-                    let slots = locations(unit, entry.attr_value(gimli::DW_AT_location), ranges);
-                    if !slots.is_empty()
+                    let found_at = locations(unit, entry.attr_value(gimli::DW_AT_location), ranges);
+                    if !found_at.is_empty()
                         && let Some(name) = others.name(unit, entry)
                     {
                         let value = found.variables.len();
                         found
                             .variables
                             .push(Variable { name: name.to_string_lossy().into(), scope });
-                        for (Range { start, end }, slot) in slots {
-                            holders.entry(slot).or_default().push(Span { start, end, value });
+                        for (Range { start, end }, location) in found_at {
+                            by_location.entry(location).or_default().push(Span {
+                                start,
+                                end,
+                                value,
+                            });
                         }
                     }
                 }
@@ -100,25 +104,29 @@ impl Variables {
                 _ => {}
             }
         })?;
-        found.holders = holders.into_iter().map(|(slot, spans)| (slot, spans.into())).collect();
+        found.by_location =
+            by_location.into_iter().map(|(location, spans)| (location, spans.into())).collect();
         Some(found)
     }
 
-    /// The variable in a place when the instruction at `address` is about to run.
+    /// The variable in a location when the instruction at `address` is about to run.
     ///
     /// A value that is passed down through inlined calls has a name in each. The one that the
     /// instruction's own source line would use is the innermost that is in scope.
-    pub fn at(&self, address: u64, storage: Storage) -> Option<&str> {
-        let in_frame = match storage {
-            Storage::Register(_) => None,
-            Storage::Memory { base, displacement } => {
+    pub fn at(&self, address: u64, location: VariableLocation) -> Option<&str> {
+        let in_frame = match location {
+            VariableLocation::Register(_) => None,
+            VariableLocation::Memory { base, displacement } => {
                 let frame = self.frame_base.covering(address).find(|it| it.value.register == base);
-                frame.map(|frame| Slot::Frame(displacement.wrapping_sub(frame.value.offset)))
+                frame.map(|frame| {
+                    DwarfLocation::Frame(displacement.wrapping_sub(frame.value.offset))
+                })
             }
         };
-        let slots = [Some(Slot::Plain(storage)), in_frame].into_iter().flatten();
-        let spans =
-            slots.filter_map(|slot| self.holders.get(&slot)).flat_map(|it| it.covering(address));
+        let found_at = [Some(DwarfLocation::Plain(location)), in_frame].into_iter().flatten();
+        let spans = found_at
+            .filter_map(|location| self.by_location.get(&location))
+            .flat_map(|it| it.covering(address));
         let best = spans.map(|span| &self.variables[span.value]).max_by_key(|variable| {
             let Scope { ranges, depth } = &self.scopes[variable.scope];
             let is_in_scope = ranges.iter().any(|range| range.contains(&address));
@@ -140,12 +148,14 @@ fn frame_base(
     call_frames: &dyn Fn() -> Vec<Span<FrameAddress>>,
 ) -> Vec<Span<FrameAddress>> {
     let mut spans = Vec::new();
-    for (range, slot) in locations(unit, function.attr_value(gimli::DW_AT_frame_base), ranges) {
-        let (register, offset) = match slot {
-            Slot::CallFrame => return call_frames(),
-            Slot::Plain(Storage::Register(register)) => (register, 0),
-            Slot::Plain(Storage::Memory { base, displacement }) => (base, displacement),
-            Slot::Frame(_) => continue,
+    for (range, location) in locations(unit, function.attr_value(gimli::DW_AT_frame_base), ranges) {
+        let (register, offset) = match location {
+            DwarfLocation::CallFrame => return call_frames(),
+            DwarfLocation::Plain(VariableLocation::Register(register)) => (register, 0),
+            DwarfLocation::Plain(VariableLocation::Memory { base, displacement }) => {
+                (base, displacement)
+            }
+            DwarfLocation::Frame(_) => continue,
         };
         let value = FrameAddress { register, offset };
         spans.push(Span { start: range.start, end: range.end, value });
@@ -153,47 +163,58 @@ fn frame_base(
     spans
 }
 
-/// A single location holds throughout `scope`, and a list has ranges of its own.
+/// A single location is valid throughout `scope`, and a location list has its own ranges.
 fn locations(
     unit: UnitRef<'_, Slice>,
     attribute: Option<AttributeValue<Slice>>,
     scope: &[Range<u64>],
-) -> Vec<(Range<u64>, Slot)> {
+) -> Vec<(Range<u64>, DwarfLocation)> {
     let mut found = Vec::new();
     let Some(attribute) = attribute else { return found };
     if let Some(expression) = attribute.exprloc_value() {
-        pieces(unit, expression, |slot| found.extend(scope.iter().map(|it| (it.clone(), slot))));
+        pieces(unit, expression, |location| {
+            found.extend(scope.iter().map(|it| (it.clone(), location)))
+        });
     } else if let Ok(Some(mut list)) = unit.attr_locations(attribute) {
         while let Ok(Some(entry)) = list.next() {
-            pieces(unit, entry.data, |slot| found.push((entry.range.begin..entry.range.end, slot)));
+            pieces(unit, entry.data, |location| {
+                found.push((entry.range.begin..entry.range.end, location))
+            });
         }
     }
     found
 }
 
-/// Gives the slot of each piece of a variable. A piece that takes several operations is a value
+/// Gives the location of each piece of a variable. A piece that takes several operations is a value
 /// computed from others, which no operand holds.
-fn pieces(unit: UnitRef<'_, Slice>, expression: Expression<Slice>, mut add: impl FnMut(Slot)) {
+fn pieces(
+    unit: UnitRef<'_, Slice>,
+    expression: Expression<Slice>,
+    mut add: impl FnMut(DwarfLocation),
+) {
     let mut operations = expression.operations(unit.encoding());
-    let (mut slot, mut is_first) = (None, true);
+    let (mut location, mut is_first) = (None, true);
     loop {
-        slot = match operations.next() {
+        location = match operations.next() {
             Err(_) => return,
-            Ok(None) => return slot.into_iter().for_each(add),
+            Ok(None) => return location.into_iter().for_each(add),
             Ok(Some(Operation::Piece { .. })) => {
-                slot.take().into_iter().for_each(&mut add);
+                location.take().into_iter().for_each(&mut add);
                 is_first = true;
                 continue;
             }
             Ok(Some(_)) if !std::mem::take(&mut is_first) => None,
             Ok(Some(Operation::Register { register })) => {
-                Some(Slot::Plain(Storage::Register(register.0)))
+                Some(DwarfLocation::Plain(VariableLocation::Register(register.0)))
             }
             Ok(Some(Operation::RegisterOffset { register, offset, .. })) => {
-                Some(Slot::Plain(Storage::Memory { base: register.0, displacement: offset }))
+                Some(DwarfLocation::Plain(VariableLocation::Memory {
+                    base: register.0,
+                    displacement: offset,
+                }))
             }
-            Ok(Some(Operation::FrameOffset { offset })) => Some(Slot::Frame(offset)),
-            Ok(Some(Operation::CallFrameCFA)) => Some(Slot::CallFrame),
+            Ok(Some(Operation::FrameOffset { offset })) => Some(DwarfLocation::Frame(offset)),
+            Ok(Some(Operation::CallFrameCFA)) => Some(DwarfLocation::CallFrame),
             Ok(Some(_)) => None,
         };
     }

@@ -7,19 +7,19 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::SystemTime;
 
-use super::elf_file::Located;
-use super::file_symbols::{file_with, parts_of};
-use super::kernel::{local_vmlinux, open_users_vmlinux, sampled_build, vmlinux_parts};
-use super::kernel_lists::Lists;
+use super::elf_file::ElfFile;
+use super::file_symbols::{file_symbols, file_with};
+use super::kernel::{local_vmlinux, open_given_vmlinux, sampled_build, vmlinux_symbols};
+use super::kernel_lists::KernelLists;
 use super::locator::Locator;
 use super::module::loaded_module;
 use super::object::open_object;
-use crate::code::{ObjectCode, Owner, Store};
+use crate::code::{CodeSource, FileOwner, ObjectCode};
 use crate::elf::Elf;
 use crate::location::Detail;
 use crate::miss::Miss;
 use crate::object_id::ObjectId;
-use crate::object_names::{Origin, Parts};
+use crate::object_names::{ObjectSymbols, OffsetBase};
 use crate::symbols::{self, TableBuilder};
 use crate::{kallsyms, kernel};
 
@@ -27,7 +27,7 @@ const KCORE: &str = "/proc/kcore";
 const ALL: Detail = Detail { lines: true, inlines: true, demangle: true };
 
 pub fn code_at(locator: &Locator, path: &Path) -> io::Result<ObjectCode> {
-    let object = Located::open(&path.canonicalize()?)?;
+    let object = ElfFile::open(&path.canonicalize()?)?;
     if object.elf.is_relocatable {
         return Err(io::Error::other("it is not linked; name an executable or a library"));
     } else if object.elf.is_debug_only() {
@@ -38,37 +38,41 @@ pub fn code_at(locator: &Locator, path: &Path) -> io::Result<ObjectCode> {
     Ok(file_code(locator, &id, object))
 }
 
-pub fn file_code(locator: &Locator, id: &ObjectId, object: Located) -> ObjectCode {
+pub fn file_code(locator: &Locator, id: &ObjectId, object: ElfFile) -> ObjectCode {
     // A copy in a cache dates from the recording, which is later than the build.
     let original = Path::new(id.file_path());
     let is_original = original != object.path && open_object(locator, original, id).is_ok();
     let copies = [Some(&*object.path), is_original.then_some(original)];
-    // Each use of a copy renews its time of change, but not its time of birth.
-    let born =
+    // Each use of a cached copy updates its modification time, but not its creation time.
+    let created =
         object.path.metadata().and_then(|it| it.created()).ok().filter(|_| original != object.path);
-    let built = copies.into_iter().flatten().filter_map(modified).chain(born).min();
-    let store = Store::file(object.elf.clone(), None);
+    let build_time = copies.into_iter().flatten().filter_map(modified).chain(created).min();
+    let source = CodeSource::file(object.elf.clone(), None);
     let with_dwarf = file_with(locator, id, &object, &Elf::has_dwarf);
     let files = copies.into_iter().flatten().chain(with_dwarf.as_ref().map(|file| &*file.path));
     let owners = files.filter_map(|path| path.metadata().ok());
-    let owners = owners.map(|it| Owner { uid: it.uid(), gid: it.gid() }).collect();
-    let parts = parts_of(locator, id, object, with_dwarf);
-    ObjectCode::new(store, parts.symbols, parts.dwarf, built).owned_by(owners)
+    let owners = owners.map(|it| FileOwner { uid: it.uid(), gid: it.gid() }).collect();
+    let loaded = file_symbols(locator, id, object, with_dwarf);
+    ObjectCode::new(source, loaded.symbols, loaded.dwarf, build_time).owned_by(owners)
 }
 
-pub fn kernel_code(locator: &Locator, lists: &Lists, id: &ObjectId) -> Result<ObjectCode, Miss> {
-    let from_file = |file: Located| {
-        let (elf, built) = (file.elf.clone(), modified(&file.path));
-        let Parts { origin, symbols, dwarf, .. } = vmlinux_parts(locator, id, file, ALL)?;
-        let Origin::Text(text) = origin else { return None };
-        Some(ObjectCode::new(Store::file(elf, Some(text)), symbols, dwarf, built))
+pub fn kernel_code(
+    locator: &Locator,
+    lists: &KernelLists,
+    id: &ObjectId,
+) -> Result<ObjectCode, Miss> {
+    let from_file = |file: ElfFile| {
+        let (elf, build_time) = (file.elf.clone(), modified(&file.path));
+        let ObjectSymbols { base, symbols, dwarf, .. } = vmlinux_symbols(locator, id, file, ALL)?;
+        let OffsetBase::Text(text) = base else { return None };
+        Some(ObjectCode::new(CodeSource::file(elf, Some(text)), symbols, dwarf, build_time))
     };
-    let users = locator.search.vmlinux.as_ref().map(|path| {
-        let file = open_users_vmlinux(path, id)?;
+    let given = locator.search.vmlinux.as_ref().map(|path| {
+        let file = open_given_vmlinux(path, id)?;
         let code = Some(file).filter(|file| !file.elf.is_debug_only()).and_then(from_file);
         code.ok_or_else(|| Miss::Unreadable("--vmlinux lacks code or the symbol _text".into()))
     });
-    let refusal = match users {
+    let miss = match given {
         Some(Ok(code)) => return Ok(code),
         Some(Err(Miss::OtherBuild)) => Miss::OtherVmlinux,
         Some(Err(miss)) => miss,
@@ -76,7 +80,7 @@ pub fn kernel_code(locator: &Locator, lists: &Lists, id: &ObjectId) -> Result<Ob
     };
     let running = kernel::build_id();
     let Ok((build_id, is_running)) = sampled_build(id, running.as_deref()) else {
-        return Err(refusal);
+        return Err(miss);
     };
     let local = |wanted: fn(&Elf) -> bool| {
         let has_all = |elf: &Elf| wanted(elf) && !elf.is_debug_only();
@@ -90,11 +94,11 @@ pub fn kernel_code(locator: &Locator, lists: &Lists, id: &ObjectId) -> Result<Ob
         symbols::add_kernel_list(&mut table, &list).ok()?;
         in_memory(&core, kernel::text_address()?..end, table)
     };
-    local(Elf::has_dwarf).or_else(|| local(Elf::has_symtab)).or_else(from_memory).ok_or(refusal)
+    local(Elf::has_dwarf).or_else(|| local(Elf::has_symtab)).or_else(from_memory).ok_or(miss)
 }
 
 /// A module's file is not relocated, so none of its calls would lead where they do.
-pub fn module_code(lists: &Lists, id: &ObjectId) -> Result<ObjectCode, Miss> {
+pub fn module_code(lists: &KernelLists, id: &ObjectId) -> Result<ObjectCode, Miss> {
     let from_memory = || {
         let core = File::open(KCORE).ok()?;
         let module = loaded_module(lists, id, &id.module_name()?).ok()?;
@@ -107,7 +111,7 @@ pub fn module_code(lists: &Lists, id: &ObjectId) -> Result<ObjectCode, Miss> {
 }
 
 fn in_memory(core: &File, range: Range<u64>, symbols: TableBuilder) -> Option<ObjectCode> {
-    Some(ObjectCode::new(Store::kcore(core, range).ok()?, symbols.finish(), None, None))
+    Some(ObjectCode::new(CodeSource::kcore(core, range).ok()?, symbols.finish(), None, None))
 }
 
 fn modified(path: &Path) -> Option<SystemTime> {

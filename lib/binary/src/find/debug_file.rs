@@ -7,7 +7,7 @@ use std::sync::Once;
 
 use gimli::{EndianSlice, Reader};
 
-use super::elf_file::Located;
+use super::elf_file::ElfFile;
 use super::locator::Locator;
 use crate::build_id::BuildId;
 use crate::dwarf::{DwarfFiles, SplitSearch};
@@ -20,15 +20,15 @@ use crate::object_id::ObjectId;
 pub fn debug_file(
     locator: &Locator,
     id: &ObjectId,
-    object: &Located,
+    object: &ElfFile,
     wanted: &dyn Fn(&Elf) -> bool,
-) -> Option<Located> {
+) -> Option<ElfFile> {
     let link = debug_link(&object.elf);
     let by_name = debug_paths_by_name(locator, id, object, link.map(|(name, _)| name));
     let Some(build_id) = object.elf.build_id.as_deref().and_then(BuildId::new) else {
         // Only the link's checksum can tie a debug file to an object without a build id.
         let (_, checksum) = link?;
-        let mut files = by_name.iter().filter_map(|path| Located::open(path).ok());
+        let mut files = by_name.iter().filter_map(|path| ElfFile::open(path).ok());
         return files.find(|file| wanted(&file.elf) && crc32(&file.elf.data) == checksum);
     };
     // Another program may have the same build id.
@@ -40,9 +40,9 @@ pub fn debug_file(
     locator
         .debug_paths_by_id(build_id)
         .chain(by_name)
-        // The object in hand may be a stripped copy of one that is elsewhere whole.
+        // The object in hand may be a stripped copy of a complete file elsewhere.
         .chain(locator.object_paths(id, Some(build_id)))
-        .find_map(|path| Located::open_build(&path, build_id).filter(|file| wanted(&file.elf)))
+        .find_map(|path| ElfFile::open_build(&path, build_id).filter(|file| wanted(&file.elf)))
         .or_else(|| locator.fetch_debug_file(build_id, &id.path).filter(|file| wanted(&file.elf)))
 }
 
@@ -50,7 +50,7 @@ pub fn debug_file(
 fn debug_paths_by_name(
     locator: &Locator,
     id: &ObjectId,
-    object: &Located,
+    object: &ElfFile,
     link: Option<&Path>,
 ) -> Vec<PathBuf> {
     let path = Path::new(id.file_path());
@@ -60,7 +60,9 @@ fn debug_paths_by_name(
         return Vec::new();
     };
     let mut folders = Vec::new();
-    for beside in locator.rooted_and_own(folder).chain(object.path.parent().map(Path::to_owned)) {
+    for beside in
+        locator.symfs_and_host_paths(folder).chain(object.path.parent().map(Path::to_owned))
+    {
         folders.extend([beside.clone(), beside.join(".debug")]);
     }
     for dir in locator.debug_dirs() {
@@ -77,10 +79,11 @@ fn debug_paths_by_name(
         .collect()
 }
 
-pub fn dwarf_files(locator: &Locator, id: &ObjectId, main: Located) -> DwarfFiles {
+pub fn dwarf_files(locator: &Locator, id: &ObjectId, main: ElfFile) -> DwarfFiles {
     let path = Path::new(id.file_path());
-    // The places that the object has been in; the copy in a cache has no neighbours.
-    let mut homes = Vec::from_iter(locator.rooted_and_own(path).filter(|_| path.is_absolute()));
+    // Split DWARF is looked for beside each path of the object, since a cache holds none.
+    let mut homes =
+        Vec::from_iter(locator.symfs_and_host_paths(path).filter(|_| path.is_absolute()));
     homes.push(main.path.clone());
     for dir in locator.debug_dirs() {
         homes.push(files::under(&dir, path));
@@ -104,11 +107,11 @@ pub fn dwarf_files(locator: &Locator, id: &ObjectId, main: Located) -> DwarfFile
 }
 
 /// The file that dwz moved shared DWARF to.
-fn supplement(locator: &Locator, main: &Located, folders: &[PathBuf]) -> Option<Elf> {
+fn supplement(locator: &Locator, main: &ElfFile, folders: &[PathBuf]) -> Option<Elf> {
     let (name, identity) = supplement_link(&main.elf)?;
     let mut paths = Vec::new();
     if name.is_absolute() {
-        paths.extend(locator.rooted_and_own(name));
+        paths.extend(locator.symfs_and_host_paths(name));
         let packaged = name.strip_prefix("/usr/lib/debug").unwrap_or(name);
         paths.extend(locator.search.debug_dirs.iter().map(|dir| files::under(dir, packaged)));
     } else {
@@ -120,7 +123,7 @@ fn supplement(locator: &Locator, main: &Located, folders: &[PathBuf]) -> Option<
 
     let identity_text = hex(identity);
     let build_id = BuildId::new(&identity_text)?;
-    let is_same = |file: &Located| {
+    let is_same = |file: &ElfFile| {
         build_id.matches(file.elf.build_id.as_deref())
             || standard_supplement(&file.elf)
                 .is_some_and(|(is_supplement, _, own)| is_supplement && own == identity)
@@ -128,7 +131,7 @@ fn supplement(locator: &Locator, main: &Located, folders: &[PathBuf]) -> Option<
     let found = paths
         .into_iter()
         .chain(locator.debug_paths_by_id(build_id))
-        .find_map(|path| Located::open(&path).ok().filter(is_same))
+        .find_map(|path| ElfFile::open(&path).ok().filter(is_same))
         .or_else(|| locator.fetch_debug_file(build_id, &name.to_string_lossy()));
     if found.is_none() {
         log::warn!(
@@ -145,7 +148,7 @@ fn as_path(bytes: &[u8]) -> &Path {
 
 /// The name and checksum in `.gnu_debuglink`.
 fn debug_link(elf: &Elf) -> Option<(&Path, u32)> {
-    let data = &elf.filled_section(".gnu_debuglink")?.data;
+    let data = &elf.nonempty_section(".gnu_debuglink")?.data;
     let name = c_string(data)?;
     let checksum = data.get((name.len() + 1).next_multiple_of(4)..)?;
     Some((as_path(name), EndianSlice::new(checksum, elf.dwarf_endian()).read_u32().ok()?))
@@ -153,7 +156,7 @@ fn debug_link(elf: &Elf) -> Option<(&Path, u32)> {
 
 /// The name and identity of the supplement, in GNU's form or in DWARF 5's.
 fn supplement_link(elf: &Elf) -> Option<(&Path, &[u8])> {
-    if let Some(section) = elf.filled_section(".gnu_debugaltlink") {
+    if let Some(section) = elf.nonempty_section(".gnu_debugaltlink") {
         let name = c_string(&section.data)?;
         return Some((as_path(name), &section.data[name.len() + 1..]));
     }
@@ -163,7 +166,7 @@ fn supplement_link(elf: &Elf) -> Option<(&Path, &[u8])> {
 
 /// `.debug_sup`, which both files have: whether this is the supplement, its name, its checksum.
 fn standard_supplement(elf: &Elf) -> Option<(bool, &Path, &[u8])> {
-    let mut input = EndianSlice::new(&elf.filled_section(".debug_sup")?.data, elf.dwarf_endian());
+    let mut input = EndianSlice::new(&elf.nonempty_section(".debug_sup")?.data, elf.dwarf_endian());
     let (_version, is_supplement) = (input.read_u16().ok()?, input.read_u8().ok()? != 0);
     let name = input.read_null_terminated_slice().ok()?.slice();
     let len = usize::try_from(input.read_uleb128().ok()?).ok()?;
@@ -178,10 +181,10 @@ fn crc32(data: &[u8]) -> u32 {
 
 /// The ELF file of symbols that Fedora and Android embed in stripped objects.
 pub fn mini_debug_info(elf: &Elf) -> Option<Elf> {
-    unpack(&elf.filled_section(".gnu_debugdata")?.data)
+    decompress(&elf.nonempty_section(".gnu_debugdata")?.data)
 }
 
 /// Reads an ELF file that is compressed with xz, zstd or gzip.
-pub fn unpack(packed: &[u8]) -> Option<Elf> {
-    Elf::parse(crate::unpack::file(packed)?.into()).ok()
+pub fn decompress(compressed: &[u8]) -> Option<Elf> {
+    Elf::parse(crate::decompress::file(compressed)?.into()).ok()
 }

@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use ureq::Agent;
 use ureq::tls::{Certificate, RootCerts, TlsConfig};
 
-use super::elf_file::Located;
+use super::elf_file::ElfFile;
 use crate::build_id::BuildId;
 use crate::files;
 
@@ -101,10 +101,10 @@ impl Client {
     }
 
     /// `name` is the object's, for messages.
-    pub fn find(&self, build_id: BuildId, artifact: Artifact, name: &str) -> Option<Located> {
+    pub fn find(&self, build_id: BuildId, artifact: Artifact, name: &str) -> Option<ElfFile> {
         let folder = self.folder(build_id);
         let path = folder.join(artifact.name());
-        let cached = Located::open_build(&path, build_id);
+        let cached = ElfFile::open_build(&path, build_id);
         if cached.is_some() || self.settings.urls.is_empty() || is_recent_miss(&path) {
             return cached;
         }
@@ -148,7 +148,7 @@ impl Client {
         folder: &Path,
         path: &Path,
         name: &str,
-    ) -> Result<Located, Box<dyn Error>> {
+    ) -> Result<ElfFile, Box<dyn Error>> {
         let megabytes = |bytes: u64| format!("{:.1}", bytes as f64 / 1e6);
         let total = body
             .content_length()
@@ -167,9 +167,9 @@ impl Client {
             }
         }
         let file =
-            Located::open_build(output.path(), build_id).ok_or("the server sent another build")?;
+            ElfFile::open_build(output.path(), build_id).ok_or("the server sent another build")?;
         output.persist(path)?;
-        Ok(Located { path: path.to_owned(), ..file })
+        Ok(ElfFile { path: path.to_owned(), ..file })
     }
 
     fn agent(&self) -> &Agent {

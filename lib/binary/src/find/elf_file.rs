@@ -8,12 +8,12 @@ use crate::elf::Elf;
 
 /// An ELF file, and where it was.
 #[derive(Clone)]
-pub struct Located {
+pub struct ElfFile {
     pub elf: Elf,
     pub path: PathBuf,
 }
 
-impl Located {
+impl ElfFile {
     pub fn open(path: &Path) -> io::Result<Self> {
         Ok(Self { elf: Elf::open(path)?, path: path.to_owned() })
     }

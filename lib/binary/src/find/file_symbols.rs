@@ -1,32 +1,32 @@
 //! Loads the symbols of an executable or a library, from the best file that has them.
 
 use super::debug_file::{debug_file, dwarf_files, mini_debug_info};
-use super::elf_file::Located;
+use super::elf_file::ElfFile;
 use super::locator::Locator;
 use crate::elf::Elf;
 use crate::object_id::ObjectId;
-use crate::object_names::{Origin, Parts};
+use crate::object_names::{ObjectSymbols, OffsetBase};
 use crate::symbols::{self, TableBuilder};
 
-/// The object itself if it has what is wanted, or else a debug file that has.
+/// The object itself if it has what is wanted, or else a debug file that does.
 pub fn file_with(
     locator: &Locator,
     id: &ObjectId,
-    object: &Located,
+    object: &ElfFile,
     wanted: &dyn Fn(&Elf) -> bool,
-) -> Option<Located> {
+) -> Option<ElfFile> {
     match wanted(&object.elf) {
         true => Some(object.clone()),
         false => debug_file(locator, id, object, wanted),
     }
 }
 
-pub fn parts_of(
+pub fn file_symbols(
     locator: &Locator,
     id: &ObjectId,
-    object: Located,
-    with_dwarf: Option<Located>,
-) -> Parts {
+    object: ElfFile,
+    with_dwarf: Option<ElfFile>,
+) -> ObjectSymbols {
     let with_symtab = with_dwarf
         .clone()
         .filter(|file| file.elf.has_symtab())
@@ -47,9 +47,9 @@ pub fn parts_of(
                 .is_none()
         }
     };
-    Parts {
+    ObjectSymbols {
         dwarf: with_dwarf.map(|file| dwarf_files(locator, id, file)),
-        origin: Origin::File(Box::new(object.elf)),
+        base: OffsetBase::File(Box::new(object.elf)),
         symbols: table.finish(),
         is_stripped,
     }

@@ -1,4 +1,4 @@
-//! What the file system says about a file, for recordings that know little else of it.
+//! A file's inode and times, which identify it when a recording has no build id.
 
 use std::fs::{File, Metadata};
 use std::os::unix::fs::MetadataExt;
@@ -15,13 +15,13 @@ pub struct FileHistory {
     pub build_id: Option<String>,
     inode: u64,
     generation: Option<u32>,
-    /// When it was certainly written, though `cp -p` sets that back.
+    /// When it was last written (`mtime`). `cp -p` sets this back.
     pub modified: Duration,
-    /// When it was last written, renamed or linked, or got another mode.
+    /// When it was last written, renamed or linked, or got another mode (`ctime`).
     pub touched: Duration,
-    /// Whether that may have been perf's cache, which makes hard links.
+    /// Whether it has other hard links. perf's cache makes them, which changes `touched`.
     pub is_linked: bool,
-    /// Whether it certainly was.
+    /// Whether `touched` is known to be the time when perf's cache linked it.
     pub was_cached: bool,
 }
 

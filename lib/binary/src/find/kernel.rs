@@ -5,17 +5,17 @@ use std::path::{Path, PathBuf};
 use bytes::Bytes;
 
 use super::debug_file::dwarf_files;
-use super::elf_file::Located;
-use super::kernel_lists::{Lists, map_file, relative};
+use super::elf_file::ElfFile;
+use super::kernel_lists::{KernelLists, list_symbols, map_file};
 use super::locator::Locator;
 use crate::build_id::BuildId;
-use crate::cache::Key;
+use crate::cache::CacheKey;
 use crate::elf::Elf;
 use crate::file_id::FileId;
 use crate::location::Detail;
 use crate::miss::Miss;
 use crate::object_id::ObjectId;
-use crate::object_names::{Origin, Parts};
+use crate::object_names::{ObjectSymbols, OffsetBase};
 use crate::symbols::{self, TableBuilder, address_of};
 use crate::{files, kernel};
 
@@ -32,46 +32,46 @@ pub fn sampled_build<'a>(
     Ok((build_id, build_id.is_some_and(|build_id| build_id.matches(running))))
 }
 
-pub fn kernel_parts(
+pub fn kernel_symbols(
     locator: &Locator,
-    lists: &Lists,
+    lists: &KernelLists,
     id: &ObjectId,
     detail: Detail,
-) -> Result<Parts, Miss> {
+) -> Result<ObjectSymbols, Miss> {
     if let Some(path) = &locator.search.vmlinux {
-        match users_vmlinux(locator, path, id, detail) {
-            Ok(parts) => return Ok(parts),
+        match given_vmlinux(locator, path, id, detail) {
+            Ok(loaded) => return Ok(loaded),
             Err(miss) => log::warn!("{}: not used for the kernel ({miss})", path.display()),
         }
     }
     if let Some(path) = &locator.search.kallsyms {
-        let list = lists.users(path)?;
-        return relative(|table| symbols::add_kernel_list(table, &list)).map_err(
-            |miss| match miss {
+        let list = lists.given(path)?;
+        return list_symbols(|table| symbols::add_kernel_list(table, &list)).map_err(|miss| {
+            match miss {
                 Miss::NotFound => {
                     Miss::Unreadable(format!("{} lists no kernel symbols", path.display()))
                 }
                 other => other,
-            },
-        );
+            }
+        });
     }
     let running = kernel::build_id();
     let (build_id, is_running) = sampled_build(id, running.as_deref())?;
-    let from_file = |file: Option<Located>| vmlinux_parts(locator, id, file?, detail);
+    let from_file = |file: Option<ElfFile>| vmlinux_symbols(locator, id, file?, detail);
     let local =
         |wanted: fn(&Elf) -> bool| from_file(local_vmlinux(locator, id, build_id?, &wanted));
     if detail.needs_dwarf()
-        && let Some(parts) = local(Elf::has_dwarf)
+        && let Some(loaded) = local(Elf::has_dwarf)
     {
-        return Ok(parts);
+        return Ok(loaded);
     }
     // A stored list is read many times faster than the kernel formats its own.
     let stored = build_id.into_iter().flat_map(|build_id| {
-        [locator.cached(&Key::kallsyms(build_id)), locator.perf_cached(build_id, "kallsyms")]
+        [locator.cached(&CacheKey::kallsyms(build_id)), locator.perf_cached(build_id, "kallsyms")]
     });
-    let from_list = |list: Bytes| relative(|table| symbols::add_kernel_list(table, &list));
-    if let Some(parts) = stored.flatten().find_map(|path| from_list(map_file(&path)?).ok()) {
-        return Ok(parts);
+    let from_list = |list: Bytes| list_symbols(|table| symbols::add_kernel_list(table, &list));
+    if let Some(loaded) = stored.flatten().find_map(|path| from_list(map_file(&path)?).ok()) {
+        return Ok(loaded);
     }
     let from_running = match is_running {
         true => lists.running().and_then(from_list),
@@ -85,18 +85,18 @@ pub fn kernel_parts(
     })
 }
 
-fn users_vmlinux(
+fn given_vmlinux(
     locator: &Locator,
     path: &Path,
     id: &ObjectId,
     detail: Detail,
-) -> Result<Parts, Miss> {
-    vmlinux_parts(locator, id, open_users_vmlinux(path, id)?, detail)
+) -> Result<ObjectSymbols, Miss> {
+    vmlinux_symbols(locator, id, open_given_vmlinux(path, id)?, detail)
         .ok_or_else(|| Miss::Unreadable("it has no symbol _text".to_owned()))
 }
 
-pub fn open_users_vmlinux(path: &Path, id: &ObjectId) -> Result<Located, Miss> {
-    let file = Located::open(path).map_err(|error| Miss::Unreadable(error.to_string()))?;
+pub fn open_given_vmlinux(path: &Path, id: &ObjectId) -> Result<ElfFile, Miss> {
+    let file = ElfFile::open(path).map_err(|error| Miss::Unreadable(error.to_string()))?;
     if id.is_other_build(file.elf.build_id.as_deref()) {
         return Err(Miss::OtherBuild);
     }
@@ -108,23 +108,28 @@ pub fn local_vmlinux(
     id: &ObjectId,
     build_id: BuildId,
     wanted: &dyn Fn(&Elf) -> bool,
-) -> Option<Located> {
+) -> Option<ElfFile> {
     let paths = vmlinux_paths(locator, id, build_id);
-    paths.iter().find_map(|it| Located::open_build(it, build_id).filter(|it| wanted(&it.elf)))
+    paths.iter().find_map(|it| ElfFile::open_build(it, build_id).filter(|it| wanted(&it.elf)))
 }
 
-pub fn vmlinux_parts(
+pub fn vmlinux_symbols(
     locator: &Locator,
     id: &ObjectId,
-    file: Located,
+    file: ElfFile,
     detail: Detail,
-) -> Option<Parts> {
+) -> Option<ObjectSymbols> {
     let text = address_of(&file.elf, "_text")?;
     let mut table = TableBuilder::default();
     symbols::add_elf(&mut table, &file.elf);
     let dwarf =
         (detail.needs_dwarf() && file.elf.has_dwarf()).then(|| dwarf_files(locator, id, file));
-    Some(Parts { origin: Origin::Text(text), symbols: table.finish(), is_stripped: false, dwarf })
+    Some(ObjectSymbols {
+        base: OffsetBase::Text(text),
+        symbols: table.finish(),
+        is_stripped: false,
+        dwarf,
+    })
 }
 
 fn vmlinux_paths(locator: &Locator, id: &ObjectId, build_id: BuildId) -> Vec<PathBuf> {
@@ -143,7 +148,7 @@ fn vmlinux_paths(locator: &Locator, id: &ObjectId, build_id: BuildId) -> Vec<Pat
     paths.extend(locator.search.debug_dirs.iter().map(|dir| dir.join("vmlinux")));
     for path in installed.iter().map(Path::new) {
         paths.extend(locator.debug_dirs().map(|dir| files::under(&dir, path)));
-        paths.extend(locator.rooted_and_own(path));
+        paths.extend(locator.symfs_and_host_paths(path));
     }
     paths.extend(locator.debuginfod.as_ref().map(|client| client.cached_debug_file(build_id)));
     paths

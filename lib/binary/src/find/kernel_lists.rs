@@ -7,18 +7,18 @@ use std::sync::OnceLock;
 use bytes::Bytes;
 
 use crate::miss::Miss;
-use crate::object_names::{Origin, Parts};
+use crate::object_names::{ObjectSymbols, OffsetBase};
 use crate::symbols::{KallsymsError, TableBuilder};
 use crate::{files, kernel};
 
 #[derive(Default)]
-pub struct Lists {
+pub struct KernelLists {
     running: OnceLock<Result<Bytes, Miss>>,
-    users: OnceLock<Result<Bytes, Miss>>,
+    given: OnceLock<Result<Bytes, Miss>>,
     modules: OnceLock<Vec<kernel::Module>>,
 }
 
-impl Lists {
+impl KernelLists {
     pub fn running(&self) -> Result<Bytes, Miss> {
         let read = || match kernel::text_address() {
             Some(_) => read_list(Path::new(kernel::KALLSYMS)),
@@ -28,8 +28,8 @@ impl Lists {
     }
 
     /// The list that `--kallsyms` names.
-    pub fn users(&self, path: &Path) -> Result<Bytes, Miss> {
-        self.users.get_or_init(|| read_list(path)).clone()
+    pub fn given(&self, path: &Path) -> Result<Bytes, Miss> {
+        self.given.get_or_init(|| read_list(path)).clone()
     }
 
     pub fn modules(&self) -> &[kernel::Module] {
@@ -37,7 +37,8 @@ impl Lists {
     }
 }
 
-/// Only for paths that no profile chose: the user may well give a pipe, or a file in `/proc`.
+/// Not for paths from a profile, since it opens anything: the user may give a pipe or a file in
+/// `/proc`.
 fn read_list(path: &Path) -> Result<Bytes, Miss> {
     fs::read(path)
         .map(Bytes::from)
@@ -49,16 +50,16 @@ pub fn map_file(path: &Path) -> Option<Bytes> {
 }
 
 /// Symbols at their distance from `_text` or from a load address, with no debug info.
-pub fn relative(
+pub fn list_symbols(
     add: impl FnOnce(&mut TableBuilder) -> Result<(), KallsymsError>,
-) -> Result<Parts, Miss> {
+) -> Result<ObjectSymbols, Miss> {
     let mut symbols = TableBuilder::default();
     add(&mut symbols).map_err(|error| match error {
         KallsymsError::Hidden => Miss::HiddenAddresses,
         KallsymsError::Absent => Miss::NotFound,
     })?;
-    Ok(Parts {
-        origin: Origin::Symbols,
+    Ok(ObjectSymbols {
+        base: OffsetBase::Symbols,
         symbols: symbols.finish(),
         is_stripped: false,
         dwarf: None,

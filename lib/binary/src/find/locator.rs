@@ -3,10 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use super::debuginfod::{Artifact, Client};
-use super::elf_file::Located;
+use super::elf_file::ElfFile;
 use super::search::{Search, Stores};
 use crate::build_id::BuildId;
-use crate::cache::{self, Key};
+use crate::cache::{self, CacheKey};
 use crate::file_id::FileId;
 use crate::files;
 use crate::object_id::ObjectId;
@@ -27,16 +27,18 @@ impl Locator {
     /// Every local place that may hold the object, the best first.
     pub fn object_paths(&self, id: &ObjectId, build_id: Option<BuildId>) -> Vec<PathBuf> {
         let path = Some(Path::new(id.file_path())).filter(|path| path.is_absolute());
-        let Some(key) = Key::object(id) else {
+        let Some(key) = CacheKey::object(id) else {
             return Vec::from_iter(path.map(|path| self.search.local_path(path)));
         };
         // The cache comes first because its copy cannot be rewritten while it is mapped. But with
         // nothing more than a build id to check, the file itself is the likelier to have run.
         let is_own_first = id.build_id.is_some() && id.file_id.is_none();
         let is_replaced = id.build_id.is_some() && matches!(id.file_id, Some(FileId::Inode { .. }));
-        let own = || path.into_iter().flat_map(|path| self.rooted_and_own(path));
+        let own = || path.into_iter().flat_map(|path| self.symfs_and_host_paths(path));
         let mut paths = Vec::from_iter(own().filter(|_| is_own_first));
-        paths.extend(Key::namesake(id).iter().chain([&key]).filter_map(|key| self.cached(key)));
+        paths.extend(
+            CacheKey::with_fingerprint(id).iter().chain([&key]).filter_map(|key| self.cached(key)),
+        );
         paths.extend(build_id.filter(|_| is_replaced).and_then(|it| self.perf_cached(it, "elf")));
         paths.extend(own().filter(|_| !is_own_first));
         if let Some(path) = path {
@@ -50,14 +52,14 @@ impl Locator {
                 .extend(["elf", "vdso"].iter().filter_map(|name| self.perf_cached(build_id, name)));
             for dir in self.debug_dirs() {
                 let entry = dir.join(build_id.tree_path());
-                // What is filed as a debug file may be the whole object, never stripped.
+                // What is filed as a debug file may be the unstripped object.
                 paths.extend([entry.clone(), entry.with_extension("debug")]);
             }
         }
         paths
     }
 
-    pub fn fetch_debug_file(&self, build_id: BuildId, name: &str) -> Option<Located> {
+    pub fn fetch_debug_file(&self, build_id: BuildId, name: &str) -> Option<ElfFile> {
         self.debuginfod.as_ref()?.find(build_id, Artifact::DebugInfo, name)
     }
 
@@ -69,7 +71,7 @@ impl Locator {
     }
 
     /// For files whose identity will be checked, which may as well be this machine's own.
-    pub fn rooted_and_own(&self, path: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    pub fn symfs_and_host_paths(&self, path: &Path) -> impl Iterator<Item = PathBuf> + use<> {
         let rooted = self.search.symfs.as_ref().map(|root| files::under(root, path));
         rooted.into_iter().chain([path.to_owned()])
     }
@@ -80,10 +82,10 @@ impl Locator {
             .debug_dirs
             .iter()
             .cloned()
-            .chain(self.rooted_and_own(Path::new("/usr/lib/debug")))
+            .chain(self.symfs_and_host_paths(Path::new("/usr/lib/debug")))
     }
 
-    pub fn cached(&self, key: &Key) -> Option<PathBuf> {
+    pub fn cached(&self, key: &CacheKey) -> Option<PathBuf> {
         cache::entry(self.cache.as_ref()?, key)
     }
 

@@ -23,10 +23,10 @@ use crate::location::Detail;
 use crate::miss::Miss;
 use crate::names::Names;
 use crate::object_id::{ObjectId, ObjectKind};
-use crate::unwind::{self, UnwindTables};
+use crate::unwind_tables::{self, UnwindTables};
 use debug_file::debug_file;
-use file_symbols::{file_with, parts_of};
-use kernel_lists::Lists;
+use file_symbols::{file_symbols, file_with};
+use kernel_lists::KernelLists;
 use locator::Locator;
 use object::find_object;
 
@@ -37,7 +37,7 @@ pub use search::{Search, Stores};
 /// Opens objects by their identity.
 pub struct Finder {
     locator: Locator,
-    kernel_lists: Lists,
+    kernel_lists: KernelLists,
 }
 
 impl Finder {
@@ -48,30 +48,30 @@ impl Finder {
 
     /// Like [`new`](Self::new), but takes no stores from the environment.
     pub fn with_stores(search: Search, stores: Stores) -> Self {
-        Self { locator: Locator::new(search, stores), kernel_lists: Lists::default() }
+        Self { locator: Locator::new(search, stores), kernel_lists: KernelLists::default() }
     }
 
     /// Loads the symbols of an object, and its debug info if `detail` needs that. For JIT code, see
     /// `perfpipe_runtimes::names`.
     pub fn names(&self, id: &ObjectId, detail: Detail) -> Result<Names, Miss> {
-        let parts = match id.kind() {
+        let loaded = match id.kind() {
             ObjectKind::File | ObjectKind::Vdso => {
                 let object = find_object(&self.locator, id)?;
                 let with_dwarf = detail
                     .needs_dwarf()
                     .then(|| file_with(&self.locator, id, &object, &Elf::has_dwarf));
-                parts_of(&self.locator, id, object, with_dwarf.flatten())
+                file_symbols(&self.locator, id, object, with_dwarf.flatten())
             }
             ObjectKind::Kernel => {
-                kernel::kernel_parts(&self.locator, &self.kernel_lists, id, detail)?
+                kernel::kernel_symbols(&self.locator, &self.kernel_lists, id, detail)?
             }
-            ObjectKind::Module => module::module_parts(&self.locator, &self.kernel_lists, id)?,
+            ObjectKind::Module => module::module_symbols(&self.locator, &self.kernel_lists, id)?,
             ObjectKind::Other if id.path.starts_with("bpf_") => {
-                return Ok(Names::program(&id.path));
+                return Ok(Names::bpf_program(&id.path));
             }
             ObjectKind::Jit | ObjectKind::Other => return Err(Miss::NoObject),
         };
-        Ok(Names::object(parts, detail))
+        Ok(Names::object(loaded, detail))
     }
 
     /// Loads the symbols of an object and maps its code. Debug info is found, but not yet read.
@@ -114,9 +114,10 @@ impl Finder {
         let object = find_object(&self.locator, id)?;
         let mut tables = UnwindTables::new(&object.elf);
         if tables.debug_frame.is_none() && !tables.has_own_entries() {
-            let has_frames = |elf: &Elf| elf.filled_section(".debug_frame").is_some();
+            let has_frames = |elf: &Elf| elf.nonempty_section(".debug_frame").is_some();
             let debug = debug_file(&self.locator, id, &object, &has_frames);
-            tables.debug_frame = debug.and_then(|debug| unwind::read(&debug.elf, ".debug_frame"));
+            tables.debug_frame =
+                debug.and_then(|debug| unwind_tables::read_section(&debug.elf, ".debug_frame"));
         }
         Ok(tables)
     }

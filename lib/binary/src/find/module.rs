@@ -5,35 +5,41 @@ use std::path::{Path, PathBuf};
 use bytes::Bytes;
 
 use super::debug_file;
-use super::kernel_lists::{Lists, map_file, relative};
+use super::kernel_lists::{KernelLists, list_symbols, map_file};
 use super::locator::Locator;
 use crate::build_id::BuildId;
-use crate::cache::Key;
+use crate::cache::CacheKey;
 use crate::elf::Elf;
 use crate::miss::Miss;
 use crate::object_id::ObjectId;
-use crate::object_names::Parts;
+use crate::object_names::ObjectSymbols;
 use crate::{files, kallsyms, kernel, symbols};
 
-pub fn module_parts(locator: &Locator, lists: &Lists, id: &ObjectId) -> Result<Parts, Miss> {
+pub fn module_symbols(
+    locator: &Locator,
+    lists: &KernelLists,
+    id: &ObjectId,
+) -> Result<ObjectSymbols, Miss> {
     let name = id.module_name().ok_or(Miss::NoObject)?;
     if let Some(path) = &locator.search.kallsyms {
-        let list = lists.users(path)?;
-        if let Ok(parts) = relative(|table| symbols::add_module_from_list(table, &list, &name)) {
-            return Ok(parts);
+        let list = lists.given(path)?;
+        if let Ok(loaded) = list_symbols(|table| symbols::add_module_from_list(table, &list, &name))
+        {
+            return Ok(loaded);
         }
     }
     let build_id = id.checked_build_id();
-    let from_list = |list: Bytes| relative(|table| symbols::add_module_list(table, &list));
-    let stored = build_id.and_then(|build_id| map_file(&locator.cached(&Key::kallsyms(build_id))?));
-    if let Some(Ok(parts)) = stored.map(from_list) {
-        return Ok(parts);
+    let from_list = |list: Bytes| list_symbols(|table| symbols::add_module_list(table, &list));
+    let stored =
+        build_id.and_then(|build_id| map_file(&locator.cached(&CacheKey::kallsyms(build_id))?));
+    if let Some(Ok(loaded)) = stored.map(from_list) {
+        return Ok(loaded);
     }
     let from_running = loaded_module(lists, id, &name)
         .and_then(|module| from_list(kallsyms::module_list(&lists.running()?, module)));
     from_running.or_else(|miss| {
         let file = module_file(locator, id, build_id).ok_or(miss)?;
-        relative(|table| {
+        list_symbols(|table| {
             symbols::add_module(table, &file);
             Ok(())
         })
@@ -42,7 +48,7 @@ pub fn module_parts(locator: &Locator, lists: &Lists, id: &ObjectId) -> Result<P
 
 /// The module as it is loaded now, if that is the build that was sampled.
 pub fn loaded_module<'a>(
-    lists: &'a Lists,
+    lists: &'a KernelLists,
     id: &ObjectId,
     name: &str,
 ) -> Result<&'a kernel::Module, Miss> {
@@ -57,7 +63,7 @@ pub fn loaded_module<'a>(
 fn module_file(locator: &Locator, id: &ObjectId, build_id: Option<BuildId>) -> Option<Elf> {
     let open = |path: PathBuf| {
         let data = map_file(&path)?;
-        debug_file::unpack(&data)
+        debug_file::decompress(&data)
             .or_else(|| Elf::parse(data).ok())
             .filter(|elf| elf.is_relocatable && elf.has_symtab())
     };

@@ -4,7 +4,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use super::debuginfod::Artifact;
-use super::elf_file::Located;
+use super::elf_file::ElfFile;
 use super::history::{FileHistory, history_of};
 use super::locator::Locator;
 use crate::build_id::BuildId;
@@ -15,13 +15,13 @@ use crate::miss::Miss;
 use crate::object_id::{ObjectId, ObjectKind};
 use crate::{files, kernel, vdso};
 
-pub fn find_object(locator: &Locator, id: &ObjectId) -> Result<Located, Miss> {
+pub fn find_object(locator: &Locator, id: &ObjectId) -> Result<ElfFile, Miss> {
     let build_id = id.checked_build_id();
     let mut miss = Miss::NotFound;
     if id.kind() == ObjectKind::Vdso {
         match own_vdso_if_sampled(id, build_id) {
             Some(elf) => {
-                return Ok(Located { elf, path: PathBuf::from(&id.path) });
+                return Ok(ElfFile { elf, path: PathBuf::from(&id.path) });
             }
             None => miss = Miss::OtherKernel,
         }
@@ -39,14 +39,14 @@ pub fn find_object(locator: &Locator, id: &ObjectId) -> Result<Located, Miss> {
     fetched.filter(|file| !file.elf.is_debug_only()).ok_or(miss)
 }
 
-pub fn open_object(locator: &Locator, path: &Path, id: &ObjectId) -> Result<Located, Miss> {
+pub fn open_object(locator: &Locator, path: &Path, id: &ObjectId) -> Result<ElfFile, Miss> {
     let unreadable = |error: io::Error| match error.kind() {
         io::ErrorKind::NotFound | io::ErrorKind::NotADirectory => Miss::NotFound,
         _ => Miss::Unreadable(error.to_string()),
     };
     let file = files::open_regular(path).map_err(unreadable)?;
     let elf = files::map(&file).and_then(Elf::parse).map_err(unreadable)?;
-    let is_users_copy = locator.search.symfs.is_some();
+    let is_from_symfs = locator.search.symfs.is_some();
     let is_same = match (&id.build_id, &id.file_id) {
         (Some(_), _) => !id.is_other_build(elf.build_id.as_deref()) && !id.is_other_program(&elf),
         (None, Some(FileId::Content(hash))) => {
@@ -57,16 +57,16 @@ pub fn open_object(locator: &Locator, path: &Path, id: &ObjectId) -> Result<Loca
                 let changed = (it.changed().as_secs() as i64, it.changed().subsec_nanos());
                 it.is_inode(*inode, *generation) && changed <= *before
             };
-            is_users_copy || history_of(locator, &file, &elf).is_some_and(is_unchanged)
+            is_from_symfs || history_of(locator, &file, &elf).is_some_and(is_unchanged)
         }
         (None, Some(FileId::Elf(_) | FileId::Boot { .. } | FileId::Since(..))) => false,
         // Whatever is at the path of a deleted file came after it.
-        (None, None) => is_users_copy || id.file_path() == id.path,
+        (None, None) => is_from_symfs || id.file_path() == id.path,
     };
     match is_same {
         false => Err(Miss::OtherBuild),
         true if elf.is_debug_only() => Err(Miss::NotFound),
-        true => Ok(Located { elf, path: path.to_owned() }),
+        true => Ok(ElfFile { elf, path: path.to_owned() }),
     }
 }
 

@@ -13,8 +13,8 @@ const MAGICS: [u32; 2] = [0xffff_fff0, 0xffff_fff1];
 /// Adds the functions of a Go program. `None` if it is none, or its table cannot be read.
 pub fn add_go(builder: &mut TableBuilder, elf: &Elf) -> Option<()> {
     let data = &elf
-        .filled_section(".gopclntab")
-        .or_else(|| elf.filled_section(".data.rel.ro.gopclntab"))?
+        .nonempty_section(".gopclntab")
+        .or_else(|| elf.nonempty_section(".data.rel.ro.gopclntab"))?
         .data;
     let at = |offset: usize| Some(EndianSlice::new(data.get(offset..)?, elf.dwarf_endian()));
     let u32_at = |offset: usize| at(offset)?.read_u32().ok();

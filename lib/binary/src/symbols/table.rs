@@ -117,8 +117,8 @@ impl SymbolTable {
         let (before, after) = self.labels.split(address);
         let (sized_before, sized_after) = self.sized.split(address);
         let start = before.last()?.start;
-        let is_cut_off = sized_before.last().is_some_and(|span| span.start >= start);
-        if is_cut_off || self.sized.covering(start).next().is_some() {
+        let is_ended_by_sized = sized_before.last().is_some_and(|span| span.start >= start);
+        if is_ended_by_sized || self.sized.covering(start).next().is_some() {
             return None;
         }
         let aliases = before.iter().rev().take_while(|span| span.start == start);
@@ -132,7 +132,7 @@ impl SymbolTable {
     }
 
     /// Chooses the name that a person would write: `write` over `__libc_write`, `free` over
-    /// `cfree`. Among internal names the longer says more, which is also perf's choice.
+    /// `cfree`. Among internal names it takes the longer, as perf does.
     fn best_alias<'a>(
         &'a self,
         aliases: impl Iterator<Item = &'a Span<SymbolEntry>>,
@@ -140,7 +140,7 @@ impl SymbolTable {
         let named = aliases
             .map(|span| (span, self.name(span.value)))
             .filter(|(_, name)| !name.text.is_empty());
-        // The aliases come last first.
+        // The aliases arrive in reverse order.
         let best = (0..).zip(named).min_by_key(|(from_last, (span, name))| {
             let (text, binding) = (name.text, span.value.binding);
             let underscores = text.iter().take_while(|&&byte| byte == b'_').count();

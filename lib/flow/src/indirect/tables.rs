@@ -23,7 +23,8 @@ pub struct Tables<'a> {
     /// The addresses that the function takes, sorted.
     taken: Vec<u64>,
     /// Where an entry may lead, outside the function, without ending its table: to null, to the end
-    /// of a part as clang's impossible cases do, or to a `default` in a cold part that is not known.
+    /// of a part as clang's impossible cases do, or to a `default` in a cold part that is not
+    /// known.
     holes: HashSet<u64>,
     /// Sets of steps, each sorted and each different from the rest.
     pub sets: Vec<Vec<u32>>,

@@ -1,4 +1,5 @@
-//! Random graphs against a naive cycle finder, random bytes, and graphs too large for a slow method.
+//! Random graphs against a naive cycle finder, random bytes, and graphs too large for a slow
+//! method.
 
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};

@@ -4,16 +4,16 @@ use std::fs::File;
 
 use perfpipe_binary::{Function, JitObject, JitSymbol, Miss, SampledSymbol};
 
-use super::jitdump::Dumps;
+use super::jitdump::Jitdumps;
 use super::perf_map::PerfMaps;
-use super::symbols::Symbols;
+use super::symbols::SymbolList;
 
 /// One process's JIT symbols.
 #[derive(Default)]
 pub struct JitCode {
-    symbols: Symbols,
+    symbols: SymbolList,
     maps: PerfMaps,
-    dumps: Dumps,
+    dumps: Jitdumps,
     has_other_clock: bool,
 }
 
@@ -33,7 +33,7 @@ impl JitCode {
         self.has_other_clock = true;
     }
 
-    /// Reads the whole lines and records that were appended since the last call, and tells
+    /// Reads the complete lines and records that were appended since the last call, and tells
     /// whether any answer may have changed.
     pub fn refresh(&mut self) -> bool {
         self.maps.refresh(&mut self.symbols) | self.dumps.refresh(&mut self.symbols)
@@ -57,7 +57,7 @@ impl JitCode {
 
     /// Like [`find`](Self::find) without a time: a jitdump answers only if it has one name there.
     fn find_untimed(&self, address: u64) -> Option<u32> {
-        let mut listed = self.dumps.ever_at(address);
+        let mut listed = self.dumps.all_at(address);
         let Some(last) = listed.next() else { return self.maps.find(address) };
         let key = |index| (self.symbol(index).name, self.symbol(index).start);
         listed.all(|other| key(other) == key(last)).then_some(last)
@@ -75,7 +75,7 @@ impl JitObject for JitCode {
     }
 
     fn function_at(&self, address: u64, sampled: SampledSymbol<'_>) -> Result<Function, Miss> {
-        let candidates = self.dumps.ever_at(address).map(|index| (index, self.symbol(index)));
+        let candidates = self.dumps.all_at(address).map(|index| (index, self.symbol(index)));
         let matching = candidates.filter(|(_, symbol)| {
             sampled.name.is_none_or(|name| name == symbol.name)
                 && sampled.offset.is_none_or(|offset| offset == address - symbol.start)

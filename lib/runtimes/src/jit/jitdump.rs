@@ -9,7 +9,7 @@ use gimli::{EndianSlice, Reader, RunTimeEndian};
 use perfpipe_binary::Bytes;
 use perfpipe_binary::intervals::{Intervals, Span};
 
-use super::symbols::{Entry, Symbols};
+use super::symbols::{SymbolEntry, SymbolList};
 
 const MAGIC: u32 = 0x4a69_5444;
 const FILE_HEADER: usize = 40;
@@ -21,28 +21,28 @@ const CODE_LOAD: u32 = 0;
 const CODE_MOVE: u32 = 1;
 /// Times are in cycles of the CPU's own counter.
 const ARCH_TIMESTAMP: u64 = 1;
-const LONGEST_NAME: u64 = 1 << 16;
-const LONGEST_CODE: u64 = 64 << 20;
+const MAX_NAME_LENGTH: u64 = 1 << 16;
+const MAX_CODE_SIZE: u64 = 64 << 20;
 
 #[derive(Default)]
-pub struct Dumps {
+pub struct Jitdumps {
     files: Vec<DumpFile>,
-    index: Intervals<Placement>,
-    /// When each symbol that was moved left its address.
-    left: HashMap<u32, u64>,
+    index: Intervals<Load>,
+    /// For each symbol whose code was moved, the time of the move.
+    moved_at: HashMap<u32, u64>,
 }
 
 #[derive(Clone, Copy)]
-struct Placement {
+struct Load {
     time: u64,
     symbol: u32,
 }
 
 struct DumpFile {
     file: File,
-    /// The end of the last whole record that was read.
+    /// The end of the last complete record that was read.
     position: u64,
-    format: Option<Format>,
+    file_header: Option<FileHeader>,
     /// The current symbol for each of the runtime's own numbers, by which it moves code.
     by_code_index: HashMap<u64, u32>,
     /// Where the file has the bytes of each symbol that was loaded, in the order of the symbols.
@@ -51,25 +51,25 @@ struct DumpFile {
 }
 
 #[derive(Clone, Copy)]
-struct Format {
+struct FileHeader {
     endian: RunTimeEndian,
     has_clock_times: bool,
     elf_machine: u16,
 }
 
-/// What one refresh adds to.
-struct Changes<'a> {
-    symbols: &'a mut Symbols,
-    left: &'a mut HashMap<u32, u64>,
-    spans: Vec<Span<Placement>>,
+/// The tables that one refresh adds to.
+struct Update<'a> {
+    symbols: &'a mut SymbolList,
+    moved_at: &'a mut HashMap<u32, u64>,
+    spans: Vec<Span<Load>>,
 }
 
-impl Dumps {
+impl Jitdumps {
     pub fn add(&mut self, file: File) {
         self.files.push(DumpFile {
             file,
             position: 0,
-            format: None,
+            file_header: None,
             by_code_index: HashMap::default(),
             code: Vec::new(),
         });
@@ -80,23 +80,22 @@ impl Dumps {
     }
 
     pub fn find(&self, address: u64, time: u64) -> Option<u32> {
-        let placements = self.index.covering(address).map(|span| span.value);
-        let latest = placements
-            .filter(|placed| placed.time <= time)
-            .max_by_key(|placed| (placed.time, placed.symbol))?;
-        self.left.get(&latest.symbol).is_none_or(|&left| time < left).then_some(latest.symbol)
+        let loads = self.index.covering(address).map(|span| span.value);
+        let latest =
+            loads.filter(|load| load.time <= time).max_by_key(|load| (load.time, load.symbol))?;
+        self.moved_at.get(&latest.symbol).is_none_or(|&moved| time < moved).then_some(latest.symbol)
     }
 
     pub fn have_clock_times(&self) -> bool {
-        self.files.iter().all(|file| file.format.is_none_or(|it| it.has_clock_times))
+        self.files.iter().all(|file| file.file_header.is_none_or(|it| it.has_clock_times))
     }
 
-    pub fn ever_at(&self, address: u64) -> impl Iterator<Item = u32> {
+    pub fn all_at(&self, address: u64) -> impl Iterator<Item = u32> {
         self.index.covering(address).map(|span| span.value.symbol)
     }
 
     pub fn elf_machine(&self) -> Option<u16> {
-        self.files.iter().find_map(|file| Some(file.format?.elf_machine))
+        self.files.iter().find_map(|file| Some(file.file_header?.elf_machine))
     }
 
     pub fn code(&self, symbol: u32, size: u64) -> Option<Bytes> {
@@ -108,32 +107,32 @@ impl Dumps {
         })
     }
 
-    pub fn refresh(&mut self, symbols: &mut Symbols) -> bool {
-        let mut changes = Changes { symbols, left: &mut self.left, spans: Vec::new() };
+    pub fn refresh(&mut self, symbols: &mut SymbolList) -> bool {
+        let mut update = Update { symbols, moved_at: &mut self.moved_at, spans: Vec::new() };
         for file in &mut self.files {
-            // An error is a record that is not whole yet, or damage. Either way, what came before
-            // it stands, and the next refresh tries again from there.
-            let _ = file.read(&mut changes);
+            // An error is a record that is not complete yet, or damage. Either way, the earlier
+            // records are kept, and the next refresh tries again from there.
+            let _ = file.read(&mut update);
         }
-        let changed = !changes.spans.is_empty();
-        self.index.add(changes.spans);
+        let changed = !update.spans.is_empty();
+        self.index.add(update.spans);
         changed
     }
 }
 
-impl Changes<'_> {
-    fn place(&mut self, entry: Entry, time: u64) -> u32 {
+impl Update<'_> {
+    fn add_symbol(&mut self, entry: SymbolEntry, time: u64) -> u32 {
         let (start, end) = (entry.start, entry.start.saturating_add(entry.size));
         let symbol = self.symbols.push(entry);
-        self.spans.push(Span { start, end, value: Placement { time, symbol } });
+        self.spans.push(Span { start, end, value: Load { time, symbol } });
         symbol
     }
 }
 
-type Outcome<T> = Result<T, Box<dyn std::error::Error>>;
+type ReadResult<T> = Result<T, Box<dyn std::error::Error>>;
 
 impl DumpFile {
-    fn read_header(&mut self) -> Outcome<Format> {
+    fn read_header(&mut self) -> ReadResult<FileHeader> {
         let header: [u8; FILE_HEADER] = {
             self.file.rewind()?;
             read_array(&mut self.file)?
@@ -148,12 +147,12 @@ impl DumpFile {
         let flags = EndianSlice::new(&header[32..], endian).read_u64()?;
         self.position = u64::from(size).max(FILE_HEADER as u64);
         let has_clock_times = flags & ARCH_TIMESTAMP == 0;
-        Ok(*self.format.insert(Format { endian, has_clock_times, elf_machine }))
+        Ok(*self.file_header.insert(FileHeader { endian, has_clock_times, elf_machine }))
     }
 
-    fn read(&mut self, changes: &mut Changes) -> Outcome<()> {
-        let format = match self.format {
-            Some(format) => format,
+    fn read(&mut self, update: &mut Update) -> ReadResult<()> {
+        let file_header = match self.file_header {
+            Some(file_header) => file_header,
             None => self.read_header()?,
         };
         let len = self.file.metadata()?.len();
@@ -165,46 +164,47 @@ impl DumpFile {
         let mut name = Vec::new();
         loop {
             let header: [u8; RECORD_HEADER] = read_array(&mut input)?;
-            let mut header = EndianSlice::new(&header, format.endian);
+            let mut header = EndianSlice::new(&header, file_header.endian);
             let (kind, size, time) =
                 (header.read_u32()?, u64::from(header.read_u32()?), header.read_u64()?);
             let end = self.position + size;
             if size < RECORD_HEADER as u64 || end > len {
                 return Ok(());
             }
-            // Times that cannot be compared with a sample's leave only the order of the records.
-            let time = if format.has_clock_times { time } else { 0 };
+            // If the times cannot be compared with a sample's, only the order of the records
+            // counts.
+            let time = if file_header.has_clock_times { time } else { 0 };
             let mut body = (&mut input).take(size - RECORD_HEADER as u64);
             // Both kinds begin with the pid, the tid and the address in the process.
             const ORIGIN: usize = 16;
             if kind == CODE_LOAD {
                 let fields: [u8; LOAD_FIELDS] = read_array(&mut body)?;
-                let mut fields = EndianSlice::new(&fields[ORIGIN..], format.endian);
+                let mut fields = EndianSlice::new(&fields[ORIGIN..], file_header.endian);
                 let (start, size, code_index) =
                     (fields.read_u64()?, fields.read_u64()?, fields.read_u64()?);
                 name.clear();
-                (&mut body).take(LONGEST_NAME).read_until(0, &mut name)?;
-                let text = &mut changes.symbols.text;
+                (&mut body).take(MAX_NAME_LENGTH).read_until(0, &mut name)?;
+                let text = &mut update.symbols.text;
                 let name_start = text.len();
                 text.push_str(String::from_utf8_lossy(&name).trim_end_matches('\0'));
                 let name = name_start..text.len();
-                let symbol = changes.place(Entry { name, start, size }, time);
+                let symbol = update.add_symbol(SymbolEntry { name, start, size }, time);
                 self.by_code_index.insert(code_index, symbol);
-                if size <= body.limit().min(LONGEST_CODE) {
+                if size <= body.limit().min(MAX_CODE_SIZE) {
                     self.code.push((symbol, end - body.limit()));
                 }
             } else if kind == CODE_MOVE {
                 let fields: [u8; MOVE_FIELDS] = read_array(&mut body)?;
-                let mut fields = EndianSlice::new(&fields[ORIGIN..], format.endian);
+                let mut fields = EndianSlice::new(&fields[ORIGIN..], file_header.endian);
                 let _old_start = fields.read_u64()?;
                 let (start, size, code_index) =
                     (fields.read_u64()?, fields.read_u64()?, fields.read_u64()?);
                 if let Some(symbol) = self.by_code_index.get_mut(&code_index) {
-                    if format.has_clock_times {
-                        changes.left.insert(*symbol, time);
+                    if file_header.has_clock_times {
+                        update.moved_at.insert(*symbol, time);
                     }
-                    let name = changes.symbols.entries[*symbol as usize].name.clone();
-                    *symbol = changes.place(Entry { name, start, size }, time);
+                    let name = update.symbols.entries[*symbol as usize].name.clone();
+                    *symbol = update.add_symbol(SymbolEntry { name, start, size }, time);
                 }
             }
             let rest = body.limit();

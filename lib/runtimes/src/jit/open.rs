@@ -52,7 +52,7 @@ pub fn is_stale(map: &File, id: Option<&FileId>) -> bool {
     map.metadata().is_ok_and(|it| !(start..=end.unwrap_or(i64::MAX)).contains(&it.mtime()))
 }
 
-/// Opens a perf map or jitdump file, which lies where anyone can write.
+/// Opens a perf map or jitdump file, which is in a folder that anyone can write to.
 ///
 /// Only a regular file is opened, and one that belongs to neither root, the current user nor
 /// `process_uid` is refused with `PermissionDenied`.
@@ -66,7 +66,7 @@ pub fn open_trusted(path: &Path, process_uid: Option<u32>) -> io::Result<File> {
             format!("it belongs to user {owner}, who is neither root nor the process's user");
         Err(io::Error::new(io::ErrorKind::PermissionDenied, reason))
     };
-    // A stranger's link to a trusted file is still the stranger's choice of names.
+    // Whoever owns a link chooses the file that it leads to, so the link is checked too.
     check(path.symlink_metadata()?.uid())?;
     let file = open_regular(path)?;
     check(file.metadata()?.uid())?;

@@ -7,13 +7,13 @@ use std::os::unix::fs::FileExt;
 use perfpipe_binary::intervals::{Intervals, Span};
 use perfpipe_binary::leading_hex;
 
-use super::symbols::{Entry, Symbols};
+use super::symbols::{SymbolEntry, SymbolList};
 
 /// The most that one read takes in. It also ends the reading of a file with no line breaks.
 const CHUNK: u64 = 64 << 20;
 
 /// No more of a map is read. Any user can make a sparse one that root's psample would keep.
-const LARGEST: u64 = 1 << 30;
+const MAX_FILE_SIZE: u64 = 1 << 30;
 
 #[derive(Default)]
 pub struct PerfMaps {
@@ -23,24 +23,24 @@ pub struct PerfMaps {
 
 struct MapFile {
     file: File,
-    /// The end of the last whole line that was read.
+    /// The end of the last complete line that was read.
     position: u64,
     /// The bytes just before `position`.
     tail: Vec<u8>,
-    /// Whether it has a whole chunk without a line end.
-    is_no_map: bool,
+    /// Set when a full chunk has no line break, so that the file is no perf map.
+    is_invalid: bool,
 }
 
 impl PerfMaps {
     pub fn add(&mut self, file: File) {
-        self.files.push(MapFile { file, position: 0, tail: Vec::new(), is_no_map: false });
+        self.files.push(MapFile { file, position: 0, tail: Vec::new(), is_invalid: false });
     }
 
     pub fn find(&self, address: u64) -> Option<u32> {
         self.index.covering(address).map(|span| span.value).max()
     }
 
-    pub fn refresh(&mut self, symbols: &mut Symbols) -> bool {
+    pub fn refresh(&mut self, symbols: &mut SymbolList) -> bool {
         let mut spans = Vec::new();
         for file in &mut self.files {
             file.rewind_if_rewritten();
@@ -66,16 +66,16 @@ impl MapFile {
     }
 
     fn read_lines(&mut self) -> Option<String> {
-        let length = self.file.metadata().ok()?.len().min(LARGEST);
+        let length = self.file.metadata().ok()?.len().min(MAX_FILE_SIZE);
         let unread = length.checked_sub(self.position)?.min(CHUNK);
-        if unread == 0 || self.is_no_map {
+        if unread == 0 || self.is_invalid {
             return None;
         }
         let mut bytes = Vec::with_capacity(unread as usize);
         self.file.seek(SeekFrom::Start(self.position)).ok()?;
         (&self.file).take(unread).read_to_end(&mut bytes).ok()?;
         let last = memchr::memrchr(b'\n', &bytes);
-        self.is_no_map = last.is_none() && unread == CHUNK;
+        self.is_invalid = last.is_none() && unread == CHUNK;
         bytes.truncate(last? + 1);
         self.position += bytes.len() as u64;
         self.tail = bytes[bytes.len().saturating_sub(64)..].to_vec();
@@ -86,7 +86,7 @@ impl MapFile {
     }
 }
 
-fn parse(lines: String, symbols: &mut Symbols, spans: &mut Vec<Span<u32>>) {
+fn parse(lines: String, symbols: &mut SymbolList, spans: &mut Vec<Span<u32>>) {
     let base = symbols.text.len();
     // Empty lines must not reserve more than real ones of the same length could.
     let count = memchr::memchr_iter(b'\n', lines.as_bytes()).count().min(lines.len() / 16);
@@ -98,7 +98,7 @@ fn parse(lines: String, symbols: &mut Symbols, spans: &mut Vec<Span<u32>>) {
         let end = base + line_start + line.len();
         line_start = newline + 1;
         if let Some((start, size, name)) = parse_line(line) {
-            let value = symbols.push(Entry { name: end - name.len()..end, start, size });
+            let value = symbols.push(SymbolEntry { name: end - name.len()..end, start, size });
             spans.push(Span { start, end: start.saturating_add(size), value });
         }
     }

@@ -15,14 +15,14 @@ pub struct LandingPad {
     pub pad: u64,
 }
 
-struct Table<'a> {
+struct LsdaReader<'a> {
     rest: EndianSlice<'a, RunTimeEndian>,
     /// The address at which `rest` ends.
     end: u64,
     address_size: u8,
 }
 
-impl Table<'_> {
+impl LsdaReader<'_> {
     fn encoding(&mut self) -> Option<DwEhPe> {
         self.rest.read_u8().ok().map(DwEhPe)
     }
@@ -53,7 +53,7 @@ impl Table<'_> {
 /// The pads of the code that begins at `start`. `None` if its table cannot be read.
 pub fn landing_pads(elf: &Elf, start: u64, table: u64) -> Option<Vec<LandingPad>> {
     let bytes = elf.bytes_from(table)?;
-    let mut table = Table {
+    let mut table = LsdaReader {
         rest: EndianSlice::new(bytes, elf.dwarf_endian()),
         end: table.wrapping_add(bytes.len() as u64),
         address_size: elf.address_size(),

@@ -6,7 +6,7 @@ use foldhash::HashMap;
 
 use crate::symbols::SymbolTable;
 
-/// Everything here is in the symbols' own values.
+/// All addresses here are symbol values, without any load address.
 #[derive(Default)]
 pub struct ColdParts {
     parents: HashMap<u64, u64>,
@@ -24,10 +24,10 @@ impl ColdParts {
             return found;
         }
         cold.sort_unstable();
-        let mut namesakes: HashMap<&[u8], Vec<Range<u64>>> =
+        let mut same_name: HashMap<&[u8], Vec<Range<u64>>> =
             cold.iter().map(|&(_, name)| (name, Vec::new())).collect();
         for (start, name) in symbols.iter() {
-            if let Some(ranges) = namesakes.get_mut(name) {
+            if let Some(ranges) = same_name.get_mut(name) {
                 ranges.extend(range_at(start));
             }
         }
@@ -39,7 +39,7 @@ impl ColdParts {
                 continue;
             };
             // Static functions of several files may share a name. Only one jumps to this part.
-            let candidates = &namesakes[name];
+            let candidates = &same_name[name];
             let parent = candidates.iter().find(|it| candidates.len() == 1 || leads(it, &part));
             if let Some(parent) = parent.filter(|it| it.end <= part.start || part.end <= it.start) {
                 found.parents.insert(start, parent.start);

@@ -16,9 +16,9 @@ fn indirect_function(elf: &Elf) -> u32 {
 }
 
 /// The relocations, in the order of their slots.
-pub struct Slots(Vec<Relocation>);
+pub struct DynamicRelocations(Vec<Relocation>);
 
-impl Slots {
+impl DynamicRelocations {
     pub fn new(elf: &Elf) -> Self {
         let mut relocations: Vec<_> = Relocation::all(elf).collect();
         relocations.sort_by_key(|relocation| relocation.slot);
@@ -41,7 +41,8 @@ impl Slots {
         }
     }
 
-    /// A variable that starts out pointing at an import is none: the program may change it.
+    /// Only GOT slots count. The program may change a variable that starts out pointing at an
+    /// import.
     pub fn import<'a>(
         &self,
         elf: &'a Elf,

@@ -35,13 +35,13 @@ pub struct UnwindTables {
 
 impl UnwindTables {
     pub(crate) fn new(elf: &Elf) -> Self {
-        let eh_frame_hdr = read(elf, ".eh_frame_hdr").or_else(|| header_from_segment(elf));
+        let eh_frame_hdr = read_section(elf, ".eh_frame_hdr").or_else(|| header_from_segment(elf));
         Self {
             machine: elf.machine(),
-            eh_frame: read(elf, ".eh_frame")
+            eh_frame: read_section(elf, ".eh_frame")
                 .or_else(|| frames_from_header(elf, eh_frame_hdr.as_ref()?)),
             eh_frame_hdr,
-            debug_frame: read(elf, ".debug_frame"),
+            debug_frame: read_section(elf, ".debug_frame"),
             text: elf.section(".text").map(SectionInfo::range),
             got: elf.section(".got").map(SectionInfo::range),
             elf: elf.clone(),
@@ -76,8 +76,8 @@ impl UnwindTables {
     }
 }
 
-pub(crate) fn read(elf: &Elf, name: &str) -> Option<Section> {
-    let section = elf.filled_section(name)?;
+pub(crate) fn read_section(elf: &Elf, name: &str) -> Option<Section> {
+    let section = elf.nonempty_section(name)?;
     Some(Section { address: section.address, data: elf.content(section)? })
 }
 
