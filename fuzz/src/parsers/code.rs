@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 use perfpipe_binary::{Detail, Finder, ObjectId, Search, Stores};
-use perfpipe_flow::{Analyzer, Function, Machine, Program, Syntax, Text};
+use perfpipe_flow::{Analyzer, Architecture, Function, Program, Syntax, Text};
 use perfpipe_runtimes::jit::JitCode;
 
 use super::{Parser, file_of, made_by, texts, words};
@@ -69,6 +69,9 @@ pub const ELF: Parser = Parser {
     },
 };
 
+const EM_386: u16 = 3;
+const EM_X86_64: u16 = 62;
+
 struct Image<'a>(&'a [u8]);
 
 impl Program for Image<'_> {
@@ -81,12 +84,13 @@ pub const FLOW_GRAPH: Parser = Parser {
     name: "flow_graph",
     read: |bytes| {
         let (&choice, bytes) = bytes.split_first().context("it is empty")?;
-        let machine = [Machine::X86_64, Machine::X86][usize::from(choice & 1)];
+        let elf_machine = [EM_X86_64, EM_386][usize::from(choice & 1)];
+        let architecture = Architecture::from_elf_machine(elf_machine).context("no decoder")?;
         let syntax = [Syntax::Att, Syntax::Intel][usize::from(choice >> 1 & 1)];
         // What follows the function is there for its tables and its callees.
         let range = START..START + bytes.len() as u64 * 3 / 4;
         let function = Function { entry: START, ranges: std::slice::from_ref(&range) };
-        let (mut analyzer, mut text) = (Analyzer::new(machine, syntax), Text::default());
+        let (mut analyzer, mut text) = (Analyzer::new(architecture, syntax), Text::default());
         let graph = analyzer.analyze(&function, &Image(bytes));
         let mut next = START;
         for instruction in &graph.instructions {

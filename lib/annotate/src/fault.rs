@@ -2,7 +2,8 @@
 
 use std::fmt;
 
-use perfpipe_binary::{Machine, Miss};
+use perfpipe_binary::{Machine, Miss, ObjectCode};
+use perfpipe_flow::Architecture;
 
 /// `Display` gives the column `code_fault`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -21,18 +22,16 @@ pub(crate) enum Fault {
 }
 
 impl Fault {
-    /// The decoder for an instruction set.
-    pub fn decoder(machine: Machine) -> Result<perfpipe_flow::Machine, Self> {
-        match machine {
-            Machine::X86_64 => Ok(perfpipe_flow::Machine::X86_64),
-            Machine::X86 => Ok(perfpipe_flow::Machine::X86),
-            Machine::Aarch64 => Err(Self::Aarch64),
-            Machine::Other => Err(Self::OtherMachine),
-        }
+    /// The instruction set of some code, if it can be decoded.
+    pub fn check_architecture(code: &ObjectCode) -> Result<Architecture, Self> {
+        Architecture::from_elf_machine(code.elf_machine()).ok_or(match code.machine() {
+            Machine::Aarch64 => Self::Aarch64,
+            _ => Self::OtherMachine,
+        })
     }
 
-    pub fn cure(&self) -> &'static str {
-        match self {
+    pub fn cure(&self) -> String {
+        let hint = match self {
             Self::Miss(Miss::NoObject) => {
                 "if this is generated code, have its runtime write a jitdump"
             }
@@ -43,10 +42,12 @@ impl Fault {
             Self::NoAddress => "keep the column dso_offset, and record as root for the kernel",
             Self::Unverified => "import the perf.data, which has build ids and offsets",
             Self::Aarch64 | Self::OtherMachine => {
-                "only x86-64 and 32-bit x86 are decoded, so read `pagg -k sym,srcline` instead"
+                let known = Architecture::all_names();
+                return format!("only {known} are decoded, so read `pagg -k sym,srcline` instead");
             }
             Self::Cut => "pass --symfs or --debug-dir with a whole copy of the file",
-        }
+        };
+        hint.to_owned()
     }
 }
 

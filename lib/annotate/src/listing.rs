@@ -75,8 +75,8 @@ impl<'a> Lister<'a> {
         rows: &mut Rows,
     ) {
         let (object, events) = (&self.profile.objects[index], self.profile.events.len());
-        let Ok(Readable { code, machine }) = &object.readable else { return };
-        let new = || (Analyzer::new(*machine, self.syntax), code.debug_reader());
+        let Ok(Readable { code, architecture }) = &object.readable else { return };
+        let new = || (Analyzer::new(*architecture, self.syntax), code.debug_reader());
         let (analyzer, sources) = self.readers.entry(index).or_insert_with(new);
         let program = Surroundings { code, function, variables: sources.variables(function) };
         let ranges = perfpipe_flow::Function { entry: function.entry(), ranges: &function.parts };

@@ -16,7 +16,7 @@ const MOST_LISTED: usize = 5;
 #[non_exhaustive]
 pub enum Notice {
     /// These objects have samples without code, for one reason. They are `percent` of all.
-    Unread { objects: Vec<String>, percent: f64, reason: String, cure: &'static str },
+    Unread { objects: Vec<String>, percent: f64, reason: String, cure: String },
     /// A name stands for a function that lies inlined in these.
     Inlined { name: String, hosts: Vec<String> },
     /// A function is listed although nothing was sampled in it.

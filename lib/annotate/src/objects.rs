@@ -6,6 +6,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, anyhow};
 use foldhash::HashMap;
 use perfpipe_binary::{Detail, FileId, Finder, Location, Miss, ObjectCode, ObjectId, ObjectKind};
+use perfpipe_flow::Architecture;
 use perfpipe_table::columns::{BUILD_ID, DSO, DSO_PATH, FILE_ID};
 use perfpipe_table::view::Text;
 use perfpipe_table::{RecordBatch, RowSet, Threads};
@@ -17,12 +18,12 @@ use crate::fault::Fault;
 #[derive(Clone)]
 pub(crate) struct Readable {
     pub code: Arc<ObjectCode>,
-    pub machine: perfpipe_flow::Machine,
+    pub architecture: Architecture,
 }
 
 impl Readable {
     fn new(code: ObjectCode) -> Result<Self, Fault> {
-        Ok(Self { machine: Fault::decoder(code.machine())?, code: code.into() })
+        Ok(Self { architecture: Fault::check_architecture(&code)?, code: code.into() })
     }
 }
 
@@ -46,7 +47,7 @@ impl Objects {
 
     pub fn at(&self, path: &Path) -> Result<Object> {
         let readable = Readable::new(self.finder.code_at(path)?)
-            .map_err(|fault| anyhow!("{fault}; only x86-64 and 32-bit x86 are decoded"))?;
+            .map_err(|fault| anyhow!("{fault}; only {} are decoded", Architecture::all_names()))?;
         let real = path.canonicalize()?;
         Ok(Object {
             dso: real.file_name().map(|name| name.to_string_lossy().into_owned()),

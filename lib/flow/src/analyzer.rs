@@ -1,11 +1,12 @@
 //! The steps from a function's bytes to its graph, and from an instruction to its text.
 
+use crate::architecture::Architecture;
 use crate::blocks::{self, Blocks};
 use crate::callees::Callees;
 use crate::code::Code;
 use crate::graph::{Flow, Graph, Instruction, Reach};
 use crate::indirect::Dispatch;
-use crate::isa::{Encoded, InstructionSet, Machine, Target};
+use crate::isa::{Encoded, InstructionSet, Target};
 use crate::no_return::NoReturn;
 use crate::program::{Function, Program};
 use crate::text::{Context, Syntax, Text};
@@ -22,8 +23,8 @@ pub struct Analyzer {
 }
 
 impl Analyzer {
-    pub fn new(machine: Machine, syntax: Syntax) -> Self {
-        let isa = machine.instruction_set(syntax);
+    pub fn new(architecture: Architecture, syntax: Syntax) -> Self {
+        let isa = architecture.instruction_set(syntax);
         Self { isa, callees: Callees::default(), no_return: NoReturn::default() }
     }
 

@@ -1,20 +1,10 @@
 //! Names what a call or jump leads to, through the PLT and the GOT.
 
-use std::sync::Arc;
-
 use foldhash::HashMap;
 
 use crate::isa::{Encoded, InstructionSet, Target};
 use crate::program::Program;
-
-#[derive(Clone)]
-pub struct Callee {
-    pub name: Arc<str>,
-    /// From the start of the symbol.
-    pub offset: u64,
-    /// Whether the address is that of the function's PLT stub.
-    pub is_stub: bool,
-}
+use crate::text::Callee;
 
 #[derive(Default)]
 pub struct Callees {

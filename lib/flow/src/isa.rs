@@ -1,34 +1,14 @@
 //! The one trait behind which an instruction set sits.
 //!
-//! To add one, implement [`InstructionSet`] in a module beside `x86`, give it a [`Machine`], and
-//! have `Fault::decoder` in `perfpipe-annotate` choose that. `decode` and `spell` give listings
-//! with their loops. The other methods serve PLT stubs and jump tables, and may find nothing.
+//! To add one, implement [`InstructionSet`] in a folder beside `x86`, and list it in
+//! `architecture.rs`. `decode` and `spell` are enough for listings with their loops. The other
+//! methods serve PLT stubs and jump tables, and may find nothing.
 
 use crate::graph::Flow;
-use crate::indirect::{State, Value};
+use crate::abstract_state::{State};
+use crate::abstract_value::{Value};
 use crate::program::Program;
-use crate::text::{Context, Syntax, Text};
-use crate::x86::X86;
-
-/// How many registers a [`State`] follows, numbered from 0 as the instruction set likes. Others are
-/// always unknown, so a set that has more must raise this.
-pub const REGISTERS: usize = 16;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Machine {
-    X86_64,
-    /// 32-bit x86.
-    X86,
-}
-
-impl Machine {
-    pub(crate) fn instruction_set(self, syntax: Syntax) -> Box<dyn InstructionSet> {
-        match self {
-            Self::X86_64 => Box::new(X86::new(64, syntax)),
-            Self::X86 => Box::new(X86::new(32, syntax)),
-        }
-    }
-}
+use crate::text::{Context, Text};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Target {

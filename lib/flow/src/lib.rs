@@ -6,7 +6,10 @@
 //!
 //! A loop is a cycle in the control-flow graph. A backward jump is not one.
 
+mod abstract_state;
+mod abstract_value;
 mod analyzer;
+mod architecture;
 mod blocks;
 mod callees;
 mod code;
@@ -21,7 +24,7 @@ mod x86;
 
 pub use analyzer::Analyzer;
 pub use graph::{Flow, Graph, Instruction, Label, Loop, Reach};
-pub use isa::Machine;
+pub use architecture::Architecture;
 pub use no_return::is_known_not_to_return;
 pub use program::{Function, LandingPad, Place, Program, Symbol};
 pub use text::{NameKind, NamedOperand, Syntax, Text};

@@ -1,8 +1,8 @@
 //! An instruction in words, and the wording that does not depend on the instruction set.
 
 use std::fmt::Write;
+use std::sync::Arc;
 
-use crate::callees::Callee;
 use crate::graph::{Flow, Graph, Instruction};
 use crate::program::Program;
 
@@ -50,6 +50,16 @@ impl Text {
         }
         is_new
     }
+}
+
+/// The name of what a call or a jump leads to.
+#[derive(Clone)]
+pub struct Callee {
+    pub name: Arc<str>,
+    /// From the start of the symbol.
+    pub offset: u64,
+    /// Whether the address is that of the function's PLT stub.
+    pub is_stub: bool,
 }
 
 /// What surrounds the instruction that is being spelled.

@@ -1,15 +1,12 @@
 //! Finds the targets of indirect jumps: jump tables and computed gotos.
 
-mod state;
 mod tables;
 mod trace;
-mod value;
 
 use foldhash::{HashMap, HashSet};
 
-pub use self::state::{Slot, State};
 use self::trace::Trace;
-pub use self::value::{Table, Value};
+use crate::abstract_value::{Table, Value};
 use crate::code::{Code, Step};
 use crate::graph::Flow;
 use crate::isa::{InstructionSet, Target};

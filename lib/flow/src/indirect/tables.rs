@@ -6,7 +6,7 @@
 
 use foldhash::{HashMap, HashSet};
 
-use super::value::{Bound, Table};
+use crate::abstract_value::{Bound, Table};
 use crate::code::Code;
 use crate::graph::Flow;
 use crate::isa::{InstructionSet, Target};

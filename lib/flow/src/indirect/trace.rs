@@ -9,9 +9,9 @@ use std::collections::{BTreeMap, BinaryHeap};
 
 use foldhash::HashSet;
 
-use super::state::State;
+use crate::abstract_state::State;
 use super::tables::Tables;
-use super::value::{Table, Value};
+use crate::abstract_value::{Table, Value};
 use crate::code::Code;
 use crate::isa::{Effect, InstructionSet};
 use crate::program::Program;

@@ -10,7 +10,7 @@ mod spell;
 use iced_x86::{InstructionInfoFactory, Mnemonic, OpKind, Register};
 
 use self::spell::Speller;
-use crate::indirect::State;
+use crate::abstract_state::{State};
 use crate::isa::{Decoded, Effect, Encoded, InstructionSet};
 use crate::program::Program;
 use crate::text::{Context, Syntax, Text};
@@ -92,7 +92,8 @@ impl InstructionSet for X86 {
     fn execute(&mut self, code: Encoded<'_>, state: &mut State, program: &dyn Program) -> Effect {
         let instruction = &decode::first(self.bitness, code);
         let (bitness, got) = (self.bitness, self.got_base(program));
-        operands::Execution { instruction, state, program, bitness, got }.run(&mut self.info)
+        let mut operands = operands::Operands { instruction, state, program, bitness, got };
+        execute::execute(&mut operands, &mut self.info)
     }
 
     fn spell(&mut self, code: Encoded<'_>, context: &Context<'_>, text: &mut Text) {

@@ -3,14 +3,15 @@
 use iced_x86::{Instruction, OpKind, Register};
 
 use super::decode;
-use crate::indirect::{Slot, State, Table, Value};
+use crate::abstract_state::{Slot, State};
+use crate::abstract_value::{Table, Value};
 use crate::program::Program;
 
 pub const STACK_POINTER: u8 = 4;
 const FRAME_POINTER: u8 = 5;
 
 /// One instruction, and the state that it changes.
-pub struct Execution<'a> {
+pub struct Operands<'a> {
     pub instruction: &'a Instruction,
     pub state: &'a mut State,
     pub program: &'a dyn Program,
@@ -19,7 +20,7 @@ pub struct Execution<'a> {
     pub got: Option<u64>,
 }
 
-impl Execution<'_> {
+impl Operands<'_> {
     pub fn read(&self, operand: u32) -> Value {
         let instruction = self.instruction;
         match instruction.op_kind(operand) {

@@ -8,7 +8,9 @@ use std::path::Path;
 use gimli::{BaseAddresses, CieOrFde, EhFrame, EndianSlice, LittleEndian, Reader, UnwindSection};
 use object::{Object, ObjectSection, ObjectSegment, ObjectSymbol, ObjectSymbolTable};
 use object::{RelocationTarget, SymbolKind};
-use perfpipe_flow::{Analyzer, Function, Graph, LandingPad, Machine, Program, Symbol, Syntax};
+use perfpipe_flow::{Analyzer, Function, Graph, LandingPad, Program, Symbol, Syntax};
+
+use crate::support::{x86_32, x86_64};
 
 #[derive(Default)]
 pub struct Elf {
@@ -126,7 +128,7 @@ impl Elf {
     }
 
     pub fn analyzer(&self, syntax: Syntax) -> Analyzer {
-        Analyzer::new(if self.is_64 { Machine::X86_64 } else { Machine::X86 }, syntax)
+        Analyzer::new(if self.is_64 { x86_64() } else { x86_32() }, syntax)
     }
 
     pub fn function(&self, name: &str) -> Function<'_> {

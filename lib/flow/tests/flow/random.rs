@@ -4,12 +4,12 @@
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
-use perfpipe_flow::{Analyzer, Function, Graph, Machine, Reach, Syntax};
+use perfpipe_flow::{Analyzer, Function, Graph, Reach, Syntax};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
-use crate::support::{Image, depths, spell_all};
+use crate::support::{Image, depths, spell_all, x86_32, x86_64};
 
 const START: u64 = 0x40_0000;
 /// Every node is one instruction of this length, made up with prefixes that do nothing.
@@ -176,7 +176,7 @@ proptest! {
         start in proptest::sample::select(&[0, START, 0xffff_ffc0, u64::MAX - 100][..]),
         offsets in vec((0..300u64, 0..300u64), 0..4),
         entry in 0..40u64,
-        machine in proptest::sample::select(&[Machine::X86_64, Machine::X86][..]),
+        machine in proptest::sample::select(vec![x86_64(), x86_32()]),
         syntax in proptest::sample::select(&[Syntax::Att, Syntax::Intel][..]),
     ) {
         let at = |offset| start.saturating_add(offset);

@@ -4,7 +4,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use perfpipe_flow::{Analyzer, Function, Graph, Machine, Program, Syntax, Text};
+use perfpipe_flow::{Analyzer, Architecture, Function, Graph, Program, Syntax, Text};
 
 use crate::elf::Elf;
 
@@ -16,6 +16,14 @@ pub fn skip(what: &str) {
 
 pub fn is_installed(tool: &str) -> bool {
     Command::new(tool).arg("--version").output().is_ok_and(|output| output.status.success())
+}
+
+pub fn x86_64() -> Architecture {
+    Architecture::from_elf_machine(object::elf::EM_X86_64.0).unwrap()
+}
+
+pub fn x86_32() -> Architecture {
+    Architecture::from_elf_machine(object::elf::EM_386.0).unwrap()
 }
 
 pub fn output_of(command: &mut Command) -> String {
@@ -67,7 +75,7 @@ impl Image {
     pub fn graph(&self, length: usize) -> Graph {
         let range = self.start..self.start + length as u64;
         let function = Function { entry: self.start, ranges: std::slice::from_ref(&range) };
-        Analyzer::new(Machine::X86_64, Syntax::Att).analyze(&function, self)
+        Analyzer::new(x86_64(), Syntax::Att).analyze(&function, self)
     }
 }
 

@@ -3,8 +3,7 @@
 //! Stores through other pointers are ignored. The places that matter are spilled registers and an
 //! index between its check and its use, and compilers keep both out of reach of such stores.
 
-use super::value::{Bound, Table, Value};
-use crate::isa::REGISTERS;
+use crate::abstract_value::{Bound, Table, Value};
 
 const MOST_SLOTS: usize = 24;
 
@@ -17,19 +16,14 @@ pub struct Slot {
     pub displacement: u64,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct State {
-    registers: [Value; REGISTERS],
+    /// By the numbers that the instruction set gives them. Those beyond the end are unknown.
+    registers: Vec<Value>,
     /// Oldest first.
     slots: Vec<(Slot, Value)>,
     /// The name of the number that the flags describe, and the constant that it was compared with.
     pub compared: Option<(u32, u32)>,
-}
-
-impl Default for State {
-    fn default() -> Self {
-        Self { registers: [Value::UNKNOWN; REGISTERS], slots: Vec::new(), compared: None }
-    }
 }
 
 impl State {
@@ -39,8 +33,13 @@ impl State {
 
     /// Records more about the value that a register already holds.
     pub fn refine(&mut self, register: u8, value: Value) {
-        if let Some(known) = self.registers.get_mut(usize::from(register)) {
-            *known = value;
+        self.track(usize::from(register) + 1);
+        self.registers[usize::from(register)] = value;
+    }
+
+    fn track(&mut self, count: usize) {
+        if self.registers.len() < count {
+            self.registers.resize(count, Value::UNKNOWN);
         }
     }
 
@@ -97,6 +96,7 @@ impl State {
     /// of each table whose entry became [`Value::AnyEntry`].
     pub fn join(&mut self, other: &Self, mut blurred: impl FnMut(Table)) -> bool {
         let mut changed = false;
+        self.track(other.registers.len());
         let mut join = |own: &mut Value, other: Value| {
             if *own != other {
                 let joined = own.join(other);
@@ -108,7 +108,8 @@ impl State {
                 changed |= std::mem::replace(own, joined) != joined;
             }
         };
-        for (own, &other) in self.registers.iter_mut().zip(&other.registers) {
+        let others = other.registers.iter().copied().chain(std::iter::repeat(Value::UNKNOWN));
+        for (own, other) in self.registers.iter_mut().zip(others) {
             join(own, other);
         }
         self.slots.retain_mut(|(slot, own)| {
