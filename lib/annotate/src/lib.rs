@@ -11,6 +11,8 @@ mod listing;
 mod loop_lines;
 mod notice;
 mod objects;
+mod parallel;
+mod profile;
 mod program;
 mod rows;
 mod samples;
@@ -23,13 +25,14 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use perfpipe_binary::Finder;
-use perfpipe_table::{RecordBatch, Threads};
+use perfpipe_table::RecordBatch;
 
 use self::listing::Lister;
 use self::objects::Objects;
+use self::profile::Profile;
 use self::rows::Rows;
 use self::source::SourceFiles;
-use self::subjects::{Profile, Subject};
+use self::subjects::Subject;
 
 pub use self::notice::Notice;
 pub use self::samples::Samples;
@@ -39,13 +42,6 @@ pub use perfpipe_flow::Syntax;
 
 /// The bytes of code in a batch: some thousands of rows, and a few milliseconds of work.
 const BATCH_BYTES: u64 = 32 << 10;
-
-/// Each thread parses the debug info that it needs for itself, and one thread writes for all. More
-/// would cost memory and gain little.
-const MOST_THREADS: usize = 8;
-
-/// How many batches a thread may be ahead of the output.
-const LEAD: usize = 4;
 
 /// How instructions are written, and where their source is.
 #[derive(Clone, Debug, Default)]
@@ -97,13 +93,9 @@ impl Annotator {
         let mut notices = selection.apply(&mut profile)?;
         notices.extend(notice::unread(&profile));
         let files = SourceFiles::new(&self.options.sources);
-        Threads::at_most(MOST_THREADS).in_order(
-            &batches(&profile.subjects),
-            LEAD,
-            || Lister::new(&profile, &files, self.options.syntax),
-            |lister, subjects| lister.list(subjects),
-            |batch| take(&batch),
-        )?;
+        let new_lister = || Lister::new(&profile, &files, self.options.syntax);
+        let batches = batches(&profile.subjects);
+        parallel::in_order(&batches, new_lister, |lister, it| lister.list(it), |it| take(&it))?;
         take(&Rows::last(&profile))?;
         notices.extend(notice::newer_sources(files.take_newer()));
         notices

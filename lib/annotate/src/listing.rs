@@ -10,10 +10,11 @@ use perfpipe_table::view::Weight;
 
 use crate::loop_lines::loop_lines;
 use crate::objects::{Object, Readable};
+use crate::profile::Profile;
 use crate::program::Surroundings;
 use crate::rows::{Line, Rows};
 use crate::source::SourceFiles;
-use crate::subjects::{Body, Hit, Profile, Spot, Subject};
+use crate::subjects::{Body, Hit, Spot, Subject};
 use crate::traces::trace;
 
 /// What one thread needs to list functions.

@@ -6,7 +6,8 @@ use std::path::PathBuf;
 
 use perfpipe_analysis::UNKNOWN;
 
-use crate::subjects::{Body, Profile};
+use crate::profile::Profile;
+use crate::subjects::Body;
 
 /// A longer list ends in a count.
 const MOST_LISTED: usize = 5;

@@ -9,9 +9,9 @@ use perfpipe_binary::{Detail, FileId, Finder, Location, Miss, ObjectCode, Object
 use perfpipe_flow::Architecture;
 use perfpipe_table::columns::{BUILD_ID, DSO, DSO_PATH, FILE_ID};
 use perfpipe_table::view::Text;
-use perfpipe_table::{RecordBatch, RowSet, Threads};
+use perfpipe_table::{RecordBatch, RowSet};
+use rayon::prelude::*;
 
-use crate::MOST_THREADS;
 use crate::fault::Fault;
 
 /// Code that can be decoded.
@@ -92,7 +92,7 @@ impl Objects {
         self.opened.retain(|ids, _| ids.iter().all(|id| id.kind() != ObjectKind::Jit));
         let ids = objects.iter().map(|object| object.ids.clone());
         let new: Vec<_> = ids.filter(|ids| !self.opened.contains_key(ids)).collect();
-        let open = |(): &mut (), ids: &Vec<ObjectId>| {
+        let open = |ids: &Vec<ObjectId>| {
             let first = perfpipe_runtimes::code(&self.finder, ids.first().ok_or(Fault::Unmapped)?);
             let other = |miss: Miss| {
                 ids[1..]
@@ -102,7 +102,7 @@ impl Objects {
             };
             Readable::new(first.or_else(other).map_err(Fault::Miss)?)
         };
-        let opened = Threads::at_most(MOST_THREADS).map(new.iter().collect(), || (), open);
+        let opened: Vec<_> = new.par_iter().map(open).collect();
         self.opened.extend(new.into_iter().zip(opened));
         objects.iter_mut().for_each(|object| object.readable = self.opened[&object.ids].clone());
     }

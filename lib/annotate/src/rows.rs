@@ -6,7 +6,7 @@ use perfpipe_table::intern::{NONE, Strings};
 use perfpipe_table::view::{Losses, Weight};
 use perfpipe_table::{RecordBatch, batch_of, numbers_of};
 
-use crate::subjects::{Event, Profile};
+use crate::profile::{Event, Profile};
 use crate::traces::Traced;
 
 /// A text among those of a batch, or a null.

@@ -7,12 +7,12 @@ use std::sync::Arc;
 use anyhow::{Result, bail};
 use foldhash::HashMap;
 use perfpipe_analysis::shorten;
-use perfpipe_table::Threads;
+use rayon::prelude::*;
 
-use crate::MOST_THREADS;
 use crate::notice::Notice;
 use crate::objects::Object;
-use crate::subjects::{Body, Profile, Subject};
+use crate::profile::Profile;
+use crate::subjects::{Body, Subject};
 
 const MOST_SUGGESTIONS: usize = 5;
 
@@ -116,22 +116,20 @@ fn own_names(objects: &[Object], subjects: &[Subject]) -> Names {
 fn inlined_names(objects: &[Object], subjects: &[Subject]) -> Names {
     /// Neighbours in a file share their debug info, so they go to one thread.
     const AT_ONCE: usize = 256;
-    let chunks: Vec<_> = subjects.chunks(AT_ONCE).collect();
-    let names =
-        Threads::at_most(MOST_THREADS).map(chunks, HashMap::default, |sources, subjects| {
-            let names = subjects.iter().map(|it| match (&it.body, &objects[it.object].readable) {
-                (Body::Code { function, .. }, Ok(readable)) => sources
-                    .entry(it.object)
-                    .or_insert_with(|| readable.code.debug_reader())
-                    .inlined(function),
-                (Body::Unread { hits, .. }, _) => {
-                    hits.iter().filter_map(|hit| hit.place.func.clone()).collect()
-                }
-                (Body::Code { .. }, Err(_)) => Vec::new(),
-            });
-            names.collect::<Names>()
-        });
-    names.into_iter().flatten().collect()
+    let names = subjects.par_iter().with_min_len(AT_ONCE).map_init(
+        HashMap::default,
+        |sources, it| match (&it.body, &objects[it.object].readable) {
+            (Body::Code { function, .. }, Ok(readable)) => sources
+                .entry(it.object)
+                .or_insert_with(|| readable.code.debug_reader())
+                .inlined(function),
+            (Body::Unread { hits, .. }, _) => {
+                hits.iter().filter_map(|hit| hit.place.func.clone()).collect()
+            }
+            (Body::Code { .. }, Err(_)) => Vec::new(),
+        },
+    );
+    names.collect()
 }
 
 /// The indexes of the subjects that have the name.
