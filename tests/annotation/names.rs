@@ -73,13 +73,15 @@ fn a_symbol_matches_in_full_or_shortened() {
 }
 
 #[test]
-fn a_function_that_exists_only_inlined_shows_its_hosts() {
+fn a_function_that_exists_only_inlined_shows_its_callers() {
     let Some(shell) = sampled("-e cpu-clock:u") else { return skip(SAMPLING_X86) };
     for input in ["samples", "--binary split"] {
         let ran = shell.run(&format!("pannotate {input} --symbol spin --to jsonl"));
-        let hosts = "shared_leaf, own_leaf, deep_leaf";
-        assert_eq!(runs(&parse(&ran.stdout), "sym").join(", "), hosts);
-        assert!(ran.stderr.ends_with(&format!("inlined, so its hosts are shown: {hosts}\n")));
+        let callers = "shared_leaf, own_leaf, deep_leaf";
+        assert_eq!(runs(&parse(&ran.stdout), "sym").join(", "), callers);
+        assert!(ran.stderr.ends_with(&format!(
+            "inlined, so the functions that contain it are shown: {callers}\n"
+        )));
         shell.refuses(&format!("pannotate {input} -s spim"), 1, "did you mean `spin`");
     }
 }

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 use perfpipe_binary::{Detail, Finder, ObjectId, Search, Stores};
-use perfpipe_flow::{Analyzer, Architecture, Function, Program, Syntax, Text};
+use perfpipe_flow::{Analyzer, Architecture, FunctionRanges, InstructionText, Program, Syntax};
 use perfpipe_runtimes::jit::JitCode;
 
 use super::{Parser, file_of, made_by, texts, words};
@@ -89,14 +89,15 @@ pub const FLOW_GRAPH: Parser = Parser {
         let syntax = [Syntax::Att, Syntax::Intel][usize::from(choice >> 1 & 1)];
         // What follows the function is there for its tables and its callees.
         let range = START..START + bytes.len() as u64 * 3 / 4;
-        let function = Function { entry: START, ranges: std::slice::from_ref(&range) };
-        let (mut analyzer, mut text) = (Analyzer::new(architecture, syntax), Text::default());
+        let function = FunctionRanges { entry: START, ranges: std::slice::from_ref(&range) };
+        let (mut analyzer, mut text) =
+            (Analyzer::new(architecture, syntax), InstructionText::default());
         let graph = analyzer.analyze(&function, &Image(bytes));
         let mut next = START;
         for instruction in &graph.instructions {
             assert_eq!(instruction.address, next);
             next += u64::from(instruction.length);
-            analyzer.spell(&graph, instruction, &Image(bytes), &mut text);
+            analyzer.format(&graph, instruction, &Image(bytes), &mut text);
             assert!(!text.raw.is_empty());
         }
         assert_eq!(next, range.end);

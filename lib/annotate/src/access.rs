@@ -13,7 +13,7 @@ const SEARCH: u32 = 1;
 /// Who may read an open file.
 pub(crate) struct Access {
     file: Metadata,
-    /// Those above it. `None` if they are not known.
+    /// The folders above it. `None` if they are not known.
     folders: Option<Vec<Metadata>>,
 }
 
@@ -28,7 +28,7 @@ impl Access {
         Self { file, folders }
     }
 
-    /// Of the owner's groups only that of the program is known, and root's is not taken for one.
+    /// The only known group of the owner is the program file's. Root's group does not count.
     pub fn allows(&self, FileOwner { uid, gid }: FileOwner) -> bool {
         let grants = |it: &Metadata, right: u32| {
             let is_member = gid != 0 && it.gid() == gid;

@@ -9,9 +9,9 @@ use perfpipe_table::RecordBatch;
 use perfpipe_table::columns::*;
 use perfpipe_table::view::{Addresses, Int32s, Int64s, Text};
 
-use crate::fault::Fault;
-use crate::objects::Readable;
-use crate::subjects::{Body, Hit, Spot};
+use crate::code_fault::CodeFault;
+use crate::objects::DecodableCode;
+use crate::sampled_function::{FunctionBody, Hit, SourcePosition};
 
 pub(crate) struct Leaves<'a> {
     pub event: Text<'a>,
@@ -50,24 +50,28 @@ impl<'a> Leaves<'a> {
         }
     }
 
-    pub fn address_in(&self, row: usize, readable: &Readable) -> Option<u64> {
+    pub fn address_in(&self, row: usize, decodable: &DecodableCode) -> Option<u64> {
         match self.dso_offset.get(row) {
-            Some(offset) => readable.code.address(offset),
+            Some(offset) => decodable.code.address(offset),
             None => self.address.get(row),
         }
     }
 
     /// The function that holds a leaf, all of whose bytes can be read, and the leaf's address.
-    pub fn function(&self, row: usize, readable: &Readable) -> Result<(Function, u64), Fault> {
-        let code = &readable.code;
-        let address = self.address_in(row, readable).ok_or(Fault::NoAddress)?;
+    pub fn function(
+        &self,
+        row: usize,
+        decodable: &DecodableCode,
+    ) -> Result<(Function, u64), CodeFault> {
+        let code = &decodable.code;
+        let address = self.address_in(row, decodable).ok_or(CodeFault::NoAddress)?;
         let sampled = SampledSymbol {
             name: self.sym.get(row),
             offset: self.sym_offset.get(row),
             size: self.sym_size.get(row).and_then(|size| size.try_into().ok()),
         };
-        let function = code.sampled_function(address, sampled).map_err(Fault::Miss);
-        let is_there = |function: &Function| {
+        let function = code.sampled_function(address, sampled).map_err(CodeFault::Miss);
+        let matches_frame = |function: &Function| {
             let start = self.sym_offset.get(row).map(|offset| address.wrapping_sub(offset));
             let is_named = |name: &str| {
                 shorten(&function.name)
@@ -80,15 +84,15 @@ impl<'a> Leaves<'a> {
         };
         if self.is_unverified(row)
             && self.sym.key(row).is_some()
-            && !function.as_ref().is_ok_and(is_there)
+            && !function.as_ref().is_ok_and(matches_frame)
         {
-            return Err(Fault::Unverified);
+            return Err(CodeFault::Unverified);
         }
         let function = function?;
         let mut parts = function.parts.iter();
         match parts.all(|it| code.bytes(&function, it.start).len() as u64 >= it.end - it.start) {
             true => Ok((function, address)),
-            false => Err(Fault::Cut),
+            false => Err(CodeFault::Truncated),
         }
     }
 
@@ -100,49 +104,52 @@ impl<'a> Leaves<'a> {
     }
 
     /// Groups one object's leaves that have no code by their symbols. `look_up` names the offsets
-    /// of those that never met `psym`.
-    pub fn unread(
+    /// of those that `psym` has not named.
+    pub fn without_code(
         &self,
-        hits: Vec<(Fault, Hit<usize>)>,
+        hits: Vec<(CodeFault, Hit<usize>)>,
         look_up: impl FnOnce(&[u64]) -> Option<Vec<Location>>,
-    ) -> impl Iterator<Item = Body> {
+    ) -> impl Iterator<Item = FunctionBody> {
         let unnamed = |row: usize| {
             let is_named = self.sym.key(row).is_some() || self.address.get(row).is_some();
             self.dso_offset.get(row).filter(|_| !is_named)
         };
-        let offsets: Vec<u64> = hits.iter().filter_map(|(_, hit)| unnamed(hit.place)).collect();
+        let offsets: Vec<u64> = hits.iter().filter_map(|(_, hit)| unnamed(hit.position)).collect();
         let found = if offsets.is_empty() { None } else { look_up(&offsets) };
         let mut found = found.into_iter().flatten();
         let mut groups = HashMap::<_, Vec<_>>::default();
-        for (fault, Hit { place: row, event, weight }) in hits {
-            let (sym, place) = match unnamed(row).and_then(|_| found.next()) {
-                Some(location) => spot_of(location),
-                None => self.spot(row),
+        for (fault, Hit { position: row, event, weight }) in hits {
+            let (sym, position) = match unnamed(row).and_then(|_| found.next()) {
+                Some(location) => position_of(location),
+                None => self.position(row),
             };
             // The start keeps static functions of one name apart.
-            let start = place.address.zip(place.sym_offset).map(|(at, by)| at.wrapping_sub(by));
-            groups.entry((sym, start, fault)).or_default().push(Hit { place, event, weight });
+            let start =
+                position.address.zip(position.sym_offset).map(|(at, by)| at.wrapping_sub(by));
+            groups.entry((sym, start, fault)).or_default().push(Hit { position, event, weight });
         }
         groups.into_iter().map(|((sym, _, fault), mut hits)| {
-            hits.sort_by(|a, b| a.place.cmp(&b.place));
-            Body::Unread { sym, fault, hits }
+            hits.sort_by(|a, b| a.position.cmp(&b.position));
+            FunctionBody::NoCode { sym, fault, hits }
         })
     }
 
-    fn spot(&self, row: usize) -> (Option<Arc<str>>, Spot) {
+    fn position(&self, row: usize) -> (Option<Arc<str>>, SourcePosition) {
         let [sym, func, file] =
             [self.sym, self.func, self.file].map(|it| it.get(row).map(Arc::from));
         let (sym_offset, line) = (self.sym_offset.get(row), self.line.get(row));
         let address = self.address.get(row).or(self.ip.get(row));
-        (sym, Spot { sym_offset, address, func, file, line })
+        (sym, SourcePosition { sym_offset, address, func, file, line })
     }
 }
 
-fn spot_of(Location { address, symbol, frames }: Location) -> (Option<Arc<str>>, Spot) {
+fn position_of(
+    Location { address, symbol, frames }: Location,
+) -> (Option<Arc<str>>, SourcePosition) {
     let (sym, sym_offset) = symbol.map(|symbol| (symbol.name, symbol.offset)).unzip();
     let frame = frames.first();
     let func = frame.and_then(|it| it.function.clone()).or_else(|| sym.clone());
     let file = frame.and_then(|it| it.file.clone());
     let line = frame.and_then(|it| it.line?.try_into().ok());
-    (sym, Spot { sym_offset, address, func, file, line })
+    (sym, SourcePosition { sym_offset, address, func, file, line })
 }

@@ -5,7 +5,9 @@
 //! weight ends up in some row: where there is no code to show, the row says why.
 
 mod access;
-mod fault;
+mod batch;
+mod branch_counts;
+mod code_fault;
 mod leaves;
 mod listing;
 mod loop_lines;
@@ -14,12 +16,10 @@ mod objects;
 mod parallel;
 mod profile;
 mod program;
-mod rows;
+mod sampled_function;
 mod samples;
 mod select;
 mod source;
-mod subjects;
-mod traces;
 
 use std::path::Path;
 
@@ -27,12 +27,12 @@ use anyhow::{Context, Result};
 use perfpipe_binary::Finder;
 use perfpipe_table::RecordBatch;
 
+use self::batch::BatchBuilder;
 use self::listing::Lister;
-use self::objects::Objects;
+use self::objects::ObjectCache;
 use self::profile::Profile;
-use self::rows::Rows;
+use self::sampled_function::SampledFunction;
 use self::source::SourceFiles;
-use self::subjects::Subject;
 
 pub use self::notice::Notice;
 pub use self::samples::Samples;
@@ -52,13 +52,13 @@ pub struct Options {
 
 /// Makes annotation tables. It keeps the objects that it has opened, so a second one comes sooner.
 pub struct Annotator {
-    objects: Objects,
+    objects: ObjectCache,
     options: Options,
 }
 
 impl Annotator {
     pub fn new(finder: Finder, options: Options) -> Self {
-        Self { objects: Objects::new(finder), options }
+        Self { objects: ObjectCache::new(finder), options }
     }
 
     /// Gives `take` the table of the selected functions, in one batch or more. Returns what the
@@ -91,12 +91,12 @@ impl Annotator {
         mut take: impl FnMut(&RecordBatch) -> Result<()>,
     ) -> Result<Vec<Notice>> {
         let mut notices = selection.apply(&mut profile)?;
-        notices.extend(notice::unread(&profile));
+        notices.extend(notice::without_code(&profile));
         let files = SourceFiles::new(&self.options.sources);
         let new_lister = || Lister::new(&profile, &files, self.options.syntax);
-        let batches = batches(&profile.subjects);
+        let batches = batches(&profile.functions);
         parallel::in_order(&batches, new_lister, |lister, it| lister.list(it), |it| take(&it))?;
-        take(&Rows::last(&profile))?;
+        take(&BatchBuilder::last(&profile))?;
         notices.extend(notice::newer_sources(files.take_newer()));
         notices
             .extend(files.take_withheld().map(|(file, object)| Notice::Withheld { file, object }));
@@ -104,11 +104,11 @@ impl Annotator {
     }
 }
 
-fn batches(subjects: &[Subject]) -> Vec<&[Subject]> {
+fn batches(functions: &[SampledFunction]) -> Vec<&[SampledFunction]> {
     let mut size = 0u64;
-    let fills_batch = |subject: &Subject| {
-        size = size.saturating_add(subject.size());
+    let fills_batch = |sampled: &SampledFunction| {
+        size = size.saturating_add(sampled.size());
         size >= BATCH_BYTES && std::mem::take(&mut size) > 0
     };
-    subjects.split_inclusive(fills_batch).collect()
+    functions.split_inclusive(fills_batch).collect()
 }

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use perfpipe_binary::SourceFrame;
 use perfpipe_flow::{Flow, Graph};
 
-/// An instruction of a loop, with its frames that are still in question, innermost first.
+/// An instruction of a loop, with the frames that have not been ruled out, innermost first.
 #[derive(Clone, Copy)]
 struct Member<'a> {
     frames: &'a [SourceFrame],
@@ -17,7 +17,7 @@ struct Member<'a> {
 }
 
 impl<'a> Member<'a> {
-    /// The place of the inlined call that it lies in, and the function called.
+    /// The call site of the inlined call that holds it, and the function called.
     fn call(&self) -> Option<(&'a SourceFrame, &'a Option<Arc<str>>)> {
         let [callee, caller] = self.frames.last_chunk()?;
         Some((caller, &callee.function))

@@ -12,18 +12,18 @@ use perfpipe_table::view::Text;
 use perfpipe_table::{RecordBatch, RowSet};
 use rayon::prelude::*;
 
-use crate::fault::Fault;
+use crate::code_fault::CodeFault;
 
 /// Code that can be decoded.
 #[derive(Clone)]
-pub(crate) struct Readable {
+pub(crate) struct DecodableCode {
     pub code: Arc<ObjectCode>,
     pub architecture: Architecture,
 }
 
-impl Readable {
-    fn new(code: ObjectCode) -> Result<Self, Fault> {
-        Ok(Self { architecture: Fault::check_architecture(&code)?, code: code.into() })
+impl DecodableCode {
+    fn new(code: ObjectCode) -> Result<Self, CodeFault> {
+        Ok(Self { architecture: CodeFault::check_architecture(&code)?, code: code.into() })
     }
 }
 
@@ -31,28 +31,28 @@ impl Readable {
 pub(crate) struct Object {
     pub dso: Option<String>,
     pub build_id: Option<String>,
-    pub readable: Result<Readable, Fault>,
+    pub decodable: Result<DecodableCode, CodeFault>,
     ids: Vec<ObjectId>,
 }
 
-pub(crate) struct Objects {
+pub(crate) struct ObjectCache {
     finder: Finder,
-    opened: HashMap<Vec<ObjectId>, Result<Readable, Fault>>,
+    opened: HashMap<Vec<ObjectId>, Result<DecodableCode, CodeFault>>,
 }
 
-impl Objects {
+impl ObjectCache {
     pub fn new(finder: Finder) -> Self {
         Self { finder, opened: HashMap::default() }
     }
 
     pub fn at(&self, path: &Path) -> Result<Object> {
-        let readable = Readable::new(self.finder.code_at(path)?)
+        let decodable = DecodableCode::new(self.finder.code_at(path)?)
             .map_err(|fault| anyhow!("{fault}; only {} are decoded", Architecture::all_names()))?;
         let real = path.canonicalize()?;
         Ok(Object {
             dso: real.file_name().map(|name| name.to_string_lossy().into_owned()),
-            build_id: readable.code.build_id().map(str::to_owned),
-            readable: Ok(readable),
+            build_id: decodable.code.build_id().map(str::to_owned),
+            decodable: Ok(decodable),
             ids: Vec::new(),
         })
     }
@@ -75,8 +75,8 @@ impl Objects {
             let key =
                 (dso, build_id.clone(), fingerprint, id.clone().filter(|_| build_id.is_none()));
             let index = *indexes.entry(key).or_insert_with(|| {
-                let (dso, readable) = (dso.map(str::to_owned), Err(Fault::Unmapped));
-                objects.push(Object { dso, build_id, readable, ids: Vec::new() });
+                let (dso, decodable) = (dso.map(str::to_owned), Err(CodeFault::Unmapped));
+                objects.push(Object { dso, build_id, decodable, ids: Vec::new() });
                 objects.len() - 1
             });
             objects[index].ids.extend(id);
@@ -93,21 +93,22 @@ impl Objects {
         let ids = objects.iter().map(|object| object.ids.clone());
         let new: Vec<_> = ids.filter(|ids| !self.opened.contains_key(ids)).collect();
         let open = |ids: &Vec<ObjectId>| {
-            let first = perfpipe_runtimes::code(&self.finder, ids.first().ok_or(Fault::Unmapped)?);
+            let first =
+                perfpipe_runtimes::code(&self.finder, ids.first().ok_or(CodeFault::Unmapped)?);
             let other = |miss: Miss| {
                 ids[1..]
                     .iter()
                     .find_map(|id| perfpipe_runtimes::code(&self.finder, id).ok())
                     .ok_or(miss)
             };
-            Readable::new(first.or_else(other).map_err(Fault::Miss)?)
+            DecodableCode::new(first.or_else(other).map_err(CodeFault::Miss)?)
         };
         let opened: Vec<_> = new.par_iter().map(open).collect();
         self.opened.extend(new.into_iter().zip(opened));
-        objects.iter_mut().for_each(|object| object.readable = self.opened[&object.ids].clone());
+        objects.iter_mut().for_each(|object| object.decodable = self.opened[&object.ids].clone());
     }
 
-    /// What `psym` would say about these offsets. Names can be at hand where code is not.
+    /// What `psym` would say about these offsets. Names may be available where code is not.
     pub fn names(&self, object: &Object, dso_offsets: &[u64]) -> Option<Vec<Location>> {
         let detail = Detail { lines: true, inlines: true, demangle: true };
         let mut names = object

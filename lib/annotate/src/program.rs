@@ -2,16 +2,16 @@
 
 use std::borrow::Cow;
 
-use perfpipe_binary::{Function, ObjectCode, VariableLocation, Variables};
-use perfpipe_flow::{LandingPad, Place, Program, Symbol};
+use perfpipe_binary::{Function, ObjectCode, VariableLocation as DwarfLocation, Variables};
+use perfpipe_flow::{LandingPad, Program, Symbol, VariableLocation};
 
-pub(crate) struct Surroundings<'a> {
+pub(crate) struct FunctionContext<'a> {
     pub code: &'a ObjectCode,
     pub function: &'a Function,
     pub variables: Variables,
 }
 
-impl Program for Surroundings<'_> {
+impl Program for FunctionContext<'_> {
     fn bytes(&self, address: u64) -> &[u8] {
         self.code.bytes(self.function, address)
     }
@@ -38,11 +38,13 @@ impl Program for Surroundings<'_> {
         pads.map(|found| LandingPad { calls: found.calls, pad: found.pad }).collect()
     }
 
-    fn variable(&self, address: u64, place: Place) -> Option<Cow<'_, str>> {
-        let storage = match place {
-            Place::Register(register) => VariableLocation::Register(register),
-            Place::Memory { base, displacement } => VariableLocation::Memory { base, displacement },
+    fn variable(&self, address: u64, location: VariableLocation) -> Option<Cow<'_, str>> {
+        let location = match location {
+            VariableLocation::Register(register) => DwarfLocation::Register(register),
+            VariableLocation::Memory { base, displacement } => {
+                DwarfLocation::Memory { base, displacement }
+            }
         };
-        self.variables.at(address, storage).map(Cow::from)
+        self.variables.at(address, location).map(Cow::from)
     }
 }

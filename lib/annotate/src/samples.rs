@@ -22,14 +22,15 @@ pub struct Samples {
     leaves: RowSet,
     /// The weight and the losses of each leaf. The ends of branches are leaves without any.
     pub(crate) sums: Vec<Option<(Weight, Losses)>>,
-    /// With branch records: the samples that have each run of code. It is given by its event in
-    /// `events`, and by the leaves where it began, where it ended, and where it led.
-    pub(crate) runs: Option<HashMap<[u32; 4], i64>>,
+    /// With branch records: the number of samples that have each fall-through range. The key is the
+    /// event's id in `events`, and the leaves of the range's first instruction, its last
+    /// instruction, and the jump's target.
+    pub(crate) fall_throughs: Option<HashMap<[u32; 4], i64>>,
     pub(crate) events: Strings,
     grand_total: GrandTotal,
     pub(crate) has_unsampled: bool,
-    /// Of where the periods lie. It adds up, so it does not depend on how rows are ordered or
-    /// merged.
+    /// A hash of the sampled addresses and their periods. It is a sum, so it does not depend on how
+    /// rows are ordered or merged.
     checksum: u64,
 }
 
@@ -39,7 +40,7 @@ impl Default for Samples {
         Self {
             leaves,
             sums: Vec::new(),
-            runs: None,
+            fall_throughs: None,
             events: Strings::default(),
             grand_total: GrandTotal::default(),
             has_unsampled: false,
@@ -55,14 +56,14 @@ impl Samples {
     }
 
     pub fn add(&mut self, batch: &RecordBatch) -> Result<()> {
-        // `ip` differs in every process, so it counts only where nothing else places a sample.
+        // `ip` differs in every process, so it counts only for a sample that has no offset.
         let [ips, offsets] = [IP, DSO_OFFSET].map(|name| Addresses::new(batch, name));
         let ip = |&row: &usize| ips.get(row).filter(|_| offsets.get(row).is_none());
         let ips = numbers_of::<UInt64Type, _>(&Vec::from_iter(0..batch.num_rows()), ip);
         let leaves = self.leaves.intern(&with_columns(batch, [(IP, ips)]))?;
 
         if let Some(branches) = Branches::new(batch) {
-            self.add_runs(batch, &branches)?;
+            self.add_fall_throughs(batch, &branches)?;
         }
         self.sums.resize(self.leaves.len(), Default::default());
         self.grand_total.add(batch)?;
@@ -74,23 +75,24 @@ impl Samples {
             sum.0 += weight;
             sum.1 += weights.losses(row);
             // An offset and an address agree in where they lie in their page.
-            let place = offsets.get(row).or(addresses.get(row)).unwrap_or(0) % 4096;
+            let position = offsets.get(row).or(addresses.get(row)).unwrap_or(0) % 4096;
             self.checksum =
-                self.checksum.wrapping_add(mixed(place).wrapping_mul(weight.period as u64));
+                self.checksum.wrapping_add(mixed(position).wrapping_mul(weight.period as u64));
         }
         Ok(())
     }
 
-    fn add_runs(&mut self, batch: &RecordBatch, branches: &Branches) -> Result<()> {
+    fn add_fall_throughs(&mut self, batch: &RecordBatch, branches: &Branches) -> Result<()> {
         let [from, to] = branches.ends();
         let (from, to) = (self.leaves.intern(from)?, self.leaves.intern(to)?);
         let (event, weights) = (Text::new(batch, EVENT).ids(&mut self.events), Weights::new(batch));
-        let runs = self.runs.get_or_insert_default();
+        let fall_throughs = self.fall_throughs.get_or_insert_default();
         for row in 0..batch.num_rows() {
             for pair in branches.get(row).windows(2) {
                 let (newer, older) = (pair[0] as usize, pair[1] as usize);
-                let count =
-                    runs.entry([event(row), to[older], from[newer], to[newer]]).or_default();
+                let count = fall_throughs
+                    .entry([event(row), to[older], from[newer], to[newer]])
+                    .or_default();
                 *count = count.saturating_add(weights.get(row).count);
             }
         }

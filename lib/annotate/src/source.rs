@@ -15,7 +15,7 @@ use crate::access::Access;
 use crate::objects::Object;
 
 /// The debug info may name any file. One that is larger than this is no source.
-const LARGEST: u64 = 256 << 20;
+const MAX_FILE_SIZE: u64 = 256 << 20;
 
 /// Where source files are, if no longer where the compiler saw them. The places are tried in the
 /// order of these fields, and then the recorded path itself.
@@ -68,8 +68,8 @@ struct SourceFile {
 impl SourceFile {
     fn read(path: PathBuf, paths: &SourcePaths) -> Option<Self> {
         let file = open_regular(&path).ok()?;
-        let metadata = file.metadata().ok().filter(|it| it.len() <= LARGEST)?;
-        // A file in /proc passes for a regular one of length 0, and may never end.
+        let metadata = file.metadata().ok().filter(|it| it.len() <= MAX_FILE_SIZE)?;
+        // A file in /proc looks like a regular one of length 0, and may never end.
         let mut text = Vec::with_capacity(metadata.len() as usize);
         decode_text(file.take(metadata.len())).read_to_end(&mut text).ok()?;
         let breaks = memchr::memchr_iter(b'\n', &text).map(|end| end + 1);
@@ -88,15 +88,15 @@ impl SourceFile {
     }
 }
 
-type Shared = Arc<OnceLock<Option<SourceFile>>>;
+type SharedFile = Arc<OnceLock<Option<SourceFile>>>;
 
 /// The source files of one table. Each is read once, by the first thread to need it.
 pub(crate) struct SourceFiles<'a> {
     paths: &'a SourcePaths,
-    files: Mutex<HashMap<Arc<str>, Shared>>,
+    files: Mutex<HashMap<Arc<str>, SharedFile>>,
     /// The files that were changed after an object was built from them, each with that object.
     newer: Mutex<BTreeMap<PathBuf, String>>,
-    /// The files that an object's owner cannot read, likewise.
+    /// The files that an object's owner cannot read, each with that object.
     withheld: Mutex<BTreeMap<PathBuf, String>>,
 }
 
@@ -110,7 +110,7 @@ impl<'a> SourceFiles<'a> {
     }
 
     pub fn reader(&'a self, object: &'a Object) -> SourceReader<'a> {
-        SourceReader { files: self, object, met: HashMap::default() }
+        SourceReader { files: self, object, opened: HashMap::default() }
     }
 
     pub fn take_newer(&self) -> BTreeMap<PathBuf, String> {
@@ -122,21 +122,21 @@ impl<'a> SourceFiles<'a> {
         lock(&self.withheld).pop_first()
     }
 
-    fn open(&self, recorded: &Arc<str>, object: &Object) -> Shared {
+    fn open(&self, recorded: &Arc<str>, object: &Object) -> SharedFile {
         let shared = lock(&self.files).entry(recorded.clone()).or_default().clone();
         let candidates = || self.paths.candidates(Path::new(&**recorded)).into_iter();
         let read = || candidates().find_map(|path| SourceFile::read(path, self.paths));
-        let (Some(file), Ok(readable)) = (shared.get_or_init(read), &object.readable) else {
+        let (Some(file), Ok(decodable)) = (shared.get_or_init(read), &object.decodable) else {
             return shared;
         };
-        let (code, dso) = (&readable.code, || object.dso.clone().unwrap_or_default());
+        let (code, dso) = (&decodable.code, || object.dso.clone().unwrap_or_default());
         if file
             .access
             .as_ref()
             .is_some_and(|it| !code.owners().iter().all(|&owner| it.allows(owner)))
         {
             lock(&self.withheld).entry(file.path.clone()).or_insert_with(dso);
-            return Shared::default();
+            return SharedFile::default();
         }
         if code.build_time().is_some() && file.modified > code.build_time() {
             lock(&self.newer).entry(file.path.clone()).or_insert_with(dso);
@@ -149,13 +149,13 @@ impl<'a> SourceFiles<'a> {
 pub(crate) struct SourceReader<'a> {
     files: &'a SourceFiles<'a>,
     object: &'a Object,
-    met: HashMap<Arc<str>, Shared>,
+    opened: HashMap<Arc<str>, SharedFile>,
 }
 
 impl SourceReader<'_> {
     pub fn line(&mut self, file: Option<&Arc<str>>, line: Option<i32>) -> Option<Cow<'_, str>> {
         let (file, line) = file.zip(line)?;
         let open = || self.files.open(file, self.object);
-        self.met.entry(file.clone()).or_insert_with(open).get()?.as_ref()?.line(line)
+        self.opened.entry(file.clone()).or_insert_with(open).get()?.as_ref()?.line(line)
     }
 }

@@ -1,15 +1,15 @@
-//! What is known of the registers, and of a few places in memory, at one point of a function.
+//! What is known of the registers, and of a few memory locations, at one point of a function.
 //!
-//! Stores through other pointers are ignored. The places that matter are spilled registers and an
-//! index between its check and its use, and compilers keep both out of reach of such stores.
+//! Stores through other pointers are ignored. The locations that matter are spilled registers and
+//! an index between its check and its use, and compilers keep both out of reach of such stores.
 
-use crate::abstract_value::{Bound, Table, Value};
+use crate::abstract_value::{AbstractValue, Bound, JumpTable};
 
-const MOST_SLOTS: usize = 24;
+const MAX_SLOTS: usize = 24;
 
-/// A place in memory, by the way that it is addressed.
+/// A memory location, identified by its addressing mode.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Slot {
+pub struct MemorySlot {
     pub base: Option<u8>,
     /// A register and its scale.
     pub index: Option<(u8, u8)>,
@@ -17,33 +17,33 @@ pub struct Slot {
 }
 
 #[derive(Clone, Default)]
-pub struct State {
+pub struct AbstractState {
     /// By the numbers that the instruction set gives them. Those beyond the end are unknown.
-    registers: Vec<Value>,
+    registers: Vec<AbstractValue>,
     /// Oldest first.
-    slots: Vec<(Slot, Value)>,
+    slots: Vec<(MemorySlot, AbstractValue)>,
     /// The name of the number that the flags describe, and the constant that it was compared with.
     pub compared: Option<(u32, u32)>,
 }
 
-impl State {
-    pub fn register(&self, register: u8) -> Value {
-        self.registers.get(usize::from(register)).copied().unwrap_or(Value::UNKNOWN)
+impl AbstractState {
+    pub fn register(&self, register: u8) -> AbstractValue {
+        self.registers.get(usize::from(register)).copied().unwrap_or(AbstractValue::UNKNOWN)
     }
 
     /// Records more about the value that a register already holds.
-    pub fn refine(&mut self, register: u8, value: Value) {
+    pub fn refine(&mut self, register: u8, value: AbstractValue) {
         self.track(usize::from(register) + 1);
         self.registers[usize::from(register)] = value;
     }
 
     fn track(&mut self, count: usize) {
         if self.registers.len() < count {
-            self.registers.resize(count, Value::UNKNOWN);
+            self.registers.resize(count, AbstractValue::UNKNOWN);
         }
     }
 
-    pub fn set(&mut self, register: u8, value: Value) {
+    pub fn set(&mut self, register: u8, value: AbstractValue) {
         self.refine(register, value);
         self.slots.retain(|(slot, _)| {
             slot.base != Some(register) && slot.index.is_none_or(|(index, _)| index != register)
@@ -59,19 +59,20 @@ impl State {
         }
     }
 
-    pub fn load(&self, slot: Slot) -> Option<Value> {
+    pub fn load(&self, slot: MemorySlot) -> Option<AbstractValue> {
         self.slots.iter().find(|(known, _)| *known == slot).map(|&(_, value)| value)
     }
 
-    pub fn store(&mut self, slot: Slot, value: Value) {
+    pub fn store(&mut self, slot: MemorySlot, value: AbstractValue) {
         self.slots.retain(|(known, _)| *known != slot);
-        if value == Value::UNKNOWN {
+        if value == AbstractValue::UNKNOWN {
             return;
         }
-        if self.slots.len() == MOST_SLOTS {
-            // A number is used soon or never, but a table's address is kept for the whole function.
-            let is_cheap =
-                |value: Value| matches!(value, Value::Number { .. } | Value::Constant(..256));
+        if self.slots.len() == MAX_SLOTS {
+            // Numbers are dropped first, since a table's address is needed throughout the function.
+            let is_cheap = |value: AbstractValue| {
+                matches!(value, AbstractValue::Number { .. } | AbstractValue::Constant(..256))
+            };
             self.slots.remove(self.slots.iter().position(|&(_, v)| is_cheap(v)).unwrap_or(0));
         }
         self.slots.push((slot, value));
@@ -83,7 +84,7 @@ impl State {
         let Some(limit) = constant.checked_sub(strictly.into()) else { return };
         for value in self.registers.iter_mut().chain(self.slots.iter_mut().map(|(_, value)| value))
         {
-            if let Value::Number { name: Some(name), bound } = value
+            if let AbstractValue::Number { name: Some(name), bound } = value
                 && *name == checked
                 && bound.limit().is_none_or(|known| limit <= known)
             {
@@ -92,29 +93,31 @@ impl State {
         }
     }
 
-    /// Keeps what also holds in `other`, and tells whether that changed anything. `blurred` hears
-    /// of each table whose entry became [`Value::AnyEntry`].
-    pub fn join(&mut self, other: &Self, mut blurred: impl FnMut(Table)) -> bool {
+    /// Keeps what also holds in `other`, and tells whether that changed anything. `merged` is
+    /// called with each table whose entry became [`AbstractValue::AnyEntry`].
+    pub fn join(&mut self, other: &Self, mut merged: impl FnMut(JumpTable)) -> bool {
         let mut changed = false;
         self.track(other.registers.len());
-        let mut join = |own: &mut Value, other: Value| {
+        let mut join = |own: &mut AbstractValue, other: AbstractValue| {
             if *own != other {
                 let joined = own.join(other);
                 for value in [*own, other] {
-                    if let (Value::Entry(table), Value::AnyEntry) = (value, joined) {
-                        blurred(table);
+                    if let (AbstractValue::Entry(table), AbstractValue::AnyEntry) = (value, joined)
+                    {
+                        merged(table);
                     }
                 }
                 changed |= std::mem::replace(own, joined) != joined;
             }
         };
-        let others = other.registers.iter().copied().chain(std::iter::repeat(Value::UNKNOWN));
+        let others =
+            other.registers.iter().copied().chain(std::iter::repeat(AbstractValue::UNKNOWN));
         for (own, other) in self.registers.iter_mut().zip(others) {
             join(own, other);
         }
         self.slots.retain_mut(|(slot, own)| {
-            join(own, other.load(*slot).unwrap_or(Value::UNKNOWN));
-            *own != Value::UNKNOWN
+            join(own, other.load(*slot).unwrap_or(AbstractValue::UNKNOWN));
+            *own != AbstractValue::UNKNOWN
         });
         if self.compared != other.compared {
             changed |= self.compared.take().is_some();

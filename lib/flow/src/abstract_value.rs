@@ -1,7 +1,8 @@
 //! What is known of a value on its way to an indirect jump.
 //!
-//! Compilers build such a jump from the same few steps, in many orders: check an index, scale it,
-//! add a table's address, load an entry, and perhaps add a base. Each kind of value is one stage.
+//! Compilers build such a jump from the same few operations, in many orders: check an index, scale
+//! it, add a table's address, load an entry, and perhaps add a base. Each kind of value is one
+//! stage.
 
 /// The highest value of an index.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -37,7 +38,7 @@ impl Bound {
 
 /// An entry leads to its own value plus `base`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Table {
+pub struct JumpTable {
     pub start: u64,
     /// 0 in a table of pointers.
     pub base: u64,
@@ -48,7 +49,7 @@ pub struct Table {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Value {
+pub enum AbstractValue {
     Constant(u64),
     /// Any number. Copies share a name, so that a check of one bounds them all.
     Number {
@@ -61,12 +62,12 @@ pub enum Value {
         stride: u16,
         bound: Bound,
     },
-    Entry(Table),
+    Entry(JumpTable),
     /// An entry of some table.
     AnyEntry,
 }
 
-impl Value {
+impl AbstractValue {
     pub const UNKNOWN: Self = Self::Number { name: None, bound: Bound::None };
 
     pub fn is_number(self) -> bool {
@@ -95,7 +96,7 @@ impl Value {
             }
             (Self::Entry(table), Self::Constant(constant))
             | (Self::Constant(constant), Self::Entry(table)) => {
-                Self::Entry(Table { base: table.base.wrapping_add(constant), ..table })
+                Self::Entry(JumpTable { base: table.base.wrapping_add(constant), ..table })
             }
             _ => Self::UNKNOWN,
         }
@@ -130,7 +131,7 @@ impl Value {
         }
     }
 
-    /// The value with its addresses cut to 32 bits.
+    /// The value with its addresses truncated to 32 bits.
     pub fn truncated(self) -> Self {
         let cut = |address: u64| address & u64::from(u32::MAX);
         match self {
@@ -138,7 +139,7 @@ impl Value {
             Self::Scaled { start, stride, bound } => {
                 Self::Scaled { start: start.map(cut), stride, bound }
             }
-            Self::Entry(table) => Self::Entry(Table { base: cut(table.base), ..table }),
+            Self::Entry(table) => Self::Entry(JumpTable { base: cut(table.base), ..table }),
             _ => self,
         }
     }
@@ -161,8 +162,8 @@ impl Value {
             ) if stride == t => {
                 Self::Scaled { start: start.filter(|_| start == s), stride, bound: bound.join(b) }
             }
-            (Self::Entry(a), Self::Entry(b)) if a == Table { bound: a.bound, ..b } => {
-                Self::Entry(Table { bound: a.bound.join(b.bound), ..a })
+            (Self::Entry(a), Self::Entry(b)) if a == JumpTable { bound: a.bound, ..b } => {
+                Self::Entry(JumpTable { bound: a.bound.join(b.bound), ..a })
             }
             (Self::Entry(_) | Self::AnyEntry, _) | (_, Self::Entry(_) | Self::AnyEntry) => {
                 Self::AnyEntry

@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 
-use crate::isa::{Encoded, InstructionSet, Target};
+use crate::isa::{CodeBytes, InstructionSet, Target};
 use crate::program::Program;
 use crate::text::Callee;
 
@@ -21,16 +21,18 @@ impl Callees {
     ) -> Option<Callee> {
         let callee = match target {
             Target::Direct(address) => {
-                self.by_address.entry(address).or_insert_with(|| at(address, isa, program))
+                self.by_address.entry(address).or_insert_with(|| callee_at(address, isa, program))
             }
-            Target::Slot(slot) => self.by_slot.entry(slot).or_insert_with(|| behind(slot, program)),
+            Target::Slot(slot) => {
+                self.by_slot.entry(slot).or_insert_with(|| callee_in_slot(slot, program))
+            }
             Target::None | Target::Computed => return None,
         };
         callee.clone()
     }
 }
 
-fn at(address: u64, isa: &dyn InstructionSet, program: &dyn Program) -> Option<Callee> {
+fn callee_at(address: u64, isa: &dyn InstructionSet, program: &dyn Program) -> Option<Callee> {
     let stub = |name| Callee { name, offset: 0, is_stub: true };
     if let Some(name) = program.import(address) {
         return Some(stub(name.into()));
@@ -43,11 +45,11 @@ fn at(address: u64, isa: &dyn InstructionSet, program: &dyn Program) -> Option<C
     if symbol.as_ref().is_some_and(|symbol| symbol.offset == 0) {
         return symbol;
     }
-    let slot = isa.stub_slot(Encoded { address, bytes: program.bytes(address) }, program);
-    slot.and_then(|slot| behind(slot, program)).map(|callee| stub(callee.name)).or(symbol)
+    let slot = isa.stub_slot(CodeBytes { address, bytes: program.bytes(address) }, program);
+    slot.and_then(|slot| callee_in_slot(slot, program)).map(|callee| stub(callee.name)).or(symbol)
 }
 
-fn behind(slot: u64, program: &dyn Program) -> Option<Callee> {
+fn callee_in_slot(slot: u64, program: &dyn Program) -> Option<Callee> {
     let name = program.import(slot).or_else(|| {
         let symbol = program.symbol(bound_to(slot, program)?)?;
         (symbol.offset == 0).then_some(symbol.name)

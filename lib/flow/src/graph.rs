@@ -18,7 +18,7 @@ pub enum Flow {
 }
 
 impl Flow {
-    /// The spelling in the annotation table.
+    /// The value of the column `flow`.
     pub fn name(self) -> &'static str {
         match self {
             Self::Next => "next",

@@ -1,14 +1,14 @@
 //! The one trait behind which an instruction set sits.
 //!
 //! To add one, implement [`InstructionSet`] in a folder beside `x86`, and list it in
-//! `architecture.rs`. `decode` and `spell` are enough for listings with their loops. The other
+//! `architecture.rs`. `decode` and `format` are enough for listings with their loops. The other
 //! methods serve PLT stubs and jump tables, and may find nothing.
 
+use crate::abstract_state::AbstractState;
+use crate::abstract_value::AbstractValue;
 use crate::graph::Flow;
-use crate::abstract_state::{State};
-use crate::abstract_value::{Value};
 use crate::program::Program;
-use crate::text::{Context, Text};
+use crate::text::{FormatContext, InstructionText};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Target {
@@ -28,9 +28,9 @@ pub struct Decoded {
     pub length: u8,
     pub flow: Flow,
     pub target: Target,
-    /// Of the kind that assemblers and linkers fill gaps with.
+    /// Whether assemblers and linkers use it as padding, as they do `nop` and `int3`.
     pub is_filler: bool,
-    /// Takes down a stack frame, as the code before a tail call does.
+    /// Removes a stack frame, as the code before a tail call does.
     pub is_epilogue: bool,
 }
 
@@ -42,7 +42,7 @@ impl Decoded {
 
 /// An instruction's bytes, and possibly more after them.
 #[derive(Clone, Copy)]
-pub struct Encoded<'a> {
+pub struct CodeBytes<'a> {
     pub address: u64,
     pub bytes: &'a [u8],
 }
@@ -52,28 +52,38 @@ pub trait InstructionSet: Send {
 
     /// Decodes one instruction after another, until the bytes end or `visit` returns false. Every
     /// byte is covered: what is no instruction becomes a [`Flow::Stop`].
-    fn decode(&self, code: Encoded<'_>, visit: &mut dyn FnMut(Decoded) -> bool);
+    fn decode(&self, code: CodeBytes<'_>, visit: &mut dyn FnMut(Decoded) -> bool);
 
     /// Whether a jump over these first bytes of an instruction still runs that instruction.
     fn is_optional_prefix(&self, skipped: &[u8]) -> bool;
 
     /// The GOT slot that the code jumps through, if it is a PLT stub.
-    fn stub_slot(&self, code: Encoded<'_>, program: &dyn Program) -> Option<u64>;
+    fn stub_slot(&self, code: CodeBytes<'_>, program: &dyn Program) -> Option<u64>;
 
     /// Adds the addresses that the code takes or indexes, which is where tables and labels can be.
-    fn addresses_taken(&self, code: Encoded<'_>, program: &dyn Program, taken: &mut Vec<u64>);
+    fn addresses_taken(&self, code: CodeBytes<'_>, program: &dyn Program, taken: &mut Vec<u64>);
 
     /// Applies the first instruction to what is known of the registers and the stack.
-    fn execute(&mut self, code: Encoded<'_>, state: &mut State, program: &dyn Program) -> Effect;
+    fn execute(
+        &mut self,
+        code: CodeBytes<'_>,
+        state: &mut AbstractState,
+        program: &dyn Program,
+    ) -> Effect;
 
     /// Writes the first instruction in full and simplified.
-    fn spell(&mut self, code: Encoded<'_>, context: &Context<'_>, text: &mut Text);
+    fn format(
+        &mut self,
+        code: CodeBytes<'_>,
+        context: &FormatContext<'_>,
+        text: &mut InstructionText,
+    );
 }
 
 /// What an instruction tells about the paths that leave it.
 pub enum Effect {
     None,
-    JumpsTo(Value),
+    JumpsTo(AbstractValue),
     /// On one side of a branch, the value that was last compared is at most the constant that it
     /// was compared with, or below it if `strictly`.
     Bounds {

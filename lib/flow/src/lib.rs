@@ -1,8 +1,9 @@
 //! Decodes machine code, follows its flow and finds its loops.
 //!
-//! An [`Analyzer`] turns a [`Function`] into a [`Graph`]: its instructions in address order, each
-//! with its basic block and its loop. It spells an instruction as [`Text`] only when asked to. The
-//! crate opens no file, and learns what it needs about the object through [`Program`].
+//! An [`Analyzer`] turns a [`FunctionRanges`] into a [`Graph`]: its instructions in address order,
+//! each with its basic block and its loop. It formats an instruction as [`InstructionText`] only
+//! when asked to. The crate opens no file, and learns what it needs about the object through
+//! [`Program`].
 //!
 //! A loop is a cycle in the control-flow graph. A backward jump is not one.
 
@@ -12,7 +13,7 @@ mod analyzer;
 mod architecture;
 mod blocks;
 mod callees;
-mod code;
+mod disassembly;
 mod graph;
 mod indirect;
 mod isa;
@@ -23,14 +24,14 @@ mod text;
 mod x86;
 
 pub use analyzer::Analyzer;
-pub use graph::{Flow, Graph, Instruction, Label, Loop, Reach};
 pub use architecture::Architecture;
+pub use graph::{Flow, Graph, Instruction, Label, Loop, Reach};
 pub use no_return::is_known_not_to_return;
-pub use program::{Function, LandingPad, Place, Program, Symbol};
-pub use text::{NameKind, NamedOperand, Syntax, Text};
+pub use program::{FunctionRanges, LandingPad, Program, Symbol, VariableLocation};
+pub use text::{InstructionText, NameKind, NamedOperand, Syntax};
 
 /// Functions are analysed in parallel, with an analyzer for each thread.
 const _: () = {
     const fn sent<T: Send>() {}
-    sent::<(Analyzer, Graph, Text)>();
+    sent::<(Analyzer, Graph, InstructionText)>();
 };

@@ -9,13 +9,13 @@
 const NONE: u32 = u32::MAX;
 
 /// A list of numbers for each node, all in one allocation.
-pub struct Lists {
+pub struct AdjacencyLists {
     heads: Vec<u32>,
     /// A value and the link to the next.
     cells: Vec<(u32, u32)>,
 }
 
-impl Lists {
+impl AdjacencyLists {
     pub fn new(nodes: usize) -> Self {
         Self { heads: vec![NONE; nodes], cells: Vec::new() }
     }
@@ -42,15 +42,15 @@ pub struct Forest {
 }
 
 /// Searches from each root in turn, and follows a node's successors from the last pushed.
-pub fn find(mut successors: Lists, roots: impl Iterator<Item = u32>) -> Forest {
+pub fn find(mut successors: AdjacencyLists, roots: impl Iterator<Item = u32>) -> Forest {
     let nodes = successors.heads.len();
-    let mut search = Search {
+    let mut search = DepthFirstSearch {
         order: vec![NONE; nodes],
         merged_into: (0..nodes as u32).collect(),
-        back_edges: Lists::new(nodes),
-        set_aside: Lists::new(nodes),
+        back_edges: AdjacencyLists::new(nodes),
+        set_aside: AdjacencyLists::new(nodes),
         edges: Vec::new(),
-        predecessors: Lists::new(nodes),
+        predecessors: AdjacencyLists::new(nodes),
         forest: Forest { enclosing: vec![None; nodes], headers: Vec::new() },
     };
     let (mut path, mut count) = (Vec::new(), 0);
@@ -82,21 +82,21 @@ pub fn find(mut successors: Lists, roots: impl Iterator<Item = u32>) -> Forest {
     search.forest
 }
 
-struct Search {
+struct DepthFirstSearch {
     /// When each node was first met.
     order: Vec<u32>,
     /// A union-find structure, in which a finished loop is merged into its header.
     merged_into: Vec<u32>,
-    back_edges: Lists,
+    back_edges: AdjacencyLists,
     /// Indexes into `edges`, under the nearest common ancestor of their ends.
-    set_aside: Lists,
+    set_aside: AdjacencyLists,
     edges: Vec<(u32, u32)>,
     /// Only by edges within subtrees that the search has left.
-    predecessors: Lists,
+    predecessors: AdjacencyLists,
     forest: Forest,
 }
 
-impl Search {
+impl DepthFirstSearch {
     fn note_edge(&mut self, from: u32, to: u32, path: &[u32]) {
         let met = self.order[to as usize];
         let ancestors = path.partition_point(|&node| self.order[node as usize] <= met);

@@ -7,7 +7,7 @@ use foldhash::{HashMap, HashSet};
 
 use crate::callees::Callees;
 use crate::graph::Flow;
-use crate::isa::{Decoded, Encoded, InstructionSet, Target};
+use crate::isa::{CodeBytes, Decoded, InstructionSet, Target};
 use crate::program::Program;
 
 const NAMES: &[&str] = &[
@@ -74,7 +74,7 @@ const NAMES: &[&str] = &[
 ];
 
 /// These are trusted only when they are imported, because programs have their own of the same name.
-const ORDINARY_WORDS: &[&str] = &["err", "errx", "verr", "verrx"];
+const COMMON_NAMES: &[&str] = &["err", "errx", "verr", "verrx"];
 
 const PREFIXES: &[&str] = &[
     "std::__throw_",
@@ -103,7 +103,7 @@ pub fn is_known_not_to_return(name: &str) -> bool {
 /// How many wrappers deep a callee is read.
 const DEPTH: u8 = 4;
 /// A callee with more instructions than this is taken to return.
-const MOST_INSTRUCTIONS: usize = 400;
+const MAX_INSTRUCTIONS: usize = 400;
 
 #[derive(Default)]
 pub struct NoReturn {
@@ -120,18 +120,19 @@ impl NoReturn {
         callees: &mut Callees,
         program: &dyn Program,
     ) -> bool {
-        Reader { answers: &mut self.answers, isa, callees, program }.never_returns(callee, DEPTH)
+        CalleeReader { answers: &mut self.answers, isa, callees, program }
+            .never_returns(callee, DEPTH)
     }
 }
 
-struct Reader<'a> {
+struct CalleeReader<'a> {
     answers: &'a mut HashMap<(u64, u8), bool>,
     isa: &'a dyn InstructionSet,
     callees: &'a mut Callees,
     program: &'a dyn Program,
 }
 
-impl Reader<'_> {
+impl CalleeReader<'_> {
     fn never_returns(&mut self, target: Target, depth: u8) -> bool {
         let (Target::Direct(address) | Target::Slot(address)) = target else { return false };
         if let Some(&answer) = self.answers.get(&(address, depth)) {
@@ -142,8 +143,8 @@ impl Reader<'_> {
         let body = self.body(target);
         let answer = self.program.never_returns(address)
             || name.is_some_and(is_known_not_to_return)
-            || (body.is_none() && name.is_some_and(|name| ORDINARY_WORDS.contains(&name)))
-            || (depth > 0 && body.is_some_and(|at| self.is_dead_end(at, depth - 1)));
+            || (body.is_none() && name.is_some_and(|name| COMMON_NAMES.contains(&name)))
+            || (depth > 0 && body.is_some_and(|at| self.no_path_returns(at, depth - 1)));
         self.answers.insert((address, depth), answer);
         answer
     }
@@ -152,7 +153,7 @@ impl Reader<'_> {
     fn body(&self, target: Target) -> Option<u64> {
         let slot = match target {
             Target::Direct(address) => {
-                let code = Encoded { address, bytes: self.program.bytes(address) };
+                let code = CodeBytes { address, bytes: self.program.bytes(address) };
                 match self.isa.stub_slot(code, self.program) {
                     Some(slot) => slot,
                     None => return Some(address),
@@ -169,7 +170,7 @@ impl Reader<'_> {
     ///
     /// The callee's size is not needed. A path that runs off its end, after a call that was wrongly
     /// taken to return, finds a `ret` in the next function, which errs on the safe side.
-    fn is_dead_end(&mut self, entry: u64, depth: u8) -> bool {
+    fn no_path_returns(&mut self, entry: u64, depth: u8) -> bool {
         let mut seen = HashSet::default();
         self.all_paths_end(vec![entry], &mut seen, depth) && {
             // A function that only throws can still return from its own `catch`.
@@ -185,13 +186,13 @@ impl Reader<'_> {
                 continue;
             }
             let mut last: Option<Decoded> = None;
-            let code = Encoded { address, bytes: self.program.bytes(address) };
+            let code = CodeBytes { address, bytes: self.program.bytes(address) };
             self.isa.decode(code, &mut |decoded| {
                 last = Some(decoded);
                 instructions += 1;
-                decoded.flow == Flow::Next && instructions < MOST_INSTRUCTIONS
+                decoded.flow == Flow::Next && instructions < MAX_INSTRUCTIONS
             });
-            let Some(last) = last.filter(|_| instructions < MOST_INSTRUCTIONS) else {
+            let Some(last) = last.filter(|_| instructions < MAX_INSTRUCTIONS) else {
                 return false;
             };
             match (last.flow, last.target) {

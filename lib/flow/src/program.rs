@@ -6,7 +6,7 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 #[derive(Clone, Copy, Debug)]
-pub struct Function<'a> {
+pub struct FunctionRanges<'a> {
     pub entry: u64,
     /// The range that holds the entry and those of the `.cold` parts, in any order.
     pub ranges: &'a [Range<u64>],
@@ -28,7 +28,7 @@ pub struct LandingPad {
 
 /// An operand that may hold a variable. Registers have their DWARF numbers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Place {
+pub enum VariableLocation {
     Register(u16),
     Memory { base: u16, displacement: i64 },
 }
@@ -74,9 +74,9 @@ pub trait Program {
         Vec::new()
     }
 
-    /// The variable in a place when the instruction at `address` is about to run. An operand that
-    /// is only written is asked about at the next address, where it holds its new value.
-    fn variable(&self, _address: u64, _place: Place) -> Option<Cow<'_, str>> {
+    /// The variable in a location when the instruction at `address` is about to run. An operand
+    /// that is only written is asked about at the next address, where it holds its new value.
+    fn variable(&self, _address: u64, _place: VariableLocation) -> Option<Cow<'_, str>> {
         None
     }
 }

@@ -1,4 +1,4 @@
-//! An instruction in words, and the wording that does not depend on the instruction set.
+//! An instruction's text, and the formatting that does not depend on the instruction set.
 
 use std::fmt::Write;
 use std::sync::Arc;
@@ -15,7 +15,7 @@ pub enum Syntax {
 
 /// One space follows each prefix and the mnemonic. Aligning the operands is left to the listing.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Text {
+pub struct InstructionText {
     /// As `objdump -d` prints it: `mov 0x2ee6(%rip),%ecx # 4008 <hash_shift>`.
     pub raw: String,
     /// Without the details of the encoding: `mov hash_shift,%ecx`. A variable reads `total(%rbp)`
@@ -41,9 +41,9 @@ pub enum NameKind {
     Symbol,
 }
 
-impl Text {
+impl InstructionText {
     /// Tells whether the name is new.
-    pub(crate) fn note(&mut self, name: &str, kind: NameKind, operand: &str) -> bool {
+    pub(crate) fn add_name(&mut self, name: &str, kind: NameKind, operand: &str) -> bool {
         let is_new = !self.names.iter().any(|known| known.name == name && known.operand == operand);
         if is_new {
             self.names.push(NamedOperand { name: name.into(), kind, operand: operand.into() });
@@ -62,8 +62,8 @@ pub struct Callee {
     pub is_stub: bool,
 }
 
-/// What surrounds the instruction that is being spelled.
-pub struct Context<'a> {
+/// What surrounds the instruction that is being formatted.
+pub struct FormatContext<'a> {
     pub graph: &'a Graph,
     pub instruction: &'a Instruction,
     /// What is at the target of a direct jump or call.
@@ -71,9 +71,9 @@ pub struct Context<'a> {
     pub program: &'a dyn Program,
 }
 
-impl Context<'_> {
+impl FormatContext<'_> {
     /// Writes the operand of a direct jump or call.
-    pub fn write_target(&self, target: u64, text: &mut Text) {
+    pub fn write_target(&self, target: u64, text: &mut InstructionText) {
         let _ = write!(text.raw, "{target:x}");
         if let Some(callee) = &self.callee {
             let suffix = if callee.is_stub { "@plt" } else { "" };

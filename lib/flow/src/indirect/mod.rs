@@ -1,13 +1,13 @@
 //! Finds the targets of indirect jumps: jump tables and computed gotos.
 
+mod dataflow;
 mod tables;
-mod trace;
 
 use foldhash::{HashMap, HashSet};
 
-use self::trace::Trace;
-use crate::abstract_value::{Table, Value};
-use crate::code::{Code, Step};
+use self::dataflow::Dataflow;
+use crate::abstract_value::{AbstractValue, JumpTable};
+use crate::disassembly::{Disassembly, LinkedInstruction};
 use crate::graph::Flow;
 use crate::isa::{InstructionSet, Target};
 use crate::program::Program;
@@ -15,96 +15,103 @@ use crate::program::Program;
 /// How many instructions a compiler may schedule between an epilogue and its tail call.
 const EPILOGUE_REACH: usize = 8;
 
-/// Each indirect jump leads to one hub, and the hub to the targets.
+/// Each indirect jump leads to a dispatcher: an extra graph node with an edge to each target.
 ///
 /// An interpreter ends each of its handlers with a jump to any handler. Direct edges would be
 /// quadratic in number, and would nest one loop per handler where a reader sees a single loop.
 #[derive(Default)]
-pub struct Dispatch {
-    /// The steps that each hub leads to.
-    pub hubs: Vec<Vec<u32>>,
-    hub_of_jump: HashMap<u32, u32>,
+pub struct IndirectJumps {
+    /// The instructions that each dispatcher leads to.
+    pub dispatchers: Vec<Vec<u32>>,
+    dispatcher_of_jump: HashMap<u32, u32>,
 }
 
-impl Dispatch {
-    pub fn hub_of(&self, step: u32) -> Option<u32> {
-        self.hub_of_jump.get(&step).copied()
+impl IndirectJumps {
+    pub fn dispatcher_of(&self, instruction: u32) -> Option<u32> {
+        self.dispatcher_of_jump.get(&instruction).copied()
     }
 
-    pub fn resolve(code: &Code<'_>, isa: &mut dyn InstructionSet, program: &dyn Program) -> Self {
-        let may_stay = |step: &Step| match (step.decoded.flow, step.decoded.target) {
+    pub fn resolve(
+        code: &Disassembly<'_>,
+        isa: &mut dyn InstructionSet,
+        program: &dyn Program,
+    ) -> Self {
+        let may_stay = |instruction: &LinkedInstruction| match (
+            instruction.decoded.flow,
+            instruction.decoded.target,
+        ) {
             (Flow::Jump, Target::Computed) => true,
             (Flow::Jump, Target::Slot(slot)) => {
                 program.pointer(slot).is_some_and(|target| code.covering(target).is_some())
             }
             _ => false,
         };
-        let mut dispatch = Self::default();
-        if !code.steps.iter().any(may_stay) {
-            return dispatch;
+        let mut indirect = Self::default();
+        if !code.instructions.iter().any(may_stay) {
+            return indirect;
         }
-        let mut trace = Trace::run(code, isa, program);
-        let (mut guesses, mut hub_of_set) = (None, HashMap::default());
-        let jumps = std::mem::take(&mut trace.jumps);
+        let mut dataflow = Dataflow::run(code, isa, program);
+        let (mut guesses, mut dispatcher_of_set) = (None, HashMap::default());
+        let jumps = std::mem::take(&mut dataflow.jumps);
         for (&index, jump) in &jumps {
             let is_switch = jump.tables.iter().any(|table| table.bound.is_checked());
             let mut sets = jump.sets.clone();
             if let Some(value) = jump.unresolved
                 && !is_switch
-                && may_stay(&code.steps[index as usize])
+                && may_stay(&code.instructions[index as usize])
                 && !follows_epilogue(code, index as usize)
             {
                 let guesses = guesses.get_or_insert_with(|| {
                     let used = jumps.values().flat_map(|jump| &jump.tables);
-                    Guesses::new(&mut trace, &used.copied().collect::<Vec<_>>())
+                    GotoTargets::new(&mut dataflow, &used.copied().collect::<Vec<_>>())
                 });
                 sets.extend(match value {
-                    Value::Entry(_) | Value::AnyEntry => guesses.for_entry,
-                    Value::Number { .. } if jump.tables.is_empty() => guesses.for_pointer,
+                    AbstractValue::Entry(_) | AbstractValue::AnyEntry => guesses.for_entry,
+                    AbstractValue::Number { .. } if jump.tables.is_empty() => guesses.for_pointer,
                     _ => None,
                 });
             }
-            if let Some(set) = trace.tables.union(sets) {
-                let hub = *hub_of_set.entry(set).or_insert_with(|| {
-                    dispatch.hubs.push(trace.tables.sets[set as usize].clone());
-                    dispatch.hubs.len() as u32 - 1
+            if let Some(set) = dataflow.tables.union(sets) {
+                let dispatcher = *dispatcher_of_set.entry(set).or_insert_with(|| {
+                    indirect.dispatchers.push(dataflow.tables.sets[set as usize].clone());
+                    indirect.dispatchers.len() as u32 - 1
                 });
-                dispatch.hub_of_jump.insert(index, hub);
+                indirect.dispatcher_of_jump.insert(index, dispatcher);
             }
         }
-        dispatch
+        indirect
     }
 }
 
 /// Where a computed goto can lead when its value could not be traced, as in threaded code. C only
 /// allows the labels whose addresses the function takes. In a function without any, the jump is a
 /// tail call.
-struct Guesses {
-    /// The labels that no other jump accounts for.
+struct GotoTargets {
+    /// The labels that no other jump leads to.
     for_pointer: Option<u32>,
     /// Those, and the tables of the other computed gotos.
     for_entry: Option<u32>,
 }
 
-impl Guesses {
+impl GotoTargets {
     /// `used` are the tables that jumps were seen to read.
-    fn new(trace: &mut Trace<'_>, used: &[Table]) -> Self {
+    fn new(dataflow: &mut Dataflow<'_>, used: &[JumpTable]) -> Self {
         let starts: HashSet<_> = used.iter().map(|table| table.start).collect();
         let switches: HashSet<_> =
             used.iter().filter(|table| table.bound.is_checked()).map(|table| table.start).collect();
-        let for_pointer = trace.tables.labels(|start| starts.contains(&start));
+        let for_pointer = dataflow.tables.labels(|start| starts.contains(&start));
         let mut sets = Vec::from_iter(for_pointer);
-        for table in used.iter().chain(&trace.blurred) {
-            if !switches.contains(&table.start) && trace.tables.may_hold_labels(table) {
-                sets.extend(trace.tables.targets(*table));
+        for table in used.iter().chain(&dataflow.merged) {
+            if !switches.contains(&table.start) && dataflow.tables.may_hold_labels(table) {
+                sets.extend(dataflow.tables.targets(*table));
             }
         }
-        Self { for_pointer, for_entry: trace.tables.union(sets) }
+        Self { for_pointer, for_entry: dataflow.tables.union(sets) }
     }
 }
 
-fn follows_epilogue(code: &Code<'_>, jump: usize) -> bool {
-    let pairs = code.steps[..jump].windows(2).rev().take(EPILOGUE_REACH);
+fn follows_epilogue(code: &Disassembly<'_>, jump: usize) -> bool {
+    let pairs = code.instructions[..jump].windows(2).rev().take(EPILOGUE_REACH);
     let pairs = pairs.map(|pair| (pair[0].decoded, pair[1].decoded));
     // The pop of `call 1f; 1: pop` reads the program counter.
     pairs

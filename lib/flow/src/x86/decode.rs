@@ -1,15 +1,15 @@
-//! Cuts bytes into instructions where objdump does, and tells how each passes control on.
+//! Splits bytes into instructions where objdump does, and tells how each passes control on.
 
 use iced_x86::{Code, CodeSize, Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic};
 use iced_x86::{OpKind, Register};
 
 use crate::graph::Flow;
-use crate::isa::{Decoded, Encoded, Target};
+use crate::isa::{CodeBytes, Decoded, Target};
 
 pub const FWAIT: u8 = 0x9b;
 
 /// Covers every byte. One that starts no instruction becomes an invalid instruction of its own.
-pub fn instructions(bitness: u32, code: Encoded<'_>) -> impl Iterator<Item = Instruction> {
+pub fn instructions(bitness: u32, code: CodeBytes<'_>) -> impl Iterator<Item = Instruction> {
     let mut decoder = Decoder::with_ip(bitness, code.bytes, code.address, DecoderOptions::NONE);
     let mut offset = 0;
     std::iter::from_fn(move || {
@@ -32,7 +32,7 @@ pub fn instructions(bitness: u32, code: Encoded<'_>) -> impl Iterator<Item = Ins
     })
 }
 
-pub fn first(bitness: u32, code: Encoded<'_>) -> Instruction {
+pub fn first(bitness: u32, code: CodeBytes<'_>) -> Instruction {
     instructions(bitness, code).next().unwrap_or_default()
 }
 

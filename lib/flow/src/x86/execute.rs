@@ -7,11 +7,12 @@ use iced_x86::{Code, InstructionInfoFactory, Mnemonic, OpAccess, OpKind, Registe
 
 use super::decode;
 use super::operands::{Operands, STACK_POINTER, number};
-use crate::abstract_state::{Slot};
-use crate::abstract_value::{Value};
-use crate::isa::{Effect, Encoded};
+use crate::abstract_state::MemorySlot;
+use crate::abstract_value::AbstractValue;
+use crate::isa::{CodeBytes, Effect};
 
-const TOP_OF_STACK: Slot = Slot { base: Some(STACK_POINTER), index: None, displacement: 0 };
+const TOP_OF_STACK: MemorySlot =
+    MemorySlot { base: Some(STACK_POINTER), index: None, displacement: 0 };
 /// The registers that a callee may change, by their numbers in the encoding.
 const SCRATCH_32: &[u8] = &[0, 1, 2];
 const SCRATCH_64: &[u8] = &[0, 1, 2, 6, 7, 8, 9, 10, 11];
@@ -44,26 +45,28 @@ pub fn execute(operands: &mut Operands<'_>, info: &mut InstructionInfoFactory) -
 }
 
 /// The new value of the first operand, for an instruction that writes nothing else.
-fn result(operands: &mut Operands<'_>) -> Option<Value> {
+fn result(operands: &mut Operands<'_>) -> Option<AbstractValue> {
     let instruction = operands.instruction;
     let immediate = instruction.try_immediate(1).ok();
     Some(match instruction.mnemonic() {
         Mnemonic::Mov | Mnemonic::Movsxd | Mnemonic::Movsx => copy(operands),
-        Mnemonic::Movzx => copy(operands).narrowed(if operands.size(1) == 1 { 0xff } else { 0xffff }),
+        Mnemonic::Movzx => {
+            copy(operands).narrowed(if operands.size(1) == 1 { 0xff } else { 0xffff })
+        }
         Mnemonic::Lea => operands.address(),
         Mnemonic::Add => operands.sum(operands.read(0), operands.read(1)),
-        Mnemonic::And => Value::UNKNOWN.narrowed(immediate?.try_into().ok()?),
+        Mnemonic::And => AbstractValue::UNKNOWN.narrowed(immediate?.try_into().ok()?),
         Mnemonic::Shl => operands.read(0).times(1 << immediate.filter(|&bits| bits < 12)?),
         // Without optimisation, clang checks an index by subtracting from a copy of it.
         Mnemonic::Sub => {
             compare(operands);
-            Value::UNKNOWN
+            AbstractValue::UNKNOWN
         }
         _ => return None,
     })
 }
 
-fn copy(operands: &mut Operands<'_>) -> Value {
+fn copy(operands: &mut Operands<'_>) -> AbstractValue {
     let value = operands.read(1);
     if value.is_number() && operands.instruction.op1_kind() == OpKind::Register {
         name(operands, 1).map_or(value, |_| operands.read(1))
@@ -93,7 +96,7 @@ fn name(operands: &mut Operands<'_>, operand: u32) -> Option<u32> {
 }
 
 fn call(operands: &mut Operands<'_>) {
-    let here = Value::Constant(operands.instruction.next_ip());
+    let here = AbstractValue::Constant(operands.instruction.next_ip());
     let target = operands.instruction.near_branch_target();
     // 32-bit code learns its own address by `call 1f; 1: pop`, or from a thunk.
     if target == operands.instruction.next_ip() {
@@ -105,8 +108,10 @@ fn call(operands: &mut Operands<'_>) {
         for &register in if operands.bitness == 32 { SCRATCH_32 } else { SCRATCH_64 } {
             // gcc keeps a table's address in one of these when it knows that a callee leaves it
             // alone. Code never reads a register that was overwritten, so keeping it is safe.
-            if register == 0 || !matches!(operands.state.register(register), Value::Constant(_)) {
-                operands.state.set(register, Value::UNKNOWN);
+            if register == 0
+                || !matches!(operands.state.register(register), AbstractValue::Constant(_))
+            {
+                operands.state.set(register, AbstractValue::UNKNOWN);
             }
         }
     }
@@ -115,7 +120,7 @@ fn call(operands: &mut Operands<'_>) {
 /// The register into which the code at an address copies its return address.
 fn thunk_register(operands: &Operands<'_>, address: u64) -> Option<u8> {
     let bytes = (operands.bitness == 32).then(|| operands.program.bytes(address))?;
-    let mut thunk = decode::instructions(32, Encoded { address, bytes });
+    let mut thunk = decode::instructions(32, CodeBytes { address, bytes });
     let (load, leave) = (thunk.next()?, thunk.next()?);
     let is_thunk = load.code() == Code::Mov_r32_rm32
         && load.memory_base() == Register::ESP
@@ -130,12 +135,12 @@ fn move_stack(operands: &mut Operands<'_>) -> bool {
     let is_on_pointer = number(instruction.op0_register()) == Some(STACK_POINTER);
     match (instruction.mnemonic(), instruction.try_immediate(1)) {
         (Mnemonic::Push, _) => {
-let value = operands.read(0);
-push(operands, value);
-}
+            let value = operands.read(0);
+            push(operands, value);
+        }
         (Mnemonic::Pop, _) => {
-            let value = operands.state.load(TOP_OF_STACK).unwrap_or(Value::UNKNOWN);
-            operands.state.store(TOP_OF_STACK, Value::UNKNOWN);
+            let value = operands.state.load(TOP_OF_STACK).unwrap_or(AbstractValue::UNKNOWN);
+            operands.state.store(TOP_OF_STACK, AbstractValue::UNKNOWN);
             operands.state.advance(STACK_POINTER, (operands.bitness / 8).into());
             operands.write(value);
         }
@@ -150,7 +155,7 @@ push(operands, value);
     true
 }
 
-fn push(operands: &mut Operands<'_>, value: Value) {
+fn push(operands: &mut Operands<'_>, value: AbstractValue) {
     operands.state.advance(STACK_POINTER, u64::from(operands.bitness / 8).wrapping_neg());
     operands.state.store(TOP_OF_STACK, value);
 }
@@ -168,11 +173,11 @@ fn forget(operands: &mut Operands<'_>, info: &mut InstructionInfoFactory) {
     }
     let info = info.info(operands.instruction);
     if operands.instruction.op0_kind() == OpKind::Memory && writes(info.op0_access()) {
-        operands.write(Value::UNKNOWN);
+        operands.write(AbstractValue::UNKNOWN);
     }
     for used in info.used_registers().iter().filter(|used| writes(used.access())) {
         if let Some(register) = number(used.register()) {
-            operands.state.set(register, Value::UNKNOWN);
+            operands.state.set(register, AbstractValue::UNKNOWN);
         }
     }
 }

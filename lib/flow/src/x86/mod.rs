@@ -2,18 +2,18 @@
 
 mod decode;
 mod execute;
+mod format;
 mod names;
 mod objdump;
 mod operands;
-mod spell;
 
 use iced_x86::{InstructionInfoFactory, Mnemonic, OpKind, Register};
 
-use self::spell::Speller;
-use crate::abstract_state::{State};
-use crate::isa::{Decoded, Effect, Encoded, InstructionSet};
+use self::format::TextWriter;
+use crate::abstract_state::AbstractState;
+use crate::isa::{CodeBytes, Decoded, Effect, InstructionSet};
 use crate::program::Program;
-use crate::text::{Context, Syntax, Text};
+use crate::text::{FormatContext, InstructionText, Syntax};
 
 const LOCK: u8 = 0xf0;
 /// Executables that are not position-independent are linked here or above. A lower immediate that
@@ -23,7 +23,7 @@ const LOWEST_FIXED_ADDRESS: u64 = 0x20_0000;
 pub struct X86 {
     bitness: u32,
     info: InstructionInfoFactory,
-    speller: Speller,
+    writer: TextWriter,
 }
 
 impl X86 {
@@ -31,7 +31,7 @@ impl X86 {
         Self {
             bitness,
             info: InstructionInfoFactory::new(),
-            speller: Speller::new(bitness, syntax),
+            writer: TextWriter::new(bitness, syntax),
         }
     }
 
@@ -46,7 +46,7 @@ impl InstructionSet for X86 {
         (self.bitness / 8) as u8
     }
 
-    fn decode(&self, code: Encoded<'_>, visit: &mut dyn FnMut(Decoded) -> bool) {
+    fn decode(&self, code: CodeBytes<'_>, visit: &mut dyn FnMut(Decoded) -> bool) {
         for instruction in decode::instructions(self.bitness, code) {
             let offset = instruction.ip().wrapping_sub(code.address) as usize;
             if !visit(decode::classify(&instruction, &code.bytes[offset..])) {
@@ -59,7 +59,7 @@ impl InstructionSet for X86 {
         skipped == [LOCK]
     }
 
-    fn stub_slot(&self, code: Encoded<'_>, program: &dyn Program) -> Option<u64> {
+    fn stub_slot(&self, code: CodeBytes<'_>, program: &dyn Program) -> Option<u64> {
         let jump = decode::instructions(self.bitness, code)
             .take(2)
             .find(|i| !matches!(i.mnemonic(), Mnemonic::Endbr64 | Mnemonic::Endbr32))
@@ -70,7 +70,7 @@ impl InstructionSet for X86 {
         decode::fixed_address(&jump)
     }
 
-    fn addresses_taken(&self, code: Encoded<'_>, program: &dyn Program, taken: &mut Vec<u64>) {
+    fn addresses_taken(&self, code: CodeBytes<'_>, program: &dyn Program, taken: &mut Vec<u64>) {
         let got = self.got_base(program);
         for instruction in decode::instructions(self.bitness, code) {
             let is_lea = instruction.mnemonic() == Mnemonic::Lea;
@@ -89,15 +89,25 @@ impl InstructionSet for X86 {
         }
     }
 
-    fn execute(&mut self, code: Encoded<'_>, state: &mut State, program: &dyn Program) -> Effect {
+    fn execute(
+        &mut self,
+        code: CodeBytes<'_>,
+        state: &mut AbstractState,
+        program: &dyn Program,
+    ) -> Effect {
         let instruction = &decode::first(self.bitness, code);
         let (bitness, got) = (self.bitness, self.got_base(program));
         let mut operands = operands::Operands { instruction, state, program, bitness, got };
         execute::execute(&mut operands, &mut self.info)
     }
 
-    fn spell(&mut self, code: Encoded<'_>, context: &Context<'_>, text: &mut Text) {
-        self.speller.spell(code, context, &mut self.info, text);
+    fn format(
+        &mut self,
+        code: CodeBytes<'_>,
+        context: &FormatContext<'_>,
+        text: &mut InstructionText,
+    ) {
+        self.writer.format(code, context, &mut self.info, text);
     }
 }
 

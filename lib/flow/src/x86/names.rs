@@ -3,8 +3,8 @@
 use iced_x86::{Instruction, Mnemonic, OpAccess, OpKind, Register};
 
 use super::decode;
-use crate::program::Place;
-use crate::text::{self, Context, NameKind, Syntax, Text};
+use crate::program::VariableLocation;
+use crate::text::{self, FormatContext, InstructionText, NameKind, Syntax};
 
 /// One operand, which is the end of the simplified text so far.
 pub struct Operand<'a> {
@@ -19,7 +19,7 @@ pub struct Operand<'a> {
 }
 
 impl Operand<'_> {
-    pub fn name(&self, context: &Context<'_>, text: &mut Text) {
+    pub fn name(&self, context: &FormatContext<'_>, text: &mut InstructionText) {
         match self.instruction.op_kind(self.number) {
             // `xor %esi,%esi` does not read what was there.
             OpKind::Register if self.access == OpAccess::None => None,
@@ -33,34 +33,41 @@ impl Operand<'_> {
         };
     }
 
-    /// A location list starts to describe a place after the instruction that fills it.
-    fn moment(&self) -> u64 {
+    /// A location list starts to describe a location after the instruction that fills it.
+    fn query_address(&self) -> u64 {
         match self.access {
             OpAccess::Write => self.instruction.next_ip(),
             _ => self.instruction.ip(),
         }
     }
 
-    fn name_register(&self, context: &Context<'_>, text: &mut Text) -> Option<()> {
+    fn name_register(&self, context: &FormatContext<'_>, text: &mut InstructionText) -> Option<()> {
         let register = dwarf_number(self.instruction.op_register(self.number), self.bitness)?;
-        let name = context.program.variable(self.moment(), Place::Register(register))?;
+        let name =
+            context.program.variable(self.query_address(), VariableLocation::Register(register))?;
         let core = self.core(&text.simple);
         let operand = text.simple[core.clone()].to_owned();
         // Once is enough for `test %rdi,%rdi`.
-        if text.note(&name, NameKind::Variable, &operand) {
+        if text.add_name(&name, NameKind::Variable, &operand) {
             text.simple.insert_str(core.end, &format!(":{name}"));
         }
         Some(())
     }
 
     /// An index is kept, so an element of an array on the stack reads `buffer(%rsp,%rax,4)`.
-    fn name_local(&self, base: Register, context: &Context<'_>, text: &mut Text) -> Option<()> {
+    fn name_local(
+        &self,
+        base: Register,
+        context: &FormatContext<'_>,
+        text: &mut InstructionText,
+    ) -> Option<()> {
         let displacement = match self.bitness {
             32 => (self.instruction.memory_displacement32() as i32).into(),
             _ => self.instruction.memory_displacement64() as i64,
         };
-        let place = Place::Memory { base: dwarf_number(base, self.bitness)?, displacement };
-        let name = context.program.variable(self.moment(), place)?;
+        let location =
+            VariableLocation::Memory { base: dwarf_number(base, self.bitness)?, displacement };
+        let name = context.program.variable(self.query_address(), location)?;
         let core = self.core(&text.simple);
         let operand = text.simple[core.clone()].to_owned();
         let named = match self.syntax {
@@ -74,12 +81,12 @@ impl Operand<'_> {
                 format!("{}+{name}]", &operand[..end])
             }
         };
-        text.note(&name, NameKind::Variable, &operand);
+        text.add_name(&name, NameKind::Variable, &operand);
         text.simple.replace_range(core, &named);
         Some(())
     }
 
-    fn name_data(&self, context: &Context<'_>, text: &mut Text) -> Option<()> {
+    fn name_data(&self, context: &FormatContext<'_>, text: &mut InstructionText) -> Option<()> {
         let is_indexed = self.instruction.memory_index() != Register::None;
         // `lea 0x1000(,%rax,8)` is arithmetic, whatever lies at that address.
         if is_indexed && self.instruction.mnemonic() == Mnemonic::Lea {
@@ -98,7 +105,7 @@ impl Operand<'_> {
         let mut named = before.to_owned();
         text::write_symbol(&name, offset, &mut named);
         named.push_str(after);
-        text.note(&name, NameKind::Symbol, &format!("{:#x}", address.wrapping_sub(offset)));
+        text.add_name(&name, NameKind::Symbol, &format!("{:#x}", address.wrapping_sub(offset)));
         text.simple.replace_range(core, &named);
         Some(())
     }

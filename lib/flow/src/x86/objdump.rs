@@ -46,39 +46,39 @@ pub fn add_wait(bytes: &[u8], out: &mut String) {
 }
 
 /// Names the prefixes that have no effect, and only lengthen padding or a TLS access.
-pub fn add_idle_prefixes(instruction: &Instruction, bytes: &[u8], out: &mut String) {
+pub fn add_redundant_prefixes(instruction: &Instruction, bytes: &[u8], out: &mut String) {
     let (prefixes, rest) = split_prefixes(bytes);
     if prefixes.is_empty() {
         return;
     }
     let is_wide = is_64_bit(instruction) && matches!(rest, [0x48..=0x4f, ..]);
-    let mut idle = String::new();
+    let mut redundant = String::new();
     let sizes = prefixes.iter().filter(|&&byte| byte == OPERAND_SIZE).count();
     let is_overruled =
         is_wide && matches!(instruction.mnemonic(), Mnemonic::Lea | Mnemonic::Mov | Mnemonic::Call);
-    let mut idle_sizes = sizes.saturating_sub(usize::from(!is_overruled));
+    let mut redundant_sizes = sizes.saturating_sub(usize::from(!is_overruled));
     let ignores_segments =
         is_64_bit(instruction) || !instruction.op_kinds().any(|k| k == OpKind::Memory);
     for &prefix in prefixes {
-        if prefix == OPERAND_SIZE && idle_sizes > 0 {
-            idle_sizes -= 1;
-            idle.push_str("data16 ");
+        if prefix == OPERAND_SIZE && redundant_sizes > 0 {
+            redundant_sizes -= 1;
+            redundant.push_str("data16 ");
         } else if prefix == 0x67 && instruction.is_call_near() {
-            idle.push_str(if is_64_bit(instruction) { "addr32 " } else { "addr16 " });
+            redundant.push_str(if is_64_bit(instruction) { "addr32 " } else { "addr16 " });
         } else if let Some((_, name)) = SEGMENTS.iter().find(|(byte, _)| *byte == prefix)
             && ignores_segments
             && !instruction.is_jcc_short_or_near()
             && !instruction.is_string_instruction()
             && !out.starts_with("notrack")
         {
-            idle.push_str(name);
+            redundant.push_str(name);
         }
     }
     if is_wide && instruction.is_call_near() {
-        idle.push_str("rex.W ");
+        redundant.push_str("rex.W ");
     }
-    if !out.starts_with(&idle) {
-        out.insert_str(0, &idle);
+    if !out.starts_with(&redundant) {
+        out.insert_str(0, &redundant);
     }
 }
 

@@ -1,6 +1,6 @@
 //! Assembly whose comments hold the answers.
 
-use perfpipe_flow::{Analyzer, Flow, Function, Program, Reach, Syntax};
+use perfpipe_flow::{Analyzer, Flow, FunctionRanges, Program, Reach, Syntax};
 
 use crate::elf::Elf;
 use crate::support::{Image, build, depths, fixture, texts, x86_64};
@@ -139,7 +139,8 @@ fn the_caller_can_declare_that_a_callee_does_not_return() {
     // A call to code that cannot be read, and a jump back to the call.
     let image = Image { start: 0x1000, bytes: vec![0xe8, 0, 1, 0, 0, 0xeb, 0xf9] };
     assert_eq!(image.graph(7).loops.len(), 1);
-    let function = Function { entry: 0x1000, ranges: std::slice::from_ref(&(0x1000..0x1007)) };
+    let function =
+        FunctionRanges { entry: 0x1000, ranges: std::slice::from_ref(&(0x1000..0x1007)) };
     let graph = Analyzer::new(x86_64(), Syntax::Att).analyze(&function, &Declared(image));
     assert_eq!((graph.loops.len(), graph.instructions[1].reach), (0, Reach::Unreachable));
 }

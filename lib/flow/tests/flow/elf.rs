@@ -8,7 +8,7 @@ use std::path::Path;
 use gimli::{BaseAddresses, CieOrFde, EhFrame, EndianSlice, LittleEndian, Reader, UnwindSection};
 use object::{Object, ObjectSection, ObjectSegment, ObjectSymbol, ObjectSymbolTable};
 use object::{RelocationTarget, SymbolKind};
-use perfpipe_flow::{Analyzer, Function, Graph, LandingPad, Program, Symbol, Syntax};
+use perfpipe_flow::{Analyzer, FunctionRanges, Graph, LandingPad, Program, Symbol, Syntax};
 
 use crate::support::{x86_32, x86_64};
 
@@ -131,10 +131,10 @@ impl Elf {
         Analyzer::new(if self.is_64 { x86_64() } else { x86_32() }, syntax)
     }
 
-    pub fn function(&self, name: &str) -> Function<'_> {
+    pub fn function(&self, name: &str) -> FunctionRanges<'_> {
         let found = self.functions.iter().find(|(_, (known, _))| known == name);
         let (&entry, (_, ranges)) = found.unwrap_or_else(|| panic!("no function {name}"));
-        Function { entry, ranges }
+        FunctionRanges { entry, ranges }
     }
 
     pub fn graph(&self, name: &str) -> Graph {

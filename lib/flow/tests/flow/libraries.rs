@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-use perfpipe_flow::{Flow, Function, Reach, Syntax, Text};
+use perfpipe_flow::{Flow, FunctionRanges, InstructionText, Reach, Syntax};
 
 use crate::elf::Elf;
 use crate::support::{is_installed, output_of, skip};
@@ -42,11 +42,11 @@ fn agreement(path: &Path) -> f64 {
     let theirs: BTreeMap<_, _> = lines.collect();
 
     let elf = Elf::open(path);
-    let (mut analyzer, mut text) = (elf.analyzer(Syntax::Att), Text::default());
+    let (mut analyzer, mut text) = (elf.analyzer(Syntax::Att), InstructionText::default());
     let (mut total, mut different) = (0, 0);
     let (mut examples, mut misaligned, mut out_of_step) = (BTreeMap::new(), Vec::new(), Vec::new());
     for (&entry, (name, ranges)) in &elf.functions {
-        let graph = analyzer.analyze(&Function { entry, ranges }, &elf);
+        let graph = analyzer.analyze(&FunctionRanges { entry, ranges }, &elf);
         let mut expected: Vec<_> = ranges.iter().flat_map(|r| theirs.range(r.clone())).collect();
         expected.sort();
         if !graph.instructions.iter().map(|i| i.address).eq(expected.iter().map(|(at, _)| **at)) {
@@ -62,7 +62,7 @@ fn agreement(path: &Path) -> f64 {
             continue;
         }
         for (instruction, (_, expected)) in graph.instructions.iter().zip(expected) {
-            analyzer.spell(&graph, instruction, &elf, &mut text);
+            analyzer.format(&graph, instruction, &elf, &mut text);
             let (ours, expected) = (comparable(&text.raw), comparable(expected));
             total += 1;
             if ours != expected {
@@ -123,18 +123,18 @@ fn most_of_the_python_interpreter_is_in_a_loop() {
 fn every_function_of_a_binary_is_covered() {
     let path = std::env::var_os("PERFPIPE_FLOW_BINARY").expect("PERFPIPE_FLOW_BINARY is not set");
     let elf = Elf::open(path.as_ref());
-    let (mut analyzer, mut text) = (elf.analyzer(Syntax::Att), Text::default());
-    let (mut analysing, mut spelling) = (Duration::ZERO, Duration::ZERO);
+    let (mut analyzer, mut text) = (elf.analyzer(Syntax::Att), InstructionText::default());
+    let (mut analysing, mut formatting) = (Duration::ZERO, Duration::ZERO);
     let (mut instructions, mut loops, mut unreached) = (0, 0, Vec::new());
     for (&entry, (name, ranges)) in &elf.functions {
         let start = Instant::now();
-        let graph = analyzer.analyze(&Function { entry, ranges }, &elf);
+        let graph = analyzer.analyze(&FunctionRanges { entry, ranges }, &elf);
         analysing += start.elapsed();
         let start = Instant::now();
         for instruction in &graph.instructions {
-            analyzer.spell(&graph, instruction, &elf, &mut text);
+            analyzer.format(&graph, instruction, &elf, &mut text);
         }
-        spelling += start.elapsed();
+        formatting += start.elapsed();
 
         let bytes: u64 = graph.instructions.iter().map(|i| u64::from(i.length)).sum();
         assert_eq!(bytes, ranges.iter().map(|range| range.end - range.start).sum(), "{name}");
@@ -145,7 +145,7 @@ fn every_function_of_a_binary_is_covered() {
     }
     unreached.sort_by(|a, b| b.cmp(a));
     eprintln!("{} functions, {instructions} instructions, {loops} loops", elf.functions.len());
-    eprintln!("analysed in {analysing:.2?}, spelled in {spelling:.2?}");
+    eprintln!("analysed in {analysing:.2?}, formatted in {formatting:.2?}");
     eprintln!("{} unreachable, most of them in:", unreached.iter().map(|u| u.0).sum::<usize>());
     for (count, name) in unreached.iter().take(20) {
         eprintln!("{count:8} {name}");

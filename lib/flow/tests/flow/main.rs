@@ -15,4 +15,4 @@ mod elf;
 mod libraries;
 mod random;
 mod support;
-mod wording;
+mod text;

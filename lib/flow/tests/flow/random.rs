@@ -4,12 +4,12 @@
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
-use perfpipe_flow::{Analyzer, Function, Graph, Reach, Syntax};
+use perfpipe_flow::{Analyzer, FunctionRanges, Graph, Reach, Syntax};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
-use crate::support::{Image, depths, spell_all, x86_32, x86_64};
+use crate::support::{Image, depths, format_all, x86_32, x86_64};
 
 const START: u64 = 0x40_0000;
 /// Every node is one instruction of this length, made up with prefixes that do nothing.
@@ -171,7 +171,7 @@ proptest! {
     }
 
     #[test]
-    fn any_bytes_are_covered_once_and_can_be_spelled(
+    fn any_bytes_are_covered_once_and_can_be_formatted(
         bytes in noise(),
         start in proptest::sample::select(&[0, START, 0xffff_ffc0, u64::MAX - 100][..]),
         offsets in vec((0..300u64, 0..300u64), 0..4),
@@ -184,12 +184,12 @@ proptest! {
         let readable = start..at(bytes.len() as u64);
         let image = Image { start, bytes };
         let mut analyzer = Analyzer::new(machine, syntax);
-        let graph = analyzer.analyze(&Function { entry: at(entry), ranges: &ranges }, &image);
+        let graph = analyzer.analyze(&FunctionRanges { entry: at(entry), ranges: &ranges }, &image);
 
         let covered = graph.instructions.iter().flat_map(|i| i.address..i.address + u64::from(i.length));
         let wanted = readable.filter(|address| ranges.iter().any(|range| range.contains(address)));
         prop_assert!(covered.eq(wanted));
-        for text in spell_all(&mut analyzer, &graph, &image) {
+        for text in format_all(&mut analyzer, &graph, &image) {
             prop_assert!(!text.raw.is_empty() && !text.simple.is_empty());
         }
     }

@@ -4,7 +4,9 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use perfpipe_flow::{Analyzer, Architecture, Function, Graph, Program, Syntax, Text};
+use perfpipe_flow::{
+    Analyzer, Architecture, FunctionRanges, Graph, InstructionText, Program, Syntax,
+};
 
 use crate::elf::Elf;
 
@@ -46,16 +48,20 @@ pub fn build(compiler: &str, flags: &str, source: &str) -> Elf {
     Elf::open(&path)
 }
 
-pub fn texts(elf: &Elf, name: &str, syntax: Syntax, program: &dyn Program) -> Vec<Text> {
+pub fn texts(elf: &Elf, name: &str, syntax: Syntax, program: &dyn Program) -> Vec<InstructionText> {
     let mut analyzer = elf.analyzer(syntax);
     let graph = analyzer.analyze(&elf.function(name), program);
-    spell_all(&mut analyzer, &graph, program)
+    format_all(&mut analyzer, &graph, program)
 }
 
-pub fn spell_all(analyzer: &mut Analyzer, graph: &Graph, program: &dyn Program) -> Vec<Text> {
+pub fn format_all(
+    analyzer: &mut Analyzer,
+    graph: &Graph,
+    program: &dyn Program,
+) -> Vec<InstructionText> {
     let texts = graph.instructions.iter().map(|instruction| {
-        let mut text = Text::default();
-        analyzer.spell(graph, instruction, program, &mut text);
+        let mut text = InstructionText::default();
+        analyzer.format(graph, instruction, program, &mut text);
         text
     });
     texts.collect()
@@ -74,7 +80,7 @@ impl Image {
     /// Takes the first `length` bytes for one x86-64 function.
     pub fn graph(&self, length: usize) -> Graph {
         let range = self.start..self.start + length as u64;
-        let function = Function { entry: self.start, ranges: std::slice::from_ref(&range) };
+        let function = FunctionRanges { entry: self.start, ranges: std::slice::from_ref(&range) };
         Analyzer::new(x86_64(), Syntax::Att).analyze(&function, self)
     }
 }

@@ -5,18 +5,18 @@ use std::sync::Arc;
 use perfpipe_binary::Function;
 use perfpipe_table::view::Weight;
 
-use crate::fault::Fault;
+use crate::code_fault::CodeFault;
 
-/// The samples of one event at one place.
+/// The samples of one event at one position.
 pub(crate) struct Hit<P> {
-    pub place: P,
+    pub position: P,
     pub event: usize,
     pub weight: Weight,
 }
 
-/// All that is known of a place whose code cannot be read.
+/// All that is known of an address whose code cannot be read.
 #[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Spot {
+pub(crate) struct SourcePosition {
     pub sym_offset: Option<u64>,
     pub address: Option<u64>,
     pub func: Option<Arc<str>>,
@@ -24,44 +24,44 @@ pub(crate) struct Spot {
     pub line: Option<i32>,
 }
 
-pub(crate) enum Body {
+pub(crate) enum FunctionBody {
     Code { function: Function, hits: Vec<Hit<u64>> },
-    Unread { sym: Option<Arc<str>>, fault: Fault, hits: Vec<Hit<Spot>> },
+    NoCode { sym: Option<Arc<str>>, fault: CodeFault, hits: Vec<Hit<SourcePosition>> },
 }
 
 /// A function, or the samples of an object that lie in none.
-pub(crate) struct Subject {
+pub(crate) struct SampledFunction {
     pub object: usize,
-    pub body: Body,
+    pub body: FunctionBody,
 }
 
-impl Subject {
+impl SampledFunction {
     pub fn unsampled(object: usize, function: Function) -> Self {
-        Self { object, body: Body::Code { function, hits: Vec::new() } }
+        Self { object, body: FunctionBody::Code { function, hits: Vec::new() } }
     }
 
     pub fn name(&self) -> Option<&Arc<str>> {
         match &self.body {
-            Body::Code { function, .. } => Some(&function.name),
-            Body::Unread { sym, .. } => sym.as_ref(),
+            FunctionBody::Code { function, .. } => Some(&function.name),
+            FunctionBody::NoCode { sym, .. } => sym.as_ref(),
         }
     }
 
     /// Weights, each with its event.
     pub fn weights(&self) -> impl Iterator<Item = (usize, Weight)> {
-        let (code, unread): (&[_], &[_]) = match &self.body {
-            Body::Code { hits, .. } => (hits, &[]),
-            Body::Unread { hits, .. } => (&[], hits),
+        let (code, without_code): (&[_], &[_]) = match &self.body {
+            FunctionBody::Code { hits, .. } => (hits, &[]),
+            FunctionBody::NoCode { hits, .. } => (&[], hits),
         };
         let code = code.iter().map(|hit| (hit.event, hit.weight));
-        code.chain(unread.iter().map(|hit| (hit.event, hit.weight)))
+        code.chain(without_code.iter().map(|hit| (hit.event, hit.weight)))
     }
 
     /// About how many bytes of code its rows stand for.
     pub fn size(&self) -> u64 {
         match &self.body {
-            Body::Code { function, .. } => function.size(),
-            Body::Unread { hits, .. } => hits.len() as u64,
+            FunctionBody::Code { function, .. } => function.size(),
+            FunctionBody::NoCode { hits, .. } => hits.len() as u64,
         }
     }
 }

@@ -8,8 +8,8 @@ use iced_x86::{
 };
 
 use super::{decode, names, objdump};
-use crate::isa::Encoded;
-use crate::text::{self, Context, Syntax, Text};
+use crate::isa::CodeBytes;
+use crate::text::{self, FormatContext, InstructionText, Syntax};
 
 /// iced's formatters may hold callbacks, which keeps them from being sent to another thread. So
 /// each thread has its own.
@@ -50,22 +50,22 @@ impl Formatters {
 }
 
 #[derive(Clone, Copy)]
-pub struct Speller {
+pub struct TextWriter {
     bitness: u32,
     syntax: Syntax,
 }
 
-impl Speller {
+impl TextWriter {
     pub fn new(bitness: u32, syntax: Syntax) -> Self {
         Self { bitness, syntax }
     }
 
-    pub fn spell(
+    pub fn format(
         self,
-        code: Encoded<'_>,
-        context: &Context<'_>,
+        code: CodeBytes<'_>,
+        context: &FormatContext<'_>,
         info: &mut InstructionInfoFactory,
-        text: &mut Text,
+        text: &mut InstructionText,
     ) {
         let instruction = &decode::first(self.bitness, code);
         if instruction.is_invalid() {
@@ -116,12 +116,12 @@ impl Speller {
         formatter: &mut dyn Formatter,
         instruction: &Instruction,
         bytes: &[u8],
-        context: &Context<'_>,
+        context: &FormatContext<'_>,
         out: &mut String,
     ) {
         self.write_mnemonic(formatter, instruction, bytes, out);
         if self.syntax == Syntax::Att {
-            objdump::add_idle_prefixes(instruction, bytes, out);
+            objdump::add_redundant_prefixes(instruction, bytes, out);
         }
         if context.instruction.target.is_some() {
             return out.push(' ');
@@ -156,9 +156,9 @@ impl Speller {
         self,
         formatter: &mut dyn Formatter,
         instruction: &Instruction,
-        context: &Context<'_>,
+        context: &FormatContext<'_>,
         info: &mut InstructionInfoFactory,
-        text: &mut Text,
+        text: &mut InstructionText,
     ) {
         let Self { bitness, syntax } = self;
         let options =

@@ -5,9 +5,9 @@
 use foldhash::HashMap;
 use perfpipe_flow::{Flow, Graph, Loop};
 
-/// A stretch of one object's code that ran without a jump, and then jumped.
+/// A range of one object's code that ran without a taken branch, and ended in one.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Run {
+pub(crate) struct FallThrough {
     pub first: u64,
     pub last: u64,
     /// Where it went from there, if that is in the same object.
@@ -16,22 +16,28 @@ pub(crate) struct Run {
     pub count: i64,
 }
 
-/// What the runs say about one instruction.
+/// What the branch records say about one instruction.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Traced {
+pub(crate) struct BranchCounts {
     pub executed: i64,
     pub taken: Option<i64>,
     pub loop_trips: Option<f64>,
 }
 
-/// The counts of one event for each instruction. `runs` are the object's, in order.
-pub(crate) fn trace(graph: &Graph, runs: &[Run], event: usize) -> Vec<Traced> {
+/// The counts of one event for each instruction. `fall_throughs` are the object's, in order.
+pub(crate) fn count_branches(
+    graph: &Graph,
+    fall_throughs: &[FallThrough],
+    event: usize,
+) -> Vec<BranchCounts> {
     let code = &graph.instructions;
     let jumps = |flow| !matches!(flow, Flow::Next | Flow::Stop);
-    let untraced = |flow| Traced { taken: jumps(flow).then_some(0), ..Traced::default() };
-    let mut traced: Vec<Traced> = code.iter().map(|it| untraced(it.flow)).collect();
-    let Some((lowest, highest)) = code.first().zip(code.last()) else { return traced };
-    let runs = &runs[runs.partition_point(|run| run.first < lowest.address)..];
+    let zero_counts =
+        |flow| BranchCounts { taken: jumps(flow).then_some(0), ..BranchCounts::default() };
+    let mut branch_counts: Vec<BranchCounts> = code.iter().map(|it| zero_counts(it.flow)).collect();
+    let Some((lowest, highest)) = code.first().zip(code.last()) else { return branch_counts };
+    let fall_throughs =
+        &fall_throughs[fall_throughs.partition_point(|range| range.first < lowest.address)..];
     let mut exits = HashMap::<u64, i64>::default();
     let mut step = |from: usize, to: Option<usize>, count: i64| {
         let stays = |it: &Loop| to.is_some_and(|to| loops(graph, to).any(|other| other == *it));
@@ -40,12 +46,12 @@ pub(crate) fn trace(graph: &Graph, runs: &[Run], event: usize) -> Vec<Traced> {
             *exits = exits.saturating_add(count);
         }
     };
-    for run in runs.iter().take_while(|run| run.first <= highest.address) {
-        let span = graph.index_of(run.first).zip(graph.index_of(run.last));
-        let Some((first, last)) = span.filter(|it| it.0 <= it.1 && run.event == event) else {
+    for range in fall_throughs.iter().take_while(|range| range.first <= highest.address) {
+        let span = graph.index_of(range.first).zip(graph.index_of(range.last));
+        let Some((first, last)) = span.filter(|it| it.0 <= it.1 && range.event == event) else {
             continue;
         };
-        // An interrupt, or a record that was lost or filtered out, leaves a run that never was.
+        // An interrupt, or a record that was lost or filtered out, can give a range that never ran.
         let falls_through = code[first..=last].windows(2).all(|pair| {
             matches!(pair[0].flow, Flow::Next | Flow::Branch)
                 && pair[0].address + u64::from(pair[0].length) == pair[1].address
@@ -53,23 +59,24 @@ pub(crate) fn trace(graph: &Graph, runs: &[Run], event: usize) -> Vec<Traced> {
         if !falls_through || !jumps(code[last].flow) {
             continue;
         }
-        for counts in &mut traced[first..=last] {
-            counts.executed = counts.executed.saturating_add(run.count);
+        for counts in &mut branch_counts[first..=last] {
+            counts.executed = counts.executed.saturating_add(range.count);
         }
-        traced[last].taken = traced[last].taken.map(|it| it.saturating_add(run.count));
-        (first..last).for_each(|index| step(index, Some(index + 1), run.count));
+        branch_counts[last].taken =
+            branch_counts[last].taken.map(|it| it.saturating_add(range.count));
+        (first..last).for_each(|index| step(index, Some(index + 1), range.count));
         if code[last].flow != Flow::Call {
-            step(last, run.next.and_then(|next| graph.index_of(next)), run.count);
+            step(last, range.next.and_then(|next| graph.index_of(next)), range.count);
         }
     }
     for (index, instruction) in code.iter().enumerate() {
         let trips = |it: Loop| {
             let exits = exits.get(&it.header).filter(|&&exits| exits > 0)?;
-            Some(traced[graph.index_of(it.header)?].executed as f64 / *exits as f64)
+            Some(branch_counts[graph.index_of(it.header)?].executed as f64 / *exits as f64)
         };
-        traced[index].loop_trips = instruction.in_loop.and_then(trips);
+        branch_counts[index].loop_trips = instruction.in_loop.and_then(trips);
     }
-    traced
+    branch_counts
 }
 
 /// The loops around an instruction, innermost first.

@@ -6,14 +6,14 @@ use perfpipe_table::intern::{NONE, Strings};
 use perfpipe_table::view::{Losses, Weight};
 use perfpipe_table::{RecordBatch, batch_of, numbers_of};
 
+use crate::branch_counts::BranchCounts;
 use crate::profile::{Event, Profile};
-use crate::traces::Traced;
 
-/// A text among those of a batch, or a null.
+/// An id in a batch's strings, or null.
 #[derive(Clone, Copy)]
-pub(crate) struct Word(u32);
+pub(crate) struct StringId(u32);
 
-impl Default for Word {
+impl Default for StringId {
     fn default() -> Self {
         Self(NONE)
     }
@@ -21,29 +21,29 @@ impl Default for Word {
 
 /// The columns that an instruction's rows share. The default is all nulls.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Line {
-    pub dso: Word,
-    pub build_id: Word,
-    pub sym: Word,
+pub(crate) struct InstructionColumns {
+    pub dso: StringId,
+    pub build_id: StringId,
+    pub sym: StringId,
     pub address: Option<u64>,
     pub sym_offset: Option<u64>,
-    pub func: Word,
-    pub file: Word,
+    pub func: StringId,
+    pub file: StringId,
     pub line: Option<i32>,
-    pub source: Word,
-    pub raw: Word,
-    pub text: Word,
-    pub label: Word,
-    pub flow: Word,
+    pub source: StringId,
+    pub raw: StringId,
+    pub text: StringId,
+    pub label: StringId,
+    pub flow: StringId,
     pub target: Option<u64>,
-    pub target_sym: Word,
+    pub target_sym: StringId,
     pub block: Option<u64>,
     pub header: Option<u64>,
     pub loop_parent: Option<u64>,
     pub loop_depth: Option<i32>,
-    pub loop_lines: Word,
-    pub legend: Word,
-    pub code_fault: Word,
+    pub loop_lines: StringId,
+    pub legend: StringId,
+    pub code_fault: StringId,
 }
 
 struct Row {
@@ -51,30 +51,30 @@ struct Row {
     event: usize,
     weight: Weight,
     losses: Losses,
-    traced: Option<Traced>,
+    branch_counts: Option<BranchCounts>,
 }
 
-/// One batch in the making.
+/// Collects the rows of one batch.
 #[derive(Default)]
-pub(crate) struct Rows {
+pub(crate) struct BatchBuilder {
     strings: Strings,
-    /// The name and the whole period of each.
-    events: Vec<(Word, i64)>,
-    lines: Vec<Line>,
+    /// The name and the total period of each event.
+    events: Vec<(StringId, i64)>,
+    lines: Vec<InstructionColumns>,
     rows: Vec<Row>,
-    has_runs: bool,
+    has_branches: bool,
     has_unsampled: bool,
-    samples_id: Word,
+    samples_id: StringId,
 }
 
-impl Rows {
+impl BatchBuilder {
     pub fn new(profile: &Profile) -> Self {
-        let mut rows = Self { has_runs: profile.runs.is_some(), ..Self::default() };
+        let mut rows = Self { has_branches: profile.fall_throughs.is_some(), ..Self::default() };
         let events =
-            profile.events.iter().map(|it| (rows.word(it.name.as_deref()), it.total.period));
+            profile.events.iter().map(|it| (rows.intern(it.name.as_deref()), it.total.period));
         rows.events = events.collect();
         (rows.samples_id, rows.has_unsampled) =
-            (rows.word(profile.id.as_deref()), profile.has_unsampled);
+            (rows.intern(profile.id.as_deref()), profile.has_unsampled);
         rows
     }
 
@@ -87,28 +87,38 @@ impl Rows {
             event,
             weight: Weight::default(),
             losses: it.losses,
-            traced: None,
+            branch_counts: None,
         };
-        (last.lines, last.rows) = (vec![Line::default()], losses.map(row).collect());
+        (last.lines, last.rows) = (vec![InstructionColumns::default()], losses.map(row).collect());
         last.finish()
     }
 
-    pub fn word<'a>(&mut self, text: impl Into<Option<&'a str>>) -> Word {
-        Word(self.strings.intern_optional(text.into()))
+    pub fn intern<'a>(&mut self, text: impl Into<Option<&'a str>>) -> StringId {
+        StringId(self.strings.intern_optional(text.into()))
     }
 
     /// Adds a row for each event, with what `measures` gives for its index.
-    pub fn push(&mut self, line: Line, measures: impl Fn(usize) -> (Weight, Option<Traced>)) {
+    pub fn push(
+        &mut self,
+        line: InstructionColumns,
+        measures: impl Fn(usize) -> (Weight, Option<BranchCounts>),
+    ) {
         let index = self.lines.len();
         self.lines.push(line);
         for event in 0..self.events.len() {
-            let (weight, traced) = measures(event);
-            self.rows.push(Row { line: index, event, weight, losses: Losses::default(), traced });
+            let (weight, branch_counts) = measures(event);
+            self.rows.push(Row {
+                line: index,
+                event,
+                weight,
+                losses: Losses::default(),
+                branch_counts,
+            });
         }
     }
 
     pub fn finish(self) -> RecordBatch {
-        let Self { strings, events, lines, rows, has_runs, has_unsampled, samples_id } = &self;
+        let Self { strings, events, lines, rows, has_branches, has_unsampled, samples_id } = &self;
         // A macro, so that each column gets a loop of its own with no call in it.
         macro_rules! column {
             ($field:ident) => {
@@ -147,18 +157,24 @@ impl Rows {
             (PERIOD, numbers_of::<Int64Type, _>(rows, |row| Some(row.weight.period))),
             (LOST, numbers_of::<Int64Type, _>(rows, |row| Some(row.losses.lost))),
         ];
-        let traced = has_runs.then(|| {
+        let branch_counts = has_branches.then(|| {
             [
-                (EXECUTED, numbers_of::<Int64Type, _>(rows, |row| Some(row.traced?.executed))),
-                (TAKEN, numbers_of::<Int64Type, _>(rows, |row| row.traced?.taken)),
-                (LOOP_TRIPS, numbers_of::<Float64Type, _>(rows, |row| row.traced?.loop_trips)),
+                (
+                    EXECUTED,
+                    numbers_of::<Int64Type, _>(rows, |row| Some(row.branch_counts?.executed)),
+                ),
+                (TAKEN, numbers_of::<Int64Type, _>(rows, |row| row.branch_counts?.taken)),
+                (
+                    LOOP_TRIPS,
+                    numbers_of::<Float64Type, _>(rows, |row| row.branch_counts?.loop_trips),
+                ),
             ]
         });
         let id = (SAMPLES_ID, strings.column(rows.iter().map(|_| samples_id.0)));
         let unsampled = has_unsampled.then(|| {
             (UNSAMPLED, numbers_of::<Int64Type, _>(rows, |row| Some(row.losses.unsampled)))
         });
-        let more = traced.into_iter().flatten().chain([id]).chain(unsampled);
+        let more = branch_counts.into_iter().flatten().chain([id]).chain(unsampled);
         batch_of(rows.len(), columns.into_iter().chain(more))
     }
 }

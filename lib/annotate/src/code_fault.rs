@@ -7,21 +7,21 @@ use perfpipe_flow::Architecture;
 
 /// `Display` gives the column `code_fault`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Fault {
+pub(crate) enum CodeFault {
     Miss(Miss),
     /// The frame names no object.
     Unmapped,
-    /// The frame has an object, but no place in it.
+    /// The frame has an object, but no offset in it.
     NoAddress,
     /// The frame has no identity to check, and the file has another function at its address.
     Unverified,
     Aarch64,
     OtherMachine,
     /// The file ends before the function does.
-    Cut,
+    Truncated,
 }
 
-impl Fault {
+impl CodeFault {
     /// The instruction set of some code, if it can be decoded.
     pub fn check_architecture(code: &ObjectCode) -> Result<Architecture, Self> {
         Architecture::from_elf_machine(code.elf_machine()).ok_or(match code.machine() {
@@ -30,7 +30,7 @@ impl Fault {
         })
     }
 
-    pub fn cure(&self) -> String {
+    pub fn hint(&self) -> String {
         let hint = match self {
             Self::Miss(Miss::NoObject) => {
                 "if this is generated code, have its runtime write a jitdump"
@@ -45,13 +45,13 @@ impl Fault {
                 let known = Architecture::all_names();
                 return format!("only {known} are decoded, so read `pagg -k sym,srcline` instead");
             }
-            Self::Cut => "pass --symfs or --debug-dir with a whole copy of the file",
+            Self::Truncated => "pass --symfs or --debug-dir with a complete copy of the file",
         };
         hint.to_owned()
     }
 }
 
-impl fmt::Display for Fault {
+impl fmt::Display for CodeFault {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Miss(miss) => return miss.fmt(f),
@@ -60,7 +60,7 @@ impl fmt::Display for Fault {
             Self::Unverified => "the file does not match, and there is no build id",
             Self::Aarch64 => "aarch64 code",
             Self::OtherMachine => "not x86 code",
-            Self::Cut => "the file is cut short",
+            Self::Truncated => "the file is cut short",
         })
     }
 }

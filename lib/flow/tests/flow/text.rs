@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use perfpipe_flow::{NameKind, Place, Program, Symbol, Syntax, is_known_not_to_return};
+use perfpipe_flow::{NameKind, Program, Symbol, Syntax, VariableLocation, is_known_not_to_return};
 
 use crate::elf::Elf;
 use crate::support::{build, fixture, texts};
@@ -10,8 +10,8 @@ use crate::support::{build, fixture, texts};
 #[test]
 fn both_syntaxes_are_simplified() {
     require!("cc");
-    let elf = build("cc", "-shared", "wording.s");
-    let source = std::fs::read_to_string(fixture("wording.s")).unwrap();
+    let elf = build("cc", "-shared", "text.s");
+    let source = std::fs::read_to_string(fixture("text.s")).unwrap();
     let answers = source.lines().filter_map(|line| line.split_once(" # ")?.1.split_once(" | "));
     let (att, intel): (Vec<_>, Vec<_>) = answers.unzip();
     for (syntax, expected) in [(Syntax::Att, att), (Syntax::Intel, intel)] {
@@ -23,7 +23,7 @@ fn both_syntaxes_are_simplified() {
 #[test]
 fn raw_text_has_objdumps_addresses_and_symbols() {
     require!("cc");
-    let elf = build("cc", "-shared", "wording.s");
+    let elf = build("cc", "-shared", "text.s");
     let (graph, texts) = (elf.graph("words"), texts(&elf, "words", Syntax::Att, &elf));
     let target = |index: usize| graph.instructions[index].target.unwrap();
     assert_eq!(texts[0].raw, format!("call {:x} <puts@plt>", target(0)));
@@ -49,13 +49,13 @@ impl Program for WithVariables<'_> {
         self.0.symbol(address)
     }
 
-    fn variable(&self, address: u64, place: Place) -> Option<Cow<'_, str>> {
-        let name = match (address - self.0.function("locals").entry, place) {
-            (..6, Place::Register(5)) => "count",
-            (6.., Place::Register(5)) => "cursor",
-            (_, Place::Register(18)) => "sum",
-            (3.., Place::Memory { base: 6, displacement: -0x14 }) => "saved",
-            (_, Place::Memory { base: 6, displacement: -0x40 }) => "terms",
+    fn variable(&self, address: u64, location: VariableLocation) -> Option<Cow<'_, str>> {
+        let name = match (address - self.0.function("locals").entry, location) {
+            (..6, VariableLocation::Register(5)) => "count",
+            (6.., VariableLocation::Register(5)) => "cursor",
+            (_, VariableLocation::Register(18)) => "sum",
+            (3.., VariableLocation::Memory { base: 6, displacement: -0x14 }) => "saved",
+            (_, VariableLocation::Memory { base: 6, displacement: -0x40 }) => "terms",
             _ => return None,
         };
         Some(name.into())
@@ -65,7 +65,7 @@ impl Program for WithVariables<'_> {
 #[test]
 fn operands_are_named_and_the_names_explained() {
     require!("cc");
-    let elf = build("cc", "-shared", "wording.s");
+    let elf = build("cc", "-shared", "text.s");
     let att = texts(&elf, "locals", Syntax::Att, &WithVariables(&elf));
     let expected = [
         "mov %edi:count,saved(%rbp)",
@@ -91,7 +91,7 @@ fn operands_are_named_and_the_names_explained() {
 }
 
 #[test]
-fn well_known_names_are_recognised_in_any_spelling() {
+fn well_known_names_are_recognised_in_any_form() {
     for name in [
         "abort@GLIBC_2.2.5",
         "_ZSt20__throw_length_errorPKc",

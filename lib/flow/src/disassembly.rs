@@ -1,44 +1,44 @@
-//! A function's bytes cut into instructions, with the edges that can be read off them.
+//! A function's bytes decoded into instructions, with their direct edges.
 //!
 //! Decoding is a sweep from the start of each part, as in objdump, so that padding and dead code
-//! are listed too. Data among the code can put a sweep out of step; it is then repeated with
-//! anchors, the addresses at which an instruction is known to start.
+//! are listed too. Data among the code can put a sweep out of sync; it is then repeated with the
+//! addresses at which an instruction is known to start.
 
 use std::ops::Range;
 
 use crate::graph::Flow;
-use crate::isa::{Decoded, Encoded, InstructionSet, Target};
-use crate::program::{Function, LandingPad, Program};
+use crate::isa::{CodeBytes, Decoded, InstructionSet, Target};
+use crate::program::{FunctionRanges, LandingPad, Program};
 
 /// Instructions are numbered with 32 bits, and graph nodes along with them.
-const MOST_BYTES: usize = 1 << 30;
+const MAX_BYTES: usize = 1 << 30;
 
-pub struct Step {
+pub struct LinkedInstruction {
     pub decoded: Decoded,
-    /// Whether the next step can run after this one.
+    /// Whether the next instruction can run after this one.
     pub falls_through: bool,
-    /// The step that a direct jump or branch leads to.
+    /// The instruction that a direct jump or branch leads to.
     pub jump: Option<u32>,
-    /// The step that an exception from this call leads to.
+    /// The instruction that an exception from this call leads to.
     pub pad: Option<u32>,
 }
 
-pub struct Code<'a> {
+pub struct Disassembly<'a> {
     pub entry: u64,
     /// Sorted and disjoint.
-    pub parts: Vec<Encoded<'a>>,
-    pub steps: Vec<Step>,
+    pub parts: Vec<CodeBytes<'a>>,
+    pub instructions: Vec<LinkedInstruction>,
     /// Where control comes in: the entry first, then landing pads and the targets of inner calls.
     pub roots: Vec<u32>,
     /// The jumps that land inside an instruction, with their targets.
     pub misaligned: Vec<(u32, u64)>,
 }
 
-impl<'a> Code<'a> {
-    pub fn new(function: &Function<'_>, program: &'a dyn Program) -> Self {
+impl<'a> Disassembly<'a> {
+    pub fn new(function: &FunctionRanges<'_>, program: &'a dyn Program) -> Self {
         let mut ranges = function.ranges.to_vec();
         ranges.sort_by_key(|range| range.start);
-        let (mut parts, mut covered, mut room) = (Vec::new(), 0, MOST_BYTES);
+        let (mut parts, mut covered, mut room) = (Vec::new(), 0, MAX_BYTES);
         for Range { start, end } in ranges {
             let start = start.max(covered);
             let split = function.entry.clamp(start, end.max(start));
@@ -48,26 +48,32 @@ impl<'a> Code<'a> {
                 let bytes = &bytes[..bytes.len().min(wanted).min(room)];
                 room -= bytes.len();
                 if !bytes.is_empty() {
-                    parts.push(Encoded { address, bytes });
+                    parts.push(CodeBytes { address, bytes });
                 }
             }
             covered = covered.max(end);
         }
         let entry = function.entry;
-        Self { entry, parts, steps: Vec::new(), roots: Vec::new(), misaligned: Vec::new() }
+        Self { entry, parts, instructions: Vec::new(), roots: Vec::new(), misaligned: Vec::new() }
     }
 
-    /// Decodes every part. No instruction straddles one of the sorted `anchors`.
-    pub fn sweep(&mut self, isa: &dyn InstructionSet, anchors: &[u64]) {
-        self.steps.clear();
+    /// Decodes every part. No instruction straddles one of the sorted `known_starts`.
+    pub fn sweep(&mut self, isa: &dyn InstructionSet, known_starts: &[u64]) {
+        self.instructions.clear();
         for part in &self.parts {
             let end = part.address + part.bytes.len() as u64;
-            let inner = &anchors[anchors.partition_point(|&anchor| anchor <= part.address)..];
+            let inner =
+                &known_starts[known_starts.partition_point(|&start| start <= part.address)..];
             let mut address = part.address;
-            for stop in inner.iter().copied().take_while(|&anchor| anchor < end).chain([end]) {
+            for stop in inner.iter().copied().take_while(|&start| start < end).chain([end]) {
                 let span = (address - part.address) as usize..(stop - part.address) as usize;
-                isa.decode(Encoded { address, bytes: &part.bytes[span] }, &mut |decoded| {
-                    self.steps.push(Step { decoded, falls_through: false, jump: None, pad: None });
+                isa.decode(CodeBytes { address, bytes: &part.bytes[span] }, &mut |decoded| {
+                    self.instructions.push(LinkedInstruction {
+                        decoded,
+                        falls_through: false,
+                        jump: None,
+                        pad: None,
+                    });
                     true
                 });
                 address = stop;
@@ -84,12 +90,12 @@ impl<'a> Code<'a> {
     ) {
         self.misaligned.clear();
         self.roots = self.starting_at(self.entry).into_iter().collect();
-        for index in 0..self.steps.len() {
-            let decoded = self.steps[index].decoded;
+        for index in 0..self.instructions.len() {
+            let decoded = self.instructions[index].decoded;
             let mut goes_on = matches!(decoded.flow, Flow::Next | Flow::Branch);
             match (decoded.flow, decoded.target) {
                 (Flow::Jump | Flow::Branch, Target::Direct(target)) => {
-                    self.steps[index].jump = self.land(isa, index as u32, target);
+                    self.instructions[index].jump = self.jump_target(isa, index as u32, target);
                 }
                 (Flow::Call, target) => {
                     let inner = match target {
@@ -99,47 +105,47 @@ impl<'a> Code<'a> {
                     // A call to the next instruction only reads the program counter.
                     self.roots.extend(inner.filter(|&inner| inner as usize != index + 1));
                     goes_on = inner.is_some() || returns(target);
-                    self.steps[index].pad =
+                    self.instructions[index].pad =
                         pad_of(&decoded, pads).and_then(|pad| self.starting_at(pad));
                 }
                 _ => {}
             }
-            let next = self.steps.get(index + 1).map(|next| next.decoded.address);
-            self.steps[index].falls_through = goes_on && next == Some(decoded.end());
+            let next = self.instructions.get(index + 1).map(|next| next.decoded.address);
+            self.instructions[index].falls_through = goes_on && next == Some(decoded.end());
         }
         let pads: Vec<_> = pads.iter().filter_map(|pad| self.starting_at(pad.pad)).collect();
         self.roots.extend(pads);
     }
 
-    /// The step at which a jump goes on.
-    fn land(&mut self, isa: &dyn InstructionSet, from: u32, target: u64) -> Option<u32> {
+    /// The instruction at which a jump goes on.
+    fn jump_target(&mut self, isa: &dyn InstructionSet, from: u32, target: u64) -> Option<u32> {
         let index = self.covering(target)?;
-        let decoded = self.steps[index as usize].decoded;
+        let decoded = self.instructions[index as usize].decoded;
         let skipped = (target - decoded.address) as usize;
-        if skipped == 0 || isa.is_optional_prefix(&self.encoded(index).bytes[..skipped]) {
+        if skipped == 0 || isa.is_optional_prefix(&self.bytes_of(index).bytes[..skipped]) {
             return Some(index);
         }
-        // Overlapping decodings soon fall into step, so the next instruction stands in for this
-        // one.
+        // Overlapping decodings soon synchronise, so the edge goes to the next instruction.
         self.misaligned.push((from, target));
         self.starting_at(decoded.end())
     }
 
     pub fn covering(&self, address: u64) -> Option<u32> {
-        let after = self.steps.partition_point(|step| step.decoded.address <= address);
+        let after =
+            self.instructions.partition_point(|instruction| instruction.decoded.address <= address);
         let index = after.checked_sub(1)?;
-        (address < self.steps[index].decoded.end()).then_some(index as u32)
+        (address < self.instructions[index].decoded.end()).then_some(index as u32)
     }
 
     pub fn starting_at(&self, address: u64) -> Option<u32> {
-        self.covering(address).filter(|&i| self.steps[i as usize].decoded.address == address)
+        self.covering(address).filter(|&i| self.instructions[i as usize].decoded.address == address)
     }
 
-    pub fn encoded(&self, index: u32) -> Encoded<'a> {
-        let Decoded { address, length, .. } = self.steps[index as usize].decoded;
+    pub fn bytes_of(&self, index: u32) -> CodeBytes<'a> {
+        let Decoded { address, length, .. } = self.instructions[index as usize].decoded;
         let part = self.parts[self.parts.partition_point(|part| part.address <= address) - 1];
         let bytes = &part.bytes[(address - part.address) as usize..][..length.into()];
-        Encoded { address, bytes }
+        CodeBytes { address, bytes }
     }
 
     pub fn ranges(&self) -> impl Iterator<Item = Range<u64>> {
