@@ -71,9 +71,6 @@ pub fn run(
         let panic = PANIC.lock().map(|last| last.replace('\n', " ")).unwrap_or_default();
         Err(anyhow!("this is a fault in perfpipe, please report it: {panic}"))
     });
-    if perfpipe_binary::has_a_file_shrunk() {
-        log::warn!("a file was cut short while it was read; names or samples may be missing");
-    }
     match outcome {
         Ok(Outcome::Complete) => ExitCode::SUCCESS,
         Ok(Outcome::Status(status)) => ExitCode::from(status),

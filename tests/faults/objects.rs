@@ -128,7 +128,7 @@ fn a_program_that_is_cut_short_while_it_is_read_takes_no_stage_down() {
     assert_eq!((rows.len(), text(&rows[0]["sym"]).as_str()), (2, "shared_leaf"));
     let second = text(&rows[1]["sym"]);
     assert!(second == "own_leaf" || second == "null" || second.starts_with("sub_"), "{second:?}");
-    assert!(ran.stderr.contains("cut short while it was read"), "{ran:?}");
+    assert!(ran.stderr.contains("truncated while it was read"), "{ran:?}");
 }
 
 #[test]

@@ -11,6 +11,7 @@ use crate::elf::Elf;
 use crate::file_id::FileId;
 use crate::fingerprint::Fingerprint;
 use crate::identify::identify;
+use crate::mapping::Mapper;
 use crate::object_id::ObjectId;
 use crate::{files, kallsyms, kernel, vdso};
 
@@ -100,7 +101,8 @@ impl Cache {
             )
         })?;
         // A hard link would be cheaper, but changes along with a file that is rewritten in place.
-        let (metadata, first) = (file.metadata()?, Elf::open(&self.dir.join(&key.0)));
+        let (metadata, first) =
+            (file.metadata()?, Elf::open(&Mapper::default(), &self.dir.join(&key.0)));
         let is_id_in_use = first.is_ok_and(|first| id.is_other_program(&first));
         let (key, len) = (
             CacheKey::with_fingerprint(id).filter(|_| is_id_in_use).unwrap_or(key),

@@ -12,8 +12,9 @@ use object::read::elf::{
     CompressionHeader, FileHeader, NoteIterator, ProgramHeader, SectionHeader,
 };
 
+use crate::decompress;
 use crate::hex::hex;
-use crate::{decompress, files};
+use crate::mapping::Mapper;
 
 pub type Header32 = elf::FileHeader32<Endianness>;
 pub type Header64 = elf::FileHeader64<Endianness>;
@@ -104,8 +105,8 @@ pub struct Elf {
 }
 
 impl Elf {
-    pub fn open(path: &Path) -> io::Result<Self> {
-        Self::parse(files::map(&files::open_regular(path)?)?)
+    pub fn open(mapper: &Mapper, path: &Path) -> io::Result<Self> {
+        Self::parse(mapper.map_path(path)?)
     }
 
     pub fn parse(data: Bytes) -> io::Result<Self> {

@@ -5,8 +5,6 @@ use std::io;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
-pub use crate::mapping::map;
-
 /// File systems whose files look regular, but may block or have side effects when they are read.
 const KERNEL_FILE_SYSTEMS: [u32; 4] = [
     libc::PROC_SUPER_MAGIC as u32,

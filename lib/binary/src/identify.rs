@@ -8,8 +8,8 @@ use twox_hash::XxHash3_128;
 
 use crate::elf::Elf;
 use crate::file_id::FileId;
-use crate::files;
 use crate::fingerprint::Fingerprint;
+use crate::mapping::Mapper;
 
 /// The build id and the fingerprint of an ELF file, or else the hash of its content.
 /// The file's position is kept.
@@ -17,11 +17,14 @@ use crate::fingerprint::Fingerprint;
 /// A file that is not ELF is an `InvalidData` error rather than hashed: runtimes map sparse
 /// files of terabytes as code.
 pub fn identify(file: &File) -> io::Result<(Option<String>, Option<FileId>)> {
-    let elf = Elf::parse(files::map(file)?)?;
-    Ok(match &elf.build_id {
+    let mapper = Mapper::default();
+    let elf = Elf::parse(mapper.map(file)?)?;
+    let identity = match &elf.build_id {
         Some(build_id) => (Some(build_id.clone()), Some(FileId::Elf(Fingerprint::of(&elf)))),
         None => (None, Some(FileId::Content(content_hash(file)?))),
-    })
+    };
+    mapper.warn_if_shrunk();
+    Ok(identity)
 }
 
 /// Reads instead of mapping, so that a linker that truncates the file meanwhile causes no SIGBUS.

@@ -49,7 +49,7 @@ pub use hex::leading_hex;
 pub use identify::identify;
 pub use jit_object::{JitObject, JitSymbol, SampledSymbol};
 pub use location::{Detail, Location, SourceFrame, Symbol};
-pub use mapping::{has_a_file_shrunk, map_part};
+pub use mapping::Mapper;
 pub use miss::Miss;
 pub use names::Names;
 pub use object_id::{ObjectId, ObjectKind, is_jitdump};

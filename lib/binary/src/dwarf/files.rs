@@ -5,6 +5,7 @@ use std::sync::{Arc, Once};
 
 use super::sections;
 use crate::elf::Elf;
+use crate::mapping::Mapper;
 
 /// The files that hold one object's DWARF.
 #[derive(Clone)]
@@ -33,5 +34,6 @@ pub struct SplitSearch {
     /// Folders that may hold `.dwo` files which have left the place where they were compiled.
     pub folders: Vec<PathBuf>,
     pub symfs: Option<PathBuf>,
+    pub mapper: Mapper,
     pub warning: Arc<Once>,
 }

@@ -33,7 +33,9 @@ impl SplitFiles {
             self.search
                 .packages
                 .iter()
-                .filter_map(|path| sections.load_package(&Elf::open(path).ok()?).ok())
+                .filter_map(|path| {
+                    sections.load_package(&Elf::open(&self.search.mapper, path).ok()?).ok()
+                })
                 .collect()
         });
         if let Some(unit) = packages
@@ -46,7 +48,7 @@ impl SplitFiles {
         let name = as_path(wanted.path?);
         let recorded = wanted.comp_dir.map_or(Path::new(""), as_path).join(name);
         let found = self.candidates(&recorded, name).iter().find_map(|path| {
-            let mut dwarf = sections.load_dwo(&Elf::open(path).ok()?);
+            let mut dwarf = sections.load_dwo(&Elf::open(&self.search.mapper, path).ok()?);
             dwarf.make_dwo(&wanted.parent);
             let unit = dwarf.unit(dwarf.units().next().ok()??).ok()?;
             (unit.dwo_id == Some(wanted.dwo_id)).then_some(dwarf)

@@ -27,7 +27,7 @@ const KCORE: &str = "/proc/kcore";
 const ALL: Detail = Detail { lines: true, inlines: true, demangle: true };
 
 pub fn code_at(locator: &Locator, path: &Path) -> io::Result<ObjectCode> {
-    let object = ElfFile::open(&path.canonicalize()?)?;
+    let object = ElfFile::open(&locator.mapper, &path.canonicalize()?)?;
     if object.elf.is_relocatable {
         return Err(io::Error::other("it is not linked; name an executable or a library"));
     } else if object.elf.is_debug_only() {
@@ -68,7 +68,7 @@ pub fn kernel_code(
         Some(ObjectCode::new(CodeSource::file(elf, Some(text)), symbols, dwarf, build_time))
     };
     let given = locator.search.vmlinux.as_ref().map(|path| {
-        let file = open_given_vmlinux(path, id)?;
+        let file = open_given_vmlinux(locator, path, id)?;
         let code = Some(file).filter(|file| !file.elf.is_debug_only()).and_then(from_file);
         code.ok_or_else(|| Miss::Unreadable("--vmlinux lacks code or the symbol _text".into()))
     });

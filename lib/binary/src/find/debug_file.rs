@@ -28,7 +28,7 @@ pub fn debug_file(
     let Some(build_id) = object.elf.build_id.as_deref().and_then(BuildId::new) else {
         // Only the link's checksum can tie a debug file to an object without a build id.
         let (_, checksum) = link?;
-        let mut files = by_name.iter().filter_map(|path| ElfFile::open(path).ok());
+        let mut files = by_name.iter().filter_map(|path| ElfFile::open(&locator.mapper, path).ok());
         return files.find(|file| wanted(&file.elf) && crc32(&file.elf.data) == checksum);
     };
     // Another program may have the same build id.
@@ -42,7 +42,9 @@ pub fn debug_file(
         .chain(by_name)
         // The object in hand may be a stripped copy of a complete file elsewhere.
         .chain(locator.object_paths(id, Some(build_id)))
-        .find_map(|path| ElfFile::open_build(&path, build_id).filter(|file| wanted(&file.elf)))
+        .find_map(|path| {
+            ElfFile::open_build(&locator.mapper, &path, build_id).filter(|file| wanted(&file.elf))
+        })
         .or_else(|| locator.fetch_debug_file(build_id, &id.path).filter(|file| wanted(&file.elf)))
 }
 
@@ -94,6 +96,7 @@ pub fn dwarf_files(locator: &Locator, id: &ObjectId, main: ElfFile) -> DwarfFile
     let split = SplitSearch {
         packages: homes.iter().map(|home| home.with_added_extension("dwp")).collect(),
         folders: homes.iter().filter_map(|home| home.parent()).map(Path::to_owned).collect(),
+        mapper: locator.mapper.clone(),
         symfs: locator.search.symfs.clone(),
         warning: Once::new().into(),
     };
@@ -131,7 +134,7 @@ fn supplement(locator: &Locator, main: &ElfFile, folders: &[PathBuf]) -> Option<
     let found = paths
         .into_iter()
         .chain(locator.debug_paths_by_id(build_id))
-        .find_map(|path| ElfFile::open(&path).ok().filter(is_same))
+        .find_map(|path| ElfFile::open(&locator.mapper, &path).ok().filter(is_same))
         .or_else(|| locator.fetch_debug_file(build_id, &name.to_string_lossy()));
     if found.is_none() {
         log::warn!(

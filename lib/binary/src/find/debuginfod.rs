@@ -15,6 +15,7 @@ use ureq::tls::{Certificate, RootCerts, TlsConfig};
 use super::elf_file::ElfFile;
 use crate::build_id::BuildId;
 use crate::files;
+use crate::mapping::Mapper;
 
 /// How long an empty file in the cache says that no server has the real one, as in elfutils.
 const REMEMBER_MISS: Duration = Duration::from_secs(600);
@@ -84,12 +85,13 @@ pub struct Client {
     /// One for each server, so that a dead one costs a single time-out and not one per object.
     is_down: Vec<AtomicBool>,
     agent: OnceLock<Agent>,
+    mapper: Mapper,
 }
 
 impl Client {
-    pub fn new(settings: Debuginfod) -> Self {
+    pub fn new(settings: Debuginfod, mapper: Mapper) -> Self {
         let is_down = settings.urls.iter().map(|_| AtomicBool::new(false)).collect();
-        Self { settings, is_down, agent: OnceLock::new() }
+        Self { settings, is_down, agent: OnceLock::new(), mapper }
     }
 
     pub fn cached_debug_file(&self, build_id: BuildId) -> PathBuf {
@@ -104,7 +106,7 @@ impl Client {
     pub fn find(&self, build_id: BuildId, artifact: Artifact, name: &str) -> Option<ElfFile> {
         let folder = self.folder(build_id);
         let path = folder.join(artifact.name());
-        let cached = ElfFile::open_build(&path, build_id);
+        let cached = ElfFile::open_build(&self.mapper, &path, build_id);
         if cached.is_some() || self.settings.urls.is_empty() || is_recent_miss(&path) {
             return cached;
         }
@@ -166,8 +168,8 @@ impl Client {
                 reported = Instant::now();
             }
         }
-        let file =
-            ElfFile::open_build(output.path(), build_id).ok_or("the server sent another build")?;
+        let file = ElfFile::open_build(&self.mapper, output.path(), build_id)
+            .ok_or("the server sent another build")?;
         output.persist(path)?;
         Ok(ElfFile { path: path.to_owned(), ..file })
     }

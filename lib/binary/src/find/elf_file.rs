@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use crate::build_id::BuildId;
 use crate::elf::Elf;
+use crate::mapping::Mapper;
 
 /// An ELF file, and where it was.
 #[derive(Clone)]
@@ -14,11 +15,11 @@ pub struct ElfFile {
 }
 
 impl ElfFile {
-    pub fn open(path: &Path) -> io::Result<Self> {
-        Ok(Self { elf: Elf::open(path)?, path: path.to_owned() })
+    pub fn open(mapper: &Mapper, path: &Path) -> io::Result<Self> {
+        Ok(Self { elf: Elf::open(mapper, path)?, path: path.to_owned() })
     }
 
-    pub fn open_build(path: &Path, build_id: BuildId) -> Option<Self> {
-        Self::open(path).ok().filter(|file| build_id.matches(file.elf.build_id.as_deref()))
+    pub fn open_build(mapper: &Mapper, path: &Path, build_id: BuildId) -> Option<Self> {
+        Self::open(mapper, path).ok().filter(|file| build_id.matches(file.elf.build_id.as_deref()))
     }
 }

@@ -6,7 +6,7 @@ use bytes::Bytes;
 
 use super::debug_file::dwarf_files;
 use super::elf_file::ElfFile;
-use super::kernel_lists::{KernelLists, list_symbols, map_file};
+use super::kernel_lists::{KernelLists, list_symbols};
 use super::locator::Locator;
 use crate::build_id::BuildId;
 use crate::cache::CacheKey;
@@ -70,7 +70,9 @@ pub fn kernel_symbols(
         [locator.cached(&CacheKey::kallsyms(build_id)), locator.perf_cached(build_id, "kallsyms")]
     });
     let from_list = |list: Bytes| list_symbols(|table| symbols::add_kernel_list(table, &list));
-    if let Some(loaded) = stored.flatten().find_map(|path| from_list(map_file(&path)?).ok()) {
+    if let Some(loaded) =
+        stored.flatten().find_map(|path| from_list(locator.mapper.map_path(&path).ok()?).ok())
+    {
         return Ok(loaded);
     }
     let from_running = match is_running {
@@ -91,12 +93,13 @@ fn given_vmlinux(
     id: &ObjectId,
     detail: Detail,
 ) -> Result<ObjectSymbols, Miss> {
-    vmlinux_symbols(locator, id, open_given_vmlinux(path, id)?, detail)
+    vmlinux_symbols(locator, id, open_given_vmlinux(locator, path, id)?, detail)
         .ok_or_else(|| Miss::Unreadable("it has no symbol _text".to_owned()))
 }
 
-pub fn open_given_vmlinux(path: &Path, id: &ObjectId) -> Result<ElfFile, Miss> {
-    let file = ElfFile::open(path).map_err(|error| Miss::Unreadable(error.to_string()))?;
+pub fn open_given_vmlinux(locator: &Locator, path: &Path, id: &ObjectId) -> Result<ElfFile, Miss> {
+    let file = ElfFile::open(&locator.mapper, path)
+        .map_err(|error| Miss::Unreadable(error.to_string()))?;
     if id.is_other_build(file.elf.build_id.as_deref()) {
         return Err(Miss::OtherBuild);
     }
@@ -110,7 +113,9 @@ pub fn local_vmlinux(
     wanted: &dyn Fn(&Elf) -> bool,
 ) -> Option<ElfFile> {
     let paths = vmlinux_paths(locator, id, build_id);
-    paths.iter().find_map(|it| ElfFile::open_build(it, build_id).filter(|it| wanted(&it.elf)))
+    paths.iter().find_map(|it| {
+        ElfFile::open_build(&locator.mapper, it, build_id).filter(|it| wanted(&it.elf))
+    })
 }
 
 pub fn vmlinux_symbols(

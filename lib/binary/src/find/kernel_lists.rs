@@ -6,10 +6,10 @@ use std::sync::OnceLock;
 
 use bytes::Bytes;
 
+use crate::kernel;
 use crate::miss::Miss;
 use crate::object_names::{ObjectSymbols, OffsetBase};
 use crate::symbols::{KallsymsError, TableBuilder};
-use crate::{files, kernel};
 
 #[derive(Default)]
 pub struct KernelLists {
@@ -43,10 +43,6 @@ fn read_list(path: &Path) -> Result<Bytes, Miss> {
     fs::read(path)
         .map(Bytes::from)
         .map_err(|error| Miss::Unreadable(format!("{}: {error}", path.display())))
-}
-
-pub fn map_file(path: &Path) -> Option<Bytes> {
-    files::map(&files::open_regular(path).ok()?).ok()
 }
 
 /// Symbols at their distance from `_text` or from a load address, with no debug info.

@@ -9,11 +9,13 @@ use crate::build_id::BuildId;
 use crate::cache::{self, CacheKey};
 use crate::file_id::FileId;
 use crate::files;
+use crate::mapping::Mapper;
 use crate::object_id::ObjectId;
 
 pub struct Locator {
     pub search: Search,
     pub debuginfod: Option<Client>,
+    pub mapper: Mapper,
     cache: Option<PathBuf>,
     perf_cache: Option<PathBuf>,
 }
@@ -21,7 +23,9 @@ pub struct Locator {
 impl Locator {
     pub fn new(search: Search, stores: Stores) -> Self {
         let Stores { cache, perf_cache, debuginfod } = stores;
-        Self { search, debuginfod: debuginfod.map(Client::new), cache, perf_cache }
+        let mapper = Mapper::default();
+        let debuginfod = debuginfod.map(|settings| Client::new(settings, mapper.clone()));
+        Self { search, debuginfod, mapper, cache, perf_cache }
     }
 
     /// Every local place that may hold the object, the best first.

@@ -34,10 +34,17 @@ pub use debuginfod::Debuginfod;
 pub use history::FileHistory;
 pub use search::{Search, Stores};
 
-/// Opens objects by their identity.
+/// Opens objects by their identity. When it is dropped, it warns if one of their files was
+/// truncated while it was read.
 pub struct Finder {
     locator: Locator,
     kernel_lists: KernelLists,
+}
+
+impl Drop for Finder {
+    fn drop(&mut self) {
+        self.locator.mapper.warn_if_shrunk();
+    }
 }
 
 impl Finder {
@@ -95,7 +102,7 @@ impl Finder {
     /// The history of the ELF file that is at this path.
     pub fn history(&self, path: &Path) -> Option<FileHistory> {
         let file = files::open_regular(path).ok()?;
-        let elf = files::map(&file).and_then(Elf::parse).ok()?;
+        let elf = self.locator.mapper.map(&file).and_then(Elf::parse).ok()?;
         history::history_of(&self.locator, &file, &elf)
     }
 

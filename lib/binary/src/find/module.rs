@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use bytes::Bytes;
 
 use super::debug_file;
-use super::kernel_lists::{KernelLists, list_symbols, map_file};
+use super::kernel_lists::{KernelLists, list_symbols};
 use super::locator::Locator;
 use crate::build_id::BuildId;
 use crate::cache::CacheKey;
@@ -30,8 +30,9 @@ pub fn module_symbols(
     }
     let build_id = id.checked_build_id();
     let from_list = |list: Bytes| list_symbols(|table| symbols::add_module_list(table, &list));
-    let stored =
-        build_id.and_then(|build_id| map_file(&locator.cached(&CacheKey::kallsyms(build_id))?));
+    let stored = build_id.and_then(|build_id| {
+        locator.mapper.map_path(&locator.cached(&CacheKey::kallsyms(build_id))?).ok()
+    });
     if let Some(Ok(loaded)) = stored.map(from_list) {
         return Ok(loaded);
     }
@@ -62,7 +63,7 @@ pub fn loaded_module<'a>(
 
 fn module_file(locator: &Locator, id: &ObjectId, build_id: Option<BuildId>) -> Option<Elf> {
     let open = |path: PathBuf| {
-        let data = map_file(&path)?;
+        let data = locator.mapper.map_path(&path).ok()?;
         debug_file::decompress(&data)
             .or_else(|| Elf::parse(data).ok())
             .filter(|elf| elf.is_relocatable && elf.has_symtab())

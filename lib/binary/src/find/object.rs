@@ -45,7 +45,7 @@ pub fn open_object(locator: &Locator, path: &Path, id: &ObjectId) -> Result<ElfF
         _ => Miss::Unreadable(error.to_string()),
     };
     let file = files::open_regular(path).map_err(unreadable)?;
-    let elf = files::map(&file).and_then(Elf::parse).map_err(unreadable)?;
+    let elf = locator.mapper.map(&file).and_then(Elf::parse).map_err(unreadable)?;
     let is_from_symfs = locator.search.symfs.is_some();
     let is_same = match (&id.build_id, &id.file_id) {
         (Some(_), _) => !id.is_other_build(elf.build_id.as_deref()) && !id.is_other_program(&elf),

@@ -13,7 +13,7 @@ use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use perfpipe_binary::{Bytes, has_a_file_shrunk, open_regular};
+use perfpipe_binary::{Bytes, Mapper, open_regular};
 
 use self::header::OpenedFile;
 use self::metadata::Metadata;
@@ -28,6 +28,8 @@ use crate::sorter::Sorter;
 pub struct PerfData {
     metadata: Metadata,
     streams: Vec<RecordStream>,
+    /// Those of the streams. Records are still read after their stream has ended.
+    mappers: Vec<Mapper>,
     sorter: Sorter<Bytes>,
     /// The time of the newest record of the previous round. A round ends when every ring has been
     /// emptied once, so no record after this round can be older than that.
@@ -105,6 +107,7 @@ impl PerfData {
         streams.push(stream);
         let mut data = Self {
             metadata,
+            mappers: streams.iter().map(|stream| stream.mapper.clone()).collect(),
             streams,
             sorter: Sorter::default(),
             previous_round: 0,
@@ -155,7 +158,7 @@ impl PerfData {
     /// Whether the recording ended before it should have. Ask after the last round.
     pub fn is_truncated(&self) -> bool {
         // The part that a mapped file has lost reads as zeros, and may have held unread records.
-        self.is_truncated || has_a_file_shrunk()
+        self.is_truncated || self.mappers.iter().any(Mapper::has_shrunk)
     }
 
     /// Reads until more records are known to be complete. The files of a folder have no rounds

@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use anyhow::{Context, Result, ensure};
-use perfpipe_binary::{Bytes, map_part};
+use perfpipe_binary::{Bytes, Mapper};
 use zstd::stream::raw::{Decoder, InBuffer, Operation, OutBuffer};
 
 use super::user_kind;
@@ -137,6 +137,7 @@ impl Decompressor {
 
 pub(super) struct RecordStream {
     input: Take<File>,
+    pub mapper: Mapper,
     /// How many bytes it should have, if a header says so.
     length: Option<u64>,
     bytes_read: u64,
@@ -153,6 +154,7 @@ impl RecordStream {
     pub fn new(input: Take<File>, length: Option<u64>) -> Self {
         Self {
             input,
+            mapper: Mapper::default(),
             length,
             bytes_read: 0,
             records: Splitter::default(),
@@ -221,7 +223,7 @@ impl RecordStream {
         let position = file.stream_position().ok()?;
         let added = file.metadata().ok()?.len().checked_sub(position)?.min(limit).min(WINDOW);
         let start = position.checked_sub(kept as u64).filter(|_| added > 0)?;
-        let chunk = map_part(file, start, kept + added as usize).ok()?;
+        let chunk = self.mapper.map_part(file, start, kept + added as usize).ok()?;
         file.seek_relative(added as i64).ok()?;
         self.input.set_limit(limit - added);
         self.records = Splitter { chunk: Rc::new(chunk), position: 0 };
