@@ -1,39 +1,95 @@
-//! `schemas/` and the manual say what the code does.
+//! `schemas/` and the manual say what the code does. Their lists of columns come from the table of
+//! columns: `PERFPIPE_REGENERATE=1 scripts/test schemas` writes them.
 
 use std::collections::BTreeSet;
 use std::fs;
 
-use perfpipe_table::columns::{self, Column};
-use serde_json::Value;
+use perfpipe_table::columns::{self, Column, TableKind};
+use serde_json::{Value, json};
 
 use crate::support::*;
 
-fn described(table: &str) -> Vec<(String, String)> {
-    let json = fs::read_to_string(repository().join(format!("schemas/{table}.json"))).unwrap();
-    let schema: Value = serde_json::from_str(&json).unwrap();
-    let columns = schema["columns"].as_array().unwrap().iter();
-    let columns = columns.inspect(|column| assert!(column["meaning"].is_string(), "{column}"));
-    columns.map(|column| (text(&column["column"]), text(&column["type"]))).collect()
+fn check_or_write(path: &str, expected: &str) {
+    let path = repository().join(path);
+    if std::env::var_os("PERFPIPE_REGENERATE").is_some() {
+        fs::write(&path, expected).unwrap();
+    }
+    let is_current = fs::read_to_string(&path).unwrap() == expected;
+    assert!(is_current, "run `PERFPIPE_REGENERATE=1 scripts/test schemas` for {}", path.display());
 }
 
-fn known<'a>(columns: impl IntoIterator<Item = &'a Column>) -> Vec<(String, String)> {
-    columns.into_iter().map(|it| (it.name.to_owned(), it.kind.type_name().to_owned())).collect()
+fn columns_of(table: TableKind) -> Vec<&'static Column> {
+    let groups = columns::GROUPS.into_iter();
+    let all = groups.flat_map(|(columns, own)| columns.iter().map(move |column| (column, own)));
+    all.filter(|(it, own)| *own == table || it.also_in.contains(&table)).map(|it| it.0).collect()
 }
 
 #[test]
-fn the_schemas_have_the_columns_and_types_of_the_code() {
-    assert_eq!(described("frame"), known(columns::FRAME_COLUMNS));
-    assert_eq!(
-        described("samples"),
-        known(
-            [columns::SAMPLE_COLUMNS, columns::FRAME_COLUMNS, columns::OPTIONAL_COLUMNS]
-                .concat()
-                .iter()
-        )
-    );
-    let all: BTreeSet<_> =
-        ["samples", "report", "annotation", "diff"].into_iter().flat_map(described).collect();
-    assert_eq!(all, known(columns::all()).into_iter().collect());
+fn the_schemas_are_those_of_the_table_of_columns() {
+    let tables = [
+        (
+            "samples",
+            "A row per sample or loss. The fields of the leaf frame are columns too. Each --tag adds a string column.",
+            columns_of(TableKind::Samples),
+        ),
+        (
+            "frame",
+            "An element of a stack. Sources fill the fields up to dso_offset, and psym the rest.",
+            columns::FRAME_COLUMNS.iter().collect(),
+        ),
+        (
+            "report",
+            "A row per event and key, from pagg. Any column of the input can be a key, and --distinct KEY adds the int64 column distinct_KEY.",
+            columns_of(TableKind::Report),
+        ),
+        (
+            "annotation",
+            "A row per instruction and event, from pannotate. Functions come heaviest first, each in the order of sym_offset.",
+            columns_of(TableKind::Listing),
+        ),
+        (
+            "diff",
+            "A row per event and key, from pdiff. The keys come first. With --children the weights are inclusive.",
+            columns_of(TableKind::Diff),
+        ),
+    ];
+    for (table, description, columns) in tables {
+        let line = |it: &&Column| {
+            let (name, kind) = (it.name, it.kind.type_name());
+            let meaning = json!(it.meaning.replace('`', "") + ".");
+            format!(r#"    {{"column": "{name}", "type": "{kind}", "meaning": {meaning}}}"#)
+        };
+        let lines = columns.iter().map(line).collect::<Vec<_>>().join(",\n");
+        let head = format!("  \"table\": \"{table}\",\n  \"description\": {},", json!(description));
+        let schema = format!("{{\n{head}\n  \"columns\": [\n{lines}\n  ]\n}}\n");
+        serde_json::from_str::<Value>(&schema).unwrap();
+        check_or_write(&format!("schemas/{table}.json"), &schema);
+    }
+}
+
+#[test]
+fn the_manuals_lists_are_those_of_the_table_of_columns() {
+    let names = ["samples", "frames", "optional", "keys", "annotations", "diffs", "reports"];
+    let mut page = fs::read_to_string(repository().join("docs/columns.md")).unwrap();
+    for (name, (columns, _)) in names.into_iter().zip(columns::GROUPS) {
+        let row = |it: &Column| {
+            format!(
+                "| `{}` | {} | {} |\n",
+                it.name,
+                it.kind.type_name().replace('<', "\\<"),
+                it.meaning
+            )
+        };
+        let mark = format!("<!-- generated: {name} -->\n");
+        let start = page.find(&mark).expect(name) + mark.len();
+        let end = start + page[start..].find("<!-- end -->").unwrap();
+        let rows: String = columns.iter().map(row).collect();
+        page.replace_range(
+            start..end,
+            &format!("\n| Column | Type | Meaning |\n|---|---|---|\n{rows}\n"),
+        );
+    }
+    check_or_write("docs/columns.md", &page);
 }
 
 #[test]
@@ -41,31 +97,15 @@ fn a_recording_has_the_columns_of_its_schema() {
     need!(can_sample(), SAMPLING);
     let rows = Shell::with_split("").rows("psample -g -- ./split 3 | psym");
     let names = |row: &Value| row.as_object().unwrap().keys().cloned().collect::<BTreeSet<_>>();
-    let usual = described("samples").into_iter().map(|it| it.0);
-    let usual = usual.filter(|name| columns::OPTIONAL_COLUMNS.iter().all(|it| it.name != name));
-    assert_eq!(names(&rows[0]), usual.collect());
-    assert_eq!(
-        names(&rows[0]["stack"][0]),
-        described("frame").into_iter().map(|it| it.0).collect()
-    );
+    let known =
+        |columns: &[Column]| BTreeSet::from_iter(columns.iter().map(|it| it.name.to_owned()));
+    assert_eq!(names(&rows[0]), known(&[columns::SAMPLE_COLUMNS, columns::FRAME_COLUMNS].concat()));
+    assert_eq!(names(&rows[0]["stack"][0]), known(columns::FRAME_COLUMNS));
 }
 
 #[test]
-fn a_name_that_was_added_later_may_still_be_a_users() {
-    let shell = Shell::new();
-    shell.write("in.csv", "syscall,User_Sym,user_dso,period\n10,1,2,5\n9,3,4,5\n");
-    let rows = shell.rows("pfilter 'syscall > 9' in.csv | pagg -k syscall,User_Sym,user_dso");
-    let cells = ["syscall", "User_Sym", "user_dso"].map(|name| rows[0][name].as_i64());
-    assert_eq!((rows.len(), cells), (1, [Some(10), Some(1), Some(2)]), "{rows:?}");
-    shell.run("psample --dry-run --tag syscall=read --tag user_sym=a -- true");
-}
-
-#[test]
-fn the_manual_has_every_column_and_flag() {
+fn the_manual_has_every_flag() {
     let page = |name| fs::read_to_string(repository().join("docs").join(name)).unwrap();
-    for column in columns::all() {
-        assert!(page("columns.md").contains(&format!("`{}`", column.name)), "{}", column.name);
-    }
     for stage in COMMANDS {
         let help = Shell::new().out(&format!("{stage} -h"));
         let lines = help.lines().map(str::trim).filter(|line| line.starts_with('-'));

@@ -5,7 +5,8 @@ use std::sync::Once;
 
 use anyhow::{Result, bail, ensure};
 use perfpipe_analysis::CommonClock;
-use perfpipe_formats::{Input, Reader, Wanted};
+use perfpipe_formats::{Input, Reader};
+use perfpipe_table::Projection;
 use perfpipe_table::RecordBatch;
 use perfpipe_table::columns::*;
 
@@ -36,8 +37,7 @@ pub fn common_clock(inputs: &[Input]) -> Result<CommonClock> {
     let mut clock = CommonClock::default();
     let files = inputs.iter().map(Input::expand).collect::<Result<Vec<_>>>()?.concat();
     for file in files.iter().filter(|it| files.len() > 1 && it.is_regular_file()) {
-        let mut reader =
-            Reader::open(std::slice::from_ref(file), Wanted::Only(vec![STARTED.into()]))?;
+        let mut reader = Reader::open(std::slice::from_ref(file), Projection::columns([STARTED]))?;
         while let Some(batch) = reader.next_batch()? {
             clock.observe(&batch);
             if batch.num_rows() > 0 {
@@ -57,7 +57,7 @@ pub struct Rows {
 
 impl Rows {
     /// Waits until the inputs have given their columns. `is_piped` is from [`check_inputs`].
-    pub fn open(inputs: &[Input], wanted: Wanted, is_piped: bool) -> Result<Self> {
+    pub fn open(inputs: &[Input], wanted: Projection, is_piped: bool) -> Result<Self> {
         let progress = Progress::new("rows read", !is_piped);
         Ok(Self { reader: Reader::open(inputs, wanted)?, progress })
     }

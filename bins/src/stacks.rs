@@ -1,10 +1,11 @@
 //! Reading for the stages that show stacks, which say once what is wrong with them.
 
 use anyhow::Result;
-use perfpipe_analysis::{Folded, Folder, Folding, StackHealth, TableKind, keys};
+use perfpipe_analysis::{Folded, Folding, StackCollapser, StackHealth, keys};
 use perfpipe_render::{counted, unsampled_share};
 use perfpipe_table::RecordBatch;
 use perfpipe_table::columns::{DSO, FUNC, STACK, SYM};
+use perfpipe_table::columns::{TableKind, table_kind};
 use perfpipe_table::view::Losses;
 
 use crate::{Outcome, Rows};
@@ -32,8 +33,8 @@ pub fn fold(rows: Rows, folding: Folding) -> Result<(Folded, Outcome)> {
     if !rows.columns().iter().any(|column| [FUNC, SYM, DSO].contains(&column.as_str())) {
         keys::require(rows.columns(), STACK, "folding")?;
     }
-    let is_diff = TableKind::of(rows.columns()) == TableKind::Diff && folding.as_text.is_none();
-    let mut folder = Folder::new(folding)?;
+    let is_diff = table_kind(rows.columns()) == TableKind::Diff && folding.as_text.is_none();
+    let mut folder = StackCollapser::new(folding)?;
     let outcome = if is_diff {
         rows.read(false, |batch| folder.add(batch))?
     } else {

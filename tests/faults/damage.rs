@@ -3,7 +3,8 @@
 use std::fs;
 use std::os::unix::fs::FileExt;
 
-use perfpipe_formats::{Input, Reader, Wanted};
+use perfpipe_formats::{Input, Reader};
+use perfpipe_table::Projection;
 use perfpipe_table::RecordBatch;
 
 use super::*;
@@ -27,7 +28,7 @@ fn with_three_batches() -> Shell {
 fn read(shell: &Shell, name: &str) -> (Vec<RecordBatch>, bool) {
     let mut batches = Vec::new();
     let mut read = || {
-        let mut reader = Reader::open(&[Input::Path(shell.path(name))], Wanted::All)?;
+        let mut reader = Reader::open(&[Input::Path(shell.path(name))], Projection::all())?;
         while let Some(batch) = reader.next_batch()? {
             batches.extend(Some(batch).filter(|it| it.num_rows() > 0));
         }

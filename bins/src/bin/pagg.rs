@@ -8,7 +8,7 @@ use clap::Parser;
 use perfpipe::flags::{self, Common, TableDestination, Tables, words};
 use perfpipe::{Outcome, Rows, Sink, TableOutput, check_inputs, common_clock, read_stacks};
 use perfpipe_analysis::{Aggregation, CommonClock, Histogram, keys};
-use perfpipe_formats::Wanted;
+use perfpipe_table::Projection;
 use perfpipe_table::RecordBatch;
 use perfpipe_table::columns::{BRANCHES, CALLER, DERIVED_COLUMNS, STACK, STACK_COLUMNS, TIME};
 
@@ -68,8 +68,11 @@ fn aggregate(flags: &Flags) -> Result<Outcome> {
     let stack_columns = STACK_COLUMNS.into_iter().filter(|_| reads_stacks);
     let branches = flags.call_graph.then_some(BRANCHES);
     let wanted = keys::columns_for(named().chain(stack_columns).chain(branches));
-    let wanted =
-        if flags.call_graph { Wanted::Only(wanted) } else { Wanted::OnlyWithFields(wanted) };
+    let wanted = if flags.call_graph {
+        Projection::columns(wanted)
+    } else {
+        Projection::columns_and_fields(wanted)
+    };
 
     TableOutput::open(&flags.destination)?.fill(|output| {
         let rows = Rows::open(&inputs, wanted, is_piped)?;

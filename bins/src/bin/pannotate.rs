@@ -11,7 +11,8 @@ use perfpipe::flags::{Common, TableDestination, Tables};
 use perfpipe::{Outcome, Progress, Rows, Sink, TableOutput, check_destination, check_inputs};
 use perfpipe_analysis::keys::require;
 use perfpipe_annotate::{Samples, Selection};
-use perfpipe_formats::{Input, Wanted};
+use perfpipe_formats::Input;
+use perfpipe_table::Projection;
 use perfpipe_table::RecordBatch;
 use perfpipe_table::columns::{ADDRESS, DSO_OFFSET, DSO_PATH};
 
@@ -69,7 +70,7 @@ fn annotate(flags: &Flags) -> Result<Outcome> {
         let (notices, outcome) = match &flags.binary {
             Some(path) => (annotator.annotate_file(path, &selection, write)?, Outcome::Complete),
             None => {
-                let wanted = Wanted::Only(Samples::columns());
+                let wanted = Projection::columns(Samples::columns());
                 let (samples, outcome) = read_samples(Rows::open(&inputs, wanted, is_piped)?)?;
                 (annotator.annotate(&samples, &selection, write)?, outcome)
             }

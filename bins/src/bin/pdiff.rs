@@ -8,8 +8,9 @@ use clap::Parser;
 use perfpipe::flags::{Common, TableDestination, words};
 use perfpipe::{Outcome, Rows, Sink, TableOutput, Usage, check_inputs, reader_has_gone};
 use perfpipe_analysis::{Comparison, Diff, Side, diff_columns, keys};
-use perfpipe_formats::{FolderKinds, Input, Wanted};
+use perfpipe_formats::{FolderKinds, Input};
 use perfpipe_render::counted;
+use perfpipe_table::Projection;
 use perfpipe_table::columns::*;
 
 /// Addresses and offsets, by which the rows of two builds cannot be matched.
@@ -80,8 +81,11 @@ fn read(flags: &Flags, sides: &[Input], is_piped: bool) -> Result<(Diff, Vec<Inp
     for (side, input) in [Side::Before, Side::After].into_iter().zip(sides) {
         let mut kinds = FolderKinds::default();
         for run in input.expand()? {
-            let rows =
-                Rows::open(std::slice::from_ref(&run), Wanted::Only(wanted.clone()), is_piped)?;
+            let rows = Rows::open(
+                std::slice::from_ref(&run),
+                Projection::columns(wanted.clone()),
+                is_piped,
+            )?;
             kinds.add(&run, rows.columns())?;
             let comparison = flags.comparison(rows.columns()).with_context(|| run.to_string())?;
             rows.check_weights()?;
@@ -113,7 +117,7 @@ fn compare(flags: &Flags) -> Result<Outcome> {
                 counted(diff.lost(), "sample")
             );
         }
-        objection = flags.fail_above.map(|limit| diff.objection(limit)).transpose()?.flatten();
+        objection = flags.fail_above.map(|limit| diff.failure(limit)).transpose()?.flatten();
         diff.finish(|batch| output.write(&batch))?;
         Ok(if cut.is_empty() { Outcome::Complete } else { Outcome::Partial(cut) })
     });

@@ -8,8 +8,9 @@ use clap::Parser;
 use perfpipe::flags::{Common, TableDestination, words};
 use perfpipe::{Destination, Outcome, Rows, Sink, TableOutput, Usage, check_inputs, common_clock};
 use perfpipe_analysis::{Expression, Filter, Filtering, FramePatterns, Regex, regex};
-use perfpipe_formats::{Input, Wanted};
+use perfpipe_formats::Input;
 use perfpipe_render::counted;
+use perfpipe_table::Projection;
 
 /// Keep the rows for which an expression holds, and some of their frames and columns
 #[derive(Parser)]
@@ -64,7 +65,7 @@ fn filter(flags: &Flags) -> Result<Outcome> {
     let to = Destination { path: flags.destination.output.as_deref(), keeps_all };
     let is_piped = check_inputs(&inputs, to)?;
     TableOutput::open(&flags.destination)?.fill(|output| {
-        let wanted = filtering.needed_columns().map_or(Wanted::All, Wanted::Only);
+        let wanted = filtering.needed_columns().map_or(Projection::all(), Projection::columns);
         let rows = Rows::open(&inputs, wanted, is_piped)?;
         let mut filter = Filter::new(filtering, rows.columns())?;
         if let Some(clock) = filter.clock() {

@@ -8,7 +8,7 @@ use clap::{Parser, ValueEnum};
 use perfpipe::flags::{Common, Tables, words};
 use perfpipe::{Outcome, Rows, Sink, TextOutput, check_inputs, fold, warn_of_losses};
 use perfpipe_analysis::{Folding, Marks, folded_columns, keys};
-use perfpipe_formats::Wanted;
+use perfpipe_table::Projection;
 use perfpipe_table::columns::COMM;
 
 /// Write folded stacks, `root;...;leaf VALUE`, for flamegraph.pl, inferno and speedscope
@@ -61,7 +61,7 @@ fn write_folded(flags: &Flags) -> Result<Outcome> {
     let is_piped = check_inputs(&inputs, flags.output.as_deref())?;
     TextOutput::open(flags.output.as_deref())?.fill(|output| {
         let wanted = folded_columns(words(&flags.keys).chain([COMM]));
-        let rows = Rows::open(&inputs, Wanted::OnlyWithFields(wanted), is_piped)?;
+        let rows = Rows::open(&inputs, Projection::columns_and_fields(wanted), is_piped)?;
         let keys = match flags.keys.as_slice() {
             [] => rows.columns().iter().filter(|column| *column == COMM).cloned().collect(),
             lists => keys::resolve(words(lists), rows.columns())?,

@@ -8,8 +8,8 @@ use perfpipe::flags::{Common, ObjectsAndKernel, TableDestination, Tables};
 use perfpipe::{Destination, Outcome, Rows, TableOutput, check_destination, check_inputs};
 use perfpipe_analysis::keys::require;
 use perfpipe_binary::{Detail, Finder};
-use perfpipe_formats::Wanted;
 use perfpipe_symbolize::Symbolizer;
+use perfpipe_table::Projection;
 use perfpipe_table::columns::{DSO_OFFSET, DSO_PATH, FUNC, STACK, SYM};
 
 /// Objects with a smaller percentage of the samples may lack names without a word.
@@ -55,7 +55,7 @@ fn symbolize(flags: &Flags) -> Result<Outcome> {
     check_destination(&flags.objects.files(), path.into())?;
     let mut symbolizer = flags.symbolizer()?;
     TableOutput::open(&flags.destination)?.fill_ahead(|write| {
-        let rows = Rows::open(&inputs, Wanted::All, is_piped)?;
+        let rows = Rows::open(&inputs, Projection::all(), is_piped)?;
         if !rows.columns().iter().any(|column| [SYM, FUNC, STACK].contains(&column.as_str())) {
             [DSO_PATH, DSO_OFFSET].iter().try_for_each(|it| require(rows.columns(), it, "psym"))?;
         }

@@ -12,11 +12,13 @@ use perfpipe::flags::{self, Appearance, Common, GraphWords, Tables, words};
 use perfpipe::{
     Outcome, Rows, Usage, before_dying, check_inputs, divert_warnings, read_stacks, signals,
 };
-use perfpipe_analysis::{TableKind, keys};
-use perfpipe_formats::{Input, Wanted};
+use perfpipe_analysis::keys;
+use perfpipe_formats::Input;
 use perfpipe_render::Shape;
+use perfpipe_table::Projection;
 use perfpipe_table::RecordBatch;
 use perfpipe_table::columns::{ADDRESS, DSO_OFFSET, DSO_PATH, SYM};
+use perfpipe_table::columns::{TableKind, table_kind};
 use perfpipe_tui::{Feed, Options, Style, Terminal, view};
 
 /// Browse a table in the terminal: a live top, call trees, a flame graph and listings. `?` lists the keys
@@ -100,8 +102,8 @@ impl Flags {
 
 fn read(inputs: &[Input], settings: &Settings, feed: &Feed) -> Result<Outcome> {
     // As from a pipe, so that no line of progress is drawn.
-    let rows = Rows::open(inputs, Wanted::All, true)?;
-    if TableKind::of(rows.columns()) != TableKind::Diff {
+    let rows = Rows::open(inputs, Projection::all(), true)?;
+    if table_kind(rows.columns()) != TableKind::Diff {
         rows.check_weights()?;
     }
     settings.check_branches(rows.columns())?;

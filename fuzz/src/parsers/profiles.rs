@@ -3,8 +3,9 @@
 use std::process::Command;
 
 use anyhow::Result;
-use perfpipe_formats::{Ending, Format, Input, Reader, Wanted, Writer};
+use perfpipe_formats::{Ending, Format, Input, Reader, Writer};
 use perfpipe_interop::{Export, Foreign, Reading, Target};
+use perfpipe_table::Projection;
 use perfpipe_table::{RecordBatch, named_columns};
 
 use super::{Parser, file_of, texts};
@@ -80,7 +81,7 @@ pub(super) const ROWS: &str = concat!(
 
 pub(super) fn batches(bytes: &[u8]) -> Result<Vec<RecordBatch>> {
     let (_file, path) = file_of(bytes);
-    let mut reader = Reader::open(&[Input::Path(path)], Wanted::All)?;
+    let mut reader = Reader::open(&[Input::Path(path)], Projection::all())?;
     std::iter::from_fn(|| reader.next_batch().transpose()).collect()
 }
 

@@ -4,6 +4,9 @@ use anyhow::{Context, Result, bail, ensure};
 use perfpipe_table::RecordBatch;
 use perfpipe_table::view::{Weight, Weights};
 
+/// How a name that is not known prints.
+pub const UNKNOWN: &str = "[unknown]";
+
 /// Whether `wanted` is the event's name, with or without its modifiers and its PMU.
 pub(crate) fn is_event(name: &str, wanted: &str) -> bool {
     let begins = |name: &str| {
@@ -78,7 +81,7 @@ impl ImpliedTotal {
     }
 }
 
-/// `part` in percent of `whole`, which is 0 when there is no whole.
-pub(crate) fn percent(part: i64, whole: i64) -> f64 {
-    if whole == 0 { 0.0 } else { 100.0 * part as f64 / whole as f64 }
+/// `part` in percent of `total`, or 0 if that is 0.
+pub(crate) fn percent(part: i64, total: i64) -> f64 {
+    if total == 0 { 0.0 } else { 100.0 * part as f64 / total as f64 }
 }

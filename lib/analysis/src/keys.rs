@@ -1,9 +1,7 @@
 //! What a key on the command line means for a given table.
 
+use perfpipe_table::branches::MISPREDICTED;
 use perfpipe_table::columns::{self, *};
-
-use crate::branches;
-use crate::derive::Derived;
 
 /// The keys of a report when none are given.
 pub const DEFAULT: [&str; 3] = [COMM, DSO, SYM];
@@ -44,7 +42,7 @@ fn hint(near: &Option<String>) -> String {
     near.as_ref().map_or(String::new(), |near| format!("did you mean `{near}`? Otherwise "))
 }
 
-/// Our name for a column that is spelled as perf does, or in another letter case.
+/// Our name for a column that has perf's name, or is in another letter case.
 pub fn proper_name(name: &str) -> &str {
     let known = columns::all().map(|column| (column.name, column.name));
     let mut names = ALIASES.into_iter().chain(known);
@@ -53,17 +51,49 @@ pub fn proper_name(name: &str) -> &str {
 
 /// The columns that a key is derived from, if it is one of those.
 pub(crate) fn sources(key: &str) -> &'static [&'static str] {
-    if branches::is_key(key) {
-        return &[BRANCHES];
-    }
-    Derived::find(key).map_or(&[], |it| it.sources)
+    columns::find(key).map_or(&[], |column| column.sources)
 }
 
 /// The columns, or the fields of some frame, that a key's value is made of. A column is its own.
-fn made_of(key: &str) -> impl Iterator<Item = &str> {
-    let key = branches::key_of_end(key).unwrap_or(key);
-    let parts = Derived::find(key).map_or(&[][..], Derived::made_of);
-    parts.iter().copied().chain(parts.is_empty().then_some(key))
+fn made_of(key: &str) -> Vec<&str> {
+    match columns::find(key).and_then(|column| column.rule) {
+        None | Some(Rule::Mispredicted) => vec![key],
+        Some(Rule::BranchFrom(key) | Rule::BranchTo(key)) => made_of(key),
+        Some(Rule::UserFrame(fields)) => fields.to_vec(),
+        Some(Rule::Caller) => vec![SYM, FUNC],
+        Some(_) => sources(key).to_vec(),
+    }
+}
+
+/// Every column and every field of frames that deriving the key may read.
+fn reads(key: &str) -> impl Iterator<Item = &str> {
+    let more: &[&str] = match columns::find(key).and_then(|column| column.rule) {
+        Some(Rule::CodePage) => &[DSO_PATH, BUILD_ID, DSO_OFFSET],
+        Some(Rule::RoundedDown(_)) => &[PID],
+        Some(Rule::UserFrame(_)) => &[MODE, INLINED],
+        Some(Rule::Caller) => &[INLINED],
+        Some(Rule::BranchFrom(SYMOFF) | Rule::BranchTo(SYMOFF)) => &[ADDRESS, DSO_OFFSET],
+        Some(Rule::Mispredicted) => &[MISPREDICTED],
+        _ => &[],
+    };
+    sources(key).iter().chain(more).copied().chain(made_of(key))
+}
+
+/// The columns that tell the lines of a table apart. Samples are summed by the default keys.
+pub fn of_lines(columns: &[String]) -> Result<Vec<String>, KeyError> {
+    match table_kind(columns) {
+        TableKind::Samples => return resolve(DEFAULT, columns),
+        TableKind::Listing => return resolve([DSO, SYM], columns),
+        TableKind::Report | TableKind::Diff => {}
+    }
+    let has_stacks = columns.iter().any(|column| column == STACK);
+    let of_stacks = |name: &str| name == BRANCHES || has_stacks && STACK_COLUMNS.contains(&name);
+    // Stages put the keys that were asked for before `event` and the measures.
+    let mut asked = columns.iter().take_while(|it| *it != EVENT && !is_measure(it));
+    let is_unit_asked = asked.any(|name| name == UNIT);
+    let is_of_event = |name: &str| name == EVENT || name == UNIT && !is_unit_asked;
+    let is_key = |name: &&String| !is_measure(name) && !is_of_event(name) && !of_stacks(name);
+    Ok(columns.iter().filter(is_key).cloned().collect())
 }
 
 /// The columns that explain a key, and so come along with it.
@@ -90,16 +120,19 @@ pub fn with_companions(mut keys: Vec<String>, columns: &[String]) -> Vec<String>
     keys
 }
 
-/// Every column that these keys may turn out to need, besides `event` and the weights.
+/// Every column that these keys may turn out to need, and `event`, `unit` and the weights.
 pub fn columns_for<'a>(keys: impl IntoIterator<Item = &'a str>) -> Vec<String> {
     let of_key = |key: &'a str| {
         let proper = proper_name(key);
-        let reads = Derived::find(proper).into_iter().flat_map(Derived::reads);
-        let others = sources(proper).iter().copied().chain(reads).chain(companion(proper));
-        let others = others.chain((proper == TIME).then_some(STARTED));
-        [key, proper].into_iter().chain(others.map(|name| -> &'a str { name }))
+        let others = companion(proper).chain((proper == TIME).then_some(STARTED));
+        [key, proper].into_iter().chain(reads(proper)).chain(others.map(|name| -> &'a str { name }))
     };
-    keys.into_iter().flat_map(of_key).chain([EVENT]).chain(WEIGHTS).map(str::to_owned).collect()
+    keys.into_iter()
+        .flat_map(of_key)
+        .chain([EVENT, UNIT])
+        .chain(WEIGHTS)
+        .map(str::to_owned)
+        .collect()
 }
 
 /// Whether each frame of a stack has a value of its own for the key.
@@ -117,27 +150,22 @@ pub fn is_of_samples(key: &str) -> bool {
 pub fn needs_psym(key: &str) -> bool {
     let is_made_by_psym =
         |name: &str| columns::find(name).is_some_and(|it| it.made_by.starts_with("psym"));
-    made_of(key).any(is_made_by_psym)
+    made_of(key).into_iter().any(is_made_by_psym)
 }
 
-/// Whether the key is derived from `stack`, however it is spelled.
+/// Whether the key is derived from `stack`, under any of its names.
 pub fn needs_stacks(key: &str) -> bool {
     sources(proper_name(key)).contains(&STACK)
 }
 
 /// Whether the key's values are names of functions, which a report may shorten.
 pub fn names_functions(key: &str) -> bool {
-    made_of(key).any(|name| [SYM, FUNC].contains(&name))
+    made_of(key).into_iter().any(|name| [SYM, FUNC].contains(&name))
 }
 
 /// Whether the key's values name source files.
 pub(crate) fn names_files(key: &str) -> bool {
-    made_of(key).any(|name| name == FILE)
-}
-
-/// What heads the column of a derived key in a report.
-pub fn title(key: &str) -> Option<&'static str> {
-    Derived::find(key).map(|it| it.title)
+    made_of(key).into_iter().any(|name| name == FILE)
 }
 
 /// Fails unless a table with these columns has the known column `name`.
@@ -159,7 +187,7 @@ pub fn resolve<'a>(
 ) -> Result<Vec<String>, KeyError> {
     let mut resolved = Vec::new();
     for key in keys {
-        let key = match spelled(key, columns) {
+        let key = match as_column(key, columns) {
             key if is_measure(key) => return Err(KeyError::Measure(key.to_owned())),
             STACK => return Err(KeyError::Stack),
             BRANCHES => return Err(KeyError::Branches),
@@ -173,13 +201,13 @@ pub fn resolve<'a>(
 }
 
 /// A column of the table keeps its name, even if that is also an alias.
-fn spelled<'a>(typed: &'a str, columns: &[String]) -> &'a str {
+fn as_column<'a>(typed: &'a str, columns: &[String]) -> &'a str {
     if columns.iter().any(|column| column == typed) { typed } else { proper_name(typed) }
 }
 
 /// The proper name of a key or of any other column, for a table with these columns.
 pub(crate) fn resolve_column<'a>(typed: &'a str, columns: &[String]) -> Result<&'a str, KeyError> {
-    let key = spelled(typed, columns);
+    let key = as_column(typed, columns);
     let wanted_by = format!("the key `{typed}`");
     match sources(key) {
         _ if columns.iter().any(|column| column == key) => {}
@@ -194,11 +222,11 @@ fn unknown(name: &str, columns: &[String]) -> KeyError {
     let own = columns.iter().map(String::as_str).filter(|it| columns::find(it).is_none());
     let has = |name: &str| columns.iter().any(|column| column == name);
     // Those of data, branches, waits and listings are listed only where the table has them.
-    let is_further =
+    let is_optional =
         |name: &str| OPTIONAL_COLUMNS.iter().chain(ANNOTATION_COLUMNS).any(|it| it.name == name);
     let applies = |key: &&str| match sources(key).first() {
-        Some(source) => !is_further(source) || has(source) || has(key),
-        None => !is_further(key) || has(key),
+        Some(source) => !is_optional(source) || has(source) || has(key),
+        None => !is_optional(key) || has(key),
     };
     let known = columns::all().map(|column| column.name).filter(applies).chain(own);
     let aliases = ALIASES

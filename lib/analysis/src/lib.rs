@@ -1,48 +1,35 @@
-//! Keys, filters, histograms, diffs and call trees. Everything here takes batches and gives values: files, pipes
-//! and terminals belong to the caller.
+//! Keys, filters, histograms, diffs and call graphs. Everything here takes batches and gives values:
+//! files, pipes and terminals belong to the caller.
 
-mod branches;
+mod aggregate;
 mod calls;
 mod clock;
 mod derive;
 mod diff;
 mod events;
+mod expr;
 mod filter;
-mod folded;
-mod group;
-mod health;
-mod histogram;
-mod joined;
-mod keyed_calls;
 pub mod keys;
-mod labels;
-mod order;
-mod report;
 mod reshape;
 mod shorten;
 pub mod timeline;
-mod tree;
-mod trie;
-mod unit;
 
-pub use branches::with_branch_history;
-pub use calls::{CallGraph, Order};
+pub use aggregate::histogram::{Aggregation, Histogram};
+pub use aggregate::order::RowOrder;
+pub use aggregate::report::{Report, ReportBuilder, Section};
+pub use calls::folded::{Folded, Folding, Marks, StackCollapser, folded_columns};
+pub use calls::graph::{CallGraph, Order};
+pub use calls::health::StackHealth;
+pub use calls::history::with_branch_history;
+pub use calls::keyed::KeyedCalls;
+pub use calls::labels::{CodeKind, FrameKey, Label};
 pub use clock::CommonClock;
 pub use diff::{Comparison, Diff, Side, diff_columns};
-pub use events::{GrandTotal, choose_event};
-pub use filter::{Expression, ExpressionError, Filter, Filtering, FramePatterns, regex};
-pub use folded::{Folded, Folder, Folding, Marks, folded_columns};
-pub use health::StackHealth;
-pub use histogram::{Aggregation, Histogram};
-pub use keyed_calls::KeyedCalls;
-pub use labels::{Code, FrameKey, Label};
-pub use order::RowOrder;
+pub use events::{GrandTotal, UNKNOWN, choose_event};
+pub use expr::pattern::regex;
+pub use expr::syntax::Expression;
+pub use expr::tokens::ExpressionError;
+pub use filter::{Filter, Filtering, FramePatterns};
 pub use regex::Regex;
-pub use report::{Report, ReportBuilder, Section, TableKind};
 pub use shorten::{shorten, shorten_apart};
 pub use timeline::Timeline;
-pub use tree::{Node, Threshold, Tree};
-pub use unit::Unit;
-
-/// How a name that is not known prints.
-pub const UNKNOWN: &str = "[unknown]";

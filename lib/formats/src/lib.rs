@@ -5,12 +5,14 @@
 
 mod cast;
 mod checksum;
+mod coalesce;
 mod format;
 mod formula;
 mod read;
 mod schema;
 mod write;
 
+pub use coalesce::Coalescer;
 pub use format::{FORMAT_VERSION, Format};
-pub use read::{FolderKinds, Input, Reader, Wanted, decode_text, seekable};
+pub use read::{FolderKinds, Input, Reader, decode_text, seekable};
 pub use write::{Ending, SafeFile, TableFile, Writer};

@@ -11,7 +11,7 @@ use arrow_buffer::BooleanBuffer;
 use arrow_schema::{DataType, Field, Fields};
 use perfpipe_table::columns::{Kind, STACK, STACK_TRUNCATED, WEIGHTS, stack_type};
 use perfpipe_table::convert::to_earlier_type;
-use perfpipe_table::stack::Stacks;
+use perfpipe_table::lists::Lists;
 use perfpipe_table::view::Weights;
 use perfpipe_table::{batch_of, fields_of};
 
@@ -70,8 +70,8 @@ pub(crate) fn conform(batch: &RecordBatch, fields: &Fields) -> Result<RecordBatc
         let name = field.name();
         let array: ArrayRef = match (batch.column_by_name(name), frame_fields(field.data_type())) {
             (Some(array), Some(frame)) => {
-                let stacks = Stacks::of(array).context("the column holds no stacks")?;
-                stacks.with_frames(conform(stacks.frames(), frame)?)
+                let stacks = Lists::of(array).context("the column holds no stacks")?;
+                stacks.with_table(conform(stacks.table(), frame)?)
             }
             (Some(array), None)
                 if let DataType::Struct(inner) = field.data_type()

@@ -12,48 +12,6 @@ use perfpipe_table::{RecordBatch, Value, Values, printable};
 use crate::Look;
 use crate::grid::Column;
 
-const TITLES: [(&str, &str); 39] = [
-    (OVERHEAD, "Overhead"),
-    (CHILDREN_OVERHEAD, "Children"),
-    (CHILDREN_COUNT, "Children samples"),
-    (CHILDREN_PERIOD, "Children period"),
-    (COUNT, "Samples"),
-    (PERIOD, "Period"),
-    (LOST, "Lost"),
-    (UNSAMPLED, "Unsampled"),
-    (DELTA, "Delta"),
-    (BEFORE_PERIOD, "Before"),
-    (AFTER_PERIOD, "After"),
-    (BEFORE_COUNT, "Samples before"),
-    (AFTER_COUNT, "Samples after"),
-    (SIGNIFICANT, "Significant"),
-    (EVENT, "Event"),
-    (TIME, "Time"),
-    (PID, "Pid"),
-    (TID, "Tid"),
-    (CPU, "CPU"),
-    (COMM, "Command"),
-    (IP, "IP"),
-    (MODE, "Mode"),
-    (DSO, "Shared Object"),
-    (DSO_SIZE, "DSO size"),
-    (ADDRESS, "Address"),
-    (SYM, "Symbol"),
-    (SYM_SIZE, "Symbol size"),
-    (FUNC, "Function"),
-    (LOOP, "Loop"),
-    (LOOP_LINES, "Loop lines"),
-    (LOOP_TRIPS, "Trips"),
-    (SYMBOL_FROM, "Source Symbol"),
-    (SYMBOL_TO, "Target Symbol"),
-    (DSO_FROM, "Source Shared Object"),
-    (DSO_TO, "Target Shared Object"),
-    (MISPREDICT, "Branch Mispredicted"),
-    (DATA_SYM, "Data Symbol"),
-    (DATA_DSO, "Data Object"),
-    (MEM_LEVEL, "Memory access"),
-];
-
 /// The columns that a user asked for.
 #[derive(Clone, Debug, Default)]
 pub struct Fields {
@@ -127,11 +85,8 @@ pub(crate) fn columns(
     let mut columns = Vec::new();
     for &name in names {
         let values = Values::new(name, table.column_by_name(name).expect("it was resolved"))?;
-        let title = match TITLES.iter().find(|(column, _)| *column == name) {
-            _ if name == OVERHEAD && names.contains(&CHILDREN_OVERHEAD) => "Self".to_owned(),
-            Some((_, title)) => (*title).to_owned(),
-            None => printable(keys::title(name).unwrap_or(name)).into_owned(),
-        };
+        let is_self = name == OVERHEAD && names.contains(&CHILDREN_OVERHEAD);
+        let title = printable(if is_self { "Self" } else { columns::title(name) }).into_owned();
         let cells = rows.iter().map(|&row| cell(name, values.get(row), look)).collect();
         columns.push(Column { title, cells, is_numeric: values.is_numeric() });
     }

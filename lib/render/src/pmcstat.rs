@@ -4,7 +4,7 @@ use std::io::Write;
 
 use anyhow::{Result, bail};
 use foldhash::HashMap;
-use perfpipe_analysis::{Report, RowOrder, Section, TableKind, UNKNOWN, keys, shorten_apart};
+use perfpipe_analysis::{Report, RowOrder, Section, UNKNOWN, keys, shorten_apart};
 use perfpipe_table::columns::*;
 use perfpipe_table::view::{Text, Weight, Weights};
 use perfpipe_table::{RowSet, printable};
@@ -26,7 +26,7 @@ pub(crate) const CALLERS_ROOM: usize = 20;
 /// The keys that [`write_pmcstat`] needs its report to be summed by, for a table with these columns.
 pub fn pmcstat_keys(columns: &[String]) -> Result<Vec<String>> {
     let has = |name: &&str| columns.iter().any(|column| column == name);
-    let function = match TableKind::of(columns) {
+    let function = match table_kind(columns) {
         TableKind::Samples => Some(SYM),
         _ => FUNCTIONS.into_iter().find(has),
     };
@@ -108,7 +108,7 @@ pub(crate) fn page(
     let (samples, name) = (section.weight.count, printable(event_name(section)));
     let resolved: i64 = lines.iter().map(|line| line.weight.count).sum();
     let (of_all, unresolved) = (100.0 * samples as f64 / all.max(1) as f64, samples - resolved);
-    let lost = losses(section.losses, section.whole);
+    let lost = losses(section.losses, section.total);
     let title =
         format!("PMC: [{name}] Samples: {samples} ({of_all:.1}%) , {unresolved} unresolved{lost}");
 

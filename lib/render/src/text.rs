@@ -121,7 +121,7 @@ fn facts(table: &RecordBatch, section: &Section) -> Vec<String> {
     }];
     lines.push(match section.percent(period) {
         share @ 0.0..99.995 if period != 0 => {
-            format!("Event count (approx.): {period}, {share:.2}% of {}", section.whole)
+            format!("Event count (approx.): {period}, {share:.2}% of {}", section.total)
         }
         _ => format!("Event count (approx.): {period}"),
     });
@@ -134,7 +134,7 @@ fn facts(table: &RecordBatch, section: &Section) -> Vec<String> {
     });
     if table.column_by_name(UNSAMPLED).is_some() {
         let period = section.losses.unsampled;
-        lines.push(format!("Unsampled: {}", unsampled(period.to_string(), period, section.whole)));
+        lines.push(format!("Unsampled: {}", unsampled(period.to_string(), period, section.total)));
     }
     lines
 }

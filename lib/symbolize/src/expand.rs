@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use arrow_array::types::{Int32Type, Int64Type};
 use arrow_array::{ArrayRef, BooleanArray};
+use perfpipe_calltree::{Nodes, ROOT, Stacks};
 use perfpipe_table::columns::*;
 use perfpipe_table::intern::{NONE, Renumbering};
-use perfpipe_table::stack::{Stacks, StacksBuilder};
 use perfpipe_table::view::{Addresses, Flags, Int32s, Int64s, Text};
 use perfpipe_table::{
     RecordBatch, batch_of, distances, named_columns, numbers_of, take, with_columns,
@@ -21,12 +21,7 @@ pub(crate) fn innermost(frames: &RecordBatch, needs: &[Need], places: &mut Place
 }
 
 /// The stack column, with a frame for each function that is inlined.
-pub(crate) fn stacks(
-    stacks: &Stacks,
-    rows: usize,
-    needs: &[Need],
-    places: &mut Places,
-) -> ArrayRef {
+pub(crate) fn stacks(stacks: &Stacks, needs: &[Need], places: &mut Places) -> ArrayRef {
     // Frame `n` becomes the frames from `bounds[n]` to `bounds[n + 1]`.
     let (mut bounds, mut origins, mut picks) = (vec![0], Vec::new(), Vec::new());
     for (frame, &need) in needs.iter().enumerate() {
@@ -41,23 +36,12 @@ pub(crate) fn stacks(
     let frames = batch_of(origins.len(), columns);
     let needs: Vec<Need> = origins.iter().map(|&frame| needs[frame as usize]).collect();
 
-    let mut expanded = StacksBuilder::default();
-    for row in 0..rows {
-        if stacks.is_null(row) {
-            expanded.push_null();
-            continue;
-        }
-        let entries = expanded.entries();
-        for &frame in stacks.get(row) {
-            let (first, end) = (bounds[frame as usize], bounds[frame as usize + 1]);
-            entries.push(first);
-            if end > first + 1 {
-                entries.extend(first + 1..end);
-            }
-        }
-        expanded.end_stack();
-    }
-    expanded.finish(fill(&frames, &needs, picks, places))
+    let mut nodes = Nodes::with_capacity(stacks.tree().node_count() * 5 / 4);
+    let images = stacks.tree().map(ROOT, |parent, frame| {
+        let functions = bounds[frame as usize]..bounds[frame as usize + 1];
+        functions.rev().fold(parent, |parent, function| nodes.push(parent, function))
+    });
+    stacks.moved(nodes, |node| images[node as usize], fill(&frames, &needs, picks, places))
 }
 
 /// The table with the columns of `psym`. `picks` has each row's function, as

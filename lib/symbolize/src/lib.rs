@@ -10,9 +10,9 @@ mod places;
 
 use anyhow::Result;
 use perfpipe_binary::{Detail, Finder};
+use perfpipe_calltree::Stacks;
 use perfpipe_table::branches::Branches;
 use perfpipe_table::columns::{BRANCHES, STACK};
-use perfpipe_table::stack::Stacks;
 use perfpipe_table::{RecordBatch, with_columns};
 
 use self::account::Account;
@@ -56,8 +56,7 @@ impl Symbolizer {
         let named = expand::innermost(batch, &leaves, &mut self.places);
         let mut lists = Vec::new();
         if let Some((stacks, frames)) = stacks.zip(frames) {
-            let rows = batch.num_rows();
-            lists.push((STACK, expand::stacks(&stacks, rows, &frames, &mut self.places)));
+            lists.push((STACK, expand::stacks(&stacks, &frames, &mut self.places)));
         }
         if let Some(branches) = branches {
             let name =

@@ -1,4 +1,4 @@
-//! The `branches` column. It is laid out as `stack` is: for each row, a list of indexes into the
+//! The `branches` column. It has, for each row, a list of indexes into the
 //! batch's dictionary, whose entries here are distinct branches.
 
 use std::sync::Arc;
@@ -10,7 +10,7 @@ use arrow_array::{ArrayRef, BooleanArray, RecordBatch, StructArray};
 use crate::batch::{batch_of, fields_of, named_columns, numbers_of, with_columns};
 use crate::columns::BRANCHES;
 use crate::intern::{Distinct, Renumbering};
-use crate::stack::{Stacks, StacksBuilder};
+use crate::lists::{Lists, ListsBuilder};
 
 /// The fields of a branch.
 pub const FROM: &str = "from";
@@ -23,21 +23,21 @@ const JOINT: char = '\0';
 
 /// A view of a branches column.
 pub struct Branches<'a> {
-    lists: Stacks<'a>,
+    lists: Lists<'a>,
     ends: [RecordBatch; 2],
 }
 
 impl<'a> Branches<'a> {
     /// The batch's branches, if it has the column.
     pub fn new(batch: &'a RecordBatch) -> Option<Self> {
-        let lists = Stacks::of(batch.column_by_name(BRANCHES)?)?;
-        let end = |name| Some(fields_of(lists.frames().column_by_name(name)?.as_struct_opt()?));
+        let lists = Lists::of(batch.column_by_name(BRANCHES)?)?;
+        let end = |name| Some(fields_of(lists.table().column_by_name(name)?.as_struct_opt()?));
         Some(Self { ends: [end(FROM)?, end(TO)?], lists })
     }
 
     /// The dictionary, as a table with a row per branch.
     pub fn table(&self) -> &RecordBatch {
-        self.lists.frames()
+        self.lists.table()
     }
 
     /// The frames `from` and `to`, each as a table with a row per branch.
@@ -59,7 +59,7 @@ impl<'a> Branches<'a> {
     /// The same column with other frames, whose rows correspond to those of [`Self::ends`].
     pub fn with_ends(&self, ends: [RecordBatch; 2]) -> ArrayRef {
         let ends = [FROM, TO].into_iter().zip(ends.map(structures));
-        self.lists.with_frames(with_columns(self.table(), ends))
+        self.lists.with_table(with_columns(self.table(), ends))
     }
 }
 
@@ -77,7 +77,7 @@ pub struct Branch {
 /// Collects the branches of one batch.
 #[derive(Default)]
 pub struct BranchesBuilder {
-    lists: StacksBuilder,
+    lists: ListsBuilder,
     distinct: Distinct<Branch>,
 }
 
@@ -90,7 +90,7 @@ impl BranchesBuilder {
 
     #[inline]
     pub fn end_row(&mut self) {
-        self.lists.end_stack();
+        self.lists.end_list();
     }
 
     pub fn push_null(&mut self) {

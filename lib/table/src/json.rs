@@ -13,8 +13,9 @@ use crate::batch::{fields_of, named_columns};
 use crate::convert::text::scalars_to_text;
 use crate::escape::write_json;
 use crate::intern::Strings;
-use crate::scalar::{Scalars, Value};
-use crate::stack::Stacks;
+use crate::lists::Lists;
+use crate::scalar::Scalars;
+use crate::value::Value;
 
 /// A column, ready to write its cells.
 pub enum Json {
@@ -27,13 +28,13 @@ pub enum Json {
 
 impl Json {
     pub fn new(name: &str, array: &ArrayRef) -> Result<Self> {
-        if let Some(stacks) = Stacks::of(array) {
-            let objects = Objects::new(stacks.frames())?;
+        if let Some(stacks) = Lists::of(array) {
+            let objects = Objects::new(stacks.table())?;
             let text = |row| {
                 let mut text = Vec::new();
                 objects.write(&mut text, row).map(|()| text)
             };
-            let frames = (0..stacks.frames().num_rows()).map(text).collect::<Result<_>>()?;
+            let frames = (0..stacks.table().num_rows()).map(text).collect::<Result<_>>()?;
             let list = array.as_list::<i32>().clone();
             let entries = Json::Frames(list.values().clone(), frames);
             return Ok(Json::List(list, Box::new(entries)));

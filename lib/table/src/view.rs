@@ -1,4 +1,4 @@
-//! Typed views of the columns of a batch that [`crate::Reader`] gave or a stage built.
+//! Typed views of the columns of a batch that a reader gave or a stage built.
 //!
 //! A column that is missing looks like a column of nulls, so a frame with only some of the
 //! fields needs no case of its own.

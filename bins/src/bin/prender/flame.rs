@@ -2,15 +2,15 @@
 
 use anyhow::Result;
 use perfpipe::{Outcome, Rows, TextOutput, fold};
-use perfpipe_analysis::TableKind;
 use perfpipe_render::{FlameOptions, Subject, write_flame_graph};
+use perfpipe_table::columns::{TableKind, table_kind};
 
 use crate::drawing::Drawing;
 
 pub fn draw(drawing: &Drawing, rows: Rows, output: &mut TextOutput) -> Result<Outcome> {
     let Drawing { flags, settings } = drawing;
     settings.check_branches(rows.columns())?;
-    let is_diff = TableKind::of(rows.columns()) == TableKind::Diff;
+    let is_diff = table_kind(rows.columns()) == TableKind::Diff;
     let folding = drawing.folding(rows.columns())?;
     let (folded, outcome) = fold(rows, folding)?;
     let options = FlameOptions {

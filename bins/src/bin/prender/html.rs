@@ -3,10 +3,11 @@
 use anyhow::{Result, ensure};
 use perfpipe::{Outcome, TextOutput, common_clock};
 use perfpipe_analysis::{
-    CommonClock, Folder, Folding, ReportBuilder, Section, TableKind, Timeline, with_branch_history,
+    CommonClock, Folding, ReportBuilder, Section, StackCollapser, Timeline, with_branch_history,
 };
 use perfpipe_formats::Input;
 use perfpipe_render::{Contents, HtmlOptions, ListingBuilder, write_html};
+use perfpipe_table::columns::TableKind;
 use perfpipe_table::columns::{
     BRANCHES, CHILDREN_PERIOD, CHILDREN_ROW, DSO, FUNC, SOURCE_TEXT, STACK, SYM,
 };
@@ -98,7 +99,7 @@ fn read_diff(drawing: &Drawing, tables: Kind, contents: &mut Contents) -> Result
     let has_frames = [FUNC, SYM, DSO].iter().any(|name| tables.has(name));
     let has_flames = tables.has(STACK) || has_frames && !tables.has(CHILDREN_ROW);
     let folding = Folding { takes_all: true, ..drawing.folding(&tables.columns)? };
-    let mut folder = has_flames.then(|| Folder::new(folding)).transpose()?;
+    let mut folder = has_flames.then(|| StackCollapser::new(folding)).transpose()?;
     let cut = tables.read(|batch| {
         folder.iter_mut().try_for_each(|folder| folder.add(batch))?;
         builder.add(batch)

@@ -2,9 +2,10 @@
 
 use anyhow::{Result, ensure};
 use perfpipe::{Outcome, Rows, read_stacks};
-use perfpipe_analysis::TableKind;
-use perfpipe_formats::{Input, Wanted};
+use perfpipe_formats::Input;
+use perfpipe_table::Projection;
 use perfpipe_table::columns::{IP, OVERHEAD, STACK, SYM};
+use perfpipe_table::columns::{TableKind, table_kind};
 use perfpipe_table::{RecordBatch, named_columns};
 
 /// The inputs of one kind.
@@ -28,8 +29,8 @@ impl Files {
     fn of(input: &Input, is_piped: bool) -> Result<Vec<Self>> {
         let mut files: Vec<Self> = Vec::new();
         for part in input.expand()? {
-            let rows = Rows::open(std::slice::from_ref(&part), Wanted::All, is_piped)?;
-            let kind = TableKind::of(rows.columns());
+            let rows = Rows::open(std::slice::from_ref(&part), Projection::all(), is_piped)?;
+            let kind = table_kind(rows.columns());
             files.push(Self { kind, opened: (part == *input).then_some(rows), inputs: vec![part] });
         }
         if files.iter().all(|it| it.kind == files[0].kind) {
@@ -42,7 +43,7 @@ impl Files {
 
 /// Each file's columns tell its kind.
 pub fn open_by_kind(inputs: &[Input], is_piped: bool) -> Result<Vec<Kind>> {
-    let open = |inputs: &[Input]| Rows::open(inputs, Wanted::All, is_piped);
+    let open = |inputs: &[Input]| Rows::open(inputs, Projection::all(), is_piped);
     let (mut tables, mut stored) = (Vec::new(), Vec::<Files>::new());
     for input in inputs {
         if !matches!(input, Input::Path(path) if path.is_file() || path.is_dir()) {
@@ -65,7 +66,7 @@ pub fn open_by_kind(inputs: &[Input], is_piped: bool) -> Result<Vec<Kind>> {
 
     let mut kinds: Vec<Kind> = Vec::new();
     for rows in tables {
-        let kind = TableKind::of(rows.columns());
+        let kind = table_kind(rows.columns());
         let place = kinds.iter().position(|it| it.kind == kind).unwrap_or_else(|| {
             kinds.push(Kind { kind, columns: Vec::new(), tables: Vec::new() });
             kinds.len() - 1
@@ -94,7 +95,7 @@ impl Kind {
                 let columns: Vec<String> = named_columns(batch).map(|it| it.0.to_owned()).collect();
                 let gains_samples = !had_ip && batch.column_by_name(IP).is_some();
                 ensure!(
-                    TableKind::of(&columns) == self.kind && !gains_samples,
+                    table_kind(&columns) == self.kind && !gains_samples,
                     "one input holds tables of several kinds; name each as a file of its own"
                 );
                 take(batch)

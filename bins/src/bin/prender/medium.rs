@@ -5,8 +5,9 @@ use std::path::Path;
 use anyhow::Result;
 use clap::ValueEnum;
 use perfpipe::{Outcome, Rows, TextOutput};
-use perfpipe_formats::{Input, Wanted};
+use perfpipe_formats::Input;
 use perfpipe_interop::Target;
+use perfpipe_table::Projection;
 
 use crate::drawing::Drawing;
 use crate::{Flags, export, flame, html, text};
@@ -47,7 +48,7 @@ impl Medium {
         is_piped: bool,
         output: &mut TextOutput,
     ) -> Result<Outcome> {
-        let rows = || Rows::open(inputs, Wanted::All, is_piped);
+        let rows = || Rows::open(inputs, Projection::all(), is_piped);
         match self {
             Self::Text => text::draw(&Drawing::new(flags)?, rows()?, output),
             Self::Html => html::draw(&Drawing::new(flags)?, inputs, is_piped, output),

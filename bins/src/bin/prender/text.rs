@@ -3,17 +3,18 @@
 use anyhow::Result;
 use perfpipe::flags::{Style, words};
 use perfpipe::{Outcome, Rows, TextOutput, read_stacks};
-use perfpipe_analysis::{Report, ReportBuilder, TableKind, keys, with_branch_history};
+use perfpipe_analysis::{Report, ReportBuilder, keys, with_branch_history};
 use perfpipe_render::{
     ListingBuilder, Look, Shape, pmcstat_keys, write_listing, write_pmcstat, write_report,
 };
 use perfpipe_table::RecordBatch;
 use perfpipe_table::columns::{BRANCHES, CALLER, CHILDREN_PERIOD, OVERHEAD, STACK};
+use perfpipe_table::columns::{TableKind, table_kind};
 
 use crate::drawing::Drawing;
 
 pub fn draw(drawing: &Drawing, rows: Rows, output: &mut TextOutput) -> Result<Outcome> {
-    match TableKind::of(rows.columns()) {
+    match table_kind(rows.columns()) {
         TableKind::Listing => listing(drawing, rows, output),
         kind => report(drawing, kind, rows, output),
     }

@@ -123,7 +123,7 @@ fn frequency(text: &str) -> Result<u64> {
 fn tag(text: &str) -> Result<(String, String)> {
     let (key, value) = text.split_once('=').context("expected KEY=VALUE, such as host=web1")?;
     ensure!(!key.is_empty() && key.trim() == key && !key.contains(','), "`{key}` cannot be a key");
-    let is_taken = columns::find_reserved(proper_name(key)).is_some() || columns::is_measure(key);
+    let is_taken = columns::find(proper_name(key)).is_some() || columns::is_measure(key);
     ensure!(!is_taken, "perfpipe has a column `{key}` of its own; choose another key");
     Ok((key.to_owned(), value.to_owned()))
 }

@@ -1,42 +1,44 @@
 //! Keys of the innermost frame in user mode: the code that entered the kernel, or else the leaf.
 
-use std::sync::Once;
-
 use arrow_array::ArrayRef;
+use perfpipe_calltree::{ROOT, Stacks};
 use perfpipe_table::RecordBatch;
 use perfpipe_table::columns::{INLINED, MODE};
 use perfpipe_table::intern::{NONE, Strings};
-use perfpipe_table::stack::Stacks;
 use perfpipe_table::view::{Flags, Text};
 
 pub(super) struct UserKey {
     pub name: &'static str,
     /// The first of these that the frame has is the value.
-    pub fields: &'static [&'static str],
+    fields: &'static [&'static str],
+    has_warned: bool,
 }
 
 impl UserKey {
+    pub fn new(name: &'static str, fields: &'static [&'static str]) -> Self {
+        Self { name, fields, has_warned: false }
+    }
+
     /// `None` for a table without stacks. Where the table has a value already, that value stays.
-    pub fn column(&self, table: &RecordBatch) -> Option<ArrayRef> {
+    pub fn column(&mut self, table: &RecordBatch) -> Option<ArrayRef> {
         let (stacks, mut strings) = (Stacks::new(table)?, Strings::default());
         let frames = stacks.frames();
-        if frames.num_rows() > 0 && frames.column_by_name(MODE).is_none() {
-            static ONCE: Once = Once::new();
+        let lacks_modes = frames.num_rows() > 0 && frames.column_by_name(MODE).is_none();
+        if lacks_modes && !std::mem::replace(&mut self.has_warned, true) {
             let name = self.name;
-            ONCE.call_once(|| {
-                log::warn!(
-                    "the frames in `stack` lack `mode`, so `{name}` is unknown; keep that field"
-                )
-            });
+            log::warn!(
+                "the frames in `stack` lack `mode`, so `{name}` is unknown; keep that field"
+            );
         }
         let (of_frame, inlined) = (self.values(frames, &mut strings), Flags::new(frames, INLINED));
         let real = |frame| of_frame(frame).filter(|_| !inlined.get(frame));
         let real: Vec<Option<u32>> = (0..frames.num_rows()).map(real).collect();
+        let innermost = stacks.tree().map(None, |outer, frame| real[frame as usize].or(outer));
         let of_leaf = self.values(table, &mut strings);
         let own = Text::new(table, self.name).ids(&mut strings);
-        let id = |row| match (own(row), stacks.get(row)) {
-            (NONE, []) => of_leaf(row),
-            (NONE, stack) => stack.iter().find_map(|&frame| real[frame as usize]),
+        let id = |row| match (own(row), stacks.node(row)) {
+            (NONE, ROOT) => of_leaf(row),
+            (NONE, node) => innermost[node as usize],
             (own, _) => Some(own),
         };
         Some(strings.column((0..table.num_rows()).map(|row| id(row).unwrap_or(NONE))))

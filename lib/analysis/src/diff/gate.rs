@@ -1,11 +1,11 @@
-//! The verdict of `pdiff --fail-above`.
+//! The outcome of `pdiff --fail-above`.
 
 use anyhow::Result;
 use arrow_array::ArrayRef;
 use perfpipe_table::{Value, Values, named_columns};
 
-use super::spread::has_grown;
-use super::{Diff, Tally};
+use super::variance::has_grown;
+use super::{Diff, SideSums};
 use crate::UNKNOWN;
 
 /// What grew.
@@ -20,11 +20,11 @@ enum Subject {
 
 impl Diff {
     /// Why the second side cannot pass as within `limit` points of the first, if it cannot.
-    pub fn objection(&self, limit: f64) -> Result<Option<String>> {
-        let mut objections = Vec::new();
-        for (event, tallies) in (0..).zip(&self.events.tallies) {
+    pub fn failure(&self, limit: f64) -> Result<Option<String>> {
+        let mut failures = Vec::new();
+        for (event, sides) in (0..).zip(&self.events.sides) {
             let name = self.event_names.get(event);
-            let runs = tallies.map(|tally| tally.spread.runs());
+            let runs = sides.map(|sums| sums.variance.runs());
             if runs == [0, 0] {
                 continue;
             } else if runs != self.runs {
@@ -47,35 +47,36 @@ impl Diff {
                 let text = format!(
                     "{what} grew by {points:.2} points, which is above the limit of {limit}{hint}"
                 );
-                objections.push((points, text));
+                failures.push((points, text));
             } else if points + unknown > limit + 1e-9 {
                 let share = 100.0 * unknown / (100.0 + unknown);
                 let text = format!(
                     "a run lost {share:.1}% of its samples of {name}, which could hide growth above \
                      the limit of {limit}; record it again at a lower rate"
                 );
-                objections.push((points, text));
+                failures.push((points, text));
             }
         }
-        Ok(objections.into_iter().max_by(|a, b| a.0.total_cmp(&b.0)).map(|it| it.1))
+        Ok(failures.into_iter().max_by(|a, b| a.0.total_cmp(&b.0)).map(|it| it.1))
     }
 
     /// What grew most in an event, and beyond the noise, in percent of the total before.
     fn growth(&self, event: u32) -> Option<(Subject, f64)> {
-        let totals = &self.events.tallies[event as usize];
-        let [before, after] = self.wholes(totals);
-        let points = |(subject, tallies): (Subject, &[Tally; 2])| {
-            let ([from, to], spreads) = (self.means(tallies), tallies.map(|tally| tally.spread));
-            let is_real = to > from && has_grown(spreads, self.runs, (before + after).abs() / 2.0);
+        let totals = &self.events.sides[event as usize];
+        let [before, after] = self.compared_totals(totals);
+        let points = |(subject, sides): (Subject, &[SideSums; 2])| {
+            let ([from, to], variances) = (self.means(sides), sides.map(|sums| sums.variance));
+            let is_real =
+                to > from && has_grown(variances, self.runs, (before + after).abs() / 2.0);
             is_real.then(|| (subject, 100.0 * (to - from) / before.abs()))
         };
-        let groups = (0..).zip(&self.groups.tallies);
+        let groups = (0..).zip(&self.groups.sides);
         let groups = groups.filter(|it| self.group_events[it.0 as usize] == event);
-        let wholes =
-            [(Subject::Total, totals), (Subject::Both, &self.counted.tallies[event as usize])];
-        let subjects = wholes.into_iter().filter(|_| !self.comparison.normalize).rev();
+        let of_event =
+            [(Subject::Total, totals), (Subject::Both, &self.counted.sides[event as usize])];
+        let subjects = of_event.into_iter().filter(|_| !self.comparison.normalize).rev();
         let subjects = subjects.chain(groups.map(|(group, it)| (Subject::Group(group), it)));
-        let unsampled = (Subject::Unsampled, &self.unsampled.tallies[event as usize]);
+        let unsampled = (Subject::Unsampled, &self.unsampled.sides[event as usize]);
         let subjects = subjects.chain(self.comparison.normalize.then_some(unsampled));
         subjects.filter_map(points).max_by(|a, b| a.1.total_cmp(&b.1))
     }

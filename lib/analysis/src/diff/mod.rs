@@ -3,24 +3,23 @@
 mod gate;
 mod names;
 mod output;
-mod spread;
-mod weights;
+mod variance;
 
 use anyhow::{Result, ensure};
+use perfpipe_calltree::Stacks;
 use perfpipe_table::columns::*;
 use perfpipe_table::intern::Strings;
-use perfpipe_table::stack::Stacks;
 use perfpipe_table::view::{Losses, Text, Weight, Weights};
-use perfpipe_table::{RecordBatch, with_columns};
+use perfpipe_table::{EventUnits, RecordBatch, with_columns};
 
 use self::names::StableNames;
-use self::spread::Spread;
-pub(crate) use self::weights::{INCLUSIVE, diff_as_weights};
+use self::variance::Variance;
+use crate::aggregate::children::Children;
+use crate::aggregate::group::Grouper;
+use crate::aggregate::kept::KeptStacks;
+use crate::calls::labels::NAMING;
 use crate::events::GrandTotal;
-use crate::group::Grouper;
-use crate::histogram::{Children, KeptStacks};
 use crate::keys::{columns_for, names_files};
-use crate::labels::NAMING;
 use crate::reshape::with_fields;
 
 /// What to compare by. Keys are as [`crate::keys::resolve`] gives them.
@@ -51,21 +50,21 @@ pub fn diff_columns<'a>(keys: impl IntoIterator<Item = &'a str>, with_stacks: bo
 
 /// What the runs of one side gave one row.
 #[derive(Clone, Copy, Default)]
-struct Tally {
+struct SideSums {
     count: f64,
     period: f64,
     /// Of the periods, or of the shares if those are compared.
-    spread: Spread,
+    variance: Variance,
 }
 
-/// Rows of some sort, with their weights in the run at hand and their tallies on both sides.
+/// Rows of some sort, with their weights in the run at hand and their sums on both sides.
 #[derive(Default)]
-struct Ledger {
+struct RowSums {
     run: Vec<Weight>,
-    tallies: Vec<[Tally; 2]>,
+    sides: Vec<[SideSums; 2]>,
 }
 
-impl Ledger {
+impl RowSums {
     fn add(&mut self, row: u32, weight: Weight) {
         self.run.resize(self.run.len().max(row as usize + 1), Weight::default());
         self.run[row as usize] += weight;
@@ -73,12 +72,12 @@ impl Ledger {
 
     /// `scale` gives what a row's period is divided by.
     fn end_run(&mut self, side: Side, scale: impl Fn(u32) -> f64) {
-        self.tallies.resize(self.tallies.len().max(self.run.len()), Default::default());
+        self.sides.resize(self.sides.len().max(self.run.len()), Default::default());
         for (row, weight) in (0..).zip(self.run.drain(..)).filter(|(_, weight)| !weight.is_zero()) {
-            let tally = &mut self.tallies[row as usize][side as usize];
-            tally.count += weight.count as f64;
-            tally.period += weight.period as f64;
-            tally.spread.add(weight.period as f64 / scale(row));
+            let sums = &mut self.sides[row as usize][side as usize];
+            sums.count += weight.count as f64;
+            sums.period += weight.period as f64;
+            sums.variance.add(weight.period as f64 / scale(row));
         }
     }
 }
@@ -88,11 +87,12 @@ pub struct Diff {
     comparison: Comparison,
     grouper: Grouper,
     grand_total: GrandTotal,
+    units: EventUnits,
     children: Children,
     kept: KeptStacks,
-    events: Ledger,
-    groups: Ledger,
-    stacks: Ledger,
+    events: RowSums,
+    groups: RowSums,
+    stacks: RowSums,
     event_names: Strings,
     /// The event of each group.
     group_events: Vec<u32>,
@@ -103,8 +103,8 @@ pub struct Diff {
     /// For each event, the losses of the run at hand.
     losses: Vec<Losses>,
     /// For each event, the unsampled period, and that together with the sampled one.
-    unsampled: Ledger,
-    counted: Ledger,
+    unsampled: RowSums,
+    counted: RowSums,
     /// For each event, the greatest part of its samples that a run lost.
     worst_losses: Vec<f64>,
     lost: i64,
@@ -117,16 +117,17 @@ impl Diff {
             waiting: comparison.keys.iter().any(|key| names_files(key)).then(Vec::new),
             names: StableNames::new()?,
             losses: Vec::new(),
-            unsampled: Ledger::default(),
-            counted: Ledger::default(),
+            unsampled: RowSums::default(),
+            counted: RowSums::default(),
             worst_losses: Vec::new(),
             comparison,
             grand_total: GrandTotal::default(),
+            units: EventUnits::default(),
             children: Children::default(),
             kept: KeptStacks::default(),
-            events: Ledger::default(),
-            groups: Ledger::default(),
-            stacks: Ledger::default(),
+            events: RowSums::default(),
+            groups: RowSums::default(),
+            stacks: RowSums::default(),
             event_names: Strings::default(),
             group_events: Vec::new(),
             runs: [0; 2],
@@ -138,14 +139,15 @@ impl Diff {
     pub fn add(&mut self, batch: &RecordBatch) -> Result<()> {
         match &mut self.waiting {
             Some(waiting) => waiting.push(batch.clone()),
-            None => self.tally(batch)?,
+            None => self.sum_batch(batch)?,
         }
         Ok(())
     }
 
-    fn tally(&mut self, batch: &RecordBatch) -> Result<()> {
-        let batch = self.grouper.units(&self.names.apply(batch))?;
+    fn sum_batch(&mut self, batch: &RecordBatch) -> Result<()> {
+        let batch = self.grouper.expand_branches(&self.names.apply(batch))?;
         self.grand_total.add(&batch)?;
+        self.units.add(&batch)?;
         let (groups, weights) = (self.grouper.rows(&batch)?, Weights::new(&batch));
         if self.comparison.children {
             self.children.add(&batch, &groups, &mut self.grouper)?;
@@ -162,7 +164,7 @@ impl Diff {
             self.groups.add(group, weights.get(row));
         }
         if self.comparison.stacks {
-            let named = |it: Stacks| with_fields(&it, batch.num_rows(), it.frames(), &NAMING);
+            let named = |it: Stacks| with_fields(&it, &NAMING);
             let named = Stacks::new(&batch).map(named).transpose()?.map(|stacks| (STACK, stacks));
             self.kept.add(&with_columns(&batch, named), &groups)?;
         }
@@ -173,7 +175,7 @@ impl Diff {
     pub fn end_run(&mut self, side: Side) -> Result<()> {
         let waiting = self.waiting.as_mut().map(std::mem::take).unwrap_or_default();
         self.names.match_files(&waiting);
-        waiting.iter().try_for_each(|batch| self.tally(batch))?;
+        waiting.iter().try_for_each(|batch| self.sum_batch(batch))?;
         ensure!(
             self.events.run.iter().any(|weight| !weight.is_zero()),
             "it has no samples, and would count as a run that cost nothing; record it again"

@@ -4,9 +4,9 @@ use std::borrow::Cow;
 
 use anyhow::Result;
 use foldhash::{HashMap, HashSet};
+use perfpipe_calltree::Stacks;
 use perfpipe_table::branches::Branches;
 use perfpipe_table::columns::*;
-use perfpipe_table::stack::Stacks;
 use perfpipe_table::view::Text;
 use perfpipe_table::{RecordBatch, named_columns, with_columns};
 use regex::{Regex, RegexSet};

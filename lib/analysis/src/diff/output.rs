@@ -1,4 +1,4 @@
-//! Turns the tallies of both sides into the rows of a diff, greatest change first.
+//! Turns the sums of both sides into the rows of a diff, greatest change first.
 
 use std::sync::Arc;
 
@@ -8,8 +8,8 @@ use arrow_array::{ArrayRef, BooleanArray};
 use perfpipe_table::columns::*;
 use perfpipe_table::{RecordBatch, batch_of, named_columns, numbers_of};
 
-use super::spread::is_significant;
-use super::{Diff, Tally};
+use super::variance::is_significant;
+use super::{Diff, SideSums};
 use crate::RowOrder;
 use crate::events::list;
 
@@ -17,24 +17,19 @@ use crate::events::list;
 struct Row {
     group: u32,
     stack: Option<u32>,
-    tallies: [Tally; 2],
+    sides: [SideSums; 2],
     delta: Option<f64>,
 }
 
 impl Diff {
     /// A row for each group, and for each stack if they are kept.
     fn rows(&self) -> Vec<Row> {
-        let row = |group, stack, tallies: &[Tally; 2]| {
-            let is_sampled = tallies.iter().any(|tally| tally.count != 0.0 || tally.period != 0.0);
-            is_sampled.then(|| Row {
-                group,
-                stack,
-                tallies: *tallies,
-                delta: self.delta(group, tallies),
-            })
+        let row = |group, stack, sides: &[SideSums; 2]| {
+            let is_sampled = sides.iter().any(|sums| sums.count != 0.0 || sums.period != 0.0);
+            is_sampled.then(|| Row { group, stack, sides: *sides, delta: self.delta(group, sides) })
         };
-        let groups = (0..).zip(&self.groups.tallies).filter_map(|(group, it)| row(group, None, it));
-        let stacks = (0..).zip(&self.stacks.tallies);
+        let groups = (0..).zip(&self.groups.sides).filter_map(|(group, it)| row(group, None, it));
+        let stacks = (0..).zip(&self.stacks.sides);
         let stacks = stacks.filter_map(|(stack, it)| row(self.kept.group(stack), Some(stack), it));
         groups.chain(stacks).collect()
     }
@@ -57,12 +52,12 @@ impl Diff {
                 .then(size(b).total_cmp(&size(a)))
                 .then_with(|| by_key.compare(first, second))
         });
-        self.kept.batches(&rows, |row| row.stack).try_for_each(|rows| emit(self.batch(rows)))
+        self.kept.batches(&rows).try_for_each(|rows| emit(self.batch(rows)))
     }
 
     fn check_events(&self) -> Result<()> {
         let of_side = |side: usize| -> Vec<&str> {
-            let sampled = (0..).zip(&self.events.tallies).filter(|(_, it)| it[side].period != 0.0);
+            let sampled = (0..).zip(&self.events.sides).filter(|(_, it)| it[side].period != 0.0);
             sampled.map(|(event, _)| self.event_names.get(event)).collect()
         };
         let (before, after) = (of_side(0), of_side(1));
@@ -78,23 +73,23 @@ impl Diff {
         Ok(())
     }
 
-    fn totals(&self, group: u32) -> &[Tally; 2] {
-        &self.events.tallies[self.group_events[group as usize] as usize]
+    fn totals(&self, group: u32) -> &[SideSums; 2] {
+        &self.events.sides[self.group_events[group as usize] as usize]
     }
 
-    pub(super) fn means(&self, tallies: &[Tally; 2]) -> [f64; 2] {
-        [0, 1].map(|side| tallies[side].spread.mean(self.runs[side]))
+    pub(super) fn means(&self, sides: &[SideSums; 2]) -> [f64; 2] {
+        [0, 1].map(|side| sides[side].variance.mean(self.runs[side]))
     }
 
     /// The means of the totals, in the unit in which rows are compared.
-    pub(super) fn wholes(&self, totals: &[Tally; 2]) -> [f64; 2] {
+    pub(super) fn compared_totals(&self, totals: &[SideSums; 2]) -> [f64; 2] {
         if self.comparison.normalize { [1.0; 2] } else { self.means(totals) }
     }
 
-    fn delta(&self, group: u32, tallies: &[Tally; 2]) -> Option<f64> {
+    fn delta(&self, group: u32, sides: &[SideSums; 2]) -> Option<f64> {
         let totals = self.totals(group);
-        let ([before, after], [whole, _]) = (self.means(tallies), self.wholes(totals));
-        (totals[0].period != 0.0).then(|| 100.0 * (after - before) / whole)
+        let ([before, after], [total, _]) = (self.means(sides), self.compared_totals(totals));
+        (totals[0].period != 0.0).then(|| 100.0 * (after - before) / total)
     }
 
     fn batch(&self, rows: &[Row]) -> RecordBatch {
@@ -106,20 +101,23 @@ impl Diff {
         let flags = |flag: &dyn Fn(&Row) -> Option<bool>| -> ArrayRef {
             Arc::new(BooleanArray::from_iter(rows.iter().map(flag)))
         };
-        let test = |tallies: &[Tally; 2], [before, after]: [f64; 2]| {
-            is_significant(tallies.map(|tally| tally.spread), self.runs, (before + after) / 2.0)
+        let test = |sides: &[SideSums; 2], [before, after]: [f64; 2]| {
+            is_significant(sides.map(|sums| sums.variance), self.runs, (before + after) / 2.0)
         };
         let of_total = |row: &Row| test(self.totals(row.group), self.means(self.totals(row.group)));
 
         let keys = self.grouper.table(&rows.iter().map(|row| row.group).collect::<Vec<_>>());
         let mut columns: Vec<(&str, ArrayRef)> = named_columns(&keys).collect();
         columns.extend([
-            (BEFORE_COUNT, mean(0, &|row| row.tallies[0].count)),
-            (BEFORE_PERIOD, mean(0, &|row| row.tallies[0].period)),
-            (AFTER_COUNT, mean(1, &|row| row.tallies[1].count)),
-            (AFTER_PERIOD, mean(1, &|row| row.tallies[1].period)),
+            (BEFORE_COUNT, mean(0, &|row| row.sides[0].count)),
+            (BEFORE_PERIOD, mean(0, &|row| row.sides[0].period)),
+            (AFTER_COUNT, mean(1, &|row| row.sides[1].count)),
+            (AFTER_PERIOD, mean(1, &|row| row.sides[1].period)),
             (DELTA, numbers_of::<Float64Type, _>(rows, |row| row.delta)),
-            (SIGNIFICANT, flags(&|row| test(&row.tallies, self.wholes(self.totals(row.group))))),
+            (
+                SIGNIFICANT,
+                flags(&|row| test(&row.sides, self.compared_totals(self.totals(row.group)))),
+            ),
             (BEFORE_TOTAL, mean(0, &|row| self.totals(row.group)[0].period)),
             (AFTER_TOTAL, mean(1, &|row| self.totals(row.group)[1].period)),
             (TOTAL_SIGNIFICANT, flags(&of_total)),
@@ -135,12 +133,13 @@ impl Diff {
                 columns.push((name, array));
             }
         }
-        if self.unsampled.tallies.iter().flatten().any(|tally| tally.period != 0.0) {
-            let tallies =
-                |row: &Row| self.unsampled.tallies[self.group_events[row.group as usize] as usize];
-            columns.push((BEFORE_UNSAMPLED, mean(0, &|row| tallies(row)[0].period)));
-            columns.push((AFTER_UNSAMPLED, mean(1, &|row| tallies(row)[1].period)));
+        if self.unsampled.sides.iter().flatten().any(|sums| sums.period != 0.0) {
+            let sides =
+                |row: &Row| self.unsampled.sides[self.group_events[row.group as usize] as usize];
+            columns.push((BEFORE_UNSAMPLED, mean(0, &|row| sides(row)[0].period)));
+            columns.push((AFTER_UNSAMPLED, mean(1, &|row| sides(row)[1].period)));
         }
+        columns.extend(self.units.column(&keys));
         batch_of(rows.len(), columns)
     }
 }

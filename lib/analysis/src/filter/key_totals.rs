@@ -9,7 +9,7 @@ use perfpipe_table::columns::*;
 use perfpipe_table::view::Flags;
 use perfpipe_table::{RecordBatch, RowSet, Value, Values, with_columns};
 
-use crate::TableKind;
+use crate::keys;
 
 /// Holds the rows back until the last is in, since those of a key may lie anywhere.
 pub(super) struct KeyTotals {
@@ -22,16 +22,18 @@ pub(super) struct KeyTotals {
 #[derive(Clone, Copy)]
 enum Figure {
     Null,
-    Whole(i64),
+    Integer(i64),
     Float(f64),
 }
 
 impl Figure {
     fn add(&mut self, value: Value) {
         *self = match (*self, value) {
-            (Figure::Whole(sum), Value::Int(it)) => Figure::Whole(sum.saturating_add(it as i64)),
+            (Figure::Integer(sum), Value::Int(it)) => {
+                Figure::Integer(sum.saturating_add(it as i64))
+            }
             (Figure::Float(sum), Value::Float(it)) => Figure::Float(sum + it),
-            (_, Value::Int(it)) => Figure::Whole(it as i64),
+            (_, Value::Int(it)) => Figure::Integer(it as i64),
             (_, Value::Float(it)) => Figure::Float(it),
             (sum, _) => sum,
         };
@@ -42,15 +44,16 @@ impl KeyTotals {
     /// `None` unless the table has such rows, and some of the tested keys add up over them.
     pub fn new(columns: &[String], tested: &[String]) -> Result<Option<Self>> {
         let has = |name| columns.iter().any(|column| column == name);
-        let others = [&EVENT_MEASURES[..], &[SIGNIFICANT, CHILDREN_ROW]].concat();
-        let adds = |name: &&String| is_measure(name) && !others.contains(&name.as_str());
+        let is_flag = |name: &str| [SIGNIFICANT, CHILDREN_ROW].contains(&name);
+        let adds =
+            |name: &&String| matches!(role(name), Role::Weight | Role::Measure) && !is_flag(name);
         let mut names: Vec<String> = tested.iter().filter(adds).cloned().collect();
         names.sort_unstable();
         names.dedup();
         if names.is_empty() || !(has(STACK) || has(BRANCHES)) || !(has(OVERHEAD) || has(DELTA)) {
             return Ok(None);
         }
-        let keys = TableKind::of(columns).keys(columns)?;
+        let keys = keys::of_lines(columns)?;
         Ok(Some(Self {
             keys: RowSet::new(keys.iter().map(String::as_str).chain([EVENT]))?,
             measures: names.into_iter().map(|name| (name, Vec::new())).collect(),
@@ -91,6 +94,6 @@ fn column(figures: &[Figure], keys: &[u32]) -> ArrayRef {
             |it| if let Figure::Float(it) = it { Some((it * 1e9_f64).round() / 1e9) } else { None };
         return Arc::new(Float64Array::from_iter(figures.map(float)));
     }
-    let whole = |it| if let Figure::Whole(it) = it { Some(it) } else { None };
-    Arc::new(Int64Array::from_iter(figures.map(whole)))
+    let integer = |it| if let Figure::Integer(it) = it { Some(it) } else { None };
+    Arc::new(Int64Array::from_iter(figures.map(integer)))
 }

@@ -32,8 +32,8 @@ pub(super) fn keep_losses(
     let measures =
         named_columns(&batch).filter(|(name, _)| is_measure(name) && !KEPT.contains(name));
     let changes = measures.filter_map(|(name, array)| {
-        let whole = zeroed::<Int64Type>(&array, &spared);
-        Some((name, whole.or_else(|| zeroed::<Float64Type>(&array, &spared))?))
+        let integers = zeroed::<Int64Type>(&array, &spared);
+        Some((name, integers.or_else(|| zeroed::<Float64Type>(&array, &spared))?))
     });
     with_columns(&batch, changes)
 }

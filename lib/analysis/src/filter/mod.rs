@@ -4,61 +4,26 @@ mod frames;
 mod hide;
 mod key_totals;
 mod losses;
-mod predicate;
-mod syntax;
-mod tokens;
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, bail};
+use perfpipe_calltree::{Stacks, take_rows};
 use perfpipe_table::columns::*;
 use perfpipe_table::intern::Strings;
-use perfpipe_table::stack::Stacks;
-use perfpipe_table::view::{Flags, Text};
+use perfpipe_table::view::Flags;
 use perfpipe_table::{RecordBatch, batch_of, named_columns, with_columns};
-use regex::Regex;
 
 use self::frames::FrameFilter;
 pub use self::frames::FramePatterns;
 use self::key_totals::KeyTotals;
 use self::losses::keep_losses;
-use self::predicate::Predicate;
-pub use self::syntax::Expression;
-pub use self::tokens::ExpressionError;
 use crate::CommonClock;
+use crate::aggregate::group::leaf_callers;
+use crate::calls::health::StackCoverage;
 use crate::derive::Deriver;
-use crate::group::leaf_callers;
-use crate::health::StackCoverage;
+use crate::expr::predicate::Predicate;
+use crate::expr::syntax::Expression;
 use crate::keys;
-use crate::reshape::{take_rows, with_fields};
-
-/// A regular expression, or in one line what is wrong with it.
-pub fn regex(pattern: &str) -> Result<Regex> {
-    Regex::new(pattern).map_err(|error| {
-        let text = error.to_string();
-        let cause = text.lines().last().unwrap_or_default().trim_start_matches("error: ");
-        anyhow!("{cause} in the regular expression; put \\ before a sign that is meant as text")
-    })
-}
-
-/// What a test said of each text, so that it runs once for each in all batches.
-#[derive(Default)]
-struct Memo {
-    texts: Strings,
-    verdicts: Vec<bool>,
-}
-
-impl Memo {
-    /// The verdict on each entry of the column's dictionary.
-    fn judge(&mut self, column: Text, test: impl Fn(&str) -> bool) -> Vec<bool> {
-        let verdict = |text| {
-            let id = self.texts.intern(text) as usize;
-            if id == self.verdicts.len() {
-                self.verdicts.push(test(text));
-            }
-            self.verdicts[id]
-        };
-        column.dictionary().map(verdict).collect()
-    }
-}
+use crate::reshape::with_fields;
 
 /// What to keep.
 pub struct Filtering {
@@ -91,7 +56,7 @@ fn frame_field(name: &str) -> Option<&str> {
 }
 
 /// Whether the measure cannot be worked out from some of a line's stacks.
-fn is_of_whole_lines(name: &str) -> bool {
+fn needs_all_stacks(name: &str) -> bool {
     name.starts_with("children_") || name.starts_with("distinct_")
 }
 
@@ -122,7 +87,7 @@ impl Filter {
         let predicate = Predicate::new(expression, columns)?;
         let (mut chosen, mut fields) = (Vec::new(), Vec::new());
         let has = |name: &str| columns.iter().any(|column| column == name);
-        let always = [EVENT].into_iter().chain(WEIGHTS).filter(|it| has(it));
+        let always = [EVENT].into_iter().chain(WEIGHTS).chain([UNIT]).filter(|it| has(it));
         for name in typed.iter().flatten().map(String::as_str).chain(always) {
             let field = frame_field(name).map(str::to_owned);
             let column = keys::resolve_column(if field.is_some() { STACK } else { name }, columns)?;
@@ -145,7 +110,7 @@ impl Filter {
         if has(CHILDREN_ROW) && !has(STACK) && !patterns.is_empty() {
             bail!("the rows of `pdiff --children` have no stacks to match; filter before `pdiff`");
         }
-        if let Some(name) = columns.iter().find(|it| splits_lines && is_of_whole_lines(it)) {
+        if let Some(name) = columns.iter().find(|it| splits_lines && needs_all_stacks(it)) {
             let prefix = name.split('_').next().unwrap_or_default();
             log::warn!(
                 "the {prefix}_* columns would no longer hold, and are dropped; filter before `pagg`"
@@ -208,9 +173,9 @@ impl Filter {
 
     /// The expression sees `tested` in place of the batch, if there is one.
     fn apply(&mut self, batch: &RecordBatch, tested: Option<&RecordBatch>) -> Result<RecordBatch> {
-        let batch = &self.deriver.units(batch)?;
-        let units = tested.map(|it| self.deriver.units(it)).transpose()?;
-        let keyed = self.with_keys(units.as_ref().unwrap_or(batch))?;
+        let batch = &self.deriver.expand_branches(batch)?;
+        let tested = tested.map(|it| self.deriver.expand_branches(it)).transpose()?;
+        let keyed = self.with_keys(tested.as_ref().unwrap_or(batch))?;
         let (mut keeps, mut shown) = (self.predicate.holds(&keyed)?, batch.clone());
         if let Some(frames) = &mut self.frames {
             shown = frames.apply(batch, &mut keeps)?;
@@ -219,7 +184,7 @@ impl Filter {
             let is_line = Flags::new(batch, CHILDREN_ROW);
             keeps.iter_mut().enumerate().for_each(|(row, keep)| *keep &= !is_line.get(row));
             let is_derived = |name: &str| self.changes_stacks && !keys::sources(name).is_empty();
-            let holds = |name: &str| !is_of_whole_lines(name) && !is_derived(name);
+            let holds = |name: &str| !needs_all_stacks(name) && !is_derived(name);
             shown = batch_of(batch.num_rows(), named_columns(&shown).filter(|it| holds(it.0)));
         }
         if self.chosen.is_some() {
@@ -232,8 +197,8 @@ impl Filter {
         let shown = keep_losses(shown, &mut keeps, &self.predicate.keys);
         let rows: Vec<u32> =
             (0..).zip(keeps).filter_map(|(row, keep)| keep.then_some(row)).collect();
-        let is_whole = rows.len() == batch.num_rows() && !self.changes_stacks;
-        if is_whole { Ok(shown) } else { take_rows(&shown, &rows) }
+        let keeps_all = rows.len() == batch.num_rows() && !self.changes_stacks;
+        if keeps_all { Ok(shown) } else { Ok(take_rows(&shown, &rows)) }
     }
 
     fn project(&self, batch: &RecordBatch) -> Result<RecordBatch> {
@@ -249,12 +214,9 @@ impl Filter {
             |field: &&&str| frames.num_rows() > 0 && frames.column_by_name(field).is_none();
         if let Some(missing) = fields.iter().find(is_missing) {
             let known: Vec<&str> = named_columns(frames).map(|(name, _)| name).collect();
-            let cure = if keys::needs_psym(missing) { "; it comes from psym" } else { "" };
-            bail!("the frames have no field `{missing}`, only {}{cure}", known.join(", "));
+            let hint = if keys::needs_psym(missing) { "; it comes from psym" } else { "" };
+            bail!("the frames have no field `{missing}`, only {}{hint}", known.join(", "));
         }
-        Ok(with_columns(
-            &projected,
-            [(STACK, with_fields(&stacks, batch.num_rows(), frames, &fields)?)],
-        ))
+        Ok(with_columns(&projected, [(STACK, with_fields(&stacks, &fields)?)]))
     }
 }

@@ -1,67 +1,44 @@
 //! The own and inclusive weights of functions, for the pairs of an event and a function that occur.
 
-use foldhash::HashMap;
-use perfpipe_table::intern::NONE;
+use perfpipe_calltree::{CallTree, CallTreeBuilder, FrameId, NodeId, NodeMap, ROOT};
+use perfpipe_table::intern::{Distinct, NONE};
 use perfpipe_table::view::Weight;
 
-use super::Step;
-use crate::histogram::Children;
-
-#[derive(Default)]
-pub(super) struct Credits {
-    /// In the order of [`Step::functions`].
-    sums: [Sums; 2],
-    /// For each step, the event that had it last, and the pairs of its functions with that.
-    recent: Vec<(u32, [u32; 2])>,
-}
-
-#[derive(Default)]
-struct Sums {
-    pairs: HashMap<(u32, u32), u32>,
-    /// For each event, its functions and their pairs.
-    of_events: Vec<Vec<(u32, u32)>>,
-    own: Children,
-    inclusive: Children,
-}
-
-impl Sums {
-    #[cold]
-    fn pair(&mut self, event: u32, function: u32) -> u32 {
-        let new = self.pairs.len() as u32;
-        let id = *self.pairs.entry((event, function)).or_insert(new);
-        if id == new {
-            self.of_events.resize_with(self.of_events.len().max(event as usize + 1), Vec::new);
-            self.of_events[event as usize].push((function, id));
-        }
-        id
-    }
-}
+/// Sorted by event and function, each with its own and its inclusive weight.
+pub(super) struct Credits(Vec<((u32, u32), Weight, Weight)>);
 
 impl Credits {
-    /// Takes a stack of indexes into `steps`, root first.
-    pub fn add(&mut self, event: u32, steps: &[Step], stack: &[u32], weight: Weight) {
-        self.recent.resize(steps.len(), (NONE, [NONE; 2]));
-        for &step in stack {
-            let recent = &mut self.recent[step as usize];
-            if recent.0 != event {
-                let functions = steps[step as usize].functions;
-                *recent = (event, [0, 1].map(|it| self.sums[it].pair(event, functions[it])));
-            }
+    /// Each sample is an event, a node and a weight. A frame that is no code has the function [`NONE`].
+    pub fn new(
+        tree: CallTree,
+        function: impl Fn(FrameId) -> u32,
+        mut samples: Vec<(u32, NodeId, Weight)>,
+    ) -> Self {
+        samples.sort_by_key(|&(event, ..)| event);
+        let (mut pairs, mut by_pair) = (Distinct::default(), CallTreeBuilder::default());
+        let (mut map, mut ends) = (NodeMap::new(tree), Vec::new());
+        for (event, node, weight) in samples {
+            let child = |parent, node| match function(tree.frame(node)) {
+                NONE => parent,
+                function => by_pair.child(parent, pairs.intern((event, function))),
+            };
+            let leaf = map.image(node, event, ROOT, child) as usize;
+            ends.resize(ends.len().max(leaf + 1), Weight::default());
+            ends[leaf] += weight;
         }
-        for (which, sums) in self.sums.iter_mut().enumerate() {
-            let pair = |&step: &u32| self.recent[step as usize].1[which];
-            sums.own.add_sample(stack.last().map(pair), weight);
-            sums.inclusive.add_sample(stack.iter().map(pair), weight);
-        }
+        let by_pair = by_pair.tree();
+        let [mut own, mut inclusive] = [(); 2].map(|()| vec![Weight::default(); pairs.len()]);
+        (0..).zip(&ends).skip(1).for_each(|(node, &it)| own[by_pair.frame(node) as usize] += it);
+        by_pair.add_inclusive(&by_pair.totals(ends), |pair| pair, &mut inclusive);
+        let mut sums =
+            Vec::from_iter((0..pairs.len()).map(|it| (pairs[it], own[it], inclusive[it])));
+        sums.sort_unstable_by_key(|it| it.0);
+        Self(sums)
     }
 
-    pub fn of_event(&self, event: usize, which: usize) -> Vec<(usize, Weight, Weight)> {
-        let Sums { of_events, own, inclusive, .. } = &self.sums[which];
-        let sums = |&(function, id): &(u32, u32)| {
-            (function as usize, own.weight(id as usize), inclusive.weight(id as usize))
-        };
-        let mut functions: Vec<_> = of_events.get(event).into_iter().flatten().map(sums).collect();
-        functions.sort_unstable_by_key(|it| it.0);
-        functions
+    pub fn of_event(&self, event: usize) -> Vec<(usize, Weight, Weight)> {
+        let first = self.0.partition_point(|it| (it.0.0 as usize) < event);
+        let sums = self.0[first..].iter().take_while(|it| it.0.0 as usize == event);
+        sums.map(|&((_, function), own, inclusive)| (function as usize, own, inclusive)).collect()
     }
 }

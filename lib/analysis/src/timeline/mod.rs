@@ -5,12 +5,15 @@ mod paths;
 mod steps;
 mod threads;
 
+use std::sync::OnceLock;
+
 use anyhow::Result;
+use perfpipe_calltree::{CallTreeBuilder, ROOT, RowStacks};
 use perfpipe_table::columns::{COMM, EVENT, OVERHEAD, PID, TID, TIME};
 use perfpipe_table::intern::NONE;
-use perfpipe_table::stack::{Quality, Stacks};
+use perfpipe_table::stack::Quality;
 use perfpipe_table::view::{Floats, Int32s, Int64s, Losses, Text, Weight, Weights};
-use perfpipe_table::{RecordBatch, Value, Values};
+use perfpipe_table::{EventUnits, RecordBatch, Unit, Value, Values};
 
 use self::credits::Credits;
 use self::paths::Cells;
@@ -18,10 +21,9 @@ pub use self::paths::{Cell, Paths};
 pub use self::steps::{Function, Step, Steps};
 pub use self::threads::Thread;
 use self::threads::ThreadIds;
+use crate::aggregate::group::Grouper;
+use crate::calls::health::StackCoverage;
 use crate::events::{GrandTotal, ImpliedTotal, is_event, refuse_negative};
-use crate::group::Grouper;
-use crate::health::StackCoverage;
-use crate::trie::Trie;
 use crate::{CommonClock, FrameKey, Label, UNKNOWN};
 
 /// Takes the rows of a table. Its memory follows the distinct stacks of each slot of time.
@@ -39,9 +41,10 @@ pub struct Timeline {
     /// For each group, its place in `events` if it is wanted, and the steps of its keys.
     roots: Vec<(Option<usize>, Vec<u32>)>,
     thread_ids: ThreadIds,
-    trie: Trie,
+    stacks: CallTreeBuilder,
+    units: EventUnits,
     cells: Cells,
-    credits: Credits,
+    credits: [OnceLock<Credits>; 2],
     clock: CommonClock,
     coverage: StackCoverage,
 }
@@ -51,6 +54,7 @@ pub struct Timeline {
 #[non_exhaustive]
 pub struct EventSums {
     pub name: String,
+    pub unit: Option<Unit>,
     /// If not, it has no sums.
     pub is_wanted: bool,
     pub weight: Weight,
@@ -63,7 +67,7 @@ pub struct EventSums {
 
 impl EventSums {
     /// The period that is 100%. It is more than the stacks have in a report that was filtered.
-    pub fn whole(&self) -> i64 {
+    pub fn total(&self) -> i64 {
         self.implied.of_filtered().unwrap_or(self.weight.period)
     }
 }
@@ -88,9 +92,10 @@ impl Timeline {
             grand_total: GrandTotal::default(),
             roots: Vec::new(),
             thread_ids: ThreadIds::new()?,
-            trie: Trie::default(),
+            stacks: CallTreeBuilder::default(),
+            units: EventUnits::default(),
             cells: Cells::default(),
-            credits: Credits::default(),
+            credits: Default::default(),
             clock,
             coverage: StackCoverage::default(),
         })
@@ -100,22 +105,22 @@ impl Timeline {
     pub fn add(&mut self, batch: &RecordBatch) -> Result<()> {
         let batch = &self.clock.align(batch);
         self.grand_total.add(batch)?;
+        self.units.add(batch)?;
         self.coverage.add(batch);
+        self.credits = Default::default();
         let groups = self.grouper.rows(batch)?;
         self.label_new_groups()?;
+        for sums in &mut self.events {
+            sums.unit = self.units.get(Some(&sums.name)).or(self.units.get(None));
+        }
         let origins = self.origins(batch)?;
         let (weights, quality) = (Weights::new(batch), Quality::reader(batch));
-        let stacks = Stacks::new(batch);
-        let stack = |row| stacks.as_ref().map_or(&[][..], |stacks| stacks.get(row));
-        let is_bare = |row| stack(row).is_empty() && !weights.get(row).is_zero();
-        let leaves = (0..groups.len()).any(is_bare).then(|| self.steps.of(batch)).transpose()?;
-        let frames = stacks.as_ref().map_or(Ok(Vec::new()), |it| self.steps.of(it.frames()))?;
+        let mut stacks = RowStacks::new(batch, |frames| self.steps.of(frames))?;
         let truncated = self.steps.plain(Label::truncated());
         let ([pids, tids], times) =
             ([PID, TID].map(|it| Int32s::new(batch, it)), Int64s::new(batch, TIME));
         let (comms, overheads) = (self.steps.text_ids(batch, COMM), Floats::new(batch, OVERHEAD));
 
-        let mut path = Vec::new();
         for (row, &group) in groups.iter().enumerate() {
             let (Some(event), roots) = &self.roots[group as usize] else { continue };
             let (event, sums, weight) = (*event as u32, &mut self.events[*event], weights.get(row));
@@ -126,23 +131,19 @@ impl Timeline {
             refuse_negative(weight)?;
             sums.weight += weight;
             sums.implied.add(weight.period, overheads.get(row));
-            path.clone_from(roots);
-            if quality(row).truncated {
-                path.push(truncated);
+            let is_truncated = quality(row).truncated;
+            if is_truncated {
                 sums.truncated += weight;
             }
-            let outside = path.len();
-            path.extend(stack(row).iter().rev().map(|&frame| frames[frame as usize]));
-            path.extend(leaves.as_ref().filter(|_| is_bare(row)).map(|leaves| leaves[row]));
-            self.has_stacks |= !is_bare(row);
-            let (steps, frames) = (self.steps.all(), &path[outside..]);
-            self.credits.add(event, steps, frames, weight);
-            let leaf = frames.last().map(|&step| steps[step as usize].functions[0]);
-            if leaf.is_some_and(|leaf| self.steps.functions()[leaf as usize].name == NONE) {
+            let outer = roots.iter().copied().chain(is_truncated.then_some(truncated));
+            let base = self.stacks.descend(ROOT, outer);
+            let node = stacks.add(row, &mut self.stacks, base, base);
+            self.has_stacks |= stacks.has_stack(row);
+            let leaf = self.steps.all()[self.stacks.tree().frame(node) as usize].functions[0];
+            if self.steps.functions()[leaf as usize].name == NONE {
                 sums.unnamed += weight;
             }
-
-            let (node, time) = (self.trie.add(&path, weight), times.get(row));
+            let time = times.get(row);
             let (pid, tid, comm) = (pids.get(row), tids.get(row), comms(row));
             let thread =
                 self.thread(Thread { pid, tid, comm, origin: origins[row], named_at: time });
@@ -159,7 +160,10 @@ impl Timeline {
     /// Each function that the event has, with its own and its inclusive weight. `which` is an index
     /// into [`Step::functions`].
     pub fn functions(&self, event: usize, which: usize) -> Vec<(usize, Weight, Weight)> {
-        self.credits.of_event(event, which)
+        let function = |step: u32| self.steps.all()[step as usize].functions[which];
+        let samples = || self.cells.iter().map(|(cell, weight)| (cell.event, cell.node, weight));
+        let new = || Credits::new(self.stacks.tree(), function, samples().collect());
+        self.credits[which].get_or_init(new).of_event(event)
     }
 
     fn label_new_groups(&mut self) -> Result<()> {

@@ -4,7 +4,7 @@ use perfpipe_table::intern::{Distinct, NONE};
 use perfpipe_table::view::Weight;
 
 use super::Timeline;
-use crate::trie::{ROOT, Trie};
+use perfpipe_calltree::{CallTreeBuilder, NodeMap, ROOT};
 
 /// Slots grow tenfold when there would be more, so that they begin at round times.
 const MOST_SLOTS: u64 = 20_000;
@@ -81,7 +81,7 @@ impl Cells {
         self.span.map_or(0, |(first, last)| last.abs_diff(first) + 1)
     }
 
-    fn iter(&self) -> impl Iterator<Item = (Cell, Weight)> {
+    pub fn iter(&self) -> impl Iterator<Item = (Cell, Weight)> {
         self.cells.iter().copied().zip(self.weights.iter().copied())
     }
 
@@ -99,24 +99,27 @@ impl Timeline {
     /// before their leaves, and then slots grow. No weight is lost.
     pub fn paths(&self, most_nodes: usize, most_cells: usize) -> Paths {
         let mut pruned = vec![Weight::default(); self.events.len()];
-        let smaller = (self.trie.len() > most_nodes).then(|| self.prune(most_nodes, &mut pruned));
-        let (trie, mut cells) =
-            smaller.as_ref().map_or((&self.trie, &self.cells), |it| (&it.0, &it.1));
+        let smaller = (self.stacks.tree().node_count() > most_nodes)
+            .then(|| self.prune(most_nodes, &mut pruned));
+        let (stacks, mut cells) =
+            smaller.as_ref().map_or((&self.stacks, &self.cells), |it| (&it.0, &it.1));
         let mut coarser;
         while cells.cells.len() > most_cells && cells.slots() > MOST_SLOTS / 100 {
             coarser = cells.coarser();
             cells = &coarser;
         }
 
-        let (mut nodes, mut places) = (Vec::with_capacity(trie.len()), vec![NONE; trie.len()]);
+        let (tree, children) = (stacks.tree(), stacks.tree().children());
+        let (mut nodes, mut places) =
+            (Vec::with_capacity(tree.node_count()), vec![NONE; tree.node_count()]);
         let mut pending = vec![(ROOT, 0)];
         while let Some((node, depth)) = pending.pop() {
             places[node as usize] = nodes.len() as u32;
-            nodes.push((depth, trie.link(node).step));
+            nodes.push((depth, if node == ROOT { NONE } else { tree.frame(node) }));
             let first = pending.len();
-            pending.extend(trie.children(node).map(|child| (child, depth + 1)));
+            pending.extend(children.of(node).map(|child| (child, depth + 1)));
             // Subtrees that are alike then read alike, which compresses well.
-            pending[first..].sort_unstable_by_key(|&(child, _)| trie.link(child).step);
+            pending[first..].sort_unstable_by_key(|&(child, _)| tree.frame(child));
         }
         let place =
             |(cell, weight): (Cell, _)| (Cell { node: places[cell.node as usize], ..cell }, weight);
@@ -125,39 +128,40 @@ impl Timeline {
         Paths { nodes, cells: sorted, slot_length: cells.slot_length, span: cells.span, pruned }
     }
 
-    fn prune(&self, most_nodes: usize, pruned: &mut [Weight]) -> (Trie, Cells) {
-        let is_kept = self.heaviest_nodes(most_nodes);
-        let (mut trie, mut cells) = (Trie::default(), Cells::new(self.cells.slot_length));
-        let mut path = Vec::new();
+    fn prune(&self, most_nodes: usize, pruned: &mut [Weight]) -> (CallTreeBuilder, Cells) {
+        let (tree, is_kept) = (self.stacks.tree(), self.heaviest_nodes(most_nodes));
+        let (mut smaller, mut cells) =
+            (CallTreeBuilder::default(), Cells::new(self.cells.slot_length));
+        let mut map = NodeMap::new(tree);
         for (cell, weight) in self.cells.iter() {
-            let leaf = self.trie.link(cell.node);
-            path.clear();
-            path.push(leaf.step);
-            if !is_kept[leaf.parent as usize] {
-                path.push(self.steps.pruned);
+            let parent = tree.parent(cell.node);
+            let mut callers =
+                map.image(parent, 0, ROOT, |outer, node| match is_kept[node as usize] {
+                    true => smaller.child(outer, tree.frame(node)),
+                    false => outer,
+                });
+            if !is_kept[parent as usize] {
+                callers = smaller.child(callers, self.steps.pruned);
                 pruned[cell.event as usize] += weight;
             }
-            let outwards =
-                std::iter::successors(Some(leaf.parent), |&it| Some(self.trie.link(it).parent));
-            let kept = outwards.take_while(|&it| it != ROOT).filter(|&it| is_kept[it as usize]);
-            path.extend(kept.map(|node| self.trie.link(node).step));
-            path.reverse();
-            cells.insert(Cell { node: trie.add(&path, weight), ..cell }, weight);
+            cells.insert(
+                Cell { node: smaller.child(callers, tree.frame(cell.node)), ..cell },
+                weight,
+            );
         }
-        (trie, cells)
+        (smaller, cells)
     }
 
     /// Marks the nodes with the greatest shares of their events, and of equals those nearest the
     /// root. So the parent of a marked node is marked.
     fn heaviest_nodes(&self, most: usize) -> Vec<bool> {
-        let (mut shares, mut depths) = (vec![0f32; self.trie.len()], vec![0u32; self.trie.len()]);
+        let tree = self.stacks.tree();
+        let mut shares = vec![0f32; tree.node_count()];
         for (cell, weight) in self.cells.iter() {
             let whole = self.events[cell.event as usize].weight.period.max(1);
             shares[cell.node as usize] += (weight.period as f32 / whole as f32).abs();
         }
-        let parent = |node: usize| self.trie.link(node as u32).parent as usize;
-        (1..shares.len()).rev().for_each(|node| shares[parent(node)] += shares[node]);
-        (1..depths.len()).for_each(|node| depths[node] = depths[parent(node)] + 1);
+        let (shares, depths) = (tree.totals(shares), tree.depths());
         let mut order: Vec<u32> = (0..shares.len() as u32).collect();
         order.select_nth_unstable_by(most, |&a, &b| {
             let (a, b) = (a as usize, b as usize);

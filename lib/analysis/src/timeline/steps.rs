@@ -6,7 +6,7 @@ use perfpipe_table::columns::{DSO, FUNC, SYM};
 use perfpipe_table::intern::{Distinct, NONE, Strings};
 use perfpipe_table::view::Text;
 
-use crate::labels::Labeller;
+use crate::calls::labels::Labeller;
 use crate::{FrameKey, Label};
 
 /// A function of an object. Both names are for [`Steps::text`].

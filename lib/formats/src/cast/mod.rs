@@ -17,8 +17,8 @@ mod branches;
 /// The batch with known columns in their own types, and any other strings as dictionaries.
 pub(crate) fn normalize(batch: &RecordBatch) -> Result<RecordBatch> {
     let columns = named_columns(batch).map(|(name, array)| {
-        let array = match columns::find_reserved(name) {
-            Some(column) if columns::is_amount(name) && is_duration(array.data_type()) => {
+        let array = match columns::find(name) {
+            Some(column) if columns::may_be_duration(name) && is_duration(array.data_type()) => {
                 nanoseconds(&array).and_then(|array| to_kind(&array, column.kind))
             }
             Some(column) => to_kind(&array, column.kind),
@@ -29,7 +29,7 @@ pub(crate) fn normalize(batch: &RecordBatch) -> Result<RecordBatch> {
     Ok(batch_of(batch.num_rows(), columns.collect::<Result<Vec<_>>>()?))
 }
 
-/// Like [`normalize`] for frames. Stacks within them could nest without end.
+/// Like [`normalize`] for frames. Lists within them could nest without end.
 fn normalize_frames(frames: &RecordBatch) -> Result<RecordBatch> {
     match [columns::STACK, columns::BRANCHES].iter().find(|it| frames.column_by_name(it).is_some())
     {

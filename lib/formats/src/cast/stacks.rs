@@ -17,7 +17,7 @@ use perfpipe_table::branches::{flatten, nest};
 use perfpipe_table::convert::{strictly, to_text};
 use perfpipe_table::intern::Strings;
 use perfpipe_table::limits::check_depth;
-use perfpipe_table::stack::{StacksBuilder, assemble, list_of};
+use perfpipe_table::lists::{ListsBuilder, assemble, list_of};
 use perfpipe_table::view::Text;
 use perfpipe_table::{batch_of, named_columns};
 
@@ -91,7 +91,7 @@ fn from_json(array: &ArrayRef, of: &Entries) -> Result<ArrayRef> {
     let text = Text::of(array);
     let mut seen = Strings::default();
     let mut frames = Cells::default();
-    let mut stacks = StacksBuilder::default();
+    let mut stacks = ListsBuilder::default();
     for row in 0..array.len() {
         let Some(json) = text.get(row) else {
             stacks.push_null();
@@ -106,7 +106,7 @@ fn from_json(array: &ArrayRef, of: &Entries) -> Result<ArrayRef> {
             }
             stacks.entries().push(id);
         }
-        stacks.end_stack();
+        stacks.end_list();
     }
     Ok(stacks.finish((of.normalize)(&frames.finish()?)?))
 }

@@ -24,38 +24,14 @@ use self::input::Partition;
 pub use self::input::{Input, decode_text, seekable};
 use self::open::{Source, Step};
 use crate::cast::normalize;
+use crate::coalesce::Coalescer;
 use crate::schema::{OnConflict, conform, joined};
-use perfpipe_table::Coalescer;
+use perfpipe_calltree::from_lists;
+use perfpipe_table::Projection;
 use perfpipe_table::columns::{self, ADDRESS, DSO_OFFSET, DSO_PATH, SYM};
 use perfpipe_table::limits::{DEEPEST_STACK, check_columns, check_depth};
-use perfpipe_table::stack::Stacks;
+use perfpipe_table::lists::Lists;
 use perfpipe_table::{batch_of, named_columns};
-
-/// The columns that a stage needs. The others are neither decoded nor checked.
-#[derive(Clone, Debug)]
-pub enum Wanted {
-    All,
-    Only(Vec<String>),
-    /// Like `Only`, and of the fields of frames too only those with these names are needed.
-    /// Parquet then skips the others, which are most of its work.
-    OnlyWithFields(Vec<String>),
-}
-
-impl Wanted {
-    fn includes(&self, name: &str) -> bool {
-        match self {
-            Wanted::All => true,
-            Wanted::Only(names) | Wanted::OnlyWithFields(names) => {
-                let (name, weight) = (proper_name(name), columns::summed_weight(name));
-                names.iter().any(|wanted| wanted == name || Some(wanted.as_str()) == weight)
-            }
-        }
-    }
-
-    fn includes_field(&self, name: &str) -> bool {
-        !matches!(self, Wanted::OnlyWithFields(_)) || self.includes(name)
-    }
-}
 
 fn proper_name(name: &str) -> &str {
     columns::find_loosely(name).map_or(name, |column| column.name)
@@ -68,7 +44,7 @@ fn proper_name(name: &str) -> &str {
 /// no rows: it is there for its columns. Small batches of a file are joined; those of a pipe are
 /// not, since the next may be long in coming.
 pub struct Reader {
-    wanted: Wanted,
+    wanted: Projection,
     queue: VecDeque<Pending>,
     fields: Fields,
     names: Vec<String>,
@@ -93,7 +69,7 @@ struct Pending {
 
 impl Reader {
     /// Opens the inputs, and waits until each has given its columns.
-    pub fn open(inputs: &[Input], wanted: Wanted) -> Result<Self> {
+    pub fn open(inputs: &[Input], wanted: Projection) -> Result<Self> {
         let inputs = inputs.iter().map(Input::parts).collect::<Result<Vec<_>>>()?;
         let mut reader = Self {
             wanted,
@@ -155,6 +131,11 @@ impl Reader {
 
     /// The next batch, or `None` at the end of the last input.
     pub fn next_batch(&mut self) -> Result<Option<RecordBatch>> {
+        Ok(self.next_with_lists()?.map(|batch| from_lists(&batch)))
+    }
+
+    /// Like [`Self::next_batch`], with stacks as they are stored.
+    pub(crate) fn next_with_lists(&mut self) -> Result<Option<RecordBatch>> {
         while self.ready.is_empty() {
             match self.next_stored() {
                 Ok(Some(batch)) if self.queue.front().is_some_and(|it| it.is_file) => {
@@ -215,8 +196,7 @@ impl Reader {
         if pending.names.is_empty() {
             pending.names.extend(columns.iter().map(|column| column.0.to_owned()));
         }
-        let is_asked_for =
-            |name: &str| !matches!(self.wanted, Wanted::All) && self.wanted.includes(name);
+        let is_asked_for = |name: &str| !self.wanted.is_all() && self.wanted.has_column(name);
         if let Some(name) = summary::figures(&columns).into_iter().find(|it| !is_asked_for(it)) {
             self.unnamed_weights.get_or_insert_with(|| (pending.input.clone(), name.to_owned()));
         }
@@ -237,7 +217,7 @@ impl Reader {
         self.awaits_psym |= column(DSO_PATH).and(column(DSO_OFFSET)).is_some()
             && column(ADDRESS).is_none()
             && column(SYM).map_or(batch.num_rows(), |sym| sym.logical_null_count()) > 0;
-        columns.retain(|(name, _)| self.wanted.includes(name));
+        columns.retain(|(name, _)| self.wanted.has_column(name));
         let batch = normalize(&batch_of(batch.num_rows(), columns))?;
         check_depths(&batch)?;
         Ok(batch)
@@ -245,7 +225,7 @@ impl Reader {
 }
 
 fn check_depths(batch: &RecordBatch) -> Result<()> {
-    let lists = batch.columns().iter().filter(|column| Stacks::of(column).is_some());
+    let lists = batch.columns().iter().filter(|column| Lists::of(column).is_some());
     let lists = lists.map(|it| it.as_list::<i32>()).filter(|it| it.values().len() > DEEPEST_STACK);
     check_depth(lists.flat_map(|list| list.offsets().lengths()).max().unwrap_or(0))
 }

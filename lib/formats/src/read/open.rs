@@ -8,7 +8,8 @@ use arrow_array::RecordBatch;
 use super::delimited::Delimited;
 use super::input::{decode_text, seekable};
 use super::jsonl::Jsonl;
-use super::{Input, Wanted, ipc, parquet};
+use super::{Input, ipc, parquet};
+use perfpipe_table::Projection;
 
 pub(super) const NOT_UTF8: &str = "the text is not UTF-8; save it as UTF-8";
 
@@ -52,7 +53,7 @@ impl Source for Batches {
     }
 }
 
-pub(super) fn open(input: &Input, wanted: &Wanted) -> Result<Box<dyn Source>> {
+pub(super) fn open(input: &Input, wanted: &Projection) -> Result<Box<dyn Source>> {
     let (head, file) = input.open(8)?;
     match head.as_slice() {
         // With one of its first bytes damaged, a stream is still no text.

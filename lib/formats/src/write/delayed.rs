@@ -9,7 +9,7 @@ use anyhow::Result;
 use arrow_array::RecordBatch;
 
 use super::{Encoder, Ending};
-use perfpipe_table::Coalescer;
+use crate::coalesce::Coalescer;
 
 /// What a `kill -9` can cost: rows wait for a twentieth of the time so far, and at most this long.
 const LONGEST_WAIT: Duration = Duration::from_secs(1);

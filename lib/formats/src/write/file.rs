@@ -8,13 +8,15 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use arrow_array::RecordBatch;
 use arrow_schema::Fields;
+use perfpipe_calltree::to_lists;
 
 use super::ipc::Packing;
 use super::{Ending, Writer};
+use crate::coalesce::Coalescer;
 use crate::format::Format;
-use crate::read::{Input, Reader, Wanted};
+use crate::read::{Input, Reader};
 use crate::schema::{OnConflict, conform, union};
-use perfpipe_table::Coalescer;
+use perfpipe_table::Projection;
 
 /// A file that is written as `FILE.partial` and gets its name when it is whole. A device or a
 /// FIFO is written in place.
@@ -143,6 +145,10 @@ impl TableFile {
     }
 
     pub fn write(&mut self, batch: &RecordBatch) -> Result<()> {
+        to_lists(batch).try_for_each(|batch| self.write_lists(&batch))
+    }
+
+    fn write_lists(&mut self, batch: &RecordBatch) -> Result<()> {
         self.fields = union(&self.fields, batch.schema_ref().fields(), OnConflict::Widen);
         self.small_batches += usize::from(batch.num_rows() > 0 && Coalescer::is_small(batch));
         self.rows += batch.num_rows();
@@ -188,9 +194,9 @@ fn convert(
     let output = converted.as_file().try_clone()?;
     let mut writer =
         if format == Format::Arrow { packed(output)? } else { Writer::new(output, format) };
-    let mut reader = Reader::open(&[Input::Path(partial.to_owned())], Wanted::All)?;
+    let mut reader = Reader::open(&[Input::Path(partial.to_owned())], Projection::all())?;
     let mut rows = 0;
-    while let Some(batch) = reader.next_batch()? {
+    while let Some(batch) = reader.next_with_lists()? {
         writer.write(&conform(&batch, fields)?)?;
         rows += batch.num_rows() as u64;
         progress(rows);

@@ -23,6 +23,7 @@ use self::ipc::Packing;
 use crate::format::FORMAT_VERSION;
 use crate::format::{Format, VERSION_KEY};
 use crate::schema::{OnConflict, conform, union};
+use perfpipe_calltree::to_lists;
 use perfpipe_table::columns::is_result;
 use perfpipe_table::named_columns;
 
@@ -105,7 +106,7 @@ impl Writer {
         {
             make_private(&file);
         }
-        self.encoder.write(batch)
+        to_lists(batch).try_for_each(|batch| self.encoder.write(&batch))
     }
 
     pub fn finish(mut self, ending: Ending) -> Result<()> {

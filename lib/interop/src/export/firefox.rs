@@ -43,7 +43,7 @@ fn cpu_time(event: &str, sample: &Sample, interval: u64) -> u64 {
         Some(false) => 0,
         _ if sample.time.is_none() && is_clock => interval,
         Some(true) => sample.weight.period.unsigned_abs(),
-        None if is_clock && Unit::of(event) == Unit::Nanoseconds => {
+        None if is_clock && Unit::of_event(event) == Some(Unit::Nanoseconds) => {
             sample.weight.period.unsigned_abs()
         }
         // Only these tick for as long as a thread runs. Between others it may have slept.
@@ -132,14 +132,15 @@ pub(super) fn write(export: &Export, out: &mut dyn Write) -> Result<()> {
     for (scale, thread) in
         events.iter().flat_map(|all| std::iter::repeat(weight_unit(all)).zip(*all))
     {
-        let (track, unit) = (tracks.add(&mut profile, thread), Unit::of(thread.event));
-        if unit == Unit::Bytes && scale == 1 {
+        let (track, unit) = (tracks.add(&mut profile, thread), Unit::of_event(thread.event));
+        if unit == Some(Unit::Bytes) && scale == 1 {
             profile.set_thread_samples_weight_type(track, WeightType::Bytes);
         }
         let mut stacks = HashMap::default();
         for (index, sample) in (0..).zip(&thread.samples) {
             let stack = *stacks.entry(sample.stack).or_insert_with(|| {
-                let ids = export.stacks.get(sample.stack).iter().rev();
+                let ids = export.stack(sample.stack);
+                let ids = ids.iter().rev();
                 profile.intern_stack_frames(track, ids.map(|&id| functions[place(id)].clone()))
             });
             let time =

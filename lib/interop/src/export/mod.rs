@@ -9,10 +9,12 @@ mod threads;
 use std::io::Write;
 
 use anyhow::{Context, Result};
-use perfpipe_analysis::{CommonClock, GrandTotal, UNKNOWN, Unit, choose_event};
+use perfpipe_analysis::{CommonClock, GrandTotal, UNKNOWN, choose_event};
+use perfpipe_calltree::{CallTreeBuilder, ROOT, RowStacks};
+use perfpipe_table::Unit;
 use perfpipe_table::columns::{self, COMM, EVENT, PID, STATE, TID, TIME};
-use perfpipe_table::intern::{Distinct, NONE, Slices, Strings};
-use perfpipe_table::stack::{Quality, Stacks};
+use perfpipe_table::intern::{Distinct, NONE, Strings};
+use perfpipe_table::stack::Quality;
 use perfpipe_table::view::{Int64s, Losses, Text, Weight, Weights};
 use perfpipe_table::{RecordBatch, RowSet};
 
@@ -48,8 +50,8 @@ pub struct Export {
     /// The threads, with their labels for pprof and their origins for the others.
     owners: RowSet,
     frames: RowSet,
-    /// Leaf first. A stack that was cut ends in [`CUT`].
-    stacks: Slices<u32>,
+    /// A truncated stack starts with [`CUT`].
+    stacks: CallTreeBuilder,
     keys: Distinct<Key>,
     weights: Vec<Weight>,
     grand_total: GrandTotal,
@@ -64,8 +66,7 @@ pub struct Export {
 impl Export {
     /// For a table with these columns.
     pub fn new(target: Target, columns: &[String]) -> Result<Self> {
-        let is_label =
-            |name: &&str| columns::find_reserved(name).is_none() && !columns::is_measure(name);
+        let is_label = |name: &&str| columns::find(name).is_none() && !columns::is_measure(name);
         let labels = columns.iter().map(String::as_str).filter(is_label);
         let more: Vec<&str> =
             if target == Target::Pprof { labels.collect() } else { threads::ORIGIN.into() };
@@ -75,7 +76,7 @@ impl Export {
             owners: RowSet::new([COMM, PID, TID].into_iter().chain(more))
                 .context("each added column becomes a label; drop some with `pfilter --columns`")?,
             frames: RowSet::new(frames::fields(target))?,
-            stacks: Slices::default(),
+            stacks: CallTreeBuilder::default(),
             keys: Distinct::default(),
             weights: Vec::new(),
             grand_total: GrandTotal::default(),
@@ -94,16 +95,10 @@ impl Export {
             (Text::new(batch, EVENT).ids(&mut self.events), Int64s::new(batch, TIME));
         let states = Text::new(batch, STATE);
         let owners = self.owners.intern(batch)?;
-        let stacks = Stacks::new(batch);
-        let stack = |row| stacks.as_ref().map_or(&[][..], |stacks| stacks.get(row));
-        let has_bare = (0..owners.len()).any(|row| stack(row).is_empty());
-        let leaves = if has_bare { self.frames.intern(batch)? } else { Vec::new() };
-        let frames =
-            stacks.as_ref().map_or(Ok(Vec::new()), |it| self.frames.intern(it.frames()))?;
+        let mut stacks = RowStacks::new(batch, |frames| self.frames.intern(frames))?;
         let unknown = self.events.intern(UNKNOWN);
         self.losses.resize(self.events.len(), Losses::default());
 
-        let mut path = Vec::new();
         for (row, &owner) in owners.iter().enumerate() {
             let event = Some(event(row)).filter(|&id| id != NONE).unwrap_or(unknown);
             let weight = weights.get(row);
@@ -111,17 +106,15 @@ impl Export {
             if weight.is_zero() {
                 continue;
             }
-            path.clear();
-            path.extend(stack(row).iter().map(|&frame| frames[frame as usize]));
-            path.extend(leaves.get(row).filter(|_| stack(row).is_empty()));
-            path.extend(quality(row).truncated.then_some(CUT));
+            let base = self.stacks.descend(ROOT, quality(row).truncated.then_some(CUT));
+            let stack = stacks.add(row, &mut self.stacks, base, base);
             let time = times.get(row).inspect(|&time| {
                 let (first, last) = self.span.unwrap_or((time, time));
                 self.span = Some((first.min(time), last.max(time)));
             });
             let time = time.filter(|_| self.target != Target::Pprof);
             let state = states.get(row).filter(|_| self.target == Target::Firefox);
-            let (stack, is_running) = (self.stacks.intern(&path), state.map(|it| it == "running"));
+            let is_running = state.map(|it| it == "running");
             let key = self.keys.intern(Key { event, owner, stack, time, is_running });
             self.weights.resize(self.keys.len(), Weight::default());
             self.weights[key as usize] += weight;
@@ -153,6 +146,11 @@ impl Export {
             Target::Speedscope => speedscope::write(self, out),
             Target::Firefox => firefox::write(self, out),
         }
+    }
+
+    /// Leaf first.
+    fn stack(&self, node: u32) -> Vec<u32> {
+        self.stacks.tree().stack(node).collect()
     }
 
     fn samples(&self) -> impl Iterator<Item = (Key, Weight)> {

@@ -39,10 +39,10 @@ impl Tables {
     }
 
     fn value_type(&mut self, event: &str) -> ValueType {
-        let unit = match Unit::of(event) {
-            Unit::Nanoseconds => "nanoseconds",
-            Unit::Bytes => "bytes",
-            Unit::Events => "count",
+        let unit = match Unit::of_event(event) {
+            Some(Unit::Nanoseconds) => "nanoseconds",
+            Some(Unit::Bytes) => "bytes",
+            None => "count",
         };
         ValueType { name: self.text(event), unit: self.text(unit) }
     }
@@ -166,7 +166,7 @@ pub(super) fn write(export: &Export, segments: SegmentStart, out: &mut dyn Write
     for (key, weight) in export.samples() {
         let entry = entries.intern((key.stack, key.owner)) as usize;
         if entry == tables.profile.sample.len() {
-            let stack = export.stacks.get(key.stack);
+            let stack = &export.stack(key.stack);
             let addresses =
                 stack.chunk_by(|&inner, &outer| frames.get(inner).inlined && outer != CUT);
             let location_id =

@@ -70,15 +70,15 @@ pub(super) fn write(export: &Export, out: &mut dyn Write) -> Result<()> {
     let table = export.frames.to_batch();
     let frames = Frames::new(&table);
     let (functions, place) = frames.functions();
-    let stack = |id| Lazy(export.stacks.get(id).iter().rev().map(|&frame| place(frame)));
+    let stack = |id| Lazy(export.stack(id).into_iter().rev().map(|frame| place(frame)));
     let threads = threads(export)?;
     let profiles = threads.iter().map(|thread| Profile {
         r#type: "sampled",
         name: name(thread),
-        unit: match Unit::of(thread.event) {
-            Unit::Nanoseconds => "nanoseconds",
-            Unit::Bytes => "bytes",
-            Unit::Events => "none",
+        unit: match Unit::of_event(thread.event) {
+            Some(Unit::Nanoseconds) => "nanoseconds",
+            Some(Unit::Bytes) => "bytes",
+            None => "none",
         },
         start_value: 0,
         end_value: thread.period,

@@ -99,7 +99,7 @@ impl Key {
     fn free_name(&self) -> String {
         let name = self.name.as_str();
         let is_taken =
-            name.is_empty() || columns::find_reserved(name).is_some() || columns::is_measure(name);
+            name.is_empty() || columns::find(name).is_some() || columns::is_measure(name);
         if is_taken { format!("label_{name}") } else { name.to_owned() }
     }
 }

@@ -4,8 +4,8 @@ use anyhow::Result;
 use arrow_array::{ArrayRef, new_null_array};
 use arrow_cast::cast;
 use arrow_schema::DataType;
+use perfpipe_calltree::Stacks;
 use perfpipe_table::columns::{Kind, is_frame_field};
-use perfpipe_table::stack::Stacks;
 use perfpipe_table::{RecordBatch, batch_of, named_columns};
 
 /// The columns of some inputs, apart from those of stacks.

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use arrow_array::{ArrayRef, UInt32Array};
 use arrow_select::take::take;
 use foldhash::HashMap;
-use perfpipe_analysis::Unit;
+use perfpipe_table::Unit;
 use perfpipe_table::intern::NONE;
 use perfpipe_table::limits::{check_columns, check_depth};
 use perfpipe_table::{RecordBatch, with_columns};
@@ -75,9 +75,10 @@ impl Pprof {
         for sample_type in &profile.sample_type {
             let (mut name, unit) =
                 (text(profile, sample_type.name)?.to_vec(), text(profile, sample_type.unit)?);
-            let (scale, implied) = (Scale::of(unit), Unit::of(&String::from_utf8_lossy(&name)));
+            let (scale, implied) =
+                (Scale::of(unit), Unit::of_event(&String::from_utf8_lossy(&name)));
             // Later stages would take `wall` for nanoseconds, although this one counts something else.
-            if implied != Unit::Events && implied != scale.unit && !unit.is_empty() {
+            if implied != None && implied != scale.unit && !unit.is_empty() {
                 name.extend([b"_", unit].concat());
             }
             if name.is_empty() || events.contains(&rows.frames.text(&name)) {
@@ -122,7 +123,7 @@ impl Pprof {
             let name = String::from_utf8_lossy(text(kind.name)?).to_lowercase();
             let says_so =
                 name.split(['_', '-', ' ']).any(|word| ["sample", "samples"].contains(&word));
-            if says_so && Scale::of(text(kind.unit)?).unit == Unit::Events {
+            if says_so && Scale::of(text(kind.unit)?).unit == None {
                 return Ok(Some((place, 1)));
             }
         }

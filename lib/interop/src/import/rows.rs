@@ -5,9 +5,10 @@ use std::sync::Arc;
 use arrow_array::types::{Int32Type, Int64Type, UInt64Type};
 use arrow_array::{ArrayRef, TimestampMicrosecondArray, UInt32Array};
 use arrow_select::take::take;
+use perfpipe_calltree::StacksBuilder;
 use perfpipe_table::columns::*;
 use perfpipe_table::intern::{NONE, Renumbering};
-use perfpipe_table::stack::{Quality, StacksBuilder};
+use perfpipe_table::stack::Quality;
 use perfpipe_table::{RecordBatch, batch_of, named_columns, numbers_of};
 
 use super::frames::{Frame, Frames};
@@ -77,7 +78,7 @@ impl Rows {
         self.rows.push(row);
         self.leaves.push(stack.first().copied().unwrap_or(self.unknown));
         match &mut self.stacks {
-            Some(stacks) if stack.is_empty() => stacks.push_null(),
+            Some(stacks) if stack.is_empty() => stacks.push_node(None),
             Some(stacks) => stacks.push(stack),
             None => {}
         }

@@ -1,27 +1,29 @@
 //! Where the boxes of a flame graph lie, and what they show, in any medium.
 
 use anyhow::Result;
-use perfpipe_analysis::{Code, Label, Node, TableKind, Tree, keys, shorten};
+use perfpipe_analysis::{CodeKind, Label, keys, shorten};
+use perfpipe_calltree::{PrunedNode, PrunedTree};
 use perfpipe_table::columns::COMM;
+use perfpipe_table::columns::{TableKind, table_kind};
 use perfpipe_table::view::Weight;
 
 use super::paint::{Color, Subject};
 
 /// The keys whose values are the outermost frames, for a table with these columns.
 pub fn flame_root_keys(columns: &[String]) -> Result<Vec<String>> {
-    Ok(match TableKind::of(columns) {
+    Ok(match table_kind(columns) {
         TableKind::Samples => columns.iter().filter(|it| *it == COMM).cloned().collect(),
-        kind => {
+        _ => {
             let is_root =
                 |it: &String| keys::is_of_samples(it) && !keys::is_time_origin(it, columns);
-            kind.keys(columns)?.into_iter().filter(is_root).collect()
+            keys::of_lines(columns)?.into_iter().filter(is_root).collect()
         }
     })
 }
 
 /// What a frame's box says.
 pub fn drawn_name(Label { name, place, code, .. }: &Label, full_names: bool) -> String {
-    let short = if full_names || *code == Code::None { name.into() } else { shorten(name) };
+    let short = if full_names || *code == CodeKind::None { name.into() } else { shorten(name) };
     format!("{short}{place}")
 }
 
@@ -57,19 +59,19 @@ pub struct FlameLayout {
 
 impl FlameLayout {
     /// For a tree whose nodes point at these labels.
-    pub fn new(tree: &Tree, labels: &[Label], subject: Subject, full_names: bool) -> Self {
-        let label = |node: &Node| labels.get(node.label as usize);
+    pub fn new(tree: &PrunedTree, labels: &[Label], subject: Subject, full_names: bool) -> Self {
+        let label = |node: &PrunedNode| labels.get(node.label as usize);
         let (mut boxes, mut pending) = (Vec::new(), vec![(tree.root(), None, 0, 0)]);
         while let Some((node, parent, start, depth)) = pending.pop() {
-            let mut children: Vec<&Node> = tree.children(node).iter().collect();
+            let mut children: Vec<&PrunedNode> = tree.children(node).iter().collect();
             children.sort_by_key(|child| label(child).map(|label| (&label.name, &label.place)));
             let mut left = start;
             for child in children {
                 pending.push((child, Some(boxes.len()), left, depth + 1));
                 left += child.total.period;
             }
-            let (name, place, code) =
-                label(node).map_or(("all", "", Code::None), |it| (&it.name, &it.place, it.code));
+            let (name, place, code) = label(node)
+                .map_or(("all", "", CodeKind::None), |it| (&it.name, &it.place, it.code));
             boxes.push(FlameBox {
                 depth,
                 start,

@@ -51,7 +51,7 @@ pub fn write_flame_graph(
     let tree = folded.tree(options.percent_limit.unwrap_or(0.01));
     let layout = FlameLayout::new(&tree, folded.labels(), options.subject, options.full_names);
     let (rows, total) = (layout.rows, layout.total());
-    let whole = options.subject.whole(total, folded.whole);
+    let whole = options.subject.whole(total, folded.given_total);
     let height = TOP + rows * ROW + BOTTOM;
     writeln!(out, r#"<?xml version="1.0" encoding="UTF-8"?>"#)?;
     writeln!(out, r#"<svg xmlns="http://www.w3.org/2000/svg" width="100%" height="{height}">"#)?;

@@ -1,6 +1,6 @@
 //! What a frame's colour and tooltip say, in a profile and in a diff.
 
-use perfpipe_analysis::Code;
+use perfpipe_analysis::CodeKind;
 use perfpipe_table::view::Weight;
 use twox_hash::XxHash3_128;
 
@@ -10,12 +10,12 @@ use crate::counted;
 pub(crate) type Color = [u8; 3];
 
 /// Each sort of code with its name, its darkest colour and its lightest.
-const PALETTE: [(Code, &str, Color, Color); 5] = [
-    (Code::User, "user", [240, 150, 70], [255, 210, 100]),
-    (Code::Kernel, "kernel", [175, 150, 235], [205, 190, 255]),
-    (Code::Jit, "JIT", [110, 195, 100], [165, 230, 135]),
-    (Code::Inlined, "inlined", [105, 195, 215], [160, 225, 235]),
-    (Code::None, "", [200, 200, 200], [220, 220, 220]),
+const PALETTE: [(CodeKind, &str, Color, Color); 5] = [
+    (CodeKind::User, "user", [240, 150, 70], [255, 210, 100]),
+    (CodeKind::Kernel, "kernel", [175, 150, 235], [205, 190, 255]),
+    (CodeKind::Jit, "JIT", [110, 195, 100], [165, 230, 135]),
+    (CodeKind::Inlined, "inlined", [105, 195, 215], [160, 225, 235]),
+    (CodeKind::None, "", [200, 200, 200], [220, 220, 220]),
 ];
 
 const SAME: Color = [228, 228, 228];
@@ -44,7 +44,7 @@ impl Subject {
 
     /// In a profile, a shade that depends on the name alone, so that graphs can be compared. In a
     /// diff, one that is full where a frame has doubled or halved.
-    pub(crate) fn color(self, code: Code, name: &str, weight: Weight) -> Color {
+    pub(crate) fn color(self, code: CodeKind, name: &str, weight: Weight) -> Color {
         let (from, to, part) = match (self, sides(weight)) {
             (Subject::Profile, _) => {
                 let (_, _, dark, light) =

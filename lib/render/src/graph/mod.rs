@@ -5,7 +5,8 @@ mod spec;
 use std::io::{self, Write};
 
 use foldhash::HashMap;
-use perfpipe_analysis::{CallGraph, Code, Node, Order, Section, Threshold, Tree, shorten_apart};
+use perfpipe_analysis::{CallGraph, CodeKind, Order, Section, shorten_apart};
+use perfpipe_calltree::{PrunedNode, PrunedTree, Threshold};
 use perfpipe_table::printable;
 use perfpipe_table::view::Weight;
 
@@ -30,14 +31,14 @@ pub(crate) struct Trees<'a> {
 /// One tree on its way out.
 struct Drawing<'a> {
     trees: &'a Trees<'a>,
-    tree: &'a Tree,
+    tree: &'a PrunedTree,
     names: HashMap<u32, String>,
     limit: usize,
 }
 
 /// A branch that waits to be printed. Without a node, it stands for those that were left out.
 struct Branch<'a> {
-    node: Option<&'a Node>,
+    node: Option<&'a PrunedNode>,
     weight: Weight,
     percent: f64,
     /// The length of the margin before it.
@@ -46,7 +47,7 @@ struct Branch<'a> {
 }
 
 /// What each label in a tree is shown as.
-pub fn frame_names(calls: &CallGraph, tree: &Tree, full_names: bool) -> HashMap<u32, String> {
+pub fn frame_names(calls: &CallGraph, tree: &PrunedTree, full_names: bool) -> HashMap<u32, String> {
     let mut ids: Vec<u32> = tree.nodes().iter().map(|node| node.label).collect();
     ids.sort_unstable();
     ids.dedup();
@@ -57,7 +58,7 @@ pub fn frame_names(calls: &CallGraph, tree: &Tree, full_names: bool) -> HashMap<
         false => shorten_apart(&full),
     };
     let texts = labels().zip(names).map(|(label, name)| {
-        let inlined = if label.code == Code::Inlined { " (inlined)" } else { "" };
+        let inlined = if label.code == CodeKind::Inlined { " (inlined)" } else { "" };
         printable(&format!("{name}{}{inlined}", label.place)).into_owned()
     });
     ids.iter().copied().zip(texts).collect()
@@ -67,7 +68,7 @@ impl Trees<'_> {
     pub fn write(&self, out: &mut dyn Write, row: usize, total: Weight) -> io::Result<()> {
         let spec = &self.options.graph;
         let percent = spec.threshold.or(self.options.percent_limit).unwrap_or(DEFAULT_THRESHOLD);
-        let least = (self.section.whole * percent / 100.0) as i64;
+        let least = (self.section.total * percent / 100.0) as i64;
         let threshold = match spec.shape {
             Shape::None => return Ok(()),
             Shape::Fractal => Threshold::OfSiblings(percent),
@@ -109,7 +110,7 @@ impl<'a> Drawing<'a> {
     }
 
     /// The node and those after it, for as long as the chains neither part nor end.
-    fn run(&self, first: &'a Node) -> impl Iterator<Item = &'a Node> + use<'a> {
+    fn run(&self, first: &'a PrunedNode) -> impl Iterator<Item = &'a PrunedNode> + use<'a> {
         let tree = self.tree;
         std::iter::successors(Some(first), move |node| match tree.children(node) {
             [only] if only.total == node.total => Some(only),
@@ -119,7 +120,7 @@ impl<'a> Drawing<'a> {
 
     fn write_tree(&self, out: &mut dyn Write) -> io::Result<()> {
         let mut margin = MARGIN.to_owned();
-        let trunk: Vec<&Node> = self.run(self.tree.root()).collect();
+        let trunk: Vec<&PrunedNode> = self.run(self.tree.root()).collect();
         let (top, frames) = (trunk[trunk.len() - 1], &trunk[1..]);
         if !frames.is_empty() {
             writeln!(out, "{margin}|")?;
@@ -160,7 +161,7 @@ impl<'a> Drawing<'a> {
     }
 
     /// The branches of a node, last first.
-    fn branches(&self, parent: &'a Node, indent: usize) -> Vec<Branch<'a>> {
+    fn branches(&self, parent: &'a PrunedNode, indent: usize) -> Vec<Branch<'a>> {
         let is_fractal = self.trees.options.graph.shape == Shape::Fractal;
         let is_root = std::ptr::eq(parent, self.tree.root());
         let whole = if is_root { parent.total } else { parent.onward };

@@ -33,7 +33,7 @@ impl DiffFlame {
         let layout =
             FlameLayout::new(&tree, folded.labels(), Subject::Diff, options.look.full_names);
         let event = printable(&folded.event).into_owned();
-        let whole = Subject::Diff.whole(layout.total(), folded.whole);
+        let whole = Subject::Diff.whole(layout.total(), folded.given_total);
         let outline = Outline::new(folded, options.look.full_names);
         let mut flame = Self { event, key: color_key(Subject::Diff), outline, ..Self::default() };
         for it in &layout.boxes {

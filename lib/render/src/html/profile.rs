@@ -86,7 +86,7 @@ impl Profile {
             tid: it.tid,
         };
         let step = |it: &analysis::timeline::Step| {
-            let is_inlined = steps.labels()[it.label as usize].code == analysis::Code::Inlined;
+            let is_inlined = steps.labels()[it.label as usize].code == analysis::CodeKind::Inlined;
             [it.label as i32, it.functions[0] as i32, it.functions[1] as i32, is_inlined.into()]
         };
         let mut objects = Distinct::default();
@@ -134,7 +134,7 @@ impl Profile {
             }
             let mut rows = event.sums[0].clone();
             rows.sort_by_key(|&[_, _, own, _, inclusive]| Reverse((own, inclusive)));
-            let share = |period| format!("{:.2}%", percent(period, sums.whole()));
+            let share = |period| format!("{:.2}%", percent(period, sums.total()));
             let rows = rows.into_iter().map(|[function, _, own, _, inclusive]| {
                 let Functions { names, objects, .. } = &self.functions;
                 let object = self.objects[objects[function as usize] as usize].clone();
@@ -147,7 +147,7 @@ impl Profile {
 
     fn facts(&self, sums: &EventSums, timeline: &Timeline) -> Facts {
         let mut facts = Facts::new(Some(&sums.name));
-        facts.add_weights(sums.weight, sums.losses, sums.whole() as f64);
+        facts.add_weights(sums.weight, sums.losses, sums.total() as f64);
         facts.add_flaw("Unresolved", sums.unnamed, sums.weight);
         if self.has_stacks {
             facts.add_flaw("Cut stacks", sums.truncated, sums.weight);
@@ -177,7 +177,7 @@ impl Event {
             name: printable(&sums.name).into_owned(),
             is_clock: is_clock(&sums.name),
             has_waits: has_waits(&sums.name),
-            total: sums.whole(),
+            total: sums.total(),
             sums: [0, 1].map(|it| timeline.functions(id, it).into_iter().map(row).collect()),
         }
     }

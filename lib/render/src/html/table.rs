@@ -137,7 +137,7 @@ fn facts(report: &Report, section: &Section) -> Facts {
         }
         return facts;
     }
-    facts.add_weights(section.weight, section.losses, section.whole);
+    facts.add_weights(section.weight, section.losses, section.total);
     if let Some(names) = table.column_by_name(SYM).or(table.column_by_name(FUNC)) {
         let unnamed = section.rows.iter().filter(|&&row| names.is_null(row));
         let unnamed: Weight = unnamed.map(|&row| Weights::new(table).get(row)).sum();

@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use arrow_array::types::{Int32Type, Int64Type, UInt64Type};
 use arrow_array::{ArrayRef, Int64Array, RecordBatch, TimestampMicrosecondArray};
+use perfpipe_calltree::StacksBuilder;
 use perfpipe_perf::Events;
 use perfpipe_table::columns::*;
 use perfpipe_table::intern::Strings;
-use perfpipe_table::stack::{Quality, StacksBuilder};
+use perfpipe_table::stack::Quality;
 use perfpipe_table::{batch_of, named_columns};
 
 use super::numbers::NumbersBuilder;
@@ -117,7 +118,7 @@ impl Rows {
         if let Some((stacks, qualities)) = &mut self.stacks {
             match stack {
                 Some(stack) => stacks.push(stack),
-                None => stacks.push_null(),
+                None => stacks.push_node(None),
             }
             qualities.push(quality);
         }
@@ -133,10 +134,7 @@ impl Rows {
 
     /// The rows so far, which are then gone from here.
     pub fn take(&mut self, context: &Context) -> RecordBatch {
-        let mut next = Self::new(self.stacks.is_some(), self.further.is_some(), self.len());
-        if let (Some((next, _)), Some((last, _))) = (&mut next.stacks, &mut self.stacks) {
-            next.entries().reserve(last.entries().len() * 9 / 8);
-        }
+        let next = Self::new(self.stacks.is_some(), self.further.is_some(), self.len());
         std::mem::replace(self, next).finish(context)
     }
 

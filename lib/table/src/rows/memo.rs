@@ -7,7 +7,7 @@ use arrow_array::Array;
 use arrow_array::cast::AsArray;
 use arrow_array::types::Int32Type;
 
-use super::Codes;
+use super::codes::Codes;
 
 /// The rows of one batch, each as one number with a bit field per column: 0 for a null, or else
 /// one more than the place in the dictionary.

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use foldhash::{HashMap, HashSet};
-use perfpipe_analysis::{CallGraph, KeyedCalls, Node, Order, Tree, shorten, with_branch_history};
+use perfpipe_analysis::{CallGraph, KeyedCalls, Order, shorten, with_branch_history};
+use perfpipe_calltree::{PrunedNode, PrunedTree};
 use perfpipe_render::{DEFAULT_THRESHOLD, frame_names};
 use perfpipe_table::{RecordBatch, printable};
 
@@ -17,7 +18,7 @@ use crate::Options;
 /// The tree of one line.
 pub struct Branches {
     pub direction: Direction,
-    pub tree: Tree,
+    pub tree: PrunedTree,
     /// Whether the first level only repeats the line's own function.
     starts_at_line: bool,
     /// For each label, the name to show and the whole name of its function.
@@ -26,18 +27,18 @@ pub struct Branches {
 
 impl Branches {
     /// The node whose children go right under the line.
-    pub fn top(&self) -> &Node {
+    pub fn top(&self) -> &PrunedNode {
         match self.tree.children(self.tree.root()) {
             [only] if self.starts_at_line => only,
             _ => self.tree.root(),
         }
     }
 
-    pub fn shown_name(&self, node: &Node) -> &str {
+    pub fn shown_name(&self, node: &PrunedNode) -> &str {
         &self.names[&node.label].0
     }
 
-    pub fn full_name(&self, node: &Node) -> &str {
+    pub fn full_name(&self, node: &PrunedNode) -> &str {
         &self.names[&node.label].1
     }
 }
@@ -97,7 +98,7 @@ impl Brancher {
 }
 
 /// The line under the table has the whole name, so only siblings need to be told apart by theirs.
-fn names(graph: &CallGraph, tree: &Tree, full_names: bool) -> HashMap<u32, (String, String)> {
+fn names(graph: &CallGraph, tree: &PrunedTree, full_names: bool) -> HashMap<u32, (String, String)> {
     let full = |label: u32| graph.labels()[label as usize].name.as_str();
     let apart = frame_names(graph, tree, full_names);
     let short = |(&label, shown): (&u32, &String)| {
@@ -107,7 +108,7 @@ fn names(graph: &CallGraph, tree: &Tree, full_names: bool) -> HashMap<u32, (Stri
     let short: HashMap<u32, String> = apart.iter().map(short).collect();
     let mut alike = HashSet::default();
     for siblings in tree.nodes().iter().chain([tree.root()]).map(|node| tree.children(node)) {
-        let has_twin = |node: &&Node| {
+        let has_twin = |node: &&PrunedNode| {
             siblings
                 .iter()
                 .any(|it| it.label != node.label && short[&it.label] == short[&node.label])

@@ -5,12 +5,12 @@ use arrow_array::types::Int64Type;
 use arrow_array::{ArrayRef, UInt32Array};
 use arrow_select::take::{take, take_record_batch};
 use foldhash::HashMap;
-use perfpipe_analysis::{TableKind, shorten};
+use perfpipe_analysis::shorten;
 use perfpipe_annotate::{Annotator, Samples, Selection};
+use perfpipe_calltree::Stacks;
 use perfpipe_render::listing::Layout;
 use perfpipe_render::{Listing, ListingBuilder, ListingOptions};
 use perfpipe_table::columns::*;
-use perfpipe_table::stack::Stacks;
 use perfpipe_table::view::{Text, Weights};
 use perfpipe_table::{RecordBatch, numbers_of, with_columns};
 
@@ -115,7 +115,7 @@ fn with_leaves(batch: RecordBatch) -> Result<RecordBatch> {
         return Ok(batch);
     }
     let Some(stacks) = Stacks::new(&batch) else { return Ok(batch) };
-    let leaves = (0..batch.num_rows()).map(|row| stacks.get(row).first().map(|&it| it as u32));
+    let leaves = (0..batch.num_rows()).map(|row| stacks.get(row).next());
     let leaves = UInt32Array::from_iter(leaves);
     let fields = FRAME_COLUMNS.iter().filter(|it| batch.column_by_name(it.name).is_none());
     let fields = fields.filter_map(|it| Some((it.name, stacks.frames().column_by_name(it.name)?)));

@@ -5,7 +5,8 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use perfpipe_analysis::{TableKind, UNKNOWN, choose_event};
+use perfpipe_analysis::{UNKNOWN, choose_event};
+use perfpipe_table::columns::TableKind;
 use perfpipe_table::columns::{DSO, EVENT, TIME};
 
 use super::branches::{Brancher, Branches};

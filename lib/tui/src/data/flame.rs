@@ -1,9 +1,10 @@
 //! The stacks of one event as the boxes of a flame graph.
 
 use anyhow::Result;
-use perfpipe_analysis::{Folder, Folding, Label, Regex, TableKind};
+use perfpipe_analysis::{Folding, Label, Regex, StackCollapser};
 use perfpipe_render::{FlameBox, FlameLayout, Subject, drawn_name, flame_root_keys};
 use perfpipe_table::RecordBatch;
+use perfpipe_table::columns::TableKind;
 
 use super::running::Running;
 use super::select::{Scope, Zoom, narrow};
@@ -30,7 +31,7 @@ pub struct Flame {
 
 /// Keeps the merged stacks from one answer to the next.
 #[derive(Default)]
-pub struct Flamer(Running<(Vec<Zoom>, Direction), Folder>);
+pub struct Flamer(Running<(Vec<Zoom>, Direction), StackCollapser>);
 
 impl Flamer {
     pub fn flame(
@@ -44,7 +45,7 @@ impl Flamer {
         let subject =
             if profile.kind == TableKind::Diff { Subject::Diff } else { Subject::Profile };
         let new = |_: &_| {
-            Folder::new(Folding {
+            StackCollapser::new(Folding {
                 keys: flame_root_keys(&profile.columns)?,
                 skips_nulls: true,
                 frame_key: options.graph.key,
@@ -53,7 +54,8 @@ impl Flamer {
                 ..Folding::default()
             })
         };
-        let add = |folder: &mut Folder, batch: &RecordBatch| folder.add(&narrow(batch, zooms)?);
+        let add =
+            |folder: &mut StackCollapser, batch: &RecordBatch| folder.add(&narrow(batch, zooms)?);
         let (folder, _) = self.0.update((zooms.to_vec(), direction), &scope.rows, new, add)?;
         let least = options.graph.threshold.or(options.percent_limit).unwrap_or(LEAST);
         let Some((tree, labels, stated)) = folder.tree_so_far(least) else { return Ok(None) };

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use perfpipe_analysis::{
-    Aggregation, Histogram, Regex, Report, ReportBuilder, Section, TableKind, UNKNOWN, shorten,
+    Aggregation, Histogram, Regex, Report, ReportBuilder, Section, UNKNOWN, shorten,
 };
 use perfpipe_render::{Fields, Shown, Table, TextOptions, diff_facts, pmcstat_keys};
 use perfpipe_table::columns::*;
@@ -122,7 +122,7 @@ impl Summer {
             table,
             title,
             samples: section.weight.count,
-            whole: section.whole,
+            whole: section.total,
             keys: scope.keys.clone(),
             report: report.table.clone(),
         }))

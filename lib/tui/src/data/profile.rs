@@ -1,7 +1,7 @@
 //! What the columns of the input allow: its keys, and the views that can be made of it.
 
 use anyhow::{Result, ensure};
-use perfpipe_analysis::{TableKind, keys};
+use perfpipe_analysis::keys;
 use perfpipe_render::pmcstat_keys;
 use perfpipe_table::columns::*;
 
@@ -34,14 +34,14 @@ pub struct Profile {
 
 impl Profile {
     pub fn new(columns: Vec<String>, options: &Options) -> Result<Self> {
-        let kind = TableKind::of(&columns);
+        let kind = table_kind(&columns);
         let has_history = options.graph.branch && columns.iter().any(|it| it == BRANCHES);
         let mut profile = Self { columns, kind, has_history, own_keys: Vec::new() };
         let usual = keys::DEFAULT.into_iter().filter(|key| profile.has(key)).map(str::to_owned);
         profile.own_keys = match usual.collect::<Vec<_>>() {
             usual if kind == TableKind::Samples && !usual.is_empty() => usual,
-            _ if !options.keys.is_empty() => kind.keys(&profile.columns).unwrap_or_default(),
-            _ => kind.keys(&profile.columns)?,
+            _ if !options.keys.is_empty() => keys::of_lines(&profile.columns).unwrap_or_default(),
+            _ => keys::of_lines(&profile.columns)?,
         };
         if options.window.is_some() && !(options.is_piped && kind == TableKind::Samples) {
             keys::require(&profile.columns, TIME, "--window")?;

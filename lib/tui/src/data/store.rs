@@ -5,9 +5,10 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use perfpipe_analysis::{Aggregation, CommonClock, Histogram};
+use perfpipe_formats::Coalescer;
 use perfpipe_table::columns::*;
 use perfpipe_table::view::{Int64s, Text, Weights};
-use perfpipe_table::{Coalescer, RecordBatch, RowSet, batch_of, named_columns};
+use perfpipe_table::{RecordBatch, RowSet, batch_of, named_columns};
 
 use super::select::keep_rows;
 

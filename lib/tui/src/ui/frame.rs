@@ -1,8 +1,9 @@
 //! The whole screen: two lines of header, the view, a line of detail, and the keys.
 
-use perfpipe_analysis::{TableKind, UNKNOWN};
+use perfpipe_analysis::UNKNOWN;
 use perfpipe_render::{Shown, columns_of, counted, elide};
 use perfpipe_render::{listing::Piece, unsampled_share};
+use perfpipe_table::columns::TableKind;
 use perfpipe_table::columns::{FUNC, SYM};
 use perfpipe_table::printable;
 use ratatui::buffer::Buffer;

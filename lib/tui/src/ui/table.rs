@@ -3,7 +3,7 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use foldhash::HashMap;
-use perfpipe_analysis::Node;
+use perfpipe_calltree::PrunedNode;
 use perfpipe_render::listing::Piece;
 use perfpipe_render::{Look, Shape, Shown, columns_of, elide};
 use perfpipe_table::printable;
@@ -90,7 +90,7 @@ impl TableView {
                 pending.extend(children.map(|node| (node, parent, item, path, guides.clone())));
             }
             let Some((mut node, parent, item, path, guides)) = pending.pop() else { return };
-            let onward = |path: u64, node: &Node| {
+            let onward = |path: u64, node: &PrunedNode| {
                 let mut hasher = DefaultHasher::new();
                 (path, branches.full_name(node), branches.shown_name(node)).hash(&mut hasher);
                 hasher.finish()
@@ -101,7 +101,7 @@ impl TableView {
             let is_open = unfolding.chosen.get(&path).copied().unwrap_or(unfolding.all || is_alone);
             let (head, below) =
                 (self.items.len(), format!("{guides}{} ", if is_last { ' ' } else { '│' }));
-            let frame = |node: &Node, path| Frame {
+            let frame = |node: &PrunedNode, path| Frame {
                 path,
                 parent: head,
                 guides: below.clone(),

@@ -22,7 +22,7 @@ use parquet::file::reader::{ChunkReader, Length};
 use super::{DAMAGED, sizes};
 use crate::cast::normalize;
 use perfpipe_table::Threads;
-use perfpipe_table::stack::BATCH_ENTRIES;
+use perfpipe_table::lists::BATCH_ENTRIES;
 
 /// More threads than this outrun the one stage that takes their rows.
 const MOST_THREADS: usize = 6;

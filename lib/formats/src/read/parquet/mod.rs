@@ -17,19 +17,19 @@ use parquet::basic::Compression;
 use parquet::schema::types::SchemaDescriptor;
 
 use self::groups::{Groups, Plan, SharedFile};
-use super::Wanted;
 use super::open::{Batches, Step};
 use crate::format::CUT_KEY;
+use perfpipe_table::Projection;
 use perfpipe_table::batch_of;
-use perfpipe_table::columns::{BRANCHES, Kind, STACK};
+use perfpipe_table::columns::{self, BRANCHES, Kind, STACK};
 
 const DAMAGED: &str = "the Parquet file is cut or damaged; write it again";
 
-/// Rows per batch. Stacks come expanded, at about a hundred bytes for each frame of each row.
+/// Rows per batch. Lists come expanded, at about a hundred bytes for each frame of each row.
 const FLAT_ROWS: usize = 1 << 16;
 const STACK_ROWS: usize = 1 << 12;
 
-pub(super) fn open(file: File, wanted: &Wanted) -> Result<Batches> {
+pub(super) fn open(file: File, wanted: &Projection) -> Result<Batches> {
     let file = SharedFile::new(file)?;
     sizes::check_schema(&file)?;
     // Of the writer's own Arrow types only durations matter: ours are about to replace the others.
@@ -49,7 +49,8 @@ pub(super) fn open(file: File, wanted: &Wanted) -> Result<Batches> {
     let options = ArrowReaderOptions::new().with_schema(Arc::new(encoded));
     let metadata = ArrowReaderMetadata::try_new(metadata.metadata().clone(), options)?;
     let mask = projection(metadata.parquet_schema(), wanted);
-    let deep = [STACK, BRANCHES].iter().any(|it| wanted.includes(it) && fields.find(it).is_some());
+    let deep =
+        [STACK, BRANCHES].iter().any(|it| wanted.has_column(it) && fields.find(it).is_some());
     let plan = Plan { file, metadata, mask, rows: if deep { STACK_ROWS } else { FLAT_ROWS } };
 
     // The columns that were left out keep their names, and in the first batch their types.
@@ -68,12 +69,12 @@ pub(super) fn open(file: File, wanted: &Wanted) -> Result<Batches> {
     Ok(Batches::new(columns, batches, if cut { Step::Cut } else { Step::End }))
 }
 
-fn projection(schema: &SchemaDescriptor, wanted: &Wanted) -> ProjectionMask {
+fn projection(schema: &SchemaDescriptor, wanted: &Projection) -> ProjectionMask {
     let path = |leaf: usize| schema.columns()[leaf].path().parts();
-    let leaves = (0..schema.num_columns()).filter(|&leaf| wanted.includes(&path(leaf)[0]));
+    let leaves = (0..schema.num_columns()).filter(|&leaf| wanted.has_column(meant(&path(leaf)[0])));
     let (of_frames, mut chosen): (Vec<_>, Vec<_>) = leaves.partition(|&it| path(it)[0] == STACK);
     // Writers differ in what they call the levels between the list and its frames.
-    let is_wanted = |leaf: &&usize| path(**leaf)[1..].iter().any(|it| wanted.includes_field(it));
+    let is_wanted = |leaf: &&usize| path(**leaf)[1..].iter().any(|it| wanted.has_field(meant(it)));
     let fields: Vec<usize> = of_frames.iter().filter(is_wanted).copied().collect();
     // It takes some field to tell how deep the stacks are.
     chosen.extend(if fields.is_empty() { &of_frames[..of_frames.len().min(1)] } else { &fields });
@@ -93,14 +94,21 @@ fn with_dictionaries(field: &FieldRef) -> FieldRef {
     Arc::new(Field::clone(field).with_data_type(data_type))
 }
 
+/// The known column that a stored name stands for, or else that name.
+fn meant(name: &str) -> &str {
+    let known = columns::find_loosely(name).map(|column| column.name);
+    known.or(columns::summed_weight(name)).unwrap_or(name)
+}
+
 #[cfg(test)]
 mod tests {
-    use crate::{Ending, Format, Input, Reader, Wanted, Writer};
-    use perfpipe_table::stack::Stacks;
+    use crate::{Ending, Format, Input, Reader, Writer};
+    use perfpipe_calltree::Stacks;
+    use perfpipe_table::Projection;
     use perfpipe_table::view::Text;
     use perfpipe_table::{RecordBatch, named_columns};
 
-    fn last_batch(file: &tempfile::NamedTempFile, wanted: Wanted) -> RecordBatch {
+    fn last_batch(file: &tempfile::NamedTempFile, wanted: Projection) -> RecordBatch {
         let mut reader = Reader::open(&[Input::Path(file.path().into())], wanted).unwrap();
         std::iter::from_fn(|| reader.next_batch().unwrap()).last().unwrap()
     }
@@ -111,17 +119,17 @@ mod tests {
         let row = r#"{"tid":1,"stack":[{"line":1,"func":"f"},{"line":2,"func":"main"}]}"#;
         std::fs::write(&jsonl, row).unwrap();
         let mut writer = Writer::new(parquet.reopen().unwrap(), Format::Parquet);
-        writer.write(&last_batch(&jsonl, Wanted::All)).unwrap();
+        writer.write(&last_batch(&jsonl, Projection::all())).unwrap();
         writer.finish(Ending::Complete).unwrap();
 
         let names = vec!["stack".to_owned(), "func".to_owned()];
         for (wanted, fields) in
-            [(Wanted::Only(names.clone()), 2), (Wanted::OnlyWithFields(names), 1)]
+            [(Projection::columns(names.clone()), 2), (Projection::columns_and_fields(names), 1)]
         {
             let batch = last_batch(&parquet, wanted);
             let stacks = Stacks::new(&batch).unwrap();
             assert_eq!((batch.num_columns(), named_columns(stacks.frames()).count()), (1, fields));
-            let root = stacks.get(0)[1] as usize;
+            let root = stacks.get(0).nth(1).unwrap() as usize;
             assert_eq!(Text::new(stacks.frames(), "func").get(root), Some("main"));
         }
     }

@@ -17,7 +17,7 @@ use parquet::schema::types::SchemaDescriptor;
 use super::pages;
 use crate::schema::frame_fields;
 use perfpipe_table::Threads;
-use perfpipe_table::stack::Stacks;
+use perfpipe_table::lists::Lists;
 
 /// One encoded column.
 pub(super) enum Chunk {
@@ -60,7 +60,7 @@ pub(super) fn encode(
             jobs.push(Box::new(move || by_arrow(field, arrays().cloned().map(Ok), own)));
             continue;
         };
-        let stacks = move || arrays().filter_map(Stacks::of);
+        let stacks = move || arrays().filter_map(Lists::of);
         for (index, part) in frame.iter().enumerate() {
             let leaf = schema.column(schema.num_columns() - writers.len());
             let own = writers.by_ref().take(leaves(part)?).collect();
@@ -94,10 +94,10 @@ fn by_arrow(
 }
 
 /// The stacks with one field of each frame in place of its index.
-fn expand(stacks: &Stacks, batch: &RecordBatch, field: usize) -> Result<ArrayRef> {
+fn expand(stacks: &Lists, batch: &RecordBatch, field: usize) -> Result<ArrayRef> {
     let rows = || (0..batch.num_rows()).map(|row| stacks.get(row));
     let entries = Int32Array::from(rows().collect::<Vec<_>>().concat());
-    let frames = StructArray::from(stacks.frames().project(&[field])?);
+    let frames = StructArray::from(stacks.table().project(&[field])?);
     let valid: NullBuffer = (0..batch.num_rows()).map(|row| !stacks.is_null(row)).collect();
     Ok(Arc::new(ListArray::try_new(
         element(frames.fields().clone()),

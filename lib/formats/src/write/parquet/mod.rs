@@ -18,12 +18,12 @@ use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::SerializedFileWriter;
 
 use super::{Ending, Output, fit};
+use crate::coalesce::Coalescer;
 use crate::format::FORMAT_VERSION;
 use crate::format::{CUT_KEY, VERSION_KEY};
 use crate::schema::frame_fields;
-use perfpipe_table::Coalescer;
 use perfpipe_table::columns::{FUNC, Kind, TIME, stack_type};
-use perfpipe_table::stack::Stacks;
+use perfpipe_table::lists::Lists;
 
 const ZSTD_LEVEL: i32 = 3;
 
@@ -105,7 +105,7 @@ impl Table {
     }
 
     fn add(&mut self, batch: &RecordBatch) -> Result<()> {
-        let lists: Vec<Stacks> = batch.columns().iter().filter_map(Stacks::of).collect();
+        let lists: Vec<Lists> = batch.columns().iter().filter_map(Lists::of).collect();
         let mut first = 0;
         for row in 0..batch.num_rows() {
             self.rows += 1;

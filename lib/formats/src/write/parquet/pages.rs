@@ -20,7 +20,7 @@ use super::ZSTD_LEVEL;
 use super::group::Chunk;
 use perfpipe_table::columns::Kind;
 use perfpipe_table::intern::{NONE, Slices};
-use perfpipe_table::stack::Stacks;
+use perfpipe_table::lists::Lists;
 use perfpipe_table::view::Text;
 
 /// A page ends with the row that brings it to this many entries. Repeats are found within a page.
@@ -54,8 +54,8 @@ pub(super) fn encode<'a>(
     let (mut page, mut pages) = (DataPage::default(), Vec::new());
     let (mut rows, mut scratch) = (0, Vec::new());
     for column in columns {
-        let stacks = Stacks::of(column).context("the column holds no stacks")?;
-        let values = stacks.frames().column(field);
+        let stacks = Lists::of(column).context("the column holds no stacks")?;
+        let values = stacks.table().column(field);
         let mut indexes = vec![UNSEEN; values.len()];
         for row in 0..column.len() {
             page.add(stacks.get(row), stacks.is_null(row), |frame| {

@@ -1,0 +1,150 @@
+//! The distinct stacks of each group, with their weights.
+
+use anyhow::Result;
+use arrow_array::ArrayRef;
+use perfpipe_calltree::{CallTreeBuilder, NodeId, NodeMap, ROOT, Stacks, StacksBuilder};
+use perfpipe_table::branches::Branches;
+use perfpipe_table::columns::{self, BRANCHES, STACK};
+use perfpipe_table::intern::{Distinct, NONE};
+use perfpipe_table::stack::Quality;
+use perfpipe_table::view::{Losses, Weight, Weights};
+use perfpipe_table::{RecordBatch, RowSet, batch_of, named_columns};
+
+use super::kept_branches::KeptBranches;
+
+/// The most rows in a batch without stacks.
+const BATCH_ROWS: usize = 1 << 16;
+
+/// All the weights of some rows.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) struct Sums {
+    pub weight: Weight,
+    pub losses: Losses,
+}
+
+impl Sums {
+    #[inline]
+    pub fn add(&mut self, other: Sums) {
+        self.weight += other.weight;
+        self.losses += other.losses;
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct KeptStack {
+    group: u32,
+    /// [`NONE`] for a null stack.
+    node: NodeId,
+    /// The id of its list of branches, or [`NONE`].
+    branches: u32,
+    quality: Quality,
+}
+
+#[derive(Default)]
+pub(crate) struct KeptStacks {
+    /// Made when the first frames show which fields of their own they have.
+    frames: Option<RowSet>,
+    tree: CallTreeBuilder,
+    stacks: Distinct<KeptStack>,
+    keeps_branches: bool,
+    /// Made when the first batch has branches.
+    branches: Option<KeptBranches>,
+    pub(super) sums: Vec<Sums>,
+}
+
+impl KeptStacks {
+    pub fn with_branches() -> Self {
+        Self { keeps_branches: true, ..Self::default() }
+    }
+
+    fn intern_branches(&mut self, batch: &RecordBatch) -> Result<Option<Vec<u32>>> {
+        let Some(branches) = Branches::new(batch).filter(|_| self.keeps_branches) else {
+            return Ok(None);
+        };
+        let kept = match &mut self.branches {
+            Some(kept) => kept,
+            none => none.insert(KeptBranches::new()?),
+        };
+        kept.intern(batch, &branches).map(Some)
+    }
+
+    pub fn add(&mut self, batch: &RecordBatch, groups: &[u32]) -> Result<()> {
+        let (weights, quality) = (Weights::new(batch), Quality::reader(batch));
+        let stacks = Stacks::new(batch);
+        let frames = stacks.as_ref().map(|it| self.intern_frames(it.frames())).transpose()?;
+        let mut stacks =
+            stacks.zip(frames).map(|(it, frames)| (NodeMap::new(it.tree()), it, frames));
+        let branches = self.intern_branches(batch)?;
+        for (row, &group) in groups.iter().enumerate() {
+            let sums = Sums { weight: weights.get(row), losses: weights.losses(row) };
+            if sums == Sums::default() {
+                continue;
+            }
+            let stack = stacks.as_mut().filter(|(_, stacks, _)| !stacks.is_null(row));
+            let node = stack.map_or(NONE, |(map, stacks, frames)| {
+                let frame = |node| frames[stacks.tree().frame(node) as usize];
+                map.image(stacks.node(row), 0, ROOT, |parent, node| {
+                    self.tree.child(parent, frame(node))
+                })
+            });
+            let branches = branches.as_ref().map_or(NONE, |lists| lists[row]);
+            let id = self.stacks.intern(KeptStack { group, node, branches, quality: quality(row) });
+            let id = id as usize;
+            self.sums.resize(self.stacks.len(), Sums::default());
+            self.sums[id].add(sums);
+        }
+        Ok(())
+    }
+
+    fn intern_frames(&mut self, frames: &RecordBatch) -> Result<Vec<u32>> {
+        let set = match &mut self.frames {
+            Some(set) if !set.is_empty() => set,
+            unused => {
+                let own = named_columns(frames).map(|(name, _)| name);
+                let own = own.filter(|name| !columns::is_frame_field(name));
+                let known = columns::FRAME_COLUMNS.iter().map(|column| column.name);
+                unused.insert(RowSet::new(known.chain(own))?)
+            }
+        };
+        set.intern(frames)
+    }
+
+    pub fn group(&self, stack: u32) -> u32 {
+        self.stacks[stack as usize].group
+    }
+
+    /// The weight of each stack since the last call.
+    pub fn take_weights(&mut self) -> Vec<Weight> {
+        self.sums.iter_mut().map(|sums| std::mem::take(sums).weight).collect()
+    }
+
+    /// The rows in batches, of which there is at least one. Rows with stacks share one tree, and so
+    /// make one batch.
+    pub fn batches<'a, R>(&self, rows: &'a [R]) -> impl Iterator<Item = &'a [R]> {
+        let has_tree = self.tree.tree().node_count() > 1;
+        let batches = rows.chunks(if has_tree { usize::MAX } else { BATCH_ROWS });
+        batches.chain(rows.is_empty().then_some(rows))
+    }
+
+    /// `stack`, the columns of its quality, and any `branches`. A row without a kept stack gets a null.
+    pub fn columns(
+        &self,
+        rows: impl Iterator<Item = Option<u32>>,
+    ) -> impl Iterator<Item = (&'static str, ArrayRef)> {
+        let mut builder = StacksBuilder::new(self.tree.nodes().clone());
+        let (mut qualities, mut lists) = (Vec::new(), Vec::new());
+        let null =
+            KeptStack { group: NONE, node: NONE, branches: NONE, quality: Quality::COMPLETE };
+        for stack in rows.map(|row| row.map_or(null, |it| self.stacks[it as usize])) {
+            builder.push_node(Some(stack.node).filter(|&node| node != NONE));
+            qualities.push(stack.quality);
+            lists.push(stack.branches);
+        }
+        let stacks = match &self.frames {
+            Some(frames) => builder.finish_compact(frames.len(), |ids| frames.take_seen(ids)),
+            None => builder.finish(batch_of::<&str>(0, [])),
+        };
+        let branches = self.branches.as_ref().map(|it| (BRANCHES, it.column(lists.into_iter())));
+        [(STACK, stacks)].into_iter().chain(Quality::columns(&qualities)).chain(branches)
+    }
+}

@@ -1,0 +1,13 @@
+//! Sums weights by key, for `pagg` and for the lines of a report.
+
+pub mod children;
+mod distinct;
+pub mod group;
+pub mod histogram;
+mod joined;
+pub mod kept;
+mod kept_branches;
+pub mod order;
+mod output;
+pub mod report;
+mod weigh;

@@ -1,0 +1,276 @@
+//! Holds all stacks of a report once, and makes the call tree of any row from them.
+
+use std::sync::OnceLock;
+
+use anyhow::Result;
+use perfpipe_calltree::{
+    CallTree, CallTreeBuilder, Children, Cursor, NodeId, NodeMap, PrunedTree, ROOT, Stacks,
+    Threshold,
+};
+use perfpipe_table::RecordBatch;
+use perfpipe_table::intern::{Distinct, NONE};
+use perfpipe_table::stack::Quality;
+use perfpipe_table::view::{Weight, Weights};
+
+use super::labels::{CodeKind, FrameKey, Label, Labeller};
+use crate::aggregate::group::Grouper;
+
+/// Which end of a chain comes first in a tree.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Order {
+    /// From the root inwards. A row with children starts at its own outermost frame instead.
+    Caller,
+    /// From the row's innermost frame outwards.
+    Callee,
+}
+
+/// The stacks of a report.
+pub struct CallGraph {
+    /// Whether a row's tree has every sample that passes through it, or only its own.
+    inclusive: bool,
+    /// Whether callers start at the real function, past what was inlined into it.
+    pub(crate) skips_inlined_start: bool,
+    labeller: Labeller,
+    labels: Distinct<Label>,
+    builder: CallTreeBuilder,
+    /// A frame of the tree is a label, and the row that it belongs to if that matters.
+    frames: Distinct<(u32, u32)>,
+    /// When inclusive: the weight that ends at each node.
+    own: Vec<Weight>,
+    /// Otherwise: for each row, the nodes at which its own stacks end.
+    ends: Vec<Vec<(NodeId, Weight)>>,
+    index: OnceLock<Index>,
+    children: OnceLock<Children>,
+}
+
+/// Where the rows occur in the tree.
+struct Index {
+    totals: Vec<Weight>,
+    /// For each row its nodes, each with the place in this list of the nearest one outside it.
+    occurrences: Vec<Vec<(NodeId, u32)>>,
+}
+
+/// A frame of a batch, and the frame of the graph that it last became.
+#[derive(Clone, Copy)]
+struct Recent {
+    label: u32,
+    owner: u32,
+    id: u32,
+}
+
+impl Recent {
+    #[inline]
+    fn id(&mut self, owner: u32, frames: &mut Distinct<(u32, u32)>) -> u32 {
+        if self.owner != owner || self.id == NONE {
+            self.look_up(owner, frames);
+        }
+        self.id
+    }
+
+    /// Not inlined, to keep the loops over frames small.
+    #[inline(never)]
+    fn look_up(&mut self, owner: u32, frames: &mut Distinct<(u32, u32)>) {
+        (self.owner, self.id) = (owner, frames.intern((self.label, owner)));
+    }
+}
+
+impl CallGraph {
+    pub(crate) fn new(key: FrameKey, inclusive: bool) -> Self {
+        Self {
+            inclusive,
+            skips_inlined_start: false,
+            labeller: Labeller::new(key),
+            labels: Distinct::default(),
+            builder: CallTreeBuilder::default(),
+            frames: Distinct::default(),
+            own: Vec::new(),
+            ends: Vec::new(),
+            index: OnceLock::new(),
+            children: OnceLock::new(),
+        }
+    }
+
+    /// Adds the stacks of a batch whose rows are in these groups.
+    pub(crate) fn add(
+        &mut self,
+        batch: &RecordBatch,
+        groups: &[u32],
+        grouper: &mut Grouper,
+    ) -> Result<()> {
+        let Some(stacks) = Stacks::new(batch) else { return Ok(()) };
+        (self.index, self.children) = Default::default();
+        let (weights, quality) = (Weights::new(batch), Quality::reader(batch));
+        // Only inlining shows in a tree, so that namesakes in other sorts of code merge.
+        let merged = |label: Label| match label.code {
+            CodeKind::Inlined => label,
+            _ => Label { code: CodeKind::User, ..label },
+        };
+        let labels = self.labeller.label(stacks.frames(), |it| self.labels.intern(merged(it)))?;
+        let truncated = self.labels.intern(Label::truncated());
+        let mut frame_groups = self.inclusive.then(|| grouper.frames(&stacks)).transpose()?;
+        let mut recent =
+            Vec::from_iter(labels.iter().map(|&label| Recent { label, owner: NONE, id: NONE }));
+        let (tree, is_one_row) = (stacks.tree(), !grouper.tells_frames_apart());
+        let (mut map, builder) = (NodeMap::new(tree), &mut self.builder);
+        for (row, &group) in groups.iter().enumerate() {
+            let (leaf, weight) = (stacks.node(row), weights.get(row));
+            if leaf == ROOT || weight.is_zero() {
+                continue;
+            }
+            let (owner, context) =
+                if self.inclusive { (group, grouper.context(group)) } else { (NONE, 0) };
+            let (tag, base) = match quality(row).truncated {
+                true => {
+                    let frame =
+                        self.frames.intern((truncated, if is_one_row { owner } else { NONE }));
+                    (2 * context + 1, builder.child(ROOT, frame))
+                }
+                false => (2 * context, ROOT),
+            };
+            let mut child = |parent, node, owner| {
+                builder.child(parent, recent[tree.frame(node) as usize].id(owner, &mut self.frames))
+            };
+            let callers = map.image(tree.parent(leaf), tag, base, |parent, node| {
+                let owner =
+                    frame_groups.as_mut().map_or(NONE, |it| grouper.of_node(it, context, node));
+                child(parent, node, owner)
+            });
+            let end = child(callers, leaf, owner);
+            if self.inclusive {
+                self.own.resize(self.own.len().max(end as usize + 1), Weight::default());
+                self.own[end as usize] += weight;
+            } else {
+                self.ends.resize(self.ends.len().max(group as usize + 1), Vec::new());
+                self.ends[group as usize].push((end, weight));
+            }
+        }
+        Ok(())
+    }
+
+    /// What the nodes of the trees point at.
+    pub fn labels(&self) -> &[Label] {
+        &self.labels
+    }
+
+    /// Whether the trees hold the samples of callees too.
+    pub fn is_inclusive(&self) -> bool {
+        self.inclusive
+    }
+
+    /// The period of the stacks that pass through a row, in an inclusive graph.
+    pub fn period_through(&self, row: usize) -> i64 {
+        let (totals, occurrences) = self.occurrences(row);
+        let outermost = occurrences.iter().filter(|(_, outer)| *outer == NONE);
+        outermost.map(|&(node, _)| totals[node as usize].period).sum()
+    }
+
+    /// The tree of a row of the report, whose weight is `total`.
+    pub fn tree(
+        &self,
+        row: usize,
+        total: Weight,
+        order: Order,
+        threshold: Threshold,
+    ) -> PrunedTree {
+        let name = |label: u32| self.labels[label as usize].name.as_str();
+        let tree = self.builder.tree();
+        let cursor = |node, weight| Cursor { label: self.label_at(node), node, weight };
+        let outwards =
+            |from: &Cursor, next: &mut Vec<Cursor>| match (tree.parent(from.node), next.last_mut())
+            {
+                (ROOT, _) => {}
+                (parent, Some(last)) if last.node == parent => last.weight += from.weight,
+                (parent, _) => next.push(cursor(parent, from.weight)),
+            };
+        match (self.inclusive, order) {
+            (false, Order::Callee) => {
+                let ends = self.ends.get(row).into_iter().flatten();
+                let first = ends.map(|&(node, weight)| cursor(self.start(node), weight)).collect();
+                PrunedTree::grow(total, first, threshold, outwards, name)
+            }
+            (false, Order::Caller) => {
+                let (stacks, own) = self.own_stacks(row, total);
+                PrunedTree::new(stacks.tree(), own, threshold, name)
+            }
+            (true, Order::Callee) => {
+                let (totals, occurrences) = self.occurrences(row);
+                let mut first: Vec<_> = occurrences
+                    .iter()
+                    .map(|&(node, _)| cursor(self.start(node), totals[node as usize]))
+                    .collect();
+                // A sample counts at its innermost occurrence alone.
+                for &(node, outer) in occurrences.iter().filter(|(_, outer)| *outer != NONE) {
+                    let outer = &mut first[outer as usize].weight;
+                    *outer = *outer - totals[node as usize];
+                }
+                first.retain(|cursor| !cursor.weight.is_zero());
+                PrunedTree::grow(total, first, threshold, outwards, name)
+            }
+            (true, Order::Caller) => {
+                let (totals, occurrences) = self.occurrences(row);
+                let children = self.children.get_or_init(|| tree.children());
+                let subtree = |node: NodeId| cursor(node, totals[node as usize]);
+                let outermost = occurrences.iter().filter(|(_, outer)| *outer == NONE);
+                let inwards = |from: &Cursor, next: &mut Vec<Cursor>| {
+                    next.extend(children.of(from.node).map(subtree));
+                };
+                let first = outermost.map(|&(node, _)| subtree(node)).collect();
+                PrunedTree::grow(total, first, threshold, inwards, name)
+            }
+        }
+    }
+
+    /// The node at which the callers of this one start.
+    fn start(&self, mut node: u32) -> u32 {
+        while self.skips_inlined_start
+            && self.labels[self.label_at(node) as usize].code == CodeKind::Inlined
+            && self.builder.tree().parent(node) != ROOT
+        {
+            node = self.builder.tree().parent(node);
+        }
+        node
+    }
+
+    #[inline]
+    fn label_at(&self, node: u32) -> u32 {
+        self.frames[self.builder.tree().frame(node) as usize].0
+    }
+
+    /// The stacks of one row alone, as a tree of labels, and the weight that ends at each node.
+    fn own_stacks(&self, row: usize, total: Weight) -> (CallTreeBuilder, Vec<Weight>) {
+        let (mut stacks, mut own, mut labels) =
+            (CallTreeBuilder::default(), vec![total], Vec::new());
+        for &(end, weight) in self.ends.get(row).into_iter().flatten() {
+            labels.extend(self.builder.tree().ancestors(end).map(|node| self.label_at(node)));
+            let leaf = stacks.descend(ROOT, labels.drain(..).rev()) as usize;
+            own.resize(own.len().max(leaf + 1), Weight::default());
+            own[leaf] += weight;
+            own[ROOT as usize] = own[ROOT as usize] - weight;
+        }
+        (stacks, own)
+    }
+
+    fn occurrences(&self, row: usize) -> (&[Weight], &[(u32, u32)]) {
+        let index =
+            self.index.get_or_init(|| Index::new(self.builder.tree(), &self.frames, &self.own));
+        (&index.totals, index.occurrences.get(row).map_or(&[], Vec::as_slice))
+    }
+}
+
+impl Index {
+    fn new(tree: CallTree, frames: &[(u32, u32)], own: &[Weight]) -> Self {
+        let owners = frames.iter().map(|&(_, owner)| owner).filter(|&owner| owner != NONE);
+        let rows = owners.max().map_or(0, |last| last as usize + 1);
+        let mut occurrences = vec![Vec::new(); rows];
+        tree.visit_by_key(
+            rows,
+            |frame| frames[frame as usize].1,
+            |node, row, outer| {
+                let list = &mut occurrences[row as usize];
+                list.push((node, outer.unwrap_or(NONE)));
+                list.len() as u32 - 1
+            },
+        );
+        Self { totals: tree.totals(own.to_vec()), occurrences }
+    }
+}

@@ -1,0 +1,10 @@
+//! Stacks by name: call graphs, folded stacks, and what is wrong with them.
+
+mod diff_weights;
+pub mod folded;
+pub mod graph;
+pub mod health;
+pub mod history;
+pub mod keyed;
+pub mod labels;
+mod weighted;

@@ -1,0 +1,181 @@
+//! Adds nodes to a call tree.
+
+use foldhash::HashMap;
+use perfpipe_table::intern::NONE;
+
+use crate::tree::{CallTree, FrameId, NodeId, ROOT};
+
+/// The nodes of a tree that grows without looking for equal stacks, as that of one batch does.
+#[derive(Clone)]
+pub struct Nodes {
+    pub(crate) parents: Vec<NodeId>,
+    pub(crate) frames: Vec<FrameId>,
+}
+
+impl Default for Nodes {
+    fn default() -> Self {
+        Self::with_capacity(1)
+    }
+}
+
+impl Nodes {
+    pub fn with_capacity(nodes: usize) -> Self {
+        let mut new =
+            Self { parents: Vec::with_capacity(nodes), frames: Vec::with_capacity(nodes) };
+        new.push(ROOT, 0);
+        new
+    }
+
+    #[inline]
+    pub fn tree(&self) -> CallTree<'_> {
+        CallTree { parents: &self.parents, frames: &self.frames }
+    }
+
+    /// Adds a child.
+    #[inline]
+    pub fn push(&mut self, parent: NodeId, frame: FrameId) -> NodeId {
+        self.parents.push(parent);
+        self.frames.push(frame);
+        self.parents.len() as NodeId - 1
+    }
+
+    /// Adds a line of descendants, outermost first, and gives the last.
+    #[inline]
+    pub fn extend(&mut self, parent: NodeId, frames: impl Iterator<Item = FrameId>) -> NodeId {
+        let first = self.frames.len() as NodeId;
+        self.frames.extend(frames);
+        let last = self.frames.len() as NodeId - 1;
+        if last < first {
+            return parent;
+        }
+        self.parents.push(parent);
+        self.parents.extend(first..last);
+        last
+    }
+}
+
+/// The last stack that was added to some [`Nodes`], whose outer frames the next one mostly repeats.
+#[derive(Default)]
+pub struct Path {
+    /// Root first.
+    nodes: Vec<NodeId>,
+}
+
+impl Path {
+    /// Keeps the outermost `shared` frames, adds those of `inner` below them, and gives the leaf.
+    /// `inner` is leaf first.
+    #[inline]
+    pub fn branch(
+        &mut self,
+        nodes: &mut Nodes,
+        shared: usize,
+        inner: impl DoubleEndedIterator<Item = FrameId>,
+    ) -> NodeId {
+        self.nodes.truncate(shared);
+        let first = nodes.frames.len() as NodeId;
+        let leaf = nodes.extend(self.nodes.last().copied().unwrap_or(ROOT), inner.rev());
+        self.nodes.extend(first..nodes.frames.len() as NodeId);
+        leaf
+    }
+
+    /// How many outer frames two stacks share. Both are leaf first.
+    #[inline]
+    pub fn shared<T: PartialEq>(a: &[T], b: &[T]) -> usize {
+        // Blocks are compared with vector instructions.
+        let blocks = a.as_rchunks::<8>().1.iter().rev().zip(b.as_rchunks::<8>().1.iter().rev());
+        let equal = 8 * blocks.take_while(|(a, b)| a == b).count();
+        let rest = a[..a.len() - equal].iter().rev().zip(b[..b.len() - equal].iter().rev());
+        equal + rest.take_while(|(a, b)| a == b).count()
+    }
+}
+
+/// Builds a tree in which equal stacks are one node.
+pub struct CallTreeBuilder {
+    nodes: Nodes,
+    /// For each node, the frame and the id of the child that was last asked for. Most nodes have
+    /// only that one, so most steps down a stack read nothing else.
+    recent: Vec<(FrameId, NodeId)>,
+    /// By parent and frame, the children of the nodes that have several.
+    children: HashMap<(NodeId, FrameId), NodeId>,
+}
+
+impl Default for CallTreeBuilder {
+    fn default() -> Self {
+        Self { nodes: Nodes::default(), recent: vec![(NONE, NONE)], children: HashMap::default() }
+    }
+}
+
+impl CallTreeBuilder {
+    #[inline]
+    pub fn tree(&self) -> CallTree<'_> {
+        self.nodes.tree()
+    }
+
+    pub fn nodes(&self) -> &Nodes {
+        &self.nodes
+    }
+
+    pub fn finish(self) -> Nodes {
+        self.nodes
+    }
+
+    /// The parent's child with this frame, which is added if there is none.
+    #[inline]
+    pub fn child(&mut self, parent: NodeId, frame: FrameId) -> NodeId {
+        let (recent_frame, recent) = self.recent[parent as usize];
+        if recent_frame == frame && recent != NONE {
+            return recent;
+        }
+        let new = self.recent.len() as NodeId;
+        let child = if recent == NONE { new } else { self.sibling(parent, frame, new) };
+        if child == new {
+            self.nodes.push(parent, frame);
+            self.recent.push((NONE, NONE));
+        }
+        self.recent[parent as usize] = (frame, child);
+        child
+    }
+
+    /// Not inlined, to keep the loops over frames small.
+    #[inline(never)]
+    fn sibling(&mut self, parent: NodeId, frame: FrameId, new: NodeId) -> NodeId {
+        let child = *self.children.entry((parent, frame)).or_insert(new);
+        if child == new {
+            // An only child is not in the map until it gets a sibling.
+            let (recent_frame, recent) = self.recent[parent as usize];
+            self.children.insert((parent, recent_frame), recent);
+        }
+        child
+    }
+
+    /// The descendant that these frames lead to, outermost first.
+    #[inline]
+    pub fn descend(&mut self, parent: NodeId, frames: impl IntoIterator<Item = FrameId>) -> NodeId {
+        frames.into_iter().fold(parent, |node, frame| self.child(node, frame))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn equal_stacks_are_one_node() {
+        let stacks: [&[u32]; 7] = [&[1, 2], &[1, 3], &[1, 2], &[1, 4, 2], &[1, 3], &[NONE], &[1]];
+        let mut builder = CallTreeBuilder::default();
+        let ends = stacks.map(|stack| builder.descend(ROOT, stack.iter().copied()));
+        assert_eq!(ends, [2, 3, 2, 5, 3, 6, 1]);
+        assert_eq!(builder.tree().stack(5).collect::<Vec<_>>(), [2, 4, 1]);
+    }
+
+    #[test]
+    fn stacks_share_their_outer_frames() {
+        let long: Vec<u32> = (0..40).collect();
+        for differing in 0..40 {
+            let mut other = long.clone();
+            other[differing] = 99;
+            assert_eq!(Path::shared(&long, &other), 39 - differing);
+            assert_eq!(Path::shared(&long, &long[differing..]), 40 - differing);
+        }
+    }
+}

@@ -1,0 +1,204 @@
+//! A call tree as two arrays, and the passes over it.
+
+use perfpipe_table::intern::NONE;
+use perfpipe_table::view::Weight;
+
+/// A place in a tree. A node has a greater id than its parent.
+pub type NodeId = u32;
+
+/// What a node is labelled with: a row of a table of frames, or any id of the tree's owner.
+pub type FrameId = u32;
+
+/// The empty stack. It is its own parent, and its frame means nothing.
+pub const ROOT: NodeId = 0;
+
+/// A view of a tree. Siblings may have equal frames, unless a `CallTreeBuilder` made it.
+#[derive(Clone, Copy)]
+pub struct CallTree<'a> {
+    pub(crate) parents: &'a [NodeId],
+    pub(crate) frames: &'a [FrameId],
+}
+
+impl<'a> CallTree<'a> {
+    /// The nodes, with the root.
+    pub fn node_count(self) -> usize {
+        self.parents.len()
+    }
+
+    #[inline]
+    pub fn parent(self, node: NodeId) -> NodeId {
+        self.parents[node as usize]
+    }
+
+    #[inline]
+    pub fn frame(self, node: NodeId) -> FrameId {
+        self.frames[node as usize]
+    }
+
+    /// The node and its ancestors, without the root.
+    #[inline]
+    pub fn ancestors(self, mut node: NodeId) -> impl Iterator<Item = NodeId> + 'a {
+        std::iter::from_fn(move || {
+            let parent = self.parent(node);
+            (node != ROOT).then(|| std::mem::replace(&mut node, parent))
+        })
+    }
+
+    /// The frames of the node's stack, leaf first.
+    #[inline]
+    pub fn stack(self, node: NodeId) -> impl Iterator<Item = FrameId> + 'a {
+        self.ancestors(node).map(move |node| self.frame(node))
+    }
+
+    /// A value for each node, from its parent's value and its own frame.
+    #[inline]
+    pub fn map<T: Copy>(self, root: T, mut child: impl FnMut(T, FrameId) -> T) -> Vec<T> {
+        let mut values = vec![root; self.node_count()];
+        for (node, (&parent, &frame)) in self.parents.iter().zip(self.frames).enumerate().skip(1) {
+            values[node] = child(values[parent as usize], frame);
+        }
+        values
+    }
+
+    /// The frames in each node's stack.
+    pub fn depths(self) -> Vec<u32> {
+        self.map(0, |depth, _| depth + 1)
+    }
+
+    /// From what ends at each node, to what ends at it or below it.
+    pub fn totals<T: Copy + Default + std::ops::AddAssign>(self, mut own: Vec<T>) -> Vec<T> {
+        own.resize(self.node_count(), T::default());
+        for (node, &parent) in self.parents.iter().enumerate().skip(1).rev() {
+            let total = own[node];
+            own[parent as usize] += total;
+        }
+        own
+    }
+
+    /// Every node but the root with its depth, each before its descendants. Siblings come in the
+    /// order in which they were added, except that the first comes last.
+    pub fn preorder(self) -> Vec<(NodeId, u32)> {
+        // Each subtree gets its range in two passes over the arrays. A walk along the edges would
+        // wait for memory at every node.
+        let sizes = self.totals(vec![1u32; self.node_count()]);
+        let mut order = vec![(ROOT, 0); self.node_count() - 1];
+        // For each node: where its next child goes, its depth, and whether it has a child yet.
+        let mut open = vec![(0u32, 0u32, false); self.node_count()];
+        for (node, &parent) in self.parents.iter().enumerate().skip(1) {
+            let (next, depth, has_child) = &mut open[parent as usize];
+            let place = match std::mem::replace(has_child, true) {
+                true => std::mem::replace(next, *next + sizes[node]),
+                false => *next + sizes[parent as usize] - 1 - sizes[node],
+            };
+            let depth = *depth + 1;
+            order[place as usize] = (node as NodeId, depth);
+            open[node] = (place + 1, depth, false);
+        }
+        order
+    }
+
+    /// Calls `visit` in preorder for each node that has a key, with the node's key and with what
+    /// `visit` gave for the nearest ancestor that has the same key. Keys are below `keys`, or [`NONE`].
+    #[inline]
+    pub fn visit_by_key(
+        self,
+        keys: usize,
+        key: impl Fn(FrameId) -> u32,
+        mut visit: impl FnMut(NodeId, u32, Option<u32>) -> u32,
+    ) {
+        let mut innermost = vec![None; keys];
+        // For each ancestor, its key and what `innermost` had for that before.
+        let mut path: Vec<(u32, Option<u32>)> = Vec::new();
+        for (node, depth) in self.preorder() {
+            for (key, outer) in path.drain(depth as usize - 1..).rev() {
+                if key != NONE {
+                    innermost[key as usize] = outer;
+                }
+            }
+            let key = key(self.frame(node));
+            let slot = innermost.get_mut(key as usize);
+            path.push((key, slot.and_then(|slot| slot.replace(visit(node, key, *slot)))));
+        }
+    }
+
+    /// Adds to each key's sum the weight of the stacks that have the key anywhere, once for each
+    /// stack. `totals` are from [`Self::totals`].
+    pub fn add_inclusive(
+        self,
+        totals: &[Weight],
+        key: impl Fn(FrameId) -> u32,
+        sums: &mut [Weight],
+    ) {
+        self.visit_by_key(sums.len(), key, |node, key, outer| {
+            if outer.is_none() {
+                sums[key as usize] += totals[node as usize];
+            }
+            node
+        });
+    }
+
+    /// The edges from parents to children.
+    pub fn children(self) -> Children {
+        let mut edges = vec![Edges { first_child: NONE, next_sibling: NONE }; self.node_count()];
+        for (node, &parent) in self.parents.iter().enumerate().skip(1) {
+            match edges[parent as usize].first_child {
+                NONE => edges[parent as usize].first_child = node as NodeId,
+                first => {
+                    let second = &mut edges[first as usize].next_sibling;
+                    edges[node].next_sibling = std::mem::replace(second, node as NodeId);
+                }
+            }
+        }
+        Children(edges)
+    }
+}
+
+/// The children of each node of a tree.
+pub struct Children(Vec<Edges>);
+
+#[derive(Clone, Copy)]
+struct Edges {
+    first_child: NodeId,
+    next_sibling: NodeId,
+}
+
+impl Children {
+    /// In the reverse of their order in [`CallTree::preorder`].
+    #[inline]
+    pub fn of(&self, node: NodeId) -> impl Iterator<Item = NodeId> + '_ {
+        let some = |node| (node != NONE).then_some(node);
+        let next = move |&child: &NodeId| some(self.0[child as usize].next_sibling);
+        std::iter::successors(some(self.0[node as usize].first_child), next)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// `main` (0) calls `f` (1), `g` (2) and `h` (3); `f` calls `g`, which calls `f` again.
+    const TREE: CallTree =
+        CallTree { parents: &[0, 0, 1, 1, 2, 1, 4], frames: &[0, 0, 1, 2, 2, 3, 1] };
+
+    #[test]
+    fn a_stack_is_the_frames_of_a_node_and_its_ancestors() {
+        assert_eq!(TREE.stack(6).collect::<Vec<_>>(), [1, 2, 1, 0]);
+        assert_eq!(TREE.stack(ROOT).count(), 0);
+        assert_eq!(TREE.depths(), [0, 1, 2, 2, 3, 2, 4]);
+    }
+
+    #[test]
+    fn preorder_is_a_walk_along_the_edges() {
+        assert_eq!(TREE.preorder(), [(1, 1), (3, 2), (5, 2), (2, 2), (4, 3), (6, 4)]);
+        assert_eq!(TREE.children().of(1).collect::<Vec<_>>(), [2, 5, 3]);
+    }
+
+    #[test]
+    fn recursion_counts_once_in_inclusive_sums() {
+        let own = [0, 1, 2, 4, 8, 16, 32].map(|period| Weight { count: 1, period });
+        let (totals, mut sums) = (TREE.totals(own.to_vec()), [Weight::default(); 3]);
+        assert_eq!(Vec::from_iter(totals.iter().map(|it| it.period)), [63, 63, 42, 4, 40, 16, 32]);
+        TREE.add_inclusive(&totals, |frame| if frame == 3 { NONE } else { frame }, &mut sums);
+        assert_eq!(sums.map(|it| (it.count, it.period)), [(6, 63), (3, 42), (3, 44)]);
+    }
+}

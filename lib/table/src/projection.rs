@@ -1,0 +1,57 @@
+//! The part of a table that a stage needs.
+
+/// The columns, and the fields of frames, that a stage reads. Sources and readers skip the others.
+#[derive(Clone, Debug, Default)]
+pub struct Projection {
+    /// `None` for all.
+    names: Option<Vec<String>>,
+    /// Whether `names` also chooses among the fields of the frames in `stack` and `branches`.
+    has_fields: bool,
+    allows_summing: bool,
+}
+
+impl Projection {
+    pub fn all() -> Self {
+        Self::default()
+    }
+
+    /// These columns, and every field of their frames.
+    pub fn columns(names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { names: Some(names.into_iter().map(Into::into).collect()), ..Self::default() }
+    }
+
+    /// These columns, and only the fields of frames that have the same names.
+    pub fn columns_and_fields(names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { has_fields: true, ..Self::columns(names) }
+    }
+
+    /// The same, for a stage that only adds up weights. A source may then give one row, with
+    /// summed weights, for rows that are equal in all the other columns that are needed.
+    pub fn summed(self) -> Self {
+        Self { allows_summing: true, ..self }
+    }
+
+    /// The same with these names too.
+    pub fn with<'a>(mut self, more: impl IntoIterator<Item = &'a str>) -> Self {
+        if let Some(names) = &mut self.names {
+            names.extend(more.into_iter().map(str::to_owned));
+        }
+        self
+    }
+
+    pub fn is_all(&self) -> bool {
+        self.names.is_none()
+    }
+
+    pub fn has_column(&self, name: &str) -> bool {
+        self.names.as_ref().is_none_or(|names| names.iter().any(|it| it == name))
+    }
+
+    pub fn has_field(&self, name: &str) -> bool {
+        !self.has_fields || self.has_column(name)
+    }
+
+    pub fn allows_summing(&self) -> bool {
+        self.allows_summing
+    }
+}
