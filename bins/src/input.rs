@@ -100,7 +100,7 @@ impl Rows {
                 log::warn!("the frames have no names yet; put `psym` before this stage")
             });
         }
-        Ok(match self.reader.cut_inputs() {
+        Ok(match self.reader.truncated_inputs() {
             [] => Outcome::Complete,
             cut => Outcome::Partial(cut.to_vec()),
         })

@@ -32,7 +32,7 @@ fn read(shell: &Shell, name: &str) -> (Vec<RecordBatch>, bool) {
         while let Some(batch) = reader.next_batch()? {
             batches.extend(Some(batch).filter(|it| it.num_rows() > 0));
         }
-        anyhow::Ok(reader.cut_inputs().is_empty())
+        anyhow::Ok(reader.truncated_inputs().is_empty())
     };
     let is_whole = read().unwrap_or(false);
     (batches, is_whole)

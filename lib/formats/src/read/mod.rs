@@ -114,7 +114,7 @@ impl Reader {
     }
 
     /// The inputs that ended before their tables did, so far.
-    pub fn cut_inputs(&self) -> &[Input] {
+    pub fn truncated_inputs(&self) -> &[Input] {
         &self.cut
     }
 

@@ -201,7 +201,7 @@ fn convert(
         rows += batch.num_rows() as u64;
         progress(rows);
     }
-    ensure!(reader.cut_inputs().is_empty(), "{} was changed meanwhile", partial.display());
+    ensure!(reader.truncated_inputs().is_empty(), "{} was changed meanwhile", partial.display());
     writer.finish(Ending::Complete)?;
     settle(converted.as_file(), path)?;
     converted.persist(path)?;
