@@ -1,20 +1,41 @@
 //! Turns perf records into rows. Live rings and `perf.data` files share this one path: a [`Replay`]
 //! applies records in time order, keeps the maps of every process, unwinds stacks and builds
 //! batches. [`Import`] drives one from a file.
+//!
+//! | Part | Owns |
+//! |---|---|
+//! | `processes` | Threads, their names and cgroups, and each process's mappings |
+//! | `frames` | Objects, frames and unwind rules; it turns addresses into frame ids |
+//! | `columns` | The batch that is being built |
+//! | `samples` | What each event's samples are for, and the sample at hand |
+//! | `waits` | What context switches have shown so far |
+//! | `losses` | The counts of lost samples |
+//!
+//! The last three change the first three, which they are lent as a `Context`.
 
+mod clock;
 mod columns;
+mod context;
 mod frames;
+mod host;
+mod id_ref;
 mod import;
+mod losses;
 mod options;
 mod plan;
 mod processes;
 mod replay;
 mod samples;
 mod sweep;
+mod totals;
 mod waits;
 
+pub use clock::Clock;
 pub use columns::optional::OptionalColumns;
+pub use host::Host;
 pub use import::{Import, Imported, optional_columns};
-pub use options::{Clock, Found, Host, Options, Totals, WaitMode};
-pub use plan::{Use, uses};
+pub use options::Options;
+pub use plan::{SampleUse, WaitMode, sample_uses};
 pub use replay::Replay;
+pub use totals::Totals;
+pub use waits::InitialState;

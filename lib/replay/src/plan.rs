@@ -5,31 +5,42 @@ use perfpipe_perf::sample_type::*;
 use perfpipe_perf::tracepoint::Format;
 use perfpipe_perf::{Attr, Event, Events};
 
-use crate::options::WaitMode;
-
+/// What to make of context switches.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Use {
+pub enum WaitMode {
+    /// The event `off-cpu`: a row for each wait.
+    OffCpu,
+    /// The event `wall`: the waits, and the running time between them.
+    Wall,
+}
+
+/// What an event's samples are for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SampleUse {
     /// A row each.
     Rows,
     /// They tell where a thread left the CPU.
-    Leaving,
+    SwitchOut,
     /// They tell where a thread spent its running time.
-    Running,
+    RunningTime,
 }
 
-pub(crate) struct Plan {
-    pub purpose: Use,
+/// The event of rows about waiting, which is none of the recording's.
+pub(crate) const WAITING: usize = u32::MAX as usize;
+
+pub(crate) struct EventPlan {
+    pub purpose: SampleUse,
     pub has_address: bool,
     /// Whether perf asked for the address only because it always does with DWARF stacks.
-    pub is_address_idle: bool,
+    pub is_address_incidental: bool,
     pub has_weight: bool,
     pub has_source: bool,
     pub has_branches: bool,
     pub format: Option<Format>,
 }
 
-pub(crate) struct Plans {
-    pub list: Vec<Plan>,
+pub(crate) struct EventPlans {
+    pub list: Vec<EventPlan>,
     pub waiting: Option<WaitMode>,
     /// How many events write switch records.
     pub switch_writers: usize,
@@ -40,7 +51,7 @@ fn is_hardware(attr: &Attr) -> bool {
 }
 
 /// The name of the event whose samples are spread most evenly over running time.
-fn timekeeper(events: &[Event]) -> Option<&str> {
+fn running_time_event(events: &[Event]) -> Option<&str> {
     let first = |is_it: fn(&Attr) -> bool| events.iter().find(|event| is_it(&event.attr));
     let is_cycles = |attr: &Attr| attr.kind == HARDWARE && attr.config as u32 == 0;
     let event = first(Attr::is_clock).or_else(|| first(is_cycles)).or_else(|| first(is_hardware));
@@ -48,25 +59,28 @@ fn timekeeper(events: &[Event]) -> Option<&str> {
 }
 
 /// What each event's samples are for.
-pub fn uses(events: &Events, waiting: Option<WaitMode>) -> Vec<Use> {
-    Plans::new(events, waiting).list.iter().map(|plan| plan.purpose).collect()
+pub fn sample_uses(events: &Events, waiting: Option<WaitMode>) -> Vec<SampleUse> {
+    EventPlans::new(events, waiting).list.iter().map(|plan| plan.purpose).collect()
 }
 
-impl Plans {
+impl EventPlans {
     pub fn new(events: &Events, waiting: Option<WaitMode>) -> Self {
         const CONTEXT_SWITCHES: (u32, u64) = (SOFTWARE, 3);
-        let timekeeper = timekeeper(&events.list).filter(|_| waiting == Some(WaitMode::Wall));
+        let running_time_event =
+            running_time_event(&events.list).filter(|_| waiting == Some(WaitMode::Wall));
         let plan = |event: &Event| {
             let attr = &event.attr;
             let is_switch = (attr.kind, attr.config) == CONTEXT_SWITCHES || event.is_sched_switch();
-            // A live source marks its own, so that one which the user named keeps its rows.
+            // A live source sets `context_switch` on the event that it adds for waits. One that the
+            // user named keeps its rows.
             let is_switch = is_switch && (events.are_imported || attr.context_switch);
             let purpose = match () {
-                () if waiting.is_some() && (is_switch || attr.is_dummy()) => Use::Leaving,
-                () if timekeeper == Some(event.name.as_str()) => Use::Running,
-                () => Use::Rows,
+                () if waiting.is_some() && (is_switch || attr.is_dummy()) => SampleUse::SwitchOut,
+                () if running_time_event == Some(event.name.as_str()) => SampleUse::RunningTime,
+                () => SampleUse::Rows,
             };
-            let has = |fields| attr.has(fields) && purpose != Use::Leaving && !attr.is_dummy();
+            let has =
+                |fields| attr.has(fields) && purpose != SampleUse::SwitchOut && !attr.is_dummy();
             let has_weight = has(WEIGHT | WEIGHT_STRUCT) && is_hardware(attr);
             let is_generic = [HARDWARE, HARDWARE_CACHE].contains(&attr.kind);
             let is_about_data = attr.is_fault()
@@ -74,10 +88,10 @@ impl Plans {
                 || has_weight
                 || is_hardware(attr) && !is_generic && attr.precise_ip > 0;
             let is_dwarf = attr.has(STACK_USER) && attr.exclude_callchain_user;
-            Plan {
+            EventPlan {
                 purpose,
                 has_address: has(ADDR),
-                is_address_idle: is_dwarf && !is_about_data,
+                is_address_incidental: is_dwarf && !is_about_data,
                 has_weight,
                 has_source: has(DATA_SRC) && is_hardware(attr),
                 has_branches: has(BRANCH_STACK) && !attr.has_branch_call_stack(),
@@ -88,12 +102,17 @@ impl Plans {
         Self { list: events.list.iter().map(plan).collect(), waiting, switch_writers }
     }
 
+    /// The event that rows of this one count under.
+    pub fn row_event(&self, event: usize) -> usize {
+        if self.purpose(event) == SampleUse::Rows { event } else { WAITING }
+    }
+
     /// The name of the event of the rows about waiting.
     pub fn waiting_event(&self) -> Option<&'static str> {
         self.waiting.map(|mode| if mode == WaitMode::Wall { "wall" } else { "off-cpu" })
     }
 
-    pub fn purpose(&self, event: usize) -> Use {
-        self.list.get(event).map_or(Use::Rows, |plan| plan.purpose)
+    pub fn purpose(&self, event: usize) -> SampleUse {
+        self.list.get(event).map_or(SampleUse::Rows, |plan| plan.purpose)
     }
 }

@@ -1,288 +1,302 @@
 //! Applies records in time order, and gives a row for each sample, each wait and each loss.
 
 use arrow_array::RecordBatch;
-use foldhash::HashMap;
 use perfpipe_perf::{Cursor, Events, Header, Mmap, Mode, SampleId, SideBand, kind};
-use perfpipe_table::intern::{NONE, Strings};
-use perfpipe_table::stack::Quality;
 use perfpipe_unwind::FrameRules;
 
-use crate::columns::deferred::Held;
+use crate::columns::batch::BatchBuilder;
 use crate::columns::optional::OptionalColumns;
-use crate::columns::optional_values::Further;
-use crate::columns::rows::{Context, Row, Rows};
+use crate::context::Context;
 use crate::frames::resolver::Resolver;
-use crate::frames::store::Lifetime;
-use crate::options::{Clock, Host, Options, Totals};
-use crate::plan::{Plans, Use};
-use crate::processes::cgroups::Cgroups;
+use crate::frames::store::FrameLifetime;
+use crate::host::Host;
+use crate::losses::Losses;
+use crate::options::Options;
+use crate::plan::{EventPlans, WAITING};
+use crate::processes::Processes;
 use crate::processes::timeline::Phase;
-use crate::processes::{Readings, Tasks};
-use crate::waits::Waits;
+use crate::samples::Samples;
+use crate::sweep::Sweeper;
+use crate::totals::Totals;
+use crate::waits::{InitialState, Waits};
 
+/// Hands each record to the part that it is for.
 pub struct Replay {
-    pub(crate) options: Options,
-    pub(crate) plans: Plans,
-    pub(crate) columns: OptionalColumns,
-    /// Whether there are no further columns and no waits.
-    pub(crate) is_plain: bool,
-    /// Whether some event's samples tell where running time goes.
-    pub(crate) has_timekeeper: bool,
-    pub(crate) resolver: Resolver,
-    pub(crate) tasks: Tasks,
-    /// Those of threads and cgroups.
-    pub(crate) names: Strings,
-    pub(crate) cgroups: Cgroups,
-    pub(crate) waits: Waits,
-    pub(crate) rows: Rows,
-    pub(crate) held: Held,
-    /// The stack and the further columns of the sample at hand.
-    pub(crate) stack: Vec<u32>,
-    pub(crate) further: Further,
-    /// The last value of each counter that samples carry and no thread inherits, by its id.
-    pub(crate) readings: Readings,
-    /// Losses that rings reported, and the final counts of each event's counters.
-    pub(crate) ring_losses: u64,
-    pub(crate) counted_losses: HashMap<usize, u64>,
-    pub(crate) has_overflowed: bool,
-    /// The time of the latest record that is no sample, and of the last sweep.
-    pub(crate) now: u64,
-    pub(crate) swept: Option<u64>,
-    pub(crate) totals: Totals,
-    /// For each event of a live source, the periods of its samples so far.
-    pub(crate) periods: Vec<u64>,
+    context: Context,
+    samples: Samples,
+    /// `None` unless waits are wanted.
+    waits: Option<Waits>,
+    losses: Losses,
+    /// `None` unless the source is live.
+    sweeper: Option<Sweeper>,
+    /// The time of the latest side-band record.
+    now: u64,
+    throttled: u64,
+    unreadable: u64,
 }
 
 impl Replay {
     /// The events decide which columns the rows have.
     pub fn new(host: Box<dyn Host>, events: &Events, mut options: Options) -> Self {
-        let plans = Plans::new(events, options.waiting);
+        let plans = EventPlans::new(events, options.waiting);
         let own = || OptionalColumns::of(events, plans.waiting, true);
         let mut columns = options.columns.take().unwrap_or_else(own);
         columns.cgroup |= options.cgroups;
         let is_plain = columns.is_empty() && plans.waiting.is_none();
         let lifetime = match is_plain && !options.stacks && !options.is_live {
-            true => Lifetime::Batch,
-            false => Lifetime::Lasting,
+            true => FrameLifetime::Batch,
+            false => FrameLifetime::UntilSweep,
         };
-        let mut replay = Self {
-            is_plain,
-            has_timekeeper: plans.list.iter().any(|plan| plan.purpose == Use::Running),
+        let mut context = Context {
+            processes: Processes::default(),
             resolver: Resolver::new(host, lifetime, options.stacks.then(FrameRules::default)),
-            tasks: Tasks::default(),
-            names: Strings::default(),
-            cgroups: Cgroups::default(),
-            waits: Waits::default(),
-            rows: Rows::new(options.stacks, !columns.is_empty(), 0),
-            held: Held::default(),
-            stack: Vec::new(),
-            further: Further::default(),
-            readings: Readings::default(),
-            ring_losses: 0,
-            has_overflowed: false,
-            counted_losses: HashMap::default(),
-            now: 0,
-            swept: None,
-            totals: Totals::default(),
-            periods: vec![0; if options.has_unsampled { events.list.len() } else { 0 }],
-            options,
-            plans,
-            columns,
+            batch: BatchBuilder::new(columns, &options),
         };
-        replay.name_thread(0, 0, "swapper");
-        replay
+        context.processes.name_thread(0, 0, "swapper");
+        Self {
+            context,
+            waits: options.waiting.map(|_| Waits::new(&plans, &options)),
+            losses: Losses::default(),
+            sweeper: options.is_live.then(Sweeper::default),
+            samples: Samples::new(plans, is_plain, options),
+            now: 0,
+            throttled: 0,
+            unreadable: 0,
+        }
     }
 
-    /// Applies one whole record, header included.
+    /// Applies one record, header included.
     #[inline]
     pub fn apply(&mut self, events: &Events, record: &[u8]) {
         let applied = match Header::parse(record, events.endian) {
-            Some(header) if header.kind == kind::SAMPLE => {
-                self.sample(events, header.mode(), record)
-            }
-            _ => self.side_band(events, record),
+            Some(header) if header.kind == kind::SAMPLE => self.samples.apply(
+                &mut self.context,
+                &mut self.waits,
+                events,
+                header.mode(),
+                record,
+            ),
+            _ => self.apply_side_band(events, record),
         };
-        self.totals.unreadable += u64::from(applied.is_none());
+        self.unreadable += u64::from(applied.is_none());
     }
 
+    /// `None` if the record is damaged.
     #[inline(never)]
-    fn side_band(&mut self, events: &Events, record: &[u8]) -> Option<()> {
+    fn apply_side_band(&mut self, events: &Events, record: &[u8]) -> Option<()> {
         let header = Header::parse(record, events.endian)?;
         let body = Cursor::new(&record[Header::SIZE..], events.endian);
-        let trailer = SampleId::parse(events.of_side_band(record)?, body).unwrap_or_default();
-        let time = trailer.time.filter(|&time| time != 0 && time != u64::MAX);
-        self.options.clock.origin = self.options.clock.origin.or(time);
+        let sample_id = SampleId::parse(events.of_side_band(record)?, body).unwrap_or_default();
+        let (time, cpu) =
+            (sample_id.time.filter(|&time| time != 0 && time != u64::MAX), sample_id.cpu);
+        let context = &mut self.context;
+        context.batch.clock.origin = context.batch.clock.origin.or(time);
         self.now = time.unwrap_or(self.now);
         match SideBand::parse(header, body)? {
             SideBand::Mmap(mmap) => self.map(&Mmap { time: time.unwrap_or(0), ..mmap }),
             SideBand::Comm { pid, tid, name, exec } => {
                 if exec {
-                    // One that is not the leader has taken its id, and has no exit under its own.
-                    for sibling in self.tasks.siblings(pid, tid) {
-                        self.end_life(sibling, time);
-                    }
-                    self.tasks.exec(pid, tid);
-                    time.inspect(|&time| self.resolver.host.note_start(pid, time));
-                    self.begin_life((pid, tid), Phase::Started, time);
+                    self.exec(pid, tid, time);
                 }
                 self.name_thread(pid, tid, &name);
             }
             SideBand::Fork { existing: true, .. } | SideBand::Other => {}
             SideBand::Fork { pid, tid, parent_pid, parent_tid, .. } => {
-                self.tasks.fork((pid, tid), (parent_pid, parent_tid));
-                if let Some(time) = time.filter(|_| pid != parent_pid) {
-                    self.resolver.host.note_start(pid, time);
-                }
-                if time.is_some() {
-                    self.begin_life((pid, tid), Phase::Born, time);
+                self.fork((pid, tid), (parent_pid, parent_tid), time)
+            }
+            SideBand::Exit { tid, .. } => self.exit(tid, time),
+            SideBand::Switch { leaves, preempted } => {
+                if let Some(waits) = &mut self.waits {
+                    waits.switch(context, &self.samples.plans, &sample_id, leaves, preempted);
                 }
             }
-            SideBand::Exit { tid, .. } => self.end_life(tid, time),
-            SideBand::Switch { .. } if self.plans.waiting.is_none() => {}
-            SideBand::Switch { leaves, preempted } => self.switch(&trailer, leaves, preempted),
             SideBand::Cgroup { id, path } => self.name_cgroup(id, &path),
             SideBand::Lost { id, count } => {
-                self.has_overflowed = true;
-                self.cut_waits(trailer.cpu, self.now);
-                self.ring_losses = self.ring_losses.saturating_add(count);
-                self.lose(events.event_for_loss(id), count, time, trailer.cpu);
+                if let Some(waits) = &mut self.waits {
+                    waits.invalidate(context, cpu, self.now);
+                }
+                self.losses.add_reported(count);
+                self.add_lost(events.event_for_loss(id), count, time, cpu);
             }
             // One without a time is perf's own, written at the end from a counter's total.
             SideBand::LostSamples { count } => match time {
-                None => self.count_losses(events.event_for_loss(trailer.id), count),
-                Some(_) => self.lose(events.event_for_loss(trailer.id), count, time, trailer.cpu),
+                None => self.add_lost_total(events.event_for_loss(sample_id.id), count),
+                Some(_) => self.add_lost(events.event_for_loss(sample_id.id), count, time, cpu),
             },
-            SideBand::Throttle => self.totals.throttled += 1,
+            SideBand::Throttle => self.throttled += 1,
             SideBand::KernelSymbol { start, length, name, removed } => {
-                self.resolver.kernel_symbol(start, length, (!removed).then_some(&name));
+                context.resolver.kernel_symbol(start, length, (!removed).then_some(&name));
             }
         }
         Some(())
     }
 
-    #[inline]
-    pub(crate) fn elapsed(&mut self, time: Option<u64>) -> Option<i64> {
-        Some(time?.saturating_sub(*self.options.clock.origin.get_or_insert(time?)) as i64)
+    fn fork(&mut self, task: (i32, i32), parent: (i32, i32), time: Option<u64>) {
+        self.context.processes.fork(task, parent);
+        let Some(time) = time else { return };
+        if task.0 != parent.0 {
+            self.context.resolver.host.note_start(task.0, time);
+        }
+        if let Some(waits) = &mut self.waits {
+            waits.start_thread(&mut self.context, task, Phase::Born, Some(time));
+        }
+    }
+
+    fn exec(&mut self, pid: i32, tid: i32, time: Option<u64>) {
+        // A thread other than the leader that calls exec takes the leader's id, and no record
+        // tells of an exit under its own.
+        for sibling in self.context.processes.siblings(pid, tid) {
+            self.exit(sibling, time);
+        }
+        self.context.processes.exec(pid, tid);
+        if let Some(time) = time {
+            self.context.resolver.host.note_start(pid, time);
+        }
+        if let Some(waits) = &mut self.waits {
+            waits.start_thread(&mut self.context, (pid, tid), Phase::Started, time);
+        }
+    }
+
+    fn exit(&mut self, tid: i32, time: Option<u64>) {
+        if let Some((waits, time)) = self.waits.as_mut().zip(time) {
+            waits.end_thread(&mut self.context, tid, time);
+        }
+        self.context.processes.exit(tid, time.unwrap_or(0));
     }
 
     /// Adds a mapping, as its record does.
     pub fn map(&mut self, mmap: &Mmap) {
+        let Context { processes, resolver, .. } = &mut self.context;
         match mmap.mode {
-            Mode::Kernel => self.resolver.map_kernel(mmap),
+            Mode::Kernel => resolver.map_kernel(mmap),
             Mode::Guest | Mode::GuestUser | Mode::Hypervisor => {}
-            Mode::User | Mode::Unknown => {
-                self.resolver.map_user(self.tasks.process(mmap.pid), mmap)
-            }
+            Mode::User | Mode::Unknown => resolver.map_user(processes.process(mmap.pid), mmap),
         }
     }
 
     pub fn name_thread(&mut self, pid: i32, tid: i32, name: &str) {
-        self.tasks.thread(pid, tid).comm = self.names.intern(name);
+        self.context.processes.name_thread(pid, tid, name);
+    }
+
+    /// Gives the path of a cgroup, as its record does.
+    pub fn name_cgroup(&mut self, id: u64, path: &str) {
+        self.context.processes.name_cgroup(id, path);
+    }
+
+    /// Counts the waits of a thread that is older than its counters, from the start of sampling.
+    pub fn watch_thread(&mut self, pid: i32, tid: i32, initial: InitialState) {
+        if let Some(waits) = &mut self.waits {
+            waits.watch_thread(&mut self.context, (pid, tid), initial);
+        }
+    }
+
+    /// Says that switch records up to this time were dropped on their way here.
+    pub fn invalidate_waits(&mut self, until: u64) {
+        if let Some(waits) = &mut self.waits {
+            waits.invalidate(&mut self.context, None, until);
+        }
+    }
+
+    /// Says when sampling ended, which is where [`Self::finish`] closes the open waits.
+    pub fn end_at(&mut self, time: u64) {
+        if let Some(waits) = &mut self.waits {
+            waits.end = Some(time);
+        }
     }
 
     /// Adds a row for samples that were dropped.
-    pub fn lose(&mut self, event: usize, count: u64, time: Option<u64>, cpu: Option<i32>) {
-        let (time, leaf) = (self.elapsed(time), self.resolver.nowhere(Mode::Unknown));
-        let lost = count.min(i64::MAX as u64) as i64;
-        let (event, task, comm, ip) = (self.charged(event), None, NONE, None);
-        let row = Row { event, count: 0, period: 0, lost, time, task, cpu, comm, ip, leaf };
-        self.rows.push(&row, None, Quality::COMPLETE, &Further::default());
-        self.totals.lost = self.totals.lost.saturating_add(count);
+    pub fn add_lost(&mut self, event: usize, count: u64, time: Option<u64>, cpu: Option<i32>) {
+        let leaf = self.context.resolver.unmapped_frame(Mode::Unknown);
+        self.context.batch.push_lost(self.samples.plans.row_event(event), count, time, cpu, leaf);
+        self.losses.total = self.losses.total.saturating_add(count);
+    }
+
+    /// Takes a counter's final count of its losses, which includes those that records reported.
+    pub fn add_lost_total(&mut self, event: usize, count: u64) {
+        self.losses.add_counted(event, count);
     }
 
     /// Adds a row for a part of the event's period that no sample stands for.
     pub fn add_unsampled(&mut self, event: usize, period: u64, time: u64) {
-        self.lose(event, 0, Some(time), None);
-        self.rows.set_unsampled(period.min(i64::MAX as u64) as i64);
+        let leaf = self.context.resolver.unmapped_frame(Mode::Unknown);
+        self.context.batch.push_unsampled(self.samples.plans.row_event(event), period, time, leaf);
     }
 
     /// For each event, the periods of its samples so far.
     pub fn periods(&self) -> &[u64] {
-        &self.periods
-    }
-
-    /// Takes a counter's final count of its losses, which includes those that records reported.
-    pub fn count_losses(&mut self, event: usize, count: u64) {
-        let total = self.counted_losses.entry(event).or_default();
-        *total = total.saturating_add(count);
-    }
-
-    /// Adds the waits that are open, the rows that were held back, and rows for counted losses
-    /// that no record reported: a ring only reports a loss when it has room again.
-    pub fn settle(&mut self) {
-        self.settle_knowing(false);
-    }
-
-    /// Like [`Self::settle`], for one who may know that the rings had room at the end. Some kernels
-    /// count samples as lost even so, and the counters' totals are then no sign of missing switches.
-    pub fn settle_knowing(&mut self, had_room: bool) {
-        let counted = self.counted_losses.values().fold(0, |sum: u64, it| sum.saturating_add(*it));
-        self.settle_waits(had_room || counted <= self.ring_losses);
-        self.next_round(u64::MAX);
-        let mut counted: Vec<(usize, u64)> = self.counted_losses.drain().collect();
-        counted.sort_unstable();
-        for (event, count) in counted {
-            let reported = count.min(self.ring_losses);
-            self.ring_losses -= reported;
-            if count > reported {
-                self.lose(event, count - reported, None, None);
-            }
-        }
-    }
-
-    /// Says that time has passed, so that JIT files are read again where they are needed.
-    pub fn next_round(&mut self, now: u64) {
-        self.resolver.round += 1;
-        self.held.release(now, &mut self.tasks, &mut self.resolver, &mut self.rows);
+        &self.samples.periods
     }
 
     /// Says that a ring has overflowed whose losses another replay counts.
     pub fn note_overflow(&mut self) {
-        self.has_overflowed = true;
+        self.losses.has_overflowed = true;
     }
 
     /// The processes whose records of new mappings and names may have been lost, if a ring has
     /// overflowed since the last call.
-    pub fn take_doubtful(&mut self) -> Option<Vec<i32>> {
-        std::mem::take(&mut self.has_overflowed).then(|| self.tasks.pids().collect())
+    #[inline]
+    pub fn take_stale_processes(&mut self) -> Option<Vec<i32>> {
+        let has_overflowed = std::mem::take(&mut self.losses.has_overflowed);
+        has_overflowed.then(|| self.context.processes.pids().collect())
+    }
+
+    /// Says that time has passed, so that JIT files are read again where they are needed.
+    pub fn next_round(&mut self, now: u64) {
+        let Context { processes, resolver, batch } = &mut self.context;
+        resolver.next_round();
+        batch.release_deferred(now, processes, resolver);
+    }
+
+    /// Adds the waits that are open, the deferred rows, and rows for the counted losses that no
+    /// record reported.
+    ///
+    /// `had_room` says that the rings are known to have had room at the end. Some kernels count
+    /// samples as lost even so, and the counters' totals are then no sign of missing switches.
+    pub fn finish(&mut self, had_room: bool) {
+        if let Some(waits) = &mut self.waits {
+            waits.finish(&mut self.context, had_room || self.losses.are_all_reported());
+            let unfinished = waits.totals().unfinished_waits;
+            if unfinished > 0 {
+                self.add_lost(WAITING, unfinished, None, None);
+            }
+        }
+        self.next_round(u64::MAX);
+        for (event, count) in self.losses.take_unreported() {
+            self.add_lost(event, count, None, None);
+        }
     }
 
     pub fn totals(&self) -> Totals {
-        self.totals
+        Totals {
+            samples: self.context.batch.samples,
+            lost: self.losses.total,
+            throttled: self.throttled,
+            unreadable: self.unreadable,
+            ..self.waits.as_ref().map(Waits::totals).unwrap_or_default()
+        }
     }
 
     pub fn has_rows(&self) -> bool {
-        self.rows.len() > 0
+        self.context.batch.has_rows()
     }
 
     #[inline]
     pub fn is_full(&self) -> bool {
-        self.rows.is_full()
+        self.context.batch.is_full()
     }
 
     /// The rows since the last call.
     pub fn take_batch(&mut self, events: &Events) -> RecordBatch {
-        let Clock { origin, reference } = self.options.clock;
-        let started = origin.zip(reference).map(|(origin, (then, wall))| {
-            wall.wrapping_add(origin.wrapping_sub(then)) as i64 / 1000
-        });
-        let (resolver, plans, columns) = (&self.resolver, &self.plans, &self.columns);
-        let (names, tags, has_unsampled) =
-            (&self.names, &self.options.tags, self.options.has_unsampled);
-        let batch = self.rows.take(&Context {
-            events,
-            resolver,
-            plans,
-            columns,
-            names,
-            started,
-            tags,
-            has_unsampled,
-        });
-        self.resolver.frames.end_batch();
-        if self.options.is_live {
-            self.sweep_if_due();
+        let Context { processes, resolver, batch } = &mut self.context;
+        let rows = batch.take(events, &self.samples.plans, processes, resolver);
+        resolver.frames.end_batch();
+        let now = self.now.max(resolver.now);
+        if let Some(sweeper) = &mut self.sweeper
+            && sweeper.sweep_if_due(&mut self.context, now)
+            && let Some(waits) = &mut self.waits
+        {
+            waits.sweep(&mut self.context.processes);
         }
-        batch
+        rows
     }
 }

@@ -6,45 +6,85 @@ use perfpipe_table::branches::Branch;
 use perfpipe_table::stack::Quality;
 use perfpipe_unwind::AddressKind;
 
-use crate::columns::optional_values::Facts;
-use crate::columns::rows::{Row, WAITING};
-use crate::columns::tracepoints::syscall_abi;
+use crate::columns::row::{OptionalValues, Row, Scalars, saturate};
+use crate::columns::syscalls::syscall_abi;
+use crate::context::Context;
 use crate::frames::resolver::Resolver;
 use crate::frames::stacks::StackBuilder;
-use crate::frames::store::Lifetime;
+use crate::frames::store::FrameLifetime;
 use crate::options::Options;
-use crate::plan::{Plans, Use};
-use crate::processes::Process;
-use crate::processes::timeline::State;
-use crate::replay::Replay;
+use crate::plan::{EventPlans, SampleUse, WAITING};
+use crate::processes::task::{CounterReadings, Process};
+use crate::processes::timeline::{State, SwitchOut};
+use crate::waits::Waits;
+use crate::waits::sched_switch::SchedSwitch;
 
-#[inline]
-fn weighed(row: Row, period: u64) -> Row {
-    Row { period: period.min(i64::MAX as u64) as i64, ..row }
+/// How many calls the branch records hold, unless the source knows.
+const DEFAULT_BRANCH_DEPTH: usize = 32;
+
+pub(crate) struct Samples {
+    pub plans: EventPlans,
+    /// For each event of a live source, the periods of its samples so far.
+    pub periods: Vec<u64>,
+    /// Those of the counters that no thread inherits.
+    readings: CounterReadings,
+    /// The stack and the optional values of the sample at hand.
+    stack: Vec<u32>,
+    optional: OptionalValues,
+    /// Whether there are no optional columns and no waits.
+    is_plain: bool,
+    options: Options,
 }
 
-impl Replay {
-    /// `None` if the record is damaged.
+#[inline]
+fn with_period(row: Row, period: u64) -> Row {
+    Row { period: saturate(period), ..row }
+}
+
+impl Samples {
+    pub fn new(plans: EventPlans, is_plain: bool, options: Options) -> Self {
+        Self {
+            periods: vec![0; if options.has_unsampled { plans.list.len() } else { 0 }],
+            plans,
+            readings: CounterReadings::default(),
+            stack: Vec::new(),
+            optional: OptionalValues::default(),
+            is_plain,
+            options,
+        }
+    }
+
+    /// `None` if the record is damaged. A sample that needs nothing but its leaf ends here.
     #[inline(always)]
-    pub(crate) fn sample(&mut self, events: &Events, mode: Mode, record: &[u8]) -> Option<()> {
+    pub fn apply(
+        &mut self,
+        context: &mut Context,
+        waits: &mut Option<Waits>,
+        events: &Events,
+        mode: Mode,
+        record: &[u8],
+    ) -> Option<()> {
         let event = events.of_sample(record)?;
         let attr = &events.list[event].attr;
-        if self.resolver.frames.lifetime == Lifetime::Lasting || attr.has(READ) {
-            return self.whole_sample(events, event, mode, record);
+        if context.resolver.frames.lifetime == FrameLifetime::UntilSweep || attr.has(READ) {
+            return self.apply_in_full(context, waits, events, event, mode, record);
         }
         // No function is given this sample, so it stays in registers and unused fields cost nothing.
         let mut sample = Sample::new(mode);
         sample.read(attr, Cursor::new(&record[Header::SIZE..], events.endian))?;
-        if let Some((row, quality)) = self.row(event, &sample, |_, _, _| Quality::COMPLETE) {
-            self.rows.push(&weighed(row, sample.period), None, quality, &self.further);
-            self.totals.samples += 1;
+        let no_stack = |_: &mut Resolver, _: &mut Process, _| Quality::COMPLETE;
+        if let Some((row, quality)) = resolve_row(context, &self.options, event, &sample, no_stack)
+        {
+            context.batch.push(&with_period(row, sample.period), None, quality, &self.optional);
         }
         Some(())
     }
 
     #[inline(never)]
-    fn whole_sample(
+    fn apply_in_full(
         &mut self,
+        context: &mut Context,
+        waits: &mut Option<Waits>,
         events: &Events,
         event: usize,
         mode: Mode,
@@ -53,9 +93,8 @@ impl Replay {
         let (attr, mut sample) = (&events.list[event].attr, Sample::new(mode));
         sample.read(attr, Cursor::new(&record[Header::SIZE..], events.endian))?;
         let Options { stacks, lacks_stacks, arch, branch_depth, .. } = self.options;
-        let (mut stack, branch_depth) =
-            (std::mem::take(&mut self.stack), branch_depth.unwrap_or(32));
-        let row = self.row(event, &sample, |resolver, process, leaf| {
+        let (stack, branch_depth) = (&mut self.stack, branch_depth.unwrap_or(DEFAULT_BRANCH_DEPTH));
+        let row = resolve_row(context, &self.options, event, &sample, |resolver, process, leaf| {
             if !stacks {
                 return Quality::COMPLETE;
             }
@@ -64,130 +103,118 @@ impl Replay {
                 return Quality { truncated: true, fault: None };
             }
             stack.push(leaf);
-            StackBuilder { resolver, process, arch, branch_depth, stack: &mut stack }
-                .build(attr, &sample)
+            StackBuilder { resolver, process, arch, branch_depth, stack }.build(attr, &sample)
         });
-        self.stack = stack;
         let Some((row, quality)) = row else {
-            // The second counter of a thread counts too.
-            self.note_period(event, sample.period);
+            // The kernel's total includes what the duplicate counter counted.
+            self.add_period(event, sample.period);
             return Some(());
         };
         if self.is_plain && sample.counters.is_empty() {
-            self.add_row(row, sample.period, quality);
+            self.add_row(context, row, sample.period, quality);
             return Some(());
         }
-        self.further_sample(events, &sample, row, quality)
-    }
-
-    /// The row without its period, and what `stack` made of its leaf. `None` if another counter
-    /// samples the thread too.
-    #[inline(always)]
-    fn row(
-        &mut self,
-        event: usize,
-        sample: &Sample,
-        stack: impl FnOnce(&mut Resolver, &mut Process, u32) -> Quality,
-    ) -> Option<(Row, Quality)> {
-        let Sample { task, cpu, ip, mode, .. } = *sample;
-        let (pid, tid) = task.unwrap_or((-1, -1));
-        if self.options.doubled_counters
-            && !self.tasks.thread(pid, tid).listens_to(event, cpu, sample.id)
-        {
-            return None;
-        }
-        let (comm, time) = (self.tasks.comm(pid, tid), self.elapsed(sample.time));
-        let (resolver, process) = (&mut self.resolver, self.tasks.process(pid));
-        resolver.enter(process, sample.time.unwrap_or(0));
-        let leaf = match ip {
-            Some(ip) => resolver.leaf(process, mode, ip),
-            None => resolver.nowhere(mode),
-        };
-        let quality = stack(resolver, process, leaf);
-        let row = Row { event, count: 1, period: 0, lost: 0, time, task, cpu, comm, ip, leaf };
-        Some((row, quality))
+        self.add_rows_by_plan(context, waits, events, &sample, row, quality)
     }
 
     #[inline(always)]
-    fn note_period(&mut self, event: usize, period: u64) {
+    fn add_period(&mut self, event: usize, period: u64) {
         if let Some(sum) = self.periods.get_mut(event) {
             *sum = sum.saturating_add(period);
         }
     }
 
+    /// Whether the sample at hand is in code that a jitdump may yet list.
     #[inline(always)]
-    fn add_row(&mut self, row: Row, period: u64, quality: Quality) {
-        self.note_period(row.event, period);
-        let row = weighed(row, period);
-        match self.options.is_live && self.resolver.met_unlisted {
-            true => self.held.hold(row, &self.stack, quality, &self.further, self.resolver.now),
-            false => self.rows.push(
-                &row,
-                Some(&*self.stack).filter(|it| !it.is_empty()),
-                quality,
-                &self.further,
-            ),
-        }
-        self.totals.samples += 1;
+    fn is_unlisted(&self, context: &Context) -> bool {
+        self.options.is_live && context.resolver.saw_unlisted
     }
 
+    #[inline(always)]
+    fn add_row(&mut self, context: &mut Context, row: Row, period: u64, quality: Quality) {
+        self.add_period(row.event, period);
+        let row = with_period(row, period);
+        if self.is_unlisted(context) {
+            context.batch.defer(row, &self.stack, quality, &self.optional, context.resolver.now);
+        } else {
+            let stack = Some(&*self.stack).filter(|it| !it.is_empty());
+            context.batch.push(&row, stack, quality, &self.optional);
+        }
+    }
+
+    /// For a sample that has optional values or counter values, or that may tell of a wait.
     #[inline(never)]
-    fn further_sample(
+    fn add_rows_by_plan(
         &mut self,
+        context: &mut Context,
+        waits: &mut Option<Waits>,
         events: &Events,
         sample: &Sample,
         row: Row,
         quality: Quality,
     ) -> Option<()> {
         if self.plans.list.len() < events.list.len() {
-            self.plans = Plans::new(events, self.plans.waiting);
+            self.plans = EventPlans::new(events, self.plans.waiting);
         }
         let attr = &events.list[row.event].attr;
-        self.decode(attr, row.event, sample)?;
-        if self.plans.waiting.is_some() {
-            self.hear(sample.cpu, sample.time);
+        self.read_optional_values(context, attr, row.event, sample)?;
+        if let Some(waits) = waits {
+            waits.record_time(sample.cpu, sample.time);
         }
-        let purpose = self.plans.purpose(row.event);
-        match purpose {
-            Use::Rows if sample.counters.is_empty() => self.add_row(row, sample.period, quality),
-            Use::Rows => {}
-            Use::Leaving => self.depart(events, row.event, sample, &row, quality),
-            Use::Running => {
-                if let Some(length) = self.running_time(attr, sample) {
-                    self.further.facts.state = Some(State::Running);
-                    self.add_row(Row { event: WAITING, ..row }, length, quality);
-                    self.further.facts.state = None;
+        let plan = &self.plans.list[row.event];
+        match (plan.purpose, waits) {
+            (SampleUse::SwitchOut, Some(waits)) => {
+                let raw = Cursor::new(sample.raw, events.endian);
+                let fields = SchedSwitch::parse(plan.format.as_ref(), raw);
+                let (state, is_unlisted) = (fields.state, self.is_unlisted(context));
+                let at = SwitchOut { ip: row.ip, leaf: row.leaf, quality, state, is_unlisted };
+                waits.switch_out(context, &self.plans, sample, fields, (at, &self.stack));
+            }
+            (SampleUse::RunningTime, Some(waits)) => {
+                if let Some(length) = waits.running_time(context, attr, sample) {
+                    self.optional.scalars.state = Some(State::Running);
+                    self.add_row(context, Row { event: WAITING, ..row }, length, quality);
+                    self.optional.scalars.state = None;
                 }
             }
+            _ if sample.counters.is_empty() => self.add_row(context, row, sample.period, quality),
+            _ => {}
         }
         // The leader of a `:S` group samples for all: each member gets what it has counted since.
         for (id, value) in sample.counters.iter() {
             let readings = match sample.task.filter(|_| attr.inherit) {
-                Some((pid, tid)) => &mut self.tasks.thread(pid, tid).readings,
+                Some((pid, tid)) => &mut context.processes.thread(pid, tid).readings,
                 None => &mut self.readings,
             };
             let last = readings.insert(id, value).unwrap_or(0);
             let (event, period) = (events.with_id(id)?, value.checked_sub(last).unwrap_or(value));
-            if period > 0 && self.plans.purpose(event) == Use::Rows {
-                self.add_row(Row { event, ..row }, period, quality);
+            if period > 0 && self.plans.purpose(event) == SampleUse::Rows {
+                self.add_row(context, Row { event, ..row }, period, quality);
             }
         }
         Some(())
     }
 
-    /// Fills in the further columns of the sample at hand.
-    fn decode(&mut self, attr: &Attr, event: usize, sample: &Sample) -> Option<()> {
+    fn read_optional_values(
+        &mut self,
+        context: &mut Context,
+        attr: &Attr,
+        event: usize,
+        sample: &Sample,
+    ) -> Option<()> {
         let (task, tail) = (sample.task.unwrap_or((-1, -1)), sample.tail(attr)?);
-        let cgroup = self.cgroup(task, tail.cgroup);
-        let Self { resolver, further, columns, .. } = self;
-        let (plan, process) = (&self.plans.list[event], self.tasks.process(task.0));
+        let cgroup = context.cgroup(task, tail.cgroup);
+        let (resolver, process) = (&mut context.resolver, context.processes.process(task.0));
+        let (plan, columns, optional) =
+            (&self.plans.list[event], &context.batch.columns, &mut self.optional);
         // Only in a fault is 0 an address.
         let has_address = columns.data && plan.has_address && (sample.addr != 0 || attr.is_fault());
         let address = has_address.then_some(sample.addr);
-        let is_traced = plan.format.is_some() && plan.purpose == Use::Rows;
-        further.facts = Facts {
+        let is_traced = plan.format.is_some() && plan.purpose == SampleUse::Rows;
+        optional.scalars = Scalars {
             address,
-            spot: address.and_then(|address| resolver.spot(process, sample.mode, address)),
+            location: address
+                .and_then(|address| resolver.locate_data(process, sample.mode, address)),
             weight: tail.weight.filter(|_| plan.has_weight).and_then(|it| it.try_into().ok()),
             source: tail.source.filter(|_| plan.has_source),
             has_branches: columns.branches && plan.has_branches,
@@ -196,21 +223,50 @@ impl Replay {
             state: None,
             cgroup,
         };
-        further.raw.clear();
-        further.raw.extend_from_slice(if is_traced { sample.raw } else { &[] });
-        further.branches.clear();
-        if further.facts.has_branches {
+        optional.raw.clear();
+        optional.raw.extend_from_slice(if is_traced { sample.raw } else { &[] });
+        optional.branches.clear();
+        if optional.scalars.has_branches {
             let mut frame = |address| {
-                let mode = resolver.mode_of(sample.mode, address);
+                let mode = resolver.kernel.mode_of(sample.mode, address);
                 resolver.frame(process, mode, address, AddressKind::Exact)
             };
-            further.branches.extend(sample.branch_entries().map(|taken| Branch {
-                from: frame(taken.from),
-                to: frame(taken.to),
-                mispredicted: taken.mispredicted,
-                cycles: taken.cycles,
+            optional.branches.extend(sample.branch_entries().map(|entry| Branch {
+                from: frame(entry.from),
+                to: frame(entry.to),
+                mispredicted: entry.mispredicted,
+                cycles: entry.cycles,
             }));
         }
         Some(())
     }
+}
+
+/// The row without its period, and what `build_stack` made of its leaf. `None` if the sample is
+/// from a duplicate counter.
+#[inline(always)]
+fn resolve_row(
+    Context { processes, resolver, batch }: &mut Context,
+    options: &Options,
+    event: usize,
+    sample: &Sample,
+    build_stack: impl FnOnce(&mut Resolver, &mut Process, u32) -> Quality,
+) -> Option<(Row, Quality)> {
+    let Sample { task, cpu, ip, mode, .. } = *sample;
+    let (pid, tid) = task.unwrap_or((-1, -1));
+    if options.has_duplicate_counters
+        && !processes.thread(pid, tid).accepts_counter(event, cpu, sample.id)
+    {
+        return None;
+    }
+    let (comm, time) = (processes.comm(pid, tid), batch.clock.elapsed(sample.time));
+    let process = processes.process(pid);
+    resolver.enter(process, sample.time.unwrap_or(0));
+    let leaf = match ip {
+        Some(ip) => resolver.leaf(process, mode, ip),
+        None => resolver.unmapped_frame(mode),
+    };
+    let quality = build_stack(resolver, process, leaf);
+    let row = Row { event, count: 1, period: 0, lost: 0, time, task, cpu, comm, ip, leaf };
+    Some((row, quality))
 }

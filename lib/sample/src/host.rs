@@ -109,7 +109,7 @@ impl Host for Live {
         id
     }
 
-    fn secure(&mut self, id: &mut ObjectId, pid: i32, mapping: Range<u64>) -> bool {
+    fn preserve(&mut self, id: &mut ObjectId, pid: i32, mapping: Range<u64>) -> bool {
         let keep = match id.kind() {
             ObjectKind::Kernel | ObjectKind::Module => Keep::Kernel,
             ObjectKind::Vdso => Keep::Vdso,

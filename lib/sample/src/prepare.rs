@@ -93,7 +93,7 @@ pub(crate) fn prepare(config: &Config, plan: Plan, child: Option<i32>) -> Result
         arch: Arch::native(),
         clock: Clock { origin: Some(origin), reference: Some((origin, wall.as_nanos() as u64)) },
         tags: config.tags.clone(),
-        doubled_counters: matches!(subject, Subject::Running { .. }),
+        has_duplicate_counters: matches!(subject, Subject::Running { .. }),
         is_live: true,
         has_unsampled: true,
         ..Default::default()

@@ -102,7 +102,7 @@ impl Process {
                     replay.apply(&self.events, record);
                 }
                 if round.complete >= next_survey
-                    && let Some(pids) = replay.take_doubtful()
+                    && let Some(pids) = replay.take_stale_processes()
                 {
                     self.describe(&mut replay, &pids);
                     next_survey = round.complete.saturating_add(SURVEY_PAUSE);
@@ -114,10 +114,10 @@ impl Process {
             waiting.free_chunks();
             let time = round.end.as_ref().map_or(round.complete, |end| end.time);
             for (&(event, cpu), &count) in &round.dropped {
-                replay.lose(event, count, Some(time), Some(cpu as i32));
+                replay.add_lost(event, count, Some(time), Some(cpu as i32));
             }
             if let Some(time) = round.blind_until {
-                replay.doubt_waits(time);
+                replay.invalidate_waits(time);
             }
             for (event, period, time) in
                 self.ledger.report(self.lane, round.complete, replay.periods())
@@ -125,9 +125,11 @@ impl Process {
                 replay.add_unsampled(event, period, time);
             }
             if let Some(end) = round.end {
-                end.losses.into_iter().for_each(|(event, count)| replay.count_losses(event, count));
+                end.losses
+                    .into_iter()
+                    .for_each(|(event, count)| replay.add_lost_total(event, count));
                 replay.end_at(end.time);
-                replay.settle_knowing(end.is_whole);
+                replay.finish(end.is_whole);
                 self.flush(&mut replay);
                 return Ok((replay.totals(), end.time));
             }

@@ -10,7 +10,7 @@ use std::sync::LazyLock;
 
 use anyhow::{Context, Result};
 use perfpipe_perf::{Backing, Mmap, Mode};
-use perfpipe_replay::Found;
+use perfpipe_replay::InitialState;
 use rustix::param::clock_ticks_per_second;
 use rustix::time::{ClockId, clock_gettime};
 
@@ -129,15 +129,15 @@ pub(crate) fn thread_name(pid: i32, tid: i32) -> Option<String> {
 }
 
 /// What a thread is doing, unless it has ended.
-pub(crate) fn thread_state(pid: i32, tid: i32) -> Option<Found> {
+pub(crate) fn thread_state(pid: i32, tid: i32) -> Option<InitialState> {
     let address = || {
         let call = read(&format!("{}/task/{tid}/syscall", folder(pid)))?;
         hex(call.split_whitespace().last()?.strip_prefix("0x")?).filter(|&address| address != 0)
     };
     match read(&format!("{}/task/{tid}/stat", folder(pid)))?.rsplit_once(") ")?.1.chars().next()? {
         'Z' | 'X' => None,
-        'R' => Some(Found::Runnable),
-        _ => Some(Found::Blocked(address())),
+        'R' => Some(InitialState::Runnable),
+        _ => Some(InitialState::Blocked(address())),
     }
 }
 

@@ -94,7 +94,7 @@ impl Screen {
                 match (&mut self.returns, event.and_then(|it| self.entries[it])) {
                     (Some(returns), Some(probe)) => {
                         if !returns.enter(tid, raw) {
-                            replay.lose(probe, 1, time, cpu);
+                            replay.add_lost(probe, 1, time, cpu);
                         }
                         return false;
                     }

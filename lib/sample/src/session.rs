@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
 use arrow_array::RecordBatch;
-use perfpipe_replay::{Totals, uses};
+use perfpipe_replay::{Totals, sample_uses};
 
 use crate::backlog::{Backlog, Claim};
 use crate::drain::{Control, Drain, Meter, Round, now};
@@ -92,7 +92,7 @@ impl Session {
         };
         let specs: Vec<_> = ready.counters.events().collect();
         let (uses, is_system) =
-            (uses(&ready.events, config.waiting), config.target == Target::System);
+            (sample_uses(&ready.events, config.waiting), config.target == Target::System);
         let ledger = Ledger::new(&specs, &uses, ready.lanes, is_system);
         let entries = specs.iter().map(|event| event.entry_of).collect();
         let control = Control {

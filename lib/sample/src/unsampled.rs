@@ -7,7 +7,7 @@
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use perfpipe_replay::Use;
+use perfpipe_replay::SampleUse;
 
 use crate::event::EventSpec;
 use crate::family::{SharedFamily, tree_time};
@@ -138,18 +138,18 @@ pub(crate) struct Ledger(Arc<Mutex<State>>);
 
 impl Ledger {
     /// With `counts_idle`, clocks run on idle CPUs too, so their counts are nobody's time.
-    pub fn new(events: &[&EventSpec], uses: &[Use], lanes: usize, counts_idle: bool) -> Self {
+    pub fn new(events: &[&EventSpec], uses: &[SampleUse], lanes: usize, counts_idle: bool) -> Self {
         let (mut accounts, mut names) = (Vec::<Account>::new(), std::collections::HashMap::new());
         for (index, (event, purpose)) in events.iter().zip(uses).enumerate() {
             let kind = match purpose {
                 _ if event.entry_of.is_some() || counts_idle && event.code.is_clock() => continue,
-                Use::Leaving => continue,
-                Use::Running if event.code.is_clock() => Kind::Wall,
-                Use::Running => continue,
-                Use::Rows if event.terms.no_inherit => Kind::Other,
-                Use::Rows if event.code.is_clock() => Kind::Clock,
-                Use::Rows if event.code.is_cycles() => Kind::Cycles,
-                Use::Rows => Kind::Other,
+                SampleUse::SwitchOut => continue,
+                SampleUse::RunningTime if event.code.is_clock() => Kind::Wall,
+                SampleUse::RunningTime => continue,
+                SampleUse::Rows if event.terms.no_inherit => Kind::Other,
+                SampleUse::Rows if event.code.is_clock() => Kind::Clock,
+                SampleUse::Rows if event.code.is_cycles() => Kind::Cycles,
+                SampleUse::Rows => Kind::Other,
             };
             let place = *names.entry(event.name()).or_insert(accounts.len());
             let new = Account { events: Vec::new(), kind, written: 0, counted: 0 };
@@ -201,7 +201,7 @@ mod tests {
     fn unsampled(event: &str, count: Count, cpu_time: u64) -> u64 {
         const M: u64 = 1_000_000;
         let groups = Catalog::with_sysfs("/nowhere").parse(event).unwrap();
-        let ledger = Ledger::new(&[groups[0].leader()], &[Use::Rows], 2, false);
+        let ledger = Ledger::new(&[groups[0].leader()], &[SampleUse::Rows], 2, false);
         ledger.add(Reading {
             time: 1,
             counts: vec![Count { value: count.value * M, running: count.running * M }],

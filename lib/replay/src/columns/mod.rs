@@ -1,9 +1,11 @@
 //! Builds batches from rows.
 
-pub(crate) mod deferred;
-pub(crate) mod numbers;
+pub(crate) mod batch;
+mod deferred;
+mod id_tables;
+mod numbers;
 pub(crate) mod optional;
-pub(crate) mod optional_values;
-pub(crate) mod rows;
+pub(crate) mod row;
+mod row_buffer;
 pub(crate) mod syscalls;
-pub(crate) mod tracepoints;
+mod tracepoints;

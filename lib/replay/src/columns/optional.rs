@@ -1,14 +1,27 @@
-//! Which further columns a table has. Each is there only if some event fills it.
+//! The optional columns. A table has each only if some event fills it.
 
-use arrow_array::RecordBatch;
-use perfpipe_perf::{Events, sample_type};
-use perfpipe_table::batch_of;
+use std::hash::Hash;
 
-use super::optional_values::FurtherRows;
-use super::tracepoints::FieldColumns;
-use crate::options::WaitMode;
-use crate::plan::{Plans, Use};
+use arrow_array::types::{Int64Type, UInt64Type};
+use arrow_array::{ArrayRef, RecordBatch};
+use perfpipe_perf::{Cursor, DataSource, Events, sample_type};
+use perfpipe_table::branches::BranchesBuilder;
+use perfpipe_table::columns::*;
+use perfpipe_table::intern::{Distinct, NONE, Strings};
+use perfpipe_table::{batch_of, numbers_of};
 
+use super::id_tables::IdTables;
+use super::row::{OptionalValues, Scalars};
+use super::tracepoints::{RawData, TracepointColumns};
+use crate::frames::data::DataOwner;
+use crate::frames::objects::Object;
+use crate::frames::store::{FrameLifetime, FrameStore};
+use crate::plan::{EventPlans, SampleUse, WaitMode};
+
+/// The raw data at which a batch is full.
+const RAW_BYTES: usize = 16 << 20;
+
+/// Which of them a table has.
 #[derive(Clone, Debug, Default)]
 pub struct OptionalColumns {
     pub(crate) data: bool,
@@ -19,22 +32,22 @@ pub struct OptionalColumns {
     pub(crate) state: bool,
     pub(crate) pmu: bool,
     pub(crate) cgroup: bool,
-    pub(crate) fields: FieldColumns,
+    fields: TracepointColumns,
 }
 
 impl OptionalColumns {
     /// Without `all_data`, addresses that only came along with DWARF stacks do not count.
     pub(crate) fn of(events: &Events, waiting: Option<WaitMode>, all_data: bool) -> Self {
         let mut columns = Self { state: waiting.is_some(), ..Self::default() };
-        for (event, plan) in events.list.iter().zip(Plans::new(events, waiting).list) {
-            let wants_data = all_data || !plan.is_address_idle;
+        for (event, plan) in events.list.iter().zip(EventPlans::new(events, waiting).list) {
+            let wants_data = all_data || !plan.is_address_incidental;
             columns.data |= plan.has_address && wants_data;
             columns.weight |= plan.has_weight;
             columns.source |= plan.has_source && wants_data;
             columns.branches |= plan.has_branches;
             columns.pmu |= event.pmu.is_some();
             columns.cgroup |= event.attr.has(sample_type::CGROUP);
-            if let Some(format) = plan.format.filter(|_| plan.purpose == Use::Rows) {
+            if let Some(format) = plan.format.filter(|_| plan.purpose == SampleUse::Rows) {
                 columns.fields.add_format(&format);
             }
         }
@@ -60,6 +73,133 @@ impl OptionalColumns {
 
     /// Just these columns, null in all the rows.
     pub fn nulls(&self, rows: usize) -> RecordBatch {
-        batch_of(rows, FurtherRows::nulls(self, rows))
+        batch_of(rows, OptionalBuilder::nulls(self, rows))
+    }
+}
+
+/// Collects their values for one batch.
+#[derive(Default)]
+pub(super) struct OptionalBuilder {
+    /// Each with the end of its raw data.
+    scalars: Vec<(Scalars, usize)>,
+    branches: BranchesBuilder,
+    raw: Vec<u8>,
+}
+
+impl OptionalBuilder {
+    pub fn push(&mut self, optional: &OptionalValues) {
+        self.raw.extend_from_slice(&optional.raw);
+        self.scalars.push((optional.scalars, self.raw.len()));
+        if optional.scalars.has_branches {
+            optional.branches.iter().for_each(|&branch| self.branches.push(branch));
+            self.branches.end_row();
+        } else {
+            self.branches.push_null();
+        }
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.branches.is_full() || self.raw.len() >= RAW_BYTES
+    }
+
+    fn nulls(columns: &OptionalColumns, count: usize) -> Vec<(&str, ArrayRef)> {
+        let mut rows = Self::default();
+        (0..count).for_each(|_| rows.push(&OptionalValues::default()));
+        let ((events, names), frames) =
+            (&Default::default(), &FrameStore::new(FrameLifetime::Batch));
+        let tables = IdTables { events, plans: &[], frames, objects: &[], names };
+        rows.finish(&vec![0; count], columns, &tables)
+    }
+
+    /// `events` has the event of each row.
+    pub fn finish<'a>(
+        self,
+        events: &[u32],
+        columns: &'a OptionalColumns,
+        tables: &IdTables,
+    ) -> Vec<(&'a str, ArrayRef)> {
+        let scalars = || self.scalars.iter().map(|(scalars, _)| scalars);
+        let mut arrays = Vec::new();
+        if columns.data {
+            let owners = DistinctValues::new(scalars().map(|it| Some(it.location?.owner)));
+            let of_object = |text: fn(&Object) -> Option<String>| {
+                owners.column(|owner| text(&tables.objects[owner.object()? as usize]))
+            };
+            let name = |owner| match owner {
+                DataOwner::Object(object) => Some(tables.objects[object as usize].name.clone()),
+                DataOwner::Area(area) => Some(area.name().to_owned()),
+            };
+            let offset = |row: &(Scalars, usize)| Some(row.0.location?.offset);
+            arrays.extend([
+                (DATA_ADDR, numbers_of::<UInt64Type, _>(&self.scalars, |row| row.0.address)),
+                (DATA_DSO, owners.column(name)),
+                (DATA_DSO_PATH, of_object(|it| Some(it.id.path.clone()))),
+                (DATA_BUILD_ID, of_object(|it| it.id.build_id.clone())),
+                (DATA_FILE_ID, of_object(|it| it.id.file_id.as_ref().map(ToString::to_string))),
+                (DATA_OFFSET, numbers_of::<UInt64Type, _>(&self.scalars, offset)),
+            ]);
+        }
+        if columns.weight {
+            arrays.push((WEIGHT, numbers_of::<Int64Type, _>(&self.scalars, |row| row.0.weight)));
+        }
+        if columns.source {
+            let sources = DistinctValues::new(scalars().map(|it| it.source));
+            arrays.extend([
+                (MEM_OP, sources.column(DataSource::operation)),
+                (MEM_LEVEL, sources.column(DataSource::level)),
+                (SNOOP, sources.column(DataSource::snoop)),
+                (TLB, sources.column(DataSource::tlb)),
+            ]);
+        }
+        if columns.state {
+            let states = DistinctValues::new(scalars().map(|it| it.state));
+            arrays.push((STATE, states.column(|state| Some(state.name().to_owned()))));
+        }
+        if columns.pmu {
+            let pmu = |event: u32| tables.events.list.get(event as usize)?.pmu.clone();
+            arrays.push((PMU, DistinctValues::new(events.iter().copied().map(Some)).column(pmu)));
+        }
+        if columns.cgroup {
+            arrays
+                .push((CGROUP, tables.names.column(scalars().map(|it| it.cgroup.unwrap_or(NONE)))));
+        }
+        if !columns.fields.is_empty() {
+            let mut start = 0;
+            let traced = self.scalars.iter().map(|(scalars, end)| {
+                let raw = &self.raw[std::mem::replace(&mut start, *end)..*end];
+                Some((
+                    scalars.traced? as usize,
+                    Cursor::new(raw, tables.events.endian),
+                    scalars.abi,
+                ))
+            });
+            arrays.extend(columns.fields.decode(tables.plans, &traced.collect::<Vec<RawData>>()));
+        }
+        if columns.branches {
+            let table = |ids: &[u32]| tables.frames.table(ids, tables.objects);
+            arrays.push((BRANCHES, self.branches.finish(tables.frames.len(), table)));
+        }
+        arrays
+    }
+}
+
+/// A value for each row, so that text is made once for each distinct one.
+struct DistinctValues<T> {
+    values: Distinct<T>,
+    rows: Vec<Option<u32>>,
+}
+
+impl<T: Copy + Eq + Hash> DistinctValues<T> {
+    fn new(rows: impl Iterator<Item = Option<T>>) -> Self {
+        let mut values = Distinct::default();
+        let rows = rows.map(|value| Some(values.intern(value?))).collect();
+        Self { values, rows }
+    }
+
+    fn column(&self, text: impl Fn(T) -> Option<String>) -> ArrayRef {
+        let mut strings = Strings::default();
+        let texts = self.values.iter().map(|&value| text(value));
+        let ids: Vec<u32> = texts.map(|text| strings.intern_optional(text.as_deref())).collect();
+        strings.column(self.rows.iter().map(|row| row.map_or(NONE, |it| ids[it as usize])))
     }
 }

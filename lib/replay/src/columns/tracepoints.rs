@@ -11,51 +11,42 @@ use perfpipe_perf::Cursor;
 use perfpipe_perf::tracepoint::{Content, Field, Format, Notation};
 use perfpipe_table::columns::{SYSCALL, TRACE_PREFIX};
 use perfpipe_table::intern::{NONE, Strings};
-use perfpipe_unwind::Arch;
 
-use super::syscalls::Abi;
-use crate::plan::Plan;
-use crate::processes::Process;
+use super::syscalls::SyscallAbi;
+use crate::plan::EventPlan;
 
 /// Each column's name and content. Fields of one name share a column.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct FieldColumns {
-    list: Vec<Column>,
-    has_calls: bool,
+pub(crate) struct TracepointColumns {
+    list: Vec<TracepointColumn>,
+    has_syscalls: bool,
 }
 
 #[derive(Clone, Debug)]
-struct Column {
+struct TracepointColumn {
     name: String,
     /// What its fields hold, without repeats.
     contents: Vec<Content>,
 }
 
-/// A row's event, its raw data and its [`syscall_abi`], if it is a tracepoint's.
-pub(crate) type Traced<'a> = Option<(usize, Cursor<'a>, Option<Abi>)>;
+/// A row's event, its raw data and its numbering of system calls, if it is a tracepoint's.
+pub(crate) type RawData<'a> = Option<(usize, Cursor<'a>, Option<SyscallAbi>)>;
 
-/// How the process numbers its system calls, if the event has such a number.
-pub(crate) fn syscall_abi(plan: &Plan, arch: Option<Arch>, process: &Process) -> Option<Abi> {
-    plan.format.as_ref()?.syscall_number()?;
-    // No record tells, but a 64-bit process has at least its vdso far up.
-    Some(Abi::new(arch?, process.maps.end().is_some_and(|end| end <= 1 << 32)))
-}
-
-impl FieldColumns {
+impl TracepointColumns {
     pub fn is_empty(&self) -> bool {
         self.list.is_empty()
     }
 
     pub fn add_format(&mut self, format: &Format) {
-        self.has_calls |= format.syscall_number().is_some();
+        self.has_syscalls |= format.syscall_number().is_some();
         for field in &format.fields {
             self.add(&format!("{TRACE_PREFIX}{}", field.name), field.content);
         }
     }
 
     pub fn merge(&mut self, other: &Self) {
-        self.has_calls |= other.has_calls;
-        for Column { name, contents } in &other.list {
+        self.has_syscalls |= other.has_syscalls;
+        for TracepointColumn { name, contents } in &other.list {
             contents.iter().for_each(|&content| self.add(name, content));
         }
     }
@@ -64,11 +55,13 @@ impl FieldColumns {
         match self.list.iter_mut().find(|column| column.name == name) {
             Some(column) if column.contents.contains(&content) => {}
             Some(column) => column.contents.push(content),
-            None => self.list.push(Column { name: name.to_owned(), contents: vec![content] }),
+            None => {
+                self.list.push(TracepointColumn { name: name.to_owned(), contents: vec![content] })
+            }
         }
     }
 
-    pub fn decode(&self, plans: &[Plan], rows: &[Traced]) -> Vec<(&str, ArrayRef)> {
+    pub fn decode(&self, plans: &[EventPlan], rows: &[RawData]) -> Vec<(&str, ArrayRef)> {
         let arrays = self.list.iter().map(|column| {
             let name = &column.name[TRACE_PREFIX.len()..];
             let fields: Vec<_> = plans.iter().map(|it| it.format.as_ref()?.field(name)).collect();
@@ -84,17 +77,17 @@ impl FieldColumns {
             };
             (column.name.as_str(), array)
         });
-        arrays.chain(self.has_calls.then(|| (SYSCALL, calls(plans, rows)))).collect()
+        arrays.chain(self.has_syscalls.then(|| (SYSCALL, syscall_names(plans, rows)))).collect()
     }
 }
 
-impl Column {
+impl TracepointColumn {
     /// What holds the values of all its fields. Text can hold any.
     fn content(&self) -> Content {
         let notations = |of: fn(&Content) -> Option<Notation>| {
             let all: Vec<Notation> = self.contents.iter().map(of).collect::<Option<_>>()?;
-            let is_torn = all.contains(&Notation::Decimal) && all.contains(&Notation::Pointer);
-            all.into_iter().min().filter(|_| !is_torn)
+            let is_mixed = all.contains(&Notation::Decimal) && all.contains(&Notation::Pointer);
+            all.into_iter().min().filter(|_| !is_mixed)
         };
         let number = notations(|it| if let Content::Number(it) = it { Some(*it) } else { None });
         let numbers = notations(|it| if let Content::Numbers(it) = it { Some(*it) } else { None });
@@ -125,29 +118,29 @@ fn lists<'a, T: ArrowPrimitiveType>(
 }
 
 fn texts<'a>(cells: impl Iterator<Item = Cell<'a>>) -> ArrayRef {
-    let (mut strings, mut spelled) = (Strings::default(), String::new());
+    let (mut strings, mut text) = (Strings::default(), String::new());
     let mut intern = |(field, raw): (&Field, Cursor)| {
         let (Content::Number(notation) | Content::Numbers(notation)) = field.content else {
             return Some(strings.intern(&field.text(raw)?));
         };
-        spelled.clear();
+        text.clear();
         for number in field.numbers(raw)? {
             let written = match notation {
-                Notation::Decimal => write!(spelled, " {number}"),
-                _ => write!(spelled, " {number:#x}"),
+                Notation::Decimal => write!(text, " {number}"),
+                _ => write!(text, " {number:#x}"),
             };
             written.ok()?;
         }
-        Some(strings.intern(spelled.trim_start()))
+        Some(strings.intern(text.trim_start()))
     };
     let ids: Vec<u32> = cells.map(|cell| cell.and_then(&mut intern).unwrap_or(NONE)).collect();
     strings.column(ids)
 }
 
-fn calls(plans: &[Plan], rows: &[Traced]) -> ArrayRef {
+fn syscall_names(plans: &[EventPlan], rows: &[RawData]) -> ArrayRef {
     let fields: Vec<_> = plans.iter().map(|it| it.format.as_ref()?.syscall_number()).collect();
     let (mut names, mut known) = (Strings::default(), HashMap::default());
-    let mut name = |row: &Traced| {
+    let mut name = |row: &RawData| {
         let (event, raw, abi) = (*row)?;
         let (abi, number) = (abi?, fields[event]?.number(raw)?);
         Some(*known.entry((abi, number)).or_insert_with(|| names.intern_optional(abi.name(number))))

@@ -15,16 +15,16 @@ struct Entry {
     frame: u32,
 }
 
-pub(super) struct Cache(Box<[Entry; 1 << BITS]>);
+pub(super) struct AddressCache(Box<[Entry; 1 << BITS]>);
 
-impl Default for Cache {
+impl Default for AddressCache {
     fn default() -> Self {
         let entries = vec![Entry { address: 0, tag: 0, frame: NONE }; 1 << BITS];
         Self(entries.try_into().ok().expect("it has that length"))
     }
 }
 
-/// The tag of an address, and its place in the cache.
+/// The tag of an address, and its slot in the cache.
 #[inline]
 fn locate(address: u64, version: u32, kind: AddressKind) -> (u32, usize) {
     let tag = version << 1 | kind as u32;
@@ -32,7 +32,7 @@ fn locate(address: u64, version: u32, kind: AddressKind) -> (u32, usize) {
     (tag, (hash >> (64 - BITS)) as usize)
 }
 
-impl Cache {
+impl AddressCache {
     /// The frame, or [`NONE`].
     #[inline]
     pub fn get(&self, address: u64, version: u32, kind: AddressKind) -> u32 {

@@ -3,10 +3,11 @@
 use perfpipe_binary::Segment;
 use perfpipe_perf::Mode;
 
-use super::objects::Role;
-use super::resolver::Resolver;
-use crate::processes::Process;
+use super::kernel::KernelMaps;
+use super::objects::{ObjectRole, Objects};
+use crate::host::Host;
 use crate::processes::maps::{Area, Mapping};
+use crate::processes::task::Process;
 
 /// The smallest and the largest size of a page.
 const PAGE: u64 = 4 << 10;
@@ -16,86 +17,89 @@ const LARGEST_PAGE: u64 = 64 << 10;
 const KERNEL_SIZE: u64 = 128 << 20;
 
 /// How far below the main stack an access is taken to be the one that makes it grow.
-const STACK_REACH: u64 = 8 << 20;
+const MAX_STACK_GROWTH: u64 = 8 << 20;
 
 /// How far address randomization moves the heap, and where it starts from on x86-64 for a static
 /// position-independent program, which lies among the libraries.
-const HEAP_REACH: u64 = (1 << 30) + HUGE_PAGE;
+const MAX_HEAP_SHIFT: u64 = (1 << 30) + HUGE_PAGE;
 const STATIC_PIE_HEAP: u64 = 0x5555_5555_4000;
 
 /// The most that `mmap` leaves free above a mapping, to align it.
 const HUGE_PAGE: u64 = 2 << 20;
 
 /// How many mappings a bss, or the segments of one object, may have been split into.
-const PIECES: usize = 16;
+const MAX_PIECES: usize = 16;
 
+/// What holds a data address.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Holder {
+pub(crate) enum DataOwner {
     Object(u32),
     Area(Area),
 }
 
-impl Holder {
+impl DataOwner {
     pub fn object(self) -> Option<u32> {
-        if let Holder::Object(object) = self { Some(object) } else { None }
+        if let DataOwner::Object(object) = self { Some(object) } else { None }
     }
 }
 
 /// The columns `data_dso` and `data_offset`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Spot {
-    pub holder: Holder,
+pub(crate) struct DataLocation {
+    pub owner: DataOwner,
     pub offset: u64,
 }
 
-impl Resolver {
-    /// The address space of an address that comes without one, in a sample of that mode.
-    #[inline]
-    pub fn mode_of(&self, sampled: Mode, address: u64) -> Mode {
-        if !matches!(sampled, Mode::User | Mode::Kernel | Mode::Unknown) {
-            return sampled;
-        }
-        // A 32-bit kernel lies above all processes too, but for ARM's modules, just below it.
-        let text = self.image.map_or(0, |image| image.start.wrapping_sub(image.offset));
-        let is_narrow = text != 0 && text >> 32 == 0;
-        let is_kernel = address >> 63 == 1
-            || is_narrow && (address >= text || self.modules.find(address).is_some());
-        if is_kernel { Mode::Kernel } else { Mode::User }
-    }
+pub(super) struct DataLocator<'a> {
+    pub kernel: &'a KernelMaps,
+    pub objects: &'a mut Objects,
+    pub host: &'a mut dyn Host,
+}
 
-    pub fn spot(&mut self, process: &Process, sampled: Mode, address: u64) -> Option<Spot> {
-        match self.mode_of(sampled, address) {
-            Mode::User => self.user_spot(process, address),
-            Mode::Kernel => self.kernel_spot(address),
+impl DataLocator<'_> {
+    pub fn locate(
+        &mut self,
+        process: &Process,
+        sampled: Mode,
+        address: u64,
+    ) -> Option<DataLocation> {
+        match self.kernel.mode_of(sampled, address) {
+            Mode::User => self.in_process(process, address),
+            Mode::Kernel => self.in_kernel(address),
             _ => None,
         }
     }
 
-    fn kernel_spot(&mut self, address: u64) -> Option<Spot> {
-        let image = self.image.filter(|image| image.offset_of(address) < KERNEL_SIZE);
-        let mapping = self.modules.find(address).copied().or(image)?;
+    fn in_kernel(&mut self, address: u64) -> Option<DataLocation> {
+        let image = self.kernel.image.filter(|image| image.offset_of(address) < KERNEL_SIZE);
+        let mapping = self.kernel.modules.find(address).copied().or(image)?;
         let object = &mut self.objects.list[mapping.object as usize];
-        object.secure(&mut *self.host, -1, &mapping);
-        let spot =
-            Spot { holder: Holder::Object(mapping.object), offset: mapping.offset_of(address) };
-        (object.role != Role::Hidden).then_some(spot)
+        object.preserve(self.host, -1, &mapping);
+        let location = DataLocation {
+            owner: DataOwner::Object(mapping.object),
+            offset: mapping.offset_of(address),
+        };
+        (object.role != ObjectRole::Hidden).then_some(location)
     }
 
-    fn user_spot(&mut self, process: &Process, address: u64) -> Option<Spot> {
+    fn in_process(&mut self, process: &Process, address: u64) -> Option<DataLocation> {
         let mut above = process.maps.above(address);
         let mapping = above.next()?;
         // Enough for a file's pieces, and for as many anonymous ones between it and the address.
         let below = || {
             let mut below: Vec<Mapping> =
-                process.maps.below(address).take(2 * PIECES + 1).copied().collect();
+                process.maps.below(address).take(2 * MAX_PIECES + 1).copied().collect();
             below.reverse();
             below
         };
         if address < mapping.start {
             // The fault is sampled first, and the stack then grows to that page.
-            let grows = mapping.area == Some(Area::Stack) && mapping.start - address < STACK_REACH;
-            return grows
-                .then_some(Spot { holder: Holder::Area(Area::Stack), offset: address % PAGE });
+            let grows =
+                mapping.area == Some(Area::Stack) && mapping.start - address < MAX_STACK_GROWTH;
+            return grows.then_some(DataLocation {
+                owner: DataOwner::Area(Area::Stack),
+                offset: address % PAGE,
+            });
         }
         let Some(area) = mapping.area else {
             // Other files can be huge, and have no symbols.
@@ -105,26 +109,26 @@ impl Resolver {
             {
                 self.segments(process.pid, mapping);
             }
-            let (holder, offset) = (Holder::Object(mapping.object), mapping.offset_of(address));
-            return Some(Spot { holder, offset });
+            let (owner, offset) = (DataOwner::Object(mapping.object), mapping.offset_of(address));
+            return Some(DataLocation { owner, offset });
         };
         let below = &below();
         self.in_bss(process.pid, below, mapping, address).or_else(|| {
             let is_heap = area == Area::Anonymous && self.is_new_heap(below, mapping, above.next());
-            let holder = Holder::Area(if is_heap { Area::Heap } else { area });
-            Some(Spot { holder, offset: address - mapping.start })
+            let owner = DataOwner::Area(if is_heap { Area::Heap } else { area });
+            Some(DataLocation { owner, offset: address - mapping.start })
         })
     }
 
-    /// The kernel records the heap as anonymous until it has grown a second time, so its place
-    /// has to tell: it follows the program's bss, and lies far below what `mmap` gives out.
+    /// The kernel records the heap as anonymous until it has grown a second time, so only its position
+    /// identifies it: it follows the program's bss, and lies far below what `mmap` gives out.
     fn is_new_heap(&self, below: &[Mapping], own: &Mapping, next: Option<&Mapping>) -> bool {
         let is_apart = |it: &Mapping| it.area != Some(Area::Heap) && it.start - own.end > HUGE_PAGE;
-        if !next.is_none_or(is_apart) || below.len() > PIECES {
+        if !next.is_none_or(is_apart) || below.len() > MAX_PIECES {
             return false;
         }
         let Some(last) = below.last() else {
-            return own.start.wrapping_sub(STATIC_PIE_HEAP) <= HEAP_REACH;
+            return own.start.wrapping_sub(STATIC_PIE_HEAP) <= MAX_HEAP_SHIFT;
         };
         let program = match below {
             [.., file, bss] if bss.area.is_some() && bss.start == file.end => {
@@ -133,15 +137,21 @@ impl Resolver {
             _ => below,
         };
         let path = |it: &Mapping| &self.objects.list[it.object as usize].id.path;
-        own.start - last.end <= HEAP_REACH
+        own.start - last.end <= MAX_HEAP_SHIFT
             && program.iter().all(|it| it.area.is_none() && path(it) == path(&program[0]))
             && program.iter().any(|it| it.executable)
     }
 
-    /// The spot, if the address is in the zeros that follow a segment of the file below. The
+    /// The location, if the address is in the zeros that follow a segment of the file below. The
     /// kernel merges those with the heap and other neighbours, so only the file knows their end.
-    fn in_bss(&mut self, pid: i32, below: &[Mapping], own: &Mapping, address: u64) -> Option<Spot> {
-        let distance = below.iter().rev().take(PIECES).position(|it| it.area.is_none())?;
+    fn in_bss(
+        &mut self,
+        pid: i32,
+        below: &[Mapping],
+        own: &Mapping,
+        address: u64,
+    ) -> Option<DataLocation> {
+        let distance = below.iter().rev().take(MAX_PIECES).position(|it| it.area.is_none())?;
         let (file, earlier) = below[..below.len() - distance].split_last()?;
         if !self.is_loaded(earlier, file) {
             return None;
@@ -156,24 +166,24 @@ impl Resolver {
             }
             None => return None,
         };
-        Some(Spot { holder: Holder::Object(file.object), offset })
+        Some(DataLocation { owner: DataOwner::Object(file.object), offset })
     }
 
     /// Whether the mapping belongs to a program or library, rather than to a file that is read.
     fn is_loaded(&self, below: &[Mapping], mapping: &Mapping) -> bool {
         let path = |it: &Mapping| &self.objects.list[it.object as usize].id.path;
         let is_own = |it: &&Mapping| it.object == mapping.object || path(it) == path(mapping);
-        let files = below.iter().rev().take(PIECES).filter(|it| it.area.is_none());
+        let files = below.iter().rev().take(MAX_PIECES).filter(|it| it.area.is_none());
         mapping.executable || files.take_while(is_own).any(|it| it.executable)
     }
 
-    /// Also secures the object, so that later stages find one that was only touched as data.
+    /// Also preserves the object, so that later stages find one that was only touched as data.
     fn segments(&mut self, pid: i32, mapping: &Mapping) -> Option<&[Segment]> {
         let object = &mut self.objects.list[mapping.object as usize];
         if object.tables.is_none() {
-            object.secure(&mut *self.host, pid, mapping);
+            object.preserve(self.host, pid, mapping);
         }
-        Some(object.tables(&mut *self.host)?.segments())
+        Some(object.tables(self.host)?.segments())
     }
 }
 

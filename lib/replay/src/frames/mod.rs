@@ -1,8 +1,8 @@
 //! From addresses to frames, and from samples to stacks.
 
-pub(crate) mod cache;
+mod cache;
 pub(crate) mod data;
-pub(crate) mod mappings;
+mod kernel;
 pub(crate) mod objects;
 pub(crate) mod resolver;
 pub(crate) mod stacks;

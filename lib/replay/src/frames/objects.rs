@@ -1,27 +1,28 @@
 //! The objects that were mapped, under the names that perf gives them.
 
 use foldhash::HashMap;
-use perfpipe_binary::ObjectId;
+use perfpipe_binary::{ObjectId, is_jitdump};
+use perfpipe_perf::Mmap;
 use perfpipe_unwind::CfiTables;
 
-use crate::options::Host;
-use crate::processes::maps::Mapping;
-
-pub(crate) const KERNEL: &str = "[kernel.kallsyms]";
+use crate::host::Host;
+use crate::processes::maps::{Area, Mapping};
+use crate::processes::task::Process;
 
 pub(crate) struct Object {
     /// The column `dso`.
     pub name: String,
     pub id: ObjectId,
-    pub role: Role,
-    /// The last process in which the host was asked to secure it, until that has worked.
-    pub unsecured: Option<i32>,
+    pub role: ObjectRole,
+    /// The last process in which the host was asked to preserve it, until that has worked.
+    pub not_preserved_in: Option<i32>,
     /// `None` until a stack or a data address needs them.
     pub tables: Option<Option<CfiTables>>,
 }
 
+/// Who names the frames of an object.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Role {
+pub(crate) enum ObjectRole {
     /// Named by `psym`, from a file or from the kernel's symbols.
     Plain,
     /// Generated code, named from the process's own files.
@@ -38,21 +39,21 @@ pub(crate) enum Role {
 pub(crate) struct Objects {
     pub list: Vec<Object>,
     index: HashMap<ObjectId, u32>,
-    /// Places in the list whose objects were forgotten.
+    /// Slots of the list whose objects were forgotten.
     free: Vec<u32>,
 }
 
 impl Object {
-    fn new(name: String, id: ObjectId, role: Role) -> Self {
-        let unsecured = (role == Role::Plain).then_some(i32::MIN);
-        Self { name, id, role, unsecured, tables: None }
+    fn new(name: String, id: ObjectId, role: ObjectRole) -> Self {
+        let not_preserved_in = (role == ObjectRole::Plain).then_some(i32::MIN);
+        Self { name, id, role, not_preserved_in, tables: None }
     }
 
     /// Has the host improve its identity and keep a copy, unless that is done or has just failed.
-    pub fn secure(&mut self, host: &mut dyn Host, pid: i32, mapping: &Mapping) {
-        if self.unsecured.is_some_and(|last| last != pid) {
-            let secured = host.secure(&mut self.id, pid, mapping.start..mapping.end);
-            self.unsecured = (!secured).then_some(pid);
+    pub fn preserve(&mut self, host: &mut dyn Host, pid: i32, mapping: &Mapping) {
+        if self.not_preserved_in.is_some_and(|last| last != pid) {
+            let is_preserved = host.preserve(&mut self.id, pid, mapping.start..mapping.end);
+            self.not_preserved_in = (!is_preserved).then_some(pid);
         }
     }
 
@@ -62,31 +63,58 @@ impl Object {
 }
 
 impl Objects {
-    pub fn intern(&mut self, id: ObjectId, role: Role, name: impl FnOnce(&str) -> String) -> u32 {
+    pub fn intern(
+        &mut self,
+        id: ObjectId,
+        role: ObjectRole,
+        name: impl FnOnce(&str) -> String,
+    ) -> u32 {
         *self.index.entry(id).or_insert_with_key(|id| {
             let object = Object::new(name(&id.path), id.clone(), role);
-            let Some(place) = self.free.pop() else {
+            let Some(slot) = self.free.pop() else {
                 self.list.push(object);
                 return self.list.len() as u32 - 1;
             };
-            self.list[place as usize] = object;
-            place
+            self.list[slot as usize] = object;
+            slot
         })
     }
 
+    /// Adds a mapping to a process, with the object behind it.
+    pub fn map_user(&mut self, host: &mut dyn Host, process: &mut Process, mmap: &Mmap) {
+        let (mut offset, path) = (mmap.offset, mmap.path.as_ref());
+        let area = Area::of(path);
+        let object = if mmap.executable && area.is_some() {
+            offset = mmap.start;
+            let path = format!("/tmp/perf-{}.map", mmap.pid);
+            self.intern(host.identify(&path, mmap), ObjectRole::Jit, |_| jit_name(mmap.pid))
+        } else {
+            if path == "[vdso]" {
+                offset = 0;
+            } else if is_jitdump(path) {
+                // The runtime maps it only to announce it.
+                return process.jit.get_or_insert_default().add_dump(path);
+            }
+            self.intern(host.identify(path, mmap), ObjectRole::Plain, base_name)
+        };
+        if process.maps.insert(Mapping { area, ..Mapping::of(mmap, offset, object) }) {
+            process.version = 0;
+        }
+    }
+
     /// Forgets all others. These keep their ids.
-    pub fn keep(&mut self, objects: impl IntoIterator<Item = u32>) {
+    pub fn retain(&mut self, objects: impl IntoIterator<Item = u32>) {
         let mut kept = vec![false; self.list.len()];
         objects.into_iter().for_each(|object| kept[object as usize] = true);
-        for (_, place) in self.index.extract_if(|_, place| !kept[*place as usize]) {
+        for (_, slot) in self.index.extract_if(|_, slot| !kept[*slot as usize]) {
             let nothing = ObjectId { path: String::new(), build_id: None, file_id: None };
-            self.list[place as usize] = Object::new(String::new(), nothing, Role::Hidden);
-            self.free.push(place);
+            self.list[slot as usize] = Object::new(String::new(), nothing, ObjectRole::Hidden);
+            self.free.push(slot);
         }
     }
 }
 
-pub(crate) fn base_name(path: &str) -> String {
+fn base_name(path: &str) -> String {
     path.rsplit('/').next().unwrap_or(path).to_owned()
 }
 

@@ -1,73 +1,105 @@
 //! From an address in a process to a frame.
 
 use perfpipe_binary::ObjectId;
-use perfpipe_perf::{Mode, Words};
+use perfpipe_perf::{Mmap, Mode, Words};
 use perfpipe_table::intern::NONE;
 use perfpipe_unwind::{AddressKind, FrameRules};
 
-use super::cache::Cache;
-use super::objects::{Objects, Role, jit_name};
-use super::store::{Frame, Frames, Lifetime, Place, Region, Symbol};
-use crate::options::Host;
-use crate::processes::Process;
-use crate::processes::jit::Jit;
-use crate::processes::maps::{Mapping, Maps};
+use super::cache::AddressCache;
+use super::data::{DataLocation, DataLocator};
+use super::kernel::KernelMaps;
+use super::objects::{ObjectRole, Objects, jit_name};
+use super::store::{Frame, FrameLifetime, FrameStore, MappedObject, Region};
+use crate::host::Host;
+use crate::processes::jit::{GeneratedSymbol, JitNames};
+use crate::processes::maps::Mapping;
+use crate::processes::task::Process;
 
 pub(crate) struct Resolver {
     pub host: Box<dyn Host>,
-    pub frames: Frames,
+    pub frames: FrameStore,
     pub objects: Objects,
     /// How to step out of each frame; `None` when no stacks are wanted.
     pub rules: Option<FrameRules>,
     /// The time of the sample at hand, which JIT names can depend on.
     pub now: u64,
     /// Rises whenever JIT files may have grown.
-    pub round: u64,
+    round: u64,
     /// Whether the sample at hand is in code that its jitdump does not list.
-    pub met_unlisted: bool,
-    /// The kernel's image is apart from its modules, since old recordings let it overlap them.
-    pub image: Option<Mapping>,
-    pub modules: Maps,
+    pub saw_unlisted: bool,
+    pub kernel: KernelMaps,
+    /// Whether the host has been asked for the code that the kernel generated before the start.
     has_generated_code: bool,
-    pub kernel_version: u32,
+    kernel_version: u32,
     last_version: u32,
     /// The object of the jitdump that a frame was last found in.
     last_dump: Option<u32>,
-    cache: Cache,
+    cache: AddressCache,
     /// The mapping of a file that was last looked up, its address space's version, and its region.
     last_file: Option<(Mapping, u32, u32)>,
 }
 
 impl Resolver {
-    pub fn new(host: Box<dyn Host>, lifetime: Lifetime, rules: Option<FrameRules>) -> Self {
+    pub fn new(host: Box<dyn Host>, lifetime: FrameLifetime, rules: Option<FrameRules>) -> Self {
         Self {
             host,
-            frames: Frames::new(lifetime),
+            frames: FrameStore::new(lifetime),
             objects: Objects::default(),
             rules,
             now: 0,
             round: 0,
-            met_unlisted: false,
-            image: None,
-            modules: Maps::default(),
+            saw_unlisted: false,
+            kernel: KernelMaps::default(),
             has_generated_code: false,
             kernel_version: 1,
             last_version: 1,
             last_dump: None,
-            cache: Cache::default(),
+            cache: AddressCache::default(),
             last_file: None,
         }
     }
 
-    pub fn new_version(&mut self) -> u32 {
+    fn new_version(&mut self) -> u32 {
         self.last_version += 1;
         self.last_version
+    }
+
+    pub fn map_user(&mut self, process: &mut Process, mmap: &Mmap) {
+        self.objects.map_user(&mut *self.host, process, mmap);
+    }
+
+    pub fn map_kernel(&mut self, mmap: &Mmap) {
+        self.kernel_version = self.new_version();
+        self.kernel.map(&mut self.objects, &mut *self.host, mmap);
+    }
+
+    /// Adds a function that the kernel generated, or removes it when there is no name.
+    pub fn kernel_symbol(&mut self, start: u64, length: u64, name: Option<&str>) {
+        if self.kernel.set_symbol(&mut self.objects, start, length, name) {
+            self.kernel_version = self.new_version();
+        }
+    }
+
+    /// What holds a data address, in a sample of that mode.
+    pub fn locate_data(
+        &mut self,
+        process: &Process,
+        mode: Mode,
+        address: u64,
+    ) -> Option<DataLocation> {
+        DataLocator { kernel: &self.kernel, objects: &mut self.objects, host: &mut *self.host }
+            .locate(process, mode, address)
+    }
+
+    /// Says that JIT files may have grown.
+    pub fn next_round(&mut self) {
+        self.round += 1;
     }
 
     /// Readies the process for the addresses of a sample.
     #[inline]
     pub fn enter(&mut self, process: &mut Process, now: u64) {
-        (self.now, self.met_unlisted) = (now, false);
+        (self.now, self.saw_unlisted) = (now, false);
         self.refresh_jit(process);
         if process.version == 0 {
             process.version = self.new_version();
@@ -86,10 +118,11 @@ impl Resolver {
     }
 
     /// The frame with the name that it had at `time`, if it was unlisted and is listed now.
-    pub fn name_late(&mut self, id: u32, jit: &mut Jit, time: u64) -> u32 {
+    pub fn name_deferred(&mut self, id: u32, jit: &mut JitNames, time: u64) -> u32 {
         let (region, address) = self.frames.get(id);
-        let is_unlisted = |it: Place| self.objects.list[it.object as usize].role == Role::Unlisted;
-        if region.symbol.is_some() || !region.place.is_some_and(is_unlisted) {
+        let is_unlisted =
+            |it: MappedObject| self.objects.list[it.object as usize].role == ObjectRole::Unlisted;
+        if region.symbol.is_some() || !region.mapped.is_some_and(is_unlisted) {
             return id;
         }
         let symbol = jit.name(address, time, &mut self.frames.symbols);
@@ -99,7 +132,7 @@ impl Resolver {
     /// The id of the frame that was sampled.
     #[inline(always)]
     pub fn leaf(&mut self, process: &mut Process, mode: Mode, address: u64) -> u32 {
-        if self.frames.lifetime == Lifetime::Lasting {
+        if self.frames.lifetime == FrameLifetime::UntilSweep {
             return self.frame(process, mode, address, AddressKind::Exact);
         }
         match (mode, &self.last_file) {
@@ -111,7 +144,7 @@ impl Resolver {
             (Mode::User | Mode::Kernel, _) => {
                 self.look_up(process, mode, address, AddressKind::Exact).0
             }
-            _ => self.nowhere(mode),
+            _ => self.unmapped_frame(mode),
         }
     }
 
@@ -134,13 +167,13 @@ impl Resolver {
         address: u64,
         kind: AddressKind,
     ) -> u32 {
-        let Some(version) = self.version(process, mode) else { return self.nowhere(mode) };
+        let Some(version) = self.version(process, mode) else { return self.unmapped_frame(mode) };
         let cached = self.cache.get(address, version, kind);
         if cached != NONE {
             return cached;
         }
-        let (frame, lasting) = self.look_up(process, mode, address, kind);
-        if lasting {
+        let (frame, is_cacheable) = self.look_up(process, mode, address, kind);
+        if is_cacheable {
             self.cache.insert(address, version, kind, frame);
         }
         frame
@@ -168,8 +201,8 @@ impl Resolver {
     }
 
     /// The frame of an address that no mapping holds.
-    pub fn nowhere(&mut self, mode: Mode) -> u32 {
-        let region = self.frames.regions.intern(Region { mode, place: None, symbol: None });
+    pub fn unmapped_frame(&mut self, mode: Mode) -> u32 {
+        let region = self.frames.regions.intern(Region { mode, mapped: None, symbol: None });
         let id = self.frames.add(Frame { region, offset: 0 });
         if let Some(rules) = self.rules.as_mut().filter(|rules| rules.next_id() == id) {
             rules.push_unmapped();
@@ -188,9 +221,8 @@ impl Resolver {
     ) -> (u32, bool) {
         // The instruction after a call can be in the next line, or in the next function.
         let mut inside = address.wrapping_sub(kind as u64);
-        let image = self.image.as_ref().filter(|it| (it.start..it.end).contains(&inside));
         let found = match mode {
-            Mode::Kernel => self.modules.find(inside).or(image),
+            Mode::Kernel => self.kernel.find(inside),
             _ => process.maps.find(inside),
         };
         let Some(&mapping) = found else {
@@ -200,15 +232,16 @@ impl Resolver {
                 }
                 return self.look_up(process, mode, address, kind);
             }
-            return (self.nowhere(mode), false);
+            return (self.unmapped_frame(mode), false);
         };
         let object = &mut self.objects.list[mapping.object as usize];
         if mapping.executable {
-            object.secure(&mut *self.host, process.pid, &mapping);
+            object.preserve(&mut *self.host, process.pid, &mapping);
         }
         let role = object.role;
-        let name = (role == Role::KernelSymbol).then(|| self.frames.symbols.intern(&object.name));
-        let unwindable = mode == Mode::User && role == Role::Plain && mapping.executable;
+        let name =
+            (role == ObjectRole::KernelSymbol).then(|| self.frames.symbols.intern(&object.name));
+        let unwindable = mode == Mode::User && role == ObjectRole::Plain && mapping.executable;
         let tables =
             if unwindable && self.rules.is_some() { object.tables(&mut *self.host) } else { None };
         // A signal handler "returns" to a trampoline that never called it.
@@ -218,29 +251,31 @@ impl Resolver {
             inside = address;
         }
         let (offset, mapping_size) = (mapping.offset_of(inside), mapping.end - mapping.start);
-        let mut lasting = true;
+        let mut is_cacheable = true;
         let symbol = match role {
-            Role::Plain | Role::Hidden | Role::Unlisted => None,
-            Role::KernelSymbol => name.map(|name| Symbol { name, start: 0, size: mapping_size }),
-            Role::Jit => {
+            ObjectRole::Plain | ObjectRole::Hidden | ObjectRole::Unlisted => None,
+            ObjectRole::KernelSymbol => {
+                name.map(|name| GeneratedSymbol { name, start: 0, size: mapping_size })
+            }
+            ObjectRole::Jit => {
                 let jit = process.jit.get_or_insert_default();
                 jit.refresh(self.round, process.pid, &mut *self.host);
-                lasting = !jit.depends_on_time();
+                is_cacheable = !jit.depends_on_time();
                 jit.name(inside, self.now, &mut self.frames.symbols)
             }
         };
-        let has_offsets = role != Role::Hidden;
-        let place = Place { object: mapping.object, mapping_size, has_offsets };
-        if role == Role::Jit {
+        let has_offsets = role != ObjectRole::Hidden;
+        let mapped = MappedObject { object: mapping.object, mapping_size, has_offsets };
+        if role == ObjectRole::Jit {
             let dump = self.dump_of(process);
-            self.met_unlisted |= dump.is_some() && symbol.is_none();
-            let place = Some(Place { object: dump.unwrap_or(place.object), ..place });
-            let lasting = if symbol.is_some() { lasting } else { dump.is_none() };
-            return (self.jit_frame(Region { mode, place, symbol }, offset), lasting);
+            self.saw_unlisted |= dump.is_some() && symbol.is_none();
+            let mapped = Some(MappedObject { object: dump.unwrap_or(mapped.object), ..mapped });
+            let is_cacheable = if symbol.is_some() { is_cacheable } else { dump.is_none() };
+            return (self.jit_frame(Region { mode, mapped, symbol }, offset), is_cacheable);
         }
-        let region = self.frames.regions.intern(Region { mode, place: Some(place), symbol });
+        let region = self.frames.regions.intern(Region { mode, mapped: Some(mapped), symbol });
         let id = self.frames.add(Frame { region, offset: if has_offsets { offset } else { 0 } });
-        if mode == Mode::User && role == Role::Plain {
+        if mode == Mode::User && role == ObjectRole::Plain {
             self.last_file = Some((mapping, process.version, region));
         }
         match self.rules.as_mut().filter(|rules| rules.next_id() == id) {
@@ -248,16 +283,18 @@ impl Resolver {
             Some(rules) => rules.push_unmapped(),
             None => {}
         }
-        (id, lasting)
+        (id, is_cacheable)
     }
 
-    /// Forgets all frames but these, whose ids become their places here, and every address. The
-    /// caller takes the processes' versions away.
-    pub fn keep_frames(&mut self, ids: &[u32]) {
-        self.frames.keep(ids);
+    /// Forgets every address, and all frames and objects but these and the kernel's. Each frame's
+    /// new id is its position in `frames`. The caller resets the versions of the processes.
+    pub fn retain(&mut self, frames: &[u32], objects: impl IntoIterator<Item = u32>) {
+        self.frames.retain(frames);
         if let Some(rules) = &mut self.rules {
-            rules.retain(ids);
+            rules.retain(frames);
         }
+        let own = self.kernel.objects().chain(self.frames.objects());
+        self.objects.retain(own.chain(objects));
         (self.cache, self.last_file) = Default::default();
         (self.kernel_version, self.last_version, self.last_dump) = (1, 1, None);
     }
@@ -269,7 +306,7 @@ impl Resolver {
         if self.last_dump.is_none_or(|last| self.objects.list[last as usize].id.path != path) {
             let id = ObjectId { path: path.to_owned(), build_id: None, file_id: None };
             self.last_dump =
-                Some(self.objects.intern(id, Role::Unlisted, |_| jit_name(process.pid)));
+                Some(self.objects.intern(id, ObjectRole::Unlisted, |_| jit_name(process.pid)));
         }
         self.last_dump
     }

@@ -8,7 +8,7 @@ use perfpipe_unwind::{
 };
 
 use super::resolver::Resolver;
-use crate::processes::Process;
+use crate::processes::task::Process;
 
 /// The kernel's `perf_event_max_stack` unless someone changes it.
 const DEFAULT_MAX_STACK: u16 = 127;
@@ -16,7 +16,7 @@ const DEFAULT_MAX_STACK: u16 = 127;
 /// Far more frames than the largest copy of a stack holds, so only a cycle reaches it.
 const MAX_UNWOUND: usize = 1 << 14;
 
-/// Values from here up are no addresses: they say whose addresses follow.
+/// Values from here up are not addresses: they say whose addresses follow.
 const FIRST_MARKER: u64 = -4095i64 as u64;
 
 pub(crate) struct StackBuilder<'a> {
@@ -61,7 +61,7 @@ impl StackBuilder<'_> {
         self.resolver.rules.as_ref().expect("rules are kept whenever stacks are built")
     }
 
-    /// Appends the kernel's chain. Gives the place of the first user frame.
+    /// Appends the kernel's chain. Gives the position of the first user frame.
     fn follow_chain(&mut self, attr: &Attr, sample: &Sample) -> (Option<usize>, Quality) {
         let mut user = (sample.mode == Mode::User).then_some(0);
         let (mut mode, mut chain, mut depth) = (sample.mode, sample.chain, 0);
@@ -106,7 +106,8 @@ impl StackBuilder<'_> {
         )
     }
 
-    /// Repairs and judges a chain that the kernel made by following frame pointers.
+    /// Repairs a chain that the kernel made by following frame pointers, and tells whether it is
+    /// complete.
     fn check_chain(&mut self, attr: &Attr, unwinder: Option<Unwinder>, user: usize) -> Quality {
         let leaf = self.stack[user];
         let mut recovered = false;
@@ -174,7 +175,7 @@ impl StackBuilder<'_> {
             let (address, kind) = match unwinder.step(self.rules(), frame) {
                 Step::Root => return Quality::COMPLETE,
                 Step::Failed(error) => return Quality::truncated_by(truncation_reason(error)),
-                // What lies at the top of the other stack is no return address.
+                // What lies at the top of the other stack is not a return address.
                 Step::Caller(..) if has_switched => {
                     return Quality::truncated_by(TruncationReason::FailedStep);
                 }

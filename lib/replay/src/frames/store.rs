@@ -8,6 +8,7 @@ use perfpipe_table::intern::{Distinct, NONE, Renumbering, Strings};
 use perfpipe_table::{batch_of, distances, numbers_of, take};
 
 use super::objects::Object;
+use crate::processes::jit::GeneratedSymbol;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct Frame {
@@ -21,54 +22,46 @@ pub(crate) struct Frame {
 pub(crate) struct Region {
     pub mode: Mode,
     /// `None` for the addresses outside every mapping.
-    pub place: Option<Place>,
+    pub mapped: Option<MappedObject>,
     /// Only for code that the source has to name itself.
-    pub symbol: Option<Symbol>,
+    pub symbol: Option<GeneratedSymbol>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(crate) struct Place {
+pub(crate) struct MappedObject {
     pub object: u32,
     pub mapping_size: u64,
     pub has_offsets: bool,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(crate) struct Symbol {
-    pub name: u32,
-    /// As a `dso_offset`.
-    pub start: u64,
-    pub size: u64,
-}
-
 /// How long the id of a frame holds.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Lifetime {
+pub(crate) enum FrameLifetime {
     /// Until a sweep, and equal frames have one id.
-    Lasting,
+    UntilSweep,
     /// Until the batch ends. Rows with nothing but a leaf need no more, and finding an equal frame
     /// would cost each of them a cache miss.
     Batch,
 }
 
-pub(crate) struct Frames {
-    pub lifetime: Lifetime,
-    lasting: Distinct<Frame>,
+pub(crate) struct FrameStore {
+    pub lifetime: FrameLifetime,
+    distinct: Distinct<Frame>,
     of_batch: Vec<Frame>,
     pub regions: Distinct<Region>,
     pub symbols: Strings,
 }
 
-impl Frames {
-    pub fn new(lifetime: Lifetime) -> Self {
-        let (lasting, of_batch, regions, symbols) = Default::default();
-        Self { lifetime, lasting, of_batch, regions, symbols }
+impl FrameStore {
+    pub fn new(lifetime: FrameLifetime) -> Self {
+        let (distinct, of_batch, regions, symbols) = Default::default();
+        Self { lifetime, distinct, of_batch, regions, symbols }
     }
 
     #[inline]
     pub fn add(&mut self, frame: Frame) -> u32 {
-        if self.lifetime == Lifetime::Lasting {
-            return self.lasting.intern(frame);
+        if self.lifetime == FrameLifetime::UntilSweep {
+            return self.distinct.intern(frame);
         }
         self.of_batch.push(frame);
         self.of_batch.len() as u32 - 1
@@ -79,7 +72,7 @@ impl Frames {
     }
 
     fn all(&self) -> &[Frame] {
-        if self.lifetime == Lifetime::Lasting { &self.lasting } else { &self.of_batch }
+        if self.lifetime == FrameLifetime::UntilSweep { &self.distinct } else { &self.of_batch }
     }
 
     /// The frame's region and offset.
@@ -92,8 +85,8 @@ impl Frames {
         self.all().len()
     }
 
-    /// Forgets all frames but these, whose ids become their places here.
-    pub fn keep(&mut self, ids: &[u32]) {
+    /// Forgets all frames but these. Each one's new id is its position in `ids`.
+    pub fn retain(&mut self, ids: &[u32]) {
         let old = std::mem::replace(self, Self::new(self.lifetime));
         for (mut region, offset) in ids.iter().map(|&id| old.get(id)) {
             if let Some(symbol) = &mut region.symbol {
@@ -105,7 +98,7 @@ impl Frames {
     }
 
     pub fn objects(&self) -> impl Iterator<Item = u32> {
-        self.regions.iter().filter_map(|region| Some(region.place?.object))
+        self.regions.iter().filter_map(|region| Some(region.mapped?.object))
     }
 
     /// A table with a row for each of these frames.
@@ -118,7 +111,7 @@ impl Frames {
 
         let mut used = Renumbering::new(objects.len());
         let owners: Vec<Option<u32>> =
-            regions.iter().map(|region| Some(used.number(region.place?.object))).collect();
+            regions.iter().map(|region| Some(used.number(region.mapped?.object))).collect();
         let of_object = |text: fn(&Object) -> Option<String>| {
             let mut strings = Strings::default();
             let texts = used.ids().iter().map(|&object| text(&objects[object as usize]));
@@ -131,7 +124,7 @@ impl Frames {
             regions.iter().map(|region| modes.intern_optional(region.mode.name())).collect();
         let names = regions.iter().map(|it| it.symbol.map_or(NONE, |it| it.name));
         let names = take(&self.symbols.column(names), &indices);
-        // Old recordings give the kernel half of all addresses or more, which is no size.
+        // Old recordings give the kernel half of all addresses or more, which is not a real size.
         let sizes = |size: fn(&Region) -> Option<u64>| {
             take(&numbers_of::<Int64Type, _>(&regions, |it| size(it)?.try_into().ok()), &indices)
         };
@@ -144,8 +137,8 @@ impl Frames {
             (DSO_PATH, of_object(|object| Some(object.id.path.clone()))),
             (BUILD_ID, of_object(|object| object.id.build_id.clone())),
             (FILE_ID, of_object(|object| object.id.file_id.as_ref().map(ToString::to_string))),
-            (DSO_SIZE, sizes(|it| Some(it.place?.mapping_size))),
-            (DSO_OFFSET, offsets_from(|it| it.place?.has_offsets.then_some(0))),
+            (DSO_SIZE, sizes(|it| Some(it.mapped?.mapping_size))),
+            (DSO_OFFSET, offsets_from(|it| it.mapped?.has_offsets.then_some(0))),
             (SYM, names.clone()),
             (SYM_OFFSET, offsets_from(|it| Some(it.symbol?.start))),
             (SYM_SIZE, sizes(|it| Some(it.symbol?.size))),

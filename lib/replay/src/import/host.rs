@@ -11,8 +11,7 @@ use perfpipe_runtimes::jit;
 use rustix::process::{Pid, test_kill_process};
 
 use super::wall_clock::{FileDates, WallClock};
-use crate::frames::objects::KERNEL;
-use crate::options::Host;
+use crate::host::{Host, KERNEL};
 
 const CLOCK_MONOTONIC: i32 = 1;
 
@@ -29,7 +28,7 @@ pub(super) struct RecordedHost {
     /// The address of the kernel's `_text`, which tells one boot from another.
     text: u64,
     clock: WallClock,
-    /// Of what is at each mapped path now.
+    /// The history of the file that is at each mapped path now.
     histories: HashMap<String, Option<FileHistory>>,
     /// When the processes began, of those that did so during the recording.
     starts: HashMap<i32, u64>,
@@ -40,7 +39,7 @@ pub(super) struct RecordedHost {
 }
 
 impl RecordedHost {
-    pub fn new(metadata: &Metadata, finder: Finder, written: Option<FileDates>) -> Self {
+    pub fn new(metadata: &Metadata, finder: Finder, dates: Option<FileDates>) -> Self {
         let mut attrs = metadata.events.list.iter().map(|event| &event.attr);
         Self {
             finder,
@@ -49,7 +48,7 @@ impl RecordedHost {
             kernel: metadata.kernel.clone(),
             release: metadata.release.clone().unwrap_or_default(),
             text: 0,
-            clock: WallClock::new(metadata, written),
+            clock: WallClock::new(metadata, dates),
             histories: HashMap::default(),
             starts: HashMap::default(),
             is_of_command: attrs.clone().any(|attr| attr.enable_on_exec),
@@ -80,7 +79,7 @@ impl RecordedHost {
         }
         let Some(now) = now.filter(|now| inode != 0 && !id.is_other_build(now.build_id.as_deref()))
         else {
-            return self.notice_replacement(&id.path, inode, generation);
+            return self.warn_if_replaced(&id.path, inode, generation);
         };
         let (changed, since) = match is_same {
             true => (if now.is_linked { now.modified } else { now.touched }, mapped),
@@ -94,8 +93,8 @@ impl RecordedHost {
         }
     }
 
-    /// When a perf map can have been last written, if it is that of this process.
-    fn life_of(&self, pid: i32) -> Option<FileId> {
+    /// When a perf map can have been last written, if it belongs to this process.
+    fn lifetime_of(&self, pid: i32) -> Option<FileId> {
         let seconds = |date: Duration| date.as_secs() as i64;
         let Some(&start) = self.starts.get(&pid) else {
             return self.clock.boot().map(|boot| FileId::Since(seconds(boot) - SLACK, None));
@@ -109,7 +108,7 @@ impl RecordedHost {
     }
 
     /// perf notes one build id for a path, which cannot be right for two files.
-    fn notice_replacement(&mut self, path: &str, inode: u64, generation: u64) {
+    fn warn_if_replaced(&mut self, path: &str, inode: u64, generation: u64) {
         let first = self.inodes.entry(path.to_owned()).or_insert(Some((inode, generation)));
         // Mappings that perf read from `/proc` have no generation.
         let differs = |&mut (old, age): &mut (u64, u64)| {
@@ -147,7 +146,7 @@ impl Host for RecordedHost {
         }
         id.file_id = match (id.kind(), &mmap.backing) {
             _ if build_id.is_some() => None,
-            (ObjectKind::Jit, _) => self.life_of(mmap.pid),
+            (ObjectKind::Jit, _) => self.lifetime_of(mmap.pid),
             // A 32-bit process has a vdso of its own.
             (ObjectKind::Vdso, _) if mmap.start >> 32 == 0 => None,
             (ObjectKind::Kernel | ObjectKind::Module | ObjectKind::Vdso, _) if self.text != 0 => {
@@ -180,7 +179,7 @@ impl Host for RecordedHost {
     fn open_perf_map(&mut self, pid: i32) -> Option<File> {
         jit::open_trusted(Path::new(&format!("/tmp/perf-{pid}.map")), None)
             .ok()
-            .filter(|map| !jit::is_stale(map, self.life_of(pid).as_ref()))
+            .filter(|map| !jit::is_stale(map, self.lifetime_of(pid).as_ref()))
     }
 
     fn open_jitdump(&mut self, _pid: i32, path: &str) -> Option<File> {

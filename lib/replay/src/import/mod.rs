@@ -13,9 +13,12 @@ use perfpipe_unwind::Arch;
 
 use self::host::RecordedHost;
 use self::wall_clock::FileDates;
+use crate::clock::Clock;
 use crate::columns::optional::OptionalColumns;
-use crate::options::{Clock, Options, Totals, WaitMode};
+use crate::options::Options;
+use crate::plan::WaitMode;
 use crate::replay::Replay;
+use crate::totals::Totals;
 
 /// How long rows wait for their batch to fill, when the recording is still being made.
 const LIVE_FLUSH: Duration = Duration::from_millis(100);
@@ -113,7 +116,7 @@ impl Import {
             }
         }
         replay.end_at(data.latest_time());
-        replay.settle();
+        replay.finish(false);
         emit(replay.take_batch(&data.metadata().events))?;
         let totals = replay.totals();
         ensure!(

@@ -3,12 +3,20 @@
 use perfpipe_runtimes::jit::{JitCode, JitSymbol};
 use perfpipe_table::intern::{NONE, Strings};
 
-use crate::frames::store::Symbol;
-use crate::options::Host;
+use crate::host::Host;
+
+/// A function that was generated at run time, which only the source can name.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct GeneratedSymbol {
+    pub name: u32,
+    /// As a `dso_offset`.
+    pub start: u64,
+    pub size: u64,
+}
 
 /// Files are opened when the first JIT frame is met, so most processes never look for any.
 #[derive(Default)]
-pub(crate) struct Jit {
+pub(crate) struct JitNames {
     code: JitCode,
     has_map: bool,
     /// The jitdump files that the process has mapped, with whether each has been opened.
@@ -19,7 +27,7 @@ pub(crate) struct Jit {
     names: Vec<u32>,
 }
 
-impl Jit {
+impl JitNames {
     pub fn add_dump(&mut self, path: &str) {
         if !self.dumps.iter().any(|(known, _)| known == path) {
             self.dumps.push((path.to_owned(), false));
@@ -66,7 +74,12 @@ impl Jit {
     }
 
     /// What held the address at that time, with its name among `names`.
-    pub fn name(&mut self, address: u64, time: u64, names: &mut Strings) -> Option<Symbol> {
+    pub fn name(
+        &mut self,
+        address: u64,
+        time: u64,
+        names: &mut Strings,
+    ) -> Option<GeneratedSymbol> {
         let index = self.code.find(address, time)?;
         let JitSymbol { name, start, size } = self.code.symbol(index);
         self.names.resize(self.names.len().max(index as usize + 1), NONE);
@@ -74,7 +87,7 @@ impl Jit {
         if *id == NONE {
             *id = names.intern(name);
         }
-        Some(Symbol { name: *id, start, size })
+        Some(GeneratedSymbol { name: *id, start, size })
     }
 
     /// Says that the ids of names have changed.

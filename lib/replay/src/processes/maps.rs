@@ -3,6 +3,7 @@
 use std::cmp::Ordering;
 use std::ops::Bound;
 
+use perfpipe_perf::Mmap;
 use rpds::RedBlackTreeMap;
 
 /// A range of addresses and the object behind it.
@@ -51,6 +52,13 @@ impl Area {
 }
 
 impl Mapping {
+    /// The range of a record, with a file behind it.
+    pub fn of(mmap: &Mmap, offset: u64, object: u32) -> Self {
+        let end = mmap.start.saturating_add(mmap.length);
+        Self { start: mmap.start, end, offset, object, executable: mmap.executable, area: None }
+    }
+
+    #[inline]
     pub fn offset_of(&self, address: u64) -> u64 {
         address.wrapping_sub(self.start).wrapping_add(self.offset)
     }
@@ -59,47 +67,49 @@ impl Mapping {
 /// The first and the last address of a range. Ranges that overlap are equal, so that one address
 /// finds the mapping around it.
 #[derive(Clone, Copy)]
-struct Span(u64, u64);
+struct AddressRange(u64, u64);
 
-impl Ord for Span {
+impl Ord for AddressRange {
     #[inline]
     fn cmp(&self, other: &Self) -> Ordering {
         (self.0 > other.1).cmp(&(self.1 < other.0))
     }
 }
 
-impl PartialOrd for Span {
+impl PartialOrd for AddressRange {
     fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
         Some(self.cmp(other))
     }
 }
 
-impl PartialEq for Span {
+impl PartialEq for AddressRange {
     fn eq(&self, other: &Self) -> bool {
         self.cmp(other).is_eq()
     }
 }
 
-impl Eq for Span {}
+impl Eq for AddressRange {}
 
 /// Mappings that do not overlap, in address order. A clone shares all that neither side changes, so
 /// a fork costs nothing, however many its parent has.
 #[derive(Clone, Default)]
-pub(crate) struct Maps(RedBlackTreeMap<Span, Mapping>);
+pub(crate) struct Maps(RedBlackTreeMap<AddressRange, Mapping>);
 
 impl Maps {
     pub fn find(&self, address: u64) -> Option<&Mapping> {
-        self.0.get(&Span(address, address))
+        self.0.get(&AddressRange(address, address))
     }
 
     /// The mappings that end at or below the address, nearest first.
     pub fn below(&self, address: u64) -> impl Iterator<Item = &Mapping> {
-        self.0.range(..Span(address, address)).rev().map(|entry| entry.1)
+        self.0.range(..AddressRange(address, address)).rev().map(|entry| entry.1)
     }
 
     /// The others, nearest first.
     pub fn above(&self, address: u64) -> impl Iterator<Item = &Mapping> {
-        self.0.range((Bound::Included(Span(address, address)), Bound::Unbounded)).map(|it| it.1)
+        self.0
+            .range((Bound::Included(AddressRange(address, address)), Bound::Unbounded))
+            .map(|it| it.1)
     }
 
     /// Where the highest mapping ends.
@@ -125,9 +135,9 @@ impl Maps {
     pub fn remove(&mut self, start: u64, end: u64) -> bool {
         let mut was_mapped = false;
         while start < end
-            && let Some(&old) = self.0.get(&Span(start, end - 1))
+            && let Some(&old) = self.0.get(&AddressRange(start, end - 1))
         {
-            was_mapped = self.0.remove_mut(&Span(old.start, old.end - 1));
+            was_mapped = self.0.remove_mut(&AddressRange(old.start, old.end - 1));
             self.add(Mapping { end: start, ..old });
             self.add(Mapping { start: end, offset: old.offset_of(end), ..old });
         }
@@ -136,7 +146,7 @@ impl Maps {
 
     fn add(&mut self, mapping: Mapping) {
         if mapping.start < mapping.end {
-            self.0.insert_mut(Span(mapping.start, mapping.end - 1), mapping);
+            self.0.insert_mut(AddressRange(mapping.start, mapping.end - 1), mapping);
         }
     }
 }

@@ -1,75 +1,38 @@
 //! Processes and threads, as the records so far describe them.
 
-pub(crate) mod cgroups;
+mod cgroups;
 pub(crate) mod jit;
 pub(crate) mod maps;
+pub(crate) mod task;
 pub(crate) mod timeline;
 
 use std::collections::VecDeque;
 use std::collections::hash_map::Entry;
 
 use foldhash::HashMap;
-use perfpipe_table::intern::NONE;
+use perfpipe_table::intern::{NONE, Strings};
 
-use self::jit::Jit;
-use self::maps::Maps;
-use self::timeline::Timeline;
+use self::cgroups::CgroupPaths;
+use self::task::{Process, Thread};
+use crate::host::Host;
+use crate::id_ref::IdRef;
 
 /// How long a thread is remembered after its exit record, in nanoseconds. It is sampled a little
 /// longer, while the kernel tears it down.
-const AFTERLIFE: u64 = 5_000_000_000;
-
-pub(crate) type Readings = HashMap<u64, u64>;
+const EXIT_GRACE: u64 = 5_000_000_000;
 
 #[derive(Default)]
-pub(crate) struct Process {
-    pub pid: i32,
-    pub maps: Maps,
-    /// Names the state of the maps in the cache of addresses. 0 asks for a new name.
-    pub version: u32,
-    pub jit: Option<Box<Jit>>,
-    threads: usize,
-}
-
-#[derive(Default)]
-pub(crate) struct Thread {
-    pub pid: i32,
-    /// An id among the replay's names, or [`NONE`].
-    pub comm: u32,
-    /// The kernel's id for its cgroup, or 0, with the id of its path. `None` until it is needed.
-    pub cgroup: Option<(u64, u32)>,
-    pub timeline: Option<Box<Timeline>>,
-    /// The last value of each inherited counter that its samples carry, by the counter's id.
-    pub readings: Readings,
-    pub exited: Option<u64>,
-    /// Whether the host knew no such thread when it was last asked.
-    is_missing: bool,
-    /// For each event and CPU, the counter that sampled this thread first.
-    counters: Vec<((usize, Option<i32>), u64)>,
-}
-
-impl Thread {
-    /// Whether this is the one counter that the thread's samples are taken from. A thread that
-    /// is born during an attach can inherit a counter and then be given its own as well.
-    pub fn listens_to(&mut self, event: usize, cpu: Option<i32>, id: u64) -> bool {
-        match self.counters.iter().find(|(key, _)| *key == (event, cpu)) {
-            Some(&(_, first)) => first == id,
-            None => {
-                self.counters.push(((event, cpu), id));
-                true
-            }
-        }
-    }
-}
-
-#[derive(Default)]
-pub(crate) struct Tasks {
+pub(crate) struct Processes {
     processes: HashMap<i32, Process>,
     threads: HashMap<i32, Thread>,
+    /// The time and thread of each recent exit, oldest first.
     exits: VecDeque<(u64, i32)>,
+    cgroups: CgroupPaths,
+    /// The names of threads and the paths of cgroups.
+    pub names: Strings,
 }
 
-impl Tasks {
+impl Processes {
     #[inline]
     pub fn process(&mut self, pid: i32) -> &mut Process {
         match self.processes.entry(pid) {
@@ -88,14 +51,6 @@ impl Tasks {
 
     pub fn find_thread(&mut self, tid: i32) -> Option<&mut Thread> {
         self.threads.get_mut(&tid)
-    }
-
-    pub fn processes(&mut self) -> impl Iterator<Item = &mut Process> {
-        self.processes.values_mut()
-    }
-
-    pub fn threads(&mut self) -> impl Iterator<Item = &mut Thread> {
-        self.threads.values_mut()
     }
 
     /// The process and thread ids of the threads that have not exited and are wanted, in order.
@@ -131,6 +86,31 @@ impl Tasks {
             self.add_thread(pid, tid, comm);
         }
         self.threads.get_mut(&tid).expect("it was there or has been added")
+    }
+
+    pub fn name_thread(&mut self, pid: i32, tid: i32, name: &str) {
+        self.thread(pid, tid).comm = self.names.intern(name);
+    }
+
+    pub fn name_cgroup(&mut self, id: u64, path: &str) {
+        self.cgroups.insert(id, self.names.intern(path));
+    }
+
+    /// The id of the path of the cgroup that a sample names, or else of the thread's last.
+    pub fn cgroup(
+        &mut self,
+        (pid, tid): (i32, i32),
+        id: Option<u64>,
+        host: &mut dyn Host,
+    ) -> Option<u32> {
+        let named = id.and_then(|id| self.cgroups.get(id));
+        let last = self.thread(pid, tid).cgroup.filter(|&(last, _)| id.is_none_or(|id| id == last));
+        // What the host says is not kept for other threads: this one may have moved since.
+        let path = named
+            .or(last.map(|(_, path)| path))
+            .unwrap_or_else(|| self.names.intern_optional(host.cgroup_of(pid, tid).as_deref()));
+        self.thread(pid, tid).cgroup = Some((id.or(last.map(|(id, _)| id)).unwrap_or(0), path));
+        (path != NONE).then_some(path)
     }
 
     fn add_thread(&mut self, pid: i32, tid: i32, comm: u32) {
@@ -181,9 +161,11 @@ impl Tasks {
         self.expire(time);
     }
 
-    /// Also forgets the threads that are missing for the second time, whose exit was lost. The
-    /// first time, their last records may still be on their way.
+    /// Forgets idle cgroups, and the threads that are gone. A thread whose exit record was lost
+    /// goes when it is missing for the second time: the first time, its last records may still be
+    /// on their way.
     pub fn sweep(&mut self, time: u64, mut is_running: impl FnMut(i32, i32) -> bool) {
+        self.cgroups.sweep();
         self.expire(time);
         let gone = self.threads.extract_if(|&tid, thread| {
             let is_missing = tid > 0 && !is_running(thread.pid, tid);
@@ -194,8 +176,29 @@ impl Tasks {
         self.processes.retain(|&pid, process| process.threads > 0 || is_running(pid, pid));
     }
 
+    /// Gives `visit` every id that is held here.
+    pub fn visit(&mut self, visit: &mut impl FnMut(IdRef)) {
+        self.cgroups.paths().for_each(|path| visit(IdRef::Name(path)));
+        self.threads.values_mut().for_each(|thread| thread.visit(visit));
+        for process in self.processes.values() {
+            // Most mappings of a process that has many are of one object.
+            let mut last = NONE;
+            let objects =
+                process.maps.objects().filter(|&it| std::mem::replace(&mut last, it) != it);
+            objects.for_each(|object| visit(IdRef::Object(object)));
+        }
+    }
+
+    /// Says that the resolver has forgotten its addresses, and has renumbered the names of JIT code.
+    pub fn invalidate_caches(&mut self) {
+        for process in self.processes.values_mut() {
+            process.version = 0;
+            process.jit.iter_mut().for_each(|jit| jit.forget_names());
+        }
+    }
+
     fn expire(&mut self, time: u64) {
-        let expired = |&mut (then, _): &mut (u64, i32)| time.saturating_sub(then) > AFTERLIFE;
+        let expired = |&mut (then, _): &mut (u64, i32)| time.saturating_sub(then) > EXIT_GRACE;
         while let Some((then, tid)) = self.exits.pop_front_if(expired) {
             if self.threads.get(&tid).is_some_and(|thread| thread.exited == Some(then))
                 && let Some(thread) = self.threads.remove(&tid)

@@ -1,4 +1,4 @@
-//! Cuts one thread's life into stretches of running and waiting. Pure.
+//! Divides one thread's life into intervals of running and waiting.
 
 use perfpipe_table::stack::Quality;
 
@@ -20,6 +20,7 @@ impl State {
     }
 }
 
+/// What a thread is doing, as far as the records tell.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum Phase {
     /// Only its next record will tell.
@@ -35,9 +36,9 @@ pub(crate) enum Phase {
     Waiting(Option<State>),
 }
 
-/// A wait that is over.
+/// A time of waiting or of running that is over.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Wait {
+pub(crate) struct Interval {
     pub start: u64,
     pub length: u64,
     pub state: Option<State>,
@@ -45,9 +46,15 @@ pub(crate) struct Wait {
     pub is_birth: bool,
 }
 
+impl Interval {
+    pub fn running(start: u64, length: u64) -> Self {
+        Self { start, length, state: Some(State::Running), is_birth: false }
+    }
+}
+
 /// Where a thread left the CPU.
 #[derive(Clone, Copy)]
-pub(crate) struct Departure {
+pub(crate) struct SwitchOut {
     pub ip: Option<u64>,
     pub leaf: u32,
     pub quality: Quality,
@@ -60,22 +67,22 @@ pub(crate) struct Departure {
 #[derive(Default)]
 pub(crate) struct Timeline {
     pub phase: Phase,
-    /// All before this time is in a row, in `ran`, or given up.
+    /// Everything before this time is in a row, is in `ran`, or has been dropped.
     pub since: u64,
     /// Running time that no row has taken yet.
     pub ran: u64,
     pub cpu: Option<i32>,
-    pub departure: Option<Departure>,
-    /// The departure's stack.
+    pub switch_out: Option<SwitchOut>,
+    /// The stack at `switch_out`.
     pub stack: Vec<u32>,
-    /// How many waits were given up because their end never came.
-    pub endless: u64,
+    /// How many waits were dropped because their end never came.
+    pub unfinished: u64,
     /// Its first sample since it was last known to wait or to run.
     pub first_sample: Option<u64>,
 }
 
 impl Timeline {
-    /// Moves on to a time, and gives the stretch up to there.
+    /// Moves on to a time, and gives the interval up to there.
     fn advance(&mut self, time: u64) -> (u64, u64) {
         let start = self.since;
         self.first_sample = None;
@@ -83,9 +90,14 @@ impl Timeline {
         (start, self.since - start)
     }
 
-    fn wait(&mut self, time: u64, state: Option<State>) -> Option<Wait> {
+    fn wait(&mut self, time: u64, state: Option<State>) -> Option<Interval> {
         let (start, length) = self.advance(time);
-        (length > 0).then_some(Wait { start, length, state, is_birth: self.phase == Phase::Born })
+        (length > 0).then_some(Interval {
+            start,
+            length,
+            state,
+            is_birth: self.phase == Phase::Born,
+        })
     }
 
     /// Whether a sample at this time shows that it runs. A counter can interrupt the switch
@@ -100,11 +112,11 @@ impl Timeline {
         }
     }
 
-    /// Takes note that the thread is on a CPU at this time.
+    /// Records that the thread is on a CPU at this time.
     pub fn run(&mut self, time: u64) {
         let (_, length) = self.advance(time);
         match std::mem::replace(&mut self.phase, Phase::Running) {
-            Phase::Waiting(_) => self.endless += 1,
+            Phase::Waiting(_) => self.unfinished += 1,
             _ => self.ran += length,
         }
     }
@@ -114,13 +126,13 @@ impl Timeline {
         self.phase = Phase::Waiting(state);
     }
 
-    pub fn enter(&mut self, time: u64) -> Option<Wait> {
+    pub fn enter(&mut self, time: u64) -> Option<Interval> {
         let wait = match self.phase {
             Phase::Waiting(state) => self.wait(time, state),
             Phase::Presumed(State::Blocked) => self.wait(time, Some(State::Blocked)),
             Phase::Presumed(_) | Phase::Born => self.wait(time, Some(State::Preempted)),
             Phase::Unknown => self.wait(time, None),
-            // The record of its leaving is missing, so nothing is known of that stretch.
+            // The record of its leaving is missing, so nothing is known of that interval.
             Phase::Running | Phase::Started => None,
         };
         self.advance(time);
@@ -128,8 +140,8 @@ impl Timeline {
         wait
     }
 
-    /// Ends the stretch that is open, after which nothing is known.
-    pub fn close(&mut self, time: u64) -> Option<Wait> {
+    /// Ends the interval that is open, after which nothing is tables.
+    pub fn close(&mut self, time: u64) -> Option<Interval> {
         let wait = match self.phase {
             Phase::Waiting(state) => self.wait(time, state),
             Phase::Presumed(State::Blocked) => self.wait(time, Some(State::Blocked)),
@@ -159,42 +171,42 @@ mod tests {
         Timeline { phase, since: 100, ..Default::default() }
     }
 
-    fn span(wait: Option<Wait>) -> Option<(u64, u64, Option<State>)> {
+    fn span(wait: Option<Interval>) -> Option<(u64, u64, Option<State>)> {
         wait.map(|wait| (wait.start, wait.length, wait.state))
     }
 
     #[test]
     fn running_and_waiting_make_the_lifetime() {
-        let mut line = from(Phase::Born);
-        assert_eq!(span(line.enter(103)), Some((100, 3, Some(State::Preempted))));
-        line.leave(110, Some(State::Blocked));
-        assert_eq!(span(line.enter(150)), Some((110, 40, Some(State::Blocked))));
-        line.exit(155);
-        assert_eq!((line.ran, line.close(200)), (12, None));
+        let mut timeline = from(Phase::Born);
+        assert_eq!(span(timeline.enter(103)), Some((100, 3, Some(State::Preempted))));
+        timeline.leave(110, Some(State::Blocked));
+        assert_eq!(span(timeline.enter(150)), Some((110, 40, Some(State::Blocked))));
+        timeline.exit(155);
+        assert_eq!((timeline.ran, timeline.close(200)), (12, None));
     }
 
     #[test]
     fn a_missing_record_makes_no_wait() {
-        let mut line = from(Phase::Waiting(None));
-        line.leave(500, None);
-        assert_eq!(span(line.enter(510)), Some((500, 10, None)));
-        assert_eq!((line.enter(900), line.ran, line.endless), (None, 0, 1));
+        let mut timeline = from(Phase::Waiting(None));
+        timeline.leave(500, None);
+        assert_eq!(span(timeline.enter(510)), Some((500, 10, None)));
+        assert_eq!((timeline.enter(900), timeline.ran, timeline.unfinished), (None, 0, 1));
     }
 
     #[test]
     fn time_before_the_start_does_not_count() {
-        let mut line = from(Phase::Unknown);
-        line.leave(20, None);
-        assert_eq!(line.enter(30), None);
-        line.leave(40, None);
-        assert_eq!((span(line.close(130)), line.ran), (Some((100, 30, None)), 0));
+        let mut timeline = from(Phase::Unknown);
+        timeline.leave(20, None);
+        assert_eq!(timeline.enter(30), None);
+        timeline.leave(40, None);
+        assert_eq!((span(timeline.close(130)), timeline.ran), (Some((100, 30, None)), 0));
     }
 
     #[test]
     fn a_record_corrects_what_was_presumed() {
-        let mut line = from(Phase::Presumed(State::Blocked));
-        line.leave(105, None);
-        assert_eq!((line.ran, line.endless), (5, 0));
+        let mut timeline = from(Phase::Presumed(State::Blocked));
+        timeline.leave(105, None);
+        assert_eq!((timeline.ran, timeline.unfinished), (5, 0));
         assert_eq!(from(Phase::Born).close(200), None);
     }
 }

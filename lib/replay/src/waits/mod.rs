@@ -1,144 +1,243 @@
 //! Turns context switches into the rows of `off-cpu` and `wall`.
 
-mod closing;
+mod intervals;
 mod running;
-mod switches;
+pub(crate) mod sched_switch;
 
 use foldhash::HashMap;
-use perfpipe_perf::Mode;
+use perfpipe_perf::{Attr, Mode, Sample, SampleId};
 use perfpipe_table::stack::Quality;
 use perfpipe_unwind::AddressKind;
 
-use crate::columns::optional_values::{Facts, Further};
-use crate::columns::rows::{Row, WAITING};
-use crate::options::{Found, WaitMode};
-use crate::plan::Use;
-use crate::processes::timeline::{Departure, Phase, State, Timeline, Wait};
-use crate::replay::Replay;
+use self::intervals::IntervalWriter;
+use self::running::take_running_time;
+use self::sched_switch::{NamespacedIds, SchedSwitch};
+use crate::context::Context;
+use crate::options::Options;
+use crate::plan::{EventPlans, WAITING};
+use crate::processes::Processes;
+use crate::processes::timeline::{Phase, State, SwitchOut, Timeline};
+use crate::totals::Totals;
 
-/// What is known about all threads together.
-#[derive(Default)]
-pub(crate) struct Waits {
-    /// The time of the latest record of each CPU, after which its losses began.
-    heard: HashMap<i32, u64>,
-    /// No switch record was lost after this time.
-    whole_since: u64,
-    /// The threads whose ids in `sched_switch`, which knows no namespaces, are not the samples'.
-    pub aliases: HashMap<i32, (i32, i32)>,
-    pub end: Option<u64>,
+/// What a thread was doing when sampling began.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum InitialState {
+    /// On a CPU, or waiting for one.
+    Runnable,
+    /// Asleep, at this user address if that is tables.
+    Blocked(Option<u64>),
 }
 
-impl Replay {
-    /// Counts the time of a sampled thread that is older than its counters from the start.
-    pub fn watch_thread(&mut self, pid: i32, tid: i32, found: Found) {
-        let (state, ip) = match found {
-            Found::Runnable => (State::Running, None),
-            Found::Blocked(ip) => (State::Blocked, ip),
+/// Follows threads on and off the CPUs, by switch records and by the samples of switches.
+pub(crate) struct Waits {
+    writer: IntervalWriter,
+    /// The time of the latest record of each CPU. If records are lost, it was after that.
+    latest_times: HashMap<i32, u64>,
+    namespaced_ids: NamespacedIds,
+    /// When sampling ended.
+    pub end: Option<u64>,
+    has_duplicate_counters: bool,
+    hides_preemption: bool,
+}
+
+impl Waits {
+    pub fn new(plans: &EventPlans, options: &Options) -> Self {
+        Self {
+            writer: IntervalWriter::new(plans, options.began),
+            latest_times: HashMap::default(),
+            namespaced_ids: NamespacedIds::default(),
+            end: None,
+            has_duplicate_counters: options.has_duplicate_counters,
+            hides_preemption: options.hides_preemption,
+        }
+    }
+
+    /// Only the counts of waits are set.
+    pub fn totals(&self) -> Totals {
+        self.writer.totals
+    }
+
+    /// Starts the timeline of a thread that is older than its counters.
+    pub fn watch_thread(&mut self, context: &mut Context, task: (i32, i32), initial: InitialState) {
+        let (state, ip) = match initial {
+            InitialState::Runnable => (State::Running, None),
+            InitialState::Blocked(ip) => (State::Blocked, ip),
         };
-        let departure = ip.filter(|_| self.plans.waiting.is_some()).map(|ip| {
-            let process = self.tasks.process(pid);
-            self.resolver.enter(process, self.resolver.now);
-            let leaf = self.resolver.frame(process, Mode::User, ip, AddressKind::Exact);
+        let switch_out = ip.map(|ip| {
+            let (resolver, process) = (&mut context.resolver, context.processes.process(task.0));
+            resolver.enter(process, resolver.now);
+            let leaf = resolver.frame(process, Mode::User, ip, AddressKind::Exact);
             let quality = Quality { truncated: true, fault: None };
-            Departure { ip: Some(ip), leaf, quality, state: None, is_unlisted: false }
+            SwitchOut { ip: Some(ip), leaf, quality, state: None, is_unlisted: false }
         });
-        self.step((pid, tid), |line| {
-            (line.phase, line.departure) = (Phase::Presumed(state), departure);
-            line.stack = departure.iter().map(|it| it.leaf).collect();
+        self.writer.update(context, task, |timeline| {
+            (timeline.phase, timeline.switch_out) = (Phase::Presumed(state), switch_out);
+            timeline.stack = switch_out.iter().map(|it| it.leaf).collect();
             None
         });
-    }
-
-    /// Applies a change to a thread's timeline, and adds the row of the wait that it ends.
-    fn step(&mut self, (pid, tid): (i32, i32), change: impl FnOnce(&mut Timeline) -> Option<Wait>) {
-        // 0 is the idle task, or a thread of another namespace.
-        if self.plans.waiting.is_none() || tid <= 0 {
-            return;
-        }
-        let thread = self.tasks.thread(pid, tid);
-        if thread.exited.is_some() {
-            return;
-        }
-        let mut line = thread.timeline.take().unwrap_or_default();
-        let began = self.options.began.or(self.options.clock.origin).unwrap_or(0);
-        let known = if line.phase == Phase::Unknown { self.waits.whole_since } else { 0 };
-        line.since = line.since.max(began).max(known);
-        let (task, was) = ((thread.pid, tid), line.phase);
-        let is_wall = self.plans.waiting == Some(WaitMode::Wall);
-        if let Some(wait) = change(&mut line).filter(|wait| is_wall || !wait.is_birth) {
-            self.totals.waits += 1;
-            self.totals.waits_without_stack +=
-                u64::from(line.departure.is_none() && !wait.is_birth);
-            self.add_stretch(task, &line, wait, line.departure);
-        }
-        // No sample is coming for what it has run.
-        let is_over = line.phase == Phase::Unknown || !self.has_timekeeper;
-        if is_wall && is_over && line.ran > 0 {
-            let length = std::mem::take(&mut line.ran);
-            let (start, state) = (line.since.saturating_sub(length), Some(State::Running));
-            self.add_stretch(task, &line, Wait { start, length, state, is_birth: false }, None);
-        }
-        if line.phase == Phase::Unknown || line.phase == Phase::Running && was != Phase::Running {
-            line.departure = None;
-        }
-        self.totals.unfinished_waits += std::mem::take(&mut line.endless);
-        self.tasks.thread(pid, tid).timeline = Some(line);
-    }
-
-    fn add_stretch(
-        &mut self,
-        task: (i32, i32),
-        line: &Timeline,
-        wait: Wait,
-        at: Option<Departure>,
-    ) {
-        let row = Row {
-            event: WAITING,
-            count: 1,
-            period: wait.length.min(i64::MAX as u64) as i64,
-            lost: 0,
-            time: self.elapsed(Some(wait.start)),
-            task: Some(task),
-            cpu: line.cpu,
-            comm: self.tasks.thread(task.0, task.1).comm,
-            ip: at.and_then(|at| at.ip),
-            leaf: at.map_or_else(|| self.resolver.nowhere(Mode::Unknown), |at| at.leaf),
-        };
-        let cgroup = self.cgroup(task, None);
-        let further = Further::with(Facts { state: wait.state, cgroup, ..Default::default() });
-        match at {
-            Some(at) if at.is_unlisted => {
-                self.held.hold(row, &line.stack, at.quality, &further, wait.start)
-            }
-            Some(at) => self.rows.push(&row, Some(&line.stack), at.quality, &further),
-            None => self.rows.push(&row, None, Quality::COMPLETE, &further),
-        }
-        self.totals.samples += 1;
     }
 
     /// Takes the record of a fork or an exec.
-    pub(crate) fn begin_life(&mut self, task: (i32, i32), phase: Phase, time: Option<u64>) {
-        self.step(task, |line| {
-            if line.phase == Phase::Unknown {
-                (line.phase, line.since) = (phase, line.since.max(time?));
+    pub fn start_thread(
+        &mut self,
+        context: &mut Context,
+        task: (i32, i32),
+        phase: Phase,
+        time: Option<u64>,
+    ) {
+        self.writer.update(context, task, |timeline| {
+            if timeline.phase == Phase::Unknown {
+                (timeline.phase, timeline.since) = (phase, timeline.since.max(time?));
             }
             None
         });
     }
 
-    pub(crate) fn end_life(&mut self, tid: i32, time: Option<u64>) {
-        let thread = self.tasks.find_thread(tid).filter(|thread| thread.timeline.is_some());
-        if let Some((pid, time)) = thread.map(|thread| thread.pid).zip(time) {
-            self.step((pid, tid), |line| {
-                line.exit(time);
+    pub fn end_thread(&mut self, context: &mut Context, tid: i32, time: u64) {
+        let thread = context.processes.find_thread(tid).filter(|it| it.timeline.is_some());
+        if let Some(pid) = thread.map(|thread| thread.pid) {
+            self.writer.update(context, (pid, tid), |timeline| {
+                timeline.exit(time);
                 None
             });
         }
-        self.tasks.exit(tid, time.unwrap_or(0));
     }
 
-    /// The event that rows of this one count under.
-    pub(crate) fn charged(&self, event: usize) -> usize {
-        if self.plans.purpose(event) == Use::Rows { event } else { WAITING }
+    /// Records the time of a record from that CPU.
+    pub fn record_time(&mut self, cpu: Option<i32>, time: Option<u64>) {
+        if let Some((cpu, time)) = cpu.zip(time) {
+            self.latest_times.insert(cpu, time);
+        }
+    }
+
+    /// Takes a switch record.
+    pub fn switch(
+        &mut self,
+        context: &mut Context,
+        plans: &EventPlans,
+        sample_id: &SampleId,
+        leaves: bool,
+        preempted: bool,
+    ) {
+        let SampleId { task: Some(task), time: Some(time), cpu, id } = *sample_id else {
+            return;
+        };
+        self.record_time(cpu, Some(time));
+        if (self.has_duplicate_counters || plans.switch_writers > 1)
+            && cpu.is_some()
+            && !context.processes.thread(task.0, task.1).accepts_counter(WAITING, cpu, id)
+        {
+            return;
+        }
+        let state = if preempted { State::Preempted } else { State::Blocked };
+        let state = Some(state).filter(|_| !self.hides_preemption);
+        self.writer.update(context, task, |timeline| {
+            if !leaves {
+                return timeline.enter(time);
+            }
+            // What is left of an earlier wait does not belong to this one.
+            timeline.switch_out = timeline.switch_out.filter(|_| timeline.phase == Phase::Running);
+            timeline.leave(time, timeline.switch_out.and_then(|it| it.state).or(state));
+            timeline.cpu = cpu;
+            None
+        });
+        // Only now, since the row of the wait has the CPU that the thread left.
+        if !leaves
+            && let Some(thread) = context.processes.find_thread(task.1)
+            && let Some(timeline) = &mut thread.timeline
+        {
+            timeline.cpu = cpu;
+        }
+    }
+
+    /// Takes a sample that was made as its thread left the CPU, with the place and the stack that
+    /// have been found for it.
+    pub fn switch_out(
+        &mut self,
+        context: &mut Context,
+        plans: &EventPlans,
+        sample: &Sample,
+        fields: SchedSwitch,
+        (switch_out, stack): (SwitchOut, &[u32]),
+    ) {
+        let Some((task, time)) = sample.task.zip(sample.time) else {
+            return;
+        };
+        let has_switch_records = plans.switch_writers > 0;
+        if !has_switch_records && fields.previous.is_none() {
+            return;
+        }
+        self.writer.update(context, task, |timeline| {
+            match has_switch_records {
+                true => timeline.run(time),
+                false => timeline.leave(time, fields.state),
+            }
+            timeline.cpu = sample.cpu;
+            None
+        });
+        let thread = context.processes.find_thread(task.1).filter(|it| it.exited.is_none());
+        if let Some(timeline) = thread.and_then(|thread| thread.timeline.as_mut()) {
+            timeline.switch_out = Some(switch_out);
+            stack.clone_into(&mut timeline.stack);
+        }
+        // Without switch records, only `sched_switch` tells that the next thread has entered.
+        if !has_switch_records && let Some((previous, next)) = fields.previous.zip(fields.next) {
+            self.namespaced_ids.learn(previous, task);
+            if let Some(next) = self.namespaced_ids.find(next, &mut context.processes) {
+                self.writer.update(context, next, |timeline| timeline.enter(time));
+            }
+        }
+    }
+
+    /// The running time that a sample stands for, if any.
+    pub fn running_time(
+        &mut self,
+        context: &mut Context,
+        attr: &Attr,
+        sample: &Sample,
+    ) -> Option<u64> {
+        take_running_time(&mut self.writer, context, attr, sample)
+    }
+
+    /// Says that records of one CPU, or of all, were lost up to that time. Any thread that was not
+    /// running on another CPU may have run there, so its open interval ends at the last record
+    /// before the loss.
+    pub fn invalidate(&mut self, context: &mut Context, cpu: Option<i32>, until: u64) {
+        let last_record = match cpu {
+            Some(cpu) => self.latest_times.get(&cpu),
+            None => self.latest_times.values().min(),
+        };
+        let is_elsewhere = |timeline: &Timeline| {
+            timeline.phase == Phase::Running
+                && timeline.cpu.zip(cpu).is_some_and(|(own, cpu)| own != cpu)
+        };
+        self.close(context, last_record.copied().unwrap_or(0), |timeline| !is_elsewhere(timeline));
+        self.writer.complete_since = until;
+    }
+
+    fn close(&mut self, context: &mut Context, time: u64, is_wanted: impl Fn(&Timeline) -> bool) {
+        let is_open = |timeline: &Timeline| timeline.phase != Phase::Unknown && is_wanted(timeline);
+        for task in context.processes.living(|it| it.timeline.as_deref().is_some_and(is_open)) {
+            self.writer.update(context, task, |timeline| timeline.close(time));
+        }
+    }
+
+    /// Closes what is open at the end. `is_complete` tells that no records are missing there.
+    pub fn finish(&mut self, context: &mut Context, is_complete: bool) {
+        let end = self.end.or(self.latest_times.values().max().copied()).unwrap_or(0);
+        let Totals { waits, unfinished_waits, .. } = self.totals();
+        if unfinished_waits > waits {
+            // Most waits had no recorded end, so the open ones may well be over too.
+            self.close(context, 0, |_| true);
+        } else if is_complete {
+            self.close(context, end, |_| true);
+        } else {
+            self.invalidate(context, None, end);
+        }
+    }
+
+    /// Forgets the threads that a sweep has removed.
+    pub fn sweep(&mut self, processes: &mut Processes) {
+        self.namespaced_ids.sweep(processes);
     }
 }

@@ -1,39 +1,42 @@
-//! Shares a thread's running time out among its samples, for `wall`.
+//! Divides a thread's running time among its samples, for `wall`.
 
 use perfpipe_perf::{Attr, Sample};
 
-use crate::processes::timeline::{State, Timeline, Wait};
-use crate::replay::Replay;
+use super::intervals::{IntervalWriter, add_interval};
+use crate::context::Context;
+use crate::processes::timeline::Interval;
 
 /// A sample of a clock stands for the running time since the one before, up to this many periods.
 /// More has passed where the event takes no samples, as in a kernel that it leaves out.
-const MOST_PERIODS: u64 = 4;
+const MAX_PERIODS: u64 = 4;
 
 /// Nanoseconds by which the timer may be late besides, when it does sample everywhere.
-const LATENESS: u64 = 20_000_000;
+const MAX_LATENESS: u64 = 20_000_000;
 
-impl Replay {
-    /// The running time that a sample stands for, if any.
-    pub(crate) fn running_time(&mut self, attr: &Attr, sample: &Sample) -> Option<u64> {
-        let (task, time) = sample.task.zip(sample.time)?;
-        let slack = if attr.exclude_kernel { 0 } else { LATENESS };
-        let most = sample.period.saturating_mul(MOST_PERIODS).saturating_add(slack);
-        let (mut taken, mut rest) = (0, 0);
-        self.step(task, |line| {
-            if line.is_running_at(time, !attr.is_clock()) {
-                line.run(time);
-                let ran = std::mem::take(&mut line.ran);
-                taken = if attr.is_clock() && ran > most { sample.period } else { ran };
-                rest = ran - taken;
-            }
-            None
-        });
-        if rest > 0 {
-            let (start, state) = (time.saturating_sub(taken + rest), Some(State::Running));
-            let line = Timeline { cpu: sample.cpu, ..Default::default() };
-            let stretch = Wait { start, length: rest, state, is_birth: false };
-            self.add_stretch(task, &line, stretch, None);
+/// The running time that a sample stands for, if any. Running time that it cannot stand for gets a
+/// row without a stack.
+pub(super) fn take_running_time(
+    writer: &mut IntervalWriter,
+    context: &mut Context,
+    attr: &Attr,
+    sample: &Sample,
+) -> Option<u64> {
+    let (task, time) = sample.task.zip(sample.time)?;
+    let slack = if attr.exclude_kernel { 0 } else { MAX_LATENESS };
+    let limit = sample.period.saturating_mul(MAX_PERIODS).saturating_add(slack);
+    let (mut taken, mut excess) = (0, 0);
+    writer.update(context, task, |timeline| {
+        if timeline.is_running_at(time, !attr.is_clock()) {
+            timeline.run(time);
+            let ran = std::mem::take(&mut timeline.ran);
+            taken = if attr.is_clock() && ran > limit { sample.period } else { ran };
+            excess = ran - taken;
         }
-        (taken > 0).then_some(taken)
+        None
+    });
+    if excess > 0 {
+        let running = Interval::running(time.saturating_sub(taken + excess), excess);
+        add_interval(context, task, sample.cpu, running, None);
     }
+    (taken > 0).then_some(taken)
 }

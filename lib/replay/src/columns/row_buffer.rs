@@ -5,41 +5,21 @@ use std::sync::Arc;
 use arrow_array::types::{Int32Type, Int64Type, UInt64Type};
 use arrow_array::{ArrayRef, Int64Array, RecordBatch, TimestampMicrosecondArray};
 use perfpipe_calltree::StacksBuilder;
-use perfpipe_perf::Events;
 use perfpipe_table::columns::*;
 use perfpipe_table::intern::Strings;
 use perfpipe_table::stack::Quality;
 use perfpipe_table::{batch_of, named_columns};
 
+use super::id_tables::IdTables;
 use super::numbers::NumbersBuilder;
-use super::optional::OptionalColumns;
-use super::optional_values::{Further, FurtherRows};
-use crate::frames::resolver::Resolver;
-use crate::plan::Plans;
+use super::optional::{OptionalBuilder, OptionalColumns};
+use super::row::{OptionalValues, Row};
 
-/// Enough to spread the cost of the dictionaries, which every stage pays for each batch. More
+/// Enough to amortize the cost of the dictionaries, which every stage pays for each batch. More
 /// would cost memory and gain little.
 const BATCH_ROWS: usize = 48_000;
 
-/// The event of rows about waiting, which is none of the recording's.
-pub(crate) const WAITING: usize = u32::MAX as usize;
-
-/// One row, but for its stack and its further columns.
-#[derive(Clone, Copy)]
-pub(crate) struct Row {
-    pub event: usize,
-    pub count: i64,
-    pub period: i64,
-    pub lost: i64,
-    pub time: Option<i64>,
-    pub task: Option<(i32, i32)>,
-    pub cpu: Option<i32>,
-    pub comm: u32,
-    pub ip: Option<u64>,
-    pub leaf: u32,
-}
-
-pub(crate) struct Rows {
+pub(super) struct RowBuffer {
     events: Vec<u32>,
     counts: Vec<i64>,
     periods: Vec<i64>,
@@ -54,25 +34,21 @@ pub(crate) struct Rows {
     ips: NumbersBuilder<UInt64Type>,
     leaves: Vec<u32>,
     stacks: Option<(StacksBuilder, Vec<Quality>)>,
-    further: Option<Box<FurtherRows>>,
+    optional: Option<Box<OptionalBuilder>>,
 }
 
-/// What the rows of a batch have in common.
-pub(crate) struct Context<'a> {
-    pub events: &'a Events,
-    pub resolver: &'a Resolver,
-    pub plans: &'a Plans,
-    pub columns: &'a OptionalColumns,
-    /// Those of threads and cgroups.
-    pub names: &'a Strings,
+/// Which columns a batch has besides the usual ones, and the values that all its rows share.
+pub(super) struct Layout<'a> {
+    pub optional: &'a OptionalColumns,
+    pub waiting_event: Option<&'a str>,
     pub started: Option<i64>,
     pub tags: &'a [(String, String)],
     pub has_unsampled: bool,
 }
 
-impl Rows {
+impl RowBuffer {
     /// `expected` is a guess at the number of rows.
-    pub fn new(with_stacks: bool, with_further: bool, expected: usize) -> Self {
+    pub fn new(with_stacks: bool, with_optional: bool, expected: usize) -> Self {
         Self {
             events: Vec::with_capacity(expected),
             counts: Vec::with_capacity(expected),
@@ -87,7 +63,7 @@ impl Rows {
             ips: NumbersBuilder::with_capacity(expected),
             leaves: Vec::with_capacity(expected),
             stacks: with_stacks.then(Default::default),
-            further: with_further.then(Default::default),
+            optional: with_optional.then(Default::default),
         }
     }
 
@@ -99,11 +75,17 @@ impl Rows {
     pub fn is_full(&self) -> bool {
         self.len() >= BATCH_ROWS
             || self.stacks.as_ref().is_some_and(|(stacks, _)| stacks.is_full())
-            || self.further.as_ref().is_some_and(|further| further.is_full())
+            || self.optional.as_ref().is_some_and(|optional| optional.is_full())
     }
 
     #[inline(always)]
-    pub fn push(&mut self, row: &Row, stack: Option<&[u32]>, quality: Quality, further: &Further) {
+    pub fn push(
+        &mut self,
+        row: &Row,
+        stack: Option<&[u32]>,
+        quality: Quality,
+        optional: &OptionalValues,
+    ) {
         self.events.push(row.event as u32);
         self.counts.push(row.count);
         self.periods.push(row.period);
@@ -122,31 +104,30 @@ impl Rows {
             }
             qualities.push(quality);
         }
-        if let Some(rows) = &mut self.further {
-            rows.push(further);
+        if let Some(rows) = &mut self.optional {
+            rows.push(optional);
         }
     }
 
-    /// For the last row.
+    /// Sets the column `unsampled` of the last row.
     pub fn set_unsampled(&mut self, period: i64) {
         self.unsampled.push((self.len() - 1, period));
     }
 
-    /// The rows so far, which are then gone from here.
-    pub fn take(&mut self, context: &Context) -> RecordBatch {
-        let next = Self::new(self.stacks.is_some(), self.further.is_some(), self.len());
-        std::mem::replace(self, next).finish(context)
+    /// Moves the rows so far into a batch.
+    pub fn take(&mut self, layout: &Layout, tables: &IdTables) -> RecordBatch {
+        let next = Self::new(self.stacks.is_some(), self.optional.is_some(), self.len());
+        std::mem::replace(self, next).finish(layout, tables)
     }
 
-    fn finish(self, context: &Context) -> RecordBatch {
+    fn finish(self, layout: &Layout, tables: &IdTables) -> RecordBatch {
         let rows = self.len();
-        let Resolver { frames, objects, .. } = context.resolver;
+        let IdTables { frames, objects, .. } = *tables;
         let mut names = Strings::default();
-        let events: Vec<u32> =
-            context.events.list.iter().map(|it| names.intern(&it.name)).collect();
-        let waiting = names.intern_optional(context.plans.waiting_event());
+        let events: Vec<u32> = tables.events.list.iter().map(|it| names.intern(&it.name)).collect();
+        let waiting = names.intern_optional(layout.waiting_event);
         let name = |&event: &u32| events.get(event as usize).copied().unwrap_or(waiting);
-        let started = match context.started {
+        let started = match layout.started {
             Some(started) => TimestampMicrosecondArray::from_value(started, rows),
             None => TimestampMicrosecondArray::new_null(rows),
         };
@@ -160,25 +141,25 @@ impl Rows {
             (PID, self.pids.finish()),
             (TID, self.tids.finish()),
             (CPU, self.cpus.finish()),
-            (COMM, context.names.column(self.comms)),
+            (COMM, tables.names.column(self.comms)),
             (IP, self.ips.finish()),
         ];
-        let leaves = frames.table(&self.leaves, &objects.list);
+        let leaves = frames.table(&self.leaves, objects);
         columns.extend(named_columns(&leaves));
         if let Some((stacks, qualities)) = self.stacks {
-            let table = |ids: &[u32]| frames.table(ids, &objects.list);
+            let table = |ids: &[u32]| frames.table(ids, objects);
             columns.push((STACK, stacks.finish_compact(frames.len(), table)));
             columns.extend(Quality::columns(&qualities));
         }
-        if let Some(further) = self.further {
-            columns.extend(further.finish(&self.events, context));
+        if let Some(optional) = self.optional {
+            columns.extend(optional.finish(&self.events, layout.optional, tables));
         }
-        for (key, value) in context.tags {
+        for (key, value) in layout.tags {
             columns.retain(|column| column.0 != key);
             let id = names.intern(value);
             columns.push((key, names.column(std::iter::repeat_n(id, rows))));
         }
-        if context.has_unsampled {
+        if layout.has_unsampled {
             let mut periods = vec![0; rows];
             self.unsampled.iter().for_each(|&(row, period)| periods[row] = period);
             columns.push((UNSAMPLED, Arc::new(Int64Array::from(periods))));

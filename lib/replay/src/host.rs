@@ -1,0 +1,55 @@
+//! How the replay reaches files and processes.
+
+use std::fs::File;
+use std::ops::Range;
+
+use perfpipe_binary::{ObjectId, UnwindTables};
+use perfpipe_perf::Mmap;
+
+/// The path under which the kernel's image is mapped.
+pub(crate) const KERNEL: &str = "[kernel.kallsyms]";
+
+/// What differs between a running system and a recording: how files are known and reached.
+pub trait Host {
+    /// What is known about the object that is mapped from `path`, without opening it.
+    fn identify(&mut self, path: &str, mmap: &Mmap) -> ObjectId;
+
+    /// Called when an object is first sampled, to improve its identity and keep a copy. After
+    /// `false` it is called again when another process is sampled there.
+    fn preserve(&mut self, _id: &mut ObjectId, _pid: i32, _mapping: Range<u64>) -> bool {
+        true
+    }
+
+    /// Says that a process has begun, or has called exec.
+    fn note_start(&mut self, _pid: i32, _time: u64) {}
+
+    /// Whether the records are timed by `CLOCK_MONOTONIC`, as a jitdump is.
+    fn has_monotonic_clock(&self) -> bool {
+        true
+    }
+
+    /// The `dso` of the kernel.
+    fn kernel_name(&self) -> &'static str {
+        KERNEL
+    }
+
+    /// The functions that the kernel had generated before sampling began, such as BPF programs.
+    /// Asked once, when a kernel address first lies outside every mapping.
+    fn generated_kernel_code(&mut self) -> Vec<(Range<u64>, String)> {
+        Vec::new()
+    }
+
+    /// The path of a thread's cgroup, for a sample whose cgroup no record has named.
+    fn cgroup_of(&mut self, _pid: i32, _tid: i32) -> Option<String> {
+        None
+    }
+
+    /// Whether the thread still exists. Asked now and then, since an exit record can be lost.
+    fn is_running(&mut self, _pid: i32, _tid: i32) -> bool {
+        true
+    }
+
+    fn unwind_tables(&mut self, id: &ObjectId) -> Option<UnwindTables>;
+    fn open_perf_map(&mut self, pid: i32) -> Option<File>;
+    fn open_jitdump(&mut self, pid: i32, path: &str) -> Option<File>;
+}
