@@ -10,6 +10,8 @@ mod data_source;
 mod events;
 mod file;
 pub mod generic;
+#[cfg(test)]
+mod literal;
 mod prefetch;
 mod record;
 mod sample;

@@ -244,3 +244,67 @@ impl SampleId {
         Some(Self { task, time, id: identifier.or(id).unwrap_or(0), cpu: cpu.map(half) })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::literal::{pair, record, words};
+
+    fn parse(record: &[u8]) -> Option<SideBand<'_>> {
+        let header = Header::parse(record, Endian::Native)?;
+        SideBand::parse(header, Cursor::new(&record[Header::SIZE..], Endian::Native))
+    }
+
+    #[test]
+    fn a_mapping_has_an_inode_or_a_build_id() {
+        const USER: u16 = 2;
+        let mapping = |misc, backing: &[u8]| {
+            let (range, protection) =
+                (words(&[pair(7, 8), 0x1000, 0x2000, 0x30]), words(&[pair(5, 0)]));
+            let record =
+                record(kind::MMAP2, misc, &[&range, backing, &protection, b"/bin/a\0\0"].concat());
+            let Some(SideBand::Mmap(mmap)) = parse(&record) else { panic!("not a mapping") };
+            assert_eq!((mmap.pid, mmap.start, mmap.length, mmap.offset), (7, 0x1000, 0x2000, 0x30));
+            assert_eq!((mmap.mode, mmap.executable, &*mmap.path), (Mode::User, true, "/bin/a"));
+            mmap.backing
+        };
+        assert_eq!(mapping(USER, &words(&[0, 42, 3])), Backing::Inode { inode: 42, generation: 3 });
+        let build_id = [&[2, 0, 0, 0, 0xab, 0x01][..], &[0xff; 18]].concat();
+        assert_eq!(mapping(USER | 1 << 14, &build_id), Backing::BuildId("ab01".into()));
+    }
+
+    #[test]
+    fn a_fork_gives_both_pids_before_both_tids() {
+        let fork = record(kind::FORK, 0, &words(&[pair(1, 2), pair(3, 4)]));
+        assert!(matches!(
+            parse(&fork),
+            Some(SideBand::Fork { pid: 1, parent_pid: 2, tid: 3, parent_tid: 4, existing: false })
+        ));
+        assert!(parse(&fork[..20]).is_none());
+    }
+
+    #[test]
+    fn the_sample_id_is_read_from_the_end() {
+        let attr = Attr {
+            sample_type: TID | TIME | CPU | IDENTIFIER,
+            sample_id_all: true,
+            ..Attr::default()
+        };
+        let body = words(&[0xdead, pair(7, 8), 500, pair(3, 0), 9]);
+        let parse = |bytes| SampleId::parse(&attr, Cursor::new(bytes, Endian::Native));
+        let SampleId { task, time, id, cpu } = parse(&body).unwrap();
+        assert_eq!((task, time, id, cpu), (Some((7, 8)), Some(500), 9, Some(3)));
+        assert!(parse(&body[16..]).is_none());
+    }
+
+    #[test]
+    fn a_header_is_read_in_the_other_byte_order() {
+        let bytes = [
+            &9u32.swap_bytes().to_ne_bytes()[..],
+            &0x100u16.to_ne_bytes(),
+            &0x2800u16.to_ne_bytes(),
+        ];
+        let header = Header::parse(&bytes.concat(), Endian::Swapped).unwrap();
+        assert_eq!((header.kind, header.mode(), header.size), (kind::SAMPLE, Mode::Kernel, 40));
+    }
+}

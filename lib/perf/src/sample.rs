@@ -218,3 +218,54 @@ fn user_state<'a>(attr: &Attr, body: &mut Cursor<'a>) -> Option<Option<UserState
     let state = UserState { is_32_bit: abi == 1, registers, stack, stack_is_full: used == room };
     Some((abi != 0).then_some(state))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::cursor::Endian;
+    use crate::literal::{pair, words};
+
+    fn read<'a>(attr: &Attr, body: &'a [u8]) -> Option<Sample<'a>> {
+        let mut sample = Sample::new(Mode::User);
+        sample.read(attr, Cursor::new(body, Endian::Native)).map(|()| sample)
+    }
+
+    #[test]
+    fn fields_come_in_the_kernels_order() {
+        let sample_type = IDENTIFIER | IP | TID | TIME | CPU | PERIOD | CALLCHAIN;
+        let attr = Attr { sample_type, ..Attr::default() };
+        let body = words(&[9, 0x1000, pair(7, 8), 500, pair(3, 0), 250, 2, 0x1000, 0x2000]);
+        let sample = read(&attr, &body).unwrap();
+        assert_eq!((sample.id, sample.ip, sample.task), (9, Some(0x1000), Some((7, 8))));
+        assert_eq!((sample.time, sample.cpu, sample.period), (Some(500), Some(3), 250));
+        assert!(sample.chain.iter().eq([0x1000, 0x2000]));
+        assert!((0..body.len()).all(|length| read(&attr, &body[..length]).is_none()));
+    }
+
+    #[test]
+    fn a_fixed_period_comes_from_the_event() {
+        let attr = Attr { sample_type: IP, period: Some(1000), ..Attr::default() };
+        assert_eq!(read(&attr, &words(&[0x1000])).unwrap().period, 1000);
+    }
+
+    #[test]
+    fn a_group_has_a_value_for_each_member() {
+        const TIME_ENABLED_ID_GROUP: u64 = 0b1101;
+        let attr =
+            Attr { sample_type: READ, read_format: TIME_ENABLED_ID_GROUP, ..Attr::default() };
+        let body = words(&[2, 999, 100, 11, 200, 12]);
+        assert!(read(&attr, &body).unwrap().counters.iter().eq([(11, 100), (12, 200)]));
+    }
+
+    #[test]
+    fn the_tail_follows_the_unused_part_of_the_stack_copy() {
+        let sample_type = REGS_USER | STACK_USER | WEIGHT_STRUCT | CGROUP;
+        let attr = Attr { sample_type, sample_regs_user: 0b11, ..Attr::default() };
+        let body = words(&[2, 0xa, 0xb, 16, 0x55, 0x66, 8, 5 << 32 | 40, 77]);
+        let sample = read(&attr, &body).unwrap();
+        let (tail, user) = (sample.tail(&attr).unwrap(), sample.user.unwrap());
+        assert_eq!((tail.weight, tail.cgroup), (Some(40), Some(77)));
+        assert_eq!((user.stack, user.stack_is_full), (&words(&[0x55])[..], false));
+        assert!(user.registers.iter().eq([0xa, 0xb]));
+    }
+}

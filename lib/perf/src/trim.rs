@@ -44,19 +44,17 @@ fn trim(events: &Events, header: Header, record: &[u8], out: &mut Vec<u8>) -> Op
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::literal::{record, words};
     use crate::sample_type::{CGROUP, IP, REGS_USER};
     use crate::{Attr, Event};
 
     const ROOM: usize = 4096;
 
     fn sample(used: usize) -> Vec<u8> {
-        let words =
-            |words: &[u64]| words.iter().flat_map(|it| it.to_ne_bytes()).collect::<Vec<_>>();
         let dump = (0..ROOM).map(|it| it as u8).collect();
         let body =
             [words(&[0x1000, 2, 0x77, ROOM as u64]), dump, words(&[used as u64, 9])].concat();
-        let size = (Header::SIZE + body.len()) as u16;
-        [&kind::SAMPLE.to_ne_bytes()[..], &[0; 2], &size.to_ne_bytes(), &body].concat()
+        record(kind::SAMPLE, 0, &body)
     }
 
     #[test]

@@ -70,3 +70,20 @@ impl FrameRules {
         self.frame_pointer_uses[frame as usize]
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn equal_rules_are_stored_once_and_survive_renumbering() {
+        let mut frames = FrameRules::default();
+        frames.push_unmapped();
+        frames.push_rule(UnwindRule::Root, FramePointerUse::Unknown);
+        frames.push(None, 0);
+        assert_eq!((frames.next_id(), frames.rules.len()), (3, 2));
+        frames.retain(&[1, 0]);
+        assert!(*frames.rule(0) == UnwindRule::Root && *frames.rule(1) == UnwindRule::FramePointer);
+        assert_eq!((frames.next_id(), frames.frame_pointer_use(1)), (2, FramePointerUse::Unmapped));
+    }
+}

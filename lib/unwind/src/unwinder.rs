@@ -172,3 +172,97 @@ impl<'a> Unwinder<'a> {
         Ok((address?, if rule.signal { AddressKind::Exact } else { AddressKind::Return }))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::rule::FramePointerUse;
+
+    const FP: u8 = 6;
+    const SP: u8 = 7;
+    const RA: u8 = 16;
+    const BASE: u64 = 0x7000;
+
+    fn cfi(cfa: CfaRule, saved: &[(u8, RegisterRule)]) -> UnwindRule {
+        UnwindRule::Cfi(CfiRule { cfa, saved: saved.into(), signal: false })
+    }
+
+    /// Takes a step by each rule, on x86-64, through a stack of these words that starts at `BASE`.
+    fn steps(rules: &[UnwindRule], frame_pointer: u64, stack: &[u64], is_full: bool) -> Vec<Step> {
+        let mut frames = FrameRules::default();
+        rules.iter().for_each(|rule| frames.push_rule(rule.clone(), FramePointerUse::Unknown));
+        let bytes: Vec<u8> = stack.iter().flat_map(|word| word.to_le_bytes()).collect();
+        let (arch, stack) = (Arch::X86_64, StackCopy { bytes: &bytes, is_full });
+        let registers = [frame_pointer, BASE, 0x1000];
+        let mut unwinder = Unwinder::new(arch, arch.leaf_registers(), registers, stack).unwrap();
+        (0..frames.next_id()).map(|frame| unwinder.step(&frames, frame)).collect()
+    }
+
+    fn caller(address: u64) -> Step {
+        Step::Caller(address, AddressKind::Return)
+    }
+
+    #[test]
+    fn a_restored_register_serves_the_next_step() {
+        let pushed = [(RA, RegisterRule::Offset(-8)), (FP, RegisterRule::Offset(-16))];
+        let rules = [
+            cfi(CfaRule::Register(SP, 24), &pushed),
+            cfi(CfaRule::Register(FP, 16), &pushed),
+            UnwindRule::Root,
+        ];
+        let stack = [0xdead, BASE + 32, 0x2000, 0xdead, 0, 0x3000];
+        assert_eq!(steps(&rules, 0, &stack, false), [caller(0x2000), caller(0x3000), Step::Root]);
+    }
+
+    #[test]
+    fn code_without_tables_follows_the_frame_pointer_until_it_is_null() {
+        let rules = vec![UnwindRule::FramePointer; 3];
+        let stack = [BASE + 16, 0x2000, 0, 0x3000];
+        assert_eq!(
+            steps(&rules, BASE, &stack, false),
+            [caller(0x2000), caller(0x3000), Step::Root]
+        );
+    }
+
+    #[test]
+    fn a_cycle_of_frame_pointers_fails() {
+        let found = steps(&vec![UnwindRule::FramePointer; 2], BASE, &[BASE, 0x2000], false);
+        assert_eq!(found, [caller(0x2000), Step::Failed(StepError::Invalid)]);
+    }
+
+    #[test]
+    fn only_a_full_copy_can_be_too_short() {
+        let rules = [cfi(CfaRule::Register(SP, 64), &[(RA, RegisterRule::Offset(-8))])];
+        assert_eq!(steps(&rules, 0, &[0], true), [Step::Failed(StepError::EndOfCopy)]);
+        assert_eq!(steps(&rules, 0, &[0], false), [Step::Failed(StepError::Invalid)]);
+    }
+
+    #[test]
+    fn an_expression_can_read_the_frame_address_from_the_stack() {
+        const BREG_SP: u8 = 0x70 + SP;
+        const DEREF: u8 = 0x06;
+        let cfa = CfaRule::Expression([BREG_SP, 0, DEREF].into());
+        let rules = [cfi(cfa, &[(RA, RegisterRule::Offset(-8))])];
+        assert_eq!(steps(&rules, 0, &[BASE + 24, 0, 0x2000], false), [caller(0x2000)]);
+    }
+
+    #[test]
+    fn a_signal_frame_gives_the_exact_address() {
+        // `rsp` and `rip` are the last two of the 17 registers, which start 5 words up.
+        let mut stack = [0; 24];
+        stack[20..].copy_from_slice(&[BASE + 23 * 8, 0x2000, 0, 0x3000]);
+        let rules =
+            [UnwindRule::signal_return(Arch::X86_64), UnwindRule::just_return(Arch::X86_64)];
+        let interrupted = Step::Caller(0x2000, AddressKind::Exact);
+        assert_eq!(steps(&rules, 0, &stack, false), [interrupted, caller(0x3000)]);
+    }
+
+    #[test]
+    fn an_aarch64_leaf_returns_through_its_link_register() {
+        let (arch, mut frames) = (Arch::Aarch64, FrameRules::default());
+        frames.push_rule(UnwindRule::just_return(arch), FramePointerUse::NoFrame);
+        let (signed, stack) = (0x5a << 48 | 0x2000, StackCopy { bytes: &[], is_full: false });
+        let unwinder = Unwinder::new(arch, arch.leaf_registers(), [0, signed, BASE, 0x1000], stack);
+        assert_eq!(unwinder.unwrap().step(&frames, 0), caller(0x2000));
+    }
+}

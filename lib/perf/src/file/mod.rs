@@ -220,3 +220,55 @@ fn thread_files(header: &Path) -> Result<Vec<RecordStream>> {
     }
     Ok(streams)
 }
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+    use std::os::fd::OwnedFd;
+
+    use super::*;
+    use crate::cursor::Endian;
+    use crate::literal::{pair, record, words};
+    use crate::record::kind;
+
+    /// A recording in pipe mode, of `cpu-clock` samples that hold only their time.
+    fn open(records: &[Vec<u8>]) -> PerfData {
+        let sample_id_all = if cfg!(target_endian = "big") { 1 << (63 - 18) } else { 1 << 18 };
+        let attr = words(&[pair(1, 64), 0, 1, sample_type::TIME, 0, sample_id_all, 0, 0]);
+        let (reader, mut writer) = std::io::pipe().unwrap();
+        writer.write_all(&[record(user_kind::ATTR, 0, &attr), records.concat()].concat()).unwrap();
+        drop(writer);
+        let head = words(&[u64::from_le_bytes(*b"PERFILE2"), PerfData::HEAD]);
+        PerfData::open(None, head, OwnedFd::from(reader).into(), |_, file| Ok(file)).unwrap()
+    }
+
+    fn sample(time: u64) -> Vec<u8> {
+        record(kind::SAMPLE, 0, &words(&[time]))
+    }
+
+    fn times_by_round(data: &mut PerfData) -> Vec<Vec<u64>> {
+        let time = |record: &[u8]| Cursor::new(&record[Header::SIZE..], Endian::Native).u64();
+        let mut rounds = Vec::new();
+        while let Some(mut round) = data.next_round().unwrap() {
+            rounds.push(std::iter::from_fn(|| time(round.next_record()?)).collect());
+        }
+        rounds
+    }
+
+    #[test]
+    fn a_record_waits_for_the_round_after_its_own() {
+        let end = || record(user_kind::FINISHED_ROUND, 0, &[]);
+        let mut data =
+            open(&[sample(30), sample(10), end(), sample(20), sample(50), end(), sample(40)]);
+        assert_eq!(data.metadata().events.list[0].name, "cpu-clock");
+        assert_eq!(times_by_round(&mut data), [vec![], vec![10, 20, 30], vec![40, 50]]);
+        assert!(!data.is_truncated());
+    }
+
+    #[test]
+    fn a_truncated_recording_gives_its_complete_records() {
+        let mut data = open(&[sample(10), sample(20)[..12].to_vec()]);
+        assert_eq!(times_by_round(&mut data), [[10]]);
+        assert!(data.is_truncated());
+    }
+}
