@@ -23,6 +23,9 @@ pub trait Host {
     /// Says that a process has begun, or has called exec.
     fn note_start(&mut self, _pid: i32, _time: u64) {}
 
+    /// Called in each sweep, to forget the starts of the processes that are no longer known.
+    fn retain_processes(&mut self, _is_known: &dyn Fn(i32) -> bool) {}
+
     /// Whether the records are timed by `CLOCK_MONOTONIC`, as a jitdump is.
     fn has_monotonic_clock(&self) -> bool {
         true

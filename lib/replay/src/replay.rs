@@ -178,6 +178,11 @@ impl Replay {
         self.context.processes.name_thread(pid, tid, name);
     }
 
+    /// Whether the process runs, or has exited so recently that it may still be sampled.
+    pub fn knows_process(&self, pid: i32) -> bool {
+        self.context.processes.contains(pid)
+    }
+
     /// Gives the path of a cgroup, as its record does.
     pub fn name_cgroup(&mut self, id: u64, path: &str) {
         self.context.processes.name_cgroup(id, path);

@@ -29,6 +29,7 @@ impl Sweeper {
 
 fn sweep(Context { processes, resolver, batch }: &mut Context, now: u64) {
     processes.sweep(now, |pid, tid| resolver.host.is_running(pid, tid));
+    resolver.host.retain_processes(&|pid| processes.contains(pid));
 
     let (mut frames, mut objects) = (Renumbering::new(resolver.frames.len()), HashSet::default());
     let (old_names, mut names) = (std::mem::take(&mut processes.names), Strings::default());

@@ -141,6 +141,10 @@ impl Host for Live {
         self.starts.insert(pid, clock_gettime(ClockId::Realtime).tv_sec - age - 2);
     }
 
+    fn retain_processes(&mut self, is_known: &dyn Fn(i32) -> bool) {
+        self.starts.retain(|&pid, _| is_known(pid));
+    }
+
     fn generated_kernel_code(&mut self) -> Vec<(Range<u64>, String)> {
         procfs::generated_kernel_code()
     }

@@ -112,6 +112,7 @@ impl Process {
                 }
             }
             waiting.free_chunks();
+            screen.sweep(|pid| replay.knows_process(pid));
             let time = round.end.as_ref().map_or(round.complete, |end| end.time);
             for (&(event, cpu), &count) in &round.dropped {
                 replay.add_lost(event, count, Some(time), Some(cpu as i32));

@@ -2,6 +2,7 @@
 //! counters of their own would miss.
 
 use std::collections::HashSet;
+use std::path::Path;
 
 use perfpipe_perf::{Events, ThreadChange, ThreadRecord, kind};
 use perfpipe_replay::Replay;
@@ -16,6 +17,8 @@ const SAMPLES_PER_EXIT: usize = 10;
 const FEWEST_EXITS: usize = 32;
 const SECOND: u64 = 1_000_000_000;
 
+const MIN_MEMBERS_TO_SWEEP: usize = 1024;
+
 pub(crate) struct Screen {
     standby: Option<Standby>,
     /// For each event, the `%return` probe whose entry it is.
@@ -25,6 +28,8 @@ pub(crate) struct Screen {
     follows_threads: bool,
     /// The target's processes, if there is a standby.
     members: HashSet<i32>,
+    /// The number of members at which those that have gone are next removed.
+    sweep_at: usize,
     /// The processes that have called exec, and have mapped nothing yet.
     starting: HashSet<i32>,
     /// Those that have lost their counters, and wait for the standby.
@@ -45,6 +50,7 @@ impl Screen {
         Self {
             members: standby.iter().flat_map(|it| it.targets.clone()).collect(),
             returns: entries.iter().any(Option::is_some).then(PendingReturns::default),
+            sweep_at: MIN_MEMBERS_TO_SWEEP,
             standby,
             entries,
             follows_threads,
@@ -145,6 +151,16 @@ impl Screen {
         }
     }
 
+    /// Forgets the members that have gone, whenever their number has doubled. `is_known` tells
+    /// whether records of a process may still come.
+    pub fn sweep(&mut self, is_known: impl Fn(i32) -> bool) {
+        if self.members.len() >= self.sweep_at {
+            // After lost records, the replay can take a running process for one that has gone.
+            self.members.retain(|&pid| is_known(pid) || Path::new(&procfs::folder(pid)).exists());
+            self.sweep_at = MIN_MEMBERS_TO_SWEEP.max(2 * self.members.len());
+        }
+    }
+
     /// The processes that the standby now samples, but that no record has described.
     pub fn take_undescribed(&mut self) -> Vec<i32> {
         if self.detached.is_empty() || !self.standby.as_ref().is_some_and(Standby::is_running) {
@@ -156,5 +172,20 @@ impl Screen {
         let pids = procfs::with_descendants(std::mem::take(&mut self.detached));
         self.members.extend(&pids);
         pids
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn members_that_have_gone_are_forgotten() {
+        // No process has an id above 2^22.
+        const FIRST: i32 = 1 << 23;
+        let standby = Standby::new(1..2, (FIRST..FIRST + 2000).collect(), true);
+        let mut screen = Screen::new(Some(standby), vec![None; 2], true, 1);
+        screen.sweep(|pid| pid == FIRST + 7);
+        assert_eq!(screen.members, HashSet::from([FIRST + 7]));
     }
 }

@@ -161,6 +161,10 @@ impl Host for RecordedHost {
         self.starts.insert(pid, time);
     }
 
+    fn retain_processes(&mut self, is_known: &dyn Fn(i32) -> bool) {
+        self.starts.retain(|&pid, _| is_known(pid));
+    }
+
     fn has_monotonic_clock(&self) -> bool {
         self.is_monotonic
     }

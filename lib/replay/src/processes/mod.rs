@@ -45,6 +45,10 @@ impl Processes {
         self.processes.keys().copied()
     }
 
+    pub fn contains(&self, pid: i32) -> bool {
+        self.processes.contains_key(&pid)
+    }
+
     pub fn find(&mut self, pid: i32) -> Option<&mut Process> {
         self.processes.get_mut(&pid)
     }
