@@ -134,12 +134,12 @@ fn each_lane_has_a_thread_that_drains_and_one_that_replays() {
     need!(can_sample(), SAMPLING);
     need!(has_two_cpus(), "two CPUs");
     let names = "sh -c 'sleep 1; cat /proc/$PPID/task/*/comm'";
-    for (flags, lanes) in [("--num-threads 2", 2), ("--num-threads 9 -C 0,1", 2), ("-C 1", 1)] {
+    for (flags, shards) in [("--num-threads 2", 2), ("--num-threads 9 -C 0,1", 2), ("-C 1", 1)] {
         let line = format!("psample -qN -e cpu-clock:u -F 10 {flags} -- {names} > out");
         let ran = Shell::new().try_run(&line);
         need!(ran.status == 0 || is_root() || !flags.contains("-C"), "the whole system");
         let counts = ["drain\n", "replay\n"].map(|name| ran.stderr.matches(name).count());
-        assert_eq!(counts, [lanes; 2], "{flags}: {ran:?}");
+        assert_eq!(counts, [shards; 2], "{flags}: {ran:?}");
     }
 }
 

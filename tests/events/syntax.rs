@@ -1,6 +1,7 @@
 //! What events mean, without opening them.
 
-use perfpipe_sample::{Catalog, Config};
+use perfpipe_counters::Catalog;
+use perfpipe_sample::Config;
 use proptest::prelude::*;
 use proptest::test_runner::{Config as Runs, RngSeed};
 use serde_json::json;
@@ -205,8 +206,12 @@ fn no_text_makes_the_parser_panic() {
                 Ok(events) => {
                     assert!(!events.is_empty(), "{text}");
                     let config = Config { events, ..Config::default() };
-                    let plan = config.plan(catalog);
-                    assert!(plan.iter().all(|plan| !plan.attributes(&config).is_empty()), "{text}");
+                    let plan = perfpipe_sample::Plan::new(&config, catalog);
+                    assert!(
+                        plan.iter()
+                            .all(|plan| !perfpipe_sample::Attributes::of(plan, &config).is_empty()),
+                        "{text}"
+                    );
                 }
                 Err(error) => assert!(!error.to_string().is_empty()),
             }

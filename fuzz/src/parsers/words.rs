@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use perfpipe_analysis::{Expression, Filter, Filtering};
-use perfpipe_sample::{CallGraph, Catalog, parse_cpus};
+use perfpipe_counters::{CallGraph, Catalog, parse_cpus};
 use perfpipe_table::{RecordBatch, named_columns};
 
 use super::profiles::{ROWS, batches};

@@ -11,12 +11,12 @@ const QUEUE_BYTES: usize = 256 << 20;
 pub(crate) struct Backlog(Arc<AtomicUsize>);
 
 /// Bytes that count towards the backlog until this is dropped.
-pub(crate) struct Claim(Backlog, usize);
+pub(crate) struct Reservation(Backlog, usize);
 
 impl Backlog {
-    pub fn claim(&self, bytes: usize) -> Claim {
+    pub fn reserve(&self, bytes: usize) -> Reservation {
         self.0.fetch_add(bytes, Ordering::Relaxed);
-        Claim(self.clone(), bytes)
+        Reservation(self.clone(), bytes)
     }
 
     pub fn is_full(&self) -> bool {
@@ -24,7 +24,7 @@ impl Backlog {
     }
 }
 
-impl Drop for Claim {
+impl Drop for Reservation {
     fn drop(&mut self) {
         self.0.0.fetch_sub(self.1, Ordering::Relaxed);
     }

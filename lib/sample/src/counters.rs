@@ -4,25 +4,23 @@ use std::collections::BTreeSet;
 
 use anyhow::{Result, ensure};
 use perf_event_open::count::Counter;
+use perfpipe_counters::{
+    CounterOptions, EventSpec, Group, MultiplexRatios, OpenAttempt, OpenGroup, Placement,
+    StartMode, explain, no_such_process, proc,
+};
 use perfpipe_perf::{Event, Events};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
-use crate::event::{EventSpec, Group};
-use crate::multiplex::Turns;
-use crate::open::{Opened, Place, Start};
-use crate::options::Options;
-use crate::procfs;
-use crate::refusal::{Attempt, explain, no_such_process};
+use crate::fallback::has_cpu_fallback;
 use crate::rings::Ring;
-use crate::standby::can_stand_in;
-use crate::unsampled::Count;
+use crate::unsampled::CounterValue;
 
-/// Listings of a process's threads after which a new one is left to inheritance. Only a process
-/// that never stops starting threads uses them up.
+/// How often a process's threads are listed at most. A thread that is born later has only inherited
+/// counters. Only a process that never stops starting threads reaches the limit.
 const ATTACH_ROUNDS: usize = 8;
 
 /// Who is sampled.
-pub(crate) enum Subject<'a> {
+pub(crate) enum OpenTarget<'a> {
     System,
     /// A child that has yet to call exec.
     Launched(i32),
@@ -35,7 +33,7 @@ pub(crate) enum Subject<'a> {
 /// What to open on each task.
 pub(crate) struct Setup<'a> {
     pub groups: &'a [Group],
-    pub options: Options,
+    pub options: CounterOptions,
     pub rings: &'a [Ring],
     /// The CPUs to sample on. The others still report what processes do there.
     pub cpus: &'a [u32],
@@ -44,7 +42,7 @@ pub(crate) struct Setup<'a> {
 }
 
 #[derive(Clone, Copy)]
-struct Task {
+struct TaskToOpen {
     /// `None` for every task.
     tid: Option<i32>,
     on_exec: bool,
@@ -54,62 +52,67 @@ struct Task {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Role {
+enum CounterRole {
     /// Reports processes, threads and mappings.
     Tracker,
-    /// Runs whenever the hardware events of its task and CPU could.
-    Stopwatch,
+    /// Runs whenever the hardware events of its task and CPU could, which shows multiplexing.
+    Reference,
     /// The group with this index.
     Sampler(usize),
 }
 
 pub(crate) struct Counters {
     groups: Vec<Group>,
-    all: Vec<(Role, Opened)>,
-    /// Each hardware group's place in `all`, and that of its stopwatch.
+    all: Vec<(CounterRole, OpenGroup)>,
+    /// Each hardware group's index in `all`, and that of its reference.
     timed: Vec<(usize, usize)>,
     /// One counter of each sampled thread that is not known to have ended.
     living: Vec<usize>,
-    /// How many of the groups are on the target's threads. The others are the standby.
+    /// How many of the groups are on the target's threads. The others are the fallback.
     own_groups: usize,
 }
 
 impl Counters {
     /// Opens the counters. Unless they wait for a delay or an exec, they run from here on.
-    pub fn open(setup: &Setup, subject: &Subject) -> Result<Self> {
+    pub fn open(setup: &Setup, subject: &OpenTarget) -> Result<Self> {
         let groups = setup.groups.to_vec();
         let (own_groups, all) = (groups.len(), Vec::new());
         let mut counters = Self { groups, all, timed: Vec::new(), living: Vec::new(), own_groups };
-        let task = Task { tid: None, on_exec: false, sampled: true, inherited: true };
+        let task = TaskToOpen { tid: None, on_exec: false, sampled: true, inherited: true };
         match *subject {
-            Subject::System => counters.open_task(setup, task)?,
-            Subject::Launched(pid) => {
-                counters.open_task(setup, Task { tid: Some(pid), on_exec: true, ..task })?;
+            OpenTarget::System => counters.open_task(setup, task)?,
+            OpenTarget::Launched(pid) => {
+                counters.open_task(setup, TaskToOpen { tid: Some(pid), on_exec: true, ..task })?;
             }
-            Subject::Running { processes, threads } => {
+            OpenTarget::Running { processes, threads } => {
                 counters.attach(setup, processes, threads)?
             }
         }
         Ok(counters)
     }
 
-    /// Opens the standby, if this user may sample whole CPUs. Tells how many events come before it.
-    pub fn open_standby(&mut self, setup: &Setup) -> Option<usize> {
+    /// Opens the fallback, if this user may sample whole CPUs. Tells how many events come before
+    /// it.
+    pub fn open_fallback(&mut self, setup: &Setup) -> Option<usize> {
         let (events, counters) = (self.events().count(), self.all.len());
         let mut groups: Vec<Group> =
-            self.groups.iter().filter(|it| can_stand_in(it)).cloned().collect();
+            self.groups.iter().filter(|it| has_cpu_fallback(it)).cloned().collect();
         groups
             .iter_mut()
             .for_each(|it| it.members[0].modifiers.exclude_idle |= it.leader().code.is_clock());
         let first = self.own_groups;
         let is_open = setup.rings.iter().all(|ring| {
-            let place =
-                Place { task: None, cpu: ring.cpu, start: Start::WhenEnabled, inherited: false };
+            let placement = Placement {
+                task: None,
+                cpu: ring.cpu,
+                start: StartMode::WhenEnabled,
+                inherited: false,
+            };
             let here: Vec<_> =
                 groups.iter().enumerate().filter(|it| it.1.runs_on(ring.cpu)).collect();
             let mut add = |&(index, group): &(usize, &Group)| {
-                let (role, tracks) = (Role::Sampler(first + index), index == here[0].0);
-                self.add(setup, ring, role, group, place, tracks).is_ok()
+                let (role, tracks) = (CounterRole::Sampler(first + index), index == here[0].0);
+                self.add(setup, ring, role, group, placement, tracks).is_ok()
             };
             !here.is_empty() && here.iter().all(&mut add)
         });
@@ -121,18 +124,18 @@ impl Counters {
         is_open.then_some(events)
     }
 
-    fn is_standby(&self, role: Role) -> bool {
-        matches!(role, Role::Sampler(index) if index >= self.own_groups)
+    fn is_fallback(&self, role: CounterRole) -> bool {
+        matches!(role, CounterRole::Sampler(index) if index >= self.own_groups)
     }
 
-    /// Starts the standby, and stops the counters that it stands in for.
-    pub fn switch_to_standby(&self) -> Result<()> {
-        let is_replaced = |role| matches!(role, Role::Sampler(it) if it < self.own_groups && can_stand_in(&self.groups[it]));
-        self.leaders(|role| self.is_standby(role)).try_for_each(Counter::enable)?;
+    /// Starts the fallback, and stops the counters that it stands in for.
+    pub fn switch_to_fallback(&self) -> Result<()> {
+        let is_replaced = |role| matches!(role, CounterRole::Sampler(it) if it < self.own_groups && has_cpu_fallback(&self.groups[it]));
+        self.leaders(|role| self.is_fallback(role)).try_for_each(Counter::enable)?;
         Ok(self.leaders(is_replaced).try_for_each(Counter::disable)?)
     }
 
-    fn leaders(&self, is_wanted: impl Fn(Role) -> bool) -> impl Iterator<Item = &Counter> {
+    fn leaders(&self, is_wanted: impl Fn(CounterRole) -> bool) -> impl Iterator<Item = &Counter> {
         self.all.iter().filter(move |it| is_wanted(it.0)).map(|it| it.1.leader())
     }
 
@@ -144,22 +147,22 @@ impl Counters {
     /// Lists threads until a listing has no new one: a thread can be born to one that has no
     /// counters yet. One that inherited its counters then has two sets, and the replay picks one.
     fn attach(&mut self, setup: &Setup, processes: &[i32], threads: &[i32]) -> Result<()> {
-        let process_of =
-            |&task: &i32| procfs::process_of(task).ok_or_else(|| no_such_process(task));
-        let whole: BTreeSet<i32> = processes.iter().map(process_of).collect::<Result<_>>()?;
+        let process_of = |&task: &i32| proc::process_of(task).ok_or_else(|| no_such_process(task));
+        let processes_sampled: BTreeSet<i32> =
+            processes.iter().map(process_of).collect::<Result<_>>()?;
         // Any thread can map the code that a sampled one runs, so all of them are tracked.
         let mut tracked: BTreeSet<i32> = threads.iter().map(process_of).collect::<Result<_>>()?;
-        tracked.extend(&whole);
+        tracked.extend(&processes_sampled);
         let mut seen = BTreeSet::new();
         for _ in 0..ATTACH_ROUNDS {
             let known = seen.len();
             for &pid in &tracked {
-                let inherited = whole.contains(&pid);
-                for tid in procfs::threads(pid).into_iter().filter(|&tid| seen.insert(tid)) {
+                let inherited = processes_sampled.contains(&pid);
+                for tid in proc::threads(pid).into_iter().filter(|&tid| seen.insert(tid)) {
                     let sampled = inherited || threads.contains(&tid);
                     self.open_task(
                         setup,
-                        Task { tid: Some(tid), on_exec: false, sampled, inherited },
+                        TaskToOpen { tid: Some(tid), on_exec: false, sampled, inherited },
                     )?;
                 }
             }
@@ -175,54 +178,68 @@ impl Counters {
     }
 
     /// Does nothing more once the task turns out to have exited.
-    fn open_task(&mut self, setup: &Setup, task: Task) -> Result<()> {
+    fn open_task(&mut self, setup: &Setup, task: TaskToOpen) -> Result<()> {
         let first = self.all.len();
         for ring in setup.rings {
             if !self.open_on_cpu(setup, task, ring)? {
                 break;
             }
         }
-        let samples = |&index: &usize| matches!(self.all[index].0, Role::Sampler(_));
+        let samples = |&index: &usize| matches!(self.all[index].0, CounterRole::Sampler(_));
         self.living.extend((first..self.all.len()).find(samples));
         Ok(())
     }
 
     /// Tells whether the task is still there.
-    fn open_on_cpu(&mut self, setup: &Setup, task: Task, ring: &Ring) -> Result<bool> {
-        let at_once = if task.on_exec { Start::OnExec } else { Start::Now };
-        let place = |group: &Group| {
+    fn open_on_cpu(&mut self, setup: &Setup, task: TaskToOpen, ring: &Ring) -> Result<bool> {
+        let at_once = if task.on_exec { StartMode::OnExec } else { StartMode::Now };
+        let placement = |group: &Group| {
             // A wait that outlasts the delay needs the stack from before it.
             let waits = setup.delayed && !group.leader().switches;
-            let start = if waits { Start::WhenEnabled } else { at_once };
-            Place { task: task.tid, cpu: ring.cpu, start, inherited: task.inherited }
+            let start = if waits { StartMode::WhenEnabled } else { at_once };
+            Placement { task: task.tid, cpu: ring.cpu, start, inherited: task.inherited }
         };
         let sampled = task.sampled && setup.cpus.contains(&ring.cpu);
         let groups = setup.groups.iter().enumerate().filter(|it| sampled && it.1.runs_on(ring.cpu));
         // The first event tracks too, when it runs wherever and whenever a tracker would.
         let mut tracks = groups.clone().next().is_some_and(|(_, first)| {
             let is_everywhere = first.cgroup.is_none() && !first.leader().terms.no_inherit;
-            is_everywhere && task.inherited && place(first).start == at_once
+            is_everywhere && task.inherited && placement(first).start == at_once
         });
-        let (mut dummy, mut stopwatches) = (Group::dummy(), Vec::<(&Group, usize)>::new());
-        let everywhere = Place { start: at_once, inherited: true, ..place(&dummy) };
-        if !tracks && !self.add(setup, ring, Role::Tracker, &dummy, everywhere, true)? {
+        let (mut dummy, mut references) = (Group::dummy(), Vec::<(&Group, usize)>::new());
+        let everywhere = Placement { start: at_once, inherited: true, ..placement(&dummy) };
+        if !tracks && !self.add(setup, ring, CounterRole::Tracker, &dummy, everywhere, true)? {
             return Ok(false);
         }
         for (index, group) in groups {
             let (own, tracks) = (self.all.len(), std::mem::take(&mut tracks));
-            if !self.add(setup, ring, Role::Sampler(index), group, place(group), tracks)? {
+            if !self.add(
+                setup,
+                ring,
+                CounterRole::Sampler(index),
+                group,
+                placement(group),
+                tracks,
+            )? {
                 return Ok(false);
             } else if !group.members.iter().any(|event| event.code.is_hardware()) {
                 continue;
             }
-            let reach = |it: &Group| (it.cgroup.clone(), it.leader().terms.no_inherit);
-            let known = stopwatches.iter().find(|it| reach(it.0) == reach(group)).map(|it| it.1);
+            let scope = |it: &Group| (it.cgroup.clone(), it.leader().terms.no_inherit);
+            let known = references.iter().find(|it| scope(it.0) == scope(group)).map(|it| it.1);
             if known.is_none() {
-                (dummy.cgroup, dummy.members[0].terms.no_inherit) = reach(group);
-                if !self.add(setup, ring, Role::Stopwatch, &dummy, place(group), false)? {
+                (dummy.cgroup, dummy.members[0].terms.no_inherit) = scope(group);
+                if !self.add(
+                    setup,
+                    ring,
+                    CounterRole::Reference,
+                    &dummy,
+                    placement(group),
+                    false,
+                )? {
                     return Ok(false);
                 }
-                stopwatches.push((group, own + 1));
+                references.push((group, own + 1));
             }
             self.timed.push((own, known.unwrap_or(own + 1)));
         }
@@ -233,12 +250,12 @@ impl Counters {
         &mut self,
         setup: &Setup,
         ring: &Ring,
-        role: Role,
+        role: CounterRole,
         group: &Group,
-        place: Place,
+        placement: Placement,
         tracks: bool,
     ) -> Result<bool> {
-        let opened = Opened::new(group, &setup.options, place, tracks);
+        let opened = OpenGroup::new(group, &setup.options, placement, tracks);
         let opened = opened.map_err(|it| (it.error, it.member)).and_then(|opened| {
             opened.counters().try_for_each(|it| ring.receive(it)).map_err(|error| (error, 0))?;
             Ok(opened)
@@ -247,8 +264,8 @@ impl Counters {
             Ok(opened) => self.all.push((role, opened)),
             Err((error, _)) if error.raw_os_error() == Some(libc::ESRCH) => return Ok(false),
             Err((error, member)) => {
-                let event = matches!(role, Role::Sampler(_)).then(|| &group.members[member]);
-                return Err(explain(&error, Attempt { event, task: place.task }));
+                let event = matches!(role, CounterRole::Sampler(_)).then(|| &group.members[member]);
+                return Err(explain(&error, OpenAttempt { event, task: placement.task }));
             }
         }
         Ok(true)
@@ -259,7 +276,7 @@ impl Counters {
         let mut groups: Vec<_> =
             self.groups.iter().map(|group| vec![Vec::new(); group.members.len()]).collect();
         for (role, opened) in &self.all {
-            if let Role::Sampler(index) = *role {
+            if let CounterRole::Sampler(index) = *role {
                 groups[index].iter_mut().zip(opened.counters()).for_each(|(all, it)| all.push(it));
             }
         }
@@ -267,7 +284,7 @@ impl Counters {
     }
 
     /// The events, with the ids that their records carry.
-    pub fn describe(&self, options: &Options) -> Result<Events> {
+    pub fn describe(&self, options: &CounterOptions) -> Result<Events> {
         let mut events = Events::default();
         let members = self.groups.iter().flat_map(|it| (0..it.members.len()).map(move |m| (it, m)));
         for ((group, member), counters) in members.zip(self.by_event()) {
@@ -281,7 +298,7 @@ impl Counters {
     }
 
     pub fn enable(&self) -> Result<()> {
-        Ok(self.leaders(|role| !self.is_standby(role)).try_for_each(Counter::enable)?)
+        Ok(self.leaders(|role| !self.is_fallback(role)).try_for_each(Counter::enable)?)
     }
 
     pub fn disable(&self) -> Result<()> {
@@ -290,7 +307,7 @@ impl Counters {
 
     /// Whether a sampled thread, or anything that one started, is still running.
     pub fn any_living(&mut self) -> bool {
-        // One that lives is answer enough, so a poll seldom looks at more than one.
+        // One living thread is enough, so a poll seldom looks at more than one.
         while let Some(&last) = self.living.last() {
             let mut watch = [PollFd::new(self.all[last].1.leader().file(), PollFlags::empty())];
             let polled = poll(&mut watch, Some(&Timespec::default()));
@@ -310,11 +327,11 @@ impl Counters {
     }
 
     /// What each event has counted on the target's threads.
-    pub fn counts(&self) -> Vec<Count> {
+    pub fn counts(&self) -> Vec<CounterValue> {
         let own = self.groups[..self.own_groups].iter().map(|group| group.members.len()).sum();
         let sum = |counters: Vec<&Counter>| {
             let stats = counters.into_iter().filter_map(|counter| counter.stat().ok());
-            stats.fold(Count::default(), |sum, it| Count {
+            stats.fold(CounterValue::default(), |sum, it| CounterValue {
                 value: sum.value.saturating_add(it.count),
                 running: sum.running + it.time_running.unwrap_or(0),
             })
@@ -322,15 +339,15 @@ impl Counters {
         self.by_event().into_iter().take(own).map(sum).collect()
     }
 
-    pub fn turns(&self) -> Turns {
+    pub fn multiplex_ratios(&self) -> MultiplexRatios {
         // A pinned event that found no counter cannot be read.
         let running = |index: usize| self.all[index].1.leader().stat().ok()?.time_running;
-        let mut turns = Turns::default();
-        for &(own, stopwatch) in &self.timed {
-            let Role::Sampler(index) = self.all[own].0 else { continue };
-            let (counted, possible) = (running(own).unwrap_or(0), running(stopwatch).unwrap_or(0));
-            self.groups[index].names().into_iter().for_each(|it| turns.add(it, counted, possible));
+        let mut ratios = MultiplexRatios::default();
+        for &(own, reference) in &self.timed {
+            let CounterRole::Sampler(index) = self.all[own].0 else { continue };
+            let (counted, possible) = (running(own).unwrap_or(0), running(reference).unwrap_or(0));
+            self.groups[index].names().into_iter().for_each(|it| ratios.add(it, counted, possible));
         }
-        turns
+        ratios
     }
 }

@@ -1,11 +1,11 @@
 //! What the kernel would be asked for, without asking.
 
 use perf_event_open::config::SampleOn;
+use perfpipe_counters::Group;
 use serde::Serialize;
 
-use crate::event::Group;
-use crate::options::Options;
-use crate::{Config, Plan};
+use crate::config::Config;
+use crate::plan::Plan;
 
 /// One event on one type of core. Fields have their names in `perf_event_attr`.
 #[derive(Debug, Serialize)]
@@ -40,9 +40,10 @@ pub struct Attributes {
     probes: Vec<String>,
 }
 
-impl Plan {
-    pub fn attributes(&self, config: &Config) -> Vec<Attributes> {
-        let options = Options::new(config);
+impl Attributes {
+    /// Those of each event of the plan.
+    pub fn of(plan: &Plan, config: &Config) -> Vec<Self> {
+        let options = config.counter_options();
         let describe = |group: &Group, member: usize| {
             let (event, opts) = (&group.members[member], options.of(group, member));
             let (attr, [config, config1, config2]) =
@@ -50,7 +51,7 @@ impl Plan {
             let probes = event.uprobe.iter().flat_map(|probe| {
                 probe.offsets.iter().map(|offset| format!("{}:{offset:#x}", probe.path.display()))
             });
-            Attributes {
+            Self {
                 event: event.name(),
                 kind: event.code.kind,
                 config,
@@ -81,7 +82,7 @@ impl Plan {
                 probes: probes.collect(),
             }
         };
-        let members = self.groups.iter().flat_map(|it| (0..it.members.len()).map(move |m| (it, m)));
+        let members = plan.groups.iter().flat_map(|it| (0..it.members.len()).map(move |m| (it, m)));
         members.map(|(group, member)| describe(group, member)).collect()
     }
 }

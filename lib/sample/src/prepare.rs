@@ -5,70 +5,70 @@ use std::fs::File;
 use std::time::SystemTime;
 
 use anyhow::{Result, bail, ensure};
+use perfpipe_counters::{
+    CallGraph, EventSpec, Group, TrialOpener, UprobeDefinitions, online_cpus, probe_events, proc,
+};
 use perfpipe_perf::Events;
 use perfpipe_replay::Clock;
 use perfpipe_unwind::Arch;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-use crate::counters::{Counters, Setup, Subject};
-use crate::drain::now;
-use crate::event::{EventSpec, Group};
-use crate::options::Options;
-use crate::probes::Probes;
+use crate::clock::now;
+use crate::config::{Config, Target};
+use crate::counters::{Counters, OpenTarget, Setup};
+use crate::fallback::{CpuFallback, has_cpu_fallback};
+use crate::plan::Plan;
 use crate::return_depth::add_entry_probes;
 use crate::rings::Ring;
-use crate::settle::Tester;
-use crate::standby::{Standby, can_stand_in};
-use crate::{CallGraph, Config, Plan, Target, procfs};
 
 const SPARE_FILES: usize = 8;
 
 /// All that the kernel has been asked for.
-pub(crate) struct Ready {
+pub(crate) struct Prepared {
     /// Those of the sampled CPUs come first.
     pub rings: Vec<Ring>,
     pub counters: Counters,
     /// After the counters, which must be closed first.
-    pub probes: Option<Probes>,
+    pub probes: Option<UprobeDefinitions>,
     pub events: Events,
-    pub standby: Option<Standby>,
+    pub fallback: Option<CpuFallback>,
     /// The target, if it is whole processes on all CPUs.
     pub processes: Option<Vec<i32>>,
     /// How their records are to be replayed.
     pub replay: perfpipe_replay::Options,
     pub samples_kernel: bool,
-    pub lanes: usize,
+    pub shards: usize,
     pub online: Vec<u32>,
 }
 
 /// `child` is the command, which has yet to call exec.
-pub(crate) fn prepare(config: &Config, plan: Plan, child: Option<i32>) -> Result<Ready> {
+pub(crate) fn prepare(config: &Config, plan: Plan, child: Option<i32>) -> Result<Prepared> {
     let files = getrlimit(Resource::Nofile);
     let _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
     let subject = match (&config.target, child) {
-        (Target::System | Target::Cgroups(_), _) => Subject::System,
-        (Target::Command, Some(pid)) => Subject::Launched(pid),
+        (Target::System | Target::Cgroups(_), _) => OpenTarget::System,
+        (Target::Command, Some(pid)) => OpenTarget::Launched(pid),
         (Target::Command, None) => bail!("there is no command to sample"),
-        (Target::Tasks { processes, threads }, _) => Subject::Running { processes, threads },
+        (Target::Tasks { processes, threads }, _) => OpenTarget::Running { processes, threads },
     };
     ensure!(
-        procfs::is_ours() || matches!(subject, Subject::Launched(_)),
+        proc::is_own_namespace() || matches!(subject, OpenTarget::Launched(_)),
         "/proc is missing or is that of another PID namespace, so running processes cannot be found; \
          mount this one's, as `unshare --mount-proc` does"
     );
-    let online = procfs::online_cpus()?;
+    let online = online_cpus()?;
     let cpus = config.cpus.as_ref().unwrap_or(&online);
     if let Some(cpu) = cpus.iter().find(|cpu| !online.contains(cpu)) {
         bail!("CPU {cpu} is not online; `lscpu` lists those that are");
     }
     let Some(&first_cpu) = cpus.first() else { bail!("there is no CPU to sample on") };
 
-    let options = Options::new(config).negotiate(first_cpu)?;
+    let options = config.counter_options().negotiate(first_cpu)?;
     let Plan { mut groups, branch_depth } = plan;
-    let mut probes = Probes::define(&mut groups)?;
-    let mut settled = Tester { options, cpus: cpus.clone() }.settle(groups)?;
-    probes.iter_mut().try_for_each(|probes| add_entry_probes(&mut settled.groups, probes))?;
-    let groups = &settled.groups;
+    let mut probes = UprobeDefinitions::define(&mut groups)?;
+    let mut probed = probe_events(&TrialOpener { options, cpus: cpus.clone() }, groups)?;
+    probes.iter_mut().try_for_each(|probes| add_entry_probes(&mut probed.groups, probes))?;
+    let groups = &probed.groups;
     check(config, groups)?;
     let rings = Ring::open_all(cpus, &online, &options, groups)?;
     let setup = Setup { groups, options, rings: &rings, cpus, delayed: !config.delay.is_zero() };
@@ -78,9 +78,9 @@ pub(crate) fn prepare(config: &Config, plan: Plan, child: Option<i32>) -> Result
     let mut counters = Counters::open(&setup, &subject)?;
     let processes = whole_processes(config, child);
     let targets = processes.clone().filter(|_| config.waiting.is_none());
-    let standby = targets.and_then(|targets| {
-        let events = counters.open_standby(&setup)?..counters.events().count();
-        Some(Standby::new(events, targets, groups.iter().all(can_stand_in)))
+    let fallback = targets.and_then(|targets| {
+        let events = counters.open_fallback(&setup)?..counters.events().count();
+        Some(CpuFallback::new(events, targets, groups.iter().all(has_cpu_fallback)))
     });
     drop(spare);
 
@@ -93,23 +93,23 @@ pub(crate) fn prepare(config: &Config, plan: Plan, child: Option<i32>) -> Result
         arch: Arch::native(),
         clock: Clock { origin: Some(origin), reference: Some((origin, wall.as_nanos() as u64)) },
         tags: config.tags.clone(),
-        has_duplicate_counters: matches!(subject, Subject::Running { .. }),
+        has_duplicate_counters: matches!(subject, OpenTarget::Running { .. }),
         is_live: true,
         has_unsampled: true,
         ..Default::default()
     };
     let samples_kernel = any(groups, |event| !event.modifiers.exclude_kernel);
-    let lanes = lanes(config, groups, cpus.len());
-    Ok(Ready {
+    let shards = shards(config, groups, cpus.len());
+    Ok(Prepared {
         rings,
         counters,
         probes,
         events,
-        standby,
+        fallback,
         processes,
         replay,
         samples_kernel,
-        lanes,
+        shards,
         online,
     })
 }
@@ -120,7 +120,7 @@ fn whole_processes(config: &Config, child: Option<i32>) -> Option<Vec<i32>> {
         Target::Command => Some(vec![child?]),
         Target::Tasks { processes, threads } if threads.is_empty() => {
             let pids: BTreeSet<i32> =
-                processes.iter().filter_map(|&it| procfs::process_of(it)).collect();
+                processes.iter().filter_map(|&it| proc::process_of(it)).collect();
             Some(pids.into_iter().collect())
         }
         _ => None,
@@ -135,12 +135,13 @@ fn unwinds(groups: &[Group]) -> bool {
     any(groups, |event| matches!(event.call_graph(), Some(CallGraph::Dwarf(_))))
 }
 
-/// How many lanes the rings are dealt out to. Waits and `%return` probes have one: they follow a thread from CPU to CPU.
-fn lanes(config: &Config, groups: &[Group], cpus: usize) -> usize {
+/// How many shards the rings are assigned to. Waits and `%return` probes need a single one, since
+/// they follow a thread from CPU to CPU.
+fn shards(config: &Config, groups: &[Group], cpus: usize) -> usize {
     let cpus_for_each = if unwinds(groups) { 12 } else { 48 };
-    let lanes = config.threads.unwrap_or(cpus.div_ceil(cpus_for_each));
+    let shards = config.threads.unwrap_or(cpus.div_ceil(cpus_for_each));
     let follows_calls = any(groups, |event| event.entry_of.is_some());
-    if config.waiting.is_some() || follows_calls { 1 } else { lanes.clamp(1, cpus) }
+    if config.waiting.is_some() || follows_calls { 1 } else { shards.clamp(1, cpus) }
 }
 
 /// Looks for what the kernel accepts, but that would give no answer, or a misleading one.

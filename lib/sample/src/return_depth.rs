@@ -1,19 +1,20 @@
-//! Counts the returns that the kernel does not report. It follows 64 nested calls of `%return` probes
-//! in a thread, and drops deeper ones without a record. A second probe, at the entry, shows them.
+//! Counts the returns that the kernel does not report. It follows 64 nested calls of `%return`
+//! probes in a thread, and drops deeper ones without a record. A second probe, at the entry, shows
+//! them.
 
 use std::collections::HashMap;
 
 use anyhow::{Context, Result};
-
-use crate::Rate;
-use crate::event::{EventSpec, Group, Terms};
-use crate::probes::Probes;
+use perfpipe_counters::{EventSpec, Group, Rate, Terms, UprobeDefinitions};
 
 /// The kernel's `MAX_URETPROBE_DEPTH`.
-const DEEPEST: usize = 64;
+const MAX_DEPTH: usize = 64;
 
 /// Adds a group for the entry of each `%return` probe that samples every hit.
-pub(crate) fn add_entry_probes(groups: &mut Vec<Group>, probes: &mut Probes) -> Result<()> {
+pub(crate) fn add_entry_probes(
+    groups: &mut Vec<Group>,
+    probes: &mut UprobeDefinitions,
+) -> Result<()> {
     let events = groups.iter().flat_map(|group| group.members.iter().map(move |it| (group, it)));
     let mut entries = Vec::new();
     for (index, (group, event)) in events.enumerate() {
@@ -46,7 +47,7 @@ impl PendingReturns {
         let pointer = u64::from_ne_bytes(field);
         // A `longjmp` leaves calls that never return.
         calls.truncate(calls.partition_point(|&outer| outer > pointer));
-        let has_room = calls.len() < DEEPEST;
+        let has_room = calls.len() < MAX_DEPTH;
         calls.extend(has_room.then_some(pointer));
         has_room
     }

@@ -3,25 +3,23 @@
 use std::io;
 use std::os::fd::AsRawFd;
 
-use anyhow::Result;
+use anyhow::{Error, Result, anyhow};
 use perf_event_open::config::{Cpu, Proc, WakeUpOn};
 use perf_event_open::count::Counter;
 use perf_event_open::sample::Sampler;
+use perfpipe_counters::{
+    CallGraph, CounterOptions, EventSpec, Group, OpenAttempt, Rate, explain, is_denial, open_dummy,
+    proc,
+};
 use perfpipe_perf::{Endian, Header};
 use rustix::param::page_size;
 
-use crate::event::{EventSpec, Group};
-use crate::open::open_dummy;
-use crate::options::Options;
-use crate::refusal::{Attempt, explain, is_denial, no_ring};
-use crate::{CallGraph, Rate};
-
 /// The bytes of one ring, and of all together. They are locked in memory.
-const LEAST: usize = 512 << 10;
-const MOST: usize = 32 << 20;
+const MIN_RING: usize = 512 << 10;
+const MAX_RING: usize = 32 << 20;
 const ALL_RINGS: usize = 512 << 20;
 
-/// A ring belongs to a silent counter on this process, so it outlives any sampled thread.
+/// A ring belongs to a non-sampling counter on this process, so it outlives any sampled thread.
 pub(crate) struct Ring {
     pub cpu: u32,
     pub owner: Counter,
@@ -37,7 +35,7 @@ impl Ring {
     pub fn open_all(
         sampled: &[u32],
         online: &[u32],
-        options: &Options,
+        options: &CounterOptions,
         groups: &[Group],
     ) -> Result<Vec<Ring>> {
         let mut cpus = online.to_vec();
@@ -45,11 +43,11 @@ impl Ring {
         let (mut bytes, smallest) = sizes(groups, sampled.len());
         loop {
             let map = |&cpu: &u32| -> Result<io::Result<Ring>> {
-                let bytes = if sampled.contains(&cpu) { bytes } else { bytes.min(LEAST) };
-                let mut opts = options.silent();
+                let bytes = if sampled.contains(&cpu) { bytes } else { bytes.min(MIN_RING) };
+                let mut opts = options.non_sampling();
                 opts.wake_up.on = WakeUpOn::Bytes(bytes as u32 / 4);
                 let owner = open_dummy((Proc::CURRENT, Cpu(cpu)), &opts)
-                    .map_err(|error| explain(&error, Attempt { event: None, task: Some(0) }))?;
+                    .map_err(|error| explain(&error, OpenAttempt { event: None, task: Some(0) }))?;
                 let sampler = owner.sampler((bytes / page_size()).ilog2() as u8);
                 Ok(sampler.map(|sampler| Ring {
                     cpu,
@@ -64,7 +62,7 @@ impl Ring {
                 Err(error) => {
                     let too_large = is_denial(&error) || error.raw_os_error() == Some(libc::ENOMEM);
                     if !too_large || bytes <= smallest {
-                        return Err(no_ring(&error));
+                        return Err(ring_error(&error));
                     }
                     bytes /= 2;
                 }
@@ -103,6 +101,17 @@ impl Ring {
     }
 }
 
+fn ring_error(error: &io::Error) -> Error {
+    if !is_denial(error) && error.raw_os_error() != Some(libc::ENOMEM) {
+        return anyhow!("cannot map a ring buffer: {error}");
+    }
+    anyhow!(
+        "the locked-memory quota has no room for a ring buffer; stop other profilers, or raise \
+         `ulimit -l` or kernel.perf_event_mlock_kb (now {})",
+        proc::setting::<u64>("perf_event_mlock_kb").unwrap_or(0)
+    )
+}
+
 /// The size to try first, which holds half a second of samples, and the least that is of use.
 fn sizes(groups: &[Group], cpus: usize) -> (usize, usize) {
     let record = |event: &EventSpec| {
@@ -123,16 +132,17 @@ fn sizes(groups: &[Group], cpus: usize) -> (usize, usize) {
     };
     let events = || groups.iter().flat_map(|group| &group.members);
     let bytes = events().map(|event| record(event).saturating_mul(hertz(event) / 2));
-    let wanted = bytes.fold(0, usize::saturating_add).min(MOST).next_power_of_two();
+    let wanted = bytes.fold(0, usize::saturating_add).min(MAX_RING).next_power_of_two();
     let share = ALL_RINGS / cpus.next_power_of_two();
     let largest = events().map(record).max().unwrap_or(0);
-    (wanted.min(share).max(LEAST), (2 * largest).next_power_of_two().max(page_size()))
+    (wanted.min(share).max(MIN_RING), (2 * largest).next_power_of_two().max(page_size()))
 }
 
 #[cfg(test)]
 mod tests {
+    use perfpipe_counters::Catalog;
+
     use super::*;
-    use crate::Catalog;
 
     #[test]
     fn the_rings_of_a_large_host_stay_within_their_total() {

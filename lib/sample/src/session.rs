@@ -1,38 +1,30 @@
 //! One run of sampling, from opening the counters to the last batch.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{Receiver, RecvTimeoutError, channel};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
 use arrow_array::RecordBatch;
+use perfpipe_counters::online_cpus;
 use perfpipe_replay::{Totals, sample_uses};
 
-use crate::backlog::{Backlog, Claim};
-use crate::drain::{Control, Drain, Meter, Round, now};
-use crate::family::own_time;
-use crate::keep::Keeper;
-use crate::launch::Held;
+use crate::backlog::{Backlog, Reservation};
+use crate::clock::now;
+use crate::command::launch::SuspendedChild;
+use crate::command::tree::{Launched, own_time};
+use crate::config::{Config, Target};
+use crate::drain::control::Control;
+use crate::drain::poller::CounterPoller;
+use crate::drain::{Drain, Round};
+use crate::object_cache::CacheWriter;
+use crate::plan::Plan;
 use crate::prepare::prepare;
-use crate::process::{Output, Process};
-use crate::unsampled::{Clock, Ledger};
-use crate::{Config, Launched, Plan, Target, procfs};
-
-/// Asks a session to stop. Setting its flag is safe in a signal handler.
-#[derive(Clone, Default)]
-pub struct Stop(pub Arc<AtomicBool>);
-
-impl Stop {
-    pub fn request(&self) {
-        self.0.store(true, Ordering::Relaxed);
-    }
-
-    pub fn is_requested(&self) -> bool {
-        self.0.load(Ordering::Relaxed)
-    }
-}
+use crate::stop::Stop;
+use crate::target_clock::TargetClock;
+use crate::unsampled::UnsampledTracker;
+use crate::worker::ReplayWorker;
+use crate::worker::output::WorkerOutput;
 
 /// How a session went.
 #[non_exhaustive]
@@ -52,95 +44,96 @@ pub enum Next {
 
 /// Sampling that is under way.
 pub struct Session {
-    output: Receiver<Output>,
+    output: Receiver<WorkerOutput>,
     /// The batch that the caller is writing still counts towards the backlog.
-    writing: Option<Claim>,
-    /// Those of each lane.
+    writing: Option<Reservation>,
+    /// Those of each shard.
     totals: Vec<Totals>,
-    keeper: Keeper,
+    cache: CacheWriter,
     began: u64,
     /// The CPUs that were online at the start, unless some were chosen.
     online: Option<Vec<u32>>,
     has_probes: bool,
     drain: JoinHandle<Result<()>>,
-    lanes: Vec<JoinHandle<Result<(Totals, u64)>>>,
+    shards: Vec<JoinHandle<Result<(Totals, u64)>>>,
 }
 
 impl Session {
     /// Opens the counters and starts the command, if there is one. On failure no child is left.
     pub fn start(config: &Config, plan: Plan, stop: &Stop) -> Result<(Self, Option<Launched>)> {
         // Forked first, so that the command keeps its own limit on open files.
-        let held = config
+        let suspended = config
             .command
             .split_first()
-            .map(|(program, rest)| Held::fork(program, rest, config.shares_stdout))
+            .map(|(program, rest)| SuspendedChild::fork(program, rest, config.shares_stdout))
             .transpose()?;
-        let child = held.as_ref().map(|held| held.pid);
-        let ready = prepare(config, plan, child)?;
+        let child = suspended.as_ref().map(|suspended| suspended.pid);
+        let prepared = prepare(config, plan, child)?;
         // What the command has used before its exec is not its own.
         let preparing = child.map_or(0, own_time);
         // Once the command is released, it may run for long before this thread does.
         let began = after(now(), config.delay);
-        let launched = held.map(Held::release).transpose()?;
+        let launched = suspended.map(SuspendedChild::release).transpose()?;
 
-        let has_probes = ready.probes.is_some();
-        let family = launched.as_ref().map(|launched| launched.0.clone());
+        let has_probes = prepared.probes.is_some();
+        let tree = launched.as_ref().map(|launched| launched.0.clone());
         let is_command = config.target == Target::Command;
-        let mut clock = match (ready.processes, family.clone()) {
-            (Some(_), Some(family)) if is_command => Clock::Family(family),
-            (pids, _) => pids.map_or(Clock::None, Clock::attached),
+        let mut clock = match (prepared.processes, tree.clone()) {
+            (Some(_), Some(tree)) if is_command => TargetClock::Command(tree),
+            (pids, _) => pids.map_or(TargetClock::None, TargetClock::attached),
         };
-        let specs: Vec<_> = ready.counters.events().collect();
+        let specs: Vec<_> = prepared.counters.events().collect();
         let (uses, is_system) =
-            (sample_uses(&ready.events, config.waiting), config.target == Target::System);
-        let ledger = Ledger::new(&specs, &uses, ready.lanes, is_system);
+            (sample_uses(&prepared.events, config.waiting), config.target == Target::System);
+        let unsampled = UnsampledTracker::new(&specs, &uses, prepared.shards, is_system);
         let entries = specs.iter().map(|event| event.entry_of).collect();
         let control = Control {
-            counters: ready.counters,
+            counters: prepared.counters,
             stop: stop.clone(),
-            command: family,
+            command: tree,
             follows_survivors: is_command,
-            standby: ready.standby.clone(),
-            meter: Meter::new(
-                ledger.clone(),
+            fallback: prepared.fallback.clone(),
+            poller: CounterPoller::new(
+                unsampled.clone(),
                 if is_command { preparing } else { clock.read() },
                 clock,
             ),
             attached: matches!(config.target, Target::Tasks { .. }),
             enable_at: (!config.delay.is_zero()).then_some(began),
             stop_at: config.duration.map(|duration| after(began, duration)),
-            _probes: ready.probes,
+            _probes: prepared.probes,
         };
         let (backlog, (sender, output)) = (Backlog::default(), channel());
-        let (drains, rounds) = Drain::deal(ready.rings, ready.lanes, &ready.events, &backlog);
-        let process = Process {
-            lane: 0,
-            lanes: ready.lanes,
-            ledger,
-            standby: ready.standby,
+        let (drains, rounds) =
+            Drain::assign(prepared.rings, prepared.shards, &prepared.events, &backlog);
+        let worker = ReplayWorker {
+            shard: 0,
+            shards: prepared.shards,
+            unsampled,
+            fallback: prepared.fallback,
             entries,
-            events: ready.events,
-            options: perfpipe_replay::Options { began: Some(began), ..ready.replay },
+            events: prepared.events,
+            options: perfpipe_replay::Options { began: Some(began), ..prepared.replay },
             target: config.target.clone(),
             data: config.data,
-            samples_kernel: ready.samples_kernel,
+            samples_kernel: prepared.samples_kernel,
             backlog,
             output: sender,
         };
-        let replay = |(lane, rounds): (usize, Receiver<Round>)| {
-            let process = Process { lane, ..process.clone() };
-            thread::Builder::new().name("replay".into()).spawn(move || process.run(&rounds))
+        let replay = |(shard, rounds): (usize, Receiver<Round>)| {
+            let worker = ReplayWorker { shard, ..worker.clone() };
+            thread::Builder::new().name("replay".into()).spawn(move || worker.run(&rounds))
         };
         let session = Self {
             output,
             writing: None,
-            totals: vec![Totals::default(); ready.lanes],
-            keeper: if config.cache { Keeper::Unopened } else { Keeper::Off },
+            totals: vec![Totals::default(); prepared.shards],
+            cache: if config.cache { CacheWriter::Unopened } else { CacheWriter::Off },
             began,
-            online: config.cpus.is_none().then_some(ready.online),
+            online: config.cpus.is_none().then_some(prepared.online),
             has_probes,
             drain: thread::Builder::new().name("drain".into()).spawn(|| control.run(drains))?,
-            lanes: rounds.into_iter().enumerate().map(replay).collect::<Result<_, _>>()?,
+            shards: rounds.into_iter().enumerate().map(replay).collect::<Result<_, _>>()?,
         };
         Ok((session, launched))
     }
@@ -154,11 +147,11 @@ impl Session {
             match self.output.recv_timeout(left.unwrap_or(Duration::MAX)) {
                 Err(RecvTimeoutError::Timeout) => return Next::Timeout,
                 Err(RecvTimeoutError::Disconnected) => return Next::End,
-                Ok(Output::Batch(batch, (lane, totals), claim)) => {
-                    (self.totals[lane], self.writing) = (totals, Some(claim));
+                Ok(WorkerOutput::Batch(batch, (shard, totals), reservation)) => {
+                    (self.totals[shard], self.writing) = (totals, Some(reservation));
                     return Next::Batch(batch);
                 }
-                Ok(Output::Keep(keep)) => self.keeper.keep(&keep),
+                Ok(WorkerOutput::Cache(item)) => self.cache.add(&item),
             }
         }
     }
@@ -171,17 +164,18 @@ impl Session {
     /// Waits for the end. Batches that were not taken are dropped.
     pub fn finish(self) -> Result<Summary> {
         drop(self.output);
-        if let (Some(before), Ok(now)) = (&self.online, procfs::online_cpus())
+        if let (Some(before), Ok(now)) = (&self.online, online_cpus())
             && let Some(cpu) = now.iter().find(|cpu| !before.contains(cpu))
         {
             log::warn!("CPU {cpu} came online after the start, so what ran there is missing");
         }
         let failed = |_| anyhow!("a sampling thread failed");
-        let ends = self.lanes.into_iter().map(|lane| lane.join().map_err(failed)?);
+        let ends = self.shards.into_iter().map(|shard| shard.join().map_err(failed)?);
         match ends.collect::<Result<Vec<_>>>() {
             Ok(ends) => {
                 let (totals, ended) = (ends.iter().map(|end| end.0).sum(), ends[0].1);
-                // Closing counters is slow, so the drain is waited for only if it must tidy up.
+                // Closing counters is slow, so the drain is waited for only if it has uprobes to
+                // remove.
                 if self.has_probes {
                     self.drain.join().map_err(failed)??;
                 }

@@ -3,14 +3,15 @@
 use anyhow::{Error, Result, ensure};
 use clap::CommandFactory;
 use perfpipe::{Outcome, Sink, TextOutput, Usage};
-use perfpipe_sample::{Catalog, Config, Group, Lacking, Plan};
+use perfpipe_counters::{Catalog, Group, Unavailable};
+use perfpipe_sample::{Config, Plan};
 use perfpipe_table::printable;
 
 use crate::flags::Flags;
 
 /// A fault in an event is wrong usage, unless it is the machine's.
 pub fn as_usage(error: Error) -> Error {
-    if error.is::<Lacking>() { error } else { Usage(format!("{error:#}")).into() }
+    if error.is::<Unavailable>() { error } else { Usage(format!("{error:#}")).into() }
 }
 
 pub fn read(catalog: &Catalog, flags: &Flags) -> Result<Vec<Group>> {
@@ -37,7 +38,7 @@ pub fn read(catalog: &Catalog, flags: &Flags) -> Result<Vec<Group>> {
 
 pub fn dry_run(config: &Config, plan: &Plan) -> Result<Outcome> {
     TextOutput::open(None)?.fill(|output| {
-        for attributes in plan.attributes(config) {
+        for attributes in perfpipe_sample::Attributes::of(plan, config) {
             writeln!(output.writer(), "{}", serde_json::to_string(&attributes)?)?;
         }
         Ok(Outcome::Complete)
@@ -45,7 +46,7 @@ pub fn dry_run(config: &Config, plan: &Plan) -> Result<Outcome> {
 }
 
 pub fn list(catalog: &Catalog, pattern: &str) -> Result<Outcome> {
-    let events = catalog.list(pattern)?;
+    let events = perfpipe_counters::list_events(catalog, pattern)?;
     if events.is_empty() {
         log::warn!("no event that can be sampled here matches `{pattern}`");
     }

@@ -9,9 +9,9 @@ use clap::{Parser, value_parser};
 use perfpipe::flags::{self, Common, TableDestination};
 use perfpipe::{Usage, spares_stdout};
 use perfpipe_analysis::keys::proper_name;
-use perfpipe_sample::{
-    Branches, CallGraph, Catalog, Cgroup, Config, Rate, Target, WaitMode, parse_cpus,
-};
+use perfpipe_counters::{Branches, CallGraph, Catalog, Cgroup, Rate, parse_cpus};
+use perfpipe_replay::WaitMode;
+use perfpipe_sample::{Config, Target};
 use perfpipe_table::columns;
 
 use crate::{events, rotation};

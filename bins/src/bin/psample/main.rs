@@ -7,7 +7,7 @@ mod rotation;
 
 use std::process::ExitCode;
 
-use perfpipe_sample::Catalog;
+use perfpipe_counters::Catalog;
 
 use self::flags::Flags;
 use self::recording::sample;
@@ -20,7 +20,7 @@ fn main() -> ExitCode {
             return events::list(&catalog, pattern);
         }
         let config = flags.config(&catalog)?;
-        let plan = config.plan(&catalog).map_err(events::as_usage)?;
+        let plan = perfpipe_sample::Plan::new(&config, &catalog).map_err(events::as_usage)?;
         if flags.dry_run { events::dry_run(&config, &plan) } else { sample(&flags, &config, plan) }
     })
 }

@@ -119,7 +119,8 @@ fn read_events(
     Some(())
 }
 
-/// After the records comes the offset and size of each feature whose bit is set. Gives where they all end.
+/// After the records comes the offset and size of each feature whose bit is set. Gives where they
+/// all end.
 fn read_features(
     file: &Sections,
     metadata: &mut Metadata,

@@ -1,4 +1,5 @@
-//! The names of a recording's events: the core types of a hybrid CPU share one, and all others differ.
+//! The names of a recording's events: the core types of a hybrid CPU share one, and all others
+//! differ.
 
 use foldhash::HashMap;
 

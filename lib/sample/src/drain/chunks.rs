@@ -4,18 +4,19 @@ use std::ops::Range;
 
 use perfpipe_perf::{Events, Header, append_trimmed};
 
-use crate::backlog::{Backlog, Claim};
+use crate::backlog::{Backlog, Reservation};
 
 /// A chunk never grows, which would copy it again. None is large, so the allocator hands the same
 /// few out again and again, without page faults.
-const SMALLEST: usize = 4 << 10;
-const LARGEST: usize = 256 << 10;
+const MIN_CHUNK: usize = 4 << 10;
+const MAX_CHUNK: usize = 256 << 10;
 
 pub(crate) struct Chunk {
     pub bytes: Vec<u8>,
-    /// Each record's time and place. They are noted while the record is in the processor's cache.
+    /// Each record's time and byte range. They are noted while the record is in the processor's
+    /// cache.
     pub records: Vec<(u64, Range<usize>)>,
-    pub claim: Claim,
+    pub reservation: Reservation,
 }
 
 pub(super) struct Chunks {
@@ -43,9 +44,9 @@ impl Chunks {
     fn add_chunk(&mut self, least: usize) {
         let (size, count) =
             self.list.last().map_or((0, 0), |it| (it.bytes.capacity(), it.records.len()));
-        let size = (4 * size).clamp(SMALLEST, LARGEST).max(least);
+        let size = (4 * size).clamp(MIN_CHUNK, MAX_CHUNK).max(least);
         let (bytes, records) = (Vec::with_capacity(size), Vec::with_capacity(count));
-        self.list.push(Chunk { bytes, records, claim: self.backlog.claim(size) });
+        self.list.push(Chunk { bytes, records, reservation: self.backlog.reserve(size) });
     }
 
     pub fn take(&mut self) -> Vec<Chunk> {

@@ -1,0 +1,132 @@
+//! Opens the counters of one group, for one task on one CPU.
+
+use std::ffi::CString;
+use std::fs::File;
+use std::io;
+
+use perf_event_open::config::{Cgroup, Cpu, Inherit, OnExecve, Opts, Proc, Target, sibling};
+use perf_event_open::count::Counter;
+use perf_event_open::count::group::CounterGroup;
+
+use crate::event::spec::Group;
+use crate::options::CounterOptions;
+
+/// Where a group counts, and from when.
+#[derive(Clone, Copy)]
+pub struct Placement {
+    /// `None` for every task, 0 for this process.
+    pub task: Option<i32>,
+    pub cpu: u32,
+    pub start: StartMode,
+    /// Whether what the task starts is counted too.
+    pub inherited: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum StartMode {
+    Now,
+    OnExec,
+    WhenEnabled,
+}
+
+/// The kernel's error, and the member that it was about.
+pub struct OpenError {
+    pub error: io::Error,
+    pub member: usize,
+    pub is_filter: bool,
+}
+
+/// The counters of a group, on one CPU.
+pub struct OpenGroup(CounterGroup);
+
+// SAFETY: the group is not `Send` only for the `Rc`s around its members. No copy of one outlives
+// `OpenGroup::new`, so they all move together.
+unsafe impl Send for OpenGroup {}
+
+impl OpenGroup {
+    /// With `tracks`, the leader also reports processes, threads and mappings.
+    pub fn new(
+        group: &Group,
+        options: &CounterOptions,
+        placement: Placement,
+        tracks: bool,
+    ) -> Result<Self, OpenError> {
+        let refused = |member| move |error| OpenError { error, member, is_filter: false };
+        let folder = group.cgroup.as_ref().map(|it| File::open(&it.0));
+        let folder = folder.transpose().map_err(refused(0))?;
+        let target: Target = match (&folder, placement.task) {
+            (Some(folder), _) => (Cgroup(folder), Cpu(placement.cpu)).into(),
+            (None, Some(tid)) => (Proc(tid as u32), Cpu(placement.cpu)).into(),
+            (None, None) => (Proc::ALL, Cpu(placement.cpu)).into(),
+        };
+        let inherits =
+            placement.task.is_some() && placement.inherited && !group.leader().terms.no_inherit;
+        let inherit = || inherits.then_some(Inherit::NewChild);
+
+        let mut opts = options.of(group, 0);
+        if tracks {
+            opts = options.tracking(opts);
+        }
+        // A leader waits until its group is complete.
+        let is_alone = group.members.len() == 1;
+        opts.enable = placement.start == StartMode::Now && is_alone;
+        opts.on_execve = (placement.start == StartMode::OnExec).then_some(OnExecve::Enable);
+        opts.inherit = inherit();
+        let code = group.leader().code;
+        let leader = match code.breakpoint() {
+            Some(breakpoint) => Counter::new(breakpoint, target, &opts),
+            None => Counter::new(code.as_pmu_event(), target, &opts),
+        };
+        let mut counters = CounterGroup::from(leader.map_err(refused(0))?);
+        for (member, event) in group.members.iter().enumerate().skip(1) {
+            let opts =
+                sibling::Opts { inherit: inherit(), ..sibling_opts(options.of(group, member)) };
+            let added = match event.code.breakpoint() {
+                Some(breakpoint) => counters.add(breakpoint, opts),
+                None => counters.add(event.code.as_pmu_event(), opts),
+            };
+            added.map_err(refused(member))?;
+        }
+
+        let opened = Self(counters);
+        for (member, (event, counter)) in group.members.iter().zip(opened.counters()).enumerate() {
+            let Some(filter) = event.filter.as_deref() else { continue };
+            let set = CString::new(filter).map_err(io::Error::from);
+            let set = set.and_then(|filter| counter.with_ftrace_filter(&filter));
+            set.map_err(|error| OpenError { error, member, is_filter: true })?;
+        }
+        if placement.start == StartMode::Now && !is_alone {
+            opened.leader().enable().map_err(refused(0))?;
+        }
+        Ok(opened)
+    }
+
+    /// The others count only while it does.
+    pub fn leader(&self) -> &Counter {
+        self.0.leader()
+    }
+
+    pub fn counters(&self) -> impl Iterator<Item = &Counter> {
+        [self.leader()].into_iter().chain(self.0.siblings().iter().map(|counter| &**counter))
+    }
+}
+
+fn sibling_opts(opts: Opts) -> sibling::Opts {
+    let format = opts.stat_format;
+    sibling::Opts {
+        exclude: opts.exclude,
+        stat_format: sibling::StatFormat {
+            id: format.id,
+            time_enabled: format.time_enabled,
+            time_running: format.time_running,
+            lost_records: format.lost_records,
+        },
+        enable: true,
+        sample_on: opts.sample_on,
+        sample_skid: opts.sample_skid,
+        sample_format: opts.sample_format,
+        record_id_all: opts.record_id_all,
+        record_id_format: opts.record_id_format,
+        ..Default::default()
+    }
+}

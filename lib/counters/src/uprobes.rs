@@ -1,0 +1,128 @@
+//! Defines uprobes as tracepoints for as long as sampling lasts.
+//!
+//! The kernel's `uprobe` PMU needs no definition, but cannot be inherited: it looks for the path in
+//! the memory of the process that forks, and makes the fork fail.
+
+use std::fs::{self, File, OpenOptions};
+use std::io::{self, Write};
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, anyhow};
+use rustix::time::{ClockId, clock_gettime};
+
+use crate::event::spec::{EventSpec, Group};
+use crate::event::tracefs::Tracefs;
+use crate::event::uprobe::Uprobe;
+use crate::proc;
+use crate::refusal::is_denial;
+
+const PREFIX: &str = "perfpipe_";
+
+/// Dropping it removes the definitions, which the kernel allows once their counters are closed.
+pub struct UprobeDefinitions {
+    tracefs: Tracefs,
+    defined: Vec<String>,
+    /// Where tracefs is not mounted, a mount of it that belongs to no folder.
+    _mount: Option<OwnedFd>,
+}
+
+fn path_of(descriptor: &impl AsRawFd) -> PathBuf {
+    format!("/proc/self/fd/{}", descriptor.as_raw_fd()).into()
+}
+
+fn mount_privately() -> io::Result<OwnedFd> {
+    const CLOEXEC: libc::c_long = 1;
+    const CREATE: libc::c_long = 6;
+    const NONE: libc::c_long = 0;
+    let checked = |it| if it < 0 { Err(io::Error::last_os_error()) } else { Ok(it as i32) };
+    // SAFETY: the only pointer is to a string with a NUL, and each descriptor is new.
+    unsafe {
+        let opened = libc::syscall(libc::SYS_fsopen, c"tracefs".as_ptr(), CLOEXEC);
+        let context = OwnedFd::from_raw_fd(checked(opened)?);
+        checked(libc::syscall(libc::SYS_fsconfig, opened, CREATE, NONE, NONE, NONE))?;
+        let mount = checked(libc::syscall(libc::SYS_fsmount, opened, CLOEXEC, NONE))?;
+        drop(context);
+        Ok(OwnedFd::from_raw_fd(mount))
+    }
+}
+
+impl UprobeDefinitions {
+    /// Gives each uprobe its `config`. Without any, there is nothing to keep.
+    pub fn define(groups: &mut [Group]) -> Result<Option<Self>> {
+        let events = groups.iter_mut().flat_map(|group| &mut group.members);
+        let mut probes = None;
+        for event in events.filter(|event| event.uprobe.is_some()) {
+            let name = event.name();
+            let refusal = |error: io::Error| match error.kind() {
+                _ if is_denial(&error) => anyhow!("the uprobe {name} needs root; run with sudo"),
+                io::ErrorKind::NotFound | io::ErrorKind::Unsupported => {
+                    anyhow!("{name} needs a kernel with uprobe events, and tracefs mounted")
+                }
+                _ => anyhow!("the kernel cannot put a probe at {name}: {error}"),
+            };
+            let mut all = probes.take().map_or_else(Self::open, Ok).map_err(refusal)?;
+            all.add(event).map_err(refusal)?;
+            probes = Some(all);
+        }
+        Ok(probes)
+    }
+
+    fn open() -> io::Result<Self> {
+        let (tracefs, _mount) = match Tracefs::find() {
+            Ok(tracefs) => (tracefs, None),
+            Err(_) => mount_privately().map(|mount| (Tracefs(path_of(&mount)), Some(mount)))?,
+        };
+        let probes = Self { tracefs, defined: Vec::new(), _mount };
+        probes.remove_abandoned()?;
+        Ok(probes)
+    }
+
+    /// Those of a psample that was killed. One that is in use cannot be removed.
+    fn remove_abandoned(&self) -> io::Result<()> {
+        let list = fs::read(self.tracefs.0.join("uprobe_events"))?;
+        for line in String::from_utf8_lossy(&list).lines() {
+            let name = line.split([':', ' ']).nth(1).unwrap_or_default();
+            let owner = name.strip_prefix(PREFIX).and_then(|rest| rest.split(['_', '/']).next());
+            if proc::is_own_namespace()
+                && owner.is_some_and(|pid| !Path::new("/proc").join(pid).exists())
+            {
+                let _ = self.command(&format!("-:{name}"));
+            }
+        }
+        Ok(())
+    }
+
+    pub fn add(&mut self, event: &mut EventSpec) -> io::Result<()> {
+        let Some(Uprobe { path, offsets, on_return }) = &event.uprobe else { return Ok(()) };
+        // Containers share the list, and may share a process id.
+        let (pid, time) = (std::process::id(), clock_gettime(ClockId::Monotonic));
+        let name = format!("{PREFIX}{pid}_{:x}{:08x}/probe", time.tv_sec, time.tv_nsec);
+        // The list cannot hold a path with a space.
+        let file = File::open(path)?;
+        let (kind, path) = (if *on_return { 'r' } else { 'p' }, path_of(&file));
+        let fields = if event.entry_of.is_some() { " sp=$stack:u64" } else { "" };
+        self.defined.push(name.clone());
+        for offset in offsets {
+            self.command(&format!("{kind}:{name} {}:{offset:#x}{fields}", path.display()))?;
+        }
+        let defined = self.tracefs.event(&name.replace('/', ":"));
+        event.code = defined.map_err(io::Error::other)?.code;
+        Ok(())
+    }
+
+    fn command(&self, line: &str) -> io::Result<()> {
+        // Opened in any other way, the list is emptied of everyone's probes.
+        let mut list =
+            OpenOptions::new().append(true).open(self.tracefs.0.join("uprobe_events"))?;
+        list.write_all(format!("{line}\n").as_bytes())
+    }
+}
+
+impl Drop for UprobeDefinitions {
+    fn drop(&mut self) {
+        for name in &self.defined {
+            let _ = self.command(&format!("-:{name}"));
+        }
+    }
+}

@@ -1,0 +1,188 @@
+//! How the files of a running system are known and reached, in any mount namespace.
+
+use std::collections::HashMap;
+use std::fs::{File, Metadata};
+use std::ops::Range;
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::mpsc::Sender;
+
+use perfpipe_binary::{
+    FileId, Finder, ObjectId, ObjectKind, Search, UnwindTables, identify, kernel, open_regular,
+    vdso_build_id,
+};
+use perfpipe_counters::{cgroup, proc};
+use perfpipe_perf::{Backing, Mmap};
+use perfpipe_replay::Host;
+use perfpipe_runtimes::jit;
+use rustix::time::{ClockId, clock_gettime};
+
+use super::kernel::generated_code;
+use super::output::WorkerOutput;
+use crate::clock::now;
+use crate::object_cache::CacheItem;
+
+pub(crate) struct LiveHost {
+    /// For the processes that began during the recording, a Unix time a little before that.
+    starts: HashMap<i32, i64>,
+    finder: Finder,
+    output: Sender<WorkerOutput>,
+    boot: Option<FileId>,
+    /// The file that was preserved last, whose unwind tables are asked for next.
+    latest: Option<(ObjectId, Arc<File>)>,
+}
+
+impl LiveHost {
+    pub fn new(output: Sender<WorkerOutput>) -> Self {
+        let boot =
+            kernel::text_address().map(|text| FileId::Boot { release: kernel::release(), text });
+        let finder = Finder::new(Search::default());
+        Self { starts: HashMap::default(), finder, output, boot, latest: None }
+    }
+
+    /// A process may have gone before its first sample is replayed.
+    fn lifetime_of(&self, pid: i32) -> Option<FileId> {
+        let start = proc::start_time(pid).or_else(|| self.starts.get(&pid).copied());
+        start.map(|start| FileId::Since(start, None))
+    }
+}
+
+impl Host for LiveHost {
+    fn identify(&mut self, path: &str, mmap: &Mmap) -> ObjectId {
+        let mut id = ObjectId { path: path.to_owned(), build_id: None, file_id: None };
+        match (id.kind(), &mmap.backing) {
+            (ObjectKind::Jit, _) => id.file_id = self.lifetime_of(mmap.pid),
+            (kind, Backing::BuildId(build_id)) => {
+                id.build_id = Some(build_id.clone());
+                // Until it is preserved, this keeps it apart from another file with this path and
+                // id.
+                let file = (kind == ObjectKind::File).then(|| metadata_of(path, mmap.pid));
+                id.file_id = file.flatten().map(|it| FileId::Inode {
+                    inode: it.ino(),
+                    generation: 0,
+                    before: modified(&it),
+                });
+            }
+            (ObjectKind::File, &Backing::Inode { inode, generation }) => {
+                let file = metadata_of(path, mmap.pid).filter(|it| it.ino() == inode);
+                let is_rewritten = file.as_ref().is_some_and(|it| is_written_since(it, mmap.time));
+                // Each state of a file is an object of its own, since `cp` keeps the inode.
+                let before = file.map_or_else(
+                    || (clock_gettime(ClockId::Realtime).tv_sec, 999_999_999),
+                    |it| modified(&it).max((it.ctime(), it.ctime_nsec() as u32)),
+                );
+                let inode = if is_rewritten { 0 } else { inode };
+                id.file_id = Some(FileId::Inode { inode, generation, before });
+            }
+            // A 32-bit process has a vdso of its own.
+            (ObjectKind::Vdso, _) if mmap.start >> 32 != 0 => id.build_id = vdso_build_id(),
+            (ObjectKind::Kernel | ObjectKind::Module, _) => id.file_id = self.boot.clone(),
+            _ => {}
+        }
+        id
+    }
+
+    fn preserve(&mut self, id: &mut ObjectId, pid: i32, mapping: Range<u64>) -> bool {
+        let item = match id.kind() {
+            ObjectKind::Kernel | ObjectKind::Module => CacheItem::Kernel,
+            ObjectKind::Vdso => CacheItem::Vdso,
+            ObjectKind::File => {
+                // The first works for a deleted file but needs privilege; the last, for a deleted
+                // program without.
+                let folder = proc::folder(pid);
+                let paths = [
+                    format!("{folder}/map_files/{:x}-{:x}", mapping.start, mapping.end),
+                    format!("{folder}/root{}", id.path),
+                    id.path.clone(),
+                    format!("{folder}/exe"),
+                ];
+                let Some((file, found)) = paths.iter().find_map(|path| open_as(path, id)) else {
+                    return false;
+                };
+                let file = Arc::new(file);
+                (*id, self.latest) = (found.clone(), Some((found.clone(), Arc::clone(&file))));
+                CacheItem::File(found, file)
+            }
+            _ => return true,
+        };
+        let _ = self.output.send(WorkerOutput::Cache(item));
+        true
+    }
+
+    fn note_start(&mut self, pid: i32, time: u64) {
+        let age = (now().saturating_sub(time) / 1_000_000_000) as i64;
+        self.starts.insert(pid, clock_gettime(ClockId::Realtime).tv_sec - age - 2);
+    }
+
+    fn retain_processes(&mut self, is_known: &dyn Fn(i32) -> bool) {
+        self.starts.retain(|&pid, _| is_known(pid));
+    }
+
+    fn generated_kernel_code(&mut self) -> Vec<(Range<u64>, String)> {
+        generated_code()
+    }
+
+    fn cgroup_of(&mut self, pid: i32, tid: i32) -> Option<String> {
+        cgroup::of_thread(pid, tid)
+    }
+
+    fn is_running(&mut self, pid: i32, tid: i32) -> bool {
+        !proc::is_own_namespace() || Path::new(&format!("/proc/{pid}/task/{tid}")).exists()
+    }
+
+    fn unwind_tables(&mut self, id: &ObjectId) -> Option<UnwindTables> {
+        self.finder.unwind_tables(id).ok().or_else(|| {
+            let (_, file) = self.latest.as_ref().filter(|(latest, _)| latest == id)?;
+            let path = format!("/proc/self/fd/{}", file.as_raw_fd());
+            self.finder.unwind_tables(&ObjectId { path, ..id.clone() }).ok()
+        })
+    }
+
+    fn open_perf_map(&mut self, pid: i32) -> Option<File> {
+        // A process in a container writes the map in its own /tmp, under the pid that it knows.
+        let own = proc::status(pid, "NSpid").unwrap_or(pid);
+        let paths = [
+            format!("{}/root/tmp/perf-{own}.map", proc::folder(pid)),
+            format!("/tmp/perf-{pid}.map"),
+        ];
+        let (owner, id) = (proc::owner(pid), self.lifetime_of(pid));
+        let mut maps = paths.iter().filter_map(|it| jit::open_trusted(Path::new(it), owner).ok());
+        maps.find(|map| !jit::is_stale(map, id.as_ref()))
+    }
+
+    fn open_jitdump(&mut self, pid: i32, path: &str) -> Option<File> {
+        let paths = [format!("{}/root{path}", proc::folder(pid)), path.to_owned()];
+        paths
+            .iter()
+            .find_map(|candidate| jit::open_trusted(Path::new(candidate), proc::owner(pid)).ok())
+    }
+}
+
+/// Of the file that the process has at this path.
+fn metadata_of(path: &str, pid: i32) -> Option<Metadata> {
+    let rooted = format!("{}/root{path}", proc::folder(pid));
+    Path::new(&rooted).metadata().or_else(|_| Path::new(path).metadata()).ok()
+}
+
+fn modified(file: &Metadata) -> (i64, u32) {
+    (file.mtime(), file.mtime_nsec() as u32)
+}
+
+/// `time` is a record's. A mapping that was read from `/proc` has 0.
+fn is_written_since(file: &Metadata, time: u64) -> bool {
+    let age = file.modified().ok().and_then(|it| it.elapsed().ok());
+    time != 0 && age.is_some_and(|age| age.as_nanos() < now().saturating_sub(time).into())
+}
+
+/// The file at `path` and its permanent identity, if it is the one that was mapped.
+fn open_as(path: &str, id: &ObjectId) -> Option<(File, ObjectId)> {
+    let file = open_regular(Path::new(path)).ok()?;
+    if let (None, Some(FileId::Inode { inode, before, .. })) = (&id.build_id, &id.file_id) {
+        file.metadata().ok().filter(|it| it.ino() == *inode && modified(it) <= *before)?;
+    }
+    let (build_id, file_id) = identify(&file).ok()?;
+    let same = id.build_id.is_none() || id.build_id == build_id;
+    same.then(|| (file, ObjectId { path: id.path.clone(), build_id, file_id }))
+}

@@ -1,0 +1,209 @@
+//! A thread that turns the rings' records into batches.
+
+mod filter;
+mod host;
+mod kernel;
+pub(crate) mod output;
+pub(crate) mod snapshot;
+
+use std::collections::BTreeSet;
+use std::rc::{Rc, Weak};
+use std::sync::mpsc::{Receiver, Sender};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use perfpipe_counters::{Cgroup, cgroup, proc};
+use perfpipe_perf::{Events, Sorter};
+use perfpipe_replay::{Replay, Totals};
+
+use self::filter::RecordFilter;
+use self::host::LiveHost;
+use self::kernel::kernel_mappings;
+use self::output::WorkerOutput;
+use self::snapshot::{ProcessSnapshot, thread_state};
+use crate::backlog::{Backlog, Reservation};
+use crate::config::Target;
+use crate::drain::Round;
+use crate::drain::chunks::Chunk;
+use crate::fallback::CpuFallback;
+use crate::unsampled::UnsampledTracker;
+
+/// Rows wait no longer than this and one tick of the rings, 100 ms together.
+const FLUSH: Duration = Duration::from_millis(75);
+
+/// The nanoseconds between two readings of `/proc` after overflows, which they would make worse.
+const RESCAN_PAUSE: u64 = 500_000_000;
+
+#[derive(Clone)]
+pub(crate) struct ReplayWorker {
+    pub shard: usize,
+    pub shards: usize,
+    pub unsampled: UnsampledTracker,
+    pub fallback: Option<CpuFallback>,
+    /// For each event, the `%return` probe whose entry it is.
+    pub entries: Vec<Option<usize>>,
+    pub events: Events,
+    pub options: perfpipe_replay::Options,
+    pub target: Target,
+    /// Whether mappings of data matter too.
+    pub data: bool,
+    pub samples_kernel: bool,
+    pub backlog: Backlog,
+    pub output: Sender<WorkerOutput>,
+}
+
+/// Records that wait until no earlier one can come. They count towards the backlog, since another
+/// shard that lags holds them up.
+#[derive(Default)]
+struct PendingRecords {
+    sorter: Sorter,
+    reservations: Vec<(Weak<Vec<u8>>, Reservation)>,
+}
+
+impl PendingRecords {
+    fn add(&mut self, Chunk { bytes, records, reservation }: Chunk) {
+        let bytes = Rc::new(bytes);
+        records.into_iter().for_each(|(time, place)| self.sorter.push(time, &bytes, place));
+        self.reservations.push((Rc::downgrade(&bytes), reservation));
+    }
+
+    /// Frees the chunks whose records have all been taken.
+    fn free_chunks(&mut self) {
+        self.sorter.drop_taken();
+        self.reservations.retain(|(bytes, _)| bytes.strong_count() > 0);
+    }
+}
+
+impl ReplayWorker {
+    /// Gives the totals, and the time at which sampling ended.
+    pub fn run(self, rounds: &Receiver<Round>) -> Result<(Totals, u64)> {
+        let mut replay = Replay::new(
+            Box::new(LiveHost::new(self.output.clone())),
+            &self.events,
+            self.options.clone(),
+        );
+        self.flush(&mut replay);
+        self.read_initial_state(&mut replay);
+        let (mut pending, mut flushed) = (PendingRecords::default(), Instant::now());
+        let mut next_rescan = 0;
+        let follows_threads = matches!(self.target, Target::Command | Target::Tasks { .. });
+        let mut filter = RecordFilter::new(
+            self.fallback.clone(),
+            self.entries.clone(),
+            follows_threads,
+            self.shards,
+        );
+        loop {
+            let round = rounds.recv().context("sampling ended unexpectedly")?;
+            round.chunks.into_iter().for_each(|chunk| pending.add(chunk));
+            if round.has_overflowed {
+                replay.note_overflow();
+            }
+            pending.sorter.release(round.complete_until);
+            replay.next_round(round.complete_until);
+            self.read_processes(&mut replay, &filter.take_unknown_processes());
+            while let Some(record) = pending.sorter.pop() {
+                if filter.passes(&self.events, record, &mut replay) {
+                    replay.apply(&self.events, record);
+                }
+                if round.complete_until >= next_rescan
+                    && let Some(pids) = replay.take_stale_processes()
+                {
+                    self.read_processes(&mut replay, &pids);
+                    next_rescan = round.complete_until.saturating_add(RESCAN_PAUSE);
+                }
+                if replay.is_full() {
+                    self.flush(&mut replay);
+                }
+            }
+            pending.free_chunks();
+            filter.sweep(|pid| replay.knows_process(pid));
+            let time = round.end.as_ref().map_or(round.complete_until, |end| end.time);
+            for (&(event, cpu), &count) in &round.dropped {
+                replay.add_lost(event, count, Some(time), Some(cpu as i32));
+            }
+            if let Some(time) = round.switches_dropped_until {
+                replay.invalidate_waits(time);
+            }
+            for (event, period, time) in
+                self.unsampled.report(self.shard, round.complete_until, replay.periods())
+            {
+                replay.add_unsampled(event, period, time);
+            }
+            if let Some(end) = round.end {
+                end.losses
+                    .into_iter()
+                    .for_each(|(event, count)| replay.add_lost_total(event, count));
+                replay.end_at(end.time);
+                replay.finish(end.are_losses_reported);
+                self.flush(&mut replay);
+                return Ok((replay.totals(), end.time));
+            }
+            if replay.has_rows() && flushed.elapsed() >= FLUSH && !self.backlog.is_full() {
+                self.flush(&mut replay);
+                flushed = Instant::now();
+            }
+        }
+    }
+
+    fn flush(&self, replay: &mut Replay) {
+        let batch = replay.take_batch(&self.events);
+        let reservation = self.backlog.reserve(batch.get_array_memory_size());
+        // A caller that has stopped listening has also asked the rings to stop.
+        let _ = self.output.send(WorkerOutput::Batch(
+            batch,
+            (self.shard, replay.totals()),
+            reservation,
+        ));
+    }
+
+    /// Counters are running by now, so whatever changes meanwhile also has a record.
+    fn read_initial_state(&self, replay: &mut Replay) {
+        let pids = match &self.target {
+            // A process can join a cgroup at any time.
+            Target::System | Target::Cgroups(_) => proc::processes(),
+            // The records of its exec describe a launched command.
+            Target::Command => Vec::new(),
+            Target::Tasks { processes, threads } => {
+                processes_of(&[&processes[..], threads].concat())
+            }
+        };
+        self.read_processes(replay, &pids);
+        if self.samples_kernel {
+            kernel_mappings().iter().for_each(|mmap| replay.map(mmap));
+        }
+        if self.options.cgroups {
+            cgroup::all().iter().for_each(|(id, name)| replay.name_cgroup(*id, name));
+        }
+        if self.options.waiting.is_some() {
+            self.watch_threads(replay, pids);
+        }
+    }
+
+    /// Tells the replay what each sampled thread of these processes is doing.
+    fn watch_threads(&self, replay: &mut Replay, pids: Vec<i32>) {
+        let (processes_sampled, single) = match &self.target {
+            Target::Tasks { processes, threads } => (processes_of(processes), threads.clone()),
+            Target::Cgroups(all) => (Vec::new(), all.iter().flat_map(Cgroup::threads).collect()),
+            _ => (pids, Vec::new()),
+        };
+        let of_process = |pid| proc::threads(pid).into_iter().map(move |tid| (pid, tid));
+        let single = single.into_iter().filter_map(|tid| Some((proc::process_of(tid)?, tid)));
+        for (pid, tid) in
+            BTreeSet::from_iter(processes_sampled.into_iter().flat_map(of_process).chain(single))
+        {
+            if let Some(found) = thread_state(pid, tid) {
+                replay.watch_thread(pid, tid, found);
+            }
+        }
+    }
+
+    /// Tells the replay what `/proc` says about these processes now.
+    fn read_processes(&self, replay: &mut Replay, pids: &[i32]) {
+        pids.iter().for_each(|&pid| ProcessSnapshot::read(pid).apply(replay, self.data));
+    }
+}
+
+fn processes_of(tasks: &[i32]) -> Vec<i32> {
+    tasks.iter().filter_map(|&task| proc::process_of(task)).collect()
+}
