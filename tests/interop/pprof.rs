@@ -51,8 +51,8 @@ fn go_reads_it() {
 fn damage_gets_one_line() {
     let shell = Shell::with_rows(&two_threads());
     shell.run("prender in -o out.pb.gz; gunzip < out.pb.gz > plain");
-    shell.refuses("head -c -20 out.pb.gz | pimport", 1, "cut or damaged");
-    shell.refuses("head -c 45 plain | pimport", 1, "cut or damaged");
+    shell.refuses("head -c -20 out.pb.gz | pimport", 1, "truncated or damaged");
+    shell.refuses("head -c 45 plain | pimport", 1, "truncated or damaged");
     let plain = std::fs::read(shell.path("plain")).unwrap();
     for place in (0..plain.len()).step_by(7) {
         let mut bytes = plain.clone();

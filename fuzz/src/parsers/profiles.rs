@@ -4,7 +4,7 @@ use std::process::Command;
 
 use anyhow::Result;
 use perfpipe_formats::{Ending, Format, Input, Reader, Writer};
-use perfpipe_interop::{Export, Foreign, Reading, Target};
+use perfpipe_interop::{Export, Foreign, Reading, exporter_named};
 use perfpipe_table::Projection;
 use perfpipe_table::{RecordBatch, named_columns};
 
@@ -42,7 +42,8 @@ pub const PPROF: Parser = Parser {
     seeds: || {
         let batch = &batches(ROWS.as_bytes()).unwrap()[0];
         let columns: Vec<String> = named_columns(batch).map(|(name, _)| name.into()).collect();
-        let (mut export, mut packed) = (Export::new(Target::Pprof, &columns).unwrap(), Vec::new());
+        let (mut export, mut packed) =
+            (Export::new(exporter_named("pprof").unwrap(), &columns).unwrap(), Vec::new());
         export.add(batch).unwrap();
         export.write(&|_, _, _| None, &mut packed).unwrap();
         let plain = Command::new("gzip").arg("-d").stdin(file_of(&packed).0).output().unwrap();

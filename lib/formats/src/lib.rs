@@ -10,9 +10,13 @@ mod format;
 mod formula;
 mod read;
 mod schema;
+mod signature;
+mod text;
 mod write;
 
 pub use coalesce::Coalescer;
 pub use format::{FORMAT_VERSION, Format};
-pub use read::{FolderKinds, Input, Reader, decode_text, seekable};
+pub use read::{FolderKinds, Input, Reader, is_header, seekable};
+pub use signature::Signature;
+pub use text::{decode_text, without_joined_bom};
 pub use write::{Ending, SafeFile, TableFile, Writer};

@@ -1,14 +1,12 @@
 //! Reads and writes the formats of other profilers.
 //!
-//! [`Foreign`] reads `perf script` text, folded stacks and pprof profiles as tables of samples.
-//! [`Export`] writes such a table for pprof, speedscope or the Firefox Profiler.
+//! [`Foreign`] reads any format of [`IMPORTERS`] as a table of samples, and [`Export`] writes such a
+//! table in any format of [`EXPORTERS`]. A new format is a file of its own and a line in its list.
 
 mod export;
 mod import;
+mod names;
 mod proto;
 
-pub use export::{Export, Target};
-pub use import::{Foreign, Layout, Reading};
-
-/// The root of a stack that was cut, in formats that have no other way to say so.
-const TRUNCATED: &str = "[truncated]";
+pub use export::{EXPORTERS, Export, Exporter, SegmentStart, exporter_named, exporter_of_path};
+pub use import::{Foreign, HEAD_BYTES, IMPORTERS, Importer, Layout, Reading, foreign_format};

@@ -6,9 +6,6 @@ use std::ops::Range;
 
 use prost::Message;
 
-/// The sample type that counts samples, by the convention of Go's profiles.
-pub const SAMPLES: &str = "samples";
-
 /// Where our exports place files. No process has such addresses, so an import takes none for an `ip`.
 pub const NO_PROCESS: Range<u64> = 1 << 56..1 << 60;
 

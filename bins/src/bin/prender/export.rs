@@ -4,12 +4,17 @@ use anyhow::Result;
 use perfpipe::{Outcome, Rows, TextOutput, read_stacks, warn_of_losses};
 use perfpipe_analysis::keys;
 use perfpipe_binary::{Finder, ObjectId, Search, Stores};
-use perfpipe_interop::{Export, Target};
+use perfpipe_interop::{Export, Exporter};
 use perfpipe_table::columns::{DSO, FUNC, STACK, SYM};
 
 use crate::Flags;
 
-pub fn write(target: Target, flags: &Flags, rows: Rows, out: &mut TextOutput) -> Result<Outcome> {
+pub fn write(
+    target: &'static Exporter,
+    flags: &Flags,
+    rows: Rows,
+    out: &mut TextOutput,
+) -> Result<Outcome> {
     if !rows.columns().iter().any(|column| [FUNC, SYM, DSO].contains(&column.as_str())) {
         keys::require(rows.columns(), STACK, "exporting")?;
     }

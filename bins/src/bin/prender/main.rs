@@ -91,7 +91,7 @@ fn render(flags: &Flags) -> Result<Outcome> {
     let is_piped = check_inputs(&inputs, path)?;
     TextOutput::open(path)?.fill(|output| {
         ensure!(
-            medium != Medium::Pprof || !output.is_terminal(),
+            !matches!(medium, Medium::Export(it) if it.is_binary) || !output.is_terminal(),
             wrong("binary output would go to the terminal; write it with -o FILE.pb.gz")
         );
         medium.write(flags, &inputs, is_piped, output)

@@ -1,25 +1,44 @@
-//! The formats that `prender` writes. A new one is a variant here, and an arm in each match.
+//! The formats that `prender` writes.
 
 use std::path::Path;
+use std::sync::LazyLock;
 
 use anyhow::Result;
 use clap::ValueEnum;
+use clap::builder::PossibleValue;
 use perfpipe::{Outcome, Rows, TextOutput};
 use perfpipe_formats::Input;
-use perfpipe_interop::Target;
+use perfpipe_interop::{EXPORTERS, Exporter};
 use perfpipe_table::Projection;
 
 use crate::drawing::Drawing;
 use crate::{Flags, export, flame, html, text};
 
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Medium {
     Text,
     Html,
     Svg,
-    Pprof,
-    Speedscope,
-    Firefox,
+    Export(&'static Exporter),
+}
+
+impl ValueEnum for Medium {
+    fn value_variants<'a>() -> &'a [Self] {
+        static ALL: LazyLock<Vec<Medium>> = LazyLock::new(|| {
+            let exports = EXPORTERS.iter().map(Medium::Export);
+            [Medium::Text, Medium::Html, Medium::Svg].into_iter().chain(exports).collect()
+        });
+        &ALL
+    }
+
+    fn to_possible_value(&self) -> Option<PossibleValue> {
+        Some(PossibleValue::new(match self {
+            Self::Text => "text",
+            Self::Html => "html",
+            Self::Svg => "svg",
+            Self::Export(exporter) => exporter.name,
+        }))
+    }
 }
 
 impl Medium {
@@ -29,9 +48,7 @@ impl Medium {
             Self::Text => &[],
             Self::Html => &[".html", ".htm"],
             Self::Svg => &[".svg"],
-            Self::Pprof => &[".pb.gz", ".pb", ".pprof"],
-            Self::Speedscope => &[".speedscope.json"],
-            Self::Firefox => &[".firefox.json"],
+            Self::Export(exporter) => exporter.endings,
         }
     }
 
@@ -53,9 +70,7 @@ impl Medium {
             Self::Text => text::draw(&Drawing::new(flags)?, rows()?, output),
             Self::Html => html::draw(&Drawing::new(flags)?, inputs, is_piped, output),
             Self::Svg => flame::draw(&Drawing::new(flags)?, rows()?, output),
-            Self::Pprof => export::write(Target::Pprof, flags, rows()?, output),
-            Self::Speedscope => export::write(Target::Speedscope, flags, rows()?, output),
-            Self::Firefox => export::write(Target::Firefox, flags, rows()?, output),
+            Self::Export(exporter) => export::write(exporter, flags, rows()?, output),
         }
     }
 }

@@ -7,15 +7,15 @@ use arrow_array::RecordBatch;
 use csv::{ByteRecord, ReaderBuilder, StringRecord};
 
 use super::cells::Cells;
-use super::open::{Bytes, NOT_UTF8, Source, Step};
+use super::open::{Bytes, Source, Step};
 use super::totals::TotalsFinder;
 use crate::format::CUT_LINE;
 use crate::formula::unguard;
+use crate::text::{NOT_UTF8, without_joined_bom};
 use perfpipe_table::columns::find_loosely;
 use perfpipe_table::limits::{check_columns, check_line};
 
 const SEPARATORS: [u8; 4] = *b",\t;|";
-const BOM: &[u8] = "\u{feff}".as_bytes();
 
 /// How far down the header may be, under titles and empty rows.
 const HEADER_LINES: usize = 20;
@@ -110,7 +110,7 @@ impl Delimited {
 
     /// Whether the row is empty, or the header again, as in files that `cat` joined.
     fn is_filler(&self, record: &ByteRecord) -> bool {
-        let cells = record.iter().map(|it| it.strip_prefix(BOM).unwrap_or(it).trim_ascii());
+        let cells = record.iter().map(|it| without_joined_bom(it).trim_ascii());
         record.iter().all(is_blank) || cells.eq(self.names.iter().map(String::as_bytes))
     }
 
@@ -144,6 +144,11 @@ fn builder(separator: u8) -> ReaderBuilder {
     let mut builder = ReaderBuilder::new();
     builder.delimiter(separator).has_headers(false).flexible(true);
     builder
+}
+
+/// Whether the line could be the header of CSV or TSV: one of its cells names a known column.
+pub fn is_header(line: &[u8]) -> bool {
+    SEPARATORS.into_iter().any(|separator| known_columns(line, separator) > 0)
 }
 
 fn known_columns(line: &[u8], separator: u8) -> usize {

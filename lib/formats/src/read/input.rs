@@ -9,7 +9,6 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use arrow_array::ArrayRef;
-use encoding_rs_io::DecodeReaderBytesBuilder;
 use walkdir::{DirEntry, WalkDir};
 
 use crate::format::Format;
@@ -176,9 +175,4 @@ pub fn seekable(head: &[u8], mut rest: File) -> Result<File> {
         Ok(copy)
     };
     copy().context("cannot copy it to a temporary file; set TMPDIR, or name the file instead")
-}
-
-/// Text as UTF-8, whichever byte-order mark it starts with. Bytes without one pass unchanged.
-pub fn decode_text(bytes: impl Read) -> impl Read {
-    DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes)
 }

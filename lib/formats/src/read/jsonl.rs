@@ -6,7 +6,8 @@ use anyhow::{Context, Result, bail};
 use arrow_array::RecordBatch;
 
 use super::cells::Cells;
-use super::open::{Bytes, NOT_UTF8, Source, Step};
+use super::open::{Bytes, Source, Step};
+use crate::text::NOT_UTF8;
 use perfpipe_table::limits::{LONGEST_LINE, check_columns, check_line};
 
 pub(super) struct Jsonl {

@@ -19,9 +19,10 @@ use arrow_array::RecordBatch;
 use arrow_array::cast::AsArray;
 use arrow_schema::Fields;
 
+pub use self::delimited::is_header;
 pub use self::folder_kinds::FolderKinds;
 use self::input::Partition;
-pub use self::input::{Input, decode_text, seekable};
+pub use self::input::{Input, seekable};
 use self::open::{Source, Step};
 use crate::cast::normalize;
 use crate::coalesce::Coalescer;

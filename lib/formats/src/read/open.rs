@@ -6,12 +6,12 @@ use anyhow::{Result, bail};
 use arrow_array::RecordBatch;
 
 use super::delimited::Delimited;
-use super::input::{decode_text, seekable};
+use super::input::seekable;
 use super::jsonl::Jsonl;
 use super::{Input, ipc, parquet};
+use crate::signature::Signature;
+use crate::text::decode_text;
 use perfpipe_table::Projection;
-
-pub(super) const NOT_UTF8: &str = "the text is not UTF-8; save it as UTF-8";
 
 /// The white space that may come before a table.
 const LONGEST_BLANK: usize = 1 << 20;
@@ -54,27 +54,20 @@ impl Source for Batches {
 }
 
 pub(super) fn open(input: &Input, wanted: &Projection) -> Result<Box<dyn Source>> {
-    let (head, file) = input.open(8)?;
-    match head.as_slice() {
-        // With one of its first bytes damaged, a stream is still no text.
-        [_, 0xff, 0xff, 0xff, ..] | [0xff, _, 0xff, 0xff, ..] if head[..2] != [0xff; 2] => {
-            bail!(ipc::DAMAGED)
-        }
-        [0xff] | [0xff, 0xff, ..] => Ok(Box::new(ipc::Stream::new(
+    let (head, file) = input.open(Signature::LENGTH)?;
+    match Signature::of(&head) {
+        Some(Signature::ArrowStream) => Ok(Box::new(ipc::Stream::new(
             input.to_string(),
             buffered(Cursor::new(head).chain(file)),
         ))),
-        b"ARROW1\0\0" => Ok(Box::new(ipc::file::open(seekable(&head, file)?)?)),
-        [b'P', b'A', b'R', b'1', ..] => {
-            Ok(Box::new(parquet::open(seekable(&head, file)?, wanted)?))
-        }
-        b"PERFILE2" | b"2ELIFREP" => bail!("this is a perf.data file; read it with `pimport`"),
-        [0x1f, 0x8b, ..] => bail!("this is compressed with gzip; pipe it through `zcat`"),
-        [0x28, 0xb5, 0x2f, 0xfd, ..] => {
-            bail!("this is compressed with zstd; pipe it through `zstdcat`")
-        }
-        [b'P', b'K', 3, 4, ..] => bail!("this is a workbook or a zip file; save the table as CSV"),
-        _ => open_text(input, buffered(decode_text(Cursor::new(head).chain(file)))),
+        Some(Signature::DamagedArrowStream) => bail!(ipc::DAMAGED),
+        Some(Signature::ArrowFile) => Ok(Box::new(ipc::file::open(seekable(&head, file)?)?)),
+        Some(Signature::Parquet) => Ok(Box::new(parquet::open(seekable(&head, file)?, wanted)?)),
+        Some(Signature::PerfData) => bail!("this is a perf.data file; read it with `pimport`"),
+        Some(Signature::Gzip) => bail!("this is compressed with gzip; pipe it through `zcat`"),
+        Some(Signature::Zstd) => bail!("this is compressed with zstd; pipe it through `zstdcat`"),
+        Some(Signature::Zip) => bail!("this is a workbook or a zip file; save the table as CSV"),
+        None => open_text(input, buffered(decode_text(Cursor::new(head).chain(file)))),
     }
 }
 

@@ -8,10 +8,22 @@ use fxprof_processed_profile::{
     CategoryColor, CpuDelta, Frame, FrameFlags, FrameInfo, ProcessHandle, Profile,
     ReferenceTimestamp, SamplingInterval, ThreadHandle, Timestamp, WeightType,
 };
+use perfpipe_calltree::NodeMap;
+use perfpipe_table::Unit;
+use perfpipe_table::intern::NONE;
 
-use super::frames::{self, Frames};
-use super::threads::{Sample, Thread, require_positive, threads};
-use super::{Export, Unit};
+use super::exporter::{Exporter, SegmentStart};
+use super::frames::{ExportedFrame, ExportedFrames};
+use super::samples::{Contents, Samples};
+use super::threads::{Thread, ThreadSample, require_positive, threads};
+
+pub(super) const EXPORTER: Exporter = Exporter {
+    name: "firefox",
+    endings: &[".firefox.json"],
+    is_binary: false,
+    contents: Contents { addresses: false, labels: false, times: true, states: true },
+    write,
+};
 
 /// The nanoseconds between samples, when the table does not tell.
 const DEFAULT_INTERVAL: u64 = 1_000_000;
@@ -36,14 +48,15 @@ fn greatest_common_divisor(a: u64, b: u64) -> u64 {
 }
 
 /// The time on a CPU that a sample stands for, which is the height of its track.
-fn cpu_time(event: &str, sample: &Sample, interval: u64) -> u64 {
+fn cpu_time(thread: &Thread, sample: &ThreadSample, interval: u64) -> u64 {
+    let event = thread.event;
     let is_clock = ["cpu-clock", "task-clock", "cpu"]
         .contains(&event.split([':', '/']).next().unwrap_or(event));
     match sample.is_running {
         Some(false) => 0,
         _ if sample.time.is_none() && is_clock => interval,
         Some(true) => sample.weight.period.unsigned_abs(),
-        None if is_clock && Unit::of_event(event) == Some(Unit::Nanoseconds) => {
+        None if is_clock && thread.unit == Some(Unit::Nanoseconds) => {
             sample.weight.period.unsigned_abs()
         }
         // Only these tick for as long as a thread runs. Between others it may have slept.
@@ -62,14 +75,14 @@ fn interval(threads: &[Thread]) -> u64 {
 }
 
 /// A frame for each function, in the category of its code.
-fn frame_infos(profile: &mut Profile, functions: &[frames::Frame]) -> Vec<FrameInfo> {
+fn frame_infos(profile: &mut Profile, functions: &[ExportedFrame]) -> Vec<FrameInfo> {
     let [user, kernel, jit] = [
         ("User", CategoryColor::Yellow),
         ("Kernel", CategoryColor::Orange),
         ("JIT", CategoryColor::Green),
     ]
     .map(|(name, color)| profile.add_category(name, color));
-    let info = |function: &frames::Frame| {
+    let info = |function: &ExportedFrame| {
         let category = match function.dso {
             _ if function.is_kernel => kernel,
             Some(dso) if dso.starts_with("[JIT]") || dso.starts_with("jitted-") => jit,
@@ -114,7 +127,7 @@ impl<'a> Tracks<'a> {
     }
 }
 
-pub(super) fn write(export: &Export, out: &mut dyn Write) -> Result<()> {
+fn write(export: &Samples, _: SegmentStart, out: &mut dyn Write) -> Result<()> {
     require_positive(export)?;
     let (threads, table) = (threads(export)?, export.frames.to_batch());
     let (interval, zero) = (interval(&threads), -export.clock.lead());
@@ -123,29 +136,34 @@ pub(super) fn write(export: &Export, out: &mut dyn Write) -> Result<()> {
     let started = ReferenceTimestamp::from_millis_since_unix_epoch(started);
     let mut profile = Profile::new("perfpipe", started, SamplingInterval::from_nanos(interval));
     profile.set_symbolicated(true);
-    let frames = Frames::new(&table);
-    let (functions, place) = frames.functions();
+    let frames = ExportedFrames::new(&table);
+    let (functions, function_of) = frames.functions();
     let functions = frame_infos(&mut profile, &functions);
 
     let events: Vec<&[Thread]> = threads.chunk_by(|a, b| a.event == b.event).collect();
     let mut tracks = Tracks { processes: HashMap::default(), has_one_event: events.len() == 1 };
-    for (scale, thread) in
-        events.iter().flat_map(|all| std::iter::repeat(weight_unit(all)).zip(*all))
-    {
-        let (track, unit) = (tracks.add(&mut profile, thread), Unit::of_event(thread.event));
-        if unit == Some(Unit::Bytes) && scale == 1 {
+    let scaled = events.iter().flat_map(|all| std::iter::repeat(weight_unit(all)).zip(*all));
+    let tree = export.stacks.tree();
+    // Each track has its own table of stacks. The image of a node is an index into `handles`.
+    let mut images = NodeMap::new(tree);
+    for (tag, (scale, thread)) in (0..).zip(scaled) {
+        let track = tracks.add(&mut profile, thread);
+        if thread.unit == Some(Unit::Bytes) && scale == 1 {
             profile.set_thread_samples_weight_type(track, WeightType::Bytes);
         }
-        let mut stacks = HashMap::default();
+        let mut handles = Vec::new();
         for (index, sample) in (0..).zip(&thread.samples) {
-            let stack = *stacks.entry(sample.stack).or_insert_with(|| {
-                let ids = export.stack(sample.stack);
-                let ids = ids.iter().rev();
-                profile.intern_stack_frames(track, ids.map(|&id| functions[place(id)].clone()))
+            let leaf = images.image(sample.stack, tag, NONE, |parent, node| {
+                let function = functions[function_of(tree.frame(node))].clone();
+                let frame = profile.intern_frame(track, function);
+                let parent = handles.get(parent as usize).copied();
+                handles.push(profile.intern_stack(track, parent, frame));
+                handles.len() as u32 - 1
             });
+            let stack = handles.get(leaf as usize).copied();
             let time =
                 sample.time.map_or(interval.saturating_mul(index), |it| it.abs_diff(earliest));
-            let busy = cpu_time(thread.event, sample, interval);
+            let busy = cpu_time(thread, sample, interval);
             let (time, busy) =
                 (Timestamp::from_nanos_since_reference(time), CpuDelta::from_nanos(busy));
             let weight = (sample.weight.period as f64 / scale as f64).round() as i32;

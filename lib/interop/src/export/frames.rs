@@ -8,21 +8,18 @@ use perfpipe_table::RecordBatch;
 use perfpipe_table::columns::*;
 use perfpipe_table::view::{Addresses, Flags, Int32s, Text};
 
-use super::Target;
-use crate::TRUNCATED;
+use crate::names::TRUNCATED;
 
 /// The id of the frame that stands for the missing part of a stack.
-pub(super) const CUT: u32 = u32::MAX;
+pub(super) const TRUNCATION_FRAME: u32 = u32::MAX;
 
-/// The fields that tell frames apart. Only pprof has a place for addresses and lines.
-pub(super) fn fields(target: Target) -> impl Iterator<Item = &'static str> {
-    let more = [DSO_PATH, BUILD_ID, DSO_OFFSET, ADDRESS, LINE, INLINED];
-    let more = more.into_iter().filter(move |_| target == Target::Pprof);
-    [MODE, DSO, SYM, FUNC, FILE].into_iter().chain(more)
-}
+/// The fields that tell functions apart, and those that tell a function's addresses apart.
+pub(super) const FUNCTION_FIELDS: [&str; 5] = [MODE, DSO, SYM, FUNC, FILE];
+pub(super) const ADDRESS_FIELDS: [&str; 6] =
+    [DSO_PATH, BUILD_ID, DSO_OFFSET, ADDRESS, LINE, INLINED];
 
 #[derive(Clone, Copy, Default)]
-pub(super) struct Frame<'a> {
+pub(super) struct ExportedFrame<'a> {
     pub name: Option<&'a str>,
     pub is_kernel: bool,
     pub dso: Option<&'a str>,
@@ -35,7 +32,7 @@ pub(super) struct Frame<'a> {
     pub line: Option<i32>,
 }
 
-impl<'a> Frame<'a> {
+impl<'a> ExportedFrame<'a> {
     /// The name, or else the object in brackets, as in folded stacks.
     pub fn label(&self) -> Cow<'a, str> {
         match (self.name, self.dso.unwrap_or(UNKNOWN)) {
@@ -46,10 +43,10 @@ impl<'a> Frame<'a> {
     }
 }
 
-/// The rows of a table of frames, and then the one that [`CUT`] stands for.
-pub(super) struct Frames<'a>(Vec<Frame<'a>>);
+/// The rows of a table of frames, and then the one that [`TRUNCATION_FRAME`] stands for.
+pub(super) struct ExportedFrames<'a>(Vec<ExportedFrame<'a>>);
 
-impl<'a> Frames<'a> {
+impl<'a> ExportedFrames<'a> {
     pub fn new(table: &'a RecordBatch) -> Self {
         let texts = [FUNC, SYM, MODE, DSO, DSO_PATH, BUILD_ID, FILE].map(|it| Text::new(table, it));
         let (offsets, lines) = (Addresses::new(table, DSO_OFFSET), Int32s::new(table, LINE));
@@ -57,7 +54,7 @@ impl<'a> Frames<'a> {
         let frames = (0..table.num_rows()).map(|row| {
             let [func, sym, mode, dso, dso_path, build_id, file] =
                 texts.map(|column| column.get(row).filter(|text| !text.is_empty()));
-            Frame {
+            ExportedFrame {
                 name: func.or(sym),
                 is_kernel: matches!(mode, Some("kernel" | "guest")),
                 dso,
@@ -70,27 +67,31 @@ impl<'a> Frames<'a> {
                 line: lines.get(row),
             }
         });
-        Self(frames.chain([Frame { name: Some(TRUNCATED), ..Frame::default() }]).collect())
+        Self(
+            frames
+                .chain([ExportedFrame { name: Some(TRUNCATED), ..ExportedFrame::default() }])
+                .collect(),
+        )
     }
 
     fn index(&self, id: u32) -> usize {
         (id as usize).min(self.0.len() - 1)
     }
 
-    pub fn get(&self, id: u32) -> Frame<'a> {
+    pub fn get(&self, id: u32) -> ExportedFrame<'a> {
         self.0[self.index(id)]
     }
 
-    /// The first frame of each function, and a function from a frame's id to its place among them.
-    pub fn functions(&self) -> (Vec<Frame<'a>>, impl Fn(u32) -> usize) {
-        let (mut functions, mut places) = (Vec::new(), HashMap::default());
-        let place = |frame: &Frame<'a>| {
-            *places.entry((frame.name, frame.dso, frame.is_kernel)).or_insert_with(|| {
+    /// The first frame of each function, and a function from a frame's id to its index among them.
+    pub fn functions(&self) -> (Vec<ExportedFrame<'a>>, impl Fn(u32) -> usize) {
+        let (mut functions, mut indices) = (Vec::new(), HashMap::default());
+        let index = |frame: &ExportedFrame<'a>| {
+            *indices.entry((frame.name, frame.dso, frame.is_kernel)).or_insert_with(|| {
                 functions.push(*frame);
                 functions.len() - 1
             })
         };
-        let places: Vec<usize> = self.0.iter().map(place).collect();
-        (functions, move |id| places[self.index(id)])
+        let indices: Vec<usize> = self.0.iter().map(index).collect();
+        (functions, move |id| indices[self.index(id)])
     }
 }

@@ -5,14 +5,25 @@ use std::io::Write;
 use anyhow::Result;
 use flate2::Compression;
 use flate2::write::GzEncoder;
+use perfpipe_calltree::{CallTree, NodeId, ROOT};
 use perfpipe_table::intern::{Distinct, Slices, Strings};
-use perfpipe_table::{Value, Values, named_columns};
+use perfpipe_table::{Unit, Value, Values, named_columns};
 use prost::Message;
 
-use super::frames::{CUT, Frames};
-use super::{Export, SegmentStart, Unit};
+use super::exporter::{Exporter, SegmentStart};
+use super::frames::{ExportedFrames, TRUNCATION_FRAME};
+use super::samples::{Contents, Samples};
+use crate::names::SAMPLES;
 use crate::proto::{
-    Function, Label, Line, Location, Mapping, NO_PROCESS, Profile, SAMPLES, Sample, ValueType,
+    Function, Label, Line, Location, Mapping, NO_PROCESS, Profile, Sample, ValueType,
+};
+
+pub(super) const EXPORTER: Exporter = Exporter {
+    name: "pprof",
+    endings: &[".pb.gz", ".pb", ".pprof"],
+    is_binary: true,
+    contents: Contents { addresses: true, labels: true, times: false, states: false },
+    write,
 };
 
 const PAGE: u64 = 4096;
@@ -20,7 +31,7 @@ const PAGE: u64 = 4096;
 /// The addresses that each file gets.
 const FILE_ROOM: u64 = 1 << 34;
 
-/// A profile's tables. Each entry's id is its place plus one.
+/// A profile's tables. Each entry's id is its index plus one.
 #[derive(Default)]
 struct Tables {
     profile: Profile,
@@ -38,19 +49,14 @@ impl Tables {
         self.strings.intern(text.into().unwrap_or("")).into()
     }
 
-    fn value_type(&mut self, event: &str) -> ValueType {
-        let unit = match Unit::of_event(event) {
-            Some(Unit::Nanoseconds) => "nanoseconds",
-            Some(Unit::Bytes) => "bytes",
-            None => "count",
-        };
-        ValueType { name: self.text(event), unit: self.text(unit) }
+    fn value_type(&mut self, event: &str, unit: Option<Unit>) -> ValueType {
+        ValueType { name: self.text(event), unit: self.text(unit.map_or("count", Unit::name)) }
     }
 
     /// pprof finds a file's segment by the start of its mapping, and Go's pprof takes that for the
     /// start of the code. So a mapping starts with its segment or, if the file is not found, at the
     /// lowest sampled page. In the kernel and in generated code, an address is the `dso_offset`.
-    fn location(&mut self, ids: &[u32], frames: &Frames, segments: SegmentStart) -> u64 {
+    fn location(&mut self, ids: &[u32], frames: &ExportedFrames, segments: SegmentStart) -> u64 {
         let id = u64::from(self.locations.intern(ids)) + 1;
         if id <= self.profile.location.len() as u64 {
             return id;
@@ -66,12 +72,12 @@ impl Tables {
                 && real.dso_offset.is_some_and(|it| it < FILE_ROOM);
             let segment = real.address.zip(real.dso_offset).filter(|_| is_file);
             let segment = segment.map(|(address, offset)| address.wrapping_sub(offset));
-            let place =
+            let index =
                 self.mappings.intern((filename, build_id, segment.or(is_file.then_some(u64::MAX))))
                     as usize;
-            location.mapping_id = place as u64 + 1;
+            location.mapping_id = index as u64 + 1;
             let base = if is_file { NO_PROCESS.start + location.mapping_id * FILE_ROOM } else { 0 };
-            if place == self.profile.mapping.len() {
+            if index == self.profile.mapping.len() {
                 let start = || segments(path, real.build_id, location.address).unwrap_or(FILE_ROOM);
                 let (id, file_offset) = (location.mapping_id, if is_file { start() } else { 0 });
                 self.profile.mapping.push(Mapping {
@@ -82,7 +88,7 @@ impl Tables {
                     ..Mapping::default()
                 });
             }
-            let mapping = &mut self.profile.mapping[place];
+            let mapping = &mut self.profile.mapping[index];
             if location.address < mapping.file_offset {
                 mapping.file_offset = location.address / PAGE * PAGE;
             }
@@ -101,11 +107,11 @@ impl Tables {
         id
     }
 
-    /// The labels of each of the export's owners.
-    fn labels(&mut self, export: &Export) -> Result<Vec<Vec<Label>>> {
-        let owners = export.owners.to_batch();
-        let mut labels = vec![Vec::new(); owners.num_rows()];
-        for (name, array) in named_columns(&owners) {
+    /// The labels of each of the export's tasks.
+    fn labels(&mut self, export: &Samples) -> Result<Vec<Vec<Label>>> {
+        let tasks = export.tasks.to_batch();
+        let mut labels = vec![Vec::new(); tasks.num_rows()];
+        for (name, array) in named_columns(&tasks) {
             let (key, values) = (self.text(name), Values::new(name, &array)?);
             let has_zero = (0..labels.len()).any(|row| values.get(row) == Value::Int(0));
             let unit = if has_zero { self.text("count") } else { 0 };
@@ -135,7 +141,26 @@ impl Tables {
     }
 }
 
-pub(super) fn write(export: &Export, segments: SegmentStart, out: &mut dyn Write) -> Result<()> {
+/// Sets `ids` to the node's frame and those that it is inlined in, and gives their caller.
+fn frames_at_address(
+    tree: CallTree,
+    node: NodeId,
+    frames: &ExportedFrames,
+    ids: &mut Vec<u32>,
+) -> NodeId {
+    ids.clear();
+    let starts_next_address = |&node: &NodeId| {
+        let frame = tree.frame(node);
+        let is_next = ids
+            .last()
+            .is_some_and(|&inner| !frames.get(inner).inlined || frame == TRUNCATION_FRAME);
+        ids.extend((!is_next).then_some(frame));
+        is_next
+    };
+    tree.ancestors(node).find(starts_next_address).unwrap_or(ROOT)
+}
+
+fn write(export: &Samples, segments: SegmentStart, out: &mut dyn Write) -> Result<()> {
     let mut tables = Tables::default();
     // The format demands that the first string be empty.
     tables.text("");
@@ -144,7 +169,8 @@ pub(super) fn write(export: &Export, segments: SegmentStart, out: &mut dyn Write
     // The counts of several events must not be added, so only a lone one has them.
     let has_counts = types.len() <= 1 && types != [SAMPLES];
     types.splice(..0, has_counts.then_some(SAMPLES));
-    tables.profile.sample_type = types.iter().map(|name| tables.value_type(name)).collect();
+    tables.profile.sample_type =
+        types.iter().map(|name| tables.value_type(name, export.unit(name))).collect();
     tables.profile.period_type = tables.profile.sample_type.last().copied();
     tables.profile.time_nanos =
         export.clock.earliest().map_or(0, |started| started.saturating_mul(1000));
@@ -161,24 +187,33 @@ pub(super) fn write(export: &Export, segments: SegmentStart, out: &mut dyn Write
     }
 
     let (labels, table) = (tables.labels(export)?, export.frames.to_batch());
-    let frames = Frames::new(&table);
-    let mut entries = Distinct::default();
-    for (key, weight) in export.samples() {
-        let entry = entries.intern((key.stack, key.owner)) as usize;
+    let frames = ExportedFrames::new(&table);
+    let (tree, mut entries) = (export.stacks.tree(), Distinct::default());
+    // For a node that is the innermost frame at its address: the location's id, and the node of
+    // the caller. The id is 0 until the node is first met.
+    let mut locations: Vec<(u64, NodeId)> = vec![(0, ROOT); tree.node_count()];
+    let mut ids = Vec::new();
+    for (key, weight) in export.iter() {
+        let entry = entries.intern((key.stack, key.task)) as usize;
         if entry == tables.profile.sample.len() {
-            let stack = &export.stack(key.stack);
-            let addresses =
-                stack.chunk_by(|&inner, &outer| frames.get(inner).inlined && outer != CUT);
-            let location_id =
-                addresses.map(|ids| tables.location(ids, &frames, segments)).collect();
-            let (value, label) = (vec![0; types.len()], labels[key.owner as usize].clone());
+            let (mut location_id, mut node) = (Vec::new(), key.stack);
+            while node != ROOT {
+                let location = &mut locations[node as usize];
+                if location.0 == 0 {
+                    let caller = frames_at_address(tree, node, &frames, &mut ids);
+                    *location = (tables.location(&ids, &frames, segments), caller);
+                }
+                location_id.push(location.0);
+                node = location.1;
+            }
+            let (value, label) = (vec![0; types.len()], labels[key.task as usize].clone());
             tables.profile.sample.push(Sample { location_id, value, label });
         }
         let values = &mut tables.profile.sample[entry].value;
         if has_counts {
             values.copy_from_slice(&[weight.count, weight.period]);
-        } else if let Some(place) = events.iter().position(|&event| event == key.event) {
-            values[place] = weight.period;
+        } else if let Some(index) = events.iter().position(|&event| event == key.event) {
+            values[index] = weight.period;
         }
     }
     let mut gzip = GzEncoder::new(out, Compression::default());

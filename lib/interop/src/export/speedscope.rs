@@ -4,11 +4,23 @@ use std::borrow::Cow;
 use std::io::Write;
 
 use anyhow::Result;
+use perfpipe_calltree::CallTree;
+use perfpipe_table::Unit;
+use serde::ser::SerializeSeq;
 use serde::{Serialize, Serializer};
 
-use super::frames::Frames;
-use super::threads::{Thread, require_positive, threads};
-use super::{Export, Unit};
+use super::exporter::{Exporter, SegmentStart};
+use super::frames::ExportedFrames;
+use super::samples::{Contents, Samples};
+use super::threads::{Thread, ThreadSample, require_positive, threads};
+
+pub(super) const EXPORTER: Exporter = Exporter {
+    name: "speedscope",
+    endings: &[".speedscope.json"],
+    is_binary: false,
+    contents: Contents { addresses: false, labels: false, times: true, states: false },
+    write,
+};
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -45,12 +57,24 @@ struct Profile<S> {
     weights: Vec<i64>,
 }
 
-/// A list that is never held in memory: every sample repeats its whole stack.
-struct Lazy<I>(I);
+/// A list of functions for each sample, root first. It is serialized one stack at a time, because
+/// all of them together can be far larger than the call tree.
+struct StackLists<'a, F> {
+    tree: CallTree<'a>,
+    samples: &'a [ThreadSample],
+    function_of: &'a F,
+}
 
-impl<I: Iterator<Item: Serialize> + Clone> Serialize for Lazy<I> {
+impl<F: Fn(u32) -> usize> Serialize for StackLists<'_, F> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_seq(self.0.clone())
+        let (mut lists, mut stack) = (serializer.serialize_seq(None)?, Vec::new());
+        for sample in self.samples {
+            stack.clear();
+            stack.extend(self.tree.stack(sample.stack).map(self.function_of));
+            stack.reverse();
+            lists.serialize_element(&stack)?;
+        }
+        lists.end()
     }
 }
 
@@ -65,24 +89,20 @@ fn name(thread: &Thread) -> String {
     }
 }
 
-pub(super) fn write(export: &Export, out: &mut dyn Write) -> Result<()> {
+fn write(export: &Samples, _: SegmentStart, out: &mut dyn Write) -> Result<()> {
     require_positive(export)?;
     let table = export.frames.to_batch();
-    let frames = Frames::new(&table);
-    let (functions, place) = frames.functions();
-    let stack = |id| Lazy(export.stack(id).into_iter().rev().map(|frame| place(frame)));
+    let frames = ExportedFrames::new(&table);
+    let (functions, function_of) = frames.functions();
+    let tree = export.stacks.tree();
     let threads = threads(export)?;
     let profiles = threads.iter().map(|thread| Profile {
         r#type: "sampled",
         name: name(thread),
-        unit: match Unit::of_event(thread.event) {
-            Some(Unit::Nanoseconds) => "nanoseconds",
-            Some(Unit::Bytes) => "bytes",
-            None => "none",
-        },
+        unit: thread.unit.map_or("none", Unit::name),
         start_value: 0,
         end_value: thread.period,
-        samples: Lazy(thread.samples.iter().map(|sample| stack(sample.stack))),
+        samples: StackLists { tree, samples: &thread.samples, function_of: &function_of },
         weights: thread.samples.iter().map(|sample| sample.weight.period).collect(),
     });
     let functions =

@@ -1,6 +1,6 @@
 //! Folded stacks: `root;...;leaf COUNT`.
 //!
-//! The whole input is read before the first row is given, because a fraction on the last line
+//! The integer input is read before the first row is given, because a fraction on the last line
 //! scales every count. The event's name then states the factor, so that no stage adds or compares
 //! counts of different scales.
 
@@ -8,51 +8,39 @@ use std::io::Read;
 
 use anyhow::{Context, Result};
 use foldhash::HashMap;
-use perfpipe_table::intern::{NONE, Slices};
+use perfpipe_calltree::{CallTreeBuilder, NodeId, ROOT};
+use perfpipe_table::RecordBatch;
+use perfpipe_table::intern::NONE;
 use perfpipe_table::limits::{DEEPEST_STACK, check_depth};
 
-use super::frames::{Frame, Frames};
-use super::lines::{Unreadable, decimal, each_line, is_comment};
-use super::rows::{Row, Rows};
-use super::{Emit, Reading};
-use crate::TRUNCATED;
-use crate::proto::SAMPLES;
+use super::batch::{BatchBuilder, SampleRow};
+use super::count::{Count, PLACES};
+use super::frames::{Frame, FrameTable};
+use super::head::Head;
+use super::importer::{Emit, Importer, OpenInput, Reading};
+use super::lines::{UnreadableLines, each_line, is_comment};
+use crate::names::{SAMPLES, TRUNCATED};
 
-/// The decimal places that are kept of a count.
-const PLACES: u32 = 9;
+pub(super) const IMPORTER: Importer = Importer {
+    name: "folded stacks",
+    recognizes,
+    open: |stream, reading| Ok(Box::new(read(stream.rewind(), reading)?)),
+};
+
+fn recognizes(head: &Head) -> bool {
+    let (lines, stacks) = (head.lines().count(), head.lines().filter(|it| is_stack(it)).count());
+    match lines {
+        _ if head.is_binary() => false,
+        // `perf script --header` of a recording without samples has only comments. And one very
+        // deep stack can fill the head.
+        0 => head.is_complete || head.bytes.contains(&b';'),
+        _ => stacks > 0 && stacks * 2 >= lines - 1,
+    }
+}
 
 /// After this many lines, those that repeat a stack share a row, so that memory follows what is
 /// distinct.
 const LINES_KEPT_APART: usize = 1 << 20;
-
-/// A count, in units of its last place.
-#[derive(Clone, Copy)]
-struct Count(i128);
-
-impl Count {
-    fn parse(word: &[u8]) -> Option<Self> {
-        // awk and Python print large and small numbers as `1e+06`. `1e6` could be a name in hex.
-        if word.windows(2).any(|pair| matches!(pair, [b'e' | b'E', b'+' | b'-'])) {
-            let number = str::from_utf8(word).ok()?.parse::<f64>().ok()?;
-            return Self::parse(number.to_string().as_bytes());
-        }
-        let (whole, fraction) = match memchr::memchr(b'.', word) {
-            Some(point) => (&word[..point], &word[point + 1..]),
-            None => (word, &b""[..]),
-        };
-        // One place more than is kept, to round by.
-        let places = fraction.iter().chain(&[b'0'; PLACES as usize + 1]).take(PLACES as usize + 1);
-        let whole = decimal(whole).filter(|_| fraction.iter().all(u8::is_ascii_digit))?;
-        let tenths = places.fold(i128::from(whole), |sum, it| sum * 10 + i128::from(it - b'0'));
-        Some(Self((tenths + 5) / 10))
-    }
-
-    /// The count times ten to the power of `places`, if that is whole.
-    fn scaled(self, places: u32) -> Option<i128> {
-        let unit = 10_i128.pow(PLACES - places);
-        (self.0 % unit == 0).then_some(self.0 / unit)
-    }
-}
 
 /// The text before the count that ends it, and that count.
 fn split_count(text: &[u8]) -> Option<(&[u8], Count)> {
@@ -68,7 +56,7 @@ pub(super) fn is_stack(line: &[u8]) -> bool {
 struct Entry {
     comm: u32,
     is_truncated: bool,
-    stack: u32,
+    stack: NodeId,
     /// The last count, and the one before it.
     counts: (Count, Option<Count>),
 }
@@ -76,72 +64,90 @@ struct Entry {
 #[derive(Default)]
 struct Entries {
     list: Vec<Entry>,
-    places: HashMap<(u32, bool, u32), usize>,
+    indices: HashMap<(u32, bool, NodeId), usize>,
 }
 
 impl Entries {
     fn add(&mut self, entry: Entry) {
         let (end, key) = (self.list.len(), (entry.comm, entry.is_truncated, entry.stack));
-        let place =
-            if end < LINES_KEPT_APART { end } else { *self.places.entry(key).or_insert(end) };
-        let Some(Entry { counts: (last, first), .. }) = self.list.get_mut(place) else {
+        let index =
+            if end < LINES_KEPT_APART { end } else { *self.indices.entry(key).or_insert(end) };
+        let Some(Entry { counts: (last, first), .. }) = self.list.get_mut(index) else {
             return self.list.push(entry);
         };
-        let sum = |a: Count, b: Count| Count(a.0.saturating_add(b.0));
-        *last = sum(*last, entry.counts.0);
-        *first = first.zip(entry.counts.1).map(|(a, b)| sum(a, b));
+        *last = last.plus(entry.counts.0);
+        *first = first.zip(entry.counts.1).map(|(a, b)| a.plus(b));
     }
 }
 
 #[derive(Default)]
 struct Parser {
-    /// The frames as they are spelled, and the id of each.
-    spellings: Slices<u8>,
-    ids: Vec<u32>,
-    stacks: Slices<u32>,
-    stack: Vec<u32>,
+    /// The frame of each name, as the input writes it.
+    frame_ids: HashMap<Box<[u8]>, u32>,
+    stacks: CallTreeBuilder,
+    /// The text of the last stack, and for each of its frames where the name ends and the node.
+    last_text: Vec<u8>,
+    last_path: Vec<(usize, NodeId)>,
 }
 
 impl Parser {
-    fn entry(&mut self, line: &[u8], reading: Reading, frames: &mut Frames) -> Option<Entry> {
+    fn entry(&mut self, line: &[u8], reading: Reading, frames: &mut FrameTable) -> Option<Entry> {
         let (mut text, last) = split_count(line)?;
         let mut first = None;
         if reading.two_counts {
             (text, first) = split_count(text).map(|(text, count)| (text, Some(count)))?;
         }
-        let mut start = 0;
-        let ends = memchr::memchr_iter(b';', text).chain([text.len()]);
-        let mut names =
-            ends.map(|end| &text[std::mem::replace(&mut start, end + 1)..end]).peekable();
-        let comm = names.next_if(|_| reading.comm_root).map_or(NONE, |name| frames.name(name));
-        let is_truncated = names.next_if(|name| *name == TRUNCATED.as_bytes()).is_some();
-        let mut has_inlined = false;
-        self.stack.clear();
-        for name in names {
-            let spelling = self.spellings.intern(name) as usize;
-            if spelling == self.ids.len() {
-                self.ids.push(frame(name, frames));
+        let (mut comm, mut rest) = (NONE, Some(text));
+        if reading.comm_root {
+            let (name, others) = split_root(text);
+            (comm, rest) = (frames.name(name), others);
+        }
+        let below_mark = rest.map(split_root).filter(|(root, _)| *root == TRUNCATED.as_bytes());
+        let rest = below_mark.map_or(rest, |(_, others)| others);
+        let stack = rest.map_or(ROOT, |text| self.stack(text, frames));
+        Some(Entry { comm, is_truncated: below_mark.is_some(), stack, counts: (last, first) })
+    }
+
+    /// Neighbouring lines mostly share their outer frames, which are not looked up again.
+    fn stack(&mut self, text: &[u8], frames: &mut FrameTable) -> NodeId {
+        let shared = common_prefix(&self.last_text, text);
+        self.last_path.truncate(self.last_path.partition_point(|&(end, _)| end < shared));
+        text.clone_into(&mut self.last_text);
+        let (first, mut node) = self.last_path.last().map_or((0, ROOT), |it| (it.0 + 1, it.1));
+        let mut start = first;
+        for end in
+            memchr::memchr_iter(b';', &text[first..]).map(|it| first + it).chain([text.len()])
+        {
+            let name = &text[std::mem::replace(&mut start, end + 1)..end];
+            let mut id = match self.frame_ids.get(name) {
+                Some(&id) => id,
+                None => *self.frame_ids.entry(name.into()).or_insert(frame(name, frames)),
+            };
+            if node != ROOT && name.ends_with(b"_[i]") {
+                id = frames.within(id, self.stacks.tree().frame(node));
             }
-            has_inlined |= name.ends_with(b"_[i]");
-            self.stack.push(self.ids[spelling]);
+            node = self.stacks.child(node, id);
+            self.last_path.push((end, node));
         }
-        self.stack.reverse();
-        if has_inlined {
-            frames.settle_inlined(&mut self.stack);
-        }
-        Some(Entry {
-            comm,
-            is_truncated,
-            stack: self.stacks.intern(&self.stack),
-            counts: (last, first),
-        })
+        node
     }
 }
 
+/// The first name of a stack, and the others if there are any.
+fn split_root(text: &[u8]) -> (&[u8], Option<&[u8]>) {
+    memchr::memchr(b';', text).map_or((text, None), |end| (&text[..end], Some(&text[end + 1..])))
+}
+
+fn common_prefix(a: &[u8], b: &[u8]) -> usize {
+    let blocks = a.as_chunks::<32>().0.iter().zip(b.as_chunks::<32>().0);
+    let equal = 32 * blocks.take_while(|(a, b)| a == b).count();
+    equal + a[equal..].iter().zip(&b[equal..]).take_while(|(a, b)| a == b).count()
+}
+
 /// The frame of a name that may end in one of FlameGraph's marks.
-fn frame(spelling: &[u8], frames: &mut Frames) -> u32 {
+fn frame(marked: &[u8], frames: &mut FrameTable) -> u32 {
     let mut frame = Frame::UNKNOWN;
-    let name = match spelling {
+    let name = match marked {
         [name @ .., b'_', b'[', mark @ (b'k' | b'j' | b'i'), b']'] => {
             match mark {
                 b'k' => frame.mode = frames.text(b"kernel"),
@@ -158,20 +164,20 @@ fn frame(spelling: &[u8], frames: &mut Frames) -> u32 {
 }
 
 /// All lines of an input.
-pub(super) struct Stacks {
-    parser: Parser,
-    rows: Rows,
+struct FoldedInput {
+    stacks: CallTreeBuilder,
+    rows: BatchBuilder,
     entries: Vec<Entry>,
-    unreadable: Unreadable,
+    unreadable: UnreadableLines,
     all_have_two: bool,
     /// The decimal places that its counts have.
-    pub places: u32,
+    places: u32,
 }
 
-pub(super) fn read(input: impl Read, reading: Reading) -> Result<Stacks> {
-    let (mut parser, mut rows) = (Parser::default(), Rows::new(reading.stacks));
+fn read(input: impl Read, reading: Reading) -> Result<FoldedInput> {
+    let (mut parser, mut rows) = (Parser::default(), BatchBuilder::new(reading.stacks));
     let (mut entries, mut unreadable, mut all_have_two) =
-        (Entries::default(), Unreadable::default(), true);
+        (Entries::default(), UnreadableLines::default(), true);
     each_line(input, |line| {
         if line.text.is_empty() || is_comment(line.text) {
             return Ok(());
@@ -195,7 +201,14 @@ pub(super) fn read(input: impl Read, reading: Reading) -> Result<Stacks> {
         Ok(())
     })?;
     let places = decimal_places(&entries.list);
-    Ok(Stacks { parser, rows, entries: entries.list, unreadable, all_have_two, places })
+    Ok(FoldedInput {
+        stacks: parser.stacks,
+        rows,
+        entries: entries.list,
+        unreadable,
+        all_have_two,
+        places,
+    })
 }
 
 fn decimal_places(entries: &[Entry]) -> u32 {
@@ -204,38 +217,76 @@ fn decimal_places(entries: &[Entry]) -> u32 {
     (0..PLACES).find(is_enough).unwrap_or(PLACES)
 }
 
-pub(super) fn import(name: &str, stacks: Stacks, reading: Reading, emit: Emit) -> Result<()> {
-    let Stacks { parser, mut rows, entries, unreadable, all_have_two, places } = stacks;
-    let places = places.max(reading.decimal_places.min(PLACES));
-    if all_have_two && !entries.is_empty() && !reading.two_counts {
-        log::warn!("{name}: every line ends in two numbers; if both are counts, add --two-counts");
-    }
-    if rows.frames.has_escapes {
-        log::warn!("{name}: some names are not UTF-8, so their other bytes are spelled as \\xe9");
+impl OpenInput for FoldedInput {
+    fn columns(&self) -> RecordBatch {
+        BatchBuilder::new(false).take()
     }
 
-    let scale = 10_u64.pow(places);
-    if places > 0 {
-        log::warn!("{name}: some counts have fractions, so all are multiplied by {scale}");
+    fn decimal_places(&self) -> u32 {
+        self.places
     }
-    let factor = if places > 0 { format!(":x{scale}") } else { String::new() };
-    let [last_event, first_event] = [if reading.two_counts { "after" } else { SAMPLES }, "before"]
-        .map(|event| rows.frames.strings.intern(&format!("{event}{factor}")));
-    for Entry { comm, is_truncated, stack, counts: (last, first) } in entries {
-        for (event, count) in
-            first.map(|it| (first_event, it)).into_iter().chain([(last_event, last)])
-        {
-            let value = count.scaled(places).and_then(|value| i64::try_from(value).ok());
-            let value =
-                value.context("a scaled count is more than int64 holds; round the counts")?;
-            let row = Row { comm, is_truncated, ..Row::new(event, value, value) };
-            rows.push(row, parser.stacks.get(stack));
+
+    fn import(self: Box<Self>, name: &str, reading: Reading, emit: Emit) -> Result<()> {
+        let Self { stacks, mut rows, entries, unreadable, all_have_two, places } = *self;
+        let places = places.max(reading.decimal_places.min(PLACES));
+        if all_have_two && !entries.is_empty() && !reading.two_counts {
+            log::warn!(
+                "{name}: every line ends in two numbers; if both are counts, add --two-counts"
+            );
         }
-        if rows.is_full() {
-            emit(rows.take())?;
+        if rows.frames.has_escapes {
+            log::warn!(
+                "{name}: some names are not UTF-8, so their other bytes are escaped as \\xe9"
+            );
         }
+
+        let scale = 10_u64.pow(places);
+        if places > 0 {
+            log::warn!("{name}: some counts have fractions, so all are multiplied by {scale}");
+        }
+        let factor = if places > 0 { format!(":x{scale}") } else { String::new() };
+        let [last_event, first_event] =
+            [if reading.two_counts { "after" } else { SAMPLES }, "before"]
+                .map(|event| rows.frames.strings.intern(&format!("{event}{factor}")));
+        let mut frames = Vec::new();
+        for Entry { comm, is_truncated, stack, counts: (last, first) } in entries {
+            frames.clear();
+            frames.extend(stacks.tree().stack(stack));
+            for (event, count) in
+                first.map(|it| (first_event, it)).into_iter().chain([(last_event, last)])
+            {
+                let value = count.scaled(places).and_then(|value| i64::try_from(value).ok());
+                let value =
+                    value.context("a scaled count is more than int64 holds; round the counts")?;
+                let row = SampleRow { comm, is_truncated, ..SampleRow::new(event, value, value) };
+                rows.push(row, &frames);
+            }
+            if rows.is_full() {
+                emit(rows.take())?;
+            }
+        }
+        emit(rows.take())?;
+        let counts = if reading.two_counts { "two counts" } else { "a count" };
+        unreadable.report(name, &format!("a stack followed by a space and {counts}"))
     }
-    emit(rows.take())?;
-    let counts = if reading.two_counts { "two counts" } else { "a count" };
-    unreadable.report(name, &format!("a stack followed by a space and {counts}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn lines_share_only_complete_names_with_the_line_before() {
+        let (mut parser, mut frames) = (Parser::default(), FrameTable::default());
+        for text in ["main;work", "main;worker;f", "main;work", "main;work;", "main", "main;work"] {
+            let node = parser.stack(text.as_bytes(), &mut frames);
+            let name = |id: u32| match frames.list[id as usize].func {
+                NONE => "",
+                name => frames.strings.get(name),
+            };
+            let names: Vec<&str> = parser.stacks.tree().stack(node).map(name).collect();
+            assert_eq!(names, Vec::from_iter(text.rsplit(';')));
+        }
+        assert_eq!(parser.stacks.tree().node_count(), 6);
+    }
 }

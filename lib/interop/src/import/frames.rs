@@ -15,7 +15,7 @@ const KERNEL: &str = "[kernel.kallsyms]";
 /// Where the kernel's half of a 64-bit address space starts, with five levels of page tables.
 pub(super) const KERNEL_START: u64 = 0xff00 << 48;
 
-/// Text is an id in [`Frames::strings`].
+/// Text is an id in [`FrameTable::strings`].
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) struct Frame {
     pub mode: u32,
@@ -52,7 +52,7 @@ impl Frame {
 }
 
 #[derive(Default)]
-pub(super) struct Frames {
+pub(super) struct FrameTable {
     pub list: Distinct<Frame>,
     pub strings: Strings,
     /// Whether `psym` has something to name. Later stages see that from a table without `address`.
@@ -61,8 +61,8 @@ pub(super) struct Frames {
     pub has_escapes: bool,
 }
 
-impl Frames {
-    /// The id of the text, or [`NONE`] for none. A byte that is not UTF-8 is spelled out, so that
+impl FrameTable {
+    /// The id of the text, or [`NONE`] for none. A byte that is not UTF-8 is escaped, so that
     /// different names stay different.
     pub fn text(&mut self, bytes: &[u8]) -> u32 {
         if let Ok(text) = str::from_utf8(bytes) {
@@ -107,18 +107,21 @@ impl Frames {
     }
 
     /// Gives each inlined frame of a stack the object and the symbol of the real function that it
-    /// is in, which is the next one out at the same address.
-    pub fn settle_inlined(&mut self, stack: &mut [u32]) {
-        let mut outer: Option<Frame> = None;
-        for id in stack.iter_mut().rev() {
-            let mut frame = self.list[*id as usize];
-            if let Some(outer) = outer.filter(|it| frame.inlined && it.address == frame.address) {
-                let Frame { func, file, line, .. } = frame;
-                frame = Frame { func, file, line, inlined: true, ..outer };
-                *id = self.list.intern(frame);
-            }
-            outer = Some(frame);
+    /// is in, which is the next one out at the same address. The stack is leaf first.
+    pub fn resolve_inlined(&mut self, stack: &mut [u32]) {
+        for inner in (0..stack.len().saturating_sub(1)).rev() {
+            stack[inner] = self.within(stack[inner], stack[inner + 1]);
         }
+    }
+
+    /// The same for one frame, below one that has been resolved.
+    pub fn within(&mut self, id: u32, outer: u32) -> u32 {
+        let (frame, outer) = (self.list[id as usize], self.list[outer as usize]);
+        if !frame.inlined || frame.address != outer.address {
+            return id;
+        }
+        let Frame { func, file, line, .. } = frame;
+        self.list.intern(Frame { func, file, line, inlined: true, ..outer })
     }
 
     /// A table with a row for each of these frames.

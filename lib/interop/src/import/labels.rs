@@ -14,7 +14,7 @@ use crate::proto::{Label, Profile};
 
 /// The labels of one key.
 #[derive(Default)]
-struct Key {
+struct LabelKey {
     name: String,
     /// The samples that have it, with their labels.
     samples: Vec<(usize, Label)>,
@@ -25,22 +25,22 @@ pub(super) fn columns<'a>(
     profile: &Profile,
     text: impl Fn(i64) -> Result<&'a [u8]>,
 ) -> Result<Vec<(String, ArrayRef)>> {
-    let (mut keys, mut names, mut places) = (Vec::new(), Strings::default(), HashMap::default());
+    let (mut keys, mut names, mut indices) = (Vec::new(), Strings::default(), HashMap::default());
     for (sample, labels) in profile.sample.iter().map(|it| &it.label).enumerate() {
         for label in labels {
-            let place = match places.get(&label.key) {
-                Some(&place) => place,
+            let index = match indices.get(&label.key) {
+                Some(&index) => index,
                 None => {
                     let name = String::from_utf8_lossy(text(label.key)?);
-                    let place = names.intern(&name) as usize;
-                    if place == keys.len() {
-                        keys.push(Key { name: name.into_owned(), ..Key::default() });
+                    let index = names.intern(&name) as usize;
+                    if index == keys.len() {
+                        keys.push(LabelKey { name: name.into_owned(), ..LabelKey::default() });
                         check_columns(keys.len())?;
                     }
-                    *places.entry(label.key).or_insert(place)
+                    *indices.entry(label.key).or_insert(index)
                 }
             };
-            keys[place].samples.push((sample, *label));
+            keys[index].samples.push((sample, *label));
         }
     }
     ensure!(
@@ -51,7 +51,7 @@ pub(super) fn columns<'a>(
     keys.iter().map(|key| key.column(profile.sample.len(), &text)).collect()
 }
 
-impl Key {
+impl LabelKey {
     fn column<'a>(
         &self,
         rows: usize,

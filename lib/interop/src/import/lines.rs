@@ -3,6 +3,7 @@
 use std::io::{ErrorKind, Read};
 
 use anyhow::{Context, Result, bail};
+use perfpipe_formats::without_joined_bom;
 use perfpipe_table::limits::check_line;
 
 /// Small enough to be parsed while it is still in the cache.
@@ -18,16 +19,15 @@ pub(super) struct Line<'a> {
     /// Without a byte-order mark, and without white space at its end.
     pub text: &'a [u8],
     /// Whether a line end followed it.
-    pub is_ended: bool,
+    pub has_line_end: bool,
 }
 
 #[inline]
 pub(super) fn clean(text: &[u8]) -> &[u8] {
-    // Where `cat` has joined files, a later one's byte-order mark starts a line.
-    text.strip_prefix(b"\xef\xbb\xbf").unwrap_or(text).trim_ascii_end()
+    without_joined_bom(text).trim_ascii_end()
 }
 
-/// Gives `take` every line, straight from the buffer that it was read into.
+/// Calls `take` with every line, straight from the buffer that it was read into.
 pub(super) fn each_line(
     mut input: impl Read,
     mut take: impl FnMut(Line) -> Result<()>,
@@ -39,13 +39,15 @@ pub(super) fn each_line(
             buffer.resize(kept * 2, 0);
         }
         let added = match input.read(&mut buffer[kept..]) {
-            Ok(0) => return take(Line { number, text: clean(&buffer[..kept]), is_ended: false }),
+            Ok(0) => {
+                return take(Line { number, text: clean(&buffer[..kept]), has_line_end: false });
+            }
             Err(error) if error.kind() == ErrorKind::Interrupted => continue,
             read => read.with_context(|| format!("cannot read past line {number}"))?,
         };
         let mut start = 0;
         for end in memchr::memchr_iter(b'\n', &buffer[kept..kept + added]) {
-            take(Line { number, text: clean(&buffer[start..kept + end]), is_ended: true })?;
+            take(Line { number, text: clean(&buffer[start..kept + end]), has_line_end: true })?;
             (start, number) = (kept + end + 1, number + 1);
         }
         buffer.copy_within(start..kept + added, 0);
@@ -73,14 +75,14 @@ pub(super) fn hexadecimal(digits: &[u8]) -> Option<u64> {
 
 /// The lines that could not be read.
 #[derive(Default)]
-pub(super) struct Unreadable {
+pub(super) struct UnreadableLines {
     title: Option<u64>,
     numbers: Vec<u64>,
     count: u64,
     first: String,
 }
 
-impl Unreadable {
+impl UnreadableLines {
     /// One line above all the data is taken for a title, unless it `looks_like_data`.
     pub fn add(&mut self, line: Line, looks_like_data: bool) {
         if line.text.starts_with(b"#") {
@@ -115,7 +117,7 @@ impl Unreadable {
             _ => format!(", nor are lines {}", others.join(", ")),
         };
         bail!(
-            "line {number} (`{}`) is not {expected}{others}, so the result is partial; mend or \
+            "line {number} (`{}`) is not {expected}{others}, so the result is partial; fix or \
              remove what is wrong",
             self.first
         )

@@ -11,24 +11,32 @@ use perfpipe_table::intern::NONE;
 use perfpipe_table::limits::{check_columns, check_depth};
 use perfpipe_table::{RecordBatch, with_columns};
 
-use super::frames::{Frame, Frames};
-use super::rows::{Row, Rows};
+use super::batch::{BatchBuilder, SampleRow};
+use super::frames::{Frame, FrameTable};
+use super::importer::{Emit, Importer, OpenInput, Reading};
 use super::units::Scale;
-use super::{Emit, Reading, labels, protobuf};
-use crate::TRUNCATED;
+use super::{labels, protobuf};
+use crate::names::TRUNCATED;
 use crate::proto::{Function, Location, Mapping, NO_PROCESS, Profile};
+
+pub(super) const IMPORTER: Importer = Importer {
+    name: "pprof",
+    // The format has no magic number, so only decoding can tell for certain.
+    recognizes: |head| head.is_binary() && protobuf::is_first_key(head.bytes[0]),
+    open: |stream, _| Ok(Box::new(Pprof::decode(stream.rewind())?)),
+};
 
 fn damaged(what: &str) -> String {
     format!("this pprof profile is damaged: {what}; make it again")
 }
 
-pub(super) struct Pprof {
+struct Pprof {
     profile: Profile,
     labels: Vec<(String, ArrayRef)>,
 }
 
 /// A location as frames, innermost first.
-struct Place {
+struct ResolvedLocation {
     frames: Vec<u32>,
     ip: Option<u64>,
     is_truncation: bool,
@@ -39,20 +47,26 @@ fn text(profile: &Profile, index: i64) -> Result<&[u8]> {
     Ok(text.with_context(|| damaged("a string is missing"))?)
 }
 
+impl OpenInput for Pprof {
+    fn columns(&self) -> RecordBatch {
+        self.batch(&mut self.rows(false), &mut Vec::new())
+    }
+
+    fn import(self: Box<Self>, _: &str, reading: Reading, emit: Emit) -> Result<()> {
+        self.emit_rows(reading, emit)
+    }
+}
+
 impl Pprof {
-    pub fn decode(input: impl Read) -> Result<Self> {
+    fn decode(input: impl Read) -> Result<Self> {
         let profile = protobuf::read(input)?;
         check_columns(profile.sample_type.len())?;
         let labels = labels::columns(&profile, |index| text(&profile, index))?;
         Ok(Self { profile, labels })
     }
 
-    pub fn columns(&self) -> RecordBatch {
-        self.batch(&mut self.rows(false), &mut Vec::new())
-    }
-
-    fn rows(&self, with_stacks: bool) -> Rows {
-        let (profile, mut rows) = (&self.profile, Rows::new(with_stacks));
+    fn rows(&self, with_stacks: bool) -> BatchBuilder {
+        let (profile, mut rows) = (&self.profile, BatchBuilder::new(with_stacks));
         rows.started = (profile.time_nanos > 0).then_some(profile.time_nanos / 1000);
         rows.frames.awaits_psym = profile.mapping.iter().any(|it| it.build_id != 0)
             && profile.location.iter().any(|it| it.line.is_empty());
@@ -60,7 +74,7 @@ impl Pprof {
     }
 
     /// The rows so far, with the labels of the samples that they came from.
-    fn batch(&self, rows: &mut Rows, origins: &mut Vec<u32>) -> RecordBatch {
+    fn batch(&self, rows: &mut BatchBuilder, origins: &mut Vec<u32>) -> RecordBatch {
         let (batch, origins) = (rows.take(), UInt32Array::from(std::mem::take(origins)));
         let labels = self.labels.iter().map(|(name, array)| {
             (name.as_str(), take(array, &origins, None).expect("each sample has a row"))
@@ -68,9 +82,9 @@ impl Pprof {
         with_columns(&batch, labels)
     }
 
-    pub fn import(&self, reading: Reading, emit: Emit) -> Result<()> {
+    fn emit_rows(&self, reading: Reading, emit: Emit) -> Result<()> {
         let (profile, mut rows) = (&self.profile, self.rows(reading.stacks));
-        let places = self.places(&mut rows.frames)?;
+        let locations = self.locations(&mut rows.frames)?;
         let (mut events, mut scales) = (Vec::new(), Vec::new());
         for sample_type in &profile.sample_type {
             let (mut name, unit) =
@@ -87,7 +101,7 @@ impl Pprof {
             events.push(rows.frames.text(&name));
             scales.push(scale);
         }
-        let counting = self.counting()?;
+        let counting_type = self.counting_type()?;
 
         let (mut stack, mut origins) = (Vec::new(), Vec::new());
         for (origin, sample) in (0..).zip(&profile.sample) {
@@ -95,17 +109,21 @@ impl Pprof {
             let (mut ip, mut is_truncated) = (None, false);
             stack.clear();
             for (depth, id) in sample.location_id.iter().enumerate() {
-                let place = places.get(id).with_context(|| damaged("a location is missing"))?;
-                ip = if depth == 0 { place.ip } else { ip };
-                is_truncated = place.is_truncation && depth + 1 == sample.location_id.len();
-                stack.extend(place.frames.iter().filter(|_| !is_truncated));
+                let location =
+                    locations.get(id).with_context(|| damaged("a location is missing"))?;
+                ip = if depth == 0 { location.ip } else { ip };
+                is_truncated = location.is_truncation && depth + 1 == sample.location_id.len();
+                stack.extend(location.frames.iter().filter(|_| !is_truncated));
                 check_depth(stack.len())?;
             }
-            let count = counting.map_or(1, |(place, each)| sample.value[place] / each);
+            let count = counting_type.map_or(1, |(index, each)| sample.value[index] / each);
             let values = events.iter().zip(&scales).zip(&sample.value);
             for ((&event, scale), &value) in values.filter(|it| *it.1 != 0) {
                 let value = scale.apply(value)?;
-                rows.push(Row { ip, is_truncated, ..Row::new(event, count, value) }, &stack);
+                rows.push(
+                    SampleRow { ip, is_truncated, ..SampleRow::new(event, count, value) },
+                    &stack,
+                );
                 origins.push(origin);
                 if rows.is_full() {
                     emit(self.batch(&mut rows, &mut origins))?;
@@ -116,44 +134,44 @@ impl Pprof {
     }
 
     /// The sample type that tells how many samples an entry stands for, and its value for one.
-    fn counting(&self) -> Result<Option<(usize, i64)>> {
+    fn counting_type(&self) -> Result<Option<(usize, i64)>> {
         let Profile { sample_type, sample, period_type, period, .. } = &self.profile;
         let text = |index| text(&self.profile, index);
-        for (place, kind) in sample_type.iter().enumerate() {
+        for (index, kind) in sample_type.iter().enumerate() {
             let name = String::from_utf8_lossy(text(kind.name)?).to_lowercase();
             let says_so =
                 name.split(['_', '-', ' ']).any(|word| ["sample", "samples"].contains(&word));
             if says_so && Scale::of(text(kind.unit)?).unit == None {
-                return Ok(Some((place, 1)));
+                return Ok(Some((index, 1)));
             }
         }
         // A clock's samples each add one period.
-        let is_multiple = |&place: &usize| {
+        let is_multiple = |&index: &usize| {
             *period > 1
-                && sample.iter().all(|it| it.value.get(place).is_some_and(|it| it % period == 0))
+                && sample.iter().all(|it| it.value.get(index).is_some_and(|it| it % period == 0))
         };
         let sampled = sample_type.iter().position(|kind| Some(kind) == period_type.as_ref());
-        Ok(sampled.filter(is_multiple).map(|place| (place, *period)))
+        Ok(sampled.filter(is_multiple).map(|index| (index, *period)))
     }
 
-    fn places(&self, frames: &mut Frames) -> Result<HashMap<u64, Place>> {
+    fn locations(&self, frames: &mut FrameTable) -> Result<HashMap<u64, ResolvedLocation>> {
         let Profile { mapping, function, location, .. } = &self.profile;
         let mappings: HashMap<u64, &Mapping> = mapping.iter().map(|it| (it.id, it)).collect();
         let functions: HashMap<u64, &Function> = function.iter().map(|it| (it.id, it)).collect();
-        let place = |location: &Location| {
+        let resolve = |location: &Location| {
             let mapping = mappings.get(&location.mapping_id).copied();
-            Ok((location.id, self.place(location, mapping, &functions, frames)?))
+            Ok((location.id, self.resolve(location, mapping, &functions, frames)?))
         };
-        location.iter().map(place).collect()
+        location.iter().map(resolve).collect()
     }
 
-    fn place(
+    fn resolve(
         &self,
         location: &Location,
         mapping: Option<&Mapping>,
         functions: &HashMap<u64, &Function>,
-        frames: &mut Frames,
-    ) -> Result<Place> {
+        frames: &mut FrameTable,
+    ) -> Result<ResolvedLocation> {
         let text = |index| text(&self.profile, index);
         let (mapping, address) = (mapping.copied().unwrap_or_default(), location.address);
         let mut real = frames.in_object(text(mapping.filename)?, address);
@@ -193,6 +211,6 @@ impl Pprof {
         }
         ids.reverse();
         let is_truncation = ids.len() == 1 && real.sym == frames.strings.intern(TRUNCATED);
-        Ok(Place { frames: ids, ip, is_truncation })
+        Ok(ResolvedLocation { frames: ids, ip, is_truncation })
     }
 }

@@ -1,5 +1,5 @@
-//! Reads a pprof profile a field at a time, so that one which unpacks to too much, or to nonsense,
-//! is refused before it is in memory.
+//! Reads a pprof profile a field at a time, so that a damaged or oversized one is refused before
+//! it is in memory.
 
 use std::io::{BufRead, BufReader, Read};
 
@@ -7,11 +7,11 @@ use anyhow::{Context, Result, ensure};
 use perfpipe_table::limits::{DEEPEST_STACK, LARGEST_PART};
 use prost::Message;
 
-use super::sniff::UNRECOGNISED;
 use crate::proto::Profile;
 
-const DAMAGED: &str = "not a perf.data file, and as pprof it is cut or damaged; copy it again";
-const UNREADABLE: &str = "it is cut or damaged; copy it again";
+const DAMAGED: &str =
+    "not a perf.data file, and as pprof it is truncated or damaged; copy it again";
+const UNREADABLE: &str = "it is truncated or damaged; copy it again";
 
 /// The low bits of a field's key say what follows it.
 const KIND: u64 = 7;
@@ -20,18 +20,19 @@ const FIXED_64: u64 = 1;
 const LENGTH: u64 = 2;
 const FIXED_32: u64 = 5;
 
-/// About what a sample or a location takes in memory, however few bytes spell it.
+/// About what a sample or a location takes in memory, however few bytes encode it.
 const SMALLEST_FIELD: u64 = 64;
 
 /// Room for the deepest stack. Decoding takes up to twelve times as much.
 const LONGEST_FIELD: u64 = 16 * DEEPEST_STACK as u64;
 
+/// Whether a profile can start with this byte.
+pub(super) fn is_first_key(byte: u8) -> bool {
+    (8..128).contains(&byte) && [NUMBER, LENGTH].contains(&(u64::from(byte) & KIND))
+}
+
 pub(super) fn read(input: impl Read) -> Result<Profile> {
     let mut input = BufReader::with_capacity(64 << 10, input);
-    let first = input.fill_buf().context(UNREADABLE)?.first().map(|&key| u64::from(key));
-    let is_key = |key| (8..128).contains(&key) && [NUMBER, LENGTH].contains(&(key & KIND));
-    ensure!(first.is_some_and(is_key), UNRECOGNISED);
-
     let (mut profile, mut field, mut size) = (Profile::default(), Vec::new(), 0);
     while !input.fill_buf().context(UNREADABLE)?.is_empty() {
         field.clear();

@@ -3,7 +3,7 @@
 use memchr::memmem;
 
 use super::header::{ADDRESS_WIDTH, Word, last_word, words};
-use crate::import::frames::{Frame, Frames};
+use crate::import::frames::{Frame, FrameTable};
 use crate::import::lines::{decimal, hexadecimal};
 
 const INLINED: &[u8] = b"inlined";
@@ -16,14 +16,14 @@ const PHYSICAL_WIDTH: usize = ADDRESS_WIDTH - 1;
 const MOST_TRIES: usize = 64;
 
 #[derive(Debug, PartialEq, Eq)]
-pub(super) struct Printed<'a> {
+pub(super) struct PrintedFrame<'a> {
     address: u64,
     symbol: &'a [u8],
     offset: Option<u64>,
     pub path: Option<&'a [u8]>,
 }
 
-impl<'a> Printed<'a> {
+impl<'a> PrintedFrame<'a> {
     pub fn parse(text: &'a [u8]) -> Option<Self> {
         let first = words(text).next()?;
         let address = hexadecimal(first.text)?;
@@ -34,7 +34,7 @@ impl<'a> Printed<'a> {
 
     /// The address is a file offset in some versions of perf and not in others, and nothing says
     /// which build the file was. So it is no `dso_offset`, and `psym` leaves the frame alone.
-    pub fn intern(&self, frames: &mut Frames) -> u32 {
+    pub fn intern(&self, frames: &mut FrameTable) -> u32 {
         let inlined = self.path == Some(INLINED);
         let path = self.path.filter(|_| !inlined).unwrap_or_default();
         let (object, name) = (frames.in_object(path, self.address), frames.name(self.symbol));
@@ -136,7 +136,7 @@ pub(super) struct SourceLine {
 
 impl SourceLine {
     /// `file.c:12`, or else `??:0`, `symbol+12` or `object[1a2b]`, which say that there is none.
-    pub fn parse(text: &[u8], frames: &mut Frames) -> Option<Self> {
+    pub fn parse(text: &[u8], frames: &mut FrameTable) -> Option<Self> {
         let text = without_trailer(text).strip_prefix(b"  ")?.trim_ascii_start();
         let short = text.strip_suffix(b" (inlined)");
         let (text, inlined) = (short.unwrap_or(text), short.is_some());
@@ -152,7 +152,7 @@ impl SourceLine {
     }
 
     /// The frame with this line.
-    pub fn put_on(self, frame: u32, frames: &mut Frames) -> u32 {
+    pub fn put_on(self, frame: u32, frames: &mut FrameTable) -> u32 {
         let (Self { file, line, inlined }, frame) = (self, frames.list[frame as usize]);
         frames.list.intern(Frame { file, line, inlined: inlined || frame.inlined, ..frame })
     }

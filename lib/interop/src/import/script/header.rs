@@ -67,7 +67,7 @@ fn time(before: &[u8], word: &[u8], after: &[u8]) -> Option<i64> {
         places @ 6..=9 => places,
         10.. => return None,
         // perf never prints so few places, so this may be part of a thread's name.
-        _ if !is_place(split_last(before).1) => return None,
+        _ if !is_task_or_cpu(split_last(before).1) => return None,
         // Android's simpleperf, which alone puts a tab here, does not pad its microseconds.
         _ if after.starts_with(b"\t") => 6,
         places => places,
@@ -101,7 +101,7 @@ fn ends_in_bare_cpu(text: &[u8]) -> bool {
     })
 }
 
-fn is_place(word: &[u8]) -> bool {
+fn is_task_or_cpu(word: &[u8]) -> bool {
     task(word).is_some() || cpu(word).is_some()
 }
 
@@ -157,7 +157,7 @@ impl<'a> Header<'a> {
     pub fn untimed(line: &'a [u8]) -> Option<Self> {
         let mut events = words(line).filter(|word| event(word.text).is_some());
         let before = |word: &Word| line[..word.start].trim_ascii_end();
-        let after_number = events.clone().find(|word| is_place(split_last(before(word)).1));
+        let after_number = events.clone().find(|word| is_task_or_cpu(split_last(before(word)).1));
         let word = after_number.or_else(|| events.next())?;
         let header = Self::with_period(before(&word));
         Some(Self { event: event(word.text), rest: &line[word.end..], ..header })
@@ -176,7 +176,7 @@ impl<'a> Header<'a> {
         let (width, previous) = (text.len() - before.len(), split_last(before).1);
         let is_unpadded = width < TID_WIDTH || width == last.len() + 1 && id(previous).is_none();
         let is_period = width + usize::from(before.is_empty()) >= PERIOD_WIDTH
-            || is_place(previous) && is_unpadded && !ends_in_bare_cpu(text);
+            || is_task_or_cpu(previous) && is_unpadded && !ends_in_bare_cpu(text);
         match decimal(last).filter(|_| is_period) {
             None => Self::of_task(text),
             period => Self { period, ..Self::of_task(before) },
@@ -184,13 +184,13 @@ impl<'a> Header<'a> {
     }
 
     fn of_task(text: &'a [u8]) -> Self {
-        Self::of_place(text)
-            .or_else(|| Self::of_place(without_extras(text)))
+        Self::of_task_or_cpu(text)
+            .or_else(|| Self::of_task_or_cpu(without_extras(text)))
             .unwrap_or_else(|| Self { comm: text.trim_ascii(), ..Self::default() })
     }
 
     /// Text that ends in the task, the processor or both.
-    fn of_place(mut text: &'a [u8]) -> Option<Self> {
+    fn of_task_or_cpu(mut text: &'a [u8]) -> Option<Self> {
         let cpu = if ends_in_bare_cpu(text) { pop(&mut text, id) } else { pop(&mut text, cpu) };
         let (pid, tid) = pop(&mut text, task).unzip();
         cpu.or(tid)?;
@@ -203,7 +203,7 @@ impl<'a> Header<'a> {
 fn without_extras(mut text: &[u8]) -> &[u8] {
     let is_extra = |word: &[u8]| {
         let is_stamp = word.len() >= 8 && word.iter().all(|it| b"0123456789-:.".contains(it));
-        is_stamp && !is_place(word) || word.iter().all(|it| b"KUHGgMESp".contains(it))
+        is_stamp && !is_task_or_cpu(word) || word.iter().all(|it| b"KUHGgMESp".contains(it))
     };
     while !text.is_empty() && pop(&mut text, |it| is_extra(it).then_some(())).is_some() {}
     text

@@ -1,225 +1,55 @@
 //! The text of `perf script`, with whichever fields it was given.
-//!
-//! Nearly every line is a frame that was seen before, so a line is first looked up as a whole,
-//! and parsed only if it is new.
 
+mod builder;
+mod dialect;
 mod frame;
 mod header;
-mod samples;
+mod parser;
 #[cfg(test)]
 mod tests;
 
-use std::io::Read;
-use std::time::{Duration, Instant};
-
 use anyhow::{Context, Result};
-use foldhash::HashMap;
-use perfpipe_table::limits::check_depth;
+use perfpipe_table::RecordBatch;
 
-use self::frame::{Printed, SourceLine, split_rest, without_trailer};
-use self::header::Header;
-pub(super) use self::samples::Samples;
-use super::lines::{Line, Unreadable, each_line, is_comment};
-use super::{Emit, Reading};
+use self::builder::SampleBuilder;
+use self::dialect::Dialect;
+use self::parser::Parser;
+use super::folded;
+use super::head::{Head, Stream};
+use super::importer::{Emit, Importer, OpenInput, Reading};
 
-/// How long rows wait for their batch to fill, when perf may still be recording.
-const LIVE_FLUSH: Duration = Duration::from_millis(100);
+pub(super) const IMPORTER: Importer = Importer {
+    name: "perf script",
+    recognizes: |head| dialect_of(head).is_some(),
+    open: |stream, _| {
+        let dialect = dialect_of(&stream.head).context("this is not the text of `perf script`")?;
+        Ok(Box::new(Script { dialect, stream }))
+    },
+};
 
-/// What the first lines tell about all of them.
-#[derive(Clone, Copy)]
-pub(super) struct Dialect {
-    /// Whether the lines can be no other format, even if each ends in a number.
-    pub is_certain: bool,
-    is_timed: bool,
-    /// Whether samples have neither a time nor an event, so that any line can start one.
-    is_bare: bool,
+/// Whether the line looks like a sample or a frame.
+pub(super) fn is_sample(line: &[u8]) -> bool {
+    Dialect::of(&[line]).is_some()
 }
 
-impl Dialect {
-    pub fn of(lines: &[&[u8]]) -> Option<Self> {
-        let any = |test: fn(&[u8]) -> bool| lines.iter().any(|line| test(line));
-        let is_timed = any(|line| Header::timed(line).is_some());
-        let has_events = any(|line| {
-            let is_sample = |it: Header| {
-                !it.comm.contains(&b';') && (it.tid.is_some() || it.period.is_some())
-                    || it.rest.is_empty()
-                    || split_rest(it.rest).1.is_some()
-            };
-            !is_indented_frame(line) && Header::untimed(line).is_some_and(is_sample)
-        });
-        let has_task = any(|line| Header::untimed(line).is_some_and(|it| it.tid.is_some()));
-        let has_frames =
-            any(is_indented_frame) || any(|line| split_rest(Header::bare(line).rest).1.is_some());
-        // An instruction's bytes or a physical address can end every line in a number.
-        let has_objects = any(|line| {
-            let frame = split_rest(Header::bare(line).rest).1.and_then(Printed::parse);
-            frame.is_some_and(|it| it.path.is_some())
-        });
-        (is_timed || has_frames || has_events && has_task).then_some(Self {
-            is_certain: is_timed || has_objects || has_events && has_task && has_frames,
-            is_timed,
-            is_bare: !is_timed && !has_events,
-        })
-    }
+/// In case of doubt, lines that all end in a number are folded stacks.
+fn dialect_of(head: &Head) -> Option<Dialect> {
+    let lines: Vec<&[u8]> = head.lines().filter(|_| !head.is_binary()).collect();
+    Dialect::of(&lines).filter(|it| it.is_certain || !lines.iter().all(|it| folded::is_stack(it)))
 }
 
-fn is_indented_frame(line: &[u8]) -> bool {
-    line.starts_with(b"\t") && Printed::parse(line).is_some()
-}
-
-/// A line under a sample's own.
-#[derive(Clone, Copy)]
-enum Detail {
-    Frame { id: u32, is_inlined: bool },
-    Source(SourceLine),
-}
-
-pub(super) struct Parser {
+struct Script {
     dialect: Dialect,
-    samples: Samples,
-    details: HashMap<Box<[u8]>, Detail>,
-    unreadable: Unreadable,
-    has_begun: bool,
-    /// Whether samples name their events, so that a last line without one was cut.
-    has_events: bool,
-    /// Whether the latest line was a record that is no sample. Some go on for more lines.
-    is_in_record: bool,
-    /// When the last batch was given, if the input is a pipe.
-    flushed: Option<Instant>,
+    stream: Stream,
 }
 
-impl Parser {
-    pub fn new(dialect: Dialect, reading: Reading, is_live: bool) -> Self {
-        Self {
-            dialect,
-            samples: Samples::new(reading.stacks),
-            details: HashMap::default(),
-            unreadable: Unreadable::default(),
-            has_begun: false,
-            has_events: false,
-            is_in_record: false,
-            flushed: is_live.then(Instant::now),
-        }
+impl OpenInput for Script {
+    fn columns(&self) -> RecordBatch {
+        SampleBuilder::new(false).take()
     }
 
-    pub fn import(mut self, name: &str, input: impl Read, emit: Emit) -> Result<()> {
-        let read = each_line(input, |line| {
-            // After a sample without a call chain comes another, whose time makes it new.
-            let may_be_known = self.samples.is_open() && !self.samples.is_flat();
-            match may_be_known.then(|| self.details.get(line.text)).flatten() {
-                Some(&detail) => self.add(detail),
-                None => self.add_new(line, emit)?,
-            }
-            check_depth(self.samples.depth()).with_context(|| format!("line {}", line.number))
-        });
-        if check_depth(self.samples.depth()).is_err() {
-            self.samples.discard();
-        }
-        self.samples.close();
-        emit(self.samples.take())?;
-        read?;
-        self.unreadable.report(name, "a sample or a frame of `perf script`")
-    }
-
-    #[inline]
-    fn add(&mut self, detail: Detail) {
-        match detail {
-            Detail::Frame { id, is_inlined } => self.samples.add_frame(id, is_inlined),
-            Detail::Source(source) => self.samples.add_source(source),
-        }
-    }
-
-    fn add_new(&mut self, line: Line, emit: Emit) -> Result<()> {
-        let text = line.text;
-        let is_indented = text.starts_with(b"\t");
-        if text.is_empty() {
-            return self.close(emit);
-        }
-        if let Some(header) = (!is_indented).then(|| Header::timed(text)).flatten() {
-            if !line.is_ended && header.event.is_none() && self.has_events {
-                self.unreadable.add(line, true);
-                return Ok(());
-            }
-            self.has_events |= header.event.is_some();
-            return if is_comment(text) { Ok(()) } else { self.start(&header, emit) };
-        }
-        // `-F +srccode` puts the source text after a bar, and other fields follow the chain.
-        let is_trailer = self.samples.is_open() && without_trailer(text).trim_ascii().is_empty();
-        if is_comment(text)
-            || is_trailer
-            || text.starts_with(b"|")
-            || is_indented && self.is_in_record
-        {
-            return Ok(());
-        }
-        if is_indented && self.dialect.is_bare && !self.samples.is_open() {
-            self.start(&Header::default(), emit)?;
-        }
-        if let Some(detail) = self.samples.is_open().then(|| self.detail(line)).flatten() {
-            self.add(detail);
-            if !self.details.contains_key(text) {
-                self.details.insert(text.into(), detail);
-            }
-            return Ok(());
-        }
-        let is_record = memchr::memmem::find(text, b"PERF_RECORD_");
-        let header = match is_record {
-            _ if is_indented => None,
-            Some(start) => Some(Header {
-                rest: &text[start..],
-                ..Header::bare(text[..start].trim_ascii_end())
-            }),
-            None if self.dialect.is_bare => Some(Header::bare(text)),
-            // Among lines with times, words and a colon are more likely one of perf's warnings.
-            None => Header::untimed(text).filter(|it| !self.dialect.is_timed || it.tid.is_some()),
-        };
-        match header {
-            Some(header) => self.start(&header, emit)?,
-            None => self.unreadable.add(line, self.has_begun || is_indented),
-        }
-        Ok(())
-    }
-
-    fn detail(&mut self, line: Line) -> Option<Detail> {
-        // A name such as `dd` is an address too, so a line without perf's tab needs more proof.
-        let is_frame = |frame: &Printed| match frame.path {
-            _ if line.text.starts_with(b"\t") => true,
-            _ if self.samples.is_flat() => false,
-            None => self.dialect.is_timed && Header::untimed(line.text).is_none(),
-            Some(_) => Header::untimed(line.text).is_none_or(|it| split_rest(it.rest).1.is_none()),
-        };
-        let Some(frame) = Printed::parse(line.text).filter(is_frame) else {
-            let is_header = Header::untimed(without_trailer(line.text)).is_some();
-            let source = SourceLine::parse(line.text, &mut self.samples.rows.frames);
-            return source.filter(|_| !is_header).map(Detail::Source);
-        };
-        let is_cut = !line.is_ended && frame.path.is_none() && self.samples.has_object();
-        let frames = &mut self.samples.rows.frames;
-        let id = (!is_cut).then(|| frame.intern(frames))?;
-        Some(Detail::Frame { id, is_inlined: frames.list[id as usize].inlined })
-    }
-
-    fn start(&mut self, header: &Header, emit: Emit) -> Result<()> {
-        self.close(emit)?;
-        let first = header.event.unwrap_or(header.rest.trim_ascii_start());
-        (self.has_begun, self.is_in_record) = (true, first.starts_with(b"PERF_RECORD_"));
-        match self.is_in_record {
-            true => self.samples.add_record(header),
-            false => self.samples.open(header),
-        }
-        Ok(())
-    }
-
-    fn close(&mut self, emit: Emit) -> Result<()> {
-        if !self.samples.is_open() && !self.samples.rows.is_full() {
-            return Ok(());
-        }
-        self.samples.close();
-        if self.samples.rows.is_full() || self.flushed.is_some_and(|it| it.elapsed() >= LIVE_FLUSH)
-        {
-            emit(self.samples.take())?;
-            self.flushed = self.flushed.map(|_| Instant::now());
-        }
-        Ok(())
+    fn import(self: Box<Self>, name: &str, reading: Reading, emit: Emit) -> Result<()> {
+        let parser = Parser::new(self.dialect, reading, self.stream.is_live);
+        parser.import(name, self.stream.rewind(), emit)
     }
 }

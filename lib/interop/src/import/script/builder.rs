@@ -4,12 +4,12 @@ use foldhash::HashMap;
 use perfpipe_table::intern::{NONE, Strings};
 use perfpipe_table::{RecordBatch, with_columns};
 
-use super::frame::{Printed, SourceLine, split_rest};
+use super::frame::{PrintedFrame, SourceLine, split_rest};
 use super::header::{Header, words};
-use crate::import::frames::{Frame, Frames};
+use crate::import::batch::{BatchBuilder, SampleRow};
+use crate::import::frames::{Frame, FrameTable};
 use crate::import::lines::decimal;
-use crate::import::rows::{Row, Rows};
-use crate::proto::SAMPLES;
+use crate::names::SAMPLES;
 
 /// The column for what perf printed between the event and the frame.
 const TRACE: &str = "trace";
@@ -17,17 +17,17 @@ const TRACE: &str = "trace";
 const DEEPEST_INLINING: usize = 64;
 
 /// The text that a field had last, with its id. The next sample most often has the same.
-struct Latest {
+struct CachedText {
     text: Vec<u8>,
     id: u32,
 }
 
-impl Latest {
-    fn new(text: &[u8], frames: &mut Frames) -> Self {
+impl CachedText {
+    fn new(text: &[u8], frames: &mut FrameTable) -> Self {
         Self { text: text.into(), id: frames.text(text) }
     }
 
-    fn set(&mut self, text: &[u8], frames: &mut Frames) {
+    fn set(&mut self, text: &[u8], frames: &mut FrameTable) {
         if self.text != text {
             text.clone_into(&mut self.text);
             self.id = frames.text(text);
@@ -35,10 +35,10 @@ impl Latest {
     }
 }
 
-pub(in crate::import) struct Samples {
-    pub(super) rows: Rows,
+pub(super) struct SampleBuilder {
+    pub rows: BatchBuilder,
     /// The sample whose frames are being read.
-    open: Option<Row>,
+    open: Option<SampleRow>,
     /// The frame on its own line. A call chain replaces it.
     leaf: Option<u32>,
     stack: Vec<u32>,
@@ -47,16 +47,16 @@ pub(in crate::import) struct Samples {
     /// Kept for one batch only, because hardly two are alike.
     traces: (Strings, Vec<u32>),
     origin: Option<i64>,
-    event: Latest,
-    comm: Latest,
+    event: CachedText,
+    comm: CachedText,
 }
 
-impl Samples {
+impl SampleBuilder {
     pub fn new(with_stacks: bool) -> Self {
-        let mut rows = Rows::new(with_stacks);
+        let mut rows = BatchBuilder::new(with_stacks);
         Self {
-            event: Latest::new(SAMPLES.as_bytes(), &mut rows.frames),
-            comm: Latest::new(b"", &mut rows.frames),
+            event: CachedText::new(SAMPLES.as_bytes(), &mut rows.frames),
+            comm: CachedText::new(b"", &mut rows.frames),
             rows,
             open: None,
             leaf: None,
@@ -68,36 +68,43 @@ impl Samples {
         }
     }
 
-    pub(super) fn is_open(&self) -> bool {
+    pub fn is_open(&self) -> bool {
         self.open.is_some()
     }
 
     /// Whether the open sample had its frame on its own line.
-    pub(super) fn is_flat(&self) -> bool {
+    pub fn is_flat(&self) -> bool {
         self.leaf.is_some()
     }
 
     /// The frames of the open sample so far.
-    pub(super) fn depth(&self) -> usize {
+    pub fn depth(&self) -> usize {
         self.stack.len()
     }
 
     /// Forgets the open sample.
-    pub(super) fn discard(&mut self) {
+    pub fn discard(&mut self) {
         if self.open.take().is_some() {
             self.traces.1.pop();
         }
     }
 
-    fn row(&mut self, header: &Header, count: i64, period: i64) -> Row {
+    fn row(&mut self, header: &Header, count: i64, period: i64) -> SampleRow {
         let Header { pid, tid, cpu, .. } = *header;
         let time = header.time.map(|time| time - *self.origin.get_or_insert(time));
         self.comm.set(header.comm, &mut self.rows.frames);
-        Row { time, pid, tid, cpu, comm: self.comm.id, ..Row::new(self.event.id, count, period) }
+        SampleRow {
+            time,
+            pid,
+            tid,
+            cpu,
+            comm: self.comm.id,
+            ..SampleRow::new(self.event.id, count, period)
+        }
     }
 
     /// Starts a sample. The one before must have been closed.
-    pub(super) fn open(&mut self, header: &Header) {
+    pub fn open(&mut self, header: &Header) {
         self.event.set(header.event.unwrap_or(SAMPLES.as_bytes()), &mut self.rows.frames);
         self.open = Some(self.row(header, 1, header.period.unwrap_or(1)));
         // Without call chains, the rest of the line is most often a frame that was seen before.
@@ -111,30 +118,30 @@ impl Samples {
 
     fn intern_leaf(&mut self, text: &[u8]) -> Option<u32> {
         self.leaves.get(text).copied().or_else(|| {
-            let frame = Printed::parse(text)?.intern(&mut self.rows.frames);
+            let frame = PrintedFrame::parse(text)?.intern(&mut self.rows.frames);
             Some(*self.leaves.entry(text.into()).or_insert(frame))
         })
     }
 
     /// Takes a line that `--show-lost-events` or its like added. Only a loss makes a row.
-    pub(super) fn add_record(&mut self, header: &Header) {
+    pub fn add_record(&mut self, header: &Header) {
         let mut words = words(header.rest).map(|word| word.text);
         if let (Some(b"PERF_RECORD_LOST"), Some(lost)) =
             (words.next(), words.last().and_then(decimal))
         {
-            let row = Row { lost, ..self.row(header, 0, 0) };
+            let row = SampleRow { lost, ..self.row(header, 0, 0) };
             self.rows.push(row, &[]);
             self.traces.1.push(NONE);
         }
     }
 
     #[inline]
-    pub(super) fn add_frame(&mut self, frame: u32, is_inlined: bool) {
+    pub fn add_frame(&mut self, frame: u32, is_inlined: bool) {
         self.stack.push(frame);
         self.has_inlined |= is_inlined;
     }
 
-    pub(super) fn add_source(&mut self, source: SourceLine) {
+    pub fn add_source(&mut self, source: SourceLine) {
         if let Some(frame) = self.stack.last_mut().or(self.leaf.as_mut()) {
             *frame = source.put_on(*frame, &mut self.rows.frames);
             self.has_inlined |= source.inlined;
@@ -142,16 +149,16 @@ impl Samples {
     }
 
     /// Whether the latest frame says which object it is in.
-    pub(super) fn has_object(&self) -> bool {
+    pub fn has_object(&self) -> bool {
         self.stack.last().is_some_and(|&id| self.rows.frames.list[id as usize].dso != NONE)
     }
 
-    pub(super) fn close(&mut self) {
+    pub fn close(&mut self) {
         let Some(mut row) = self.open.take() else { return };
         let frames = &mut self.rows.frames;
         if std::mem::take(&mut self.has_inlined) {
             find_real_functions(&mut self.stack, frames);
-            frames.settle_inlined(&mut self.stack);
+            frames.resolve_inlined(&mut self.stack);
         }
         // In a call chain, an address that is small enough may be an offset in its file.
         let address = |id: &u32| frames.list[*id as usize].address;
@@ -174,7 +181,7 @@ impl Samples {
 
 /// The outermost frame at an address is a real function. perf marks that too as inlined if its name
 /// in the debug info is not its symbol, as with a compiler's clones and with aliases.
-fn find_real_functions(stack: &mut [u32], frames: &mut Frames) {
+fn find_real_functions(stack: &mut [u32], frames: &mut FrameTable) {
     let mut start = 0;
     while let Some(&first) = stack.get(start) {
         let (frame, rest) = (|id: &u32| frames.list[*id as usize], &stack[start..]);

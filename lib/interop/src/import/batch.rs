@@ -11,13 +11,13 @@ use perfpipe_table::intern::{NONE, Renumbering};
 use perfpipe_table::stack::Quality;
 use perfpipe_table::{RecordBatch, batch_of, named_columns, numbers_of};
 
-use super::frames::{Frame, Frames};
+use super::frames::{Frame, FrameTable};
 
 const BATCH_ROWS: usize = 1 << 16;
 
-/// One row, but for its frames. Text is an id in [`Frames::strings`].
+/// One row, but for its frames. Text is an id in [`FrameTable::strings`].
 #[derive(Clone, Copy)]
-pub(super) struct Row {
+pub(super) struct SampleRow {
     pub event: u32,
     pub count: i64,
     pub period: i64,
@@ -31,7 +31,7 @@ pub(super) struct Row {
     pub is_truncated: bool,
 }
 
-impl Row {
+impl SampleRow {
     pub fn new(event: u32, count: i64, period: i64) -> Self {
         Self {
             event,
@@ -49,20 +49,20 @@ impl Row {
     }
 }
 
-pub(super) struct Rows {
-    pub frames: Frames,
+pub(super) struct BatchBuilder {
+    pub frames: FrameTable,
     /// When the recording began, in microseconds since 1970.
     pub started: Option<i64>,
-    rows: Vec<Row>,
+    rows: Vec<SampleRow>,
     leaves: Vec<u32>,
     stacks: Option<StacksBuilder>,
     /// The leaf of a row that has no frames.
     unknown: u32,
 }
 
-impl Rows {
+impl BatchBuilder {
     pub fn new(with_stacks: bool) -> Self {
-        let mut frames = Frames::default();
+        let mut frames = FrameTable::default();
         let unknown = frames.list.intern(Frame::UNKNOWN);
         let stacks = with_stacks.then(StacksBuilder::default);
         Self { frames, started: None, rows: Vec::new(), leaves: Vec::new(), stacks, unknown }
@@ -74,7 +74,7 @@ impl Rows {
 
     /// The stack is leaf first.
     #[inline]
-    pub fn push(&mut self, row: Row, stack: &[u32]) {
+    pub fn push(&mut self, row: SampleRow, stack: &[u32]) {
         self.rows.push(row);
         self.leaves.push(stack.first().copied().unwrap_or(self.unknown));
         match &mut self.stacks {
@@ -108,7 +108,7 @@ impl Rows {
             (name, take(&array, &leaves, None).expect("each leaf is a row of the table"))
         }));
         if let Some(stacks) = self.stacks.as_mut().map(std::mem::take) {
-            let quality = |row: &Row| Quality { truncated: row.is_truncated, fault: None };
+            let quality = |row: &SampleRow| Quality { truncated: row.is_truncated, fault: None };
             columns.push((STACK, stacks.finish_compact(frames.list.len(), |it| frames.table(it))));
             columns.extend(Quality::columns(&rows.iter().map(quality).collect::<Vec<_>>()));
         }
