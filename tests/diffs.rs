@@ -122,7 +122,7 @@ fn runs_are_averaged_and_their_spread_decides_what_is_significant() {
     assert_eq!(cells(&shell.rows("pdiff before after"), &columns), expected);
     let report = shell.out("pdiff -k sym before after | prender");
     assert!(
-        report.contains("+25.00%, within the spread")
+        report.contains("+25.00%, within the variance")
             && body(&report)[1] == "+10.00% 1000 1200 yes steady",
         "{report}"
     );

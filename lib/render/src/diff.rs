@@ -5,11 +5,11 @@ use perfpipe_table::columns::*;
 use perfpipe_table::view::{Flags, Int64s};
 use perfpipe_table::{RecordBatch, printable};
 
-use crate::spelling::unsampled;
-use crate::text::event_name;
+use crate::numbers::unsampled;
+use crate::options::event_name;
 
 /// The periods of one event.
-pub(crate) struct Totals {
+pub(crate) struct DiffTotals {
     pub before: i64,
     pub after: i64,
     /// Before and after.
@@ -18,7 +18,7 @@ pub(crate) struct Totals {
     pub is_significant: Option<bool>,
 }
 
-impl Totals {
+impl DiffTotals {
     /// Those that the rows carry, or else their sums. A table may have been stripped of both.
     pub fn of(table: &RecordBatch, section: &Section) -> Option<Self> {
         let first = *section.rows.first()?;
@@ -49,10 +49,12 @@ impl Totals {
 /// Both totals, and their change.
 pub fn diff_facts(table: &RecordBatch, section: &Section) -> Vec<String> {
     let event = printable(event_name(section));
-    let Some(totals) = Totals::of(table, section) else { return vec![format!("Event '{event}'")] };
+    let Some(totals) = DiffTotals::of(table, section) else {
+        return vec![format!("Event '{event}'")];
+    };
     let verdict = match totals.is_significant {
         Some(true) => ", significant",
-        Some(false) => ", within the spread between runs",
+        Some(false) => ", within the variance between runs",
         None => "",
     };
     let mut facts = vec![

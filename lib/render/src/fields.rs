@@ -68,7 +68,7 @@ impl Fields {
         for name in asked.into_iter().filter(|it| it.0).flat_map(|it| it.1) {
             if !shown.contains(name) {
                 let after = shown.iter().rposition(|it| it.ends_with(OVERHEAD) || *it == DELTA);
-                shown.insert(after.map_or(0, |place| place + 1), find(columns, name)?);
+                shown.insert(after.map_or(0, |index| index + 1), find(columns, name)?);
             }
         }
         Ok(shown)

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use anstyle::Style;
 
-use crate::listing::Piece;
+use crate::look::StyledText;
 use crate::look::{columns_of, elide};
 
 /// Text is not narrowed below this, or below its title.
@@ -16,7 +16,7 @@ const LEADING_ROWS: usize = 40;
 pub(crate) struct Column {
     pub title: String,
     pub cells: Vec<(String, Style)>,
-    /// Numbers align to the right, and are never cut.
+    /// Numbers align to the right, and are never elided.
     pub is_numeric: bool,
 }
 
@@ -76,8 +76,8 @@ impl Grid {
     }
 
     /// The cells of a row, or else the titles, each padded to its column.
-    pub fn pieces(&self, row: Option<usize>) -> Vec<Piece> {
-        let piece = |(index, (column, &width)): (usize, (&Column, &usize))| {
+    pub fn spans(&self, row: Option<usize>) -> Vec<StyledText> {
+        let span = |(index, (column, &width)): (usize, (&Column, &usize))| {
             let (text, style) = row.map_or((&column.title, Style::new()), |row| {
                 (&column.cells[row].0, column.cells[row].1)
             });
@@ -89,7 +89,7 @@ impl Grid {
                 false => (format!("{gap}{text}{spare}"), style),
             }
         };
-        self.columns.iter().zip(&self.widths).enumerate().map(piece).collect()
+        self.columns.iter().zip(&self.widths).enumerate().map(span).collect()
     }
 
     pub fn width(&self) -> usize {

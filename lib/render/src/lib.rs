@@ -1,32 +1,36 @@
 //! Lays out reports, call trees, flame graphs and listings, as text, SVG or HTML, or for a screen.
 //! Nothing here opens an object or a source file.
 
+mod call_graph;
 mod diff;
 mod embed;
 mod fields;
 mod flame;
-mod graph;
+mod graph_spec;
 mod grid;
 mod html;
 pub mod listing;
 mod look;
+mod numbers;
+mod options;
 mod parallel;
 mod pmcstat;
+mod screen_table;
 mod selection;
-mod spelling;
-mod table;
 mod text;
 
+pub use call_graph::{DEFAULT_THRESHOLD, frame_names};
 pub use diff::diff_facts;
 pub use fields::{FieldError, Fields};
 pub use flame::{
     FlameBox, FlameLayout, FlameOptions, Subject, drawn_name, flame_root_keys, write_flame_graph,
 };
-pub use graph::{DEFAULT_THRESHOLD, GraphSpec, Shape, Shown, frame_names};
+pub use graph_spec::{GraphSpec, Shape, Shown};
 pub use html::{Contents, HtmlOptions, write_html};
 pub use listing::{Listing, ListingBuilder, ListingOptions, write_listing};
-pub use look::{Levels, Look, columns_of, elide};
+pub use look::{Levels, Look, StyledText, columns_of, elide};
+pub use numbers::{counted, unsampled_share};
+pub use options::TextOptions;
 pub use pmcstat::{pmcstat_keys, write_pmcstat};
-pub use spelling::{counted, unsampled_share};
-pub use table::Table;
-pub use text::{TextOptions, write_report};
+pub use screen_table::ScreenTable;
+pub use text::write_report;

@@ -1,9 +1,12 @@
-//! How text is dressed for where it goes: its width, its colours, and the length of its names.
+//! How text is fitted to its output: its width, its colours, and the length of its names.
 
 use std::borrow::Cow;
 
 use anstyle::{AnsiColor, Style};
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+
+/// Text in one style.
+pub type StyledText = (String, Style);
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Look {

@@ -12,8 +12,8 @@ use perfpipe_table::{RowSet, printable};
 use crate::fields;
 use crate::grid::{Column, Grid};
 use crate::look::{columns_of, elide};
-use crate::spelling::losses;
-use crate::text::{TextOptions, event_name};
+use crate::numbers::losses;
+use crate::options::{TextOptions, event_name};
 
 const DEFAULT_THRESHOLD: f64 = 0.5;
 
@@ -38,16 +38,16 @@ pub fn pmcstat_keys(columns: &[String]) -> Result<Vec<String>> {
 }
 
 /// A function, and the rows of the report that are its callers.
-struct Line {
+struct FunctionLine {
     weight: Weight,
     rows: Vec<usize>,
 }
 
-/// The direct callers of a function, each with its share of the whole.
+/// The direct callers of a function, each with its share of the total.
 pub(crate) type Callers = Vec<(Option<String>, f64)>;
 
 /// One section, before it is fitted to a width.
-pub(crate) struct Page {
+pub(crate) struct PmcstatTable {
     pub title: String,
     /// For each line, the row of its heaviest caller.
     pub rows: Vec<usize>,
@@ -60,11 +60,12 @@ pub fn write_pmcstat(out: &mut dyn Write, report: &Report, options: &TextOptions
     let (sections, look) = (options.sections(report)?, &options.look);
     options.write_notes(out, sections)?;
     for (index, section) in sections.iter().enumerate() {
-        let Page { title, columns, callers, .. } = page(report, section, options, |_| true)?;
+        let PmcstatTable { title, columns, callers, .. } =
+            lay_out(report, section, options, |_| true)?;
         writeln!(out, "{}{title}\n", if index == 0 { "" } else { "\n" })?;
         let grid = Grid::new(columns, 1, look.width.map(|it| it.saturating_sub(CALLERS_ROOM)));
         let room = look.width.map_or(usize::MAX, |width| width.saturating_sub(grid.width() + 1));
-        let titles: String = grid.pieces(None).into_iter().map(|(text, _)| text).collect();
+        let titles: String = grid.spans(None).into_iter().map(|(text, _)| text).collect();
         writeln!(out, "{titles} CALLERS")?;
         for (line, callers) in callers.iter().enumerate() {
             let text = list_callers(callers, room, look.full_names);
@@ -76,19 +77,19 @@ pub fn write_pmcstat(out: &mut dyn Write, report: &Report, options: &TextOptions
 }
 
 /// The functions of a section that are in a known object, heaviest first.
-fn lines(report: &Report, section: &Section) -> Result<Vec<Line>> {
+fn lines(report: &Report, section: &Section) -> Result<Vec<FunctionLine>> {
     let (table, weights) = (&report.table, Weights::new(&report.table));
     let functions = RowSet::new(&report.keys[..2])?.intern(table)?;
-    let mut lines: HashMap<u32, Line> = HashMap::default();
+    let mut lines: HashMap<u32, FunctionLine> = HashMap::default();
     let images = Text::new(table, DSO);
     for &row in section.rows.iter().filter(|&&row| images.key(row).is_some()) {
         let line = lines
             .entry(functions[row])
-            .or_insert(Line { weight: Weight::default(), rows: Vec::new() });
+            .or_insert(FunctionLine { weight: Weight::default(), rows: Vec::new() });
         line.weight += weights.get(row);
         line.rows.push(row);
     }
-    let (mut lines, by_key): (Vec<Line>, _) =
+    let (mut lines, by_key): (Vec<FunctionLine>, _) =
         (lines.into_values().collect(), RowOrder::new(table, &report.keys)?);
     lines.iter_mut().for_each(|line| line.rows.sort_by_key(|&row| -weights.get(row).period));
     lines.sort_by(|a, b| {
@@ -97,12 +98,12 @@ fn lines(report: &Report, section: &Section) -> Result<Vec<Line>> {
     Ok(lines)
 }
 
-pub(crate) fn page(
+pub(crate) fn lay_out(
     report: &Report,
     section: &Section,
     options: &TextOptions,
     is_wanted: impl Fn(usize) -> bool,
-) -> Result<Page> {
+) -> Result<PmcstatTable> {
     let (table, look, mut lines) = (&report.table, &options.look, lines(report, section)?);
     let all: i64 = report.sections.iter().map(|section| section.weight.count).sum();
     let (samples, name) = (section.weight.count, printable(event_name(section)));
@@ -115,8 +116,8 @@ pub(crate) fn page(
     // A wait is one row however long it is, and the periods of samples vary too.
     let rows = lines.iter().flat_map(|line| &line.rows);
     let (weights, names) = (Weights::new(table), Text::new(table, CALLER));
-    let whole: i64 = rows.map(|&row| weights.get(row).period.abs()).sum();
-    let share = |period: i64| 100.0 * period as f64 / whole.max(1) as f64;
+    let total: i64 = rows.map(|&row| weights.get(row).period.abs()).sum();
+    let share = |period: i64| 100.0 * period as f64 / total.max(1) as f64;
     let passes = |period| share(period).abs() >= options.percent_limit.unwrap_or(DEFAULT_THRESHOLD);
     lines.retain(|line| passes(line.weight.period) && is_wanted(line.rows[0]));
     let rows: Vec<usize> = lines.iter().map(|line| line.rows[0]).collect();
@@ -134,13 +135,13 @@ pub(crate) fn page(
     let cells = shares.map(|share| (format!("{share:.1}"), look.heat(share))).collect();
     columns.insert(0, Column { title: "%SAMP".to_owned(), cells, is_numeric: true });
 
-    let callers = |line: &Line| {
+    let callers = |line: &FunctionLine| {
         let shown = line.rows.iter().filter(|&&row| passes(weights.get(row).period));
         shown
             .map(|&row| (names.get(row).map(str::to_owned), share(weights.get(row).period)))
             .collect()
     };
-    Ok(Page { title, rows, columns, callers: lines.iter().map(callers).collect() })
+    Ok(PmcstatTable { title, rows, columns, callers: lines.iter().map(callers).collect() })
 }
 
 /// The callers, each after a space. A lone one needs no share.

@@ -3,62 +3,19 @@
 use std::io::Write;
 
 use anyhow::Result;
-use perfpipe_analysis::{Report, Section, UNKNOWN, choose_event};
+use perfpipe_analysis::{Report, Section};
 use perfpipe_table::columns::*;
 use perfpipe_table::view::{Int64s, Weight, Weights};
 use perfpipe_table::{RecordBatch, printable};
 
+use crate::call_graph::Trees;
 use crate::diff::diff_facts;
-use crate::fields::Fields;
-use crate::graph::{GraphSpec, Trees};
 use crate::grid::Grid;
 use crate::look::{Look, elide};
+use crate::numbers::unsampled;
+use crate::options::TextOptions;
 use crate::parallel::write_in_parallel;
 use crate::selection::Selection;
-use crate::spelling::unsampled;
-
-pub(crate) const PARTIAL: &str = "# Partial: the input was cut";
-
-/// What to show of a report.
-#[derive(Clone, Debug, Default)]
-pub struct TextOptions {
-    /// The one event to show.
-    pub event: Option<String>,
-    pub fields: Fields,
-    /// Columns to order the rows by, ascending, before their weight.
-    pub sort: Vec<String>,
-    /// Rows below this percentage are left out.
-    pub percent_limit: Option<f64>,
-    pub graph: GraphSpec,
-    /// Says that the input was cut.
-    pub is_partial: bool,
-    pub look: Look,
-}
-
-impl TextOptions {
-    pub(crate) fn sections<'a>(&self, report: &'a Report) -> Result<&'a [Section]> {
-        let Some(wanted) = self.event.as_ref().filter(|_| !report.sections.is_empty()) else {
-            return Ok(&report.sections);
-        };
-        let names: Vec<&str> = report.sections.iter().map(event_name).collect();
-        Ok(std::slice::from_ref(&report.sections[choose_event(&names, wanted)?]))
-    }
-
-    /// Writes the lines that stand for, or before, all sections.
-    pub(crate) fn write_notes(&self, out: &mut dyn Write, sections: &[Section]) -> Result<()> {
-        if self.is_partial {
-            writeln!(out, "{PARTIAL}")?;
-        }
-        if sections.is_empty() {
-            writeln!(out, "# No samples")?;
-        }
-        Ok(())
-    }
-}
-
-pub(crate) fn event_name(section: &Section) -> &str {
-    section.event.as_deref().unwrap_or(UNKNOWN)
-}
 
 /// Writes the report as text.
 pub fn write_report(out: &mut dyn Write, report: &Report, options: &TextOptions) -> Result<()> {
@@ -82,7 +39,7 @@ pub fn write_report(out: &mut dyn Write, report: &Report, options: &TextOptions)
         let lacks_stacks = |row: usize| {
             let calls =
                 report.calls.as_ref().filter(|it| it.is_inclusive() && section.is_filtered());
-            calls.is_some_and(|it| it.period_through(row) < whole_weight(report, row).period)
+            calls.is_some_and(|it| it.period_through(row) < tree_weight(report, row).period)
         };
         if rows.iter().any(|&row| lacks_stacks(row)) {
             log::warn!(
@@ -96,7 +53,7 @@ pub fn write_report(out: &mut dyn Write, report: &Report, options: &TextOptions)
             out.push(b'\n');
             let row = rows[line];
             let trees = trees.as_ref().filter(|_| !lacks_stacks(row));
-            trees.map_or(Ok(()), |it| it.write(out, row, whole_weight(report, row)))
+            trees.map_or(Ok(()), |it| it.write(out, row, tree_weight(report, row)))
         };
         write_in_parallel(out, rows.len(), if trees.is_some() { 8 } else { 2048 }, draw)?;
     }
@@ -104,7 +61,7 @@ pub fn write_report(out: &mut dyn Write, report: &Report, options: &TextOptions)
 }
 
 /// The weight that a row's tree divides up.
-fn whole_weight(report: &Report, row: usize) -> Weight {
+fn tree_weight(report: &Report, row: usize) -> Weight {
     let [count, period] =
         [CHILDREN_COUNT, CHILDREN_PERIOD].map(|it| Int64s::new(&report.table, it));
     match period.get(row) {

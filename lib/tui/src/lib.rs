@@ -5,48 +5,13 @@
 
 mod data;
 mod message;
+mod options;
 mod search;
 mod session;
 mod terminal;
 mod ui;
 
-use std::time::Duration;
-
-use perfpipe_render::{GraphSpec, Look, Shown};
-
 pub use self::message::Feed;
+pub use self::options::{Options, Style};
 pub use self::session::{Ending, view};
 pub use self::terminal::Terminal;
-
-/// Whose layout the table follows.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Style {
-    #[default]
-    Perf,
-    Pmcstat,
-}
-
-/// What the screen starts with.
-#[derive(Clone, Debug)]
-pub struct Options {
-    /// As they were typed. Without any, those of the table.
-    pub keys: Vec<String>,
-    pub event: Option<String>,
-    pub style: Style,
-    /// Without it, children are shown if the table has them.
-    pub children: Option<bool>,
-    /// Shows offsets into functions.
-    pub offsets: bool,
-    /// Shows raw addresses, which wins over `offsets`.
-    pub addresses: bool,
-    pub shown: Shown,
-    /// Only the samples of this last stretch count.
-    pub window: Option<Duration>,
-    /// The time between refreshes.
-    pub delay: Duration,
-    pub percent_limit: Option<f64>,
-    pub graph: GraphSpec,
-    pub look: Look,
-    /// Whether the input is a pipe, whose writer may be sampling and printing even now.
-    pub is_piped: bool,
-}

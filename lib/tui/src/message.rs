@@ -9,15 +9,18 @@ use anyhow::{Error, Result};
 use perfpipe_table::RecordBatch;
 use ratatui::crossterm::event::KeyEvent;
 
-use crate::data::{Answer, Code, Query, Zoom};
+use crate::data::answer::Answer;
+use crate::data::listing::ListedFunction;
+use crate::data::query::Query;
+use crate::data::zoom::Zoom;
 
 /// For the thread that draws.
 pub enum Message {
     /// The input has these columns. Nothing about its rows comes before this.
     Columns(Vec<String>),
     Answer(Box<Answer>),
-    /// The result of the errand with this number.
-    Done(u64, Result<Found>),
+    /// The result of the task with this number.
+    Done(u64, Result<TaskResult>),
     Warning(String),
     /// The input failed. What came before is still there to be seen.
     Broken(Error),
@@ -28,15 +31,15 @@ pub enum Message {
     Signal(i32),
 }
 
-pub enum Found {
+pub enum TaskResult {
     Zoom(Zoom),
-    Code(Box<Code>),
+    Listing(Box<ListedFunction>),
 }
 
 /// For the thread that sums.
-pub enum Work {
+pub enum EngineMessage {
     Batch(RecordBatch, Instant),
-    End { is_whole: bool },
+    End { is_complete: bool },
     Query(Box<Query>),
 }
 
@@ -44,7 +47,7 @@ pub enum Work {
 #[derive(Clone)]
 pub struct Feed {
     pub(crate) screen: Sender<Message>,
-    pub(crate) work: Sender<Work>,
+    pub(crate) work: Sender<EngineMessage>,
 }
 
 // A send fails only when the screen has closed, and the process is about to end.
@@ -55,7 +58,7 @@ impl Feed {
     }
 
     pub fn add(&self, batch: &RecordBatch) {
-        drop(self.work.send(Work::Batch(batch.clone(), Instant::now())));
+        drop(self.work.send(EngineMessage::Batch(batch.clone(), Instant::now())));
     }
 
     /// Shows a line under the table.

@@ -10,17 +10,19 @@ use ratatui::crossterm::event::{self, Event};
 use signal_hook::consts::*;
 use signal_hook::iterator::Signals;
 
-use crate::data::{self, Profile};
-use crate::message::{Feed, Message, Work, spawn};
-use crate::terminal::LastResort;
-use crate::ui::{App, Wish};
-use crate::{Options, Terminal};
+use crate::data::engine::serve;
+use crate::data::schema::InputSchema;
+use crate::message::{EngineMessage, Feed, Message, spawn};
+use crate::options::Options;
+use crate::terminal::{LastResort, Terminal};
+use crate::ui;
+use crate::ui::app::{App, TerminalRequest};
 
 /// How often the screen is painted anew while other processes may write to it.
 const REPAINT: Duration = Duration::from_millis(500);
 
 /// How long a key waits for its answer, before the screen shows that it is being worked out.
-const PATIENCE: Duration = Duration::from_millis(10);
+const ANSWER_WAIT: Duration = Duration::from_millis(10);
 
 /// How the screen was closed.
 #[derive(Default)]
@@ -31,7 +33,7 @@ pub struct Ending {
 }
 
 /// Shows what `read` feeds it, until the user quits. `read` runs on a thread of its own, and tells
-/// whether the input was whole. `on_screen` is called as the terminal is taken over, with a function
+/// whether the input was complete. `on_screen` is called as the terminal is taken over, with a function
 /// that gives it back if the process must end without unwinding.
 pub fn view(
     mut terminal: Terminal,
@@ -40,15 +42,15 @@ pub fn view(
     read: impl FnOnce(&Feed) -> Result<bool> + Send + 'static,
     on_screen: impl FnOnce(LastResort),
 ) -> Result<Ending> {
-    let ((screen, messages), (work, orders)) = (channel(), channel());
+    let ((screen, messages), (work, inbox)) = (channel(), channel());
     let feed = Feed { screen: screen.clone(), work };
     let source = feed.clone();
     spawn("read", &screen, move |screen| {
-        let is_whole = read(&source).unwrap_or_else(|error| {
+        let is_complete = read(&source).unwrap_or_else(|error| {
             drop(screen.send(Message::Broken(error)));
             false
         });
-        drop(source.work.send(Work::End { is_whole }));
+        drop(source.work.send(EngineMessage::End { is_complete }));
         Ok(())
     })?;
 
@@ -63,10 +65,10 @@ pub fn view(
         }
     };
     let Message::Columns(columns) = wait()? else { unreachable!("the columns come first") };
-    let profile = Profile::new(columns, &options)?;
-    let mut app = App::new(profile.clone(), options.clone(), feed, annotator)?;
+    let schema = InputSchema::new(columns, &options)?;
+    let mut app = App::new(schema.clone(), options.clone(), feed, annotator)?;
     let (query, is_piped) = (app.query().clone(), options.is_piped);
-    spawn("sum", &screen, move |screen| data::serve(profile, options, query, &orders, screen))?;
+    spawn("sum", &screen, move |screen| serve(schema, options, query, &inbox, screen))?;
     let first = wait()?;
 
     listen(&screen)?;
@@ -75,10 +77,10 @@ pub fn view(
     terminal.enter()?;
     on_screen(terminal.last_resort()?);
     spawn("keys", &screen, read_keys)?;
-    early.into_iter().chain([first]).try_for_each(|message| app.take(message))?;
+    early.into_iter().chain([first]).try_for_each(|message| ui::handle(&mut app, message))?;
     let (signal, failure) = run(&mut terminal, &mut app, &messages, is_piped)?;
     let ending = Ending { signal, warnings: app.warnings().to_vec() };
-    // Freeing a large profile piece by piece would only hold up the exit.
+    // Freeing a large profile span by span would only hold up the exit.
     std::mem::forget(app);
     failure.filter(|_| signal.is_none()).map_or(Ok(ending), Err)
 }
@@ -115,7 +117,7 @@ fn run(
             terminal.enter()?;
             painted = Instant::now();
         }
-        terminal.draw(|buffer| app.draw(buffer))?;
+        terminal.draw(|buffer| ui::screen::draw(app, buffer))?;
         let wait = if is_piped { REPAINT.saturating_sub(painted.elapsed()) } else { Duration::MAX };
         let (mut next, began) = (messages.recv_timeout(wait).ok(), Instant::now());
         while let Some(message) = next {
@@ -129,15 +131,15 @@ fn run(
                     app.say(format!("{error:#}"));
                     failure = Some(error);
                 }
-                message => app.take(message)?,
+                message => ui::handle(app, message)?,
             }
-            match app.wish.take() {
-                Some(Wish::Quit) => return Ok((None, failure)),
-                Some(Wish::Suspend) => terminal.suspend(true)?,
-                Some(Wish::Repaint) => terminal.enter()?,
+            match app.request.take() {
+                Some(TerminalRequest::Quit) => return Ok((None, failure)),
+                Some(TerminalRequest::Suspend) => terminal.suspend(true)?,
+                Some(TerminalRequest::Repaint) => terminal.enter()?,
                 None => {}
             }
-            next = match PATIENCE.checked_sub(began.elapsed()) {
+            next = match ANSWER_WAIT.checked_sub(began.elapsed()) {
                 Some(left) if app.is_busy() => messages.recv_timeout(left).ok(),
                 Some(_) => messages.try_recv().ok(),
                 None => None,

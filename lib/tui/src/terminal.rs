@@ -16,7 +16,7 @@ const ENTER: &[u8] = b"\x1b[?1049h";
 const LEAVE: &[u8] = b"\x1b[0m\x1b[r\x1b[?7h\x1b[?1049l\x1b[?25h";
 
 /// Undoes what other programs' output may have set: a style, a character set, a cursor, wrapping.
-const SETTLE: &[u8] = b"\x1b[0m\x0f\x1b(B\x1b[?25l\x1b[?7l";
+const RESET: &[u8] = b"\x1b[0m\x0f\x1b(B\x1b[?25l\x1b[?7l";
 
 /// The terminal that keys come from and the screen goes to. Dropping it restores it.
 pub struct Terminal {
@@ -116,7 +116,7 @@ impl Terminal {
         let mut bytes = Vec::new();
         // Writing over every cell does not flicker, as clearing them first would.
         let shown = self.shown.take().filter(|it| it.area == buffer.area).unwrap_or_else(|| {
-            bytes.extend(SETTLE);
+            bytes.extend(RESET);
             Buffer::filled(buffer.area, Cell::new("\u{fffe}"))
         });
         let changes = shown.diff(&buffer);

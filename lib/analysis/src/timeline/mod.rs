@@ -1,8 +1,9 @@
 //! Stacks by thread and time, from which the profile of any stretch of a recording can be summed.
 
-mod credits;
-mod paths;
-mod steps;
+mod buckets;
+mod frames;
+mod function_totals;
+mod pruning;
 mod threads;
 
 use std::sync::OnceLock;
@@ -15,12 +16,14 @@ use perfpipe_table::stack::Quality;
 use perfpipe_table::view::{Floats, Int32s, Int64s, Losses, Text, Weight, Weights};
 use perfpipe_table::{EventUnits, RecordBatch, Unit, Value, Values};
 
-use self::credits::Credits;
-use self::paths::Cells;
-pub use self::paths::{Cell, Paths};
-pub use self::steps::{Function, Step, Steps};
+pub use self::buckets::Bucket;
+use self::buckets::Buckets;
+pub use self::frames::{Frame, FrameTable, Function};
+use self::function_totals::FunctionTotals;
+pub use self::pruning::PrunedStacks;
+use self::pruning::Pruner;
 pub use self::threads::Thread;
-use self::threads::ThreadIds;
+use self::threads::ThreadTable;
 use crate::aggregate::group::Grouper;
 use crate::calls::health::StackCoverage;
 use crate::events::{GrandTotal, ImpliedTotal, is_event, refuse_negative};
@@ -29,22 +32,19 @@ use crate::{CommonClock, FrameKey, Label, UNKNOWN};
 /// Takes the rows of a table. Its memory follows the distinct stacks of each slot of time.
 pub struct Timeline {
     pub events: Vec<EventSums>,
-    pub threads: Vec<Thread>,
-    pub steps: Steps,
+    pub frames: FrameTable,
     pub has_stacks: bool,
-    /// When the first recording began.
-    pub started: Option<String>,
     keys: Vec<String>,
     wanted: Option<String>,
     grouper: Grouper,
     grand_total: GrandTotal,
-    /// For each group, its place in `events` if it is wanted, and the steps of its keys.
+    /// For each group, its index in `events` if it is wanted, and the frames of its keys.
     roots: Vec<(Option<usize>, Vec<u32>)>,
-    thread_ids: ThreadIds,
+    threads: ThreadTable,
     stacks: CallTreeBuilder,
     units: EventUnits,
-    cells: Cells,
-    credits: [OnceLock<Credits>; 2],
+    buckets: Buckets,
+    function_totals: [OnceLock<FunctionTotals>; 2],
     clock: CommonClock,
     coverage: StackCoverage,
 }
@@ -82,20 +82,18 @@ impl Timeline {
     ) -> Result<Self> {
         Ok(Self {
             events: Vec::new(),
-            threads: Vec::new(),
-            steps: Steps::new(frame_key),
+            frames: FrameTable::new(frame_key),
             has_stacks: false,
-            started: None,
             grouper: Grouper::new(&keys, None)?,
             keys,
             wanted: event,
             grand_total: GrandTotal::default(),
             roots: Vec::new(),
-            thread_ids: ThreadIds::new()?,
+            threads: ThreadTable::new()?,
             stacks: CallTreeBuilder::default(),
             units: EventUnits::default(),
-            cells: Cells::default(),
-            credits: Default::default(),
+            buckets: Buckets::default(),
+            function_totals: Default::default(),
             clock,
             coverage: StackCoverage::default(),
         })
@@ -107,19 +105,19 @@ impl Timeline {
         self.grand_total.add(batch)?;
         self.units.add(batch)?;
         self.coverage.add(batch);
-        self.credits = Default::default();
+        self.function_totals = Default::default();
         let groups = self.grouper.rows(batch)?;
         self.label_new_groups()?;
         for sums in &mut self.events {
             sums.unit = self.units.get(Some(&sums.name)).or(self.units.get(None));
         }
-        let origins = self.origins(batch)?;
+        let origins = self.threads.origins(batch)?;
         let (weights, quality) = (Weights::new(batch), Quality::reader(batch));
-        let mut stacks = RowStacks::new(batch, |frames| self.steps.of(frames))?;
-        let truncated = self.steps.plain(Label::truncated());
+        let mut stacks = RowStacks::new(batch, |table| self.frames.intern(table))?;
+        let truncated = self.frames.plain(Label::truncated());
         let ([pids, tids], times) =
             ([PID, TID].map(|it| Int32s::new(batch, it)), Int64s::new(batch, TIME));
-        let (comms, overheads) = (self.steps.text_ids(batch, COMM), Floats::new(batch, OVERHEAD));
+        let (comms, overheads) = (self.frames.text_ids(batch, COMM), Floats::new(batch, OVERHEAD));
 
         for (row, &group) in groups.iter().enumerate() {
             let (Some(event), roots) = &self.roots[group as usize] else { continue };
@@ -139,15 +137,20 @@ impl Timeline {
             let base = self.stacks.descend(ROOT, outer);
             let node = stacks.add(row, &mut self.stacks, base, base);
             self.has_stacks |= stacks.has_stack(row);
-            let leaf = self.steps.all()[self.stacks.tree().frame(node) as usize].functions[0];
-            if self.steps.functions()[leaf as usize].name == NONE {
+            let leaf = self.frames.all()[self.stacks.tree().frame(node) as usize].functions[0];
+            if self.frames.functions()[leaf as usize].name == NONE {
                 sums.unnamed += weight;
             }
             let time = times.get(row);
             let (pid, tid, comm) = (pids.get(row), tids.get(row), comms(row));
-            let thread =
-                self.thread(Thread { pid, tid, comm, origin: origins[row], named_at: time });
-            self.cells.add(Cell { node, event, thread, slot: time }, weight);
+            let thread = self.threads.intern(Thread {
+                pid,
+                tid,
+                comm,
+                origin: origins[row],
+                named_at: time,
+            });
+            self.buckets.add(Bucket { node, event, thread, slot: time }, weight);
         }
         Ok(())
     }
@@ -158,12 +161,40 @@ impl Timeline {
     }
 
     /// Each function that the event has, with its own and its inclusive weight. `which` is an index
-    /// into [`Step::functions`].
+    /// into [`Frame::functions`].
     pub fn functions(&self, event: usize, which: usize) -> Vec<(usize, Weight, Weight)> {
-        let function = |step: u32| self.steps.all()[step as usize].functions[which];
-        let samples = || self.cells.iter().map(|(cell, weight)| (cell.event, cell.node, weight));
-        let new = || Credits::new(self.stacks.tree(), function, samples().collect());
-        self.credits[which].get_or_init(new).of_event(event)
+        let function = |frame: u32| self.frames.all()[frame as usize].functions[which];
+        let samples =
+            || self.buckets.iter().map(|(bucket, weight)| (bucket.event, bucket.node, weight));
+        let new = || FunctionTotals::new(self.stacks.tree(), function, samples().collect());
+        self.function_totals[which].get_or_init(new).of_event(event)
+    }
+
+    pub fn threads(&self) -> &[Thread] {
+        &self.threads.threads
+    }
+
+    /// For each thread, what follows its name to tell it from those of other hosts and recordings:
+    /// ` on HOST`, ` from START`, both, or nothing.
+    pub fn thread_origins(&self) -> Vec<String> {
+        self.threads.origin_suffixes()
+    }
+
+    /// When the first recording began.
+    pub fn started(&self) -> Option<&str> {
+        self.threads.started()
+    }
+
+    /// The stacks in about this many nodes and buckets at most. The rarest stacks lose the frames
+    /// before their leaves, and then slots grow. No weight is lost.
+    pub fn stacks_within(&self, most_nodes: usize, most_buckets: usize) -> PrunedStacks {
+        let pruner = Pruner {
+            tree: self.stacks.tree(),
+            buckets: &self.buckets,
+            event_periods: self.events.iter().map(|it| it.weight.period).collect(),
+            pruned_frame: self.frames.pruned,
+        };
+        pruner.within(most_nodes, most_buckets)
     }
 
     fn label_new_groups(&mut self) -> Result<()> {
@@ -178,13 +209,13 @@ impl Timeline {
                 self.events.push(EventSums { name: name.into(), is_wanted, ..Default::default() });
                 self.events.len() - 1
             });
-            let steps = keys.iter().filter_map(|key| match key.get(row) {
+            let frames = keys.iter().filter_map(|key| match key.get(row) {
                 Value::Null => None,
                 Value::Text("") => Some(UNKNOWN.to_owned()),
                 value => Some(value.to_string()),
             });
-            let steps = steps.map(|text| self.steps.plain(Label::plain(text))).collect();
-            self.roots.push((self.events[event].is_wanted.then_some(event), steps));
+            let frames = frames.map(|text| self.frames.plain(Label::plain(text))).collect();
+            self.roots.push((self.events[event].is_wanted.then_some(event), frames));
         }
         Ok(())
     }

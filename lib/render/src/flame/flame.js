@@ -69,14 +69,14 @@ function fit(label, room) {
 }
 
 /** The frames too thin to draw are in here too, with the period that is 100%. */
-const searched = readEmbedded().then(({ data: [names, whole], columns }) => ({
+const searched = readEmbedded().then(({ data: [names, total], columns }) => ({
   outline: { names, walk: readSmall(columns), periods: readLarge(columns) },
-  whole,
+  total,
 }));
 
 /** Marks the frames that match, and shows the share of the samples that have one. */
 async function highlight() {
-  const { outline, whole } = await searched;
+  const { outline, total } = await searched;
   const query = search.value;
   const { period, matches } = findMatches(query, (matches) => ({
     period: periodMatching(outline, matches),
@@ -86,7 +86,7 @@ async function highlight() {
     const isMatch = query !== "" && frame !== root && matches(frame.label, frame.name);
     frame.group.classList.toggle("match", isMatch);
   }
-  const share = ((100 * period) / Math.max(whole, 1)).toFixed(2);
+  const share = ((100 * period) / Math.max(total, 1)).toFixed(2);
   element("matched").textContent = query === "" ? "" : `Matched: ${share}%`;
 }
 

@@ -7,7 +7,7 @@ use perfpipe_table::columns::COMM;
 use perfpipe_table::columns::{TableKind, table_kind};
 use perfpipe_table::view::Weight;
 
-use super::paint::{Color, Subject};
+use super::subject::{Color, Subject};
 
 /// The keys whose values are the outermost frames, for a table with these columns.
 pub fn flame_root_keys(columns: &[String]) -> Result<Vec<String>> {
@@ -36,7 +36,7 @@ pub struct FlameBox {
     /// The period to its left. It is as wide as `weight.period`.
     pub start: i64,
     pub weight: Weight,
-    /// The place of its parent among the boxes, and of its label among the labels. The root has
+    /// The index of its parent among the boxes, and of its label among the labels. The root has
     /// neither.
     pub parent: Option<usize>,
     pub label: Option<usize>,

@@ -2,7 +2,7 @@
 
 mod layout;
 pub(crate) mod outline;
-mod paint;
+mod subject;
 
 use std::io::Write;
 
@@ -14,10 +14,10 @@ use perfpipe_table::view::Weight;
 
 pub use self::layout::{FlameBox, FlameLayout, drawn_name, flame_root_keys};
 use self::outline::Outline;
-pub use self::paint::Subject;
+pub use self::subject::Subject;
 use crate::embed::{self, push_column, write_data};
 use crate::look::elide;
-use crate::spelling::losses;
+use crate::numbers::losses;
 
 const STYLE: &str = include_str!("flame.css");
 const SCRIPT: &str = include_str!("flame.js");
@@ -38,7 +38,7 @@ pub struct FlameOptions {
     /// Hangs the graph from the top, as suits stacks that were reversed.
     pub hanging: bool,
     pub full_names: bool,
-    /// Says that the input was cut.
+    /// Says that the input was truncated.
     pub is_partial: bool,
 }
 
@@ -51,7 +51,7 @@ pub fn write_flame_graph(
     let tree = folded.tree(options.percent_limit.unwrap_or(0.01));
     let layout = FlameLayout::new(&tree, folded.labels(), options.subject, options.full_names);
     let (rows, total) = (layout.rows, layout.total());
-    let whole = options.subject.whole(total, folded.given_total);
+    let full_period = options.subject.full_period(total, folded.given_total);
     let height = TOP + rows * ROW + BOTTOM;
     writeln!(out, r#"<?xml version="1.0" encoding="UTF-8"?>"#)?;
     writeln!(out, r#"<svg xmlns="http://www.w3.org/2000/svg" width="100%" height="{height}">"#)?;
@@ -59,15 +59,15 @@ pub fn write_flame_graph(
     writeln!(out, r#"<svg id="frames" x="0.5%" width="99%" height="{height}">"#)?;
     for frame in &layout.boxes {
         let row = if options.hanging { frame.depth } else { rows - 1 - frame.depth };
-        write_frame(out, frame, (total, whole), TOP + row * ROW, options)?;
+        write_frame(out, frame, (total, full_period), TOP + row * ROW, options)?;
     }
     writeln!(out, "</svg>")?;
-    write_bar(out, folded, (total, whole), options)?;
+    write_header(out, folded, (total, full_period), options)?;
     let (Outline { names, walk, periods }, mut columns) =
         (Outline::new(folded, options.full_names), Vec::new());
     push_column(&mut columns, walk.iter().map(|&it| it.into()));
     push_column(&mut columns, periods.iter().copied());
-    let searched = if options.subject == Subject::Diff { total.period } else { whole };
+    let searched = if options.subject == Subject::Diff { total.period } else { full_period };
     write_data(out, &(names, searched), &columns)?;
     let scripts = [embed::SCRIPT, outline::SCRIPT, SCRIPT].concat();
     Ok(writeln!(out, "<script><![CDATA[\n{scripts}]]></script>\n</svg>")?)
@@ -89,10 +89,10 @@ fn xml(text: &str) -> String {
 }
 
 /// The heading, the search box and the key to the colours, which the script keeps in view.
-fn write_bar(
+fn write_header(
     out: &mut dyn Write,
     folded: &Folded,
-    (total, whole): (Weight, i64),
+    (total, full_period): (Weight, i64),
     options: &FlameOptions,
 ) -> Result<()> {
     let usual = match options.subject {
@@ -101,9 +101,9 @@ fn write_bar(
         _ => "Flame graph",
     };
     let title = xml(options.title.as_deref().unwrap_or(usual));
-    let lost = losses(folded.losses, whole as f64);
-    let partial = if options.is_partial { ". Partial: the input was cut" } else { "" };
-    let summary = xml(&options.subject.summary(total, whole, &folded.event));
+    let lost = losses(folded.losses, full_period as f64);
+    let partial = if options.is_partial { ". Partial: the input was truncated" } else { "" };
+    let summary = xml(&options.subject.summary(total, full_period, &folded.event));
     write!(
         out,
         r##"<g id="bar">
@@ -131,7 +131,7 @@ fn write_bar(
 fn write_frame(
     out: &mut dyn Write,
     frame: &FlameBox,
-    (total, whole): (Weight, i64),
+    (total, full_period): (Weight, i64),
     y: usize,
     options: &FlameOptions,
 ) -> Result<()> {
@@ -150,7 +150,7 @@ fn write_frame(
         false => format!(r#" data-name="{}""#, xml(short).replace('"', "&quot;")),
     };
     let [r, g, b] = frame.color;
-    let figures = options.subject.figures(frame.weight, whole);
+    let figures = options.subject.figures(frame.weight, full_period);
     Ok(writeln!(
         out,
         r#"<g data-start="{}" data-period="{period}" data-depth="{}"{shown}><title>{} ({figures})</title><rect x="{x:.4}%" y="{y}" width="{width:.4}%" height="{}" fill="rgb({r},{g},{b})"/><text x="{x:.4}%" dx="3" y="{}">{text}</text></g>"#,

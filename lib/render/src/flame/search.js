@@ -8,12 +8,12 @@
  * @property {ArrayLike<number>} periods For each frame, that of the stacks which end there.
  */
 
-/** @typedef {(...spellings: string[]) => boolean} Matcher */
+/** @typedef {(...forms: string[]) => boolean} Matcher */
 
 /**
  * Gives what `find` makes of the query, in any case unless it has a capital. The query is text if
  * some name holds it, as with `[unknown]` or `operator+`, and otherwise a regular expression.
- * A name is found by any of its spellings: as it is drawn, or in full.
+ * A name is found in either form: as it is drawn, or in full.
  * @template T
  * @param {string} query
  * @param {(matches: Matcher) => T} find It must try every name.
@@ -23,7 +23,7 @@ function findMatches(query, find) {
   const isExact = query !== query.toLowerCase();
   const holds = (/** @type {string} */ it) => (isExact ? it : it.toLowerCase()).includes(query);
   let isText = false;
-  const asText = find((...spellings) => spellings.some(holds) && (isText = true));
+  const asText = find((...forms) => forms.some(holds) && (isText = true));
   if (isText) return asText;
   /** @type {RegExp} */
   let pattern;
@@ -33,7 +33,7 @@ function findMatches(query, find) {
     // A half-typed pattern finds nothing.
     return asText;
   }
-  return find((...spellings) => spellings.some((it) => pattern.test(it)));
+  return find((...forms) => forms.some((it) => pattern.test(it)));
 }
 
 /**

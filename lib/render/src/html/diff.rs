@@ -4,8 +4,8 @@ use perfpipe_analysis::Folded;
 use perfpipe_table::printable;
 use serde::Serialize;
 
-use super::color_key;
 use super::markup::color;
+use super::markup::color_key;
 use crate::embed::Names;
 use crate::flame::outline::Outline;
 use crate::{FlameLayout, Subject, TextOptions};
@@ -33,7 +33,7 @@ impl DiffFlame {
         let layout =
             FlameLayout::new(&tree, folded.labels(), Subject::Diff, options.look.full_names);
         let event = printable(&folded.event).into_owned();
-        let whole = Subject::Diff.whole(layout.total(), folded.given_total);
+        let full_period = Subject::Diff.full_period(layout.total(), folded.given_total);
         let outline = Outline::new(folded, options.look.full_names);
         let mut flame = Self { event, key: color_key(Subject::Diff), outline, ..Self::default() };
         for it in &layout.boxes {
@@ -42,7 +42,7 @@ impl DiffFlame {
             flame.starts.push(it.start);
             flame.widths.push(it.weight.period);
             flame.colors.push(color(it.color));
-            flame.figures.push(Subject::Diff.figures(it.weight, whole));
+            flame.figures.push(Subject::Diff.figures(it.weight, full_period));
         }
         flame
     }

@@ -4,9 +4,9 @@ use std::io::{self, Write};
 
 use perfpipe_table::view::{Losses, Weight};
 
-use super::markup::Text;
-use crate::diff::Totals;
-use crate::spelling::{duration, grouped, unsampled, unsampled_share};
+use super::markup::Escaped;
+use crate::diff::DiffTotals;
+use crate::numbers::{duration, grouped, unsampled, unsampled_share};
 
 /// The events whose periods are nanoseconds: those that only tick, and those with a row per wait.
 const CLOCKS: [&str; 2] = ["cpu-clock", "task-clock"];
@@ -18,7 +18,7 @@ const WORRYING: f64 = 5.0;
 /// The figures of one event, or of all.
 pub(super) struct Facts {
     event: Option<String>,
-    /// Each with its name, and whether it is a cause for doubt.
+    /// Each with its name, and whether it is shown as a warning.
     facts: Vec<(String, String, bool)>,
 }
 
@@ -42,32 +42,32 @@ impl Facts {
         self.add(name, self.amount(period));
     }
 
-    fn add_unsampled(&mut self, name: &str, period: i64, whole: f64) {
+    fn add_unsampled(&mut self, name: &str, period: i64, total: f64) {
         if period != 0 {
-            let is_flaw = unsampled_share(period, whole) >= WORRYING;
+            let is_warning = unsampled_share(period, total) >= WORRYING;
             self.facts.push((
                 name.to_owned(),
-                unsampled(self.amount(period), period, whole),
-                is_flaw,
+                unsampled(self.amount(period), period, total),
+                is_warning,
             ));
         }
     }
 
-    /// `whole` is the period that is 100%.
-    pub fn add_weights(&mut self, Weight { count, period }: Weight, losses: Losses, whole: f64) {
+    /// `total` is the period that is 100%.
+    pub fn add_weights(&mut self, Weight { count, period }: Weight, losses: Losses, total: f64) {
         let lost = losses.lost;
         self.add("Samples", grouped(count));
         self.add_period("Period", period);
         let share = 100.0 * lost as f64 / (lost as f64 + count as f64);
         let value = if lost == 0 { "0".into() } else { format!("{} ({share:.2}%)", grouped(lost)) };
         self.facts.push(("Lost".to_owned(), value, lost != 0));
-        self.add_unsampled("Unsampled", losses.unsampled, whole);
-        if let share @ 0.001..99.995 = 100.0 * period as f64 / whole {
+        self.add_unsampled("Unsampled", losses.unsampled, total);
+        if let share @ 0.001..99.995 = 100.0 * period as f64 / total {
             self.add("Of the profile", format!("{share:.2}%"));
         }
     }
 
-    pub fn add_totals(&mut self, totals: &Totals) {
+    pub fn add_totals(&mut self, totals: &DiffTotals) {
         self.add_period("Before", totals.before);
         self.add_period("After", totals.after);
         self.add("Change", totals.change());
@@ -79,26 +79,26 @@ impl Facts {
     }
 
     /// The share of the samples that have a flaw.
-    pub fn add_flaw(&mut self, name: &str, part: Weight, whole: Weight) {
-        let share = percent(part.period, whole.period);
+    pub fn add_flaw(&mut self, name: &str, part: Weight, total: Weight) {
+        let share = percent(part.period, total.period);
         self.facts.push((name.to_owned(), format!("{share:.2}%"), share >= WORRYING));
     }
 
     pub fn write(&self, out: &mut dyn Write) -> io::Result<()> {
         match &self.event {
-            Some(event) => write!(out, r#"<dl class="facts" data-event="{}">"#, Text(event))?,
+            Some(event) => write!(out, r#"<dl class="facts" data-event="{}">"#, Escaped(event))?,
             None => write!(out, r#"<dl class="facts">"#)?,
         }
-        for (name, value, is_flaw) in &self.facts {
-            let class = if *is_flaw { r#" class="flaw""# } else { "" };
-            write!(out, "<div{class}><dt>{}</dt><dd>{}</dd></div>", Text(name), Text(value))?;
+        for (name, value, is_warning) in &self.facts {
+            let class = if *is_warning { r#" class="flaw""# } else { "" };
+            write!(out, "<div{class}><dt>{}</dt><dd>{}</dd></div>", Escaped(name), Escaped(value))?;
         }
         writeln!(out, "</dl>")
     }
 }
 
 pub(super) fn write_note(out: &mut dyn Write, note: &str) -> io::Result<()> {
-    writeln!(out, r#"<p class="note" role="note">{}</p>"#, Text(note))
+    writeln!(out, r#"<p class="note" role="note">{}</p>"#, Escaped(note))
 }
 
 fn is_among(names: &[&str], event: &str) -> bool {
@@ -113,6 +113,6 @@ pub(super) fn has_waits(event: &str) -> bool {
     is_among(&WAITS, event)
 }
 
-pub(super) fn percent(part: i64, whole: i64) -> f64 {
-    if whole == 0 { 0.0 } else { 100.0 * part as f64 / whole as f64 }
+pub(super) fn percent(part: i64, total: i64) -> f64 {
+    if total == 0 { 0.0 } else { 100.0 * part as f64 / total as f64 }
 }

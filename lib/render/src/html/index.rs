@@ -1,40 +1,40 @@
-//! The functions and the loops of a page's listings, by weight.
+//! The functions and the loops of the page's listings, by weight.
 
 use std::io::Write;
 
 use anyhow::Result;
 use foldhash::HashMap;
 
-use super::markup::Text;
-use crate::listing::{Entry, Layout, Page};
+use super::markup::Escaped;
+use crate::listing::{Entry, FunctionListing, ListingLayout};
 use crate::{Listing, ListingOptions};
 
-/// Writes the index of these pages, which are the first of the layout.
+/// Writes the index of these functions, which are the first of the layout.
 pub(super) fn write_index(
     out: &mut dyn Write,
     listing: &Listing,
     options: &ListingOptions,
-    layout: &Layout,
-    pages: &[Page],
+    layout: &ListingLayout,
+    functions: &[FunctionListing],
 ) -> Result<()> {
-    let shares = shares(listing, options, layout, pages)?;
+    let shares = shares(listing, options, layout, functions)?;
     writeln!(out, r#"<nav id="index" class="card" aria-label="Index"><div><h2>Functions</h2>"#)?;
     let mut loops = Vec::new();
-    for (number, (page, entry)) in pages.iter().zip(&layout.functions).enumerate() {
+    for (number, (function, entry)) in functions.iter().zip(&layout.functions).enumerate() {
         write_entry(
             out,
             &format!("f{number}"),
             entry.share,
-            (&page.name, entry.sym),
-            &page.object,
+            (&function.name, entry.sym),
+            &function.object,
         )?;
-        for spot in page.summary.iter().filter(|spot| spot.header.is_some()) {
+        for spot in function.summary.iter().filter(|spot| spot.header.is_some()) {
             let parts = spot.figures.iter().zip(&shares[number]);
             let share = parts.map(|(it, share)| it.percent * share / 100.0).fold(0.0, f64::max);
             loops.push((
                 share,
-                format!("f{number}-{}", spot.place),
-                (&*page.name, entry.sym),
+                format!("f{number}-{}", spot.position),
+                (&*function.name, entry.sym),
                 &spot.text,
             ));
         }
@@ -58,39 +58,39 @@ fn write_entry(
     (name, full): (&str, Option<&str>),
     more: &str,
 ) -> Result<()> {
-    let full = full.filter(|&full| full != name).map(|it| format!(r#" title="{}""#, Text(it)));
+    let full = full.filter(|&full| full != name).map(|it| format!(r#" title="{}""#, Escaped(it)));
     let full = full.unwrap_or_default();
     let figure = if share == 0.0 { String::new() } else { format!("{share:.2}%") };
     Ok(writeln!(
         out,
         r##"<a href="#{id}"><b style="--share:{share:.0}%">{figure}</b><span{full}>{}</span><small>{}</small></a>"##,
-        Text(name),
-        Text(more)
+        Escaped(name),
+        Escaped(more)
     )?)
 }
 
-/// For each page, its function's percentage of the event of each of its columns.
+/// For each function, its percentage of the event of each of its columns.
 fn shares(
     listing: &Listing,
     options: &ListingOptions,
-    layout: &Layout,
-    pages: &[Page],
+    layout: &ListingLayout,
+    functions: &[FunctionListing],
 ) -> Result<Vec<Vec<f64>>> {
-    let columns = pages.first().map_or(&[][..], |page| &page.columns);
+    let columns = functions.first().map_or(&[][..], |function| &function.columns);
     if columns.len() < 2 {
         return Ok(layout.functions.iter().map(|entry| vec![entry.share]).collect());
     }
-    let mut shares = vec![Vec::new(); pages.len()];
+    let mut shares = vec![Vec::new(); functions.len()];
     for column in columns {
         let event = Some(column.event.clone());
         let options = ListingOptions { event, percent_limit: None, ..options.clone() };
-        let alone = Layout::new(listing, &options)?;
+        let alone = ListingLayout::new(listing, &options)?;
         let mut by_name: HashMap<_, Vec<&Entry>> = HashMap::default();
         alone.functions.iter().for_each(|it| by_name.entry((it.dso, it.sym)).or_default().push(it));
-        for ((shares, page), entry) in shares.iter_mut().zip(pages).zip(&layout.functions) {
-            let address = page.lines.iter().find_map(|line| line.address);
+        for ((shares, function), entry) in shares.iter_mut().zip(functions).zip(&layout.functions) {
+            let address = function.lines.iter().find_map(|line| line.address);
             let mut namesakes = by_name[&(entry.dso, entry.sym)].iter();
-            let same = namesakes.find(|it| address.is_none_or(|at| it.place_of(at).is_some()));
+            let same = namesakes.find(|it| address.is_none_or(|at| it.position_of(at).is_some()));
             shares.push(same.map_or(0.0, |it| it.share));
         }
     }

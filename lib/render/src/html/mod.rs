@@ -3,13 +3,13 @@
 //! The summaries and listings are markup. The tables and stacks are data for the scripts in
 //! `page/`, which draw them and sum what a selection leaves.
 
-mod code;
 mod diff;
 mod facts;
+mod function;
 mod index;
+mod listings;
 mod markup;
 mod profile;
-mod sheet;
 mod stacks;
 mod table;
 
@@ -19,14 +19,14 @@ use anyhow::Result;
 use perfpipe_analysis::{Folded, Report, Timeline};
 use serde::Serialize;
 
-use self::code::Code;
 use self::diff::DiffFlame;
-use self::markup::Text;
-use self::profile::Profile;
-use self::table::Table;
+use self::listings::ListingsMarkup;
+use self::markup::Escaped;
+use self::profile::ProfileData;
+use self::table::TableData;
 use crate::embed::{self, write_data};
 use crate::flame::outline;
-use crate::{Listing, ListingOptions, Subject, TextOptions};
+use crate::{Listing, ListingOptions, TextOptions};
 
 const STYLE: &str = include_str!("page/style.css");
 const SCRIPT: &str = concat!(
@@ -82,9 +82,9 @@ pub struct HtmlOptions {
 struct Data<'a> {
     percent_limit: f64,
     switches: Switches,
-    profile: Option<&'a Profile>,
-    report: Option<&'a Table>,
-    diff: Option<&'a Table>,
+    profile: Option<&'a ProfileData>,
+    report: Option<&'a TableData>,
+    diff: Option<&'a TableData>,
     diff_flames: &'a [DiffFlame],
 }
 
@@ -116,14 +116,17 @@ pub fn write_html(out: &mut dyn Write, contents: &Contents, options: &HtmlOption
     let shared = &options.tables;
     let samples = contents.timeline.iter().flat_map(|it| &it.events).map(|it| it.weight.count);
     let lines = if samples.sum::<i64>() > MANY_SAMPLES { MOST_LINES / 2 } else { MOST_LINES };
-    let code =
-        contents.listing.as_ref().map(|it| Code::new(it, &options.listing, lines)).transpose()?;
+    let code = contents
+        .listing
+        .as_ref()
+        .map(|it| ListingsMarkup::new(it, &options.listing, lines))
+        .transpose()?;
     let code = code.as_ref();
     let table =
-        |report: &Option<_>| report.as_ref().map(|it| Table::new(it, shared, code)).transpose();
+        |report: &Option<_>| report.as_ref().map(|it| TableData::new(it, shared, code)).transpose();
     let (report, diff) = (table(&contents.report)?, table(&contents.diff)?);
     let mut profile =
-        contents.timeline.as_ref().map(|it| Profile::new(it, shared, code)).transpose()?;
+        contents.timeline.as_ref().map(|it| ProfileData::new(it, shared, code)).transpose()?;
 
     let room = BUDGET.saturating_sub(code.map_or(0, |code| code.markup.len()));
     let flames: Vec<_> = contents.diff_stacks.iter().map(|it| DiffFlame::new(it, shared)).collect();
@@ -176,20 +179,15 @@ fn write_head(out: &mut dyn Write, title: &str, options: &TextOptions) -> Result
     write!(
         out,
         include_str!("page/head.html"),
-        title = Text(title),
+        title = Escaped(title),
         policy = POLICY,
         style = STYLE
     )?;
     if options.is_partial {
-        facts::write_note(out, "Partial: the input was cut, so this is only what arrived.")?;
+        facts::write_note(out, "Partial: the input was truncated, so this is only what arrived.")?;
     }
     if let Some(limit) = options.percent_limit.filter(|&limit| limit > 0.0) {
         facts::write_note(out, &format!("What has less than {limit}% is not shown."))?;
     }
     Ok(())
-}
-
-/// The names of a flame graph's colours.
-fn color_key(subject: Subject) -> Vec<(&'static str, String)> {
-    subject.key().into_iter().map(|(name, color)| (name, markup::color(color))).collect()
 }

@@ -4,36 +4,36 @@ use std::cmp::Reverse;
 use std::io::{self, Write};
 
 use anyhow::Result;
-use perfpipe_analysis::timeline::{EventSums, Steps};
+use perfpipe_analysis::timeline::{EventSums, FrameTable};
 use perfpipe_analysis::{self as analysis, Timeline, UNKNOWN, choose_event, shorten_apart};
 use perfpipe_table::intern::{Distinct, NONE};
 use perfpipe_table::printable;
 use perfpipe_table::view::Weight;
 use serde::Serialize;
 
-use super::code::Code;
-use super::color_key;
 use super::facts::{Facts, has_waits, is_clock, percent, write_note};
+use super::listings::ListingsMarkup;
 use super::markup::color;
-use super::stacks::Stacks;
+use super::markup::color_key;
+use super::stacks::PackedStacks;
 use super::table::write_plain;
 use crate::embed::Names;
-use crate::spelling::{duration, grouped};
+use crate::numbers::{duration, grouped};
 use crate::{Subject, TextOptions, drawn_name};
 
 /// `Profile` in `page/data.js`, which says what the fields mean.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Profile {
+pub(super) struct ProfileData {
     has_stacks: bool,
     events: Vec<Event>,
     threads: Vec<Thread>,
     objects: Vec<String>,
     functions: Functions,
     labels: Labels,
-    steps: Vec<[i32; 4]>,
+    frames: Vec<[i32; 4]>,
     key: Vec<(&'static str, String)>,
-    pub stacks: Stacks,
+    pub stacks: PackedStacks,
 }
 
 #[derive(Serialize)]
@@ -69,37 +69,41 @@ struct Labels {
     colors: Vec<String>,
 }
 
-impl Profile {
-    pub fn new(timeline: &Timeline, options: &TextOptions, code: Option<&Code>) -> Result<Self> {
-        let (steps, full_names) = (&timeline.steps, options.look.full_names);
+impl ProfileData {
+    pub fn new(
+        timeline: &Timeline,
+        options: &TextOptions,
+        code: Option<&ListingsMarkup>,
+    ) -> Result<Self> {
+        let (frames, full_names) = (&timeline.frames, options.look.full_names);
         let mut events: Vec<usize> = (0..timeline.events.len()).collect();
         let names: Vec<&str> = timeline.events.iter().map(|it| it.name.as_str()).collect();
         if let Some(wanted) = options.event.as_ref().filter(|_| !names.is_empty()) {
             events = vec![choose_event(&names, wanted)?];
         }
         events.sort_by_key(|&it| (timeline.events[it].weight.is_zero(), names[it]));
-        let text = |id| printable(steps.text(id).unwrap_or(UNKNOWN)).into_owned();
+        let text = |id| printable(frames.text(id).unwrap_or(UNKNOWN)).into_owned();
         let thread = |(it, origin): (&analysis::timeline::Thread, String)| Thread {
             comm: text(it.comm),
             origin: printable(&origin).into_owned(),
             pid: it.pid,
             tid: it.tid,
         };
-        let step = |it: &analysis::timeline::Step| {
-            let is_inlined = steps.labels()[it.label as usize].code == analysis::CodeKind::Inlined;
+        let frame = |it: &analysis::timeline::Frame| {
+            let is_inlined = frames.labels()[it.label as usize].code == analysis::CodeKind::Inlined;
             [it.label as i32, it.functions[0] as i32, it.functions[1] as i32, is_inlined.into()]
         };
         let mut objects = Distinct::default();
         Ok(Self {
             has_stacks: timeline.has_stacks,
             events: events.into_iter().map(|id| Event::new(id, timeline)).collect(),
-            threads: timeline.threads.iter().zip(timeline.thread_origins()).map(thread).collect(),
-            functions: Functions::new(steps, &mut objects, full_names, code),
+            threads: timeline.threads().iter().zip(timeline.thread_origins()).map(thread).collect(),
+            functions: Functions::new(frames, &mut objects, full_names, code),
             objects: objects.iter().map(|&id| text(id)).collect(),
-            labels: Labels::new(steps, full_names),
-            steps: steps.all().iter().map(step).collect(),
+            labels: Labels::new(frames, full_names),
+            frames: frames.all().iter().map(frame).collect(),
             key: color_key(Subject::Profile),
-            stacks: Stacks::new(timeline),
+            stacks: PackedStacks::new(timeline),
         })
     }
 
@@ -150,16 +154,16 @@ impl Profile {
         facts.add_weights(sums.weight, sums.losses, sums.total() as f64);
         facts.add_flaw("Unresolved", sums.unnamed, sums.weight);
         if self.has_stacks {
-            facts.add_flaw("Cut stacks", sums.truncated, sums.weight);
+            facts.add_flaw("Truncated stacks", sums.truncated, sums.weight);
         }
-        let Stacks { slot_count, slot_length, .. } = self.stacks;
+        let PackedStacks { slot_count, slot_length, .. } = self.stacks;
         if slot_count > 1 {
             facts.add("Duration", duration(slot_count as f64 * slot_length as f64));
         }
         if self.threads.iter().any(|thread| thread.tid.is_some()) {
             facts.add("Threads", grouped(self.threads.len() as i64));
         }
-        if let Some(minute) = timeline.started.as_ref().and_then(|it| it.get(..16)) {
+        if let Some(minute) = timeline.started().and_then(|it| it.get(..16)) {
             facts.add("Recorded", format!("{} UTC", minute.replace('T', " ")));
         }
         facts
@@ -185,28 +189,30 @@ impl Event {
 
 impl Functions {
     fn new(
-        steps: &Steps,
+        frames: &FrameTable,
         objects: &mut Distinct<u32>,
         full_names: bool,
-        code: Option<&Code>,
+        code: Option<&ListingsMarkup>,
     ) -> Self {
         let mut functions = Self::default();
-        let names = steps.functions().iter().map(|it| steps.text(it.name).unwrap_or(UNKNOWN));
+        let names = frames.functions().iter().map(|it| frames.text(it.name).unwrap_or(UNKNOWN));
         let names: Vec<&str> = names.collect();
-        for ((it, full), short) in steps.functions().iter().zip(&names).zip(shorten_apart(&names)) {
+        for ((it, full), short) in frames.functions().iter().zip(&names).zip(shorten_apart(&names))
+        {
             functions.names.push(if full_names { full } else { &short }, full);
             functions.objects.push(objects.intern(it.dso));
             let listing = code
-                .zip(steps.text(it.name))
-                .and_then(|(code, name)| code.find(steps.text(it.dso), name));
+                .zip(frames.text(it.name))
+                .and_then(|(code, name)| code.find(frames.text(it.dso), name));
             functions.listings.push(listing.map_or(-1, |it| it as i32));
         }
-        // A function that is only ever inlined is in the listing of its hottest host.
+        // A function that is only ever inlined is in the listing of the hottest function that it is inlined in.
         let own = functions.listings.clone();
-        for [host, guest] in steps.all().iter().map(|it| it.functions).filter(|it| it[0] != NONE) {
-            let (host, known) = (own[host as usize], &mut functions.listings[guest as usize]);
-            if own[guest as usize] < 0 && host >= 0 && (*known < 0 || host < *known) {
-                *known = host;
+        for [real, inlined] in frames.all().iter().map(|it| it.functions).filter(|it| it[0] != NONE)
+        {
+            let (real, known) = (own[real as usize], &mut functions.listings[inlined as usize]);
+            if own[inlined as usize] < 0 && real >= 0 && (*known < 0 || real < *known) {
+                *known = real;
             }
         }
         functions
@@ -214,9 +220,9 @@ impl Functions {
 }
 
 impl Labels {
-    fn new(steps: &Steps, full_names: bool) -> Self {
+    fn new(frames: &FrameTable, full_names: bool) -> Self {
         let mut labels = Self::default();
-        for label @ analysis::Label { name, place, code, .. } in steps.labels() {
+        for label @ analysis::Label { name, place, code, .. } in frames.labels() {
             labels.names.push(&drawn_name(label, full_names), &format!("{name}{place}"));
             labels.colors.push(color(Subject::Profile.color(*code, name, Weight::default())));
         }

@@ -1,7 +1,7 @@
 //! The stacks of samples and their weights, as the bytes that are most of a large page.
 
 use perfpipe_analysis::Timeline;
-use perfpipe_analysis::timeline::{Cell, Paths};
+use perfpipe_analysis::timeline::{Bucket, PrunedStacks};
 use perfpipe_table::view::Weight;
 use serde::Serialize;
 
@@ -11,12 +11,12 @@ use crate::embed::{push_column, walk};
 /// The nodes that a browser reads within a second, and the fewest that pruning leaves.
 const MOST_NODES: usize = 5_000_000;
 const FEWEST_NODES: usize = 20_000;
-const NODES_PER_CELL: usize = 5;
+const NODES_PER_BUCKET: usize = 5;
 
 /// `PackedStacks` in `page/data.js`, which says what the fields and the columns mean.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Stacks {
+pub(super) struct PackedStacks {
     first_slot: i64,
     pub slot_count: i64,
     pub slot_length: i64,
@@ -33,7 +33,7 @@ pub(super) struct Stacks {
     size: usize,
 }
 
-impl Stacks {
+impl PackedStacks {
     pub fn new(timeline: &Timeline) -> Self {
         Self::within(timeline, MOST_NODES)
     }
@@ -49,41 +49,49 @@ impl Stacks {
     }
 
     fn within(timeline: &Timeline, most_nodes: usize) -> Self {
-        let Paths { nodes, cells, slot_length, span, pruned, .. } =
-            timeline.paths(most_nodes, most_nodes / NODES_PER_CELL);
+        let PrunedStacks { nodes, buckets, slot_length, span, pruned, .. } =
+            timeline.stacks_within(most_nodes, most_nodes / NODES_PER_BUCKET);
         let (first_slot, last_slot) = span.unwrap_or((0, -1));
         let last_slot =
-            last_slot.max(end_of_waits(timeline, &cells, slot_length).unwrap_or(last_slot));
+            last_slot.max(end_of_waits(timeline, &buckets, slot_length).unwrap_or(last_slot));
         let slot_count = last_slot - first_slot + 1;
         let mut columns = Vec::new();
         push_column(&mut columns, walk(nodes[1..].iter().copied()));
         let mut node = 0;
         let advance =
-            move |it: &(Cell, _)| (it.0.node - std::mem::replace(&mut node, it.0.node)).into();
-        push_column(&mut columns, cells.iter().map(advance));
-        push_column(&mut columns, cells.iter().map(|it| it.0.event.into()));
-        push_column(&mut columns, cells.iter().map(|it| it.0.thread.into()));
+            move |it: &(Bucket, _)| (it.0.node - std::mem::replace(&mut node, it.0.node)).into();
+        push_column(&mut columns, buckets.iter().map(advance));
+        push_column(&mut columns, buckets.iter().map(|it| it.0.event.into()));
+        push_column(&mut columns, buckets.iter().map(|it| it.0.thread.into()));
         push_column(
             &mut columns,
-            cells.iter().map(|it| it.0.slot.map_or(-1, |it| it - first_slot)),
+            buckets.iter().map(|it| it.0.slot.map_or(-1, |it| it - first_slot)),
         );
-        push_column(&mut columns, cells.iter().map(|it| it.1.count));
-        push_column(&mut columns, cells.iter().map(|it| it.1.period));
+        push_column(&mut columns, buckets.iter().map(|it| it.1.count));
+        push_column(&mut columns, buckets.iter().map(|it| it.1.period));
 
-        let mut thread_counts = vec![0; timeline.threads.len()];
-        cells.iter().for_each(|(cell, weight)| thread_counts[cell.thread as usize] += weight.count);
-        let size = nodes.len().max(cells.len() * NODES_PER_CELL).min(most_nodes);
+        let mut thread_counts = vec![0; timeline.threads().len()];
+        buckets
+            .iter()
+            .for_each(|(bucket, weight)| thread_counts[bucket.thread as usize] += weight.count);
+        let size = nodes.len().max(buckets.len() * NODES_PER_BUCKET).min(most_nodes);
         Self { first_slot, slot_count, slot_length, columns, pruned, thread_counts, size }
     }
 }
 
 /// The last slot that a wait reaches. `isWait` in `page/stacks.js` has the same rule.
-fn end_of_waits(timeline: &Timeline, cells: &[(Cell, Weight)], slot_length: i64) -> Option<i64> {
+fn end_of_waits(
+    timeline: &Timeline,
+    buckets: &[(Bucket, Weight)],
+    slot_length: i64,
+) -> Option<i64> {
     let has_waits: Vec<bool> = timeline.events.iter().map(|it| has_waits(&it.name)).collect();
-    let waits = cells.iter().filter(|(cell, _)| {
-        has_waits[cell.event as usize] && timeline.threads[cell.thread as usize].tid.is_some()
+    let waits = buckets.iter().filter(|(bucket, _)| {
+        has_waits[bucket.event as usize] && timeline.threads()[bucket.thread as usize].tid.is_some()
     });
     waits
-        .filter_map(|(cell, weight)| Some(cell.slot? + (weight.period.max(1) - 1) / slot_length))
+        .filter_map(|(bucket, weight)| {
+            Some(bucket.slot? + (weight.period.max(1) - 1) / slot_length)
+        })
         .max()
 }

@@ -9,13 +9,13 @@ use perfpipe_table::printable;
 use perfpipe_table::view::{self, Weight, Weights};
 use serde::Serialize;
 
-use super::code::Code;
 use super::facts::{Facts, is_clock, write_note};
-use super::markup::Text;
-use crate::diff::Totals;
+use super::listings::ListingsMarkup;
+use super::markup::Escaped;
+use crate::diff::DiffTotals;
+use crate::numbers::counted_in_groups;
+use crate::options::event_name;
 use crate::selection::Selection;
-use crate::spelling::counted_in_groups;
-use crate::text::event_name;
 use crate::{Look, TextOptions, grid};
 
 /// Of each event.
@@ -26,9 +26,9 @@ const PLAIN_ROWS: usize = 50;
 
 /// `Table` in `page/data.js`.
 #[derive(Default, Serialize)]
-pub(super) struct Table {
+pub(super) struct TableData {
     columns: Vec<Column>,
-    events: Vec<Rows>,
+    events: Vec<EventRows>,
 }
 
 #[derive(Serialize)]
@@ -39,7 +39,7 @@ struct Column {
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Rows {
+struct EventRows {
     event: String,
     is_clock: bool,
     rows: Vec<Row>,
@@ -75,8 +75,12 @@ impl Column {
     }
 }
 
-impl Table {
-    pub fn new(report: &Report, options: &TextOptions, code: Option<&Code>) -> Result<Self> {
+impl TableData {
+    pub fn new(
+        report: &Report,
+        options: &TextOptions,
+        code: Option<&ListingsMarkup>,
+    ) -> Result<Self> {
         let selection = Selection::new(report, options)?;
         let [dsos, syms] = [DSO, SYM].map(|name| view::Text::new(&report.table, name));
         let in_full = Look { full_names: true, ..options.look };
@@ -97,7 +101,7 @@ impl Table {
                     code.zip(syms.get(row)).and_then(|(it, sym)| it.find(dsos.get(row), sym));
                 Row { full: (full != cells).then_some(full), cells, listing }
             };
-            result.events.push(Rows {
+            result.events.push(EventRows {
                 event: printable(event_name(section)).into_owned(),
                 rows: rows.iter().enumerate().map(row).collect(),
                 is_clock: section.event.as_deref().is_some_and(is_clock),
@@ -112,7 +116,7 @@ impl Table {
         if self.events.is_empty() {
             write_note(out, "No samples.")?;
         }
-        for Rows { event, rows, facts, left_out, .. } in &self.events {
+        for EventRows { event, rows, facts, left_out, .. } in &self.events {
             facts.write(out)?;
             if *left_out > 0 {
                 let rows = counted_in_groups(*left_out, "lighter row");
@@ -132,7 +136,7 @@ fn facts(report: &Report, section: &Section) -> Facts {
     let table = &report.table;
     let mut facts = Facts::new(Some(event_name(section)));
     if table.column_by_name(DELTA).is_some() {
-        if let Some(totals) = Totals::of(table, section) {
+        if let Some(totals) = DiffTotals::of(table, section) {
             facts.add_totals(&totals);
         }
         return facts;
@@ -153,10 +157,10 @@ pub(super) fn write_plain<'a>(
     rows: impl Iterator<Item = impl AsRef<[String]>>,
 ) -> io::Result<()> {
     write!(out, r#"<table class="plain"><tr>"#)?;
-    titles.into_iter().try_for_each(|title| write!(out, "<th>{}</th>", Text(title)))?;
+    titles.into_iter().try_for_each(|title| write!(out, "<th>{}</th>", Escaped(title)))?;
     for row in rows.take(PLAIN_ROWS) {
         write!(out, "</tr>\n<tr>")?;
-        row.as_ref().iter().try_for_each(|cell| write!(out, "<td>{}</td>", Text(cell)))?;
+        row.as_ref().iter().try_for_each(|cell| write!(out, "<td>{}</td>", Escaped(cell)))?;
     }
     writeln!(out, "</tr></table>")
 }

@@ -6,11 +6,13 @@ use foldhash::HashMap;
 use perfpipe_analysis::shorten;
 use perfpipe_table::intern::NONE;
 use perfpipe_table::printable;
+use perfpipe_table::view::Weight;
 
-use super::gutter::{common, is_header};
-use super::model::Instruction;
-use super::page::{Line, LineKind, Link};
-use super::{Draft, HOT};
+use super::figures::Figures;
+use super::gutter::{Glyphs, Loops, is_header, shared_prefix};
+use super::line::{HOT, Line, LineKind, Link};
+use super::model::{Function, Instruction, Listing};
+use super::options::ListingOptions;
 use crate::look::columns_of;
 
 /// Fewer cold instructions in a row than this are not worth hiding.
@@ -25,7 +27,19 @@ enum Item {
     Fold(Range<usize>),
 }
 
-impl Draft<'_> {
+/// Makes the lines of one function.
+pub(super) struct LineBuilder<'a> {
+    pub listing: &'a Listing,
+    pub function: &'a Function,
+    pub options: &'a ListingOptions,
+    pub glyphs: &'a Glyphs,
+    pub figures: &'a Figures<'a>,
+    /// For each instruction, its weight for each event.
+    pub weights: &'a [Vec<Weight>],
+    pub loops: &'a Loops,
+}
+
+impl LineBuilder<'_> {
     /// The long runs of blocks that show no figure.
     pub fn cold_runs(&self) -> Vec<Range<usize>> {
         let (mut runs, mut start) = (Vec::<Range<usize>>::new(), 0);
@@ -34,12 +48,13 @@ impl Draft<'_> {
         }
         let code = &self.function.instructions;
         for block in code.chunk_by(|a, b| a.block == b.block && a.block.is_some()) {
-            let places = start..start + block.len();
-            start = places.end;
-            if self.weights[places.clone()].iter().all(|weights| self.figures.is_blank(weights)) {
+            let positions = start..start + block.len();
+            start = positions.end;
+            if self.weights[positions.clone()].iter().all(|weights| self.figures.is_blank(weights))
+            {
                 match runs.last_mut() {
-                    Some(run) if run.end == places.start => run.end = places.end,
-                    _ => runs.push(places),
+                    Some(run) if run.end == positions.start => run.end = positions.end,
+                    _ => runs.push(positions),
                 }
             }
         }
@@ -58,13 +73,15 @@ impl Draft<'_> {
         items
     }
 
-    /// The loops that the whole item is in.
+    /// The loops that all of the item is in.
     fn nest(&self, item: &Item) -> &[u64] {
-        let nest = |place: usize| self.loops.nest(&self.function.instructions[place]);
+        let nest = |position: usize| self.loops.nest(&self.function.instructions[position]);
         match item {
             _ if self.options.raw => &[],
-            Item::Instruction(place) => nest(*place),
-            Item::Fold(places) => places.clone().map(nest).reduce(common).unwrap_or(&[]),
+            Item::Instruction(position) => nest(*position),
+            Item::Fold(positions) => {
+                positions.clone().map(nest).reduce(shared_prefix).unwrap_or(&[])
+            }
         }
     }
 
@@ -72,14 +89,14 @@ impl Draft<'_> {
     pub fn lines<'r>(&self, folds: impl Iterator<Item = &'r Range<usize>>) -> (Vec<Line>, usize) {
         let (code, glyphs, items) = (&self.function.instructions, self.glyphs, self.items(folds));
         let nests: Vec<&[u64]> = items.iter().map(|item| self.nest(item)).collect();
-        let places: HashMap<u64, usize> =
+        let positions: HashMap<u64, usize> =
             code.iter().zip(0..).filter_map(|(it, at)| Some((it.address?, at))).collect();
         let mut labels: Vec<String> = code.iter().map(|it| self.label(it)).collect();
         let label_width = labels.iter().map(|label| columns_of(label)).max().unwrap_or(0);
         let commented = self.commented();
-        let passing = |kind, places, loops: &[u64]| Line {
+        let passing = |kind, positions, loops: &[u64]| Line {
             kind,
-            places,
+            positions,
             gutter: if self.options.raw {
                 String::new()
             } else {
@@ -93,44 +110,44 @@ impl Draft<'_> {
         let mut lines = Vec::with_capacity(items.len());
         for (index, (item, &nest)) in items.iter().zip(&nests).enumerate() {
             let before = index.checked_sub(1).map_or(&[][..], |index| nests[index]);
-            let (Item::Instruction(place) | Item::Fold(Range { start: place, .. })) = *item;
-            let between = |kind| passing(kind, place..place, common(before, nest));
+            let (Item::Instruction(position) | Item::Fold(Range { start: position, .. })) = *item;
+            let between = |kind| passing(kind, position..position, shared_prefix(before, nest));
             if index > 0 && before != nest {
                 lines.push(between(LineKind::Gap));
             }
-            if let Item::Fold(places) = item {
+            if let Item::Fold(positions) = item {
                 lines.push(Line {
-                    figures: self.figures.cells(&self.figures.sum(&code[places.clone()])),
+                    figures: self.figures.cells(&self.figures.sum(&code[positions.clone()])),
                     indent: nest.len(),
-                    text: self.describe_fold(places),
-                    ..passing(LineKind::Fold, places.clone(), nest)
+                    text: self.describe_fold(positions),
+                    ..passing(LineKind::Fold, positions.clone(), nest)
                 });
                 last_source.1 = None;
                 continue;
             }
-            let instruction = &code[place];
+            let instruction = &code[position];
             if let Some(text) = self.source_line(instruction, &mut last_source) {
                 lines.push(Line { text, indent: nest.len(), ..between(LineKind::Source) });
             }
             let after = nests.get(index + 1).copied().unwrap_or(&[]);
-            let shared = [before, after].map(|other| common(nest, other).len());
+            let shared = [before, after].map(|other| shared_prefix(nest, other).len());
             lines.push(Line {
                 kind: LineKind::Instruction,
-                places: place..place + 1,
+                positions: position..position + 1,
                 address: instruction.address,
-                figures: self.figures.cells(&self.weights[place]),
+                figures: self.figures.cells(&self.weights[position]),
                 gutter: match self.options.raw {
                     true => String::new(),
-                    false => self.loops.beside(code, place, shared, glyphs),
+                    false => self.loops.beside(code, position, shared, glyphs),
                 },
                 loops: nest.to_vec(),
                 is_header: is_header(instruction),
-                label: std::mem::take(&mut labels[place]),
+                label: std::mem::take(&mut labels[position]),
                 indent: nest.len(),
-                arrow: Some(self.arrow(instruction, place, &places)).filter(|&it| it != ' '),
+                arrow: Some(self.arrow(instruction, position, &positions)).filter(|&it| it != ' '),
                 text: self.assembly(instruction),
-                link: self.link(instruction, &places),
-                source_place: commented[place].then(|| self.listing.place(instruction)).flatten(),
+                link: self.link(instruction, &positions),
+                srcline: commented[position].then(|| self.listing.srcline(instruction)).flatten(),
                 note: self.branch_note(instruction),
             });
         }
@@ -139,8 +156,8 @@ impl Draft<'_> {
 
     /// How often a jump is taken, in the first event that has traced it.
     fn branch_note(&self, instruction: &Instruction) -> Option<String> {
-        let traced = self.listing.traced(instruction, self.figures.events)?;
-        let (taken, executed) = (traced.taken?, traced.executed);
+        let branch_counts = self.listing.branch_counts(instruction, self.figures.events)?;
+        let (taken, executed) = (branch_counts.taken?, branch_counts.executed);
         match self.listing.text(instruction.flow)? {
             "branch" => {
                 Some(format!("taken {:.1}% of {executed}", 100.0 * taken as f64 / executed as f64))
@@ -150,10 +167,11 @@ impl Draft<'_> {
         }
     }
 
-    fn link(&self, instruction: &Instruction, places: &HashMap<u64, usize>) -> Option<Link> {
+    fn link(&self, instruction: &Instruction, positions: &HashMap<u64, usize>) -> Option<Link> {
         let address = instruction.target;
-        match (address.and_then(|it| places.get(&it)), self.listing.text(instruction.target_sym)) {
-            (Some(&place), _) => Some(Link::Within(place)),
+        match (address.and_then(|it| positions.get(&it)), self.listing.text(instruction.target_sym))
+        {
+            (Some(&position), _) => Some(Link::Within(position)),
             (None, sym) => Some(Link::Function { sym: sym?.to_owned(), address }),
         }
     }
@@ -167,15 +185,20 @@ impl Draft<'_> {
         }
     }
 
-    fn arrow(&self, instruction: &Instruction, place: usize, places: &HashMap<u64, usize>) -> char {
-        let target = instruction.target.map(|target| places.get(&target));
+    fn arrow(
+        &self,
+        instruction: &Instruction,
+        position: usize,
+        positions: &HashMap<u64, usize>,
+    ) -> char {
+        let target = instruction.target.map(|target| positions.get(&target));
         match (self.listing.text(instruction.flow), target) {
             _ if self.options.raw => ' ',
             (Some("return"), _) => self.glyphs.back,
             (Some("call"), _) => self.glyphs.out,
             (Some("jump" | "branch"), _) if instruction.target_sym != NONE => self.glyphs.out,
             (Some("jump" | "branch"), None) => self.glyphs.anywhere,
-            (Some("jump" | "branch"), Some(Some(&to))) if to <= place => self.glyphs.up,
+            (Some("jump" | "branch"), Some(Some(&to))) if to <= position => self.glyphs.up,
             (Some("jump" | "branch"), Some(None)) if instruction.target < instruction.address => {
                 self.glyphs.up
             }
@@ -202,10 +225,12 @@ impl Draft<'_> {
         let mut commented = Vec::new();
         for run in self.function.instructions.chunk_by(|a, b| (a.file, a.line) == (b.file, b.line))
         {
-            let places = commented.len()..commented.len() + run.len();
-            let heat = |place: &usize| self.figures.heat(&self.weights[*place]);
-            let hottest = places.clone().rev().max_by(|a, b| heat(a).total_cmp(&heat(b)));
-            commented.extend(places.map(|place| Some(place) == hottest && heat(&place) >= HOT));
+            let positions = commented.len()..commented.len() + run.len();
+            let heat = |position: &usize| self.figures.heat(&self.weights[*position]);
+            let hottest = positions.clone().rev().max_by(|a, b| heat(a).total_cmp(&heat(b)));
+            commented.extend(
+                positions.map(|position| Some(position) == hottest && heat(&position) >= HOT),
+            );
         }
         commented
     }
@@ -225,21 +250,22 @@ impl Draft<'_> {
         let source = self.listing.text(instruction.source).unwrap_or("");
         let (file, line, func) =
             std::mem::replace(last, (instruction.file, instruction.line, instruction.func));
-        let place = match instruction.line? {
-            _ if file != instruction.file => self.listing.place(instruction)?,
+        let location = match instruction.line? {
+            _ if file != instruction.file => self.listing.srcline(instruction)?,
             same if Some(same) == line => return None,
             other => other.to_string(),
         };
-        let [name, host] = [instruction.func, self.function.sym].map(|id| self.listing.name(id));
-        let is_new_guest =
-            func != instruction.func && instruction.func != NONE && !host.starts_with(&name);
-        let guest = if is_new_guest { format!("  (in {})", shorten(&name)) } else { String::new() };
-        let text = format!("{place}  {}", printable(&source.trim().replace('\t', " ")));
-        Some(format!("{}{guest}", text.trim_end()))
+        let [name, real] = [instruction.func, self.function.sym].map(|id| self.listing.name(id));
+        let enters_inlined =
+            func != instruction.func && instruction.func != NONE && !real.starts_with(&name);
+        let inlined =
+            if enters_inlined { format!("  (in {})", shorten(&name)) } else { String::new() };
+        let text = format!("{location}  {}", printable(&source.trim().replace('\t', " ")));
+        Some(format!("{}{inlined}", text.trim_end()))
     }
 
-    fn describe_fold(&self, places: &Range<usize>) -> String {
-        let code = &self.function.instructions[places.clone()];
+    fn describe_fold(&self, positions: &Range<usize>) -> String {
+        let code = &self.function.instructions[positions.clone()];
         let mut labels = code.iter().filter_map(|it| self.listing.text(it.label).map(printable));
         let labels = match (labels.next(), labels.next_back()) {
             _ if self.options.raw => String::new(),

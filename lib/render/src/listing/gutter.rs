@@ -2,8 +2,8 @@
 
 use foldhash::HashMap;
 
+use super::line::Line;
 use super::model::Instruction;
-use super::page::Line;
 
 /// Deeper loops share the bracket of the fifth.
 const DEEPEST: usize = 5;
@@ -57,7 +57,7 @@ pub(super) const ASCII: Glyphs = Glyphs {
 pub(super) struct Loops {
     /// The loops around the body of each, outermost first and itself last.
     nests: HashMap<u64, Vec<u64>>,
-    /// The places of the first and the last instruction of each loop that has a bracket.
+    /// The positions of the first and the last instruction of each loop that has a bracket.
     spans: HashMap<u64, (usize, usize)>,
     pub parents: HashMap<u64, Option<u64>>,
     /// The columns that brackets take.
@@ -78,9 +78,9 @@ impl Loops {
             loops.depth = loops.depth.max(nest.len());
             loops.nests.insert(header, nest);
         }
-        for (place, instruction) in code.iter().enumerate() {
+        for (position, instruction) in code.iter().enumerate() {
             for &header in instruction.in_loop.iter().flat_map(|it| &loops.nests[it]) {
-                loops.spans.entry(header).or_insert((place, place)).1 = place;
+                loops.spans.entry(header).or_insert((position, position)).1 = position;
             }
         }
         loops
@@ -107,16 +107,16 @@ impl Loops {
     pub fn beside(
         &self,
         code: &[Instruction],
-        place: usize,
+        position: usize,
         shared: [usize; 2],
         glyphs: &Glyphs,
     ) -> String {
-        let (instruction, mut filler) = (&code[place], ' ');
+        let (instruction, mut filler) = (&code[position], ' ');
         let nest = self.nest(instruction);
         let mut column = |depth: usize| match nest.get(depth).map(|header| self.spans[header]) {
-            Some((first, last)) if place == first || place == last => {
+            Some((first, last)) if position == first || position == last => {
                 filler = glyphs.across;
-                match (place == first, place == last) {
+                match (position == first, position == last) {
                     (true, true) => glyphs.across,
                     (true, false) => glyphs.first,
                     _ => glyphs.last,
@@ -136,22 +136,20 @@ impl Loops {
     }
 }
 
-impl Line {
-    /// The gutter with the bracket of this loop alone, or with none.
-    pub fn gutter_of(&self, header: Option<u64>) -> String {
-        let depth = self.loops.iter().position(|&it| Some(it) == header);
-        let own = depth.and_then(|depth| self.gutter.chars().nth(depth)).unwrap_or(' ');
-        let corners = |it: &&Glyphs| [it.first, it.last, it.across].contains(&own);
-        let filler = [&UNICODE, &ASCII].into_iter().find(corners).map_or(' ', |it| it.across);
-        let is_entry = self.is_header && depth.is_some() && self.loops.last().copied() == header;
-        let column = |(at, glyph): (usize, char)| match depth {
-            _ if is_entry && at + 1 == self.gutter.chars().count() => glyph,
-            Some(depth) if at == depth => own,
-            Some(depth) if at > depth => filler,
-            _ => ' ',
-        };
-        self.gutter.chars().enumerate().map(column).collect()
-    }
+/// The line's gutter with the bracket of this loop alone, or with none.
+pub fn gutter_of(line: &Line, header: Option<u64>) -> String {
+    let depth = line.loops.iter().position(|&it| Some(it) == header);
+    let own = depth.and_then(|depth| line.gutter.chars().nth(depth)).unwrap_or(' ');
+    let corners = |it: &&Glyphs| [it.first, it.last, it.across].contains(&own);
+    let filler = [&UNICODE, &ASCII].into_iter().find(corners).map_or(' ', |it| it.across);
+    let is_entry = line.is_header && depth.is_some() && line.loops.last().copied() == header;
+    let column = |(at, glyph): (usize, char)| match depth {
+        _ if is_entry && at + 1 == line.gutter.chars().count() => glyph,
+        Some(depth) if at == depth => own,
+        Some(depth) if at > depth => filler,
+        _ => ' ',
+    };
+    line.gutter.chars().enumerate().map(column).collect()
 }
 
 pub(super) fn is_header(instruction: &Instruction) -> bool {
@@ -159,6 +157,6 @@ pub(super) fn is_header(instruction: &Instruction) -> bool {
 }
 
 /// The loops that both nests begin with.
-pub(super) fn common<'a>(a: &'a [u64], b: &[u64]) -> &'a [u64] {
+pub(super) fn shared_prefix<'a>(a: &'a [u64], b: &[u64]) -> &'a [u64] {
     &a[..a.iter().zip(b).take_while(|(a, b)| a == b).count()]
 }

@@ -1,13 +1,14 @@
 //! An annotation table, laid out: for each function a summary, then its code with its loops.
 
 mod code;
+mod figures;
+mod function;
 mod gutter;
+mod line;
 mod model;
-mod page;
+mod options;
 mod recordings;
 mod summary;
-mod text;
-mod values;
 
 use std::io::Write;
 
@@ -17,42 +18,22 @@ use perfpipe_analysis::{UNKNOWN, choose_event, shorten};
 use perfpipe_table::view::Losses;
 use perfpipe_table::view::Weight;
 
-use self::gutter::{Glyphs, Loops};
+use self::code::LineBuilder;
+use self::figures::Figures;
+pub use self::function::FunctionListing;
+use self::gutter::Loops;
+pub use self::gutter::gutter_of;
+pub use self::line::{Figure, FigureColumn, HOT, HotSpot, Line, LineKind, Link};
 use self::model::Function;
 pub use self::model::{Listing, ListingBuilder};
-pub use self::page::{Figure, FigureColumn, HotSpot, Line, LineKind, Link, Page};
-pub use self::text::Piece;
-use self::values::Figures;
+pub use self::options::ListingOptions;
+use self::summary::Summarizer;
+use crate::numbers::{counted, unsampled};
+use crate::options::PARTIAL;
 use crate::parallel::write_in_parallel;
-use crate::spelling::unsampled;
-use crate::text::PARTIAL;
-use crate::{Look, Shown, counted};
-
-/// The percentage of its function from which an instruction, a line or a loop is hot.
-pub const HOT: f64 = 0.5;
-
-/// What to show of a listing.
-#[derive(Clone, Debug, Default)]
-pub struct ListingOptions {
-    /// The one event to show.
-    pub event: Option<String>,
-    /// Functions below this percentage of every event are left out.
-    pub percent_limit: Option<f64>,
-    /// What the figures are. Percentages are of the function.
-    pub shown: Shown,
-    /// Shows addresses and the full text, without the gutter.
-    pub raw: bool,
-    /// Shows cold blocks too.
-    pub unfold: bool,
-    pub no_source: bool,
-    pub ascii: bool,
-    /// Says that the input was cut.
-    pub is_partial: bool,
-    pub look: Look,
-}
 
 /// The functions of a listing that are to be shown.
-pub struct Layout<'a> {
+pub struct ListingLayout<'a> {
     listing: &'a Listing,
     options: &'a ListingOptions,
     events: Vec<usize>,
@@ -71,29 +52,17 @@ pub struct Entry<'a> {
     has_namesake: bool,
 }
 
-/// One function while it is laid out.
-struct Draft<'a> {
-    listing: &'a Listing,
-    function: &'a Function,
-    options: &'a ListingOptions,
-    glyphs: &'a Glyphs,
-    figures: Figures<'a>,
-    /// For each instruction, its weight for each event.
-    weights: Vec<Vec<Weight>>,
-    loops: Loops,
-}
-
 impl Entry<'_> {
-    /// The place of the instruction at this address.
-    pub fn place_of(&self, address: u64) -> Option<usize> {
+    /// The position of the instruction at this address.
+    pub fn position_of(&self, address: u64) -> Option<usize> {
         self.function.instructions.iter().position(|it| it.address == Some(address))
     }
 }
 
-impl<'a> Layout<'a> {
+impl<'a> ListingLayout<'a> {
     pub fn new(listing: &'a Listing, options: &'a ListingOptions) -> Result<Self> {
         let name = |event: usize| listing.text(listing.events[event].name).unwrap_or(UNKNOWN);
-        let is_sampled = |&event: &usize| listing.events[event].whole != 0;
+        let is_sampled = |&event: &usize| listing.events[event].total != 0;
         let mut events: Vec<usize> = (0..listing.events.len()).filter(is_sampled).collect();
         events.sort_by_key(|&event| name(event));
         if let Some(wanted) = &options.event {
@@ -104,7 +73,7 @@ impl<'a> Layout<'a> {
             let of_event = |&event: &usize| {
                 let own: Weight =
                     function.instructions.iter().map(|it| listing.weight(it, event)).sum();
-                100.0 * own.period as f64 / listing.events[event].whole as f64
+                100.0 * own.period as f64 / listing.events[event].total as f64
             };
             let share = events.iter().map(of_event).fold(0.0, f64::max);
             let (sym, dso) = (listing.text(function.sym), listing.text(function.dso));
@@ -120,40 +89,36 @@ impl<'a> Layout<'a> {
         Ok(Self { listing, options, events, functions })
     }
 
-    /// Each event that has losses, with those and its whole period.
+    /// Each event that has losses, with those and its total period.
     pub fn losses(&self) -> impl Iterator<Item = (String, Losses, i64)> {
         let lossy = self.listing.events.iter().filter(|event| !event.losses.is_zero());
-        lossy.map(|event| (self.listing.name(event.name), event.losses, event.whole))
+        lossy.map(|event| (self.listing.name(event.name), event.losses, event.total))
     }
 
-    /// Lays out one of the functions. A cold run that starts at a place in `toggled` is folded if
+    /// Lays out one of the functions. A cold run that starts at a position in `toggled` is folded if
     /// the options would unfold it, and the other way round.
-    pub fn page(&self, index: usize, toggled: &[usize]) -> Page {
+    pub fn lay_out(&self, index: usize, toggled: &[usize]) -> FunctionListing {
         let (listing, options) = (self.listing, self.options);
         let Entry { function, has_namesake, .. } = self.functions[index];
-        let figures = Figures::new(listing, &self.events, function, options.shown);
-        let draft = Draft {
-            listing,
-            function,
-            options,
-            glyphs: if options.ascii { &gutter::ASCII } else { &gutter::UNICODE },
-            weights: function.instructions.chunks(1).map(|one| figures.sum(one)).collect(),
-            figures,
-            loops: Loops::new(&function.instructions),
-        };
-        let cold_runs = draft.cold_runs();
+        let figures = &Figures::new(listing, &self.events, function, options.shown);
+        let weights = &Vec::from_iter(function.instructions.chunks(1).map(|one| figures.sum(one)));
+        let loops = &Loops::new(&function.instructions);
+        let glyphs = if options.ascii { &gutter::ASCII } else { &gutter::UNICODE };
+        let code = LineBuilder { listing, function, options, glyphs, figures, weights, loops };
+        let summarizer = Summarizer { listing, function, figures, weights, loops };
+        let cold_runs = code.cold_runs();
         let is_folded =
             |run: &&std::ops::Range<usize>| options.unfold == toggled.contains(&run.start);
-        let (lines, label_width) = draft.lines(cold_runs.iter().filter(is_folded));
+        let (lines, label_width) = code.lines(cold_runs.iter().filter(is_folded));
         let name = listing.name(function.sym);
-        let is_whole = options.look.full_names || has_namesake;
-        Page {
-            name: if is_whole { name } else { shorten(&name).into_owned() },
+        let keeps_full_name = options.look.full_names || has_namesake;
+        FunctionListing {
+            name: if keeps_full_name { name } else { shorten(&name).into_owned() },
             object: listing.name(function.dso),
-            facts: draft.facts(),
-            columns: draft.figures.columns(),
-            summary: draft.summary(),
-            legend: draft.legend(&lines),
+            facts: summarizer.facts(),
+            columns: figures.columns(),
+            summary: summarizer.summary(),
+            legend: if options.raw { Vec::new() } else { summarizer.legend(&lines) },
             lines,
             cold_runs,
             label_width,
@@ -167,16 +132,16 @@ pub fn write_listing(
     listing: &Listing,
     options: &ListingOptions,
 ) -> Result<()> {
-    let layout = Layout::new(listing, options)?;
+    let layout = ListingLayout::new(listing, options)?;
     if options.is_partial {
         writeln!(out, "{PARTIAL}")?;
     }
-    for (event, Losses { lost, unsampled: missed }, whole) in layout.losses() {
+    for (event, Losses { lost, unsampled: missed }, total) in layout.losses() {
         if lost != 0 {
             writeln!(out, "# Lost: {} of {event}", counted(lost, "sample"))?;
         }
         if missed != 0 {
-            let figure = unsampled(missed.to_string(), missed, whole as f64);
+            let figure = unsampled(missed.to_string(), missed, total as f64);
             writeln!(out, "# Unsampled: {figure} of {event}")?;
         }
     }
@@ -185,6 +150,6 @@ pub fn write_listing(
     }
     Ok(write_in_parallel(out, layout.functions.len(), 16, |index, out| {
         out.extend(if index == 0 { &b""[..] } else { b"\n\n" });
-        layout.page(index, &[]).write(out, &options.look)
+        layout.lay_out(index, &[]).write(out, &options.look)
     })?)
 }

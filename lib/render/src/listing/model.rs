@@ -13,7 +13,7 @@ use super::recordings::{Recording, Recordings};
 /// Text is an id in [`Listing::strings`].
 #[derive(Clone, Copy)]
 pub(super) struct Instruction {
-    /// Its place among all instructions, by which its weights are kept.
+    /// Its index among all instructions, by which its weights are kept.
     pub id: u32,
     pub address: Option<u64>,
     pub offset: Option<u64>,
@@ -32,7 +32,7 @@ pub(super) struct Instruction {
     pub loop_parent: Option<u64>,
     pub loop_lines: u32,
     pub legend: u32,
-    pub fault: u32,
+    pub code_fault: u32,
 }
 
 pub(super) struct Function {
@@ -44,22 +44,22 @@ pub(super) struct Function {
 
 pub(super) struct Event {
     pub name: u32,
-    pub total: Weight,
+    pub listed: Weight,
     pub losses: Losses,
-    /// The period that is 100%, which is more than the total when functions were left out.
-    pub whole: i64,
+    /// The period that is 100%, which is more than what is listed when functions were left out.
+    pub total: i64,
 }
 
 /// What branch records say about an instruction that they passed.
 #[derive(Clone, Copy)]
-pub(super) struct Traced {
+pub(super) struct BranchCounts {
     pub executed: i64,
     pub taken: Option<i64>,
     /// Of its loop.
     pub trips: Option<f64>,
 }
 
-impl Traced {
+impl BranchCounts {
     fn add(&mut self, other: Self) {
         let exits = |it: &Self| it.trips.map_or(0.0, |trips| it.executed as f64 / trips);
         let exits = exits(self) + exits(&other);
@@ -76,7 +76,7 @@ pub struct Listing {
     pub(super) functions: Vec<Function>,
     /// By instruction and event. Most instructions have none.
     weights: HashMap<(u32, usize), Weight>,
-    traces: HashMap<(u32, usize), Traced>,
+    branch_counts: HashMap<(u32, usize), BranchCounts>,
 }
 
 /// Takes the rows of an annotation table.
@@ -90,7 +90,7 @@ pub struct ListingBuilder {
     instructions: Vec<Vec<Instruction>>,
     ids: Distinct<(u32, Option<u64>, Option<u64>)>,
     weights: HashMap<(u32, usize), Weight>,
-    traces: HashMap<(u32, usize), Traced>,
+    branch_counts: HashMap<(u32, usize), BranchCounts>,
 }
 
 impl ListingBuilder {
@@ -98,18 +98,18 @@ impl ListingBuilder {
         let mut texts = |name| Text::new(batch, name).ids(&mut self.strings);
         let [event, dso, build_id, sym, func, file, source, samples_id] =
             [EVENT, DSO, BUILD_ID, SYM, FUNC, FILE, SOURCE_TEXT, SAMPLES_ID].map(&mut texts);
-        let [raw, text, label, flow, target_sym, loop_lines, legend, fault] =
+        let [raw, text, label, flow, target_sym, loop_lines, legend, code_fault] =
             [RAW, TEXT, LABEL, FLOW, TARGET_SYM, LOOP_LINES, LEGEND, CODE_FAULT].map(&mut texts);
         let [addresses, offsets, target, block, in_loop, loop_parent] =
             [ADDRESS, SYM_OFFSET, TARGET, BLOCK, LOOP, LOOP_PARENT]
                 .map(|it| Addresses::new(batch, it));
-        let (line, wholes) = (Int32s::new(batch, LINE), Int64s::new(batch, EVENT_PERIOD));
+        let (line, totals) = (Int32s::new(batch, LINE), Int64s::new(batch, EVENT_PERIOD));
         let [executed, taken] = [EXECUTED, TAKEN].map(|name| Int64s::new(batch, name));
         let (weights, trips) = (Weights::new(batch), Floats::new(batch, LOOP_TRIPS));
         for row in 0..batch.num_rows() {
             let (weight, event) = (weights.get(row), self.event(event(row)));
             let sums = &mut self.events[event];
-            sums.total += weight;
+            sums.listed += weight;
             sums.losses += weights.losses(row);
             if weight.is_zero() && raw(row) == NONE && text(row) == NONE {
                 continue;
@@ -119,7 +119,7 @@ impl ListingBuilder {
             let part = self.parts.intern(([dso(row), build_id(row), sym(row)], start));
             self.instructions.resize_with(self.parts.len(), Vec::new);
             let (known, id) = (self.ids.len(), self.ids.intern((part, address, offset)));
-            let event_period = wholes.get(row).unwrap_or(0);
+            let event_period = totals.get(row).unwrap_or(0);
             let recording = Recording { event, event_period, samples_id: samples_id(row) };
             let is_entry = offset == Some(0) && raw(row) != NONE;
             self.recordings.add(recording, weight.period, is_entry.then_some(id));
@@ -127,8 +127,12 @@ impl ListingBuilder {
                 *self.weights.entry((id, event)).or_default() += weight;
             }
             if let Some(executed) = executed.get(row).filter(|&executed| executed > 0) {
-                let traced = Traced { executed, taken: taken.get(row), trips: trips.get(row) };
-                self.traces.entry((id, event)).and_modify(|it| it.add(traced)).or_insert(traced);
+                let branch_counts =
+                    BranchCounts { executed, taken: taken.get(row), trips: trips.get(row) };
+                self.branch_counts
+                    .entry((id, event))
+                    .and_modify(|it| it.add(branch_counts))
+                    .or_insert(branch_counts);
             }
             if id as usize == known {
                 self.instructions[part as usize].push(Instruction {
@@ -150,7 +154,7 @@ impl ListingBuilder {
                     loop_parent: loop_parent.get(row),
                     loop_lines: loop_lines(row),
                     legend: legend(row),
-                    fault: fault(row),
+                    code_fault: code_fault(row),
                 });
             }
         }
@@ -161,17 +165,17 @@ impl ListingBuilder {
         self.events.iter().position(|event| event.name == name).unwrap_or_else(|| {
             self.events.push(Event {
                 name,
-                total: Weight::default(),
+                listed: Weight::default(),
                 losses: Losses::default(),
-                whole: 0,
+                total: 0,
             });
             self.events.len() - 1
         })
     }
 
     pub fn finish(mut self) -> Result<Listing> {
-        let wholes = self.recordings.wholes(self.events.len())?;
-        self.events.iter_mut().zip(wholes).for_each(|(event, whole)| event.whole = whole);
+        let totals = self.recordings.totals(self.events.len())?;
+        self.events.iter_mut().zip(totals).for_each(|(event, total)| event.total = total);
         let mut parts: Vec<_> = self
             .parts
             .iter()
@@ -208,8 +212,8 @@ impl ListingBuilder {
         functions
             .iter_mut()
             .for_each(|it| it.instructions.sort_by_key(|it| (it.offset, it.address)));
-        let Self { strings, events, weights, traces, .. } = self;
-        Ok(Listing { strings, events, functions, weights, traces })
+        let Self { strings, events, weights, branch_counts, .. } = self;
+        Ok(Listing { strings, events, functions, weights, branch_counts })
     }
 }
 
@@ -227,12 +231,16 @@ impl Listing {
         self.weights.get(&(instruction.id, event)).copied().unwrap_or_default()
     }
 
-    pub(super) fn traced(&self, instruction: &Instruction, events: &[usize]) -> Option<Traced> {
-        events.iter().find_map(|&event| self.traces.get(&(instruction.id, event)).copied())
+    pub(super) fn branch_counts(
+        &self,
+        instruction: &Instruction,
+        events: &[usize],
+    ) -> Option<BranchCounts> {
+        events.iter().find_map(|&event| self.branch_counts.get(&(instruction.id, event)).copied())
     }
 
     /// `file.c:12`, if the instruction has a line.
-    pub(super) fn place(&self, instruction: &Instruction) -> Option<String> {
+    pub(super) fn srcline(&self, instruction: &Instruction) -> Option<String> {
         let file = self.text(instruction.file)?.rsplit('/').next()?;
         Some(format!("{}:{}", printable(file), instruction.line?))
     }

@@ -1,4 +1,4 @@
-//! The whole period behind annotation tables that have been joined. Each holds only some of its
+//! The total period behind annotation tables that have been joined. Each holds only some of its
 //! recording's functions, and states the period of all.
 
 use anyhow::{Result, ensure};
@@ -31,8 +31,8 @@ impl Recordings {
     }
 
     /// The period of each event. A table that came twice stands for two recordings.
-    pub fn wholes(&self, events: usize) -> Result<Vec<i64>> {
-        let mut wholes = vec![0_i64; events];
+    pub fn totals(&self, events: usize) -> Result<Vec<i64>> {
+        let mut totals = vec![0_i64; events];
         for (recording, Listed { period, copies }) in &self.0 {
             let most = copies.values().copied().max().unwrap_or(1);
             ensure!(
@@ -40,9 +40,9 @@ impl Recordings {
                 "these tables of one recording overlap, so some functions would count twice; list \
                  all functions with one `pannotate`"
             );
-            let whole = recording.event_period.saturating_mul(most).max(*period);
-            wholes[recording.event] = wholes[recording.event].saturating_add(whole);
+            let total = recording.event_period.saturating_mul(most).max(*period);
+            totals[recording.event] = totals[recording.event].saturating_add(total);
         }
-        Ok(wholes)
+        Ok(totals)
     }
 }

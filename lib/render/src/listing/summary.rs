@@ -5,23 +5,34 @@ use std::collections::BTreeMap;
 use perfpipe_table::printable;
 use perfpipe_table::view::Weight;
 
-use super::gutter::is_header;
-use super::page::{HotSpot, Line, LineKind, heat};
-use super::{Draft, HOT};
-use crate::counted;
+use super::figures::Figures;
+use super::gutter::{Loops, is_header};
+use super::line::{HOT, HotSpot, Line, LineKind, heat};
+use super::model::{Function, Listing};
+use crate::numbers::counted;
 
-impl Draft<'_> {
+/// Makes the summary of one function.
+pub(super) struct Summarizer<'a> {
+    pub listing: &'a Listing,
+    pub function: &'a Function,
+    pub figures: &'a Figures<'a>,
+    /// For each instruction, its weight for each event.
+    pub weights: &'a [Vec<Weight>],
+    pub loops: &'a Loops,
+}
+
+impl Summarizer<'_> {
     pub fn facts(&self) -> Vec<String> {
         let (listing, function) = (self.listing, self.function);
         let share = |(column, &event): (usize, &usize)| {
             let period = self.figures.totals[column].period;
-            let percent = 100.0 * period as f64 / listing.events[event].whole.max(1) as f64;
+            let percent = 100.0 * period as f64 / listing.events[event].total.max(1) as f64;
             format!("{percent:.1}% of {}", self.figures.title(column))
         };
         let mut facts: Vec<String> = self.figures.events.iter().enumerate().map(share).collect();
-        let fault = function.instructions.iter().find_map(|it| listing.text(it.fault));
-        facts.push(match (fault, self.loops.parents.len()) {
-            (Some(fault), 0) => format!("no code: {}", printable(fault)),
+        let code_fault = function.instructions.iter().find_map(|it| listing.text(it.code_fault));
+        facts.push(match (code_fault, self.loops.parents.len()) {
+            (Some(code_fault), 0) => format!("no code: {}", printable(code_fault)),
             (_, 0) => "no loops".to_owned(),
             (_, loops) => counted(loops as i64, "loop"),
         });
@@ -31,18 +42,18 @@ impl Draft<'_> {
     /// The loops, with those inside them, and the lines, hottest first.
     pub fn summary(&self) -> Vec<HotSpot> {
         let code = &self.function.instructions;
-        // Each has its hottest place, and its sums.
+        // Each has its hottest position, and its sums.
         let mut loops: BTreeMap<u64, (usize, Vec<Weight>)> = BTreeMap::new();
         let mut lines: BTreeMap<(u32, i32), (usize, Vec<Weight>)> = BTreeMap::new();
-        for (place, (instruction, weights)) in code.iter().zip(&self.weights).enumerate() {
+        for (position, (instruction, weights)) in code.iter().zip(self.weights).enumerate() {
             if weights.iter().all(|weight| weight.is_zero()) {
                 continue;
             }
-            let none = || (place, vec![Weight::default(); weights.len()]);
+            let none = || (position, vec![Weight::default(); weights.len()]);
             let add = |(hottest, sums): &mut (usize, Vec<Weight>)| {
                 sums.iter_mut().zip(weights).for_each(|(sum, it)| *sum += *it);
                 if self.figures.heat(weights) > self.figures.heat(&self.weights[*hottest]) {
-                    *hottest = place;
+                    *hottest = position;
                 }
             };
             for header in self.loops.outwards(instruction.in_loop) {
@@ -54,16 +65,22 @@ impl Draft<'_> {
         }
         let is_hot = |sums: &[Weight]| self.figures.heat(sums) >= HOT;
         let loops =
-            loops.into_iter().filter(|it| is_hot(&it.1.1)).map(|(header, (place, sums))| HotSpot {
-                figures: self.figures.cells(&sums),
-                text: self.describe_loop(header),
-                header: Some(header),
-                place: code.iter().position(|it| it.offset == Some(header)).unwrap_or(place),
+            loops.into_iter().filter(|it| is_hot(&it.1.1)).map(|(header, (position, sums))| {
+                HotSpot {
+                    figures: self.figures.cells(&sums),
+                    text: self.describe_loop(header),
+                    header: Some(header),
+                    position: code
+                        .iter()
+                        .position(|it| it.offset == Some(header))
+                        .unwrap_or(position),
+                }
             });
-        let lines = lines.into_values().filter(|it| is_hot(&it.1)).filter_map(|(place, sums)| {
-            let text = self.listing.place(&code[place])?;
-            Some(HotSpot { figures: self.figures.cells(&sums), text, header: None, place })
-        });
+        let lines =
+            lines.into_values().filter(|it| is_hot(&it.1)).filter_map(|(position, sums)| {
+                let text = self.listing.srcline(&code[position])?;
+                Some(HotSpot { figures: self.figures.cells(&sums), text, header: None, position })
+            });
         let mut hot: Vec<HotSpot> = loops.chain(lines).collect();
         hot.sort_by(|a, b| heat(&b.figures).total_cmp(&heat(&a.figures)));
         hot
@@ -74,7 +91,8 @@ impl Draft<'_> {
         let label = own.clone().find(|it| is_header(it)).and_then(|it| self.listing.text(it.label));
         let label =
             label.map_or_else(|| format!("{header:x}"), |label| printable(label).into_owned());
-        let trips = own.clone().find_map(|it| self.listing.traced(it, self.figures.events)?.trips);
+        let trips =
+            own.clone().find_map(|it| self.listing.branch_counts(it, self.figures.events)?.trips);
         let trips = trips.map_or(String::new(), |trips| format!("  {trips:.1} trips"));
         match own.find_map(|it| self.listing.text(it.loop_lines)) {
             Some(lines) => format!("loop <{label}>  {}{trips}", printable(lines)),
@@ -84,8 +102,8 @@ impl Draft<'_> {
 
     /// What each name in these lines stands for.
     pub fn legend(&self, lines: &[Line]) -> Vec<String> {
-        let shown = lines.iter().filter(|it| it.kind == LineKind::Instruction && !self.options.raw);
-        let shown = shown.map(|line| &self.function.instructions[line.places.start]);
+        let shown = lines.iter().filter(|it| it.kind == LineKind::Instruction);
+        let shown = shown.map(|line| &self.function.instructions[line.positions.start]);
         let mut meanings: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
         let legends = shown.filter_map(|instruction| self.listing.text(instruction.legend));
         for entry in legends.flat_map(|legend| legend.split("; ")) {

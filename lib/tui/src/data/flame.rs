@@ -6,10 +6,12 @@ use perfpipe_render::{FlameBox, FlameLayout, Subject, drawn_name, flame_root_key
 use perfpipe_table::RecordBatch;
 use perfpipe_table::columns::TableKind;
 
-use super::running::Running;
-use super::select::{Scope, Zoom, narrow};
-use super::{Direction, Profile};
-use crate::Options;
+use super::incremental::Incremental;
+use super::query::Direction;
+use super::schema::InputSchema;
+use super::scope::Scope;
+use super::zoom::{Zoom, apply_zooms};
+use crate::options::Options;
 use crate::search::Search;
 
 /// The percentage under which frames are left out. They would show only after a deep zoom.
@@ -19,7 +21,7 @@ pub struct Flame {
     pub subject: Subject,
     pub direction: Direction,
     /// The period that is 100%.
-    pub whole: i64,
+    pub full_period: i64,
     /// The percentage that has a frame which the search finds, however thin.
     pub share_found: Option<f64>,
     pub pattern: Option<Regex>,
@@ -29,36 +31,55 @@ pub struct Flame {
     pub children: Vec<Vec<usize>>,
 }
 
+impl Flame {
+    /// The box and those that it hangs from.
+    pub fn outwards(&self, index: usize) -> impl Iterator<Item = usize> {
+        std::iter::successors(Some(index), |&it| self.boxes[it].parent)
+    }
+
+    /// The box that has the names of one in another graph, or as many of them as there are.
+    pub fn counterpart(&self, other: &Flame, index: usize) -> usize {
+        let (path, mut found) = (Vec::from_iter(other.outwards(index)), 0);
+        for name in path.iter().rev().skip(1).map(|&it| &other.boxes[it].full_name) {
+            match self.children[found].iter().find(|&&it| self.boxes[it].full_name == *name) {
+                Some(&child) => found = child,
+                None => break,
+            }
+        }
+        found
+    }
+}
+
 /// Keeps the merged stacks from one answer to the next.
 #[derive(Default)]
-pub struct Flamer(Running<(Vec<Zoom>, Direction), StackCollapser>);
+pub struct FlameCache(Incremental<(Vec<Zoom>, Direction), StackCollapser>);
 
-impl Flamer {
+impl FlameCache {
     pub fn flame(
         &mut self,
-        (profile, options): (&Profile, &Options),
+        (schema, options): (&InputSchema, &Options),
         scope: &Scope,
         zooms: &[Zoom],
         direction: Direction,
         search: Option<&Search>,
     ) -> Result<Option<Flame>> {
-        let subject =
-            if profile.kind == TableKind::Diff { Subject::Diff } else { Subject::Profile };
+        let subject = if schema.kind == TableKind::Diff { Subject::Diff } else { Subject::Profile };
         let new = |_: &_| {
             StackCollapser::new(Folding {
-                keys: flame_root_keys(&profile.columns)?,
+                keys: flame_root_keys(&schema.columns)?,
                 skips_nulls: true,
                 frame_key: options.graph.key,
-                branch_history: profile.has_history,
+                branch_history: schema.has_history,
                 reverse: direction == Direction::Callers,
                 ..Folding::default()
             })
         };
-        let add =
-            |folder: &mut StackCollapser, batch: &RecordBatch| folder.add(&narrow(batch, zooms)?);
-        let (folder, _) = self.0.update((zooms.to_vec(), direction), &scope.rows, new, add)?;
+        let add = |collapser: &mut StackCollapser, batch: &RecordBatch| {
+            collapser.add(&apply_zooms(batch, zooms)?)
+        };
+        let (collapser, _) = self.0.update((zooms.to_vec(), direction), &scope.rows, new, add)?;
         let least = options.graph.threshold.or(options.percent_limit).unwrap_or(LEAST);
-        let Some((tree, labels, stated)) = folder.tree_so_far(least) else { return Ok(None) };
+        let Some((tree, labels, stated)) = collapser.tree_so_far(least) else { return Ok(None) };
         let boxes = FlameLayout::new(&tree, labels, subject, options.look.full_names).boxes;
         let mut children = vec![Vec::new(); boxes.len()];
         for (index, parent) in
@@ -69,20 +90,21 @@ impl Flamer {
         children.iter_mut().for_each(|row| row.sort_by_key(|&index| boxes[index].start));
         let (total, is_diff) = (boxes[0].weight, subject == Subject::Diff);
         // One zoom is always the event.
-        let whole = subject.whole(total, stated.filter(|_| is_diff || zooms.len() == 1));
+        let full_period =
+            subject.full_period(total, stated.filter(|_| is_diff || zooms.len() == 1));
         let finds = |pattern: &Regex, label: &Label| {
             [false, true].iter().any(|&full| pattern.is_match(&drawn_name(label, full)))
         };
         let pattern = search.map(|it| it.pattern(|text| labels.iter().any(|it| finds(text, it))));
         let share_found = pattern.map(|pattern| {
             let matches = |label: &Label| finds(pattern, label);
-            100.0 * folder.period_with(matches) as f64
-                / (if is_diff { total.period } else { whole }).max(1) as f64
+            100.0 * collapser.period_with(matches) as f64
+                / (if is_diff { total.period } else { full_period }).max(1) as f64
         });
         Ok(Some(Flame {
             subject,
             direction,
-            whole,
+            full_period,
             share_found,
             pattern: pattern.cloned(),
             boxes,

@@ -4,27 +4,29 @@ use anyhow::Result;
 use perfpipe_analysis::{
     Aggregation, Histogram, Regex, Report, ReportBuilder, Section, UNKNOWN, shorten,
 };
-use perfpipe_render::{Fields, Shown, Table, TextOptions, diff_facts, pmcstat_keys};
+use perfpipe_render::{Fields, ScreenTable, Shown, TextOptions, diff_facts, pmcstat_keys};
 use perfpipe_table::columns::*;
 use perfpipe_table::{RecordBatch, Value, named_columns};
 
-use super::query::{Cells, Query, RowId};
-use super::running::Running;
-use super::select::{Lookup, Zoom, narrow, text_of};
-use super::store::Rows;
-use super::{Profile, Scope};
-use crate::{Options, Style};
+use super::incremental::Incremental;
+use super::line_id::{KeyValues, LineId};
+use super::query::Query;
+use super::schema::InputSchema;
+use super::scope::{Lookup, Scope, text_of};
+use super::store::Snapshot;
+use super::zoom::{Zoom, apply_zooms};
+use crate::options::{Options, Style};
 
 /// The lines of one event.
 pub struct Lines {
-    pub table: Table,
+    pub table: ScreenTable,
     /// One for each line.
-    pub ids: Vec<RowId>,
+    pub ids: Vec<LineId>,
     /// What the header says in place of its usual figures.
     pub title: Option<String>,
     pub samples: i64,
     /// The period that is 100%.
-    pub whole: f64,
+    pub total: f64,
     keys: Vec<String>,
     /// What the table's rows point into.
     report: RecordBatch,
@@ -33,21 +35,21 @@ pub struct Lines {
 impl Lines {
     /// The values of these columns for a line.
     pub fn look_up(&self, line: usize, columns: &[&'static str]) -> Lookup {
-        match Cells::new(&self.report, columns) {
+        match KeyValues::new(&self.report, columns) {
             Ok(cells) => Lookup::Known(cells.row(self.table.rows[line]).map(text_of).collect()),
             Err(_) => Lookup::Heaviest(self.ids[line], columns.to_vec()),
         }
     }
 
-    /// The whole value of the line's last key, which its column may have cut short.
+    /// The full value of the line's last key, which its column may have elided.
     pub fn last_key(&self, line: usize) -> Option<String> {
-        let cells = Cells::new(&self.report, &[self.keys.last()?]).ok()?;
+        let cells = KeyValues::new(&self.report, &[self.keys.last()?]).ok()?;
         cells.row(self.table.rows[line]).next().and_then(text_of)
     }
 }
 
 #[derive(PartialEq)]
-struct Recipe {
+struct Parameters {
     keys: Vec<String>,
     children: bool,
     zooms: Vec<Zoom>,
@@ -55,40 +57,43 @@ struct Recipe {
 
 /// Keeps the sums from one answer to the next.
 #[derive(Default)]
-pub struct Summer {
-    histogram: Running<Recipe, Histogram>,
+pub struct LinesCache {
+    histogram: Incremental<Parameters, Histogram>,
     /// That of the histogram.
     report: Option<Report>,
 }
 
-impl Summer {
+impl LinesCache {
     /// `zooms` are those that apply to samples. The query's others apply to lines.
     pub fn lines(
         &mut self,
-        (profile, options, query): (&Profile, &Options, &Query),
+        (schema, options, query): (&InputSchema, &Options, &Query),
         scope: &Scope,
         zooms: &[Zoom],
         event: Option<&str>,
     ) -> Result<Option<Lines>> {
         let given;
-        let report = if profile.is_as_given(query) {
-            let mut builder = ReportBuilder::new(&profile.columns, None)?;
-            scope.rows.batches.iter().try_for_each(|it| builder.add(&narrow(it, zooms)?))?;
+        let report = if schema.is_as_given(query) {
+            let mut builder = ReportBuilder::new(&schema.columns, None)?;
+            scope.rows.batches.iter().try_for_each(|it| builder.add(&apply_zooms(it, zooms)?))?;
             given = builder.finish()?;
             &given
         } else {
             let mut keys = scope.keys.clone();
             if query.style == Style::Pmcstat {
-                keys.extend(pmcstat_keys(&profile.columns)?.into_iter().skip(2));
+                keys.extend(pmcstat_keys(&schema.columns)?.into_iter().skip(2));
             }
-            self.sum(Recipe { keys, children: scope.children, zooms: zooms.to_vec() }, &scope.rows)?
+            self.sum(
+                Parameters { keys, children: scope.children, zooms: zooms.to_vec() },
+                &scope.rows,
+            )?
         };
         let Some(section) = report.sections.iter().find(|it| it.event.as_deref() == event) else {
             return Ok(None);
         };
         let of_lines = query.zooms.iter().filter(|zoom| !zooms.contains(zoom));
-        let kept = of_lines.map(|zoom| zoom.verdicts(&report.table)).collect::<Result<Vec<_>>>()?;
-        let cells = Cells::new(&report.table, &scope.keys)?;
+        let kept = of_lines.map(|zoom| zoom.mask(&report.table)).collect::<Result<Vec<_>>>()?;
+        let cells = KeyValues::new(&report.table, &scope.keys)?;
         let finds = |pattern: &Regex, row: usize| {
             cells.row(row).any(|value| match value {
                 Value::Text(text) => pattern.is_match(text) || pattern.is_match(&shorten(text)),
@@ -99,7 +104,7 @@ impl Summer {
         let finds_any = |pattern: &Regex| (0..report.table.num_rows()).any(|it| finds(pattern, it));
         let pattern = query.search.as_ref().map(|search| search.pattern(finds_any));
         let is_wanted = |row: usize| {
-            pattern.is_none_or(|it| finds(it, row)) && kept.iter().all(|verdicts| verdicts[row])
+            pattern.is_none_or(|it| finds(it, row)) && kept.iter().all(|mask| mask[row])
         };
         let text = TextOptions {
             fields: fields(report, query.shown),
@@ -108,34 +113,35 @@ impl Summer {
             ..TextOptions::default()
         };
         let (table, title) = match query.style {
-            Style::Perf => {
-                (Table::perf(report, section, &text, is_wanted)?, title(profile, report, section))
-            }
+            Style::Perf => (
+                ScreenTable::perf(report, section, &text, is_wanted)?,
+                title(schema, report, section),
+            ),
             Style::Pmcstat => {
-                let (table, title) = Table::pmcstat(report, section, &text, is_wanted)?;
+                let (table, title) = ScreenTable::pmcstat(report, section, &text, is_wanted)?;
                 (table, Some(title))
             }
         };
-        let identity = Cells::identifying(&report.table, &scope.keys)?;
+        let identity = KeyValues::identifying(&report.table, &scope.keys)?;
         Ok(Some(Lines {
             ids: table.rows.iter().map(|&row| identity.id(row)).collect(),
             table,
             title,
             samples: section.weight.count,
-            whole: section.total,
+            total: section.total,
             keys: scope.keys.clone(),
             report: report.table.clone(),
         }))
     }
 
-    fn sum(&mut self, recipe: Recipe, rows: &Rows) -> Result<&Report> {
-        let zooms = recipe.zooms.clone();
-        let new = |it: &Recipe| {
+    fn sum(&mut self, parameters: Parameters, rows: &Snapshot) -> Result<&Report> {
+        let zooms = parameters.zooms.clone();
+        let new = |it: &Parameters| {
             let (keys, children) = (it.keys.clone(), it.children);
             Histogram::new(&Aggregation { keys, children, ..Aggregation::default() })
         };
-        let add = |it: &mut Histogram, batch: &RecordBatch| it.add(&narrow(batch, &zooms)?);
-        let (histogram, has_changed) = self.histogram.update(recipe, rows, new, add)?;
+        let add = |it: &mut Histogram, batch: &RecordBatch| it.add(&apply_zooms(batch, &zooms)?);
+        let (histogram, has_changed) = self.histogram.update(parameters, rows, new, add)?;
         if let Some(report) = self.report.take().filter(|_| !has_changed) {
             return Ok(self.report.insert(report));
         }
@@ -151,9 +157,9 @@ impl Summer {
     }
 }
 
-fn title(profile: &Profile, report: &Report, section: &Section) -> Option<String> {
-    let facts = (profile.kind == TableKind::Diff).then(|| diff_facts(&report.table, section))?;
-    // The change comes first, because a narrow screen cuts the end.
+fn title(schema: &InputSchema, report: &Report, section: &Section) -> Option<String> {
+    let facts = (schema.kind == TableKind::Diff).then(|| diff_facts(&report.table, section))?;
+    // The change comes first, because a narrow screen truncates the end.
     Some(facts.into_iter().rev().collect::<Vec<_>>().join("  "))
 }
 

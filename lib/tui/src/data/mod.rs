@@ -1,22 +1,16 @@
 //! Keeps the rows, and turns them into what the screen asks for.
 
-mod branches;
-mod code;
-mod engine;
-mod flame;
-mod lines;
-mod profile;
-mod query;
-mod running;
-mod select;
+pub mod answer;
+pub mod engine;
+pub mod flame;
+mod incremental;
+pub mod line_id;
+pub mod lines;
+pub mod listing;
+pub mod query;
+pub mod schema;
+pub mod scope;
 mod store;
-mod tally;
-
-pub use self::branches::Branches;
-pub use self::code::{Code, Target};
-pub use self::engine::{Answer, Stream, serve};
-pub use self::flame::Flame;
-pub use self::lines::Lines;
-pub use self::profile::Profile;
-pub use self::query::{Direction, Query, RowId};
-pub use self::select::{Scope, Zoom};
+pub mod totals;
+pub mod trees;
+pub mod zoom;

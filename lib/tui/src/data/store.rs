@@ -10,7 +10,7 @@ use perfpipe_table::columns::*;
 use perfpipe_table::view::{Int64s, Text, Weights};
 use perfpipe_table::{RecordBatch, RowSet, batch_of, named_columns};
 
-use super::select::keep_rows;
+use super::zoom::keep_rows;
 
 /// Samples are merged no more often than this, so a file that loads sooner never is.
 const MERGE_INTERVAL: Duration = Duration::from_secs(10);
@@ -23,7 +23,7 @@ const SILENCE: Duration = Duration::from_secs(1);
 
 /// The rows at one moment.
 #[derive(Clone, Default)]
-pub struct Rows {
+pub struct Snapshot {
     /// Of two with the same epoch, the longer starts with the batches of the shorter.
     pub epoch: u64,
     pub batches: Vec<RecordBatch>,
@@ -32,7 +32,7 @@ pub struct Rows {
 }
 
 /// A batch, with its first and last time in nanoseconds.
-struct Timed {
+struct TimedBatch {
     batch: RecordBatch,
     times: Option<(i64, i64)>,
 }
@@ -41,7 +41,7 @@ pub struct Store {
     window: Option<i64>,
     /// Whether rows without a time take that of their arrival.
     is_piped: bool,
-    batches: VecDeque<Timed>,
+    batches: VecDeque<TimedBatch>,
     epoch: u64,
     /// The first and last time since the start or a reset, and when the last arrived.
     times: Option<(i64, i64, Instant)>,
@@ -111,7 +111,7 @@ impl Store {
         }
         // Rows that have no time of their own can be told apart only by their batches.
         self.small += usize::from(Coalescer::is_small(&batch) && !is_clocked);
-        self.batches.push_back(Timed { batch, times });
+        self.batches.push_back(TimedBatch { batch, times });
         if let Some((window, (_, latest, _))) = self.window.zip(self.times) {
             let start = latest.saturating_sub(window);
             self.batches.retain(|it| it.times.is_some_and(|(_, last)| last > start));
@@ -124,11 +124,12 @@ impl Store {
         let small = self.batches.iter().rev().take_while(|it| Coalescer::is_small(&it.batch));
         let (first, mut coalescer) = (self.batches.len() - small.count(), Coalescer::default());
         let mut joined = Vec::new();
-        for Timed { batch, .. } in self.batches.drain(first..) {
+        for TimedBatch { batch, .. } in self.batches.drain(first..) {
             joined.extend(coalescer.push(batch)?);
         }
         joined.extend(coalescer.take()?);
-        self.batches.extend(joined.into_iter().map(|batch| Timed { times: span(&batch), batch }));
+        self.batches
+            .extend(joined.into_iter().map(|batch| TimedBatch { times: span(&batch), batch }));
         (self.small, self.epoch) = (0, self.epoch + 1);
         Ok(())
     }
@@ -140,7 +141,7 @@ impl Store {
     }
 
     /// The rows that count now. While a pipe `is_open`, time passes even if it is silent.
-    pub fn rows(&mut self, is_open: bool) -> Result<Rows> {
+    pub fn rows(&mut self, is_open: bool) -> Result<Snapshot> {
         let times = self.times.map(|(first, last, arrived)| {
             let silent = nanoseconds(arrived.elapsed().saturating_sub(SILENCE));
             (first, last.saturating_add(if is_open && self.is_piped { silent } else { 0 }))
@@ -149,7 +150,7 @@ impl Store {
         let span = span.map(|span| span.min(self.window.unwrap_or(span)) as f64 / 1e9);
         let start = self.window.zip(times).map(|(window, (_, now))| now.saturating_sub(window));
         let mut batches = Vec::new();
-        for Timed { batch, times } in &self.batches {
+        for TimedBatch { batch, times } in &self.batches {
             match times.zip(start) {
                 Some(((_, last), start)) if last <= start => {}
                 Some(((first, _), start)) if first <= start => {
@@ -160,7 +161,7 @@ impl Store {
             }
         }
         self.epoch += u64::from(start.is_some());
-        Ok(Rows { epoch: self.epoch, batches, span })
+        Ok(Snapshot { epoch: self.epoch, batches, span })
     }
 
     /// Makes one row of samples that differ only in their time, if it is time for that again.
@@ -190,7 +191,7 @@ impl Store {
             rows += batch.num_rows();
             let columns = named_columns(&batch).filter(|(name, _)| *name != OVERHEAD);
             self.batches
-                .push_back(Timed { batch: batch_of(batch.num_rows(), columns), times: None });
+                .push_back(TimedBatch { batch: batch_of(batch.num_rows(), columns), times: None });
             Ok(())
         })?;
         self.merged = (Instant::now(), rows);
@@ -215,7 +216,7 @@ mod tests {
         batch_of(rows.len(), [(TIME, time), (SYM_SIZE, column(&|row| row % 10))])
     }
 
-    fn samples(rows: &Rows) -> i64 {
+    fn samples(rows: &Snapshot) -> i64 {
         let of =
             |it| (0..RecordBatch::num_rows(it)).map(move |row| Weights::new(it).get(row).count);
         rows.batches.iter().flat_map(of).sum()

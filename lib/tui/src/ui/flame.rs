@@ -11,38 +11,19 @@ use ratatui::layout::Rect;
 use ratatui::style::{Color, Modifier, Style};
 
 use super::paint::Cursor;
-use crate::data::Flame;
+use crate::data::flame::Flame;
 
 const FOUND: [u8; 3] = [255, 95, 255];
 
 #[derive(Default)]
 pub struct FlameView {
-    /// Places among the boxes: the one that fills the width, and the one under the cursor.
+    /// Indices of the boxes: the one that fills the width, and the one under the cursor.
     root: usize,
     selected: usize,
     /// For each box whether the search finds it. Empty without a search.
     found: Vec<bool>,
     rows: Cursor,
     width: u16,
-}
-
-impl Flame {
-    /// The box and those that it hangs from.
-    fn outwards(&self, index: usize) -> impl Iterator<Item = usize> {
-        std::iter::successors(Some(index), |&it| self.boxes[it].parent)
-    }
-
-    /// The box that has the names of one in another graph, or as many of them as there are.
-    fn counterpart(&self, other: &Flame, index: usize) -> usize {
-        let (path, mut place) = (Vec::from_iter(other.outwards(index)), 0);
-        for name in path.iter().rev().skip(1).map(|&it| &other.boxes[it].full_name) {
-            match self.children[place].iter().find(|&&it| self.boxes[it].full_name == *name) {
-                Some(&child) => place = child,
-                None => break,
-            }
-        }
-        place
-    }
 }
 
 impl FlameView {
@@ -54,13 +35,13 @@ impl FlameView {
         let Some((flame, pattern)) = new.zip(new.and_then(|it| it.pattern.as_ref())) else {
             return;
         };
-        let mut verdicts = HashMap::default();
+        let mut mask = HashMap::default();
         for it in &flame.boxes {
             let is_match = || {
                 it.label.is_some()
                     && [&it.name, &it.full_name].iter().any(|name| pattern.is_match(name))
             };
-            self.found.push(*verdicts.entry(it.label).or_insert_with(is_match));
+            self.found.push(*mask.entry(it.label).or_insert_with(is_match));
         }
     }
 
@@ -112,14 +93,14 @@ impl FlameView {
             KeyCode::Right => {
                 row.filter(|&it| boxes[it].start > here.start).min_by_key(|&it| boxes[it].start)
             }
-            KeyCode::Char(step @ ('n' | 'N')) => {
+            KeyCode::Char(key @ ('n' | 'N')) => {
                 let mut found: Vec<usize> =
                     (0..self.found.len()).filter(|&it| self.found[it]).collect();
                 found.sort_by_key(|&it| -boxes[it].weight.period);
-                let ahead = if step == 'n' { 1 } else { found.len().saturating_sub(1) };
-                let place = found.iter().position(|&it| it == self.selected);
+                let ahead = if key == 'n' { 1 } else { found.len().saturating_sub(1) };
+                let index = found.iter().position(|&it| it == self.selected);
                 let next =
-                    found.get(place.map_or(0, |place| (place + ahead) % found.len())).copied();
+                    found.get(index.map_or(0, |index| (index + ahead) % found.len())).copied();
                 if let Some(next) = next.filter(|next| !visible.contains(next)) {
                     self.root = next;
                 }
@@ -142,7 +123,7 @@ impl FlameView {
     /// The figures and the name of the box under the cursor.
     pub fn detail(&self, flame: &Flame) -> String {
         let here = self.selected(flame);
-        let figures = flame.subject.figures(here.weight, flame.whole);
+        let figures = flame.subject.figures(here.weight, flame.full_period);
         format!("{figures}: {}", printable(&here.full_name))
     }
 
@@ -185,11 +166,11 @@ impl FlameView {
 /// The name for a box this wide. It loses its outer namespaces first, and then its end.
 fn fitted(name: &str, room: usize) -> String {
     let inner = name.match_indices("::").map(|(at, _)| &name[at + 2..]);
-    let spellings = [name].into_iter().chain(inner);
-    match spellings.clone().find(|it| columns_of(it) <= room) {
-        Some(whole) => whole.to_owned(),
+    let forms = [name].into_iter().chain(inner);
+    match forms.clone().find(|it| columns_of(it) <= room) {
+        Some(fitting) => fitting.to_owned(),
         None if room < 3 => String::new(),
-        None => spellings.last().unwrap_or(name).chars().take(room - 1).chain(['…']).collect(),
+        None => forms.last().unwrap_or(name).chars().take(room - 1).chain(['…']).collect(),
     }
 }
 

@@ -3,8 +3,8 @@
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 
-use super::View;
 use super::paint::{BOLD, Cursor, plain, put};
+use super::view::View;
 
 const TABLE: &str = "Table";
 const LISTING: &str = "Listing";
@@ -61,10 +61,10 @@ pub(super) fn draw(buffer: &mut Buffer, area: Rect, cursor: &mut Cursor, view: V
     cursor.at = cursor.at.min(keys.len().saturating_sub(area.height.into()));
     cursor.window(keys.len(), area.height);
     for (y, (key, meaning)) in keys[cursor.at..].iter().enumerate() {
-        let pieces = match *meaning {
+        let spans = match *meaning {
             "" => vec![(key.to_string(), BOLD)],
             _ => vec![plain(format!("  {key:16}{meaning}"))],
         };
-        put(buffer, area, y, &pieces, false);
+        put(buffer, area, y, &spans, false);
     }
 }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use anstyle::Effects;
-use perfpipe_render::listing::Piece;
+use perfpipe_render::StyledText;
 use ratatui::buffer::Buffer;
 use ratatui::crossterm::event::KeyCode;
 use ratatui::layout::Rect;
@@ -12,7 +12,7 @@ use ratatui::style::{Color, Modifier, Style};
 pub const PLAIN: anstyle::Style = anstyle::Style::new();
 pub const BOLD: anstyle::Style = PLAIN.bold();
 
-pub fn plain(text: impl Into<String>) -> Piece {
+pub fn plain(text: impl Into<String>) -> StyledText {
     (text.into(), PLAIN)
 }
 
@@ -32,12 +32,12 @@ fn converted(style: anstyle::Style) -> Style {
 }
 
 /// Writes a line of an area, as far as it fits. A selected one is a bar without colours.
-pub fn put(buffer: &mut Buffer, area: Rect, line: usize, pieces: &[Piece], is_selected: bool) {
+pub fn put(buffer: &mut Buffer, area: Rect, line: usize, spans: &[StyledText], is_selected: bool) {
     if line >= usize::from(area.height) {
         return;
     }
     let (mut x, y) = (area.x, area.y + line as u16);
-    for (text, style) in pieces {
+    for (text, style) in spans {
         let style = converted(if is_selected {
             PLAIN.effects(style.get_effects() - Effects::DIMMED)
         } else {
@@ -71,12 +71,12 @@ pub struct Cursor {
     top: usize,
     height: usize,
     /// Whether it has jumped, and so goes to the middle if it is out of sight.
-    has_leapt: bool,
+    has_jumped: bool,
 }
 
 impl Cursor {
     /// Takes a key that moves through a list of this length, or tells that it is none.
-    pub fn step(&mut self, key: KeyCode, length: usize) -> bool {
+    pub fn take_key(&mut self, key: KeyCode, length: usize) -> bool {
         let page = self.page();
         (self.at, self.top) = match key {
             KeyCode::Up => (self.at.saturating_sub(1), self.top),
@@ -96,8 +96,8 @@ impl Cursor {
         self.height.max(2) - 1
     }
 
-    pub fn leap(&mut self, to: usize) {
-        (self.at, self.has_leapt) = (to, true);
+    pub fn jump(&mut self, to: usize) {
+        (self.at, self.has_jumped) = (to, true);
     }
 
     /// Goes with its item to a new place in the list, and stays where it is on the screen.
@@ -112,7 +112,7 @@ impl Cursor {
         self.at = self.at.min(length.saturating_sub(1));
         let margin = (self.height / 6).min(3);
         let in_sight = self.top + margin..(self.top + self.height).saturating_sub(margin);
-        if std::mem::take(&mut self.has_leapt) && !in_sight.contains(&self.at) {
+        if std::mem::take(&mut self.has_jumped) && !in_sight.contains(&self.at) {
             self.top = self.at.saturating_sub(self.height / 2);
         }
         let lowest = (self.at + margin + 1).saturating_sub(self.height);

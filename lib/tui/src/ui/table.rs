@@ -4,7 +4,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use foldhash::HashMap;
 use perfpipe_calltree::PrunedNode;
-use perfpipe_render::listing::Piece;
+use perfpipe_render::StyledText;
 use perfpipe_render::{Look, Shape, Shown, columns_of, elide};
 use perfpipe_table::printable;
 use perfpipe_table::view::Weight;
@@ -12,13 +12,17 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 
 use super::paint::{BOLD, Cursor, plain, put};
-use crate::data::{Answer, Branches, Direction, Lines, RowId};
-use crate::{Options, Style};
+use crate::data::answer::Answer;
+use crate::data::line_id::LineId;
+use crate::data::lines::Lines;
+use crate::data::query::Direction;
+use crate::data::trees::LineTree;
+use crate::options::{Options, Style};
 
 /// A line of the table, or a frame of the tree under it.
 pub struct Item {
     pub line: usize,
-    pub id: RowId,
+    pub id: LineId,
     pub frame: Option<Box<Frame>>,
 }
 
@@ -48,11 +52,11 @@ struct Unfolding {
 pub struct TableView {
     pub items: Vec<Item>,
     pub cursor: Cursor,
-    unfoldings: HashMap<RowId, Unfolding>,
+    unfoldings: HashMap<LineId, Unfolding>,
 }
 
 impl Item {
-    fn identity(&self) -> (RowId, Option<u64>) {
+    fn identity(&self) -> (LineId, Option<u64>) {
         (self.id, self.frame.as_ref().map(|frame| frame.path))
     }
 }
@@ -70,20 +74,20 @@ impl TableView {
         self.unfoldings.retain(|id, _| answer.query.expanded.contains_key(id));
         for (line, &id) in answer.lines.iter().flat_map(|lines| lines.ids.iter().enumerate()) {
             self.items.push(Item { line, id, frame: None });
-            answer.branches.get(&id).inspect(|branches| self.push_tree(line, id, branches));
+            answer.trees.get(&id).inspect(|tree| self.push_tree(line, id, tree));
         }
-        let place = |wanted| self.items.iter().position(|item| item.identity() == wanted);
-        match before.and_then(|(id, path)| place((id, path)).or_else(|| place((id, None)))) {
-            Some(place) => self.cursor.follow(place),
+        let index = |wanted| self.items.iter().position(|item| item.identity() == wanted);
+        match before.and_then(|(id, path)| index((id, path)).or_else(|| index((id, None)))) {
+            Some(index) => self.cursor.follow(index),
             None => self.cursor = Cursor::default(),
         }
     }
 
-    fn push_tree(&mut self, line: usize, id: RowId, branches: &Branches) {
-        let (tree, unfolding) = (&branches.tree, self.unfoldings.entry(id).or_default());
+    fn push_tree(&mut self, line: usize, id: LineId, line_tree: &LineTree) {
+        let (tree, unfolding) = (&line_tree.tree, self.unfoldings.entry(id).or_default());
         // Each has its node, the node and item that it hangs from, that node's path, and its guides.
         let mut pending = Vec::new();
-        let mut last = Some((branches.top(), self.items.len() - 1, 0, String::new()));
+        let mut last = Some((line_tree.top(), self.items.len() - 1, 0, String::new()));
         loop {
             if let Some((parent, item, path, guides)) = last.take() {
                 let children = tree.children(parent).iter().rev();
@@ -92,7 +96,7 @@ impl TableView {
             let Some((mut node, parent, item, path, guides)) = pending.pop() else { return };
             let onward = |path: u64, node: &PrunedNode| {
                 let mut hasher = DefaultHasher::new();
-                (path, branches.full_name(node), branches.shown_name(node)).hash(&mut hasher);
+                (path, line_tree.full_name(node), line_tree.shown_name(node)).hash(&mut hasher);
                 hasher.finish()
             };
             let (siblings, mut path) = (tree.children(parent), onward(path, node));
@@ -107,8 +111,8 @@ impl TableView {
                 guides: below.clone(),
                 weights: None,
                 is_open: None,
-                name: branches.shown_name(node).to_owned(),
-                full_name: branches.full_name(node).to_owned(),
+                name: line_tree.shown_name(node).to_owned(),
+                full_name: line_tree.full_name(node).to_owned(),
             };
             let first = Frame {
                 parent: item,
@@ -143,11 +147,11 @@ impl TableView {
         }
     }
 
-    pub fn unfold_all(&mut self, id: RowId) {
+    pub fn unfold_all(&mut self, id: LineId) {
         self.unfoldings.insert(id, Unfolding { all: true, ..Unfolding::default() });
     }
 
-    /// The whole name of what the cursor is on.
+    /// The full name of what the cursor is on.
     pub fn detail(&self, answer: &Answer) -> Option<String> {
         let (item, lines) = self.current().zip(answer.lines.as_ref())?;
         let name = match &item.frame {
@@ -173,36 +177,36 @@ impl TableView {
         let window = self.cursor.window(self.items.len(), area.height.saturating_sub(1));
         for (y, index) in (1..).zip(window) {
             let item = &self.items[index];
-            let branches = answer.branches.get(&item.id);
-            let pieces = match (&item.frame, branches) {
-                (Some(frame), Some(branches)) => {
+            let tree = answer.trees.get(&item.id);
+            let spans = match (&item.frame, tree) {
+                (Some(frame), Some(tree)) => {
                     let look = Look { width: Some(area.width.into()), ..options.look };
                     let is_fractal = options.graph.shape == Shape::Fractal;
-                    frame.pieces(branches.direction, lines, (answer.query.shown, is_fractal), &look)
+                    frame.spans(tree.direction, lines, (answer.query.shown, is_fractal), &look)
                 }
                 (_, None) => [vec![mark("▸ ")], lines.table.line(item.line)].concat(),
                 (None, Some(_)) => [vec![mark("▾ ")], lines.table.line(item.line)].concat(),
             };
-            put(buffer, area, y, &pieces, index == self.cursor.at);
+            put(buffer, area, y, &spans, index == self.cursor.at);
         }
     }
 }
 
 impl Frame {
-    fn pieces(
+    fn spans(
         &self,
         direction: Direction,
         lines: &Lines,
         (shown, is_fractal): (Shown, bool),
         look: &Look,
-    ) -> Vec<Piece> {
+    ) -> Vec<StyledText> {
         let [own, parent] = self.weights.unwrap_or_default();
-        let whole = if is_fractal { parent.period as f64 } else { lines.whole };
-        let percent = 100.0 * own.period as f64 / whole.max(1.0);
+        let total = if is_fractal { parent.period as f64 } else { lines.total };
+        let percent = 100.0 * own.period as f64 / total.max(1.0);
         let (value, widest) = match shown {
             Shown::Percent => (format!("{percent:.2}%"), "100.00%".len()),
             Shown::Count => (own.count.to_string(), lines.samples.to_string().len()),
-            Shown::Period => (own.period.to_string(), lines.whole.to_string().len()),
+            Shown::Period => (own.period.to_string(), lines.total.to_string().len()),
         };
         let (mark, value) = match (self.weights, self.is_open) {
             (None, _) => ("", ""),

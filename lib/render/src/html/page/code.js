@@ -31,7 +31,7 @@ function codeView(hasSource) {
     name.title ||= name.dataset.shown;
     name.textContent = withoutScopes(name.dataset.shown, INDEX_CHARACTERS);
   }
-  const [unlessFiltered, unlessFolded, unlessShown] = [remembering(), remembering(), remembering()];
+  const [unlessFiltered, unlessFolded, unlessShown] = [memoized(), memoized(), memoized()];
   // The same link may be followed twice in a row.
   let jumps = 0;
 

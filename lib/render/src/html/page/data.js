@@ -9,7 +9,7 @@
 
 /**
  * @typedef {object} SampledEvent
- * @property {number} id What cells call it.
+ * @property {number} id What buckets call it.
  * @property {string} name
  * @property {boolean} isClock Whether its periods are nanoseconds.
  * @property {boolean} hasWaits Whether its rows last for their periods.
@@ -18,10 +18,10 @@
  */
 
 /**
- * The stacks as a tree, and cells of weight in the order of the nodes at which they end.
+ * The stacks as a tree, and buckets of weight in the order of the nodes at which they end.
  * @typedef {object} PackedStacks
- * @property {Int32Array} walk Depth first: a step leads to a new child, and -n goes up n levels.
- * @property {Int32Array} advances For each cell, how many nodes on from the last cell's it ends.
+ * @property {Int32Array} walk Depth first: a frame id leads to a new child, and -n goes up n levels.
+ * @property {Int32Array} advances For each bucket, how many nodes on from the last bucket's it ends.
  * @property {Int32Array} events
  * @property {Int32Array} threads
  * @property {Int32Array} slots Counted from the first slot; -1 without a time.
@@ -40,8 +40,8 @@
  * @property {string[]} objects
  * @property {{names: Names, objects: number[], listings: number[]}} functions -1 is no listing.
  * @property {{names: Names, colors: string[]}} labels
- * @property {[label: number, real: number, source: number, isInlined: number][]} steps
- *   A step that is no code has -1 for its functions.
+ * @property {[label: number, real: number, source: number, isInlined: number][]} frames
+ *   A frame that is no code has -1 for its functions.
  * @property {ColorKey} key
  * @property {PackedStacks} stacks
  */

@@ -1,4 +1,4 @@
-// Makes elements and spells numbers. Text only ever becomes text nodes, never markup.
+// Makes elements and formats numbers. Text only ever becomes text nodes, never markup.
 
 /** @param {string} id */
 function byId(id) {
@@ -42,19 +42,19 @@ const GROUPED = new Intl.NumberFormat("en-US");
 
 /**
  * @param {number} part
- * @param {number} whole
+ * @param {number} total
  */
-function percentOf(part, whole) {
-  return whole === 0 ? 0 : (100 * part) / whole;
+function percentOf(part, total) {
+  return total === 0 ? 0 : (100 * part) / total;
 }
 
 /** @param {number} percent */
-function spellPercent(percent) {
+function formatPercent(percent) {
   return `${percent.toFixed(2)}%`;
 }
 
 /** @param {number} nanoseconds */
-function spellDuration(nanoseconds) {
+function formatDuration(nanoseconds) {
   if (nanoseconds >= 1e9) return `${(nanoseconds / 1e9).toFixed(2)} s`;
   if (nanoseconds >= 1e6) return `${(nanoseconds / 1e6).toFixed(1)} ms`;
   return nanoseconds >= 1e3 ? `${(nanoseconds / 1e3).toFixed(1)} µs` : `${nanoseconds} ns`;
@@ -74,8 +74,8 @@ function counted(count, noun) {
  * @param {Weight} weight
  * @param {SampledEvent} event
  */
-function spellWeight({ count, period }, event) {
-  const amount = event.isClock ? spellDuration(period) : `period ${GROUPED.format(period)}`;
+function formatWeight({ count, period }, event) {
+  const amount = event.isClock ? formatDuration(period) : `period ${GROUPED.format(period)}`;
   return `${counted(count, "sample")}, ${amount}`;
 }
 
@@ -84,7 +84,7 @@ function spellWeight({ count, period }, event) {
  * @template Value
  * @returns {(key: unknown[], work: () => Value) => Value}
  */
-function remembering() {
+function memoized() {
   /** @type {?{key: unknown[], value: Value}} */
   let last = null;
   return (key, work) => {

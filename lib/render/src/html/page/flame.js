@@ -55,7 +55,7 @@ class FlameGraph {
     /** What the keys act on. @type {?FlameBox} */
     this.cursor = null;
     this.hangs = false;
-    this.unlessDrawn = remembering();
+    this.unlessDrawn = memoized();
 
     const hint = "Flame graph. The arrows move, Enter zooms, and Escape zooms out.";
     this.canvas = make("div", { class: "flames" });
@@ -84,19 +84,19 @@ class FlameGraph {
       this.describe(this.boxes.get(target)),
     );
     this.canvas.addEventListener("click", ({ target }) => this.zoom(this.boxes.get(target)));
-    this.scroller.addEventListener("keydown", (event) => this.step(event));
+    this.scroller.addEventListener("keydown", (event) => this.onKey(event));
   }
 
   /** @param {Flame} flame */
   draw(flame) {
     const [zoom, pixels] = [state.get("zoom"), this.canvas.clientWidth];
-    this.unlessDrawn([flame, zoom, pixels], () => this.place(flame, zoom, pixels));
+    this.unlessDrawn([flame, zoom, pixels], () => this.layOut(flame, zoom, pixels));
     const query = state.get("match");
     const found = query === "" ? null : findMatches(query, flame.search);
     for (const { frame, parent, element } of this.boxes.values()) {
       element.classList.toggle("match", parent !== null && (found?.has(frame) ?? false));
     }
-    this.matched.textContent = found && `Matched: ${spellPercent(found.percent)}`;
+    this.matched.textContent = found && `Matched: ${formatPercent(found.percent)}`;
   }
 
   /**
@@ -104,16 +104,16 @@ class FlameGraph {
    * @param {string} zoom The keys that lead to the frame that fills the width.
    * @param {number} pixels
    */
-  place({ root, hangs }, zoom, pixels) {
+  layOut({ root, hangs }, zoom, pixels) {
     const path = [root];
     for (const key of zoom.split(".")) {
       const next = path[path.length - 1].children().find((it) => String(it.key) === key);
       if (!next) break;
       path.push(next);
     }
-    const whole = path[path.length - 1].width;
+    const fullWidth = path[path.length - 1].width;
     const least = Math.max(
-      (whole * THINNEST_BOX) / pixels,
+      (fullWidth * THINNEST_BOX) / pixels,
       (root.width * this.limit) / 100,
       Number.MIN_VALUE,
     );
@@ -124,8 +124,8 @@ class FlameGraph {
     const pending = [[root, null, 0, 0]];
     for (const [frame, parent, depth, start] of pending) {
       const isBelow = depth < path.length - 1;
-      const share = depth < path.length ? 100 : percentOf(frame.width, whole);
-      const style = `left:${percentOf(start, whole)}%;width:${share}%;${hangs ? "top" : "bottom"}:${depth * ROW_HEIGHT}px`;
+      const share = depth < path.length ? 100 : percentOf(frame.width, fullWidth);
+      const style = `left:${percentOf(start, fullWidth)}%;width:${share}%;${hangs ? "top" : "bottom"}:${depth * ROW_HEIGHT}px`;
       const element = make("div", { style: `${style};--color:${frame.color}` });
       const room = ((share * pixels) / 100 - 5) / CHARACTER_WIDTH;
       if (room >= 3) element.textContent = withoutScopes(frame.name, room);
@@ -181,7 +181,7 @@ class FlameGraph {
   }
 
   /** @param {KeyboardEvent} event */
-  step(event) {
+  onKey(event) {
     const box = this.cursor;
     if (!box || event.altKey) return;
     if (event.key === "Enter") this.zoom(box);
@@ -197,16 +197,16 @@ class FlameGraph {
 }
 
 /**
- * For each step, whether the search finds it. A frame is also found by the names that the table of
+ * For each frame, whether the search finds it. A frame is also found by the names that the table of
  * functions has for it, such as that of a compiler's clone. A link from there finds one function.
  * @param {Profile} profile
  * @param {Matcher} matches
  */
-function matchingSteps({ steps, labels, functions }, matches) {
+function matchingFrames({ frames, labels, functions }, matches) {
   const [which, id] = state.get("function").split(".").map(Number);
-  if (id !== undefined) return steps.map((step) => step[1 + which] === id);
+  if (id !== undefined) return frames.map((frame) => frame[1 + which] === id);
   const [isLabel, isFunction] = [labels, functions].map((it) => matchingNames(it.names, matches));
-  return steps.map(
+  return frames.map(
     ([label, real, source, isInlined]) =>
       isLabel[label] || isFunction[source] === true || (!isInlined && isFunction[real] === true),
   );
@@ -225,8 +225,8 @@ function flameView(profile, timeline, limit) {
     limit,
     switchFor("reverse", "Leaves first", { zoom: null }),
   );
-  /** @type {ReturnType<typeof remembering<Flame>>} */
-  const unlessGrown = remembering();
+  /** @type {ReturnType<typeof memoized<Flame>>} */
+  const unlessGrown = memoized();
 
   /** @type {(samples: Samples, branch: Branch) => FlameFrame} */
   const frameOf = (samples, branch) => ({
@@ -236,7 +236,7 @@ function flameView(profile, timeline, limit) {
     color: colors[branch.key] ?? "#d2d2d2",
     width: branch.period,
     figures: () =>
-      `${spellPercent(percentOf(branch.period, samples.total))}, ${spellWeight(branch, samples.event)}`,
+      `${formatPercent(percentOf(branch.period, samples.total))}, ${formatWeight(branch, samples.event)}`,
     children: () =>
       branch
         .children()
@@ -253,8 +253,8 @@ function flameView(profile, timeline, limit) {
       const [samples, hangs] = [timeline.draw(profile.events[event]), state.isOn("reverse")];
       /** @type {Flame["search"]} */
       const search = (matches) => {
-        const isMatch = matchingSteps(profile, matches);
-        const keys = new Set(profile.steps.filter((_, id) => isMatch[id]).map(([label]) => label));
+        const isMatch = matchingFrames(profile, matches);
+        const keys = new Set(profile.frames.filter((_, id) => isMatch[id]).map(([label]) => label));
         const percent = percentOf(samples.periodWith(isMatch), samples.total);
         return { percent, has: (frame) => keys.has(frame.key) };
       };

@@ -26,7 +26,7 @@ function functionsView(profile, timeline, limit) {
     (id) => state.adjust({ fn: String(id) }),
     "self",
   );
-  const hasInlined = profile.steps.some(([, real, source]) => real !== source);
+  const hasInlined = profile.frames.some(([, real, source]) => real !== source);
   const apart = hasInlined && switchFor("inlined", "Inlined functions apart");
   const tools = make("div", { class: "tools" }, grid.search, grid.status, apart);
   const calls = make("aside", { id: "calls", class: "card", "aria-label": "Callers and callees" });
@@ -53,15 +53,15 @@ function functionsView(profile, timeline, limit) {
         profile.objects[objects[id]],
       ];
       const text = (/** @type {number} */ at) =>
-        shown[at] < 2 ? spellPercent(Number(all[shown[at]])) : String(all[shown[at]]);
+        shown[at] < 2 ? formatPercent(Number(all[shown[at]])) : String(all[shown[at]]);
       const full = (/** @type {number} */ at) => (shown[at] === 3 ? fullName(names, id) : text(at));
       return { id, values: shown.map((at) => all[at]), text, full, listing: listings[id] };
     });
     return { sums, rows };
   };
-  /** @type {ReturnType<typeof remembering<ReturnType<typeof tabulate>>>} */
-  const unlessTabulated = remembering();
-  const unlessDescribed = remembering();
+  /** @type {ReturnType<typeof memoized<ReturnType<typeof tabulate>>>} */
+  const unlessTabulated = memoized();
+  const unlessDescribed = memoized();
 
   return {
     name: "functions",
@@ -105,8 +105,8 @@ function describeFunction(samples, [id, count, period, allCount, allPeriod], whi
   /** @type {(title: string, weight: Weight) => HTMLElement[]} */
   const figure = (title, weight) => [
     make("dt", {}, title),
-    make("dd", {}, spellPercent(percentOf(weight.period, samples.total))),
-    make("dd", {}, spellWeight(weight, samples.event)),
+    make("dd", {}, formatPercent(percentOf(weight.period, samples.total))),
+    make("dd", {}, formatWeight(weight, samples.event)),
   ];
   const inFlames = { view: "flame", match: functions.names.shown[id], function: `${which}.${id}` };
   const head = make(
@@ -158,8 +158,8 @@ function callBranches(samples, parent, limit, openLevels) {
       : make("span", {}, labels.names.shown[-1 - key]);
     if (isCode)
       name.title = `${fullName(functions.names, key)} in ${objects[functions.objects[key]]}`;
-    const figure = bar(spellPercent(share(branch)), share(branch));
-    figure.title = spellWeight(branch, samples.event);
+    const figure = bar(formatPercent(share(branch)), share(branch));
+    figure.title = formatWeight(branch, samples.event);
     if (kept(branch).length === 0) return make("div", { class: "call" }, figure, name);
     const details = make("details", {}, make("summary", { class: "call" }, figure, name));
     const fill = (/** @type {number} */ levels) => {

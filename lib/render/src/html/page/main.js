@@ -60,7 +60,7 @@ function showViews(views) {
   byId("top").append(make("nav", { "aria-label": "Views" }, ...tabs), events, themeButton());
   if (views.length === 0) return;
   const current = () => views.find((it) => it.name === state.get("view")) ?? views[0];
-  const [unlessListed, note] = [remembering(), selectionNote()];
+  const [unlessListed, note] = [memoized(), selectionNote()];
 
   state.watchers.push(() => {
     const view = current();

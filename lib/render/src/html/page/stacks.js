@@ -1,45 +1,45 @@
 // Sums the stacks of a selection. The rules are those of pagg, pfold and prender's call trees.
 
 /**
- * @typedef {object} Choice
+ * @typedef {object} SampleFilter
  * @property {SampledEvent} event
  * @property {?[from: number, to: number]} slots `to` is the first that is left out.
  * @property {?Set<number>} threads
  */
 
-/** Which of a step's functions is credited. */
+/** Which of a frame's functions is credited. */
 const REAL = 0;
 const SOURCE = 1;
 
-/** The tree of all stacks. Node 0 is its root, and a subtree is a range of nodes and of cells. */
-class Tree {
+/** The tree of all stacks. Node 0 is its root, and a subtree is a range of nodes and of buckets. */
+class CallTree {
   /** @param {Profile} profile */
   constructor(profile) {
     const { walk, advances } = profile.stacks;
     let size = 1;
     for (let at = 0; at < walk.length; at++) if (walk[at] >= 0) size++;
-    const steps = new Int32Array(size);
+    const frames = new Int32Array(size);
     const parents = new Int32Array(size);
     const ends = new Int32Array(size).fill(size);
     for (let at = 0, node = 0, next = 1; at < walk.length; at++) {
       for (let up = walk[at]; up < 0; up++, node = parents[node]) ends[node] = next;
       if (walk[at] < 0) continue;
-      steps[next] = walk[at];
+      frames[next] = walk[at];
       parents[next] = node;
       node = next++;
     }
-    const firstCells = new Int32Array(size + 1);
-    for (let cell = 0, node = 0; cell < advances.length; cell++)
-      firstCells[(node += advances[cell]) + 1]++;
-    for (let node = 0; node < size; node++) firstCells[node + 1] += firstCells[node];
+    const firstBuckets = new Int32Array(size + 1);
+    for (let bucket = 0, node = 0; bucket < advances.length; bucket++)
+      firstBuckets[(node += advances[bucket]) + 1]++;
+    for (let node = 0; node < size; node++) firstBuckets[node + 1] += firstBuckets[node];
 
-    this.steps = steps;
+    this.frames = frames;
     this.parents = parents;
     /** The node after each one's subtree. */
     this.ends = ends;
-    this.firstCells = firstCells;
+    this.firstBuckets = firstBuckets;
     const [labels, real, source, inlined] = [0, 1, 2, 3].map((at) =>
-      Int32Array.from(profile.steps, (it) => it[at]),
+      Int32Array.from(profile.frames, (it) => it[at]),
     );
     this.labels = labels;
     this.functions = [real, source];
@@ -48,68 +48,68 @@ class Tree {
 
   /** Whether the node is only a part of the real function above it. @param {number} node */
   isInlined(node) {
-    const step = this.steps[node];
-    if (this.inlined[step] === 0 || this.parents[node] === 0) return false;
-    return this.functions[REAL][this.steps[this.parents[node]]] === this.functions[REAL][step];
+    const frame = this.frames[node];
+    if (this.inlined[frame] === 0 || this.parents[node] === 0) return false;
+    return this.functions[REAL][this.frames[this.parents[node]]] === this.functions[REAL][frame];
   }
 }
 
 /**
- * Whether the cell lasts for its period, from its slot on. The waits of one thread follow each
+ * Whether the bucket lasts for its period, from its slot on. The waits of one thread follow each
  * other, but a sum over several threads is no length.
  * @param {Profile} profile
  * @param {SampledEvent} event
- * @param {number} cell
+ * @param {number} bucket
  */
-function isWait({ stacks, threads }, event, cell) {
-  if (!event.hasWaits || stacks.slots[cell] < 0 || stacks.periods[cell] <= 0) return false;
-  return threads[stacks.threads[cell]].tid !== null;
+function isWait({ stacks, threads }, event, bucket) {
+  if (!event.hasWaits || stacks.slots[bucket] < 0 || stacks.periods[bucket] <= 0) return false;
+  return threads[stacks.threads[bucket]].tid !== null;
 }
 
 /**
  * The part of a wait that lies in these slots.
  * @param {PackedStacks} stacks
- * @param {number} cell
+ * @param {number} bucket
  * @param {number} from
  * @param {number} to
  */
-function periodWithin({ slots, periods, slotLength }, cell, from, to) {
-  const [start, end] = [(from - slots[cell]) * slotLength, (to - slots[cell]) * slotLength];
-  return Math.max(0, Math.min(end, periods[cell]) - Math.max(start, 0));
+function periodWithin({ slots, periods, slotLength }, bucket, from, to) {
+  const [start, end] = [(from - slots[bucket]) * slotLength, (to - slots[bucket]) * slotLength];
+  return Math.max(0, Math.min(end, periods[bucket]) - Math.max(start, 0));
 }
 
-/** The samples that a choice leaves. A wait counts for as long as it lasts in the chosen time. */
+/** The samples that a filter leaves. A wait counts for as long as it lasts in the chosen time. */
 class Samples {
   /**
    * @param {Profile} profile
-   * @param {Tree} tree
-   * @param {Choice} choice
+   * @param {CallTree} tree
+   * @param {SampleFilter} filter
    */
-  constructor(profile, tree, choice) {
+  constructor(profile, tree, filter) {
     const { events, threads, slots, counts, periods } = profile.stacks;
-    const [from, to] = choice.slots ?? [-Infinity, Infinity];
+    const [from, to] = filter.slots ?? [-Infinity, Infinity];
     this.profile = profile;
     this.tree = tree;
-    this.event = choice.event;
-    this.isWhole = !choice.slots && !choice.threads;
-    // Running sums over the cells, so that any subtree's weight is a difference.
+    this.event = filter.event;
+    this.isUnfiltered = !filter.slots && !filter.threads;
+    // Running sums over the buckets, so that any subtree's weight is a difference.
     this.counts = new Float64Array(counts.length + 1);
     this.periods = new Float64Array(counts.length + 1);
-    for (let cell = 0; cell < counts.length; cell++) {
-      let period = periods[cell];
-      let isIn = events[cell] === choice.event.id && (choice.threads?.has(threads[cell]) ?? true);
-      if (isIn && isWait(profile, choice.event, cell)) {
-        period = periodWithin(profile.stacks, cell, from, to);
+    for (let bucket = 0; bucket < counts.length; bucket++) {
+      let period = periods[bucket];
+      let isIn = events[bucket] === filter.event.id && (filter.threads?.has(threads[bucket]) ?? true);
+      if (isIn && isWait(profile, filter.event, bucket)) {
+        period = periodWithin(profile.stacks, bucket, from, to);
         isIn = period > 0;
       } else {
-        isIn &&= slots[cell] >= from && slots[cell] < to;
+        isIn &&= slots[bucket] >= from && slots[bucket] < to;
       }
-      this.counts[cell + 1] = this.counts[cell] + (isIn ? counts[cell] : 0);
-      this.periods[cell + 1] = this.periods[cell] + (isIn ? period : 0);
+      this.counts[bucket + 1] = this.counts[bucket] + (isIn ? counts[bucket] : 0);
+      this.periods[bucket + 1] = this.periods[bucket] + (isIn ? period : 0);
     }
-    this.whole = { count: this.count(0), period: this.period(0) };
+    this.weight = { count: this.count(0), period: this.period(0) };
     /** The period that is 100%. */
-    this.total = this.isWhole ? choice.event.total : this.whole.period;
+    this.total = this.isUnfiltered ? filter.event.total : this.weight.period;
   }
 
   /**
@@ -117,12 +117,12 @@ class Samples {
    * @param {number} node
    */
   count(node, end = this.tree.ends[node]) {
-    return this.counts[this.tree.firstCells[end]] - this.counts[this.tree.firstCells[node]];
+    return this.counts[this.tree.firstBuckets[end]] - this.counts[this.tree.firstBuckets[node]];
   }
 
   /** @param {number} node */
   period(node, end = this.tree.ends[node]) {
-    return this.periods[this.tree.firstCells[end]] - this.periods[this.tree.firstCells[node]];
+    return this.periods[this.tree.firstBuckets[end]] - this.periods[this.tree.firstBuckets[node]];
   }
 
   /**
@@ -145,13 +145,13 @@ class Samples {
    * @returns {Sums[]}
    */
   functions(which) {
-    if (this.isWhole) return this.event.sums[which];
-    const { steps, ends, functions } = this.tree;
+    if (this.isUnfiltered) return this.event.sums[which];
+    const { frames, ends, functions } = this.tree;
     /** @type {Sums[]} */
     const sums = this.profile.functions.objects.map((_, id) => [id, 0, 0, 0, 0]);
     const countedUntil = new Int32Array(sums.length);
     this.forEachNode((node, count, period) => {
-      const id = functions[which][steps[node]];
+      const id = functions[which][frames[node]];
       if (id < 0) return;
       const row = sums[id];
       row[1] += this.count(node, node + 1);
@@ -164,12 +164,12 @@ class Samples {
     return sums.filter((row) => row[3] !== 0 || row[4] !== 0);
   }
 
-  /** The period of the samples that have one of these steps. @param {boolean[]} isMatch */
+  /** The period of the samples that have one of these frames. @param {boolean[]} isMatch */
   periodWith(isMatch) {
-    const { steps, ends } = this.tree;
+    const { frames, ends } = this.tree;
     let sum = 0;
     for (let node = 1; node < ends.length; node++) {
-      if (!isMatch[steps[node]]) continue;
+      if (!isMatch[frames[node]]) continue;
       sum += this.period(node);
       node = ends[node] - 1;
     }
@@ -178,10 +178,10 @@ class Samples {
 
   /** The root of the flame graph, whose keys are labels. @param {boolean} isReversed */
   flame(isReversed) {
-    const { steps, labels } = this.tree;
-    const walker = new Walker(this, (node) => labels[steps[node]], false);
+    const { frames, labels } = this.tree;
+    const walker = new Walker(this, (node) => labels[frames[node]], false);
     const root = new Branch(-1, isReversed ? () => walker.leaves() : walker.inwards);
-    root.add(0, this.whole.count, this.whole.period);
+    root.add(0, this.weight.count, this.weight.period);
     return root;
   }
 
@@ -193,16 +193,16 @@ class Samples {
    */
   calls(id, which) {
     const { tree } = this;
-    const { steps, ends, labels } = tree;
+    const { frames, ends, labels } = tree;
     const functions = tree.functions[which];
     const key = (/** @type {number} */ node) =>
-      functions[steps[node]] < 0 ? -1 - labels[steps[node]] : functions[steps[node]];
+      functions[frames[node]] < 0 ? -1 - labels[frames[node]] : functions[frames[node]];
     const walker = new Walker(this, key, which === REAL);
     const [callers, callees] = [new Branch(id, walker.outwards), new Branch(id, walker.inwards)];
     /** @type {[node: number, count: number, period: number][][]} */
     const [found, open] = [[], []];
-    for (let node = 1; node < steps.length; node++) {
-      if (functions[steps[node]] !== id || walker.skips(node)) continue;
+    for (let node = 1; node < frames.length; node++) {
+      if (functions[frames[node]] !== id || walker.skips(node)) continue;
       const count = this.count(node);
       const period = this.period(node);
       while (open.length > 0 && ends[open[open.length - 1][0]] <= node) open.pop();

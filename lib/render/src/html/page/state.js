@@ -9,7 +9,7 @@
  * @property {HTMLElement} section It shares this, with its summary, with its sibling views.
  * @property {HTMLElement} element
  * @property {string[]} events
- * @property {(event: number) => void} draw Takes a place in `events`.
+ * @property {(event: number) => void} draw Takes an index into `events`.
  */
 
 const state = {
@@ -19,7 +19,7 @@ const state = {
   /** Each is called after every change. @type {(() => void)[]} */
   watchers: [],
 
-  /** A bare fragment is a place in a listing, which works without scripts too. */
+  /** A bare fragment is a line of a listing, which works without scripts too. */
   all() {
     const fragment = location.hash.slice(1);
     return new URLSearchParams(

@@ -15,7 +15,7 @@ const PAGE_ROWS = 100;
 class Grid {
   /**
    * @param {Table["columns"]} columns
-   * @param {?(id: number) => void} choose Called when a row is clicked or stepped to.
+   * @param {?(id: number) => void} choose Called when a row is clicked, or reached with the keys.
    * @param {string} usualOrder The column that the rows come sorted by, if any.
    */
   constructor(columns, choose, usualOrder) {
@@ -27,8 +27,8 @@ class Grid {
     this.chosen = -1;
     /** The change that fills a bar. */
     this.greatestChange = 1;
-    /** @type {ReturnType<typeof remembering<void>>} */
-    this.unlessDrawn = remembering();
+    /** @type {ReturnType<typeof memoized<void>>} */
+    this.unlessDrawn = memoized();
 
     this.heads = columns.map(({ title, kind }, column) => {
       const sort = () => {
@@ -46,7 +46,7 @@ class Grid {
     this.element = make("div", { class: "scroller grid" }, table, this.more);
     const names = columns.filter((it) => it.kind === "function").length;
     if (names !== 1) this.element.classList.add(names === 0 ? "nameless" : "paired");
-    this.body.addEventListener("keydown", (event) => this.step(event));
+    this.body.addEventListener("keydown", (event) => this.onKey(event));
     this.body.addEventListener("click", ({ target }) => {
       const line = /** @type {Element} */ (target).closest("tr");
       if (line) this.choose?.(this.rows[line.sectionRowIndex].id);
@@ -54,7 +54,7 @@ class Grid {
     this.search.addEventListener("keydown", (event) => {
       if (event.key !== "ArrowDown" && event.key !== "Enter") return;
       event.preventDefault();
-      this.stepTo(0);
+      this.moveTo(0);
     });
   }
 
@@ -141,17 +141,17 @@ class Grid {
   /** Shows which row is chosen. Tab reaches that one alone, and the arrows the others. @param {number} id */
   mark(id) {
     const lines = [...this.body.rows];
-    const place = lines.findIndex((_, at) => this.rows[at].id === id);
+    const index = lines.findIndex((_, at) => this.rows[at].id === id);
     lines.forEach((line, at) => {
-      line.setAttribute("aria-current", String(at === place));
-      line.tabIndex = at === Math.max(place, 0) ? 0 : -1;
+      line.setAttribute("aria-current", String(at === index));
+      line.tabIndex = at === Math.max(index, 0) ? 0 : -1;
     });
-    if (id !== this.chosen) lines[place]?.scrollIntoView({ block: "nearest" });
+    if (id !== this.chosen) lines[index]?.scrollIntoView({ block: "nearest" });
     this.chosen = id;
   }
 
   /** @param {KeyboardEvent} event */
-  step(event) {
+  onKey(event) {
     const line = /** @type {Element} */ (event.target).closest("tr");
     const at = line?.sectionRowIndex ?? 0;
     const last = this.body.rows.length - 1;
@@ -166,12 +166,12 @@ class Grid {
     if (event.key === "Enter") line?.querySelector("a")?.click();
     if (next === undefined) return;
     event.preventDefault();
-    this.stepTo(next);
+    this.moveTo(next);
   }
 
-  /** @param {number} place */
-  stepTo(place) {
-    const at = Math.max(0, Math.min(place, this.rows.length - 1));
+  /** @param {number} index */
+  moveTo(index) {
+    const at = Math.max(0, Math.min(index, this.rows.length - 1));
     if (at >= this.body.rows.length) this.showUpTo(at + PAGE_ROWS);
     this.body.rows[at]?.focus();
     if (at < this.rows.length) this.choose?.(this.rows[at].id);
@@ -212,7 +212,7 @@ function tableView(table, name, title) {
       values: cells.map((cell, at) => (isText[at] ? cell : Number(cell.replace("%", "")))),
       text: (/** @type {number} */ column) =>
         it.isClock && table.columns[column].kind === "period" && Number(cells[column]) > 0
-          ? spellDuration(Number(cells[column]))
+          ? formatDuration(Number(cells[column]))
           : cells[column],
       full: (/** @type {number} */ column) => full[column],
       listing,

@@ -8,11 +8,11 @@ class Timeline {
   /** @param {Profile} profile */
   constructor(profile) {
     this.profile = profile;
-    this.tree = new Tree(profile);
-    /** @type {ReturnType<typeof remembering<Samples>>} */
-    this.unlessSummed = remembering();
-    /** @type {ReturnType<typeof remembering<void>>} */
-    this.unlessDrawn = remembering();
+    this.tree = new CallTree(profile);
+    /** @type {ReturnType<typeof memoized<Samples>>} */
+    this.unlessSummed = memoized();
+    /** @type {ReturnType<typeof memoized<void>>} */
+    this.unlessDrawn = memoized();
     this.mostLanes = LANES;
     this.shownBounds = ["", ""];
 
@@ -64,9 +64,9 @@ class Timeline {
 
   /**
    * @param {SampledEvent} event
-   * @returns {Choice}
+   * @returns {SampleFilter}
    */
-  choice(event) {
+  filter(event) {
     const { slotCount } = this.profile.stacks;
     const [from, to] = ["from", "to"].map((key) => parseFloat(state.get(key)));
     const isTimed = slotCount > 1 && !(Number.isNaN(from) && Number.isNaN(to));
@@ -86,32 +86,32 @@ class Timeline {
 
   /** Shows the selection, and gives its samples. @param {SampledEvent} event */
   draw(event) {
-    const choice = this.choice(event);
-    const key = [event, String(choice.slots), state.get("threads")];
-    const samples = this.unlessSummed(key, () => new Samples(this.profile, this.tree, choice));
+    const filter = this.filter(event);
+    const key = [event, String(filter.slots), state.get("threads")];
+    const samples = this.unlessSummed(key, () => new Samples(this.profile, this.tree, filter));
     this.unlessDrawn([event, this.mostLanes], () => this.drawLanes(event));
     for (const box of this.lanes.querySelectorAll("input")) {
-      box.checked = choice.threads?.has(Number(box.value)) ?? false;
-      box.closest(".lane")?.classList.toggle("out", choice.threads !== null && !box.checked);
+      box.checked = filter.threads?.has(Number(box.value)) ?? false;
+      box.closest(".lane")?.classList.toggle("out", filter.threads !== null && !box.checked);
     }
-    this.shade(choice.slots);
+    this.shade(filter.slots);
     this.bounds.forEach((input, at) => {
       input.placeholder = this.seconds(at * this.profile.stacks.slotCount);
       // A bound that was not given stays empty, and what is being typed stays as it is.
-      const isGiven = choice.slots !== null && state.get(["from", "to"][at]) !== "";
-      const value = isGiven ? this.seconds(choice.slots?.[at] ?? 0) : "";
+      const isGiven = filter.slots !== null && state.get(["from", "to"][at]) !== "";
+      const value = isGiven ? this.seconds(filter.slots?.[at] ?? 0) : "";
       if (input !== document.activeElement || value !== this.shownBounds[at]) input.value = value;
       this.shownBounds[at] = value;
     });
-    const whole = event.sums[REAL].reduce((sum, row) => sum + row[2], 0);
-    const share = spellPercent(percentOf(samples.whole.period, whole));
+    const total = event.sums[REAL].reduce((sum, row) => sum + row[2], 0);
+    const share = formatPercent(percentOf(samples.weight.period, total));
     const hint =
       this.profile.stacks.slotCount > 1 ? "Drag across a lane, or tick threads" : "Tick threads";
-    this.status.textContent = samples.isWhole
+    this.status.textContent = samples.isUnfiltered
       ? `${hint}, to filter the rest`
-      : `Selected: ${share}, ${spellWeight(samples.whole, event)}`;
-    this.status.classList.toggle("strong", !samples.isWhole);
-    this.clear.hidden = samples.isWhole;
+      : `Selected: ${share}, ${formatWeight(samples.weight, event)}`;
+    this.status.classList.toggle("strong", !samples.isUnfiltered);
+    this.clear.hidden = samples.isUnfiltered;
     return samples;
   }
 
@@ -127,18 +127,18 @@ class Timeline {
   drawLanes(event) {
     const { events, threads, slots, counts, periods, slotCount } = this.profile.stacks;
     const [sums, sampled] = [0, 0].map(() => new Float64Array(this.profile.threads.length));
-    for (let cell = 0; cell < events.length; cell++) {
-      if (events[cell] !== event.id) continue;
-      sums[threads[cell]] += periods[cell];
-      sampled[threads[cell]] += counts[cell];
+    for (let bucket = 0; bucket < events.length; bucket++) {
+      if (events[bucket] !== event.id) continue;
+      sums[threads[bucket]] += periods[bucket];
+      sampled[threads[bucket]] += counts[bucket];
     }
     const totals = new Map(
       [...sums.entries()].filter(([id, sum]) => sum !== 0 || sampled[id] !== 0),
     );
     const heaviest = [...totals].sort((a, b) => b[1] - a[1]);
-    const whole = sums.reduce((a, b) => a + b, 0);
+    const total = sums.reduce((a, b) => a + b, 0);
 
-    // Bars of whole slots and several samples each, or their heights would only show the rounding.
+    // Each bar has whole slots and several samples. Otherwise its height would only show rounding.
     const enough = event.hasWaits ? BARS : sampled.reduce((a, b) => a + b, 0) / 20;
     const wanted = Math.max(30, Math.min(BARS, enough));
     const barSlots = Math.max(1, Math.ceil(slotCount / wanted));
@@ -146,16 +146,16 @@ class Timeline {
     const bars = new Map(
       heaviest.slice(0, this.mostLanes).map(([id]) => [id, new Float64Array(barCount)]),
     );
-    for (let cell = 0; cell < events.length; cell++) {
-      const lane = events[cell] === event.id && bars.get(threads[cell]);
-      if (!lane || slots[cell] < 0) continue;
-      const first = Math.floor(slots[cell] / barSlots);
-      if (!isWait(this.profile, event, cell)) {
-        lane[first] += periods[cell];
+    for (let bucket = 0; bucket < events.length; bucket++) {
+      const lane = events[bucket] === event.id && bars.get(threads[bucket]);
+      if (!lane || slots[bucket] < 0) continue;
+      const first = Math.floor(slots[bucket] / barSlots);
+      if (!isWait(this.profile, event, bucket)) {
+        lane[first] += periods[bucket];
         continue;
       }
       for (let at = first; at < barCount; at++) {
-        const part = periodWithin(this.profile.stacks, cell, at * barSlots, (at + 1) * barSlots);
+        const part = periodWithin(this.profile.stacks, bucket, at * barSlots, (at + 1) * barSlots);
         if (part === 0) break;
         lane[at] += part;
       }
@@ -163,7 +163,7 @@ class Timeline {
     const highest = [...bars.values()].reduce((most, lane) => Math.max(most, ...lane), 1);
 
     const lanes = [...bars].map(([id, heights]) => {
-      const share = percentOf(totals.get(id) ?? 0, whole);
+      const share = percentOf(totals.get(id) ?? 0, total);
       const track = make(
         "div",
         { class: "track" },
@@ -173,7 +173,7 @@ class Timeline {
         "div",
         { class: "lane" },
         this.label(id),
-        bar(spellPercent(share), share),
+        bar(formatPercent(share), share),
         slotCount > 1 && track,
       );
     });

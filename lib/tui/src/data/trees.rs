@@ -9,23 +9,25 @@ use perfpipe_calltree::{PrunedNode, PrunedTree};
 use perfpipe_render::{DEFAULT_THRESHOLD, frame_names};
 use perfpipe_table::{RecordBatch, printable};
 
-use super::profile::{Profile, is_function};
-use super::query::{Cells, Direction, Query, RowId};
-use super::running::Running;
-use super::select::{Scope, Zoom, narrow};
-use crate::Options;
+use super::incremental::Incremental;
+use super::line_id::{KeyValues, LineId};
+use super::query::{Direction, Query};
+use super::schema::{InputSchema, is_function};
+use super::scope::Scope;
+use super::zoom::{Zoom, apply_zooms};
+use crate::options::Options;
 
 /// The tree of one line.
-pub struct Branches {
+pub struct LineTree {
     pub direction: Direction,
     pub tree: PrunedTree,
     /// Whether the first level only repeats the line's own function.
     starts_at_line: bool,
-    /// For each label, the name to show and the whole name of its function.
+    /// For each label, the name to show and the full name of its function.
     names: HashMap<u32, (String, String)>,
 }
 
-impl Branches {
+impl LineTree {
     /// The node whose children go right under the line.
     pub fn top(&self) -> &PrunedNode {
         match self.tree.children(self.tree.root()) {
@@ -44,24 +46,24 @@ impl Branches {
 }
 
 /// The keys and the zooms.
-type Recipe = (Vec<String>, Vec<Zoom>);
+type Parameters = (Vec<String>, Vec<Zoom>);
 
 /// Keeps the stacks from one answer to the next: those of each line's own samples, and all.
 #[derive(Default)]
-pub struct Brancher([Running<Recipe, KeyedCalls>; 2]);
+pub struct TreeCache([Incremental<Parameters, KeyedCalls>; 2]);
 
-impl Brancher {
-    pub fn branches(
+impl TreeCache {
+    pub fn trees(
         &mut self,
-        (profile, options, query): (&Profile, &Options, &Query),
+        (schema, options, query): (&InputSchema, &Options, &Query),
         scope: &Scope,
         zooms: &[Zoom],
-    ) -> Result<BTreeMap<RowId, Branches>> {
+    ) -> Result<BTreeMap<LineId, LineTree>> {
         let mut found = BTreeMap::new();
         let least = options.graph.threshold.unwrap_or(DEFAULT_THRESHOLD);
-        for (running, inclusive) in self.0.iter_mut().zip([false, true]) {
+        for (incremental, inclusive) in self.0.iter_mut().zip([false, true]) {
             // A line's own samples have no callees.
-            let wanted = |id: &RowId| {
+            let wanted = |id: &LineId| {
                 let is_here =
                     |it: &&Direction| inclusive == (scope.children || **it == Direction::Callees);
                 query.expanded.get(id).filter(is_here).copied()
@@ -69,19 +71,19 @@ impl Brancher {
             if !query.expanded.keys().any(|id| wanted(id).is_some()) {
                 continue;
             }
-            let (calls, _) = running.update(
+            let (calls, _) = incremental.update(
                 (scope.keys.clone(), zooms.to_vec()),
                 &scope.rows,
                 |(keys, _)| KeyedCalls::new(keys, options.graph.key, inclusive),
-                |calls, batch: &RecordBatch| match narrow(batch, zooms)? {
-                    rows if profile.has_history => {
+                |calls, batch: &RecordBatch| match apply_zooms(batch, zooms)? {
+                    rows if schema.has_history => {
                         calls.add(&with_branch_history(&rows, options.graph.key)?)
                     }
                     rows => calls.add(&rows),
                 },
             )?;
             let groups = calls.groups();
-            let cells = Cells::identifying(&groups, &scope.keys)?;
+            let cells = KeyValues::identifying(&groups, &scope.keys)?;
             for group in 0..groups.num_rows() {
                 let id = cells.id(group);
                 let Some(direction) = wanted(&id) else { continue };
@@ -90,14 +92,14 @@ impl Brancher {
                 let (tree, graph) = (calls.tree(group, order, least), calls.graph());
                 let names = names(graph, &tree, options.look.full_names);
                 let starts_at_line = scope.keys.iter().any(|key| is_function(key));
-                found.insert(id, Branches { direction, names, tree, starts_at_line });
+                found.insert(id, LineTree { direction, names, tree, starts_at_line });
             }
         }
         Ok(found)
     }
 }
 
-/// The line under the table has the whole name, so only siblings need to be told apart by theirs.
+/// The line under the table has the full name, so only siblings need to be told apart by theirs.
 fn names(graph: &CallGraph, tree: &PrunedTree, full_names: bool) -> HashMap<u32, (String, String)> {
     let full = |label: u32| graph.labels()[label as usize].name.as_str();
     let apart = frame_names(graph, tree, full_names);

@@ -1,7 +1,5 @@
 //! Prints the call chains of a row, as a tree or as a list.
 
-mod spec;
-
 use std::io::{self, Write};
 
 use foldhash::HashMap;
@@ -10,9 +8,9 @@ use perfpipe_calltree::{PrunedNode, PrunedTree, Threshold};
 use perfpipe_table::printable;
 use perfpipe_table::view::Weight;
 
-pub use self::spec::{GraphSpec, Shape, Shown};
-use crate::TextOptions;
+use crate::graph_spec::{Shape, Shown};
 use crate::look::{columns_of, elide};
+use crate::options::TextOptions;
 
 /// The percentage under which branches are left out.
 pub const DEFAULT_THRESHOLD: f64 = 0.5;
@@ -28,7 +26,7 @@ pub(crate) struct Trees<'a> {
     pub options: &'a TextOptions,
 }
 
-/// One tree on its way out.
+/// One tree that is being written.
 struct Drawing<'a> {
     trees: &'a Trees<'a>,
     tree: &'a PrunedTree,
@@ -109,7 +107,7 @@ impl<'a> Drawing<'a> {
         writeln!(out, "{}", elide(name, room))
     }
 
-    /// The node and those after it, for as long as the chains neither part nor end.
+    /// The node and those after it, for as long as the chains neither branch nor end.
     fn run(&self, first: &'a PrunedNode) -> impl Iterator<Item = &'a PrunedNode> + use<'a> {
         let tree = self.tree;
         std::iter::successors(Some(first), move |node| match tree.children(node) {
@@ -164,17 +162,17 @@ impl<'a> Drawing<'a> {
     fn branches(&self, parent: &'a PrunedNode, indent: usize) -> Vec<Branch<'a>> {
         let is_fractal = self.trees.options.graph.shape == Shape::Fractal;
         let is_root = std::ptr::eq(parent, self.tree.root());
-        let whole = if is_root { parent.total } else { parent.onward };
+        let siblings = if is_root { parent.total } else { parent.onward };
         let branch = |node, weight: Weight| {
             let percent = match is_fractal {
-                true => 100.0 * weight.period as f64 / whole.period.max(1) as f64,
+                true => 100.0 * weight.period as f64 / siblings.period.max(1) as f64,
                 false => self.trees.section.percent(weight.period),
             };
             Branch { node, weight, percent, indent, is_last: false }
         };
         let kept = self.tree.children(parent).iter().take(self.limit);
         let mut branches: Vec<_> = kept.map(|node| branch(Some(node), node.total)).collect();
-        let rest = whole - branches.iter().map(|branch| branch.weight).sum();
+        let rest = siblings - branches.iter().map(|branch| branch.weight).sum();
         if is_fractal && !branches.is_empty() && rest.period > 0 {
             branches.push(branch(None, rest));
         }
@@ -185,12 +183,12 @@ impl<'a> Drawing<'a> {
         branches
     }
 
-    /// Each whole chain that has at least the period `least`, heaviest first.
+    /// Each complete chain that has at least the period `least`, heaviest first.
     fn write_chains(&self, out: &mut dyn Write, least: i64) -> io::Result<()> {
         let nodes = self.tree.nodes();
         let mut parents = vec![None; nodes.len()];
         for (parent, node) in nodes.iter().enumerate() {
-            // The root is not among the nodes, and its place counts in their ranges.
+            // The root is not among the nodes, and their ranges count it.
             node.children.clone().for_each(|child| parents[child - 1] = Some(parent));
         }
         let is_end = |&it: &usize| !nodes[it].own().is_zero() && nodes[it].own().period >= least;

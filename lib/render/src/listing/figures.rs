@@ -2,8 +2,8 @@
 
 use perfpipe_table::view::Weight;
 
+use super::line::{Figure, FigureColumn};
 use super::model::{Function, Instruction, Listing};
-use super::page::{Figure, FigureColumn};
 use crate::Shown;
 
 /// Smaller percentages are left blank.

@@ -6,33 +6,34 @@ use anyhow::Result;
 use foldhash::HashMap;
 
 use super::facts::{Facts, write_note};
+use super::function::FunctionMarkup;
 use super::index::write_index;
-use super::sheet::Sheet;
-use crate::listing::Layout;
-use crate::spelling::{counted_in_groups, grouped, unsampled_share};
+use crate::listing::ListingLayout;
+use crate::numbers::{counted_in_groups, grouped, unsampled_share};
 use crate::{Listing, ListingOptions};
 
-/// The hottest functions of a listing. The nth has the id `fN`, and its lines `fN-PLACE`.
-pub(super) struct Code {
+/// The hottest functions of a listing. The nth has the id `fN`, and its lines `fN-POSITION`.
+pub(super) struct ListingsMarkup {
     pub markup: Vec<u8>,
     /// The numbers and objects of the functions of each name.
     by_name: HashMap<String, Vec<(usize, Option<String>)>>,
 }
 
-impl Code {
+impl ListingsMarkup {
     /// In about this many lines, of which cold blocks get a quarter and what else is left.
     pub fn new(listing: &Listing, options: &ListingOptions, most_lines: usize) -> Result<Self> {
         let simple = ListingOptions { raw: false, unfold: false, ..options.clone() };
         let raw = ListingOptions { raw: true, unfold: true, no_source: true, ..options.clone() };
-        let (layout, raw) = (Layout::new(listing, &simple)?, Layout::new(listing, &raw)?);
-        let (mut pages, mut lines) = (Vec::new(), 0);
-        while pages.len() < layout.functions.len() && lines < most_lines * 3 / 4 {
-            let page = layout.page(pages.len(), &[]);
-            lines += page.lines.len() + page.summary.len() + 4;
-            pages.push(page);
+        let (layout, raw) =
+            (ListingLayout::new(listing, &simple)?, ListingLayout::new(listing, &raw)?);
+        let (mut functions, mut lines) = (Vec::new(), 0);
+        while functions.len() < layout.functions.len() && lines < most_lines * 3 / 4 {
+            let function = layout.lay_out(functions.len(), &[]);
+            lines += function.lines.len() + function.summary.len() + 4;
+            functions.push(function);
         }
         let mut code = Self { markup: Vec::new(), by_name: HashMap::default() };
-        for (number, entry) in layout.functions[..pages.len()].iter().enumerate() {
+        for (number, entry) in layout.functions[..functions.len()].iter().enumerate() {
             if let Some(sym) = entry.sym {
                 code.by_name
                     .entry(sym.into())
@@ -41,35 +42,35 @@ impl Code {
             }
         }
 
-        let (mut sheets, mut without_cold) = (Vec::new(), 0);
-        for (number, page) in pages.iter().enumerate() {
-            let cold: usize = page.cold_runs.iter().map(|run| run.len() * 5 / 4).sum();
-            let starts: Vec<usize> = page.cold_runs.iter().map(|run| run.start).collect();
-            let whole =
-                (cold > 0 && lines + cold <= most_lines).then(|| layout.page(number, &starts));
-            lines += if whole.is_some() { cold } else { 0 };
-            without_cold += usize::from(cold > 0 && whole.is_none());
+        let (mut articles, mut without_cold) = (Vec::new(), 0);
+        for (number, function) in functions.iter().enumerate() {
+            let cold: usize = function.cold_runs.iter().map(|run| run.len() * 5 / 4).sum();
+            let starts: Vec<usize> = function.cold_runs.iter().map(|run| run.start).collect();
+            let unfolded =
+                (cold > 0 && lines + cold <= most_lines).then(|| layout.lay_out(number, &starts));
+            lines += if unfolded.is_some() { cold } else { 0 };
+            without_cold += usize::from(cold > 0 && unfolded.is_none());
             let dso = layout.functions[number].dso;
             let callee = |sym: &str, address| code.callee(&layout, dso, sym, address);
-            let legend = whole.as_ref().unwrap_or(page).legend.clone();
-            let sheet = Sheet::new(
+            let legend = unfolded.as_ref().unwrap_or(function).legend.clone();
+            let article = FunctionMarkup::new(
                 number,
-                page,
-                whole.map(|it| it.lines),
-                raw.page(number, &[]),
+                function,
+                unfolded.map(|it| it.lines),
+                raw.lay_out(number, &[]),
                 options.look.levels,
                 &callee,
             );
-            sheet.write(&mut sheets, layout.functions[number].sym, &legend)?;
+            article.write(&mut articles, layout.functions[number].sym, &legend)?;
         }
 
         let mut markup = Vec::new();
         writeln!(markup, r#"<section id="code">"#)?;
-        write_summary(&mut markup, &layout, pages.len(), without_cold)?;
+        write_summary(&mut markup, &layout, functions.len(), without_cold)?;
         writeln!(markup, r#"<div class="panes">"#)?;
-        write_index(&mut markup, listing, &simple, &layout, &pages)?;
+        write_index(&mut markup, listing, &simple, &layout, &functions)?;
         writeln!(markup, r#"<div id="listings" class="card">"#)?;
-        markup.extend(sheets);
+        markup.extend(articles);
         writeln!(markup, "</div></div></section>")?;
         Ok(Self { markup, ..code })
     }
@@ -77,14 +78,15 @@ impl Code {
     /// The number of the function that a jump or a call in the object `from` leads to.
     fn callee(
         &self,
-        layout: &Layout,
+        layout: &ListingLayout,
         from: Option<&str>,
         sym: &str,
         address: Option<u64>,
     ) -> Option<usize> {
         let namesakes = self.by_name.get(sym.strip_suffix("@plt").unwrap_or(sym))?;
-        let has_address =
-            |number: usize| address.and_then(|it| layout.functions[number].place_of(it)).is_some();
+        let has_address = |number: usize| {
+            address.and_then(|it| layout.functions[number].position_of(it)).is_some()
+        };
         let here =
             namesakes.iter().find(|(number, dso)| dso.as_deref() == from && has_address(*number));
         let elsewhere =
@@ -101,17 +103,17 @@ impl Code {
 
 fn write_summary(
     out: &mut dyn Write,
-    layout: &Layout,
+    layout: &ListingLayout,
     kept: usize,
     without_cold: usize,
 ) -> io::Result<()> {
     let mut lossy = Facts::new(None);
-    for (event, losses, whole) in layout.losses() {
+    for (event, losses, total) in layout.losses() {
         if losses.lost != 0 {
             lossy.add(&format!("Lost of {event}"), grouped(losses.lost));
         }
         if losses.unsampled != 0 {
-            let share = unsampled_share(losses.unsampled, whole as f64);
+            let share = unsampled_share(losses.unsampled, total as f64);
             lossy.add(&format!("Unsampled of {event}"), format!("{share:.2}%"));
         }
     }
@@ -135,8 +137,8 @@ fn write_summary(
         write_note(out, "No functions.")?;
     } else if !omissions.is_empty() {
         let omissions = omissions.join(", and ");
-        let cure = "To see one whole, name it with pannotate --symbol.";
-        write_note(out, &format!("To keep this page small, it leaves out {omissions}. {cure}"))?;
+        let hint = "To see all of one, name it with pannotate --symbol.";
+        write_note(out, &format!("To keep this page small, it leaves out {omissions}. {hint}"))?;
     }
     Ok(())
 }

@@ -3,38 +3,41 @@
 use anyhow::Result;
 use perfpipe_table::RecordBatch;
 
-use super::store::Rows;
+use super::store::Snapshot;
 
-/// Something that is summed from rows, and so needs only the new ones for as long as its recipe
-/// stays the same.
-pub struct Running<R, T>(Option<Progress<R, T>>);
+/// Something that is summed from rows, and so needs only the new ones for as long as its
+/// parameters stay the same.
+pub struct Incremental<P, T>(Option<Progress<P, T>>);
 
-struct Progress<R, T> {
-    recipe: R,
+struct Progress<P, T> {
+    parameters: P,
     epoch: u64,
     taken: usize,
     value: T,
 }
 
-impl<R, T> Default for Running<R, T> {
+impl<P, T> Default for Incremental<P, T> {
     fn default() -> Self {
         Self(None)
     }
 }
 
-impl<R: PartialEq, T> Running<R, T> {
+impl<P: PartialEq, T> Incremental<P, T> {
     /// The value for these rows, and whether it has changed.
     pub fn update(
         &mut self,
-        recipe: R,
-        rows: &Rows,
-        new: impl FnOnce(&R) -> Result<T>,
+        parameters: P,
+        rows: &Snapshot,
+        new: impl FnOnce(&P) -> Result<T>,
         add: impl Fn(&mut T, &RecordBatch) -> Result<()>,
     ) -> Result<(&mut T, bool)> {
-        let goes_on = |it: &Progress<R, T>| it.recipe == recipe && it.epoch == rows.epoch;
+        let goes_on = |it: &Progress<P, T>| it.parameters == parameters && it.epoch == rows.epoch;
         let (mut progress, is_new) = match self.0.take().filter(goes_on) {
             Some(progress) => (progress, false),
-            None => (Progress { value: new(&recipe)?, recipe, epoch: rows.epoch, taken: 0 }, true),
+            None => (
+                Progress { value: new(&parameters)?, parameters, epoch: rows.epoch, taken: 0 },
+                true,
+            ),
         };
         let fresh = &rows.batches[progress.taken..];
         fresh.iter().try_for_each(|batch| add(&mut progress.value, batch))?;

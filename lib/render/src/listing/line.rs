@@ -1,27 +1,9 @@
-//! One function, laid out: what every medium draws. All of its text is printable.
+//! The lines of a listing, as every medium draws them. All of their text is printable.
 
 use std::ops::Range;
 
-/// A function's heading, summary and lines.
-#[derive(Clone, Debug, Default)]
-pub struct Page {
-    /// As it is shown: shortened, unless that would give it a namesake.
-    pub name: String,
-    pub object: String,
-    /// Its share of each event, and its number of loops or why it has no code.
-    pub facts: Vec<String>,
-    /// A column of figures for each event.
-    pub columns: Vec<FigureColumn>,
-    /// Loops and source lines, hottest first.
-    pub summary: Vec<HotSpot>,
-    /// What the names in the lines stand for, each as `name = meaning`.
-    pub legend: Vec<String>,
-    pub lines: Vec<Line>,
-    /// The places of each long run of cold instructions, folded or not.
-    pub cold_runs: Vec<Range<usize>>,
-    /// The columns that the widest label takes.
-    pub label_width: usize,
-}
+/// The percentage of its function from which an instruction, a line or a loop is hot.
+pub const HOT: f64 = 0.5;
 
 #[derive(Clone, Debug)]
 pub struct FigureColumn {
@@ -47,7 +29,7 @@ pub struct HotSpot {
     /// For a loop, the offset of its header.
     pub header: Option<u64>,
     /// The loop's header, or the line's hottest instruction.
-    pub place: usize,
+    pub position: usize,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -64,18 +46,18 @@ pub enum LineKind {
 /// Where a jump or a call leads.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Link {
-    /// To a place in this function.
+    /// To a position in this function.
     Within(usize),
-    /// To another function, by its whole name as the table has it.
+    /// To another function, by its full name as the table has it.
     Function { sym: String, address: Option<u64> },
 }
 
-/// A line of a listing. A *place* is the index of an instruction in its function, whatever the options.
+/// A line of a listing. A *position* is the index of an instruction in its function, whatever the options.
 #[derive(Clone, Debug, Default)]
 pub struct Line {
     pub kind: LineKind,
     /// The instruction, or those folded. For a gap or source it is empty, at what follows.
-    pub places: Range<usize>,
+    pub positions: Range<usize>,
     pub address: Option<u64>,
     /// One for each column, or none for a gap or source.
     pub figures: Vec<Figure>,
@@ -95,7 +77,7 @@ pub struct Line {
     pub text: String,
     pub link: Option<Link>,
     /// `file.c:12`, on the hottest instruction of a stretch from one line.
-    pub source_place: Option<String>,
+    pub srcline: Option<String>,
     /// Anything more to say about the instruction.
     pub note: Option<String>,
 }
@@ -108,19 +90,11 @@ impl Line {
 
     /// What trails the instruction, with its `//`.
     pub fn comment(&self) -> Option<String> {
-        match (&self.source_place, &self.note) {
-            (Some(place), Some(note)) => Some(format!("// {place}, {note}")),
+        match (&self.srcline, &self.note) {
+            (Some(srcline), Some(note)) => Some(format!("// {srcline}, {note}")),
             (Some(only), None) | (None, Some(only)) => Some(format!("// {only}")),
             (None, None) => None,
         }
-    }
-}
-
-impl Page {
-    /// The index of the line that has, or hides, the instruction at this place.
-    pub fn line_of(&self, place: usize) -> Option<usize> {
-        let index = self.lines.partition_point(|line| line.places.end <= place);
-        (index < self.lines.len()).then_some(index)
     }
 }
 

@@ -8,7 +8,7 @@ use perfpipe_analysis::{FrameKey, Order};
 /// How call chains are laid out.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Shape {
-    /// A tree with shares of the whole.
+    /// A tree with shares of the total.
     #[default]
     Graph,
     /// A tree with shares of the parent.

@@ -7,7 +7,7 @@ use perfpipe_table::columns::{EVENT, FUNC, SYM};
 use perfpipe_table::view::{Losses, Text, Weight, Weights};
 
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Counts {
+pub struct EventTotals {
     pub samples: i64,
     pub period: i64,
     pub losses: Losses,
@@ -15,7 +15,7 @@ pub struct Counts {
     pub unresolved: i64,
 }
 
-impl Counts {
+impl EventTotals {
     fn add(&mut self, other: Self) {
         self.samples = self.samples.saturating_add(other.samples);
         self.period = self.period.saturating_add(other.period);
@@ -25,19 +25,19 @@ impl Counts {
 }
 
 /// By the name of the event.
-pub type Tally = BTreeMap<Option<String>, Counts>;
+pub type TotalsByEvent = BTreeMap<Option<String>, EventTotals>;
 
-pub fn add(tally: &mut Tally, batch: &RecordBatch) {
+pub fn add(by_event: &mut TotalsByEvent, batch: &RecordBatch) {
     let [events, sym, func] = [EVENT, SYM, FUNC].map(|name| Text::new(batch, name));
     let names: Vec<Option<&str>> = events.dictionary().map(Some).chain([None]).collect();
-    let (weights, mut sums) = (Weights::new(batch), vec![None::<Counts>; names.len()]);
+    let (weights, mut sums) = (Weights::new(batch), vec![None::<EventTotals>; names.len()]);
     for row in 0..batch.num_rows() {
         let (Weight { count: samples, period }, losses) = (weights.get(row), weights.losses(row));
         let unresolved = if sym.key(row).or(func.key(row)).is_none() { samples } else { 0 };
         let sum = sums[events.key(row).unwrap_or(names.len() - 1)].get_or_insert_default();
-        sum.add(Counts { samples, period, losses, unresolved });
+        sum.add(EventTotals { samples, period, losses, unresolved });
     }
     for (name, sum) in names.into_iter().zip(sums).filter_map(|(name, sum)| Some((name, sum?))) {
-        tally.entry(name.map(str::to_owned)).or_default().add(sum);
+        by_event.entry(name.map(str::to_owned)).or_default().add(sum);
     }
 }

@@ -1,12 +1,13 @@
-//! Sets a page in columns of characters, for a file or a terminal's screen.
+//! One function, laid out, and set in columns of characters for a file or a terminal's screen.
 
 use std::io::{self, Write};
+use std::ops::Range;
 
 use anstyle::Style;
 
-use super::page::{Figure, Line, LineKind, Page};
+use super::line::{Figure, FigureColumn, HotSpot, Line, LineKind};
 use crate::Look;
-use crate::look::{columns_of, elide};
+use crate::look::{StyledText, columns_of, elide};
 
 /// Where the comment of an instruction starts, from the start of its label.
 const COMMENT_COLUMN: usize = 44;
@@ -14,11 +15,35 @@ const COMMENT_COLUMN: usize = 44;
 /// The legend is wrapped here when the width is not known.
 const LEGEND_WIDTH: usize = 100;
 
-/// Text in one style.
-pub type Piece = (String, Style);
+/// A function's heading, summary and lines.
+#[derive(Clone, Debug, Default)]
+pub struct FunctionListing {
+    /// As it is shown: shortened, unless that would give it a namesake.
+    pub name: String,
+    pub object: String,
+    /// Its share of each event, and its number of loops or why it has no code.
+    pub facts: Vec<String>,
+    /// A column of figures for each event.
+    pub columns: Vec<FigureColumn>,
+    /// Loops and source lines, hottest first.
+    pub summary: Vec<HotSpot>,
+    /// What the names in the lines stand for, each as `name = meaning`.
+    pub legend: Vec<String>,
+    pub lines: Vec<Line>,
+    /// The positions of each long run of cold instructions, folded or not.
+    pub cold_runs: Vec<Range<usize>>,
+    /// The columns that the widest label takes.
+    pub label_width: usize,
+}
 
-impl Page {
-    pub fn heading(&self, look: &Look) -> Vec<Piece> {
+impl FunctionListing {
+    /// The index of the line that has, or hides, the instruction at this position.
+    pub fn line_of(&self, position: usize) -> Option<usize> {
+        let index = self.lines.partition_point(|line| line.positions.end <= position);
+        (index < self.lines.len()).then_some(index)
+    }
+
+    pub fn heading(&self, look: &Look) -> Vec<StyledText> {
         let rest = format!("  {}  {}", self.object, self.facts.join(", "));
         vec![(self.name.clone(), look.strong()), (rest, Style::new())]
     }
@@ -30,19 +55,19 @@ impl Page {
     }
 
     /// Figures in their columns, which are blank if there are none.
-    pub fn cells(&self, figures: &[Figure], look: &Look) -> Vec<Piece> {
-        let mut pieces = Vec::with_capacity(2 * self.columns.len());
+    pub fn cells(&self, figures: &[Figure], look: &Look) -> Vec<StyledText> {
+        let mut spans = Vec::with_capacity(2 * self.columns.len());
         for (index, column) in self.columns.iter().enumerate() {
             let figure = figures.get(index).filter(|figure| !figure.text.is_empty());
             let taken = figure.map_or(0, |figure| figure.text.len().min(column.width));
-            pieces.push((" ".repeat(column.width + 2 - taken), Style::new()));
-            pieces.extend(figure.map(|it| (it.text.clone(), look.heat(it.percent))));
+            spans.push((" ".repeat(column.width + 2 - taken), Style::new()));
+            spans.extend(figure.map(|it| (it.text.clone(), look.heat(it.percent))));
         }
-        pieces
+        spans
     }
 
     /// What is right of a line's gutter, which ends `margin` columns into the look's width.
-    pub fn code(&self, line: &Line, margin: usize, look: &Look) -> Vec<Piece> {
+    pub fn code(&self, line: &Line, margin: usize, look: &Look) -> Vec<StyledText> {
         // Never too few to read.
         let room =
             |taken| look.width.map_or(usize::MAX, |it| it.saturating_sub(margin + taken).max(30));
@@ -85,7 +110,7 @@ impl Page {
     }
 
     pub(super) fn write(&self, out: &mut dyn Write, look: &Look) -> io::Result<()> {
-        write_pieces(out, &self.heading(look))?;
+        write_spans(out, &self.heading(look))?;
         writeln!(out)?;
         if !self.summary.is_empty() {
             writeln!(out, "Sorted summary")?;
@@ -94,7 +119,7 @@ impl Page {
             writeln!(out, "{titles}")?;
         }
         for spot in &self.summary {
-            write_pieces(out, &self.cells(&spot.figures, look))?;
+            write_spans(out, &self.cells(&spot.figures, look))?;
             writeln!(out, "  {}", spot.text)?;
         }
         if !self.legend.is_empty() {
@@ -107,15 +132,15 @@ impl Page {
                 writeln!(out, "{}", format!("{:figures$} {}", "", line.gutter).trim_end())?;
                 continue;
             }
-            write_pieces(out, &self.cells(&line.figures, look))?;
+            write_spans(out, &self.cells(&line.figures, look))?;
             write!(out, " {} ", line.gutter)?;
-            write_pieces(out, &self.code(line, figures + columns_of(&line.gutter) + 2, look))?;
+            write_spans(out, &self.code(line, figures + columns_of(&line.gutter) + 2, look))?;
             writeln!(out)?;
         }
         Ok(())
     }
 }
 
-fn write_pieces(out: &mut dyn Write, pieces: &[Piece]) -> io::Result<()> {
-    pieces.iter().try_for_each(|(text, style)| write!(out, "{style}{text}{style:#}"))
+fn write_spans(out: &mut dyn Write, spans: &[StyledText]) -> io::Result<()> {
+    spans.iter().try_for_each(|(text, style)| write!(out, "{style}{text}{style:#}"))
 }

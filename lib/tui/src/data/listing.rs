@@ -8,16 +8,17 @@ use foldhash::HashMap;
 use perfpipe_analysis::shorten;
 use perfpipe_annotate::{Annotator, Samples, Selection};
 use perfpipe_calltree::Stacks;
-use perfpipe_render::listing::Layout;
+use perfpipe_render::listing::ListingLayout;
 use perfpipe_render::{Listing, ListingBuilder, ListingOptions};
 use perfpipe_table::columns::*;
 use perfpipe_table::view::{Text, Weights};
 use perfpipe_table::{RecordBatch, numbers_of, with_columns};
 
-use super::select::{Lookup, Scope, Zoom, keep_rows, narrow};
+use super::scope::{Lookup, Scope};
+use super::zoom::{Zoom, apply_zooms, keep_rows};
 
 /// A function to list.
-pub enum Target {
+pub enum ListingTarget {
     /// By its `sym`, and its `dso` if a second value follows.
     Line(Lookup),
     /// By its `func`.
@@ -29,21 +30,26 @@ pub enum Target {
 }
 
 /// A function's listing.
-pub struct Code {
+pub struct ListedFunction {
     pub sym: String,
     pub dso: Option<String>,
     pub listing: Listing,
-    /// The function's place in a layout of the listing, which may have its namesakes too.
+    /// The function's index in a layout of the listing, which may have its namesakes too.
     pub index: usize,
-    /// The place of the instruction that the target led to.
+    /// The position of the instruction that the target led to.
     pub entry: Option<usize>,
     pub notices: Vec<String>,
     /// What it was made from.
     pub scope: Scope,
 }
 
-impl Target {
-    pub fn list(&self, scope: Scope, kind: TableKind, annotator: &mut Annotator) -> Result<Code> {
+impl ListingTarget {
+    pub fn list(
+        &self,
+        scope: Scope,
+        kind: TableKind,
+        annotator: &mut Annotator,
+    ) -> Result<ListedFunction> {
         let batches = scope.batches().map(|it| with_leaves(it?)).collect::<Result<Vec<_>>>()?;
         let (sym, dso, address) = match self {
             Self::Line(lookup) => {
@@ -61,47 +67,49 @@ impl Target {
             }
             Self::Frame(name) => {
                 let (sym, dso) =
-                    host_of(name, &batches).context("this frame is no known function")?;
+                    real_function_of(name, &batches).context("this frame is no known function")?;
                 (sym, dso, None)
             }
             Self::Link { sym, dso, address: None } => {
-                let (sym, dso) = host_of(sym, &batches).unwrap_or((sym.clone(), dso.clone()));
+                let (sym, dso) =
+                    real_function_of(sym, &batches).unwrap_or((sym.clone(), dso.clone()));
                 (sym, dso, None)
             }
             Self::Link { sym, dso, address } => (sym.clone(), dso.clone(), *address),
         };
-        let whole = batches.iter().flat_map(|batch| {
+        let total = batches.iter().flat_map(|batch| {
             let weights = Weights::new(batch);
             (0..batch.num_rows()).map(move |row| weights.get(row).period)
         });
-        let (whole, mut builder) = (whole.fold(0, i64::saturating_add), ListingBuilder::default());
+        let (total, mut builder) = (total.fold(0, i64::saturating_add), ListingBuilder::default());
         let mut notices = Vec::new();
         if kind == TableKind::Listing {
             let function = [Zoom::new(SYM, Some(&sym))];
             for batch in &batches {
-                let rows = narrow(batch, &function)?;
+                let rows = apply_zooms(batch, &function)?;
                 let is_known = rows.column_by_name(EVENT_PERIOD).is_some();
-                let period = (!is_known).then(|| (EVENT_PERIOD, constant(&rows, whole)));
+                let period = (!is_known).then(|| (EVENT_PERIOD, constant(&rows, total)));
                 builder.add(&with_columns(&rows, period))?;
             }
         } else {
             let samples = samples_in(&batches, &sym, dso.as_deref())?;
             let selection = Selection { symbols: vec![sym.clone()], top: None };
             let said = annotator.annotate(&samples, &selection, |batch| {
-                builder.add(&with_columns(batch, [(EVENT_PERIOD, constant(batch, whole))]))
+                builder.add(&with_columns(batch, [(EVENT_PERIOD, constant(batch, total))]))
             })?;
             notices.extend(said.iter().map(ToString::to_string));
         }
         let (listing, options) = (builder.finish()?, ListingOptions::default());
-        let functions = Layout::new(&listing, &options)?.functions;
-        let entries = functions.iter().map(|it| address.and_then(|address| it.place_of(address)));
+        let functions = ListingLayout::new(&listing, &options)?.functions;
+        let entries =
+            functions.iter().map(|it| address.and_then(|address| it.position_of(address)));
         let best = entries.enumerate().min_by_key(|&(index, entry)| {
             let function = &functions[index];
             (function.dso != dso.as_deref(), entry.is_none(), function.sym != Some(&sym))
         });
         let (index, entry) =
             best.with_context(|| format!("the table has no code of `{}`", shorten(&sym)))?;
-        Ok(Code { sym, dso, listing, index, entry, notices, scope })
+        Ok(ListedFunction { sym, dso, listing, index, entry, notices, scope })
     }
 }
 
@@ -124,8 +132,8 @@ fn with_leaves(batch: RecordBatch) -> Result<RecordBatch> {
 }
 
 /// The symbol and object in which a function of this name has most samples, or else is a caller.
-fn host_of(name: &str, batches: &[RecordBatch]) -> Option<(String, Option<String>)> {
-    let mut hosts: HashMap<(String, Option<String>), i64> = HashMap::default();
+fn real_function_of(name: &str, batches: &[RecordBatch]) -> Option<(String, Option<String>)> {
+    let mut candidates: HashMap<(String, Option<String>), i64> = HashMap::default();
     for batch in batches {
         let (stacks, weights) = (Stacks::new(batch), Weights::new(batch));
         let mut visit = |table: &RecordBatch, weight: &dyn Fn(usize) -> i64| {
@@ -139,15 +147,19 @@ fn host_of(name: &str, batches: &[RecordBatch]) -> Option<(String, Option<String
             }
             for (row, sum) in sums.into_values() {
                 let Some(sym) = sym.get(row) else { continue };
-                let total =
-                    hosts.entry((sym.to_owned(), dso.get(row).map(str::to_owned))).or_default();
+                let total = candidates
+                    .entry((sym.to_owned(), dso.get(row).map(str::to_owned)))
+                    .or_default();
                 *total = total.saturating_add(sum);
             }
         };
         visit(batch, &|row| weights.get(row).period);
         stacks.inspect(|stacks| visit(stacks.frames(), &|_| 0));
     }
-    hosts.into_iter().max_by(|a, b| (a.1, &a.0).cmp(&(b.1, &b.0))).map(|(host, _)| host)
+    candidates
+        .into_iter()
+        .max_by(|a, b| (a.1, &a.0).cmp(&(b.1, &b.0)))
+        .map(|(function, _)| function)
 }
 
 /// The samples of one object, so that no other is opened. It may have callers alone.
@@ -165,11 +177,11 @@ fn samples_in(batches: &[RecordBatch], sym: &str, dso: Option<&str>) -> Result<S
             continue;
         }
         let object = Zoom::new(DSO, dso);
-        let is_within = object.verdicts(batch)?;
+        let is_within = object.mask(batch)?;
         samples.add(&keep_rows(batch, |row| is_within[row])?)?;
         let Some(stacks) = Stacks::new(batch).filter(|_| batch.num_rows() > 0) else { continue };
         let (frames, names) = (stacks.frames(), Text::new(stacks.frames(), SYM));
-        let is_within = object.verdicts(frames)?;
+        let is_within = object.mask(frames)?;
         let within = (0..frames.num_rows()).filter(|&row| is_within[row]);
         if let Some(row) = within.max_by_key(|&row| names.get(row) == Some(sym)) {
             let frame = take_record_batch(frames, &UInt32Array::from(vec![row as u32]))?;

@@ -6,12 +6,12 @@ use perfpipe_analysis::{Report, Section};
 
 use crate::TextOptions;
 use crate::grid::Grid;
-use crate::listing::Piece;
+use crate::look::StyledText;
 use crate::pmcstat::{self, Callers};
 use crate::selection::Selection;
 
 /// Cells in columns, which can be fitted to any width.
-pub struct Table {
+pub struct ScreenTable {
     /// For each line, its row of the report.
     pub rows: Vec<usize>,
     grid: Grid,
@@ -21,7 +21,7 @@ pub struct Table {
     width: usize,
 }
 
-impl Table {
+impl ScreenTable {
     /// The rows that are wanted, as [`crate::write_report`] has them.
     pub fn perf(
         report: &Report,
@@ -44,8 +44,8 @@ impl Table {
         options: &TextOptions,
         is_wanted: impl Fn(usize) -> bool,
     ) -> Result<(Self, String)> {
-        let pmcstat::Page { title, rows, columns, callers } =
-            pmcstat::page(report, section, options, is_wanted)?;
+        let pmcstat::PmcstatTable { title, rows, columns, callers } =
+            pmcstat::lay_out(report, section, options, is_wanted)?;
         let (grid, full_names) = (Grid::new(columns, 1, None), options.look.full_names);
         Ok((Self { rows, grid, callers: Some(callers), full_names, width: 0 }, title))
     }
@@ -59,17 +59,17 @@ impl Table {
     }
 
     pub fn titles(&self) -> String {
-        let titles = self.grid.pieces(None).into_iter().map(|(text, _)| text);
+        let titles = self.grid.spans(None).into_iter().map(|(text, _)| text);
         titles.chain(self.callers.is_some().then(|| " CALLERS".to_owned())).collect()
     }
 
-    pub fn line(&self, line: usize) -> Vec<Piece> {
-        let mut pieces = self.grid.pieces(Some(line));
+    pub fn line(&self, line: usize) -> Vec<StyledText> {
+        let mut spans = self.grid.spans(Some(line));
         if let Some(callers) = &self.callers {
             let room = self.width.saturating_sub(self.grid.width() + 1);
-            pieces
+            spans
                 .push((pmcstat::list_callers(&callers[line], room, self.full_names), Style::new()));
         }
-        pieces
+        spans
     }
 }

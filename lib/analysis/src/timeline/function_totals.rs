@@ -5,9 +5,9 @@ use perfpipe_table::intern::{Distinct, NONE};
 use perfpipe_table::view::Weight;
 
 /// Sorted by event and function, each with its own and its inclusive weight.
-pub(super) struct Credits(Vec<((u32, u32), Weight, Weight)>);
+pub(super) struct FunctionTotals(Vec<((u32, u32), Weight, Weight)>);
 
-impl Credits {
+impl FunctionTotals {
     /// Each sample is an event, a node and a weight. A frame that is no code has the function [`NONE`].
     pub fn new(
         tree: CallTree,

@@ -61,30 +61,30 @@ impl Subject {
     }
 
     /// The period that is 100% in a graph of this total, unless its table has `stated` one.
-    pub fn whole(self, total: Weight, stated: Option<i64>) -> i64 {
+    pub fn full_period(self, total: Weight, stated: Option<i64>) -> i64 {
         stated.unwrap_or(if self == Subject::Diff { sides(total).0 as i64 } else { total.period })
     }
 
-    /// The figures of a frame, in percent of [`Self::whole`].
-    pub fn figures(self, weight: Weight, whole: i64) -> String {
+    /// The figures of a frame, in percent of [`Self::full_period`].
+    pub fn figures(self, weight: Weight, full_period: i64) -> String {
         let Weight { count, period } = weight;
         match (self, sides(weight)) {
             (Subject::Profile, _) => {
-                let percent = 100.0 * period as f64 / whole.max(1) as f64;
+                let percent = 100.0 * period as f64 / full_period.max(1) as f64;
                 format!("{percent:.2}%, {}, period {period}", counted(count, "sample"))
             }
             (Subject::Diff, (before, after)) => {
-                let delta = 100.0 * (after - before) / whole.max(1) as f64;
+                let delta = 100.0 * (after - before) / full_period.max(1) as f64;
                 format!("{delta:+.2}%, period {before:.0} before, {after:.0} after")
             }
         }
     }
 
-    /// What the whole graph is of.
-    pub fn summary(self, total: Weight, whole: i64, event: &str) -> String {
+    /// What the graph shows, in one line.
+    pub fn summary(self, total: Weight, full_period: i64, event: &str) -> String {
         match self {
             Subject::Profile => format!("{} of {event}", counted(total.count, "sample")),
-            Subject::Diff => format!("{event}: {}", self.figures(total, whole)),
+            Subject::Diff => format!("{event}: {}", self.figures(total, full_period)),
         }
     }
 }

@@ -5,8 +5,8 @@ use perfpipe_analysis::keys;
 use perfpipe_render::pmcstat_keys;
 use perfpipe_table::columns::*;
 
-use super::Query;
-use crate::{Options, Style};
+use super::query::Query;
+use crate::options::{Options, Style};
 
 /// The keys that one press after another goes through, after those of the start.
 const USUAL_KEYS: [&[&str]; 10] = [
@@ -23,7 +23,7 @@ const USUAL_KEYS: [&[&str]; 10] = [
 ];
 
 #[derive(Clone)]
-pub struct Profile {
+pub struct InputSchema {
     pub columns: Vec<String>,
     pub kind: TableKind,
     /// Whether each row's last branches join its stack, in trees and the flame graph.
@@ -32,21 +32,21 @@ pub struct Profile {
     own_keys: Vec<String>,
 }
 
-impl Profile {
+impl InputSchema {
     pub fn new(columns: Vec<String>, options: &Options) -> Result<Self> {
         let kind = table_kind(&columns);
         let has_history = options.graph.branch && columns.iter().any(|it| it == BRANCHES);
-        let mut profile = Self { columns, kind, has_history, own_keys: Vec::new() };
-        let usual = keys::DEFAULT.into_iter().filter(|key| profile.has(key)).map(str::to_owned);
-        profile.own_keys = match usual.collect::<Vec<_>>() {
+        let mut schema = Self { columns, kind, has_history, own_keys: Vec::new() };
+        let usual = keys::DEFAULT.into_iter().filter(|key| schema.has(key)).map(str::to_owned);
+        schema.own_keys = match usual.collect::<Vec<_>>() {
             usual if kind == TableKind::Samples && !usual.is_empty() => usual,
-            _ if !options.keys.is_empty() => keys::of_lines(&profile.columns).unwrap_or_default(),
-            _ => keys::of_lines(&profile.columns)?,
+            _ if !options.keys.is_empty() => keys::of_lines(&schema.columns).unwrap_or_default(),
+            _ => keys::of_lines(&schema.columns)?,
         };
         if options.window.is_some() && !(options.is_piped && kind == TableKind::Samples) {
-            keys::require(&profile.columns, TIME, "--window")?;
+            keys::require(&schema.columns, TIME, "--window")?;
         }
-        Ok(profile)
+        Ok(schema)
     }
 
     pub fn has(&self, name: &str) -> bool {
@@ -72,7 +72,7 @@ impl Profile {
             event: options.event.clone(),
             zooms: Vec::new(),
             shown: options.shown,
-            sought: String::new(),
+            search_text: String::new(),
             search: None,
             expanded: Default::default(),
             flame: None,
@@ -135,7 +135,7 @@ impl Profile {
             (false, false) => return Ok(keys::with_companions(chosen, &self.columns)),
         };
         match chosen.iter().position(|key| is_function(key)) {
-            Some(place) => chosen[place] = finer.to_owned(),
+            Some(index) => chosen[index] = finer.to_owned(),
             None => chosen.push(finer.to_owned()),
         }
         let resolved = keys::resolve(chosen.iter().map(String::as_str), &self.columns)?;

@@ -9,7 +9,7 @@ use perfpipe_table::view::Text;
 use crate::calls::labels::Labeller;
 use crate::{FrameKey, Label};
 
-/// A function of an object. Both names are for [`Steps::text`].
+/// A function of an object. Both names are for [`FrameTable::text`].
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct Function {
@@ -17,56 +17,57 @@ pub struct Function {
     pub name: u32,
 }
 
-/// One frame of a path.
+/// What a node of the timeline's call tree stands for.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
-pub struct Step {
+pub struct Frame {
     pub label: u32,
     /// Its real function, then its source function. Both are [`NONE`] if it is no code.
     pub functions: [u32; 2],
 }
 
 /// The distinct frames of a timeline.
-pub struct Steps {
+pub struct FrameTable {
     labeller: Labeller,
     strings: Strings,
     labels: Distinct<Label>,
     functions: Distinct<Function>,
-    steps: Distinct<Step>,
-    /// The step that stands for frames that were left out.
+    frames: Distinct<Frame>,
+    /// The frame that stands for those that were left out.
     pub(super) pruned: u32,
 }
 
-impl Steps {
+impl FrameTable {
     pub(super) fn new(key: FrameKey) -> Self {
-        let mut steps = Self {
+        let mut table = Self {
             labeller: Labeller::new(key),
             strings: Strings::default(),
             labels: Distinct::default(),
             functions: Distinct::default(),
-            steps: Distinct::default(),
+            frames: Distinct::default(),
             pruned: NONE,
         };
-        steps.pruned = steps.plain(Label::plain("[pruned]".to_owned()));
-        steps
+        table.pruned = table.plain(Label::plain("[pruned]".to_owned()));
+        table
     }
 
-    /// The step of each row of a table of frames.
-    pub(super) fn of(&mut self, frames: &RecordBatch) -> Result<Vec<u32>> {
-        let labels = self.labeller.label(frames, |label| self.labels.intern(label))?;
-        let [dso, sym, func] = [DSO, SYM, FUNC].map(|name| self.text_ids(frames, name));
-        let step = |(row, label)| {
+    /// The id of each row of a table of frames.
+    pub(super) fn intern(&mut self, table: &RecordBatch) -> Result<Vec<u32>> {
+        let labels = self.labeller.label(table, |label| self.labels.intern(label))?;
+        let [dso, sym, func] = [DSO, SYM, FUNC].map(|name| self.text_ids(table, name));
+        let frame = |(row, label)| {
             let functions = [[sym(row), func(row)], [func(row), sym(row)]].map(|[name, other]| {
                 let name = if name == NONE { other } else { name };
                 self.functions.intern(Function { dso: dso(row), name })
             });
-            self.steps.intern(Step { label, functions })
+            self.frames.intern(Frame { label, functions })
         };
-        Ok(labels.into_iter().enumerate().map(step).collect())
+        Ok(labels.into_iter().enumerate().map(frame).collect())
     }
 
+    /// The id of a frame that is no code.
     pub(super) fn plain(&mut self, label: Label) -> u32 {
-        self.steps.intern(Step { label: self.labels.intern(label), functions: [NONE; 2] })
+        self.frames.intern(Frame { label: self.labels.intern(label), functions: [NONE; 2] })
     }
 
     pub(super) fn text_ids<'a>(
@@ -78,8 +79,8 @@ impl Steps {
     }
 
     #[inline]
-    pub fn all(&self) -> &[Step] {
-        &self.steps
+    pub fn all(&self) -> &[Frame] {
+        &self.frames
     }
 
     pub fn labels(&self) -> &[Label] {

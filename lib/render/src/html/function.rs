@@ -4,45 +4,45 @@ use std::io::{self, Write};
 
 use foldhash::HashSet;
 
-use super::markup::Text;
-use crate::listing::{Figure, Line, LineKind, Link, Page};
+use super::markup::Escaped;
+use crate::listing::{Figure, FunctionListing, Line, LineKind, Link};
 use crate::look::{Levels, columns_of};
 
-/// One function on its way out.
-pub(super) struct Sheet<'a> {
+/// One function that is being written.
+pub(super) struct FunctionMarkup<'a> {
     number: usize,
-    page: &'a Page,
+    function: &'a FunctionListing,
     /// Its lines with the cold blocks, if they are kept.
     unfolded: Option<Vec<Line>>,
-    /// The raw text of each instruction, by its place.
+    /// The raw text of each instruction, by its position.
     raw: Vec<Line>,
     raw_label_width: usize,
     levels: Levels,
-    /// The places that something links to.
+    /// The positions that something links to.
     targets: HashSet<usize>,
     /// The function that each link out of this one leads to.
     callee: &'a dyn Fn(&str, Option<u64>) -> Option<usize>,
 }
 
-impl<'a> Sheet<'a> {
+impl<'a> FunctionMarkup<'a> {
     pub fn new(
         number: usize,
-        page: &'a Page,
+        function: &'a FunctionListing,
         unfolded: Option<Vec<Line>>,
-        mut raw: Page,
+        mut raw: FunctionListing,
         levels: Levels,
         callee: &'a dyn Fn(&str, Option<u64>) -> Option<usize>,
     ) -> Self {
         let jumps =
-            unfolded.as_ref().unwrap_or(&page.lines).iter().filter_map(|it| match it.link {
-                Some(Link::Within(place)) => Some(place),
+            unfolded.as_ref().unwrap_or(&function.lines).iter().filter_map(|it| match it.link {
+                Some(Link::Within(position)) => Some(position),
                 _ => None,
             });
-        let places = jumps.chain(page.summary.iter().map(|spot| spot.place));
-        let targets = places.collect();
+        let positions = jumps.chain(function.summary.iter().map(|spot| spot.position));
+        let targets = positions.collect();
         raw.lines.retain(|line| line.kind == LineKind::Instruction);
         let (raw, raw_label_width) = (raw.lines, raw.label_width);
-        Self { number, page, unfolded, raw, raw_label_width, levels, targets, callee }
+        Self { number, function, unfolded, raw, raw_label_width, levels, targets, callee }
     }
 
     pub fn write(
@@ -51,39 +51,40 @@ impl<'a> Sheet<'a> {
         sym: Option<&str>,
         legend: &[String],
     ) -> io::Result<()> {
-        let (number, page) = (self.number, self.page);
-        let height = page.lines.len() + page.summary.len().div_ceil(3) + 6;
+        let (number, function) = (self.number, self.function);
+        let height = function.lines.len() + function.summary.len().div_ceil(3) + 6;
         writeln!(
             out,
             r#"<article id="f{number}" style="--lines:{height}"><header><h2 title="{}">{}</h2><span>{}</span><span>{}</span></header>"#,
-            Text(sym.unwrap_or(&page.name)),
-            Text(&page.name),
-            Text(&page.object),
-            Text(&page.facts.join(", "))
+            Escaped(sym.unwrap_or(&function.name)),
+            Escaped(&function.name),
+            Escaped(&function.object),
+            Escaped(&function.facts.join(", "))
         )?;
-        let titles = page.titles().map(|it| format!(r#"<p class="titles">{}</p>"#, Text(&it)));
+        let titles =
+            function.titles().map(|it| format!(r#"<p class="titles">{}</p>"#, Escaped(&it)));
         let titles = titles.unwrap_or_default();
-        if !page.summary.is_empty() {
+        if !function.summary.is_empty() {
             writeln!(out, r#"<h3>Sorted summary</h3><div class="lines spots">{titles}"#)?;
-            for spot in &page.summary {
+            for spot in &function.summary {
                 write!(out, "<p>")?;
                 self.write_figures(out, &spot.figures)?;
                 writeln!(
                     out,
                     r##"  <a href="#f{number}-{}">{}</a></p>"##,
-                    spot.place,
-                    Text(&spot.text)
+                    spot.position,
+                    Escaped(&spot.text)
                 )?;
             }
             writeln!(out, "</div>")?;
         }
         if !legend.is_empty() {
             write!(out, r#"<details class="legend"><summary>Legend</summary>"#)?;
-            legend.iter().try_for_each(|entry| write!(out, "<code>{}</code> ", Text(entry)))?;
+            legend.iter().try_for_each(|entry| write!(out, "<code>{}</code> ", Escaped(entry)))?;
             writeln!(out, "</details>")?;
         }
         writeln!(out, r#"<div class="lines body">{titles}"#)?;
-        for line in &page.lines {
+        for line in &function.lines {
             match self.unfolded.as_ref().filter(|_| line.kind == LineKind::Fold) {
                 Some(all) => self.write_fold(out, line, all)?,
                 None => self.write_line(out, "p", line)?,
@@ -93,8 +94,8 @@ impl<'a> Sheet<'a> {
     }
 
     fn write_fold(&self, out: &mut dyn Write, fold: &Line, all: &[Line]) -> io::Result<()> {
-        let [first, end] = [fold.places.start, fold.places.end]
-            .map(|place| all.partition_point(|line| line.places.start < place));
+        let [first, end] = [fold.positions.start, fold.positions.end]
+            .map(|position| all.partition_point(|line| line.positions.start < position));
         write!(out, "<details>")?;
         self.write_line(out, "summary", fold)?;
         let mut hidden = all[first..end].iter().skip_while(|line| line.kind == LineKind::Gap);
@@ -113,29 +114,30 @@ impl<'a> Sheet<'a> {
         };
         write!(out, "<{tag}{class}>")?;
         // A link into cold blocks that are left out leads to the line that stands for them.
-        for place in line.places.clone().filter(|it| tag == "p" && self.targets.contains(it)) {
-            write!(out, "<a id=f{}-{place}></a>", self.number)?;
+        for position in line.positions.clone().filter(|it| tag == "p" && self.targets.contains(it))
+        {
+            write!(out, "<a id=f{}-{position}></a>", self.number)?;
         }
         self.write_figures(out, &line.figures)?;
         if !line.gutter.is_empty() {
-            write!(out, "<i> {}</i>", Text(&line.gutter))?;
+            write!(out, "<i> {}</i>", Escaped(&line.gutter))?;
         }
         let label = |label: &str, width: usize| {
-            format!(" {}{} ", " ".repeat(width.saturating_sub(columns_of(label))), Text(label))
+            format!(" {}{} ", " ".repeat(width.saturating_sub(columns_of(label))), Escaped(label))
         };
-        let margin = label(&line.label, self.page.label_width) + &"  ".repeat(line.indent);
+        let margin = label(&line.label, self.function.label_width) + &"  ".repeat(line.indent);
         match line.kind {
             LineKind::Gap => {}
-            LineKind::Source | LineKind::Fold => write!(out, "{margin}  {}", Text(&line.text))?,
+            LineKind::Source | LineKind::Fold => write!(out, "{margin}  {}", Escaped(&line.text))?,
             LineKind::Instruction => {
                 write!(out, "<span>{margin}{} ", line.arrow.unwrap_or(' '))?;
                 self.write_instruction(out, line, &line.text)?;
-                let raw = &self.raw[line.places.start];
+                let raw = &self.raw[line.positions.start];
                 write!(out, "</span><samp>{}", label(&raw.label, self.raw_label_width))?;
                 self.write_instruction(out, line, &raw.text)?;
                 write!(out, "</samp>")?;
                 if let Some(comment) = line.comment() {
-                    write!(out, "<em>  {}</em>", Text(&comment))?;
+                    write!(out, "<em>  {}</em>", Escaped(&comment))?;
                 }
             }
         }
@@ -145,20 +147,20 @@ impl<'a> Sheet<'a> {
     /// The instruction, whose operand is a link if it leads to code on the page.
     fn write_instruction(&self, out: &mut dyn Write, line: &Line, text: &str) -> io::Result<()> {
         let target = match &line.link {
-            Some(Link::Within(place)) => Some(format!("f{}-{place}", self.number)),
+            Some(Link::Within(position)) => Some(format!("f{}-{position}", self.number)),
             Some(Link::Function { sym, address }) => {
                 (self.callee)(sym, *address).map(|it| format!("f{it}"))
             }
             None => None,
         };
-        let Some(target) = target else { return write!(out, "{}", Text(text)) };
+        let Some(target) = target else { return write!(out, "{}", Escaped(text)) };
         let operand = text.split_once(' ').map_or(text, |(_, rest)| rest.trim_start());
         let mnemonic = &text[..text.len() - operand.len()];
-        write!(out, r##"{}<a href="#{target}">{}</a>"##, Text(mnemonic), Text(operand))
+        write!(out, r##"{}<a href="#{target}">{}</a>"##, Escaped(mnemonic), Escaped(operand))
     }
 
     fn write_figures(&self, out: &mut dyn Write, figures: &[Figure]) -> io::Result<()> {
-        for (index, column) in self.page.columns.iter().enumerate() {
+        for (index, column) in self.function.columns.iter().enumerate() {
             let width = column.width + 2;
             match figures.get(index).filter(|figure| !figure.text.is_empty()) {
                 Some(Figure { text, percent, .. }) => {

@@ -1,0 +1,41 @@
+//! What the engine gives the screen for a query.
+
+use std::collections::BTreeMap;
+
+use super::flame::Flame;
+use super::line_id::LineId;
+use super::lines::Lines;
+use super::query::Query;
+use super::scope::Scope;
+use super::totals::EventTotals;
+use super::trees::LineTree;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum StreamState {
+    Open,
+    Complete,
+    Truncated,
+}
+
+/// All that the screen draws.
+pub struct Answer {
+    pub query: Query,
+    pub stream: StreamState,
+    /// All that have been seen, by name.
+    pub events: Vec<String>,
+    pub event: Option<String>,
+    /// Of the event, before any zoom.
+    pub totals: EventTotals,
+    pub rate: Option<f64>,
+    pub lines: Option<Lines>,
+    pub trees: BTreeMap<LineId, LineTree>,
+    pub flame: Option<Flame>,
+    pub scope: Scope,
+}
+
+impl Answer {
+    /// Whether another will come unasked.
+    pub fn is_moving(&self) -> bool {
+        self.stream == StreamState::Open && !self.query.is_paused
+    }
+}
