@@ -150,7 +150,7 @@ impl<'a> Unwinder<'a> {
             let callee = callee.as_deref().unwrap_or(&self.state);
             let value = match saved {
                 RegisterRule::Undefined => Err(StepError::Invalid),
-                // CfiTables still name the slot of a register that an epilogue has popped.
+                // Tables still name the slot of a register that an epilogue has popped.
                 RegisterRule::Offset(offset)
                     if cfa.wrapping_add_signed(*offset) < self.state.base =>
                 {

@@ -140,7 +140,7 @@ impl Timeline {
         wait
     }
 
-    /// Ends the interval that is open, after which nothing is tables.
+    /// Ends the interval that is open, after which nothing is known.
     pub fn close(&mut self, time: u64) -> Option<Interval> {
         let wait = match self.phase {
             Phase::Waiting(state) => self.wait(time, state),
