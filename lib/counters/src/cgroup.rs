@@ -5,23 +5,24 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use procfs::ProcessCGroups;
+use procfs::process::MountInfo;
 use walkdir::WalkDir;
 
-use crate::proc::{self, Mount};
+use crate::proc;
+
+const CONTROLLER: &str = "perf_event";
 
 /// A cgroup to sample, with those below it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Cgroup(pub(crate) PathBuf);
 
 /// The controller is in version 2 unless a hierarchy of version 1 has taken it.
-fn hierarchy() -> Option<Mount> {
+fn hierarchy() -> Option<MountInfo> {
     let mounts = proc::mounts();
-    let has_it = |it: &&Mount| it.kind == "cgroup" && it.options.split(',').any(is_controller);
-    mounts.iter().find(has_it).or(mounts.iter().find(|it| it.kind == "cgroup2")).cloned()
-}
-
-fn is_controller(name: &str) -> bool {
-    name == "perf_event"
+    let has_it =
+        |it: &&MountInfo| it.fs_type == "cgroup" && it.super_options.contains_key(CONTROLLER);
+    mounts.iter().find(has_it).or(mounts.iter().find(|it| it.fs_type == "cgroup2")).cloned()
 }
 
 fn folders(top: &Path) -> impl Iterator<Item = walkdir::DirEntry> {
@@ -35,14 +36,14 @@ impl Cgroup {
             "no cgroup hierarchy is mounted; run `sudo mount -t cgroup2 none /sys/fs/cgroup`",
         )?;
         let absolute = Path::new("/").join(name);
-        let prefixes = [&mount.point, &mount.root, Path::new("/")];
+        let prefixes = [&mount.mount_point, Path::new(&mount.root), Path::new("/")];
         let within = prefixes.into_iter().filter_map(|start| absolute.strip_prefix(start).ok());
-        let mut found = within.filter_map(|path| mount.point.join(path).canonicalize().ok());
-        let found = found.find(|path| path.is_dir() && path.starts_with(&mount.point));
+        let mut found = within.filter_map(|path| mount.mount_point.join(path).canonicalize().ok());
+        let found = found.find(|path| path.is_dir() && path.starts_with(&mount.mount_point));
         found.map(Self).with_context(|| {
             format!(
                 "there is no cgroup `{name}` in {}; /proc/PID/cgroup gives a process's",
-                mount.point.display()
+                mount.mount_point.display()
             )
         })
     }
@@ -73,17 +74,16 @@ impl Cgroup {
 pub fn all() -> Vec<(u64, String)> {
     let Some(mount) = hierarchy() else { return Vec::new() };
     let describe = |folder: walkdir::DirEntry| {
-        let below = folder.path().strip_prefix(&mount.point).ok()?;
-        let name: PathBuf = mount.root.components().chain(below.components()).collect();
+        let below = folder.path().strip_prefix(&mount.mount_point).ok()?;
+        let name: PathBuf = Path::new(&mount.root).components().chain(below.components()).collect();
         Some((folder.metadata().ok()?.ino(), name.to_string_lossy().into_owned()))
     };
-    folders(&mount.point).filter_map(describe).collect()
+    folders(&mount.mount_point).filter_map(describe).collect()
 }
 
 /// The name of the cgroup that a thread is in now.
 pub fn of_thread(pid: i32, tid: i32) -> Option<String> {
-    let list = fs::read_to_string(format!("{}/task/{tid}/cgroup", proc::folder(pid))).ok()?;
-    let lines = || list.lines().filter_map(|line| line.split_once(':')?.1.split_once(':'));
-    let first = lines().find(|line| line.0.split(',').any(is_controller));
-    Some(first.or(lines().find(|line| line.0.is_empty()))?.1.to_owned())
+    let ProcessCGroups(all) = proc::parse(&format!("{}/task/{tid}/cgroup", proc::folder(pid)))?;
+    let version_1 = all.iter().find(|it| it.controllers.iter().any(|name| name == CONTROLLER));
+    Some(version_1.or(all.iter().find(|it| it.controllers.is_empty()))?.pathname.clone())
 }

@@ -1,4 +1,7 @@
 //! What `/proc` and `/sys` say about the machine, and about tasks that are already running.
+//!
+//! The `procfs` crate parses the files, but they are read here: it refuses a file that is not
+//! UTF-8, as one with the name of a thread or a path can be.
 
 use std::fs;
 use std::os::unix::fs::MetadataExt;
@@ -6,6 +9,8 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::sync::LazyLock;
 
+use procfs::FromRead;
+use procfs::process::{MountInfo, Stat, Status};
 use rustix::param::clock_ticks_per_second;
 use rustix::time::{ClockId, clock_gettime};
 
@@ -20,14 +25,20 @@ pub fn read(path: &str) -> Option<String> {
     fs::read(path).ok().map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
 }
 
+pub fn parse<T: FromRead>(path: &str) -> Option<T> {
+    T::from_read(read(path)?.as_bytes()).ok()
+}
+
+/// This process's status, which the `/proc` of an outer PID namespace has too.
+fn own_status() -> Option<Status> {
+    parse("/proc/self/status")
+}
+
 /// Whether `/proc` numbers processes as this one does. That of an outer PID namespace has other
 /// processes under the same ids.
 pub fn is_own_namespace() -> bool {
-    static IS_OURS: LazyLock<bool> = LazyLock::new(|| {
-        let Some(status) = read("/proc/self/status") else { return false };
-        let ids = status.lines().find_map(|line| line.strip_prefix("NSpid:"));
-        ids.is_none_or(|ids| ids.split_whitespace().count() == 1)
-    });
+    static IS_OURS: LazyLock<bool> =
+        LazyLock::new(|| own_status().is_some_and(|it| it.nspid.is_none_or(|ids| ids.len() == 1)));
     *IS_OURS
 }
 
@@ -57,16 +68,22 @@ pub fn threads(pid: i32) -> Vec<i32> {
     numbered_entries(&format!("{}/task", folder(pid)))
 }
 
-/// The last word of a line of `/proc/TASK/status`.
-pub fn status(task: i32, field: &str) -> Option<i32> {
-    let status = read(&format!("{}/status", folder(task)))?;
-    let line = status.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':'))?;
-    line.split_whitespace().last()?.parse().ok()
+pub(crate) fn status(task: i32) -> Option<Status> {
+    parse(&format!("{}/status", folder(task)))
+}
+
+fn stat(pid: i32) -> Option<Stat> {
+    parse(&format!("{}/stat", folder(pid)))
+}
+
+/// The id that a process has in its own PID namespace.
+pub fn innermost_pid(pid: i32) -> Option<i32> {
+    status(pid)?.nspid?.pop()
 }
 
 /// The process that a thread belongs to.
 pub fn process_of(tid: i32) -> Option<i32> {
-    status(tid, "Tgid")
+    Some(status(tid)?.tgid)
 }
 
 /// The children of a process's threads.
@@ -74,7 +91,10 @@ pub fn children(pid: i32) -> Vec<i32> {
     static ARE_LISTED: LazyLock<bool> =
         LazyLock::new(|| Path::new("/proc/thread-self/children").exists());
     if !*ARE_LISTED {
-        return processes().into_iter().filter(|&it| status(it, "PPid") == Some(pid)).collect();
+        return processes()
+            .into_iter()
+            .filter(|&it| stat(it).is_some_and(|it| it.ppid == pid))
+            .collect();
     }
     let list = |tid| read(&format!("{}/task/{tid}/children", folder(pid)));
     let lists: String = threads(pid).into_iter().filter_map(list).collect();
@@ -91,21 +111,13 @@ pub fn with_descendants(mut pids: Vec<i32>) -> Vec<i32> {
     pids
 }
 
-/// A field of `/proc/PID/stat`, by its number in proc(5). The second is the name, which may hold
-/// anything.
-fn stat<const N: usize>(pid: i32, fields: [usize; N]) -> Option<[u64; N]> {
-    let stat = read(&format!("{}/stat", folder(pid)))?;
-    let words: Vec<&str> = stat.rsplit_once(") ")?.1.split(' ').collect();
-    let numbers = fields.iter().map(|field| words.get(field - 3)?.parse().ok());
-    numbers.collect::<Option<Vec<u64>>>()?.try_into().ok()
-}
-
 /// The CPU time of the children that a process has waited for, in nanoseconds and rounded down.
 pub fn children_time(pid: i32) -> u64 {
-    let ticks = stat(pid, [16, 17]).map_or(0, |[user, kernel]| user + kernel);
+    let ticks = stat(pid).map_or(0, |it| (it.cutime + it.cstime) as u64);
     ticks * (1_000_000_000 / clock_ticks_per_second())
 }
 
+/// The user that a task runs as.
 pub fn owner(task: i32) -> Option<u32> {
     fs::metadata(folder(task)).ok().map(|metadata| metadata.uid())
 }
@@ -114,7 +126,7 @@ pub fn owner(task: i32) -> Option<u32> {
 pub fn start_time(pid: i32) -> Option<i64> {
     /// The seconds that two clocks and a file's time can each be rounded by.
     const SLACK: i64 = 3;
-    let [ticks] = stat(pid, [22])?;
+    let ticks = stat(pid)?.starttime;
     static BOOT: LazyLock<i64> = LazyLock::new(|| {
         clock_gettime(ClockId::Realtime).tv_sec - clock_gettime(ClockId::Boottime).tv_sec
     });
@@ -126,29 +138,40 @@ pub fn thread_name(pid: i32, tid: i32) -> Option<String> {
     Some(name.strip_suffix('\n').unwrap_or(&name).to_owned())
 }
 
-#[derive(Clone)]
-pub struct Mount {
-    /// The folder of the file system that is seen at `point`.
-    pub root: PathBuf,
-    pub point: PathBuf,
-    pub kind: String,
-    pub options: String,
-}
-
-pub fn mounts() -> Vec<Mount> {
+pub(crate) fn mounts() -> Vec<MountInfo> {
     let parse = |line: &str| {
-        let (place, source) = line.split_once(" - ")?;
-        let mut paths = place.split(' ').skip(3).map(|path| path.replace("\\040", " ").into());
-        let mut words = source.split(' ').map(str::to_owned);
-        let (root, point) = (paths.next()?, paths.next()?);
-        Some(Mount { root, point, kind: words.next()?, options: words.nth(1)? })
+        let mount = MountInfo::from_line(line).ok()?;
+        let unescape = |path: &str| path.replace("\\040", " ");
+        let mount_point = unescape(mount.mount_point.to_str()?).into();
+        Some(MountInfo { root: unescape(&mount.root), mount_point, ..mount })
     };
     read("/proc/self/mountinfo").unwrap_or_default().lines().filter_map(parse).collect()
 }
 
 /// Where this machine keeps its libraries.
-pub fn libc_folder() -> Option<PathBuf> {
+pub(crate) fn libc_folder() -> Option<PathBuf> {
     let list = read("/proc/self/maps")?;
     let mut paths = list.lines().filter_map(|line| Some(&line[line.find('/')?..]));
     Some(Path::new(paths.find(|path| path.contains("/libc.so"))?).parent()?.to_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_thread_whose_name_is_not_utf8_is_read() {
+        if !is_own_namespace() {
+            return;
+        }
+        let read_self = || {
+            fs::write("/proc/thread-self/comm", b"a\xff) R: (b").unwrap();
+            let link = fs::read_link("/proc/thread-self").unwrap();
+            let tid = link.file_name().unwrap().to_str().unwrap().parse().unwrap();
+            let pid = process_of(tid).unwrap();
+            (pid, thread_name(pid, tid).unwrap(), stat(tid).unwrap().state)
+        };
+        let found = std::thread::spawn(read_self).join().unwrap();
+        assert_eq!(found, (std::process::id() as i32, "a\u{fffd}) R: (b".to_owned(), 'R'));
+    }
 }

@@ -28,9 +28,9 @@ impl Tracefs {
     pub fn find() -> Result<Self, Unavailable> {
         let mut closed = None;
         for mount in proc::mounts() {
-            let root = match mount.kind.as_str() {
-                "tracefs" => mount.point,
-                "debugfs" => mount.point.join("tracing"),
+            let root = match mount.fs_type.as_str() {
+                "tracefs" => mount.mount_point,
+                "debugfs" => mount.mount_point.join("tracing"),
                 _ => continue,
             };
             match fs::read_dir(root.join("events")) {

@@ -142,7 +142,7 @@ impl Host for LiveHost {
 
     fn open_perf_map(&mut self, pid: i32) -> Option<File> {
         // A process in a container writes the map in its own /tmp, under the pid that it knows.
-        let own = proc::status(pid, "NSpid").unwrap_or(pid);
+        let own = proc::innermost_pid(pid).unwrap_or(pid);
         let paths = [
             format!("{}/root/tmp/perf-{own}.map", proc::folder(pid)),
             format!("/tmp/perf-{pid}.map"),

@@ -7,6 +7,7 @@ use std::ops::Range;
 use perfpipe_binary::kernel;
 use perfpipe_counters::proc;
 use perfpipe_perf::{Backing, Mmap, Mode};
+use procfs::Iomem;
 
 use super::snapshot::hex;
 
@@ -51,10 +52,9 @@ fn kernel_symbols() -> impl Iterator<Item = (u64, String)> {
 fn text_size(text: u64) -> Option<u64> {
     // Root can have it at once. Listing symbols as far as `_etext` takes tens of milliseconds.
     let listed = || {
-        let memory = proc::read("/proc/iomem")?;
-        let range = memory.lines().find_map(|line| line.trim().strip_suffix(" : Kernel code"))?;
-        let (first, last) = range.split_once('-')?;
-        Some(hex(last)?.checked_sub(hex(first)?).filter(|&size| size > 0)? + 1)
+        let Iomem(ranges) = proc::parse("/proc/iomem")?;
+        let (first, last) = ranges.iter().find(|(_, it)| it.name == "Kernel code")?.1.address;
+        Some(last.checked_sub(first).filter(|&size| size > 0)? + 1)
     };
     let listed = if cfg!(target_arch = "x86_64") { listed() } else { None };
     listed.or_else(|| kernel_symbols().find(|(_, name)| name == "_etext")?.0.checked_sub(text))

@@ -3,6 +3,7 @@
 use perfpipe_counters::proc;
 use perfpipe_perf::{Backing, Mmap, Mode};
 use perfpipe_replay::{InitialState, Replay};
+use procfs::process::Stat;
 
 pub(crate) struct ProcessSnapshot {
     pid: i32,
@@ -36,19 +37,15 @@ pub(super) fn thread_state(pid: i32, tid: i32) -> Option<InitialState> {
         let call = proc::read(&format!("{}/task/{tid}/syscall", proc::folder(pid)))?;
         hex(call.split_whitespace().last()?.strip_prefix("0x")?).filter(|&address| address != 0)
     };
-    match proc::read(&format!("{}/task/{tid}/stat", proc::folder(pid)))?
-        .rsplit_once(") ")?
-        .1
-        .chars()
-        .next()?
-    {
+    match proc::parse::<Stat>(&format!("{}/task/{tid}/stat", proc::folder(pid)))?.state {
         'Z' | 'X' => None,
         'R' => Some(InitialState::Runnable),
         _ => Some(InitialState::Blocked(address())),
     }
 }
 
-/// The path stays as the kernel wrote it, as in a record of a mapping.
+/// The path stays as the kernel wrote it, as in a record of a mapping. `procfs` would take some
+/// paths apart, and is slower on the maps of a whole system.
 fn parse_mapping(pid: i32, line: &str) -> Option<Mmap<'_>> {
     let mut fields = line.splitn(6, ' ');
     let (start, end) = fields.next()?.split_once('-')?;
