@@ -68,4 +68,8 @@ fn a_seccomp_filter_is_blamed_on_the_container() {
     let shell = Shell::new();
     shell.run("cc -o filtered $F/filtered.c");
     shell.refuses("./filtered psample -- true > out", 1, "container");
+    // There /proc is that of the outer namespace, and has another process under psample's id.
+    if works("unshare --pid --fork true") {
+        shell.refuses("unshare --pid --fork ./filtered psample -- true > out", 1, "seccomp");
+    }
 }

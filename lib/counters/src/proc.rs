@@ -30,7 +30,7 @@ pub fn parse<T: FromRead>(path: &str) -> Option<T> {
 }
 
 /// This process's status, which the `/proc` of an outer PID namespace has too.
-fn own_status() -> Option<Status> {
+pub(crate) fn own_status() -> Option<Status> {
     parse("/proc/self/status")
 }
 
@@ -68,7 +68,7 @@ pub fn threads(pid: i32) -> Vec<i32> {
     numbered_entries(&format!("{}/task", folder(pid)))
 }
 
-pub(crate) fn status(task: i32) -> Option<Status> {
+fn status(task: i32) -> Option<Status> {
     parse(&format!("{}/status", folder(task)))
 }
 

@@ -86,7 +86,7 @@ fn denial(attempt: OpenAttempt) -> Error {
              (as root, outside a container), or `sudo sysctl kernel.perf_event_paranoid={level}`"
         )
     };
-    let filtered = proc::status(std::process::id() as i32).is_some_and(|it| it.seccomp > Some(0));
+    let filtered = proc::own_status().is_some_and(|it| it.seccomp > Some(0));
     let is_foreign = |task: i32| proc::owner(task).is_some_and(|owner| owner != me.as_raw());
     match attempt.task {
         Some(0) if filtered && (paranoid <= 2 || me.is_root()) => {
