@@ -47,6 +47,35 @@ fn a_running_processs_globals_are_named() {
 }
 
 #[test]
+fn a_target_that_exits_as_the_command_starts_keeps_its_names() {
+    need!(can_sample(), SAMPLING);
+    let shell = happenings();
+    // The maps of the first target take far longer to read than the second takes to exit.
+    shell.write(
+        "mappings.c",
+        "#include <stdio.h>
+         #include <sys/mman.h>
+         int main(void) {
+             for (int i = 0; i < 60000; i++)
+                 mmap(0, 4096, i % 2 * PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+             fclose(fopen(\"mapped\", \"w\"));
+             return getchar() == 0;
+         }",
+    );
+    let rows = shell.rows(
+        "cc -o mappings mappings.c; mkfifo go hold
+         ./mappings < hold & slow=$!; exec 4> hold
+         ./happenings pages wait < go & pid=$!; exec 3> go
+         until [ -e mapped ] && grep -q happenings /proc/$pid/comm && grep -q libc /proc/$pid/maps
+         do sleep 0.01; done
+         psample -e faults:u -c 1 -p $slow,$pid -o out -- sh -c \"echo > go
+             while grep -qs libc /proc/$pid/maps; do sleep 0.01; done\"
+         psym out | pagg -k sym",
+    );
+    assert!(total(&rows, "count", &[("sym", "touch_pages")]) >= 2048, "{rows:?}");
+}
+
+#[test]
 fn a_watched_variable_gives_each_access() {
     need!(can_sample() && works("test -d /sys/bus/event_source/devices/breakpoint"), "breakpoints");
     let shell = happenings();

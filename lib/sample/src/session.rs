@@ -23,8 +23,9 @@ use crate::prepare::prepare;
 use crate::stop::Stop;
 use crate::target_clock::TargetClock;
 use crate::unsampled::UnsampledTracker;
-use crate::worker::ReplayWorker;
 use crate::worker::output::WorkerOutput;
+use crate::worker::snapshot::ProcessSnapshot;
+use crate::worker::{ReplayWorker, running_processes};
 
 /// How a session went.
 #[non_exhaustive]
@@ -69,6 +70,12 @@ impl Session {
             .transpose()?;
         let child = suspended.as_ref().map(|suspended| suspended.pid);
         let prepared = prepare(config, plan, child)?;
+        // The command can make an attached process exit at once, and its maps go with it. A whole
+        // system takes too long to read while nobody empties the rings, so the workers do that.
+        let is_attached = matches!(config.target, Target::Tasks { .. });
+        let snapshots = (is_attached && child.is_some()).then(|| {
+            running_processes(&config.target).into_iter().map(ProcessSnapshot::read).collect()
+        });
         // What the command has used before its exec is not its own.
         let preparing = child.map_or(0, own_time);
         // Once the command is released, it may run for long before this thread does.
@@ -98,7 +105,7 @@ impl Session {
                 if is_command { preparing } else { clock.read() },
                 clock,
             ),
-            attached: matches!(config.target, Target::Tasks { .. }),
+            attached: is_attached,
             enable_at: (!config.delay.is_zero()).then_some(began),
             stop_at: config.duration.map(|duration| after(began, duration)),
             _probes: prepared.probes,
@@ -115,6 +122,7 @@ impl Session {
             events: prepared.events,
             options: perfpipe_replay::Options { began: Some(began), ..prepared.replay },
             target: config.target.clone(),
+            snapshots,
             data: config.data,
             samples_kernel: prepared.samples_kernel,
             backlog,

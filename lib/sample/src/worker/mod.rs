@@ -8,6 +8,7 @@ pub(crate) mod snapshot;
 
 use std::collections::BTreeSet;
 use std::rc::{Rc, Weak};
+use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender};
 use std::time::{Duration, Instant};
 
@@ -45,6 +46,8 @@ pub(crate) struct ReplayWorker {
     pub events: Events,
     pub options: perfpipe_replay::Options,
     pub target: Target,
+    /// The target's processes, if they had to be read before a command was released.
+    pub snapshots: Option<Arc<[ProcessSnapshot]>>,
     /// Whether mappings of data matter too.
     pub data: bool,
     pub samples_kernel: bool,
@@ -76,7 +79,7 @@ impl PendingRecords {
 
 impl ReplayWorker {
     /// Gives the totals, and the time at which sampling ended.
-    pub fn run(self, rounds: &Receiver<Round>) -> Result<(Totals, u64)> {
+    pub fn run(mut self, rounds: &Receiver<Round>) -> Result<(Totals, u64)> {
         let mut replay = Replay::new(
             Box::new(LiveHost::new(self.output.clone())),
             &self.events,
@@ -158,17 +161,12 @@ impl ReplayWorker {
     }
 
     /// Counters are running by now, so whatever changes meanwhile also has a record.
-    fn read_initial_state(&self, replay: &mut Replay) {
-        let pids = match &self.target {
-            // A process can join a cgroup at any time.
-            Target::System | Target::Cgroups(_) => proc::processes(),
-            // The records of its exec describe a launched command.
-            Target::Command => Vec::new(),
-            Target::Tasks { processes, threads } => {
-                processes_of(&[&processes[..], threads].concat())
-            }
-        };
-        self.read_processes(replay, &pids);
+    fn read_initial_state(&mut self, replay: &mut Replay) {
+        let pids = running_processes(&self.target);
+        match self.snapshots.take() {
+            Some(snapshots) => snapshots.iter().for_each(|it| it.apply(replay, self.data)),
+            None => self.read_processes(replay, &pids),
+        }
         if self.samples_kernel {
             kernel_mappings().iter().for_each(|mmap| replay.map(mmap));
         }
@@ -201,6 +199,17 @@ impl ReplayWorker {
     /// Tells the replay what `/proc` says about these processes now.
     fn read_processes(&self, replay: &mut Replay, pids: &[i32]) {
         pids.iter().for_each(|&pid| ProcessSnapshot::read(pid).apply(replay, self.data));
+    }
+}
+
+/// The processes that the target may sample, of those that are older than the counters.
+pub(crate) fn running_processes(target: &Target) -> Vec<i32> {
+    match target {
+        // A process can join a cgroup at any time.
+        Target::System | Target::Cgroups(_) => proc::processes(),
+        // The records of its exec describe a launched command.
+        Target::Command => Vec::new(),
+        Target::Tasks { processes, threads } => processes_of(&[&processes[..], threads].concat()),
     }
 }
 
