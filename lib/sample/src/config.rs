@@ -24,8 +24,7 @@ pub struct Config {
     pub cpus: Option<Vec<u32>>,
     /// A command to launch. Sampling ends with it, whatever the target is.
     pub command: Vec<OsString>,
-    /// Whether the command keeps its standard output, as it can unless the table goes there.
-    pub shares_stdout: bool,
+    pub stdio: CommandStdio,
     pub delay: Duration,
     /// How long to sample, after the delay.
     pub duration: Option<Duration>,
@@ -35,6 +34,18 @@ pub struct Config {
     /// How many threads empty the rings, and how many more turn their records into rows. Unless
     /// told, it follows the number of CPUs.
     pub threads: Option<usize>,
+}
+
+/// The command's standard input, output and error.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum CommandStdio {
+    /// Those of this process.
+    Inherit,
+    /// The same, but its output goes to standard error, since the table takes standard output.
+    #[default]
+    StdoutToStderr,
+    /// `/dev/null` for all three, as when this process draws on the terminal.
+    Null,
 }
 
 impl Config {

@@ -26,7 +26,7 @@ mod worker;
 
 pub use command::signals::is_ignored;
 pub use command::tree::Launched;
-pub use config::{Config, Target};
+pub use config::{CommandStdio, Config, Target};
 pub use dry_run::Attributes;
 pub use plan::Plan;
 pub use session::{Next, Session, Summary};

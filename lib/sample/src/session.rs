@@ -20,7 +20,7 @@ use crate::drain::{Drain, Round};
 use crate::object_cache::CacheWriter;
 use crate::plan::Plan;
 use crate::prepare::prepare;
-use crate::stop::Stop;
+use crate::stop::{Stop, StopOnDrop};
 use crate::target_clock::TargetClock;
 use crate::unsampled::UnsampledTracker;
 use crate::worker::output::WorkerOutput;
@@ -43,7 +43,12 @@ pub enum Next {
     End,
 }
 
-/// Sampling that is under way.
+/// Sampling that is under way. It can run on any thread of a larger process, and dropping it ends
+/// the sampling.
+///
+/// It raises the process's soft limit on open files. With a command, the process also becomes a
+/// subreaper, and every child that it has from then on is waited for and counts as the command's.
+/// So the process must start no other child until the [`Launched`] is dropped.
 pub struct Session {
     output: Receiver<WorkerOutput>,
     /// The batch that the caller is writing still counts towards the backlog.
@@ -55,6 +60,7 @@ pub struct Session {
     /// The CPUs that were online at the start, unless some were chosen.
     online: Option<Vec<u32>>,
     has_probes: bool,
+    _stop_on_drop: StopOnDrop,
     drain: JoinHandle<Result<()>>,
     shards: Vec<JoinHandle<Result<(Totals, u64)>>>,
 }
@@ -66,7 +72,7 @@ impl Session {
         let suspended = config
             .command
             .split_first()
-            .map(|(program, rest)| SuspendedChild::fork(program, rest, config.shares_stdout))
+            .map(|(program, rest)| SuspendedChild::fork(program, rest, config.stdio))
             .transpose()?;
         let child = suspended.as_ref().map(|suspended| suspended.pid);
         let prepared = prepare(config, plan, child)?;
@@ -94,9 +100,10 @@ impl Session {
             (sample_uses(&prepared.events, config.waiting), config.target == Target::System);
         let unsampled = UnsampledTracker::new(&specs, &uses, prepared.shards, is_system);
         let entries = specs.iter().map(|event| event.entry_of).collect();
+        let stop_on_drop = StopOnDrop::default();
         let control = Control {
             counters: prepared.counters,
-            stop: stop.clone(),
+            stops: [stop.clone(), stop_on_drop.0.clone()],
             command: tree,
             follows_survivors: is_command,
             fallback: prepared.fallback.clone(),
@@ -140,6 +147,7 @@ impl Session {
             began,
             online: config.cpus.is_none().then_some(prepared.online),
             has_probes,
+            _stop_on_drop: stop_on_drop,
             drain: thread::Builder::new().name("drain".into()).spawn(|| control.run(drains))?,
             shards: rounds.into_iter().enumerate().map(replay).collect::<Result<_, _>>()?,
         };

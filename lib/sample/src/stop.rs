@@ -16,3 +16,13 @@ impl Stop {
         self.0.load(Ordering::Relaxed)
     }
 }
+
+/// Requests its stop when it is dropped.
+#[derive(Default)]
+pub(crate) struct StopOnDrop(pub Stop);
+
+impl Drop for StopOnDrop {
+    fn drop(&mut self) {
+        self.0.request();
+    }
+}

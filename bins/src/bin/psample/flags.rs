@@ -11,7 +11,7 @@ use perfpipe::{Usage, spares_stdout};
 use perfpipe_analysis::keys::proper_name;
 use perfpipe_counters::{Branches, CallGraph, Catalog, Cgroup, Rate, parse_cpus};
 use perfpipe_replay::WaitMode;
-use perfpipe_sample::{Config, Target};
+use perfpipe_sample::{CommandStdio, Config, Target};
 use perfpipe_table::columns;
 
 use crate::{events, rotation};
@@ -162,7 +162,10 @@ impl Flags {
             target,
             cpus: self.cpu.clone(),
             command: self.command.clone(),
-            shares_stdout: spares_stdout(self.destination.output.as_deref()),
+            stdio: match spares_stdout(self.destination.output.as_deref()) {
+                true => CommandStdio::Inherit,
+                false => CommandStdio::StdoutToStderr,
+            },
             delay: self.delay.unwrap_or_default(),
             duration: self.duration,
             tags: self.tag.clone(),

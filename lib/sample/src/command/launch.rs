@@ -4,13 +4,14 @@ use std::ffi::OsString;
 use std::io::{self, PipeWriter, Read, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::process::CommandExt;
-use std::process::{Child, Command};
+use std::process::{Child, Command, Stdio};
 use std::thread::{self, JoinHandle};
 
 use anyhow::{Context, Result, anyhow};
 
 use super::signals::{is_ignored, restore_signals};
 use super::tree::{Launched, ProcessTree};
+use crate::config::CommandStdio;
 
 /// A forked child that waits. Dropping it ends the child.
 pub(crate) struct SuspendedChild {
@@ -23,9 +24,7 @@ pub(crate) struct SuspendedChild {
 }
 
 impl SuspendedChild {
-    /// With `shares_stdout` the command keeps its standard output, and otherwise gets standard
-    /// error for it.
-    pub fn fork(program: &OsString, arguments: &[OsString], shares_stdout: bool) -> Result<Self> {
+    pub fn fork(program: &OsString, arguments: &[OsString], stdio: CommandStdio) -> Result<Self> {
         // Some supervisors ignore SIGCHLD, and then the kernel drops a child's status and its id.
         if is_ignored(libc::SIGCHLD) {
             // SAFETY: this action runs no code.
@@ -35,9 +34,13 @@ impl SuspendedChild {
         let go_descriptor = go.as_raw_fd();
         let mut command = Command::new(program);
         command.args(arguments);
-        if !shares_stdout {
-            command.stdout(io::stderr());
-        }
+        match stdio {
+            CommandStdio::Inherit => &mut command,
+            CommandStdio::StdoutToStderr => command.stdout(io::stderr()),
+            CommandStdio::Null => {
+                command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null())
+            }
+        };
         let tree = ProcessTree::adopting();
         let suspend = move || {
             restore_signals();
@@ -51,7 +54,7 @@ impl SuspendedChild {
         // SAFETY: `suspend` only makes system calls that are safe after a fork, and allocates
         // nothing.
         unsafe { command.pre_exec(suspend) };
-        let spawner = Some(thread::spawn(move || command.spawn()));
+        let spawner = Some(thread::Builder::new().spawn(move || command.spawn())?);
         let mut suspended = Self { pid: 0, name: program.clone(), tree, go: Some(go), spawner };
         let mut pid = [0; 4];
         if pid_reader.read_exact(&mut pid).is_err() {

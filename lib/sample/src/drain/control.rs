@@ -20,7 +20,8 @@ use crate::stop::Stop;
 
 pub(crate) struct Control {
     pub counters: Counters,
-    pub stop: Stop,
+    /// The caller's, and the one that dropping the session requests.
+    pub stops: [Stop; 2],
     pub command: Option<SharedTree>,
     /// Whether the command is the target, and not only a timer.
     pub follows_survivors: bool,
@@ -120,7 +121,7 @@ impl Control {
                 && (!self.follows_survivors
                     || survivors.get_or_insert_with(|| Survivors::new(tree)).are_done(tree))
         };
-        self.stop.is_requested()
+        self.stops.iter().any(Stop::is_requested)
             || self.stop_at.is_some_and(|time| now() >= time)
             || self.command.as_ref().is_some_and(&mut has_ended)
             || self.attached && !self.counters.any_living()
