@@ -1,13 +1,17 @@
 //! Lays rows out as the columns of the annotation table.
 
+use std::sync::Arc;
+
+use arrow_array::builder::PrimitiveBuilder;
 use arrow_array::types::{Float64Type, Int32Type, Int64Type, UInt64Type};
+use arrow_array::{ArrayRef, ArrowPrimitiveType, Int64Array};
 use perfpipe_table::columns::*;
 use perfpipe_table::intern::{NONE, Strings};
 use perfpipe_table::view::{Losses, Weight};
 use perfpipe_table::{RecordBatch, batch_of, numbers_of};
 
 use crate::branch_counts::BranchCounts;
-use crate::profile::{Event, Profile};
+use crate::profile::Profile;
 
 /// An id in a batch's strings, or null.
 #[derive(Clone, Copy)]
@@ -46,135 +50,187 @@ pub(crate) struct InstructionColumns {
     pub code_fault: StringId,
 }
 
-struct Row {
-    line: usize,
-    event: usize,
-    weight: Weight,
-    losses: Losses,
-    branch_counts: Option<BranchCounts>,
-}
+/// The text columns of [`InstructionColumns`].
+const TEXT_COLUMNS: usize = 14;
 
-/// Collects the rows of one batch.
-#[derive(Default)]
-pub(crate) struct BatchBuilder {
+/// Collects the rows of one batch, column by column.
+pub(crate) struct BatchBuilder<'a> {
+    profile: &'a Profile,
     strings: Strings,
-    /// The name and the total period of each event.
-    events: Vec<(StringId, i64)>,
-    lines: Vec<InstructionColumns>,
-    rows: Vec<Row>,
-    has_branches: bool,
-    has_unsampled: bool,
-    samples_id: StringId,
+    event_names: Vec<StringId>,
+    /// The index of each row's event.
+    events: Vec<u32>,
+    texts: [Vec<u32>; TEXT_COLUMNS],
+    addresses: [PrimitiveBuilder<UInt64Type>; 6],
+    lines: PrimitiveBuilder<Int32Type>,
+    loop_depths: PrimitiveBuilder<Int32Type>,
+    counts: Vec<i64>,
+    periods: Vec<i64>,
+    /// Empty unless the profile has branch records.
+    branch_counts: Vec<Option<BranchCounts>>,
+    /// Empty but in the last batch.
+    losses: Vec<Losses>,
 }
 
-impl BatchBuilder {
-    pub fn new(profile: &Profile) -> Self {
-        let mut rows = Self { has_branches: profile.fall_throughs.is_some(), ..Self::default() };
-        let events =
-            profile.events.iter().map(|it| (rows.intern(it.name.as_deref()), it.total.period));
-        rows.events = events.collect();
-        (rows.samples_id, rows.has_unsampled) =
-            (rows.intern(profile.id.as_deref()), profile.has_unsampled);
-        rows
+impl<'a> BatchBuilder<'a> {
+    /// Makes room for about this many instructions.
+    pub fn new(profile: &'a Profile, instructions: usize) -> Self {
+        let (mut strings, rows) = (Strings::default(), instructions * profile.events.len());
+        let names = profile.events.iter().map(|it| strings.intern_optional(it.name.as_deref()));
+        Self {
+            profile,
+            event_names: names.map(StringId).collect(),
+            strings,
+            events: Vec::with_capacity(rows),
+            texts: std::array::from_fn(|_| Vec::with_capacity(rows)),
+            addresses: std::array::from_fn(|_| PrimitiveBuilder::with_capacity(rows)),
+            lines: PrimitiveBuilder::with_capacity(rows),
+            loop_depths: PrimitiveBuilder::with_capacity(rows),
+            counts: Vec::with_capacity(rows),
+            periods: Vec::with_capacity(rows),
+            branch_counts: Vec::new(),
+            losses: Vec::new(),
+        }
     }
 
     /// The losses, which end a table. There may be none.
-    pub fn last(profile: &Profile) -> RecordBatch {
-        let mut last = Self::new(profile);
-        let losses = profile.events.iter().enumerate().filter(|(_, it)| !it.losses.is_zero());
-        let row = |(event, it): (usize, &Event)| Row {
-            line: 0,
-            event,
-            weight: Weight::default(),
-            losses: it.losses,
-            branch_counts: None,
-        };
-        (last.lines, last.rows) = (vec![InstructionColumns::default()], losses.map(row).collect());
+    pub fn last(profile: &'a Profile) -> RecordBatch {
+        let mut last = Self::new(profile, 1);
+        for (index, event) in profile.events.iter().enumerate() {
+            if !event.losses.is_zero() {
+                last.push_row(&InstructionColumns::default(), index, Weight::default(), None);
+                last.losses.push(event.losses);
+            }
+        }
         last.finish()
     }
 
-    pub fn intern<'a>(&mut self, text: impl Into<Option<&'a str>>) -> StringId {
+    pub fn intern<'t>(&mut self, text: impl Into<Option<&'t str>>) -> StringId {
         StringId(self.strings.intern_optional(text.into()))
     }
 
     /// Adds a row for each event, with what `measures` gives for its index.
     pub fn push(
         &mut self,
-        line: InstructionColumns,
+        columns: &InstructionColumns,
         measures: impl Fn(usize) -> (Weight, Option<BranchCounts>),
     ) {
-        let index = self.lines.len();
-        self.lines.push(line);
-        for event in 0..self.events.len() {
+        for event in 0..self.event_names.len() {
             let (weight, branch_counts) = measures(event);
-            self.rows.push(Row {
-                line: index,
-                event,
-                weight,
-                losses: Losses::default(),
-                branch_counts,
-            });
+            self.push_row(columns, event, weight, branch_counts);
         }
     }
 
-    pub fn finish(self) -> RecordBatch {
-        let Self { strings, events, lines, rows, has_branches, has_unsampled, samples_id } = &self;
-        // A macro, so that each column gets a loop of its own with no call in it.
-        macro_rules! column {
-            ($field:ident) => {
-                strings.column(rows.iter().map(|row| lines[row.line].$field.0))
-            };
-            ($field:ident, $kind:ty) => {
-                numbers_of::<$kind, _>(rows, |row| lines[row.line].$field)
-            };
-        }
-        let columns = [
-            (DSO, column!(dso)),
-            (BUILD_ID, column!(build_id)),
-            (SYM, column!(sym)),
-            (ADDRESS, column!(address, UInt64Type)),
-            (SYM_OFFSET, column!(sym_offset, UInt64Type)),
-            (FUNC, column!(func)),
-            (FILE, column!(file)),
-            (LINE, column!(line, Int32Type)),
-            (SOURCE_TEXT, column!(source)),
-            (RAW, column!(raw)),
-            (TEXT, column!(text)),
-            (LABEL, column!(label)),
-            (FLOW, column!(flow)),
-            (TARGET, column!(target, UInt64Type)),
-            (TARGET_SYM, column!(target_sym)),
-            (BLOCK, column!(block, UInt64Type)),
-            (LOOP, column!(header, UInt64Type)),
-            (LOOP_PARENT, column!(loop_parent, UInt64Type)),
-            (LOOP_DEPTH, column!(loop_depth, Int32Type)),
-            (LOOP_LINES, column!(loop_lines)),
-            (LEGEND, column!(legend)),
-            (CODE_FAULT, column!(code_fault)),
-            (EVENT_PERIOD, numbers_of::<Int64Type, _>(rows, |row| Some(events[row.event].1))),
-            (EVENT, strings.column(rows.iter().map(|row| events[row.event].0.0))),
-            (COUNT, numbers_of::<Int64Type, _>(rows, |row| Some(row.weight.count))),
-            (PERIOD, numbers_of::<Int64Type, _>(rows, |row| Some(row.weight.period))),
-            (LOST, numbers_of::<Int64Type, _>(rows, |row| Some(row.losses.lost))),
+    /// The arrays here are in the order in which [`Self::finish`] takes them apart.
+    fn push_row(
+        &mut self,
+        it: &InstructionColumns,
+        event: usize,
+        weight: Weight,
+        branch_counts: Option<BranchCounts>,
+    ) {
+        let texts = [
+            it.dso,
+            it.build_id,
+            it.sym,
+            it.func,
+            it.file,
+            it.source,
+            it.raw,
+            it.text,
+            it.label,
+            it.flow,
+            it.target_sym,
+            it.loop_lines,
+            it.legend,
+            it.code_fault,
         ];
-        let branch_counts = has_branches.then(|| {
-            [
-                (
-                    EXECUTED,
-                    numbers_of::<Int64Type, _>(rows, |row| Some(row.branch_counts?.executed)),
-                ),
-                (TAKEN, numbers_of::<Int64Type, _>(rows, |row| row.branch_counts?.taken)),
-                (
-                    LOOP_TRIPS,
-                    numbers_of::<Float64Type, _>(rows, |row| row.branch_counts?.loop_trips),
-                ),
-            ]
-        });
-        let id = (SAMPLES_ID, strings.column(rows.iter().map(|_| samples_id.0)));
-        let unsampled = has_unsampled.then(|| {
-            (UNSAMPLED, numbers_of::<Int64Type, _>(rows, |row| Some(row.losses.unsampled)))
-        });
-        let more = branch_counts.into_iter().flatten().chain([id]).chain(unsampled);
-        batch_of(rows.len(), columns.into_iter().chain(more))
+        self.texts.iter_mut().zip(texts).for_each(|(column, text)| column.push(text.0));
+        let addresses = [it.address, it.sym_offset, it.target, it.block, it.header, it.loop_parent];
+        self.addresses.iter_mut().zip(addresses).for_each(|(column, it)| column.append_option(it));
+        self.lines.append_option(it.line);
+        self.loop_depths.append_option(it.loop_depth);
+        self.events.push(event as u32);
+        self.counts.push(weight.count);
+        self.periods.push(weight.period);
+        if self.profile.fall_throughs.is_some() {
+            self.branch_counts.push(branch_counts);
+        }
     }
+
+    pub fn finish(mut self) -> RecordBatch {
+        let (profile, rows) = (self.profile, self.events.len());
+        let samples_id = self.intern(profile.id.as_deref());
+        let [
+            dso,
+            build_id,
+            sym,
+            func,
+            file,
+            source,
+            raw,
+            text,
+            label,
+            flow,
+            target_sym,
+            loop_lines,
+            legend,
+            code_fault,
+        ] = self.texts.map(|ids| self.strings.column(ids));
+        let [address, sym_offset, target, block, header, loop_parent] = self.addresses.map(finish);
+        let events = || self.events.iter().map(|&event| event as usize);
+        let losses = |field: fn(&Losses) -> i64| {
+            let mut values: Vec<i64> = self.losses.iter().map(field).collect();
+            values.resize(rows, 0);
+            integers(values)
+        };
+        let mut columns = vec![
+            (DSO, dso),
+            (BUILD_ID, build_id),
+            (SYM, sym),
+            (ADDRESS, address),
+            (SYM_OFFSET, sym_offset),
+            (FUNC, func),
+            (FILE, file),
+            (LINE, finish(self.lines)),
+            (SOURCE_TEXT, source),
+            (RAW, raw),
+            (TEXT, text),
+            (LABEL, label),
+            (FLOW, flow),
+            (TARGET, target),
+            (TARGET_SYM, target_sym),
+            (BLOCK, block),
+            (LOOP, header),
+            (LOOP_PARENT, loop_parent),
+            (LOOP_DEPTH, finish(self.loop_depths)),
+            (LOOP_LINES, loop_lines),
+            (LEGEND, legend),
+            (CODE_FAULT, code_fault),
+            (EVENT_PERIOD, integers(events().map(|it| profile.events[it].total.period).collect())),
+            (EVENT, self.strings.column(events().map(|it| self.event_names[it].0))),
+            (COUNT, integers(self.counts)),
+            (PERIOD, integers(self.periods)),
+            (LOST, losses(|it| it.lost)),
+        ];
+        if profile.fall_throughs.is_some() {
+            let counts = &self.branch_counts;
+            columns.extend([
+                (EXECUTED, numbers_of::<Int64Type, _>(counts, |it| Some(it.as_ref()?.executed))),
+                (TAKEN, numbers_of::<Int64Type, _>(counts, |it| it.as_ref()?.taken)),
+                (LOOP_TRIPS, numbers_of::<Float64Type, _>(counts, |it| it.as_ref()?.loop_trips)),
+            ]);
+        }
+        columns.push((SAMPLES_ID, self.strings.column(std::iter::repeat_n(samples_id.0, rows))));
+        columns.extend(profile.has_unsampled.then(|| (UNSAMPLED, losses(|it| it.unsampled))));
+        batch_of(rows, columns)
+    }
+}
+
+fn finish<T: ArrowPrimitiveType>(mut column: PrimitiveBuilder<T>) -> ArrayRef {
+    Arc::new(column.finish())
+}
+
+fn integers(values: Vec<i64>) -> ArrayRef {
+    Arc::new(Int64Array::from(values))
 }

@@ -20,6 +20,7 @@ mod sampled_function;
 mod samples;
 mod select;
 mod source;
+mod source_columns;
 
 use std::path::Path;
 

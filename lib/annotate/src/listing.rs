@@ -1,9 +1,9 @@
 //! Writes the rows of functions: each instruction with its source, its loop and its weights.
 
-use std::fmt::Write;
+use std::cell::RefCell;
 
 use foldhash::HashMap;
-use perfpipe_binary::{DebugReader, Function, SourceFrame};
+use perfpipe_binary::{DebugReader, Function, SymbolNames};
 use perfpipe_flow::{Analyzer, FunctionRanges, Graph, InstructionText, Syntax};
 use perfpipe_table::RecordBatch;
 use perfpipe_table::view::Weight;
@@ -16,14 +16,15 @@ use crate::profile::Profile;
 use crate::program::FunctionContext;
 use crate::sampled_function::{FunctionBody, Hit, SampledFunction, SourcePosition};
 use crate::source::SourceFiles;
+use crate::source_columns::SourceColumns;
 
 /// What one thread needs to list functions.
 pub(crate) struct Lister<'a> {
     profile: &'a Profile,
     files: &'a SourceFiles<'a>,
     syntax: Syntax,
-    /// By object, since both remember what they have read.
-    readers: HashMap<usize, (Analyzer, DebugReader<'a>)>,
+    /// By object, since they remember what they have read.
+    readers: HashMap<usize, (Analyzer, DebugReader<'a>, RefCell<SymbolNames>)>,
 }
 
 impl<'a> Lister<'a> {
@@ -32,7 +33,9 @@ impl<'a> Lister<'a> {
     }
 
     pub fn list(&mut self, functions: &[SampledFunction]) -> RecordBatch {
-        let mut rows = BatchBuilder::new(self.profile);
+        // Instructions have about four bytes on average.
+        let bytes: u64 = functions.iter().map(|it| it.size().min(1 << 20)).sum();
+        let mut rows = BatchBuilder::new(self.profile, bytes as usize / 3);
         for sampled in functions {
             let object = &self.profile.objects[sampled.object];
             let shared = InstructionColumns {
@@ -73,7 +76,7 @@ impl<'a> Lister<'a> {
             let (func, file) = (rows.intern(func.as_deref()), rows.intern(file.as_deref()));
             let source = rows.intern(text.as_deref());
             rows.push(
-                InstructionColumns { address, sym_offset, func, file, line, source, ..shared },
+                &InstructionColumns { address, sym_offset, func, file, line, source, ..shared },
                 |event| {
                     (hits.iter().filter(|hit| hit.event == event).map(|hit| hit.weight).sum(), None)
                 },
@@ -91,49 +94,48 @@ impl<'a> Lister<'a> {
     ) {
         let (object, events) = (&self.profile.objects[index], self.profile.events.len());
         let Ok(DecodableCode { code, architecture }) = &object.decodable else { return };
-        let new = || (Analyzer::new(*architecture, self.syntax), code.debug_reader());
-        let (analyzer, sources) = self.readers.entry(index).or_insert_with(new);
-        let program = FunctionContext { code, function, variables: sources.variables(function) };
+        let new =
+            || (Analyzer::new(*architecture, self.syntax), code.debug_reader(), RefCell::default());
+        let (analyzer, debug_reader, symbol_names) = self.readers.entry(index).or_insert_with(new);
+        let variables = debug_reader.variables(function);
+        let program = FunctionContext { code, function, variables, symbol_names };
         let ranges = FunctionRanges { entry: function.entry(), ranges: &function.parts };
         let graph = analyzer.analyze(&ranges, &program);
 
-        let frames = graph.instructions.iter().map(|it| sources.frames(function, it.address));
-        let frames: Vec<Vec<SourceFrame>> = frames.collect();
+        let frames = debug_reader.frames(function, graph.instructions.iter().map(|it| it.address));
         let loop_lines = loop_lines(&graph, &frames);
         let loop_lines: Vec<_> = loop_lines.iter().map(|it| rows.intern(it.as_deref())).collect();
         let weights = weights(&graph, hits, events);
-        let fall_throughs =
-            self.profile.fall_throughs.iter().map(|fall_throughs| &fall_throughs[index]);
-        let counts = fall_throughs.flat_map(|fall_throughs| {
-            (0..events).map(|event| count_branches(&graph, fall_throughs, event))
-        });
+        let ranges = self.profile.fall_throughs.iter().map(|by_object| &by_object[index]);
+        let counts =
+            ranges.flat_map(|it| (0..events).map(|event| count_branches(&graph, it, event)));
         let counts: Vec<_> = counts.collect();
 
-        let (mut source, mut text) = (self.files.reader(object), InstructionText::default());
-        let (mut line, mut last_frame) = (InstructionColumns { func: shared.sym, ..shared }, None);
+        let mut source = SourceColumns::new(self.files.reader(object));
+        let (mut text, mut buffer, mut flows) =
+            (InstructionText::default(), String::new(), [None; 6]);
+        let mut columns = InstructionColumns { func: shared.sym, ..shared };
         for index in listing_order(&graph, function) {
-            let (instruction, frame) = (&graph.instructions[index], frames[index].first());
-            if frame != std::mem::replace(&mut last_frame, frame) {
-                let func = frame.and_then(|frame| frame.function.as_deref());
-                let file = frame.and_then(|frame| frame.file.as_ref());
-                line.func = func.map_or(shared.sym, |func| rows.intern(func));
-                line.file = rows.intern(file.map(|file| &**file));
-                line.line = frame.and_then(|frame| frame.line?.try_into().ok());
-                line.source = rows.intern(source.line(file, line.line).as_deref());
-            }
+            let instruction = &graph.instructions[index];
+            let (address, in_loop, flow) =
+                (instruction.address, instruction.in_loop, instruction.flow);
+            source.fill(frames.get(index).first(), &mut columns, rows);
             analyzer.format(&graph, instruction, &program, &mut text);
-            let (address, in_loop) = (instruction.address, instruction.in_loop);
             let has_label =
                 instruction.is_jump_target || in_loop.is_some_and(|it| it.header == address);
-            let label = has_label.then(|| graph.label(address)).flatten().map(|it| it.to_string());
+            let label = has_label.then(|| graph.label_of(instruction)).flatten().map(|label| {
+                buffer.clear();
+                label.write_to(&mut buffer);
+                rows.intern(&*buffer)
+            });
             let loop_index = in_loop.and_then(|it| graph.loop_index(it.header));
-            let line = InstructionColumns {
+            let columns = InstructionColumns {
                 address: Some(address),
                 sym_offset: function.offset_of(address),
                 raw: rows.intern(&*text.raw),
                 text: rows.intern(&*text.simple),
-                label: rows.intern(label.as_deref()),
-                flow: rows.intern(instruction.flow.name()),
+                label: label.unwrap_or_default(),
+                flow: *flows[flow as usize].get_or_insert_with(|| rows.intern(flow.name())),
                 target: instruction.target,
                 target_sym: rows.intern(instruction.target_symbol.as_deref()),
                 block: function.offset_of(instruction.block),
@@ -141,10 +143,10 @@ impl<'a> Lister<'a> {
                 loop_parent: in_loop.and_then(|it| function.offset_of(it.parent?)),
                 loop_depth: Some(in_loop.map_or(0, |it| it.depth as i32)),
                 loop_lines: loop_index.map(|index| loop_lines[index]).unwrap_or_default(),
-                legend: rows.intern(legend(&text).as_deref()),
-                ..line
+                legend: rows.intern(legend(&text, &mut buffer)),
+                ..columns
             };
-            rows.push(line, |event| {
+            rows.push(&columns, |event| {
                 (weights[index * events + event], counts.get(event).map(|it| it[index]))
             });
         }
@@ -168,9 +170,10 @@ fn weights(graph: &Graph, hits: &[Hit<u64>], events: usize) -> Vec<Weight> {
     weights
 }
 
-fn legend(text: &InstructionText) -> Option<String> {
-    let (first, others) = text.names.split_first()?;
-    let mut legend = [&first.name, " = ", &first.operand].concat();
-    others.iter().for_each(|it| _ = write!(legend, "; {} = {}", it.name, it.operand));
-    Some(legend)
+fn legend<'a>(text: &InstructionText, buffer: &'a mut String) -> Option<&'a str> {
+    buffer.clear();
+    for (index, it) in text.names.iter().enumerate() {
+        buffer.extend([if index == 0 { "" } else { "; " }, &it.name, " = ", &it.operand]);
+    }
+    (!text.names.is_empty()).then_some(buffer)
 }

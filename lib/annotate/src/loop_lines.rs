@@ -6,7 +6,7 @@
 
 use std::sync::Arc;
 
-use perfpipe_binary::SourceFrame;
+use perfpipe_binary::{FrameTable, SourceFrame};
 use perfpipe_flow::{Flow, Graph};
 
 /// An instruction of a loop, with the frames that have not been ruled out, innermost first.
@@ -25,10 +25,11 @@ impl<'a> Member<'a> {
 }
 
 /// `split.c:19-20` for each of the graph's loops. `frames` has those of each instruction.
-pub(crate) fn loop_lines(graph: &Graph, frames: &[Vec<SourceFrame>]) -> Vec<Option<String>> {
+pub(crate) fn loop_lines(graph: &Graph, frames: &FrameTable) -> Vec<Option<String>> {
     let parents: Vec<_> = graph.loops.iter().map(|it| graph.loop_index(it.parent?)).collect();
     let mut members = vec![Vec::new(); graph.loops.len()];
-    for (instruction, frames) in graph.instructions.iter().zip(frames) {
+    for (index, instruction) in graph.instructions.iter().enumerate() {
+        let frames = frames.get(index);
         let innermost = instruction.in_loop.filter(|_| !frames.is_empty());
         let innermost = innermost.and_then(|it| graph.loop_index(it.header));
         for index in std::iter::successors(innermost, |&inner| parents[inner]) {

@@ -1,14 +1,18 @@
 //! Answers the flow analysis's questions about one function of an object.
 
 use std::borrow::Cow;
+use std::cell::RefCell;
 
-use perfpipe_binary::{Function, ObjectCode, VariableLocation as DwarfLocation, Variables};
+use perfpipe_binary::{
+    Function, ObjectCode, SymbolNames, VariableLocation as DwarfLocation, Variables,
+};
 use perfpipe_flow::{LandingPad, Program, Symbol, VariableLocation};
 
 pub(crate) struct FunctionContext<'a> {
     pub code: &'a ObjectCode,
     pub function: &'a Function,
     pub variables: Variables,
+    pub symbol_names: &'a RefCell<SymbolNames>,
 }
 
 impl Program for FunctionContext<'_> {
@@ -20,9 +24,9 @@ impl Program for FunctionContext<'_> {
         self.code.pointer(address)
     }
 
-    fn symbol(&self, address: u64) -> Option<Symbol<'_>> {
-        let found = self.code.symbol(address)?;
-        Some(Symbol { name: found.name.to_string().into(), offset: found.offset })
+    fn symbol(&self, address: u64) -> Option<Symbol> {
+        let found = self.code.symbol(address, &mut self.symbol_names.borrow_mut())?;
+        Some(Symbol { name: found.name, offset: found.offset })
     }
 
     fn import(&self, address: u64) -> Option<Cow<'_, str>> {

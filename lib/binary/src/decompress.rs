@@ -21,7 +21,17 @@ pub fn section(format: CompressionType, size: u64, compressed: &[u8]) -> Option<
     let mut content = Vec::with_capacity(size.min(MAX_PREALLOCATION));
     let mut read = |from: &mut dyn Read| from.take(size as u64).read_to_end(&mut content).ok();
     match format {
-        ELFCOMPRESS_ZLIB => read(&mut flate2::bufread::ZlibDecoder::new(compressed))?,
+        ELFCOMPRESS_ZLIB if size > MAX_PREALLOCATION => {
+            read(&mut flate2::bufread::ZlibDecoder::new(compressed))?
+        }
+        // One call needs neither a zeroed buffer nor a copy of the last 32 KiB after each piece.
+        ELFCOMPRESS_ZLIB => {
+            let mut decoder = flate2::Decompress::new(true);
+            decoder
+                .decompress_vec(compressed, &mut content, flate2::FlushDecompress::Finish)
+                .ok()?;
+            content.len()
+        }
         ELFCOMPRESS_ZSTD if size > MAX_PREALLOCATION => {
             read(&mut zstd::Decoder::with_buffer(compressed).ok()?)?
         }

@@ -82,11 +82,6 @@ impl SectionInfo {
     pub fn is_compressed(&self) -> bool {
         self.has_compression_header || self.name.starts_with(b".zdebug_")
     }
-
-    /// The section as it would be had it never been compressed.
-    pub fn decompressed(&self, name: &'static str, content: Bytes) -> Self {
-        Self { name: name.into(), data: content, has_compression_header: false, ..self.clone() }
-    }
 }
 
 #[derive(Clone)]

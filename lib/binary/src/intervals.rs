@@ -26,7 +26,7 @@ impl<T> Default for Intervals<T> {
     }
 }
 
-impl<T> From<Vec<Span<T>>> for Intervals<T> {
+impl<T: Copy> From<Vec<Span<T>>> for Intervals<T> {
     fn from(spans: Vec<Span<T>>) -> Self {
         let mut intervals = Self::default();
         intervals.add(spans);
@@ -34,18 +34,18 @@ impl<T> From<Vec<Span<T>>> for Intervals<T> {
     }
 }
 
-impl<T> Intervals<T> {
+impl<T: Copy> Intervals<T> {
     pub fn add(&mut self, mut spans: Vec<Span<T>>) {
         if spans.is_empty() {
             return;
         }
         if self.spans.is_empty() {
-            self.spans = spans;
+            self.spans = sorted_by_start(spans);
         } else {
             self.spans.append(&mut spans);
+            // The stable sort finds the part that is sorted already, and only merges into it.
+            self.spans.sort_by_key(|span| span.start);
         }
-        // The stable sort finds the part that is sorted already, and only merges into it.
-        self.spans.sort_by_key(|span| span.start);
         let mut reach = 0;
         let reaches = self.spans.iter().map(|span| {
             reach = span.end.max(reach);
@@ -64,8 +64,8 @@ impl<T> Intervals<T> {
     pub fn split(&self, address: u64) -> (&[Span<T>], &[Span<T>]) {
         // The blocks stay in the cache, where the spans would not.
         let first = self.blocks.partition_point(|it| it.0 <= address).saturating_sub(1) * BLOCK;
-        let block = self.spans[first..].iter().take(BLOCK);
-        self.spans.split_at(first + block.filter(|span| span.start <= address).count())
+        let block = &self.spans[first..self.spans.len().min(first + BLOCK)];
+        self.spans.split_at(first + block.partition_point(|span| span.start <= address))
     }
 
     /// The spans that hold an address, nearest start first.
@@ -84,9 +84,39 @@ impl<T> Intervals<T> {
     }
 }
 
+/// A stable sort. A symbol table has up to a million spans, and sorting one integer for each is
+/// several times faster than moving the spans themselves.
+fn sorted_by_start<T: Copy>(mut spans: Vec<Span<T>>) -> Vec<Span<T>> {
+    if spans.is_sorted_by_key(|span| span.start) {
+        return spans;
+    }
+    let bounds =
+        |(low, high): (u64, u64), span: &Span<T>| (low.min(span.start), high.max(span.start));
+    let (lowest, highest) = spans.iter().fold((u64::MAX, 0), bounds);
+    let index_bits = spans.len().ilog2() + 1;
+    if (highest - lowest).leading_zeros() < index_bits {
+        spans.sort_by_key(|span| span.start);
+        return spans;
+    }
+    let key = |(index, span): (usize, &Span<T>)| (span.start - lowest) << index_bits | index as u64;
+    let mut keys: Vec<u64> = spans.iter().enumerate().map(key).collect();
+    keys.sort_unstable();
+    keys.into_iter().map(|key| spans[(key & ((1 << index_bits) - 1)) as usize]).collect()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn equal_starts_keep_their_order_however_far_apart_the_others_are() {
+        for far in [9, u64::MAX - 1] {
+            let span = |(value, start)| Span { start, end: start + 1, value };
+            let spans: Vec<_> = [5, far, 5, 0, 5].into_iter().enumerate().map(span).collect();
+            let order: Vec<_> = Intervals::from(spans).iter().map(|it| it.value).collect();
+            assert_eq!(order, [3, 0, 2, 4, 1]);
+        }
+    }
 
     #[test]
     fn finds_what_a_scan_finds() {

@@ -37,8 +37,8 @@ mod vdso;
 
 pub use bytes::Bytes;
 pub use cache::Cache;
-pub use code::{DebugReader, FileOwner, LandingPad, ObjectCode};
-pub use dwarf::{VariableLocation, Variables};
+pub use code::{DebugReader, FileOwner, LandingPad, ObjectCode, SymbolNames};
+pub use dwarf::{FrameTable, VariableLocation, Variables};
 pub use elf::{Machine, Segment};
 pub use file_id::{FileId, ParseFileIdError};
 pub use files::open_regular;

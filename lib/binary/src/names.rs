@@ -38,14 +38,15 @@ impl Names {
     /// The same answers as [`lookup`](Self::lookup) for each offset, but sooner: the compilation
     /// units that they need are parsed in parallel.
     pub fn lookup_all(&mut self, dso_offsets: &[u64]) -> Vec<Location> {
-        if let NameSource::Object(object) = &mut self.source {
+        if let NameSource::Object(object) = &self.source {
             object.prepare(dso_offsets);
         }
         // In address order, each search finds most of what it reads still in the cache.
-        let mut order: Vec<usize> = (0..dso_offsets.len()).collect();
-        order.sort_unstable_by_key(|&index| dso_offsets[index]);
-        let mut locations = vec![Location::default(); order.len()];
-        order.into_iter().for_each(|index| locations[index] = self.lookup(dso_offsets[index]));
+        let mut order: Vec<(u64, usize)> = dso_offsets.iter().copied().zip(0..).collect();
+        order.sort_unstable_by_key(|&(offset, _)| offset);
+        let mut locations = Vec::new();
+        locations.resize_with(order.len(), Location::default);
+        order.into_iter().for_each(|(offset, index)| locations[index] = self.lookup(offset));
         locations
     }
 

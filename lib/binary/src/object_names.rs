@@ -7,7 +7,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use crate::demangle::NameStyle;
-use crate::dwarf::{DebugInfo, DwarfFiles};
+use crate::dwarf::{DebugInfo, DwarfFiles, SharedDwarf};
 use crate::elf::{Elf, FileOffset};
 use crate::fde::FdeIndex;
 use crate::location::{Detail, Location, SourceFrame, Symbol};
@@ -51,22 +51,37 @@ pub struct ObjectNames {
     detail: Detail,
     style: NameStyle,
     plt: Option<Plt>,
-    functions: OnceCell<FdeIndex>,
+    fdes: OnceCell<FdeIndex>,
     formatted: HashMap<Range<u64>, FormattedName>,
+    last: Option<LastSymbol>,
+}
+
+/// The symbol that was found last. Addresses are looked up in order, so the next is mostly in it.
+struct LastSymbol {
+    /// The addresses that certainly have this symbol, unless they are in the PLT.
+    valid: Range<u64>,
+    range: Range<u64>,
+    name: FormattedName,
 }
 
 impl ObjectNames {
     pub fn new(loaded: ObjectSymbols, detail: Detail) -> Self {
         let style = if detail.demangle { NameStyle::Demangled } else { NameStyle::Mangled };
         Self {
+            plt: match &loaded.base {
+                OffsetBase::File(elf) => Some(Plt::new(elf)),
+                _ => None,
+            },
             base: loaded.base,
             symbols: loaded.symbols,
             is_stripped: loaded.is_stripped,
-            debug_info: loaded.dwarf.map(|files| DebugInfo::new(files, style)),
+            debug_info: loaded
+                .dwarf
+                .map(|files| DebugInfo::new(SharedDwarf::for_lines(files), style)),
             detail,
             style,
-            plt: None,
-            functions: OnceCell::new(),
+            last: None,
+            fdes: OnceCell::new(),
             formatted: HashMap::default(),
         }
     }
@@ -75,8 +90,8 @@ impl ObjectNames {
         self.is_stripped
     }
 
-    pub fn prepare(&mut self, dso_offsets: &[u64]) {
-        if let Some(debug_info) = &mut self.debug_info {
+    pub fn prepare(&self, dso_offsets: &[u64]) {
+        if let Some(debug_info) = &self.debug_info {
             debug_info.prepare(dso_offsets.iter().filter_map(|&offset| self.base.address(offset)));
         }
     }
@@ -85,10 +100,12 @@ impl ObjectNames {
         let Some(address) = self.base.address(dso_offset) else {
             return Location::default();
         };
+        let has_frames = self.debug_info.is_some();
         let (symbol, function) = match self.symbol(address) {
-            Some((range, formatted)) => {
+            Some(LastSymbol { range, name, .. }) => {
                 let (offset, size) = (address - range.start, Some(range.end - range.start));
-                (Some(Symbol { name: formatted.symbol, offset, size }), formatted.function)
+                let function = name.function.as_ref().filter(|_| has_frames).cloned();
+                (Some(Symbol { name: name.symbol.clone(), offset, size }), function)
             }
             None => (None, None),
         };
@@ -116,29 +133,30 @@ impl ObjectNames {
         Some(Symbol { name, offset: address - start, size: Some(end - start) })
     }
 
-    fn symbol(&mut self, address: u64) -> Option<(Range<u64>, FormattedName)> {
-        let (range, raw_name) = match &self.base {
-            OffsetBase::File(elf) => {
-                let stub = Plt::section_at(elf, address).and_then(|_| {
-                    self.plt.get_or_insert_with(|| Plt::new(elf)).find(elf, &self.symbols, address)
-                });
-                match stub {
-                    Some((range, name)) => (range, RawName::Stub(name)),
-                    None => {
-                        let read = || FdeIndex::new(UnwindTables::new(elf));
-                        name_in_file(&self.symbols, || self.functions.get_or_init(read), address)?
-                    }
-                }
-            }
-            OffsetBase::Text(_) | OffsetBase::Symbols => {
-                let found = self.symbols.find(address)?;
+    fn symbol(&mut self, address: u64) -> Option<&LastSymbol> {
+        let is_in_plt = self.plt.as_ref().is_some_and(|plt| plt.contains(address));
+        if !is_in_plt && self.last.as_ref().is_some_and(|last| last.valid.contains(&address)) {
+            return self.last.as_ref();
+        }
+        let mut valid = address..address;
+        let (range, raw_name) = match (self.symbols.find(address), &self.base, &self.plt) {
+            (Some(found), ..) if found.is_sized && !is_in_plt => {
+                valid.end = self.symbols.same_answer_until(address);
                 (found.range, RawName::Symbol(found.name))
             }
+            (_, OffsetBase::File(elf), Some(plt)) => match plt.find(elf, &self.symbols, address) {
+                Some((range, name)) => (range, RawName::Stub(name)),
+                None => {
+                    let read = || FdeIndex::new(UnwindTables::new(elf));
+                    name_in_file(&self.symbols, || self.fdes.get_or_init(read), address)?
+                }
+            },
+            (found, ..) => found.map(|found| (found.range, RawName::Symbol(found.name)))?,
         };
         let style = self.style;
         let format = || raw_name.format(range.start, style);
-        let formatted = self.formatted.entry(range.clone()).or_insert_with(format);
-        Some((range, formatted.clone()))
+        let name = self.formatted.entry(range.clone()).or_insert_with(format).clone();
+        Some(self.last.insert(LastSymbol { valid, range, name }))
     }
 
     fn frames(&mut self, address: u64, function: Option<Arc<str>>) -> Vec<SourceFrame> {

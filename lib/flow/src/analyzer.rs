@@ -44,7 +44,7 @@ impl Analyzer {
                 _ => None,
             };
             let leaves = decoded.target != Target::None
-                && target.is_none_or(|target| code.covering(target).is_none())
+                && target.is_none_or(|target| code.covering_target(instruction, target).is_none())
                 && indirect.dispatcher_of(index as u32).is_none();
             let callee = leaves.then(|| self.callees.get(decoded.target, &*self.isa, program));
             Instruction {
@@ -124,7 +124,7 @@ fn jump_targets(code: &Disassembly<'_>, indirect: &IndirectJumps) -> Vec<bool> {
     let direct =
         code.instructions.iter().filter_map(|instruction| match instruction.decoded.target {
             Target::Direct(to) if instruction.decoded.flow != Flow::Call || to != code.entry => {
-                code.covering(to)
+                code.covering_target(instruction, to)
             }
             _ => None,
         });

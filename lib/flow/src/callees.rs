@@ -39,7 +39,7 @@ fn callee_at(address: u64, isa: &dyn InstructionSet, program: &dyn Program) -> O
     }
     let symbol = program.symbol(address).map(|symbol| match symbol.name.strip_suffix("@plt") {
         Some(name) if symbol.offset == 0 => stub(name.into()),
-        _ => Callee { name: symbol.name.into(), offset: symbol.offset, is_stub: false },
+        _ => Callee { name: symbol.name, offset: symbol.offset, is_stub: false },
     });
     // A function that only jumps through the GOT looks like a stub, but has a name of its own.
     if symbol.as_ref().is_some_and(|symbol| symbol.offset == 0) {
@@ -50,11 +50,11 @@ fn callee_at(address: u64, isa: &dyn InstructionSet, program: &dyn Program) -> O
 }
 
 fn callee_in_slot(slot: u64, program: &dyn Program) -> Option<Callee> {
-    let name = program.import(slot).or_else(|| {
+    let name = program.import(slot).map(Into::into).or_else(|| {
         let symbol = program.symbol(bound_to(slot, program)?)?;
         (symbol.offset == 0).then_some(symbol.name)
     })?;
-    Some(Callee { name: name.into(), offset: 0, is_stub: false })
+    Some(Callee { name, offset: 0, is_stub: false })
 }
 
 /// The address in a GOT slot that the linker bound within the object. A slot that has a symbol is a

@@ -60,6 +60,7 @@ impl<'a> Disassembly<'a> {
     /// Decodes every part. No instruction straddles one of the sorted `known_starts`.
     pub fn sweep(&mut self, isa: &dyn InstructionSet, known_starts: &[u64]) {
         self.instructions.clear();
+        self.instructions.reserve(self.parts.iter().map(|part| part.bytes.len() / 3).sum());
         for part in &self.parts {
             let end = part.address + part.bytes.len() as u64;
             let inner =
@@ -135,6 +136,12 @@ impl<'a> Disassembly<'a> {
             self.instructions.partition_point(|instruction| instruction.decoded.address <= address);
         let index = after.checked_sub(1)?;
         (address < self.instructions[index].decoded.end()).then_some(index as u32)
+    }
+
+    /// Like [`Self::covering`] for the target of an instruction, which mostly needs no search.
+    pub fn covering_target(&self, from: &LinkedInstruction, target: u64) -> Option<u32> {
+        let is_exact = |&to: &u32| self.instructions[to as usize].decoded.address == target;
+        from.jump.filter(is_exact).or_else(|| self.covering(target))
     }
 
     pub fn starting_at(&self, address: u64) -> Option<u32> {

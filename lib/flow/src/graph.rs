@@ -1,8 +1,9 @@
 //! The result of analysing a function.
 
-use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
+
+use crate::hex::write_hex;
 
 /// Where control goes after an instruction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -101,7 +102,12 @@ impl Graph {
 
     /// How the text refers to the instruction that covers an address.
     pub fn label(&self, address: u64) -> Option<Label> {
-        let address = self.instructions[self.index_of(address)?].address;
+        self.label_of(&self.instructions[self.index_of(address)?])
+    }
+
+    /// The label of one of its instructions.
+    pub fn label_of(&self, instruction: &Instruction) -> Option<Label> {
+        let address = instruction.address;
         let index = self.parts.partition_point(|part| part.end <= address);
         let start = self.parts.get(index)?.start;
         let main = self.parts.binary_search_by_key(&self.entry, |part| part.start).ok();
@@ -114,7 +120,7 @@ impl Graph {
     }
 }
 
-/// Prints as `cc` in the main part, `cold+1c` in the first other part, then `cold2+1c`.
+/// Written as `cc` in the main part, `cold+1c` in the first other part, then `cold2+1c`.
 ///
 /// An offset from the entry would not do for a cold part: it is megabytes, and mostly negative.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -124,12 +130,13 @@ pub struct Label {
     pub offset: u64,
 }
 
-impl fmt::Display for Label {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+impl Label {
+    pub fn write_to(self, out: &mut String) {
         match self.part {
-            0 => write!(f, "{:x}", self.offset),
-            1 => write!(f, "cold+{:x}", self.offset),
-            part => write!(f, "cold{part}+{:x}", self.offset),
+            0 => {}
+            1 => out.push_str("cold+"),
+            part => out.push_str(&format!("cold{part}+")),
         }
+        write_hex(self.offset, out);
     }
 }

@@ -15,6 +15,7 @@ mod blocks;
 mod callees;
 mod disassembly;
 mod graph;
+mod hex;
 mod indirect;
 mod isa;
 mod loops;
@@ -28,7 +29,7 @@ pub use architecture::Architecture;
 pub use graph::{Flow, Graph, Instruction, Label, Loop, Reach};
 pub use no_return::is_known_not_to_return;
 pub use program::{FunctionRanges, LandingPad, Program, Symbol, VariableLocation};
-pub use text::{InstructionText, NameKind, NamedOperand, Syntax};
+pub use text::{InstructionText, NameKind, NamedOperand, NamedOperands, Syntax};
 
 /// Functions are analysed in parallel, with an analyzer for each thread.
 const _: () = {

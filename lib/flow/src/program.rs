@@ -4,6 +4,7 @@
 
 use std::borrow::Cow;
 use std::ops::Range;
+use std::sync::Arc;
 
 #[derive(Clone, Copy, Debug)]
 pub struct FunctionRanges<'a> {
@@ -14,8 +15,8 @@ pub struct FunctionRanges<'a> {
 
 /// The symbol that covers an address.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Symbol<'a> {
-    pub name: Cow<'a, str>,
+pub struct Symbol {
+    pub name: Arc<str>,
     pub offset: u64,
 }
 
@@ -47,7 +48,7 @@ pub trait Program {
     }
 
     /// The function or data symbol that covers an address. The nearest one before it will not do.
-    fn symbol(&self, _address: u64) -> Option<Symbol<'_>> {
+    fn symbol(&self, _address: u64) -> Option<Symbol> {
         None
     }
 

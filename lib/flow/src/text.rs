@@ -1,10 +1,12 @@
 //! An instruction's text, and the formatting that does not depend on the instruction set.
 
 use std::fmt::Write;
+use std::ops::Deref;
 use std::sync::Arc;
 
 use crate::graph::{Flow, Graph, Instruction};
-use crate::program::Program;
+use crate::hex::write_hex;
+use crate::program::{Program, Symbol};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Syntax {
@@ -14,7 +16,7 @@ pub enum Syntax {
 }
 
 /// One space follows each prefix and the mnemonic. Aligning the operands is left to the listing.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default)]
 pub struct InstructionText {
     /// As `objdump -d` prints it: `mov 0x2ee6(%rip),%ecx # 4008 <hash_shift>`.
     pub raw: String,
@@ -22,7 +24,7 @@ pub struct InstructionText {
     /// in memory and `%rdi:count` in a register.
     pub simple: String,
     /// The variables and data symbols in `simple`, each once.
-    pub names: Vec<NamedOperand>,
+    pub names: NamedOperands,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -41,14 +43,40 @@ pub enum NameKind {
     Symbol,
 }
 
-impl InstructionText {
-    /// Tells whether the name is new.
-    pub(crate) fn add_name(&mut self, name: &str, kind: NameKind, operand: &str) -> bool {
-        let is_new = !self.names.iter().any(|known| known.name == name && known.operand == operand);
-        if is_new {
-            self.names.push(NamedOperand { name: name.into(), kind, operand: operand.into() });
+/// A list whose strings are reused from one instruction to the next.
+#[derive(Clone, Debug, Default)]
+pub struct NamedOperands {
+    items: Vec<NamedOperand>,
+    len: usize,
+}
+
+impl Deref for NamedOperands {
+    type Target = [NamedOperand];
+
+    fn deref(&self) -> &[NamedOperand] {
+        &self.items[..self.len]
+    }
+}
+
+impl NamedOperands {
+    pub(crate) fn clear(&mut self) {
+        self.len = 0;
+    }
+
+    /// Returns false if the list has it already.
+    pub(crate) fn add(&mut self, name: &str, kind: NameKind, operand: &str) -> bool {
+        if self.iter().any(|known| known.name == name && known.operand == operand) {
+            return false;
         }
-        is_new
+        if self.len == self.items.len() {
+            self.items.push(NamedOperand { name: String::new(), kind, operand: String::new() });
+        }
+        let item = &mut self.items[self.len];
+        name.clone_into(&mut item.name);
+        operand.clone_into(&mut item.operand);
+        item.kind = kind;
+        self.len += 1;
+        true
     }
 }
 
@@ -74,7 +102,7 @@ pub struct FormatContext<'a> {
 impl FormatContext<'_> {
     /// Writes the operand of a direct jump or call.
     pub fn write_target(&self, target: u64, text: &mut InstructionText) {
-        let _ = write!(text.raw, "{target:x}");
+        write_hex(target, &mut text.raw);
         if let Some(callee) = &self.callee {
             let suffix = if callee.is_stub { "@plt" } else { "" };
             write_raw_symbol(&callee.name, suffix, callee.offset, &mut text.raw);
@@ -82,7 +110,11 @@ impl FormatContext<'_> {
         let is_recursion = self.instruction.flow == Flow::Call && target == self.graph.entry;
         let label = self.graph.label(target).filter(|_| !is_recursion || self.callee.is_none());
         match (label, &self.callee) {
-            (Some(label), _) => _ = write!(text.simple, "<{label}>"),
+            (Some(label), _) => {
+                text.simple.push('<');
+                label.write_to(&mut text.simple);
+                text.simple.push('>');
+            }
             (None, Some(callee)) if callee.offset == 0 => {
                 write_call(&callee.name, &mut text.simple)
             }
@@ -91,12 +123,14 @@ impl FormatContext<'_> {
         }
     }
 
-    /// The name of the data at an address, and the offset into it.
-    pub fn data_name(&self, address: u64) -> Option<(String, u64)> {
-        match self.program.symbol(address) {
-            Some(symbol) => Some((symbol.name.into_owned(), symbol.offset)),
-            None => Some((format!("{}@GOT", self.program.import(address)?), 0)),
-        }
+    /// The data symbol or the GOT slot at an address.
+    pub fn data_symbol(&self, address: u64) -> Option<Symbol> {
+        self.program.symbol(address).or_else(|| {
+            Some(Symbol {
+                name: format!("{}@GOT", self.program.import(address)?).into(),
+                offset: 0,
+            })
+        })
     }
 }
 
@@ -118,8 +152,10 @@ pub fn write_symbol(name: &str, offset: u64, out: &mut String) {
 }
 
 pub fn write_raw_symbol(name: &str, suffix: &str, offset: u64, out: &mut String) {
-    let _ = match offset {
-        0 => write!(out, " <{name}{suffix}>"),
-        _ => write!(out, " <{name}{suffix}+{offset:#x}>"),
-    };
+    out.extend([" <", name, suffix]);
+    if offset != 0 {
+        out.push_str("+0x");
+        write_hex(offset, out);
+    }
+    out.push('>');
 }

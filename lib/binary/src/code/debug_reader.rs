@@ -2,10 +2,9 @@
 
 use std::sync::Arc;
 
-use crate::dwarf::{DebugInfo, Variables};
+use crate::dwarf::{DebugInfo, FrameTable, Variables};
 use crate::fde::FdeIndex;
 use crate::function::Function;
-use crate::location::SourceFrame;
 
 /// What the debug info says about an object's code. Without any, every answer is empty.
 pub struct DebugReader<'a> {
@@ -14,13 +13,14 @@ pub struct DebugReader<'a> {
 }
 
 impl DebugReader<'_> {
-    /// The source functions at an address of `function`, innermost first.
-    pub fn frames(&mut self, function: &Function, address: u64) -> Vec<SourceFrame> {
-        let mut frames = self.debug_info.as_mut().map_or(Vec::new(), |info| info.frames(address));
-        if let (Some(real), Some(name)) = (frames.last_mut(), &function.source_name) {
-            real.function = Some(name.clone());
-        }
-        frames
+    /// The source functions at each of some addresses of `function`.
+    pub fn frames(
+        &mut self,
+        function: &Function,
+        addresses: impl Iterator<Item = u64>,
+    ) -> FrameTable {
+        let info = self.debug_info.as_mut();
+        info.map(|it| it.frame_table(addresses, function.source_name.as_ref())).unwrap_or_default()
     }
 
     /// The parameters and locals of a function, and of those that were inlined into it.

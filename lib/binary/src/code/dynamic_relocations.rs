@@ -26,6 +26,8 @@ impl DynamicRelocations {
     }
 
     fn at(&self, slot: u64) -> Option<&Relocation> {
+        // Most questions are about code, which lies before all the slots.
+        self.0.first().filter(|first| first.slot <= slot)?;
         Some(&self.0[self.0.binary_search_by_key(&slot, |relocation| relocation.slot).ok()?])
     }
 

@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
+use foldhash::HashMap;
 
 use super::cold_parts::ColdParts;
 use super::source::CodeSource;
@@ -11,7 +12,11 @@ use crate::demangle::{NameStyle, without_clone_suffix};
 use crate::function::Function;
 use crate::location::Symbol;
 use crate::raw_name::{RawName, name_in_file};
-use crate::symbols::{Plt, SymbolTable};
+use crate::symbols::SymbolTable;
+
+/// The demangled names of the symbols that one thread has looked up in one object.
+#[derive(Default)]
+pub struct SymbolNames(HashMap<Range<u64>, Arc<str>>);
 
 /// Finds functions by address, in the symbols, PLT stubs and unwind entries of some code.
 pub struct FunctionIndex {
@@ -40,22 +45,21 @@ impl FunctionIndex {
             let range = found.range.start + bias..found.range.end.saturating_add(bias);
             return Some((range, RawName::Symbol(found.name)));
         };
-        let stub = Plt::section_at(&file.elf, address)
-            .and_then(|_| file.plt().find(&file.elf, &self.symbols, address));
-        match stub {
+        match file.plt.find(&file.elf, &self.symbols, address) {
             Some((range, name)) => Some((range, RawName::Stub(name))),
             None => name_in_file(&self.symbols, || &file.fdes, address),
         }
     }
 
-    pub fn symbol(&self, address: u64) -> Option<Symbol> {
+    pub fn symbol(&self, address: u64, names: &mut SymbolNames) -> Option<Symbol> {
         if let CodeSource::Jit(jit) = &self.source {
             let found = jit.symbol_at(address)?;
             let (offset, size) = (address - found.start, Some(found.size));
             return Some(Symbol { name: found.name.into(), offset, size });
         }
         let (range, raw_name) = self.raw_name(address)?;
-        let name = raw_name.format(range.start, NameStyle::Demangled).symbol;
+        let format = || raw_name.format(range.start, NameStyle::Demangled).symbol;
+        let name = names.0.entry(range.clone()).or_insert_with(format).clone();
         Some(Symbol { name, offset: address - range.start, size: Some(range.end - range.start) })
     }
 
@@ -99,7 +103,7 @@ impl FunctionIndex {
             };
             let fdes = file.fdes.all().into_iter().filter(|entry| !entry.is_empty());
             starts.extend(fdes.filter(is_whole).map(|entry| entry.start));
-            starts.extend(file.plt().starts());
+            starts.extend(file.plt.starts(&file.elf));
             starts.retain(|&start| file.may_be_code(start));
         }
         starts.sort_unstable();

@@ -13,18 +13,14 @@ pub struct LinkedFile {
     /// For a kernel, the address of `_text`, from which its offsets count.
     pub text: Option<u64>,
     pub fdes: FdeIndex,
-    plt: OnceLock<Plt>,
+    pub plt: Plt,
     relocations: OnceLock<DynamicRelocations>,
 }
 
 impl LinkedFile {
     pub fn new(elf: Elf, text: Option<u64>) -> Self {
         let fdes = FdeIndex::new(UnwindTables::new(&elf));
-        Self { elf, text, fdes, plt: OnceLock::new(), relocations: OnceLock::new() }
-    }
-
-    pub fn plt(&self) -> &Plt {
-        self.plt.get_or_init(|| Plt::new(&self.elf))
+        Self { plt: Plt::new(&elf), elf, text, fdes, relocations: OnceLock::new() }
     }
 
     pub fn relocations(&self) -> &DynamicRelocations {

@@ -14,7 +14,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::SystemTime;
 
 use crate::demangle::NameStyle;
-use crate::dwarf::{DebugInfo, DwarfFiles};
+use crate::dwarf::{DebugInfo, DwarfFiles, SharedDwarf};
 use crate::elf::{FileOffset, Machine};
 use crate::function::Function;
 use crate::jit_object::{JitObject, SampledSymbol};
@@ -25,6 +25,7 @@ use functions::FunctionIndex;
 use linked_file::LinkedFile;
 
 pub use debug_reader::DebugReader;
+pub use functions::SymbolNames;
 pub use lsda::LandingPad;
 pub(crate) use source::CodeSource;
 
@@ -33,7 +34,7 @@ pub(crate) use source::CodeSource;
 pub struct ObjectCode {
     index: FunctionIndex,
     dwarf: Option<DwarfFiles>,
-    decompressed: OnceLock<DwarfFiles>,
+    loaded_dwarf: OnceLock<Arc<SharedDwarf>>,
     build_time: Option<SystemTime>,
     owners: Vec<FileOwner>,
 }
@@ -53,7 +54,7 @@ impl ObjectCode {
         build_time: Option<SystemTime>,
     ) -> Self {
         let index = FunctionIndex::new(source, symbols);
-        Self { index, dwarf, decompressed: OnceLock::new(), build_time, owners: Vec::new() }
+        Self { index, dwarf, loaded_dwarf: OnceLock::new(), build_time, owners: Vec::new() }
     }
 
     /// The code that a runtime generated. `None` if the runtime gave only names.
@@ -95,8 +96,9 @@ impl ObjectCode {
     }
 
     /// The function or variable that holds an address. A `.cold` part has its own name here.
-    pub fn symbol(&self, address: u64) -> Option<Symbol> {
-        self.index.symbol(address)
+    /// `names` must be used with this object only.
+    pub fn symbol(&self, address: u64, names: &mut SymbolNames) -> Option<Symbol> {
+        self.index.symbol(address, names)
     }
 
     /// The function that holds an address, in its main part or in a `.cold` one.
@@ -202,9 +204,11 @@ impl ObjectCode {
 
     /// A reader of the debug info. The first one decompresses it for all.
     pub fn debug_reader(&self) -> DebugReader<'_> {
-        let files =
-            self.dwarf.as_ref().map(|files| self.decompressed.get_or_init(|| files.decompressed()));
-        let fdes = self.linked().map(|file| &file.fdes);
-        DebugReader { fdes, debug_info: files.cloned().map(DebugInfo::with_variables) }
+        let debug_info = self.dwarf.as_ref().map(|files| {
+            let shared =
+                self.loaded_dwarf.get_or_init(|| SharedDwarf::for_variables(files.clone()));
+            DebugInfo::new(shared.clone(), NameStyle::Demangled)
+        });
+        DebugReader { fdes: self.linked().map(|file| &file.fdes), debug_info }
     }
 }

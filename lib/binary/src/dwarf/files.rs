@@ -3,7 +3,6 @@
 use std::path::PathBuf;
 use std::sync::{Arc, Once};
 
-use super::sections;
 use crate::elf::Elf;
 use crate::mapping::Mapper;
 
@@ -16,15 +15,6 @@ pub struct DwarfFiles {
     /// The file that dwz made of what several objects have in common.
     pub supplement: Option<Elf>,
     pub split: SplitSearch,
-    /// Damage is reported once, however many readers meet it.
-    pub warning: Arc<Once>,
-}
-
-impl DwarfFiles {
-    pub fn decompressed(&self) -> Self {
-        let supplement = self.supplement.as_ref().map(sections::decompressed);
-        Self { main: sections::decompressed(&self.main), supplement, ..self.clone() }
-    }
 }
 
 /// Where to look for split DWARF, which is only opened for the units that are sampled.

@@ -28,11 +28,14 @@ const NEEDED: [SectionId; 11] = [
 /// What variables need besides.
 const LOCATIONS: [SectionId; 2] = [SectionId::DebugLoc, SectionId::DebugLocLists];
 
-/// A compressed section of this size takes longer to decompress than to hand to another thread.
+/// A compressed section of this size takes longer to decompress than a thread takes to start.
 const MIN_PARALLEL_SIZE: usize = 256 << 10;
 
 /// The contents of some sections, decompressed side by side. One that is missing or damaged is
 /// empty.
+///
+/// These threads are not rayon's. The caller holds a lock that rayon's tasks may need, and a worker
+/// that waits for one task runs others meanwhile, which would deadlock.
 fn contents(elf: &Elf, names: impl Iterator<Item = Option<&'static str>>) -> Vec<Bytes> {
     thread::scope(|scope| {
         let start = |name: Option<&str>| {
@@ -49,18 +52,6 @@ fn contents(elf: &Elf, names: impl Iterator<Item = Option<&'static str>>) -> Vec
         });
         finished.map(Option::unwrap_or_default).collect()
     })
-}
-
-/// The file with its DWARF decompressed, so that several readers share that work.
-pub fn decompressed(elf: &Elf) -> Elf {
-    let names = || NEEDED.iter().chain(&LOCATIONS).map(|id| id.name());
-    let sections = names().zip(contents(elf, names().map(Some)));
-    let sections = sections.filter_map(|(name, content)| {
-        Some(elf.nonempty_section(name)?.decompressed(name, content))
-    });
-    let mut plain = elf.clone();
-    plain.sections = sections.collect();
-    plain
 }
 
 pub struct Sections {
@@ -120,8 +111,9 @@ impl Sections {
 
     fn keep(&mut self, bytes: Bytes, elf: &Elf) -> Slice {
         // SAFETY: the memory behind a `Bytes` neither moves nor changes while it is held, and
-        // `kept` holds it until `self` is dropped. Every `Slice` lives in the `DebugInfo` that
-        // owns `self`, in a field that is dropped earlier.
+        // `kept` holds it until `self` is dropped. Every `Slice` lives in the `SharedDwarf` that
+        // owns `self`, or in a `DebugInfo` that keeps that alive, in a field that is dropped
+        // earlier.
         let slice = unsafe { std::slice::from_raw_parts(bytes.as_ptr(), bytes.len()) };
         self.kept.push(bytes);
         Slice::new(slice, elf.dwarf_endian())

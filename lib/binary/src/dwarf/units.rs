@@ -5,40 +5,50 @@
 //! `.debug_aranges` says which unit holds an address, and that unit refers to no other, addr2line
 //! is shown that unit alone. This also confines damage to the unit that has it.
 
-use std::sync::{Arc, Mutex};
-use std::thread;
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use addr2line::{Context, LookupResult};
 use foldhash::HashMap;
 use gimli::{DebugInfoOffset, Dwarf, Reader, Section, UnitType};
+use rayon::prelude::*;
 
 use super::slice::Slice;
 use crate::intervals::{Intervals, Span};
 
+/// Threads share it, so that each unit is parsed once.
 pub struct Units {
     dwarf: Arc<Dwarf<Slice>>,
     ranges: Intervals<DebugInfoOffset>,
-    /// The units that `.debug_aranges` describes, each with the size of its largest function that
-    /// the linker discarded. Those are left at address 0, where they may overlap live code and
-    /// give it wrong lines.
-    listed: HashMap<DebugInfoOffset, u64>,
-    lists_every_unit: Option<bool>,
-    /// `None` for a unit that refers to other units.
-    single: HashMap<DebugInfoOffset, gimli::Result<Option<Context<Slice>>>>,
-    all_units: Option<gimli::Result<Context<Slice>>>,
+    /// The units that `.debug_aranges` describes.
+    listed: HashMap<DebugInfoOffset, ListedUnit>,
+    lists_every_unit: OnceLock<bool>,
 }
+
+#[derive(Default)]
+struct ListedUnit {
+    /// The size of its largest function that the linker discarded. Those are left at address 0,
+    /// where they may overlap live code and give it wrong lines.
+    discarded: u64,
+    /// `None` for a unit that refers to other units. A context parses as it is used, so it needs a
+    /// lock.
+    context: OnceLock<gimli::Result<Option<Mutex<Context<Slice>>>>>,
+}
+
+/// A context of all units, for those that cannot be opened alone. Each thread has its own, since a
+/// lock on it would let only one of them work.
+pub type AllUnits = Option<gimli::Result<Context<Slice>>>;
 
 impl Units {
     pub fn new(dwarf: Dwarf<Slice>) -> Self {
-        let (mut spans, mut listed) = (Vec::new(), HashMap::default());
+        let (mut spans, mut listed) = (Vec::new(), HashMap::<_, ListedUnit>::default());
         let mut headers = dwarf.debug_aranges.headers();
         while let Ok(Some(header)) = headers.next() {
             let value = header.debug_info_offset();
-            let discarded = listed.entry(value).or_insert(0);
+            let unit = listed.entry(value).or_default();
             let mut entries = header.entries();
             while let Ok(Some(entry)) = entries.next() {
                 if entry.address() == 0 {
-                    *discarded = entry.length().max(*discarded);
+                    unit.discarded = entry.length().max(unit.discarded);
                 } else {
                     spans.push(Span { start: entry.address(), end: entry.range().end, value });
                 }
@@ -48,9 +58,7 @@ impl Units {
             dwarf: Arc::new(dwarf),
             ranges: spans.into(),
             listed,
-            lists_every_unit: None,
-            single: HashMap::default(),
-            all_units: None,
+            lists_every_unit: OnceLock::new(),
         }
     }
 
@@ -60,81 +68,62 @@ impl Units {
         self.ranges.covering(address).map(|span| span.value).min()
     }
 
+    fn context_of(&self, unit: DebugInfoOffset) -> gimli::Result<Option<&Mutex<Context<Slice>>>> {
+        let open = || Ok(open_single_unit(&self.dwarf, unit)?.map(Mutex::new));
+        self.listed[&unit].context.get_or_init(open).as_ref().map(Option::as_ref).map_err(|it| *it)
+    }
+
     /// Parses the units and functions that hold these addresses, on all cores.
-    pub fn prepare(&mut self, addresses: impl Iterator<Item = u64>) {
-        const UNITS_PER_THREAD: usize = 4;
+    pub fn prepare(&self, addresses: impl Iterator<Item = u64>) {
+        const MIN_UNITS: usize = 8;
 
         let mut wanted = HashMap::<_, Vec<u64>>::default();
         for address in addresses {
-            if let Some(unit) = self.unit_at(address).filter(|unit| !self.single.contains_key(unit))
-            {
+            let is_new = |unit: &DebugInfoOffset| self.listed[unit].context.get().is_none();
+            if let Some(unit) = self.unit_at(address).filter(is_new) {
                 wanted.entry(unit).or_default().push(address);
             }
         }
-        if wanted.len() < 2 * UNITS_PER_THREAD {
+        if wanted.len() < MIN_UNITS {
             return;
         }
-        let threads = thread::available_parallelism()
-            .map_or(1, usize::from)
-            .min(wanted.len() / UNITS_PER_THREAD);
-        let (dwarf, queue, opened) =
-            (&*self.dwarf, Mutex::new(wanted.into_iter()), Mutex::new(&mut self.single));
-        let work = || {
-            while let Some((unit, addresses)) = queue.lock().ok().and_then(|mut queue| queue.next())
-            {
-                let context = open_single_unit(dwarf, unit);
-                if let Ok(Some(context)) = &context {
-                    // The context keeps what a lookup parses. Split units wait for the real one.
-                    for address in addresses {
-                        if let LookupResult::Load { .. } = context.find_frames(address) {
-                            break;
-                        }
-                    }
-                }
-                if let Ok(mut opened) = opened.lock() {
-                    opened.insert(unit, context);
+        wanted.into_par_iter().for_each(|(unit, addresses)| {
+            let Ok(Some(context)) = self.context_of(unit) else { return };
+            let context = context.lock().unwrap_or_else(PoisonError::into_inner);
+            // The context keeps what a lookup parses. Split units are left to the real lookup.
+            for address in addresses {
+                if let LookupResult::Load { .. } = context.find_frames(address) {
+                    break;
                 }
             }
-        };
-        thread::scope(|scope| {
-            for _ in 1..threads {
-                // Whatever a thread that cannot start would have done, this one does.
-                let _ = thread::Builder::new().spawn_scoped(scope, work);
-            }
-            work();
         });
     }
 
-    pub fn context_for(&mut self, address: u64) -> gimli::Result<Option<&Context<Slice>>> {
+    /// Calls `read` with the context that describes an address, if there is one.
+    pub fn with_context<T>(
+        &self,
+        address: u64,
+        all_units: &mut AllUnits,
+        read: impl FnOnce(&Context<Slice>) -> T,
+    ) -> gimli::Result<Option<T>> {
+        let is_complete = || lists_every_unit(&self.dwarf, &self.listed);
         match self.unit_at(address) {
-            Some(unit) if self.listed.get(&unit).is_some_and(|&discarded| address < discarded) => {
-                return Ok(None);
-            }
+            Some(unit) if address < self.listed[&unit].discarded => return Ok(None),
             Some(unit) => {
-                match self.single.entry(unit).or_insert_with(|| open_single_unit(&self.dwarf, unit))
-                {
-                    Ok(Some(context)) => return Ok(Some(context)),
-                    Ok(None) => {}
-                    Err(error) => return Err(*error),
+                if let Some(context) = self.context_of(unit)? {
+                    return Ok(Some(read(&context.lock().unwrap_or_else(PoisonError::into_inner))));
                 }
             }
-            None => {
-                if *self
-                    .lists_every_unit
-                    .get_or_insert_with(|| lists_every_unit(&self.dwarf, &self.listed))
-                {
-                    return Ok(None);
-                }
-            }
+            None if *self.lists_every_unit.get_or_init(is_complete) => return Ok(None),
+            None => {}
         }
-        let all_units =
-            self.all_units.get_or_insert_with(|| Context::from_arc_dwarf(self.dwarf.clone()));
-        all_units.as_ref().map(Some).map_err(|error| *error)
+        let context = all_units.get_or_insert_with(|| Context::from_arc_dwarf(self.dwarf.clone()));
+        context.as_ref().map(|context| Some(read(context))).map_err(|error| *error)
     }
 }
 
 /// Clang writes no `.debug_aranges` by default, and its objects may be linked with GCC's.
-fn lists_every_unit(dwarf: &Dwarf<Slice>, listed: &HashMap<DebugInfoOffset, u64>) -> bool {
+fn lists_every_unit(dwarf: &Dwarf<Slice>, listed: &HashMap<DebugInfoOffset, ListedUnit>) -> bool {
     let mut units = dwarf.units();
     loop {
         match units.next() {

@@ -36,18 +36,22 @@ enum DwarfLocation {
 
 /// The function, a block in it, or an inlined call.
 struct Scope {
-    ranges: Vec<Range<u64>>,
+    /// A part of [`Variables::ranges`].
+    ranges: Range<usize>,
     depth: usize,
 }
 
 struct Variable {
-    name: String,
+    /// A part of [`Variables::names`].
+    name: Range<usize>,
     scope: usize,
 }
 
 /// The variables of one function.
 #[derive(Default)]
 pub struct Variables {
+    ranges: Vec<Range<u64>>,
+    names: String,
     scopes: Vec<Scope>,
     variables: Vec<Variable>,
     by_location: HashMap<DwarfLocation, Intervals<usize>>,
@@ -66,20 +70,26 @@ impl Variables {
         let mut by_location = HashMap::<DwarfLocation, Vec<Span<usize>>>::default();
         // The depth and the scope of each entry around the current one that has code.
         let mut open: Vec<(usize, usize)> = Vec::new();
+        let mut found_at = Vec::new();
         entries::walk(unit, function, |entry, depth| {
             open.truncate(open.partition_point(|&(outer, _)| outer < depth));
             match (entry.tag(), open.last()) {
                 (gimli::DW_TAG_formal_parameter | gimli::DW_TAG_variable, Some(&(_, scope))) => {
-                    let ranges = &found.scopes[scope].ranges;
-                    let found_at = locations(unit, entry.attr_value(gimli::DW_AT_location), ranges);
+                    let ranges = &found.ranges[found.scopes[scope].ranges.clone()];
+                    found_at.clear();
+                    add_locations(
+                        unit,
+                        entry.attr_value(gimli::DW_AT_location),
+                        ranges,
+                        &mut found_at,
+                    );
                     if !found_at.is_empty()
                         && let Some(name) = others.name(unit, entry)
                     {
-                        let value = found.variables.len();
-                        found
-                            .variables
-                            .push(Variable { name: name.to_string_lossy().into(), scope });
-                        for (Range { start, end }, location) in found_at {
+                        let (value, first) = (found.variables.len(), found.names.len());
+                        found.names.push_str(&name.to_string_lossy());
+                        found.variables.push(Variable { name: first..found.names.len(), scope });
+                        for (Range { start, end }, location) in found_at.drain(..) {
                             by_location.entry(location).or_default().push(Span {
                                 start,
                                 end,
@@ -94,9 +104,12 @@ impl Variables {
                     | gimli::DW_TAG_inlined_subroutine,
                     _,
                 ) => {
-                    let ranges = ranges_of(unit, entry);
+                    let first = found.ranges.len();
+                    found.ranges.extend(ranges_of(unit, entry));
+                    let ranges = first..found.ranges.len();
                     if depth == 0 {
-                        found.frame_base = frame_base(unit, entry, &ranges, call_frames).into();
+                        found.frame_base =
+                            frame_base(unit, entry, &found.ranges[first..], call_frames).into();
                     }
                     open.push((depth, found.scopes.len()));
                     found.scopes.push(Scope { ranges, depth });
@@ -124,21 +137,26 @@ impl Variables {
             }
         };
         let found_at = [Some(DwarfLocation::Plain(location)), in_frame].into_iter().flatten();
-        let spans = found_at
-            .filter_map(|location| self.by_location.get(&location))
-            .flat_map(|it| it.covering(address));
-        let best = spans.map(|span| &self.variables[span.value]).max_by_key(|variable| {
+        let rank = |variable: &Variable| {
             let Scope { ranges, depth } = &self.scopes[variable.scope];
-            let is_in_scope = ranges.iter().any(|range| range.contains(&address));
+            let is_in_scope = self.ranges[ranges.clone()].iter().any(|it| it.contains(&address));
             (is_in_scope, if is_in_scope { *depth } else { usize::MAX - depth })
-        });
-        Some(&best?.name)
+        };
+        let mut best = None;
+        for spans in found_at.filter_map(|location| self.by_location.get(&location)) {
+            for variable in spans.covering(address).map(|span| &self.variables[span.value]) {
+                if best.is_none_or(|best| rank(variable) >= rank(best)) {
+                    best = Some(variable);
+                }
+            }
+        }
+        Some(&self.names[best?.name.clone()])
     }
 }
 
-fn ranges_of(unit: UnitRef<'_, Slice>, entry: &Entry) -> Vec<Range<u64>> {
+fn ranges_of(unit: UnitRef<'_, Slice>, entry: &Entry) -> impl Iterator<Item = Range<u64>> {
     let mut ranges = unit.die_ranges(entry).ok();
-    std::iter::from_fn(|| ranges.as_mut()?.next().ok()?).map(|it| it.begin..it.end).collect()
+    std::iter::from_fn(move || ranges.as_mut()?.next().ok()?).map(|it| it.begin..it.end)
 }
 
 fn frame_base(
@@ -147,8 +165,9 @@ fn frame_base(
     ranges: &[Range<u64>],
     call_frames: &dyn Fn() -> Vec<Span<FrameAddress>>,
 ) -> Vec<Span<FrameAddress>> {
-    let mut spans = Vec::new();
-    for (range, location) in locations(unit, function.attr_value(gimli::DW_AT_frame_base), ranges) {
+    let (mut spans, mut locations) = (Vec::new(), Vec::new());
+    add_locations(unit, function.attr_value(gimli::DW_AT_frame_base), ranges, &mut locations);
+    for (range, location) in locations {
         let (register, offset) = match location {
             DwarfLocation::CallFrame => return call_frames(),
             DwarfLocation::Plain(VariableLocation::Register(register)) => (register, 0),
@@ -164,13 +183,13 @@ fn frame_base(
 }
 
 /// A single location is valid throughout `scope`, and a location list has its own ranges.
-fn locations(
+fn add_locations(
     unit: UnitRef<'_, Slice>,
     attribute: Option<AttributeValue<Slice>>,
     scope: &[Range<u64>],
-) -> Vec<(Range<u64>, DwarfLocation)> {
-    let mut found = Vec::new();
-    let Some(attribute) = attribute else { return found };
+    found: &mut Vec<(Range<u64>, DwarfLocation)>,
+) {
+    let Some(attribute) = attribute else { return };
     if let Some(expression) = attribute.exprloc_value() {
         pieces(unit, expression, |location| {
             found.extend(scope.iter().map(|it| (it.clone(), location)))
@@ -182,7 +201,6 @@ fn locations(
             });
         }
     }
-    found
 }
 
 /// Gives the location of each piece of a variable. A piece that takes several operations is a value

@@ -101,7 +101,6 @@ pub fn dwarf_files(locator: &Locator, id: &ObjectId, main: ElfFile) -> DwarfFile
         warning: Once::new().into(),
     };
     DwarfFiles {
-        warning: Once::new().into(),
         name: id.path.clone(),
         supplement: supplement(locator, &main, &split.folders),
         main: main.elf,

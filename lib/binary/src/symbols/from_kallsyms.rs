@@ -71,7 +71,9 @@ fn add_lines<'a>(
         let end = if names_code { u64::MAX } else { start };
         Some(Span { start, end, value: SymbolEntry { name, strings, binding, is_sized: false } })
     };
-    let mut added: Vec<_> = lines.filter_map(span_of).collect();
+    // Few lines are shorter than this, and room that is never used costs no memory.
+    let mut added = Vec::with_capacity((text.len() / 32).min(1 << 20));
+    added.extend(lines.filter_map(span_of));
     let last = added.iter().map(|span| span.start).max().ok_or(KallsymsError::Absent)?;
     let end = (origin.wrapping_add(last) | (PAGE - 1)).wrapping_sub(origin).saturating_add(1);
     added.iter_mut().for_each(|span| span.end = span.end.min(end));

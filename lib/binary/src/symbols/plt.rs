@@ -4,6 +4,7 @@
 //! slot that it jumps through; the relocation of that slot names the function.
 
 use std::ops::Range;
+use std::sync::OnceLock;
 
 use foldhash::HashMap;
 use object::elf;
@@ -15,21 +16,54 @@ use crate::intervals::{Intervals, Span};
 
 const SECTIONS: [&str; 4] = [".plt", ".plt.sec", ".plt.got", ".iplt"];
 
-/// The stubs of one object, each with the address of its GOT slot.
+/// The stubs of one object. They are decoded when an address first falls into one of their
+/// sections.
 pub struct Plt {
-    stubs: Intervals<u64>,
-    relocations: HashMap<u64, Relocation>,
+    sections: Vec<Range<u64>>,
+    stubs: OnceLock<Stubs>,
 }
 
 impl Plt {
-    /// The section of stubs that holds an address.
-    pub fn section_at(elf: &Elf, address: u64) -> Option<&SectionInfo> {
-        elf.sections.iter().find(|section| {
-            section.is_code && section.range().contains(&address) && is_plt(section)
-        })
+    pub fn new(elf: &Elf) -> Self {
+        let sections = elf.sections.iter().filter(|section| section.is_code && is_plt(section));
+        Self { sections: sections.map(SectionInfo::range).collect(), stubs: OnceLock::new() }
     }
 
-    pub fn new(elf: &Elf) -> Self {
+    pub fn contains(&self, address: u64) -> bool {
+        self.sections.iter().any(|section| section.contains(&address))
+    }
+
+    /// The stub that holds an address, and the name of the function that it leads to.
+    pub fn find<'a>(
+        &self,
+        elf: &'a Elf,
+        symbols: &'a SymbolTable,
+        address: u64,
+    ) -> Option<(Range<u64>, &'a [u8])> {
+        let Stubs { slots, relocations } = self.contains(address).then(|| self.stubs(elf))?;
+        let stub = slots.covering(address).next()?;
+        Some((stub.start..stub.end, relocations.get(&stub.value)?.name(elf, symbols)?))
+    }
+
+    /// The addresses of the stubs that lead to a function.
+    pub fn starts(&self, elf: &Elf) -> impl Iterator<Item = u64> {
+        let Stubs { slots, relocations } = self.stubs(elf);
+        slots.iter().filter(|it| relocations.contains_key(&it.value)).map(|it| it.start)
+    }
+
+    fn stubs(&self, elf: &Elf) -> &Stubs {
+        self.stubs.get_or_init(|| Stubs::decode(elf))
+    }
+}
+
+struct Stubs {
+    /// Each stub with the address of its GOT slot.
+    slots: Intervals<u64>,
+    relocations: HashMap<u64, Relocation>,
+}
+
+impl Stubs {
+    fn decode(elf: &Elf) -> Self {
         let mut stubs = Vec::new();
         for section in elf.sections.iter().filter(|section| is_plt(section)) {
             match elf.architecture {
@@ -43,23 +77,7 @@ impl Plt {
         let relocations = Relocation::all(elf)
             .filter(|relocation| slots.contains(&relocation.slot))
             .map(|relocation| (relocation.slot, relocation));
-        Self { relocations: relocations.collect(), stubs: stubs.into() }
-    }
-
-    /// The stub that holds an address, and the name of the function that it leads to.
-    pub fn find<'a>(
-        &self,
-        elf: &'a Elf,
-        symbols: &'a SymbolTable,
-        address: u64,
-    ) -> Option<(Range<u64>, &'a [u8])> {
-        let stub = self.stubs.covering(address).next()?;
-        Some((stub.start..stub.end, self.relocations.get(&stub.value)?.name(elf, symbols)?))
-    }
-
-    /// The addresses of the stubs that lead to a function.
-    pub fn starts(&self) -> impl Iterator<Item = u64> {
-        self.stubs.iter().filter(|it| self.relocations.contains_key(&it.value)).map(|it| it.start)
+        Self { relocations: relocations.collect(), slots: stubs.into() }
     }
 }
 

@@ -104,6 +104,13 @@ impl SymbolTable {
         spans.map(|span| self.name(span.value).text)
     }
 
+    /// For an address in a symbol that has a size: the end of the addresses from there on for which
+    /// [`Self::find`] gives the same answer.
+    pub fn same_answer_until(&self, address: u64) -> u64 {
+        let next = self.sized.split(address).1.first().map_or(u64::MAX, |span| span.start);
+        self.sized.covering(address).fold(next, |end, span| end.min(span.end))
+    }
+
     /// The innermost, where symbols nest. Labels inside a function never split it.
     fn find_sized(&self, address: u64) -> Option<SymbolMatch<'_>> {
         let mut covering = self.sized.covering(address).peekable();

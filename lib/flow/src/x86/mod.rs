@@ -6,6 +6,7 @@ mod format;
 mod names;
 mod objdump;
 mod operands;
+mod template;
 
 use iced_x86::{InstructionInfoFactory, Mnemonic, OpKind, Register};
 

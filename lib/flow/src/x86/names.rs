@@ -3,6 +3,7 @@
 use iced_x86::{Instruction, Mnemonic, OpAccess, OpKind, Register};
 
 use super::decode;
+use crate::hex::write_hex;
 use crate::program::VariableLocation;
 use crate::text::{self, FormatContext, InstructionText, NameKind, Syntax};
 
@@ -12,8 +13,8 @@ pub struct Operand<'a> {
     /// Its number in iced's order.
     pub number: u32,
     pub access: OpAccess,
-    /// Where it starts in the text.
-    pub start: usize,
+    /// As iced writes it.
+    pub text: &'a str,
     pub bitness: u32,
     pub syntax: Syntax,
 }
@@ -45,11 +46,11 @@ impl Operand<'_> {
         let register = dwarf_number(self.instruction.op_register(self.number), self.bitness)?;
         let name =
             context.program.variable(self.query_address(), VariableLocation::Register(register))?;
-        let core = self.core(&text.simple);
-        let operand = text.simple[core.clone()].to_owned();
+        let (core, after) = self.core();
         // Once is enough for `test %rdi,%rdi`.
-        if text.add_name(&name, NameKind::Variable, &operand) {
-            text.simple.insert_str(core.end, &format!(":{name}"));
+        if text.names.add(&name, NameKind::Variable, core) {
+            text.simple.truncate(text.simple.len() - after.len());
+            text.simple.extend([":", &name, after]);
         }
         Some(())
     }
@@ -68,21 +69,16 @@ impl Operand<'_> {
         let location =
             VariableLocation::Memory { base: dwarf_number(base, self.bitness)?, displacement };
         let name = context.program.variable(self.query_address(), location)?;
-        let core = self.core(&text.simple);
-        let operand = text.simple[core.clone()].to_owned();
+        let (core, _) = self.core();
         let named = match self.syntax {
-            Syntax::Att => format!("{name}{}", &operand[operand.find('(')?..]),
+            Syntax::Att => ["", "", &name, &core[core.find('(')?..]],
             Syntax::Intel => {
-                let end = if displacement == 0 {
-                    operand.len() - 1
-                } else {
-                    operand.rfind(['+', '-'])?
-                };
-                format!("{}+{name}]", &operand[..end])
+                let end = if displacement == 0 { core.len() - 1 } else { core.rfind(['+', '-'])? };
+                [&core[..end], "+", &name, "]"]
             }
         };
-        text.add_name(&name, NameKind::Variable, &operand);
-        text.simple.replace_range(core, &named);
+        text.names.add(&name, NameKind::Variable, core);
+        self.replace_core(&mut text.simple, |out| out.extend(named));
         Some(())
     }
 
@@ -93,29 +89,39 @@ impl Operand<'_> {
             return None;
         }
         let address = self.instruction.memory_displacement64();
-        let (name, offset) = context.data_name(address)?;
-        let core = self.core(&text.simple);
-        let operand = &text.simple[core.clone()];
+        let symbol = context.data_symbol(address)?;
+        let (operand, _) = self.core();
         let (before, after) = match (self.syntax, is_indexed) {
             (Syntax::Att, false) => ("", ""),
             (Syntax::Att, true) => ("", &operand[operand.find('(')?..]),
             (Syntax::Intel, false) => ("[", "]"),
             (Syntax::Intel, true) => (&operand[..=operand.rfind('+')?], "]"),
         };
-        let mut named = before.to_owned();
-        text::write_symbol(&name, offset, &mut named);
-        named.push_str(after);
-        text.add_name(&name, NameKind::Symbol, &format!("{:#x}", address.wrapping_sub(offset)));
-        text.simple.replace_range(core, &named);
+        self.replace_core(&mut text.simple, |out| {
+            out.push_str(before);
+            text::write_symbol(&symbol.name, symbol.offset, out);
+            out.push_str(after);
+        });
+        let mut start = String::with_capacity(18);
+        start.push_str("0x");
+        write_hex(address.wrapping_sub(symbol.offset), &mut start);
+        text.names.add(&symbol.name, NameKind::Symbol, &start);
         Some(())
     }
 
-    /// The operand without what surrounds it: a `*`, a size such as `dword ptr`, or a mask.
-    fn core(&self, text: &str) -> std::ops::Range<usize> {
-        let operand = &text[self.start..];
-        let start = operand.find('[').unwrap_or(usize::from(operand.starts_with('*')));
-        let length = operand[start..].find('{').unwrap_or(operand.len() - start);
-        self.start + start..self.start + start + length
+    /// The operand without a `*` or a size such as `dword ptr` before it, and the mask after it.
+    fn core(&self) -> (&str, &str) {
+        let find = |text: &str, wanted: u8| text.bytes().position(|byte| byte == wanted);
+        let start = find(self.text, b'[').unwrap_or(usize::from(self.text.starts_with('*')));
+        let rest = &self.text[start..];
+        rest.split_at(find(rest, b'{').unwrap_or(rest.len()))
+    }
+
+    fn replace_core(&self, out: &mut String, write: impl FnOnce(&mut String)) {
+        let (core, after) = self.core();
+        out.truncate(out.len() - core.len() - after.len());
+        write(out);
+        out.push_str(after);
     }
 }
 

@@ -158,10 +158,10 @@ impl Program for Elf {
         }
     }
 
-    fn symbol(&self, address: u64) -> Option<Symbol<'_>> {
+    fn symbol(&self, address: u64) -> Option<Symbol> {
         let after = self.symbols.partition_point(|(range, _)| range.start <= address);
         let (range, name) = self.symbols[..after].last().filter(|(r, _)| r.contains(&address))?;
-        Some(Symbol { name: name.into(), offset: address - range.start })
+        Some(Symbol { name: name.as_str().into(), offset: address - range.start })
     }
 
     fn import(&self, address: u64) -> Option<Cow<'_, str>> {

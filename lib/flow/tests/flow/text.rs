@@ -45,7 +45,7 @@ impl Program for WithVariables<'_> {
         self.0.bytes(address)
     }
 
-    fn symbol(&self, address: u64) -> Option<Symbol<'_>> {
+    fn symbol(&self, address: u64) -> Option<Symbol> {
         self.0.symbol(address)
     }
 
