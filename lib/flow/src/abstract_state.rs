@@ -125,3 +125,45 @@ impl AbstractState {
         changed
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use AbstractValue::{Constant, Number};
+
+    const SLOT: MemorySlot = MemorySlot { base: Some(4), index: None, displacement: 8 };
+
+    #[test]
+    fn a_slot_follows_its_base_until_that_is_overwritten() {
+        let mut state = AbstractState::default();
+        state.store(SLOT, Constant(7));
+        state.advance(4, 8);
+        let moved = MemorySlot { displacement: 0, ..SLOT };
+        assert_eq!([state.load(SLOT), state.load(moved)], [None, Some(Constant(7))]);
+        state.set(4, Constant(0));
+        assert_eq!(state.load(moved), None);
+    }
+
+    #[test]
+    fn a_comparison_bounds_every_copy_of_the_number() {
+        let number = |bound| Number { name: Some(1), bound };
+        let mut state = AbstractState { compared: Some((1, 10)), ..AbstractState::default() };
+        state.set(30, number(Bound::None));
+        state.store(SLOT, number(Bound::None));
+        state.bound_compared(true);
+        let bounded = number(Bound::Checked(9));
+        assert_eq!((state.register(30), state.load(SLOT)), (bounded, Some(bounded)));
+    }
+
+    #[test]
+    fn a_join_keeps_only_what_both_states_know() {
+        let (mut state, mut other) = (AbstractState::default(), AbstractState::default());
+        (0..3).for_each(|register| state.set(register, Constant(1)));
+        other.set(0, Constant(1));
+        other.set(1, Constant(2));
+        assert!(state.join(&other, |_| {}));
+        let unknown = AbstractValue::UNKNOWN;
+        assert_eq!([0, 1, 2].map(|it| state.register(it)), [Constant(1), unknown, unknown]);
+        assert!(!state.join(&other, |_| {}));
+    }
+}

@@ -172,3 +172,44 @@ impl AbstractValue {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use AbstractValue::{AnyEntry, Constant, Entry, Scaled};
+
+    fn index(bound: Bound) -> AbstractValue {
+        AbstractValue::Number { name: None, bound }
+    }
+
+    #[test]
+    fn a_checked_index_is_scaled_and_added_to_an_address() {
+        let address = index(Bound::Checked(5)).times(2).times(4).plus(Constant(0x1000));
+        assert_eq!(address, Scaled { start: Some(0x1000), stride: 8, bound: Bound::Checked(5) });
+        let lost = address.plus(AbstractValue::UNKNOWN);
+        assert_eq!(lost, Scaled { start: None, stride: 8, bound: Bound::Checked(5) });
+    }
+
+    #[test]
+    fn a_join_keeps_the_wider_bound() {
+        let join = |a, b| index(a).join(index(b));
+        assert_eq!(join(Bound::Checked(3), Bound::Checked(7)), index(Bound::Checked(7)));
+        assert_eq!(join(Bound::Checked(9), Bound::AtMost(7)), index(Bound::AtMost(9)));
+        assert_eq!(join(Bound::Checked(3), Bound::None), AbstractValue::UNKNOWN);
+        assert_eq!(index(Bound::Checked(3)).join(Constant(3)), index(Bound::Checked(3)));
+        assert_eq!(index(Bound::Checked(3)).join(Constant(4)), AbstractValue::UNKNOWN);
+    }
+
+    #[test]
+    fn entries_of_two_tables_join_to_any_entry() {
+        let table = JumpTable { start: 0x1000, base: 0, stride: 8, width: 8, bound: Bound::None };
+        assert_eq!(Entry(table).join(Entry(JumpTable { start: 0x2000, ..table })), AnyEntry);
+        assert_eq!(Entry(table).plus(Constant(16)), Entry(JumpTable { base: 16, ..table }));
+    }
+
+    #[test]
+    fn narrowing_keeps_a_tighter_check() {
+        assert_eq!(index(Bound::Checked(9)).narrowed(255), index(Bound::Checked(9)));
+        assert_eq!(index(Bound::Checked(999)).narrowed(255), index(Bound::AtMost(255)));
+    }
+}

@@ -134,3 +134,69 @@ fn jump_targets(code: &Disassembly<'_>, indirect: &IndirectJumps) -> Vec<bool> {
     }
     is_target
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::graph::Loop;
+
+    const START: u64 = 0x1000;
+
+    struct Image<'a>(&'a [u8]);
+
+    impl Program for Image<'_> {
+        fn bytes(&self, address: u64) -> &[u8] {
+            self.0.get(address.wrapping_sub(START) as usize..).unwrap_or_default()
+        }
+    }
+
+    /// The graph of the first `length` bytes of x86-64 code, and each instruction's two texts.
+    fn analyze(bytes: &[u8], length: usize) -> (Graph, Vec<String>) {
+        let (range, image) = (START..START + length as u64, Image(bytes));
+        let function = FunctionRanges { entry: START, ranges: std::slice::from_ref(&range) };
+        let mut analyzer = Analyzer::new(Architecture::from_elf_machine(62).unwrap(), Syntax::Att);
+        let (graph, mut text) = (analyzer.analyze(&function, &image), InstructionText::default());
+        let texts = graph.instructions.iter().map(|instruction| {
+            analyzer.format(&graph, instruction, &image, &mut text);
+            format!("{} | {}", text.raw, text.simple)
+        });
+        let texts = texts.collect();
+        (graph, texts)
+    }
+
+    #[test]
+    fn a_counted_loop_is_a_block_of_its_own() {
+        let (graph, texts) = analyze(b"\x31\xc0\xff\xcf\x75\xfc\xc3\x90", 8);
+        assert_eq!(texts[2], "jne 1002 | jne <2>");
+        let blocks: Vec<_> = graph.instructions.iter().map(|it| it.block - START).collect();
+        assert_eq!(blocks, [0, 2, 2, 6, 7]);
+        assert_eq!(graph.loops, [Loop { header: START + 2, parent: None, depth: 1 }]);
+        assert_eq!(graph.instructions[4].reach, Reach::Padding);
+    }
+
+    #[test]
+    fn the_same_bytes_at_another_address_lead_elsewhere() {
+        let code = b"\x74\x02\x48\x8d\x05\x10\0\0\0".repeat(2);
+        let (_, texts) = analyze(&code, code.len());
+        assert_eq!(texts[1], "lea 0x10(%rip),%rax # 1019 | lea 0x1019,%rax");
+        assert_eq!(texts[3], "lea 0x10(%rip),%rax # 1022 | lea 0x1022,%rax");
+        assert!(texts[0].starts_with("je 1004 ") && texts[2].starts_with("je 100d "));
+    }
+
+    #[test]
+    fn texts_stay_right_when_there_are_more_than_the_cache_holds() {
+        let constants = || (0..40_000u32).map(|index| 16 + index % 20_000);
+        let code: Vec<u8> =
+            constants().flat_map(|it| [&[0xb8][..], &it.to_le_bytes()].concat()).collect();
+        let expected = constants().map(|it| format!("mov ${it:#x},%eax | mov ${it:#x},%eax"));
+        assert!(analyze(&code, code.len()).1.into_iter().eq(expected));
+    }
+
+    #[test]
+    fn a_call_to_a_function_that_traps_closes_no_loop() {
+        // call 1f; jmp to the call; 1: and then `ret` or `ud2`.
+        let loops = |callee: &[u8]| analyze(&[b"\xe8\x02\0\0\0\xeb\xf9", callee].concat(), 7).0;
+        assert_eq!(loops(b"\xc3").loops.len(), 1);
+        assert_eq!(loops(b"\x0f\x0b").loops.len(), 0);
+    }
+}

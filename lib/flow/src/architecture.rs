@@ -34,3 +34,18 @@ impl Architecture {
         (self.new)(syntax)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_elf_machine_number_selects_the_decoder() {
+        let pointer_size = |machine| {
+            let architecture = Architecture::from_elf_machine(machine)?;
+            Some(architecture.instruction_set(Syntax::Att).pointer_size())
+        };
+        assert_eq!([62, 3, 0].map(pointer_size), [Some(8), Some(4), None]);
+        assert_eq!(Architecture::all_names(), "x86-64 and 32-bit x86");
+    }
+}

@@ -147,3 +147,38 @@ impl DepthFirstSearch {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn forest(nodes: usize, edges: &[(u32, u32)]) -> Forest {
+        let mut successors = AdjacencyLists::new(nodes);
+        edges.iter().rev().for_each(|&(from, to)| successors.push(from, to));
+        find(successors, 0..nodes as u32)
+    }
+
+    #[test]
+    fn a_diamond_has_no_loop() {
+        let found = forest(4, &[(0, 1), (0, 2), (1, 3), (2, 3)]);
+        assert_eq!((found.headers, found.enclosing), (vec![], vec![None; 4]));
+    }
+
+    #[test]
+    fn an_inner_loop_comes_after_the_one_around_it() {
+        let found = forest(6, &[(0, 1), (1, 2), (2, 3), (3, 2), (3, 4), (4, 1), (4, 5)]);
+        assert_eq!(found.headers, [1, 2]);
+        assert_eq!(found.enclosing, [None, None, Some(1), Some(2), Some(1), None]);
+    }
+
+    #[test]
+    fn a_cycle_with_two_entries_is_one_loop() {
+        let found = forest(3, &[(0, 1), (0, 2), (1, 2), (2, 1)]);
+        assert_eq!((found.headers, found.enclosing), (vec![1], vec![None, None, Some(1)]));
+    }
+
+    #[test]
+    fn a_node_that_leads_to_itself_is_a_header() {
+        assert_eq!(forest(2, &[(1, 1)]).headers, [1]);
+    }
+}

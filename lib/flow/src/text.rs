@@ -159,3 +159,39 @@ pub fn write_raw_symbol(name: &str, suffix: &str, offset: u64, out: &mut String)
     }
     out.push('>');
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn written(write: impl FnOnce(&mut String)) -> String {
+        let mut text = String::new();
+        write(&mut text);
+        text
+    }
+
+    #[test]
+    fn a_call_gets_parentheses_unless_its_name_has_them() {
+        assert_eq!(written(|out| write_call("puts", out)), "puts()");
+        assert_eq!(written(|out| write_call("A::get(int) const &", out)), "A::get(int) const &");
+    }
+
+    #[test]
+    fn only_simplified_offsets_below_ten_are_decimal() {
+        let simple = [0, 9, 10].map(|offset| written(|out| write_symbol("x", offset, out)));
+        assert_eq!(simple, ["x", "x+9", "x+0xa"]);
+        assert_eq!(written(|out| write_raw_symbol("f", "@plt", 9, out)), " <f@plt+0x9>");
+    }
+
+    #[test]
+    fn each_name_is_listed_once_until_the_list_is_cleared() {
+        let mut names = NamedOperands::default();
+        let added = ["%rdi", "%rdi", "%rsi"].map(|it| names.add("n", NameKind::Variable, it));
+        assert_eq!((added, names.len()), ([true, false, true], 2));
+        names.clear();
+        assert!(names.add("n", NameKind::Symbol, "%rsi"));
+        let expected =
+            NamedOperand { name: "n".into(), kind: NameKind::Symbol, operand: "%rsi".into() };
+        assert_eq!(*names, [expected]);
+    }
+}

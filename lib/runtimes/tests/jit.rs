@@ -127,7 +127,7 @@ fn a_fifo_is_not_read_as_a_map() {
 }
 
 #[test]
-fn a_stranger_s_map_is_refused() {
+fn another_user_s_map_is_refused() {
     let folder = Folder::new();
     if folder.sh("touch map; chown 4321 map").is_none() {
         return skip("root, to give a file away");

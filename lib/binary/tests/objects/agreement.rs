@@ -26,26 +26,26 @@ fn parse_chain(block: &str) -> Vec<Frame> {
     lines.chunks(2).map(parse).collect()
 }
 
-fn assert_agreement(bench: &Bench, file: &str) {
-    let symbols = bench.nm(file);
+fn assert_agreement(folder: &Folder, file: &str) {
+    let symbols = folder.nm(file);
     let functions =
         Vec::from_iter(symbols.iter().filter(|symbol| symbol.is_code && symbol.size > 0));
-    let mut random = scattered(3);
+    let mut random = pseudo_random(3);
     let addresses = Vec::from_iter((0..ADDRESSES).map(|_| {
         let function = functions[random() as usize % functions.len()];
         function.address + random() % function.size
     }));
     fs::write(
-        bench.path("addresses"),
+        folder.path("addresses"),
         String::from_iter(addresses.iter().map(|address| format!("{address:#x}\n"))),
     )
     .unwrap();
-    let output = bench.sh(&format!("llvm-symbolizer --no-demangle --obj={file} < addresses"));
+    let output = folder.sh(&format!("llvm-symbolizer --no-demangle --obj={file} < addresses"));
     let expected = Vec::from_iter(output.trim_end().split("\n\n").map(parse_chain));
     assert_eq!(expected.len(), ADDRESSES);
 
     let (mut names, segments) =
-        (bench.names(file, Detail { demangle: false, ..FULL }), bench.segments(file));
+        (folder.names(file, Detail { demangle: false, ..FULL }), folder.segments(file));
     let (mut differences, mut inlined) = (Vec::new(), 0);
     let offsets = Vec::from_iter(addresses.iter().map(|&address| segments.offset(address)));
     for ((&address, mut expected), location) in
@@ -90,21 +90,24 @@ fn assert_agreement(bench: &Bench, file: &str) {
 #[test]
 fn cpp() {
     require!("g++", "llvm-symbolizer");
-    let bench = Bench::new();
-    bench.sh("g++ -O2 -g shapes.cpp -o shapes");
-    assert_agreement(&bench, "shapes");
+    let folder = Folder::with_shapes();
+    assert_agreement(&folder, "shapes");
 }
 
 #[test]
 fn rust() {
     require!("rustc", "llvm-symbolizer");
-    let bench = Bench::new();
-    bench.sh("rustc -O -g -Csymbol-mangling-version=v0 words.rs");
-    assert_agreement(&bench, "words");
+    let folder = Folder::new();
+    folder.sh("rustc -O -g -Csymbol-mangling-version=v0 words.rs");
+    assert_agreement(&folder, "words");
 
-    let count =
-        bench.nm("words").into_iter().find(|symbol| symbol.name.ends_with("5words5count")).unwrap();
-    let location = bench.names("words", FULL).lookup(bench.segments("words").offset(count.address));
+    let count = folder
+        .nm("words")
+        .into_iter()
+        .find(|symbol| symbol.name.ends_with("5words5count"))
+        .unwrap();
+    let location =
+        folder.names("words", FULL).lookup(folder.segments("words").offset(count.address));
     assert_eq!(symbol_name(&location), Some("words::count"));
 }
 
@@ -112,11 +115,11 @@ fn rust() {
 fn libpython() {
     let python = std::env::var("PERFPIPE_PYTHON").unwrap_or_else(|_| "python3".to_owned());
     require!(&python, "llvm-symbolizer", "readelf");
-    let bench = Bench::new();
+    let folder = Folder::new();
     let script = "import sys; print(next((l.split()[-1] for l in open(\"/proc/self/maps\") if \"libpython\" in l), sys.executable))";
-    let library = bench.sh(&format!("'{python}' -c '{script}'"));
-    if !bench.sh(&format!("readelf -SW {library}")).contains(".debug_info") {
+    let library = folder.sh(&format!("'{python}' -c '{script}'"));
+    if !folder.sh(&format!("readelf -SW {library}")).contains(".debug_info") {
         return crate::support::skip("PERFPIPE_PYTHON, a CPython with debug info");
     }
-    assert_agreement(&bench, library.trim());
+    assert_agreement(&folder, library.trim());
 }

@@ -10,11 +10,11 @@ use crate::support::*;
 fn damaged_dwarf_falls_back_to_the_symbol_table() {
     require!("gcc");
     for section in ["info", "abbrev", "line", "aranges", "str"] {
-        let bench = Bench::with_hot("");
-        fs::write(bench.path("noise"), [0xab; 500]).unwrap();
-        bench.sh(&format!("objcopy --update-section .debug_{section}=noise hot"));
+        let folder = Folder::with_hot("");
+        fs::write(folder.path("noise"), [0xab; 500]).unwrap();
+        folder.sh(&format!("objcopy --update-section .debug_{section}=noise hot"));
         assert_eq!(
-            symbol_name(&bench.names("hot", FULL).lookup(bench.sample().1)),
+            symbol_name(&folder.names("hot", FULL).lookup(folder.sample().1)),
             Some("hot"),
             "{section}"
         );
@@ -25,17 +25,17 @@ fn damaged_dwarf_falls_back_to_the_symbol_table() {
 fn random_damage() {
     require!("gcc");
     for flags in ["", "-gz"] {
-        let bench = Bench::with_hot(&format!("-Wl,-z,noseparate-code {flags}"));
-        let (whole, offset) = (fs::read(bench.path("hot")).unwrap(), bench.sample().1);
-        let id = ObjectId { build_id: None, file_id: None, ..bench.id("hot") };
-        let (finder, mut random, mut named) = (finder(Search::default()), scattered(1), 0);
+        let folder = Folder::with_hot(&format!("-Wl,-z,noseparate-code {flags}"));
+        let (original, offset) = (fs::read(folder.path("hot")).unwrap(), folder.sample().1);
+        let id = ObjectId { build_id: None, file_id: None, ..folder.id("hot") };
+        let (finder, mut random, mut named) = (finder(Search::default()), pseudo_random(1), 0);
         for round in 0..1000 {
-            let mut bytes = whole.clone();
+            let mut bytes = original.clone();
             for _ in 0..20 {
-                bytes[random() as usize % whole.len()] = [0, 0xff, random() as u8][round % 3];
+                bytes[random() as usize % original.len()] = [0, 0xff, random() as u8][round % 3];
             }
             if round % 10 == 0 {
-                bytes.truncate(random() as usize % whole.len());
+                bytes.truncate(random() as usize % original.len());
             }
             fs::remove_file(&id.path).unwrap();
             fs::write(&id.path, bytes).unwrap();
@@ -54,11 +54,11 @@ fn random_damage() {
 
 #[test]
 fn only_regular_elf_files_are_read() {
-    let bench = Bench::new();
-    bench.sh("mkfifo fifo; mkdir folder; touch empty");
+    let folder = Folder::new();
+    folder.sh("mkfifo fifo; mkdir folder; touch empty");
     for name in ["fifo", "folder", "empty", "hot.c"] {
         let id = ObjectId {
-            path: bench.path(name).to_str().unwrap().into(),
+            path: folder.path(name).to_str().unwrap().into(),
             build_id: None,
             file_id: None,
         };

@@ -9,10 +9,10 @@ use perfpipe_binary::{Debuginfod, Finder, Miss, Search, Stores};
 
 use crate::support::*;
 
-fn client(bench: &Bench, port: Option<u16>, timeout: Duration) -> Finder {
+fn client(folder: &Folder, port: Option<u16>, timeout: Duration) -> Finder {
     let debuginfod = Debuginfod {
         urls: Vec::from_iter(port.map(|port| format!("http://127.0.0.1:{port}/"))),
-        cache: bench.path("client"),
+        cache: folder.path("client"),
         timeout,
         max_time: timeout,
         max_size: 1 << 30,
@@ -38,17 +38,17 @@ impl Drop for Server {
     }
 }
 
-const PATIENT: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 
 #[test]
 fn fetches_the_object_and_its_debug_file() {
     require!("gcc", "debuginfod");
-    let bench = Bench::with_hot("");
-    let sample = bench.sample();
-    bench.sh("mkdir served; objcopy --only-keep-debug hot served/hot.debug; strip hot -o served/hot; rm hot");
+    let folder = Folder::with_hot("");
+    let sample = folder.sample();
+    folder.sh("mkdir served; objcopy --only-keep-debug hot served/hot.debug; strip hot -o served/hot; rm hot");
     let port = listen().1;
     let mut command = Command::new("debuginfod");
-    command.args(["-F", "-d", ":memory:", "-p", &port.to_string()]).arg(bench.path("served"));
+    command.args(["-F", "-d", ":memory:", "-p", &port.to_string()]).arg(folder.path("served"));
     let server = Server(
         command
             .env_remove("DEBUGINFOD_URLS")
@@ -60,27 +60,27 @@ fn fetches_the_object_and_its_debug_file() {
 
     // The server answers before it has scanned its folder, and a miss is remembered.
     let started = Instant::now();
-    while !client(&bench, Some(port), PATIENT)
+    while !client(&folder, Some(port), TIMEOUT)
         .names(&sample.0, FULL)
         .is_ok_and(|names| !names.is_stripped())
     {
-        assert!(started.elapsed() < 2 * PATIENT, "the server never had the files");
-        bench.sh("rm -rf client");
+        assert!(started.elapsed() < 2 * TIMEOUT, "the server never had the files");
+        folder.sh("rm -rf client");
         std::thread::sleep(Duration::from_millis(100));
     }
     drop(server);
-    assert_fully_named(&client(&bench, None, PATIENT), &sample);
-    assert!(bench.path("client").join(sample.0.build_id.unwrap()).join("debuginfo").is_file());
+    assert_fully_named(&client(&folder, None, TIMEOUT), &sample);
+    assert!(folder.path("client").join(sample.0.build_id.unwrap()).join("debuginfo").is_file());
 }
 
 #[test]
 fn a_silent_server_costs_one_time_out() {
     require!("gcc");
-    let bench = Bench::with_hot("-s");
+    let folder = Folder::with_hot("-s");
     let (listener, port) = listen();
-    let finder = client(&bench, Some(port), Duration::from_millis(200));
+    let finder = client(&folder, Some(port), Duration::from_millis(200));
     for _ in 0..3 {
-        assert!(finder.names(&bench.id("hot"), FULL).unwrap().is_stripped());
+        assert!(finder.names(&folder.id("hot"), FULL).unwrap().is_stripped());
     }
     listener.set_nonblocking(true).unwrap();
     assert_eq!(listener.incoming().map_while(Result::ok).count(), 1);
@@ -89,10 +89,10 @@ fn a_silent_server_costs_one_time_out() {
 #[test]
 fn another_build_from_a_server_is_refused() {
     require!("gcc");
-    let bench = Bench::with_hot("");
-    let id = bench.id("hot");
-    bench.sh("gcc -O0 hot.c -o other; rm hot");
-    let (body, (listener, port)) = (std::fs::read(bench.path("other")).unwrap(), listen());
+    let folder = Folder::with_hot("");
+    let id = folder.id("hot");
+    folder.sh("gcc -O0 hot.c -o other; rm hot");
+    let (body, (listener, port)) = (std::fs::read(folder.path("other")).unwrap(), listen());
     let server = std::thread::spawn(move || {
         let (mut stream, _) = listener.accept().unwrap();
         let request = Vec::from_iter(
@@ -102,10 +102,10 @@ fn another_build_from_a_server_is_refused() {
         stream.write_all(&body).unwrap();
         request
     });
-    assert_eq!(client(&bench, Some(port), PATIENT).names(&id, FULL).err(), Some(Miss::NotFound));
+    assert_eq!(client(&folder, Some(port), TIMEOUT).names(&id, FULL).err(), Some(Miss::NotFound));
     assert_eq!(
         server.join().unwrap()[0],
         format!("GET /buildid/{}/executable HTTP/1.1", id.build_id.unwrap())
     );
-    assert_eq!(bench.sh("find client -type f"), "");
+    assert_eq!(folder.sh("find client -type f"), "");
 }

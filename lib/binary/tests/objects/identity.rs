@@ -10,12 +10,12 @@ use crate::support::*;
 fn a_rebuilt_or_missing_file() {
     require!("gcc");
     for flags in ["", "-Wl,--build-id=none"] {
-        let bench = Bench::with_hot(flags);
-        let (finder, id) = (finder(Search::default()), bench.id("hot"));
-        bench.sh(&format!("gcc -O0 {flags} hot.c -o hot"));
+        let folder = Folder::with_hot(flags);
+        let (finder, id) = (finder(Search::default()), folder.id("hot"));
+        folder.sh(&format!("gcc -O0 {flags} hot.c -o hot"));
         assert_eq!(finder.names(&id, FULL).err(), Some(Miss::OtherBuild));
         assert_eq!(finder.unwind_tables(&id).err(), Some(Miss::OtherBuild));
-        bench.sh("rm hot");
+        folder.sh("rm hot");
         assert_eq!(finder.names(&id, FULL).err(), Some(Miss::NotFound));
     }
 }
@@ -24,8 +24,8 @@ fn a_rebuilt_or_missing_file() {
 fn build_ids_are_readelf_s_and_match_as_perf_stores_them() {
     require!("gcc");
     for build_id in ["12".repeat(8), "34".repeat(20), "56".repeat(32)] {
-        let bench = Bench::with_hot(&format!("-Wl,--build-id=0x{build_id}"));
-        let (mut id, offset) = bench.sample();
+        let folder = Folder::with_hot(&format!("-Wl,--build-id=0x{build_id}"));
+        let (mut id, offset) = folder.sample();
         assert_eq!(id.build_id.as_ref(), Some(&build_id));
         id.build_id = Some(format!("{build_id:0<40.40}"));
         assert_fully_named(&finder(Search::default()), &(id, offset));
@@ -35,21 +35,21 @@ fn build_ids_are_readelf_s_and_match_as_perf_stores_them() {
 #[test]
 fn an_inode_matches_only_itself_unmodified() {
     require!("gcc");
-    let bench = Bench::with_hot("");
-    bench.sh("install -D hot root$PWD/hot");
-    let metadata = bench.path("hot").metadata().unwrap();
+    let folder = Folder::with_hot("");
+    folder.sh("install -D hot root$PWD/hot");
+    let metadata = folder.path("hot").metadata().unwrap();
     let id = |inode, before| ObjectId {
         build_id: None,
         file_id: Some(FileId::Inode { inode, generation: 0, before: (before, 999_999_999) }),
-        ..bench.id("hot")
+        ..folder.id("hot")
     };
     let miss = |id: ObjectId| finder(Search::default()).names(&id, SYMBOLS).err();
     assert_eq!(miss(id(metadata.ino(), metadata.ctime())), None);
     assert_eq!(miss(id(metadata.ino(), metadata.ctime() - 1)), Some(Miss::OtherBuild));
     assert_eq!(miss(id(metadata.ino() + 1, i64::MAX)), Some(Miss::OtherBuild));
     assert_eq!(miss(id(0, i64::MAX)), Some(Miss::OtherBuild));
-    let symfs = finder(Search { symfs: Some(bench.path("root")), ..Search::default() });
-    assert_fully_named(&symfs, &(id(0, 0), bench.sample().1));
+    let symfs = finder(Search { symfs: Some(folder.path("root")), ..Search::default() });
+    assert_fully_named(&symfs, &(id(0, 0), folder.sample().1));
 }
 
 #[test]

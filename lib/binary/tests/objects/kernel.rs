@@ -29,16 +29,16 @@ fn kernel_id(build_id: Option<&str>) -> ObjectId {
     id("[kernel.kallsyms]", build_id)
 }
 
-fn with_list(bench: &Bench, list: &str) -> Finder {
-    fs::write(bench.path("kallsyms"), list).unwrap();
-    finder(Search { kallsyms: Some(bench.path("kallsyms")), ..Search::default() })
+fn with_list(folder: &Folder, list: &str) -> Finder {
+    fs::write(folder.path("kallsyms"), list).unwrap();
+    finder(Search { kallsyms: Some(folder.path("kallsyms")), ..Search::default() })
 }
 
 #[test]
 fn a_list_from_any_boot() {
-    let bench = Bench::new();
+    let folder = Folder::new();
     for list in [LIST.to_owned(), LIST.replace("ffffffff9a", "ffffffff81")] {
-        let finder = with_list(&bench, &list);
+        let finder = with_list(&folder, &list);
         let mut names = finder.names(&kernel_id(None), FULL).unwrap();
         assert_eq!(symbol_name(&names.lookup(0)), Some("startup_64"));
         let symbol = names.lookup(0x110).symbol.unwrap();
@@ -62,25 +62,25 @@ fn a_list_from_any_boot() {
 
 #[test]
 fn hidden_addresses() {
-    let bench = Bench::new();
+    let folder = Folder::new();
     let zeros = String::from_iter(LIST.lines().map(|line| format!("{:016}{}\n", 0, &line[16..])));
     assert_eq!(
-        with_list(&bench, &zeros).names(&kernel_id(None), FULL).err(),
+        with_list(&folder, &zeros).names(&kernel_id(None), FULL).err(),
         Some(Miss::HiddenAddresses)
     );
 }
 
 #[test]
 fn another_kernel_s_stored_list() {
-    let bench = Bench::new();
+    let folder = Folder::new();
     let id = kernel_id(Some("0123456789abcdef"));
     let finder = Finder::with_stores(
         Search::default(),
-        Stores { perf_cache: Some(bench.path("perf")), ..Stores::default() },
+        Stores { perf_cache: Some(folder.path("perf")), ..Stores::default() },
     );
     assert_eq!(finder.names(&id, FULL).err(), Some(Miss::OtherKernel));
-    fs::write(bench.path("list"), LIST).unwrap();
-    bench.sh(&format!("install -D list {}/kallsyms", tree_path("perf", &id)));
+    fs::write(folder.path("list"), LIST).unwrap();
+    folder.sh(&format!("install -D list {}/kallsyms", tree_path("perf", &id)));
     assert_eq!(symbol_name(&finder.names(&id, FULL).unwrap().lookup(4)), Some("startup_64"));
 }
 
@@ -89,9 +89,9 @@ fn the_running_kernel() {
     let (Some(text), Some(build_id)) = (kernel::text_address(), kernel::build_id()) else {
         return crate::support::skip("a kernel that shows its addresses and has a build id");
     };
-    let bench = Bench::new();
+    let folder = Folder::new();
     let offset =
-        hex(bench.sh("grep -m1 ' T schedule$' /proc/kallsyms | cut -d' ' -f1").trim()) - text;
+        hex(folder.sh("grep -m1 ' T schedule$' /proc/kallsyms | cut -d' ' -f1").trim()) - text;
     let name = |finder: &Finder, id: &ObjectId| {
         finder
             .names(id, SYMBOLS)
@@ -108,24 +108,24 @@ fn the_running_kernel() {
     assert_eq!(name(&plain, &kernel_id(None)), Err(Miss::OtherKernel));
 
     // Under another build id the stored list is all there is, as after booting another kernel.
-    Cache::at(&bench.path("cache"), u64::MAX).unwrap().store_kernel().unwrap();
-    bench.sh(&format!("mv cache/{build_id}.kallsyms cache/abcd.kallsyms"));
-    assert_eq!(name(&cached_finder(&bench), &kernel_id(Some("abcd"))), Ok("schedule".into()));
+    Cache::at(&folder.path("cache"), u64::MAX).unwrap().store_kernel().unwrap();
+    folder.sh(&format!("mv cache/{build_id}.kallsyms cache/abcd.kallsyms"));
+    assert_eq!(name(&cached_finder(&folder), &kernel_id(Some("abcd"))), Ok("schedule".into()));
 }
 
 #[test]
 fn vmlinux_gives_lines() {
     require!("gcc");
-    let bench = Bench::with_hot("-no-pie -Wl,--defsym=_text=_init");
-    let offset = bench.symbol("hot", "in_inner").address - bench.symbol("hot", "_text").address;
-    let sample = (kernel_id(bench.id("hot").build_id.as_deref()), offset);
-    let given = finder(Search { vmlinux: Some(bench.path("hot")), ..Search::default() });
+    let folder = Folder::with_hot("-no-pie -Wl,--defsym=_text=_init");
+    let offset = folder.symbol("hot", "in_inner").address - folder.symbol("hot", "_text").address;
+    let sample = (kernel_id(folder.id("hot").build_id.as_deref()), offset);
+    let given = finder(Search { vmlinux: Some(folder.path("hot")), ..Search::default() });
     assert_fully_named(&given, &sample);
     assert!(given.names(&kernel_id(Some("0123456789abcdef")), FULL).is_err());
 
-    bench.sh(&format!("install -D hot root/usr/lib/debug/boot/vmlinux-{}", kernel::release()));
+    folder.sh(&format!("install -D hot root/usr/lib/debug/boot/vmlinux-{}", kernel::release()));
     assert_fully_named(
-        &finder(Search { symfs: Some(bench.path("root")), ..Search::default() }),
+        &finder(Search { symfs: Some(folder.path("root")), ..Search::default() }),
         &sample,
     );
 }
@@ -133,13 +133,14 @@ fn vmlinux_gives_lines() {
 #[test]
 fn a_module_that_is_not_loaded() {
     require!("gcc", "xz");
-    let bench = Bench::new();
-    bench.sh("gcc -O1 -c hot.c; ld -r --build-id hot.o -o hot.ko; xz -k hot.ko; gzip -k hot.ko");
+    let folder = Folder::new();
+    folder.sh("gcc -O1 -c hot.c; ld -r --build-id hot.o -o hot.ko; xz -k hot.ko; gzip -k hot.ko");
     for name in ["hot.ko", "hot.ko.xz", "hot.ko.gz"] {
-        let id = ObjectId { path: bench.path(name).to_str().unwrap().into(), ..bench.id("hot.ko") };
+        let id =
+            ObjectId { path: folder.path(name).to_str().unwrap().into(), ..folder.id("hot.ko") };
         let finder = finder(Search::default());
         let location =
-            finder.names(&id, FULL).unwrap().lookup(bench.symbol("hot.ko", "main").address);
+            finder.names(&id, FULL).unwrap().lookup(folder.symbol("hot.ko", "main").address);
         assert_eq!(symbol_name(&location), Some("main"));
         assert!(finder.names(&ObjectId { build_id: Some("abcd".into()), ..id }, FULL).is_err());
     }

@@ -7,14 +7,13 @@ use crate::support::*;
 #[test]
 fn cpp_names_are_full() {
     require!("g++");
-    let bench = Bench::new();
-    bench.sh("g++ -O1 -g shapes.cpp -o shapes");
+    let folder = Folder::with_shapes();
     let mangled = "_ZN6shapes4Grid4fillEPKcj";
-    let offset = bench.offset("shapes", mangled);
+    let offset = folder.offset("shapes", mangled);
     for (demangle, expected) in
-        [(true, bench.sh(&format!("c++filt {mangled}")).trim()), (false, mangled)]
+        [(true, folder.sh(&format!("c++filt {mangled}")).trim()), (false, mangled)]
     {
-        let location = bench.names("shapes", Detail { demangle, ..FULL }).lookup(offset);
+        let location = folder.names("shapes", Detail { demangle, ..FULL }).lookup(offset);
         assert_eq!(symbol_name(&location), Some(expected));
         assert_eq!(location.frames.last().unwrap().function.as_deref(), Some(expected));
     }
@@ -30,16 +29,16 @@ fn both_rust_manglings_and_clones() {
         ("work.isra.0", "work.isra.0", "work"),
         ("_Z4worki.cold", "work(int) [clone .cold]", "work(int)"),
     ];
-    let bench = Bench::new();
+    let folder = Folder::new();
     let define = |(index, (raw, ..)): (usize, &(&str, &str, &str))| {
         format!("int f{index}(void) __asm__(\"{raw}\"); int f{index}(void) {{ return {index}; }}\n")
     };
-    std::fs::write(bench.path("named.c"), String::from_iter(cases.iter().enumerate().map(define)))
+    std::fs::write(folder.path("named.c"), String::from_iter(cases.iter().enumerate().map(define)))
         .unwrap();
-    bench.sh("gcc -g -shared named.c -o named.so");
-    let mut names = bench.names("named.so", FULL);
+    folder.sh("gcc -g -shared named.c -o named.so");
+    let mut names = folder.names("named.so", FULL);
     for (raw, symbol, function) in cases {
-        let location = names.lookup(bench.offset("named.so", raw));
+        let location = names.lookup(folder.offset("named.so", raw));
         assert_eq!(
             (symbol_name(&location), location.frames[0].function.as_deref()),
             (Some(symbol), Some(function))
@@ -50,19 +49,19 @@ fn both_rust_manglings_and_clones() {
 #[test]
 fn go_with_and_without_symbols() {
     require!("go");
-    let bench = Bench::new();
+    let folder = Folder::new();
     let source = "package main\n//go:noinline\nfunc hot() int { return 7 }\nfunc main() { println(hot()) }\n";
-    std::fs::write(bench.path("main.go"), source).unwrap();
-    bench.sh(
+    std::fs::write(folder.path("main.go"), source).unwrap();
+    folder.sh(
         "CGO_ENABLED=0 GOCACHE=$PWD/cache go build -o program main.go; strip program -o stripped",
     );
-    let location = bench.names("program", FULL).lookup(bench.offset("program", "main.hot"));
+    let location = folder.names("program", FULL).lookup(folder.offset("program", "main.hot"));
     assert_eq!((symbol_name(&location), location.frames[0].line), (Some("main.hot"), Some(3)));
 
-    let (mut names, segments) = (bench.names("stripped", FULL), bench.segments("stripped"));
+    let (mut names, segments) = (folder.names("stripped", FULL), folder.segments("stripped"));
     for name in ["main.hot", "main.main", "runtime.mallocgc"] {
         assert_eq!(
-            symbol_name(&names.lookup(segments.offset(bench.symbol("program", name).address))),
+            symbol_name(&names.lookup(segments.offset(folder.symbol("program", name).address))),
             Some(name)
         );
     }
@@ -82,17 +81,17 @@ fn hard_cpp_names_agree_with_binutils_and_a_bomb_stays_mangled() {
     let doublings =
         "123456789ABCDEFGHIJKLMNOPQRSTUVWXY".chars().map(|last| format!("S_IS{last}_S{last}_E"));
     let bomb = format!("_Z1f1PIiiES_IS0_S0_E{}", String::from_iter(doublings));
-    let bench = Bench::new();
+    let folder = Folder::new();
     let define = |name: &str| format!(".text\n{name}: nop\n.size {name}, 1\n");
-    std::fs::write(bench.path("hard.s"), hard.map(define).concat() + &define(&bomb)).unwrap();
-    bench.sh("gcc -shared -nostdlib hard.s -o hard.so");
-    let mut names = bench.names("hard.so", SYMBOLS);
+    std::fs::write(folder.path("hard.s"), hard.map(define).concat() + &define(&bomb)).unwrap();
+    folder.sh("gcc -shared -nostdlib hard.s -o hard.so");
+    let mut names = folder.names("hard.so", SYMBOLS);
     for name in hard {
-        let expected = bench.sh(&format!("c++filt {name}"));
+        let expected = folder.sh(&format!("c++filt {name}"));
         assert_eq!(
-            symbol_name(&names.lookup(bench.offset("hard.so", name))),
+            symbol_name(&names.lookup(folder.offset("hard.so", name))),
             Some(expected.trim())
         );
     }
-    assert_eq!(symbol_name(&names.lookup(bench.offset("hard.so", &bomb))), Some(&*bomb));
+    assert_eq!(symbol_name(&names.lookup(folder.offset("hard.so", &bomb))), Some(&*bomb));
 }

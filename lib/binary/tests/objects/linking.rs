@@ -7,20 +7,20 @@ use crate::support::*;
 /// Also checks the two code segments and the unwind tables.
 fn check(flags: &str) {
     require!("gcc");
-    let bench = Bench::new();
-    if bench.try_sh(&format!("echo 'int main(){{}}' | gcc {flags} -xc - -o probe")).is_err() {
-        crate::support::skip(&format!("`gcc {flags}`"));
-        return;
-    }
-    let bench = Bench::with_hot(flags);
-    let (finder, sample) = (finder(Search::default()), bench.sample());
+    let Ok(folder) = Folder::try_with_hot(flags) else {
+        // Only a missing linker or library is a reason to skip.
+        let probe = Folder::new().try_sh(&format!("echo 'int main(){{}}' | gcc {flags} -xc -"));
+        assert!(probe.is_err(), "hot.c does not build with {flags}");
+        return crate::support::skip(&format!("`gcc {flags}`"));
+    };
+    let (finder, sample) = (finder(Search::default()), folder.sample());
     assert_fully_named(&finder, &sample);
 
-    let mut names = bench.names("hot", SYMBOLS);
+    let mut names = folder.names("hot", SYMBOLS);
     for name in ["hot", "distant", "main"] {
-        let expected = bench.symbol("hot", name);
+        let expected = folder.symbol("hot", name);
         let last = expected.size - 1;
-        let location = names.lookup(bench.offset("hot", name) + last);
+        let location = names.lookup(folder.offset("hot", name) + last);
         assert_eq!(location.address, Some(expected.address + last));
         let symbol = location.symbol.unwrap();
         assert_eq!((&*symbol.name, symbol.offset, symbol.size), (name, last, Some(expected.size)));
@@ -30,7 +30,7 @@ fn check(flags: &str) {
 
     let tables = finder.unwind_tables(&sample.0).unwrap();
     let address = tables.address(sample.1).unwrap();
-    assert_eq!(address, bench.symbol("hot", "in_inner").address);
+    assert_eq!(address, folder.symbol("hot", "in_inner").address);
     assert!(tables.eh_frame.is_some() && tables.text.as_ref().unwrap().contains(&address));
     if matches!(tables.machine, Machine::X86_64 | Machine::X86) {
         assert_eq!(tables.code(address, 1), Some(&[0x90][..]));
@@ -63,19 +63,19 @@ cases! {
 #[test]
 fn clang_which_writes_no_aranges() {
     require!("clang");
-    let bench = Bench::new();
-    bench.sh("clang -O2 -g hot.c -o hot");
-    assert_fully_named(&finder(Search::default()), &bench.sample());
+    let folder = Folder::new();
+    folder.sh("clang -O2 -g hot.c -o hot");
+    assert_fully_named(&finder(Search::default()), &folder.sample());
 }
 
 #[test]
 fn detail_limits_the_frames() {
     require!("gcc");
-    let bench = Bench::with_hot("");
+    let folder = Folder::with_hot("");
     let frames = |lines, inlines| {
-        let frames = bench
+        let frames = folder
             .names("hot", Detail { lines, inlines, demangle: true })
-            .lookup(bench.sample().1)
+            .lookup(folder.sample().1)
             .frames;
         Vec::from_iter(
             frames.into_iter().map(|frame| (frame.function.unwrap().to_string(), frame.line)),
@@ -89,32 +89,32 @@ fn detail_limits_the_frames() {
 #[test]
 fn debug_frame_comes_from_the_debug_file() {
     require!("gcc");
-    let bench = Bench::with_hot("-fno-asynchronous-unwind-tables");
-    bench.sh("objcopy --only-keep-debug hot hot.debug; objcopy --dump-section .debug_frame=frames hot; strip hot");
-    let tables = finder(Search::default()).unwind_tables(&bench.id("hot")).unwrap();
-    assert_eq!(tables.debug_frame.unwrap().data, std::fs::read(bench.path("frames")).unwrap());
+    let folder = Folder::with_hot("-fno-asynchronous-unwind-tables");
+    folder.sh("objcopy --only-keep-debug hot hot.debug; objcopy --dump-section .debug_frame=frames hot; strip hot");
+    let tables = finder(Search::default()).unwind_tables(&folder.id("hot")).unwrap();
+    assert_eq!(tables.debug_frame.unwrap().data, std::fs::read(folder.path("frames")).unwrap());
 }
 
 #[test]
 fn no_section_headers() {
     require!("gcc", "llvm-objcopy");
-    let bench = Bench::with_hot("");
-    let (sample, hot) = (bench.sample(), bench.symbol("hot", "hot"));
-    bench.sh("llvm-objcopy --strip-sections hot");
+    let folder = Folder::with_hot("");
+    let (sample, hot) = (folder.sample(), folder.symbol("hot", "hot"));
+    folder.sh("llvm-objcopy --strip-sections hot");
     let location = finder(Search::default()).names(&sample.0, FULL).unwrap().lookup(sample.1);
     assert_eq!(symbol_name(&location), Some(&*format!("sub_{:x}", hot.address)));
 }
 
 #[test]
-fn a_discarded_function_lends_no_lines() {
+fn a_discarded_function_gives_no_lines_to_live_code() {
     require!("gcc");
-    let bench = Bench::new();
-    bench.sh(r#"echo 'void dead(void) { __asm__(".fill 20000"); }' >> hot.c
+    let folder = Folder::new();
+    folder.sh(r#"echo 'void dead(void) { __asm__(".fill 20000"); }' >> hot.c
            gcc -O2 -g -ffunction-sections -Wl,--gc-sections hot.c -o hot"#);
     let dead_line = include_str!("../fixtures/hot.c").lines().count() as u32 + 1;
-    let mut names = bench.names("hot", FULL);
+    let mut names = folder.names("hot", FULL);
     for name in ["_start", "main", "hot", "distant"] {
-        let location = names.lookup(bench.offset("hot", name));
+        let location = names.lookup(folder.offset("hot", name));
         assert_eq!(symbol_name(&location), Some(name));
         assert!(location.frames.iter().all(|frame| frame.line != Some(dead_line)), "{name}");
     }

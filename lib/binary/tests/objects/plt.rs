@@ -3,9 +3,9 @@
 use crate::support::*;
 
 /// Compares every `<name@plt>` that a disassembler shows, and returns our names for them all.
-pub fn stubs(bench: &Bench, objdump: &str, file: &str) -> Vec<String> {
-    let (mut names, segments) = (bench.names(file, FULL), bench.segments(file));
-    let listing = bench.sh(&format!("{objdump} -d {file}"));
+pub fn stubs(folder: &Folder, objdump: &str, file: &str) -> Vec<String> {
+    let (mut names, segments) = (folder.names(file, FULL), folder.segments(file));
+    let listing = folder.sh(&format!("{objdump} -d {file}"));
     let labels = listing.lines().filter_map(|line| line.strip_suffix("@plt>:")?.split_once(" <"));
     let check = |(address, expected): (&str, &str)| {
         let symbol = names.lookup(segments.offset(hex(address)) + 4).symbol.unwrap();
@@ -19,14 +19,14 @@ pub fn stubs(bench: &Bench, objdump: &str, file: &str) -> Vec<String> {
 }
 
 /// Our names for all the bytes of a section.
-fn names_in(bench: &Bench, file: &str, section: &str) -> Vec<String> {
-    let headers = bench.sh(&format!("objdump -h {file}"));
+fn names_in(folder: &Folder, file: &str, section: &str) -> Vec<String> {
+    let headers = folder.sh(&format!("objdump -h {file}"));
     let fields = headers
         .lines()
         .map(|line| Vec::from_iter(line.split_whitespace()))
         .find(|fields| fields.get(1) == Some(&section))
         .unwrap();
-    let (size, offset, mut names) = (hex(fields[2]), hex(fields[5]), bench.names(file, SYMBOLS));
+    let (size, offset, mut names) = (hex(fields[2]), hex(fields[5]), folder.names(file, SYMBOLS));
     let mut found: Vec<_> = (offset..offset + size)
         .filter_map(|offset| Some(names.lookup(offset).symbol?.name.to_string()))
         .collect();
@@ -46,13 +46,12 @@ fn plt_stubs_agree_with_objdump() {
         "-m32",
         "-m32 -fno-pie -no-pie",
     ] {
-        let bench = Bench::new();
-        if bench.try_sh(&format!("gcc -O2 {flags} hot.c -o hot")).is_err() {
+        let Ok(folder) = Folder::try_with_hot(flags) else {
             crate::support::skip(&format!("`gcc {flags}`"));
             continue;
-        }
-        assert!(stubs(&bench, "objdump", "hot").contains(&"strlen@plt".to_owned()), "{flags}");
-        assert!(names_in(&bench, "hot", ".plt").contains(&"strlen@plt".to_owned()), "{flags}");
+        };
+        assert!(stubs(&folder, "objdump", "hot").contains(&"strlen@plt".to_owned()), "{flags}");
+        assert!(names_in(&folder, "hot", ".plt").contains(&"strlen@plt".to_owned()), "{flags}");
     }
 }
 
@@ -60,7 +59,7 @@ fn plt_stubs_agree_with_objdump() {
 fn plt_stubs_of_mold() {
     require!("gcc", "mold");
     assert!(
-        names_in(&Bench::with_hot("-fuse-ld=mold"), "hot", ".plt")
+        names_in(&Folder::with_hot("-fuse-ld=mold"), "hot", ".plt")
             .contains(&"strlen@plt".to_owned())
     );
 }
@@ -69,6 +68,6 @@ fn plt_stubs_of_mold() {
 fn ifunc_stubs_have_the_function_s_name() {
     require!("gcc");
     assert!(
-        names_in(&Bench::with_hot("-static"), "hot", ".plt").contains(&"strlen@plt".to_owned())
+        names_in(&Folder::with_hot("-static"), "hot", ".plt").contains(&"strlen@plt".to_owned())
     );
 }

@@ -1,16 +1,19 @@
 //! A folder to build fixtures in, and binutils' view of what was built.
 
+use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::Write;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::{Arc, Mutex, OnceLock};
 
 use perfpipe_binary::{Detail, Finder, Location, Names, ObjectId, Search, Stores, identify};
 
 pub const FULL: Detail = Detail { lines: true, inlines: true, demangle: true };
 pub const SYMBOLS: Detail = Detail { lines: false, inlines: false, demangle: true };
 
-/// Written past the test harness, which would hide it.
+/// Writes to stderr directly, because the test harness would hide `eprintln!`.
 pub fn skip(what: &str) {
     let test = std::thread::current().name().unwrap_or_default().to_owned();
     std::io::stderr().write_all(format!("SKIPPED {test}: it needs {what}\n").as_bytes()).unwrap();
@@ -64,23 +67,46 @@ impl Segments {
 }
 
 /// A temporary folder that starts with a copy of every fixture's source.
-pub struct Bench(tempfile::TempDir);
+pub struct Folder(tempfile::TempDir);
 
-impl Bench {
+impl Folder {
     pub fn new() -> Self {
-        let bench = Self(tempfile::tempdir().unwrap());
+        let folder = Self(tempfile::tempdir().unwrap());
         for entry in fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures")).unwrap() {
             let entry = entry.unwrap();
-            fs::copy(entry.path(), bench.0.path().join(entry.file_name())).unwrap();
+            fs::copy(entry.path(), folder.0.path().join(entry.file_name())).unwrap();
         }
-        bench
+        folder
     }
 
     /// Builds `hot` from `hot.c`, with debug info.
     pub fn with_hot(flags: &str) -> Self {
-        let bench = Self::new();
-        bench.sh(&format!("gcc -O2 -g -Wl,--build-id {flags} hot.c -o hot"));
-        bench
+        Self::try_with_hot(flags).unwrap_or_else(|error| panic!("gcc {flags}: {error}"))
+    }
+
+    pub fn try_with_hot(flags: &str) -> Result<Self, String> {
+        Self::with_program("hot", &format!("gcc -O2 -g -Wl,--build-id {flags} hot.c"))
+    }
+
+    pub fn with_shapes() -> Self {
+        Self::with_program("shapes", "g++ -O2 -g shapes.cpp").unwrap()
+    }
+
+    /// Each command runs once. Later folders get a copy of the program, without any `.dwo` files.
+    fn with_program(name: &str, command: &str) -> Result<Self, String> {
+        type Compiled = Arc<OnceLock<Result<Vec<u8>, String>>>;
+        static PROGRAMS: Mutex<BTreeMap<String, Compiled>> = Mutex::new(BTreeMap::new());
+
+        let folder = Self::new();
+        let (path, compiled) = (
+            folder.path(name),
+            PROGRAMS.lock().unwrap().entry(command.to_owned()).or_default().clone(),
+        );
+        let compile =
+            || folder.try_sh(&format!("{command} -o {name}")).map(|_| fs::read(&path).unwrap());
+        fs::write(&path, compiled.get_or_init(compile).as_ref()?).unwrap();
+        fs::set_permissions(&path, fs::Permissions::from_mode(0o755)).unwrap();
+        Ok(folder)
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -162,7 +188,7 @@ pub fn line_in(name: &str) -> u32 {
         + 1
 }
 
-/// Checks the symbol and the whole inline chain at [`Bench::sample`].
+/// Checks the symbol and the whole inline chain at [`Folder::sample`].
 #[track_caller]
 pub fn assert_fully_named(finder: &Finder, (id, offset): &(ObjectId, u64)) {
     let mut names = finder.names(id, FULL).unwrap();
@@ -182,7 +208,7 @@ pub fn tree_path(dir: &str, id: &ObjectId) -> String {
 }
 
 /// Numbers that look random and are the same in every run.
-pub fn scattered(mut state: u64) -> impl FnMut() -> u64 {
+pub fn pseudo_random(mut state: u64) -> impl FnMut() -> u64 {
     move || {
         state =
             state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);

@@ -9,10 +9,10 @@ use crate::support::*;
 #[cfg(target_arch = "x86_64")]
 fn aliases_gaps_and_labels() {
     require!("gcc");
-    let bench = Bench::new();
-    bench.sh("gcc -shared -nostdlib labels.s -o labels.so");
+    let folder = Folder::new();
+    folder.sh("gcc -shared -nostdlib labels.s -o labels.so");
     let (mut names, start) =
-        (bench.names("labels.so", SYMBOLS), bench.offset("labels.so", "sized"));
+        (folder.names("labels.so", SYMBOLS), folder.offset("labels.so", "sized"));
     let mut at = |offset| {
         names
             .lookup(start + offset)
@@ -30,11 +30,11 @@ fn aliases_gaps_and_labels() {
 #[test]
 fn libc_has_the_names_that_people_write() {
     require!("gcc");
-    let bench = Bench::new();
-    let libc = bench.sh("realpath $(gcc -print-file-name=libc.so.6)");
+    let folder = Folder::new();
+    let libc = folder.sh("realpath $(gcc -print-file-name=libc.so.6)");
     let libc = libc.trim();
     let (mut names, exported, segments) =
-        (bench.names(libc, FULL), bench.nm(&format!("-D {libc}")), bench.segments(libc));
+        (folder.names(libc, FULL), folder.nm(&format!("-D {libc}")), folder.segments(libc));
     for name in [
         "malloc",
         "free",
@@ -62,10 +62,10 @@ fn libc_has_the_names_that_people_write() {
 fn stripped_functions_are_named_from_unwind_entries() {
     require!("gcc");
     for flags in ["", "-static"] {
-        let bench = Bench::with_hot(flags);
-        let (offset, hot) = (bench.sample().1, bench.symbol("hot", "hot"));
-        bench.sh("strip hot");
-        let mut names = bench.names("hot", FULL);
+        let folder = Folder::with_hot(flags);
+        let (offset, hot) = (folder.sample().1, folder.symbol("hot", "hot"));
+        folder.sh("strip hot");
+        let mut names = folder.names("hot", FULL);
         let symbol = names.lookup(offset).symbol.unwrap();
         assert_eq!(
             (&*symbol.name, symbol.size),
@@ -81,12 +81,12 @@ fn vdso() {
     let Some(image) = vdso_image() else {
         return crate::support::skip("a vdso");
     };
-    let bench = Bench::new();
-    std::fs::write(bench.path("vdso"), image).unwrap();
+    let folder = Folder::new();
+    std::fs::write(folder.path("vdso"), image).unwrap();
     let id = ObjectId { path: "[vdso]".into(), build_id: vdso_build_id(), file_id: None };
-    let (finder, segments) = (finder(Search::default()), bench.segments("vdso"));
+    let (finder, segments) = (finder(Search::default()), folder.segments("vdso"));
     let mut names = finder.names(&id, SYMBOLS).unwrap();
-    let clock = bench
+    let clock = folder
         .nm("-D vdso")
         .into_iter()
         .find(|symbol| symbol.name.contains("clock_gettime"))
@@ -96,7 +96,7 @@ fn vdso() {
             .unwrap()
             .ends_with("clock_gettime")
     );
-    let entries = bench.sh("readelf --debug-dump=frames vdso");
+    let entries = folder.sh("readelf --debug-dump=frames vdso");
     for (start, _) in entries.lines().filter_map(|line| line.split_once(" pc=")?.1.split_once(".."))
     {
         assert!(names.lookup(segments.offset(hex(start))).symbol.is_some(), "{start}");
@@ -114,31 +114,31 @@ fn other_machines() {
         "aarch64-linux-gnu -mbranch-protection=bti",
         "armv7a-linux-gnueabi -mthumb",
     ] {
-        let bench = Bench::new();
-        bench.sh(&format!(
+        let folder = Folder::new();
+        folder.sh(&format!(
             "echo 'int puts(const char *);' > stdio.h; echo '__SIZE_TYPE__ strlen(const char *);' > string.h
              clang --target={target} -I. -O2 -g -fPIC -shared -nostdlib -fuse-ld=lld hot.c -o hot"
         ));
         // This nm clears the Thumb bit.
         let address = |name: &str| {
-            hex(bench.sh(&format!("llvm-nm hot | grep ' {name}$' | cut -d' ' -f1")).trim())
+            hex(folder.sh(&format!("llvm-nm hot | grep ' {name}$' | cut -d' ' -f1")).trim())
         };
-        let segments = bench.segments("hot");
+        let segments = folder.segments("hot");
         assert_fully_named(
             &finder(Search::default()),
-            &(bench.id("hot"), segments.offset(address("in_inner"))),
+            &(folder.id("hot"), segments.offset(address("in_inner"))),
         );
-        let mut names = bench.names("hot", SYMBOLS);
+        let mut names = folder.names("hot", SYMBOLS);
         let symbol = names.lookup(segments.offset(address("hot"))).symbol.unwrap();
         assert_eq!((&*symbol.name, symbol.offset), ("hot", 0), "{target}");
 
         if target.starts_with("aarch64") {
             assert!(
-                stubs(&bench, "llvm-objdump", "hot").contains(&"strlen@plt".to_owned()),
+                stubs(&folder, "llvm-objdump", "hot").contains(&"strlen@plt".to_owned()),
                 "{target}"
             );
         }
-        let len = bench.path("hot").metadata().unwrap().len();
+        let len = folder.path("hot").metadata().unwrap().len();
         let all: Vec<_> =
             (0..len).filter_map(|offset| Some(names.lookup(offset).symbol?.name)).collect();
         assert!(

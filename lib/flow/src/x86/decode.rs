@@ -112,3 +112,34 @@ pub fn fixed_address(instruction: &Instruction) -> Option<u64> {
         && !is_thread_local(instruction);
     is_fixed.then(|| instruction.memory_displacement64())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn decoded(bytes: &[u8]) -> Vec<(u8, Flow, Target)> {
+        let all = instructions(64, CodeBytes { address: 0x1000, bytes });
+        let all = all.map(|it| classify(&it, &bytes[it.ip() as usize - 0x1000..]));
+        all.map(|it| (it.length, it.flow, it.target)).collect()
+    }
+
+    #[test]
+    fn each_kind_of_jump_has_its_target() {
+        // jne .; call *0x10(%rip); jmp *%rax; syscall; ret
+        let found = decoded(b"\x75\xfe\xff\x15\x10\0\0\0\xff\xe0\x0f\x05\xc3");
+        let expected = [
+            (2, Flow::Branch, Target::Direct(0x1000)),
+            (6, Flow::Call, Target::Slot(0x1018)),
+            (2, Flow::Jump, Target::Computed),
+            (2, Flow::Next, Target::None),
+            (1, Flow::Return, Target::None),
+        ];
+        assert_eq!(found, expected);
+    }
+
+    #[test]
+    fn an_invalid_byte_stands_alone_and_fwait_joins_the_next_instruction() {
+        let found = decoded(b"\x06\x9b\xd9\x38");
+        assert_eq!(found, [(1, Flow::Stop, Target::None), (3, Flow::Next, Target::None)]);
+    }
+}

@@ -5,11 +5,11 @@ use perfpipe_flow::{Analyzer, Flow, FunctionRanges, Program, Reach, Syntax};
 use crate::elf::Elf;
 use crate::support::{Image, build, depths, fixture, texts, x86_64};
 
-fn flow() -> Elf {
+fn flow() -> &'static Elf {
     build("cc", "-shared", "flow.s")
 }
 
-fn more() -> Elf {
+fn more() -> &'static Elf {
     build("cc", "-no-pie -Wl,--no-relax,-e,fail", "more.s")
 }
 
@@ -45,8 +45,8 @@ fn check(elf: &Elf, source: &str) -> usize {
 #[test]
 fn every_answer_holds() {
     require!("cc");
-    assert_eq!(check(&flow(), "flow.s"), 13);
-    assert_eq!(check(&more(), "more.s"), 17);
+    assert_eq!(check(flow(), "flow.s"), 13);
+    assert_eq!(check(more(), "more.s"), 17);
 }
 
 #[test]
@@ -78,7 +78,7 @@ fn a_jump_past_a_lock_prefix_leads_to_that_instruction() {
     let (jump, locked) = (&graph.instructions[2], &graph.instructions[3]);
     assert_eq!(jump.target, Some(locked.address + 1));
     assert_eq!(graph.index_of(locked.address + 1), Some(3));
-    assert_eq!(texts(&elf, "skip_lock", Syntax::Att, &elf)[2].simple, "je <e>");
+    assert_eq!(texts(elf, "skip_lock", Syntax::Att, elf)[2].simple, "je <e>");
 }
 
 #[test]
@@ -94,7 +94,7 @@ fn jumps_that_leave_are_tail_calls() {
         (Flow::Jump, true, Some("forever")),
     ];
     assert_eq!(seen.collect::<Vec<_>>(), expected);
-    assert_eq!(texts(&elf, "leaves", Syntax::Att, &elf)[1].simple, "jne counted()");
+    assert_eq!(texts(elf, "leaves", Syntax::Att, elf)[1].simple, "jne counted()");
     assert!(elf.graph("dispatch").instructions.iter().all(|i| !i.is_tail_call));
     assert!(more().graph("switch_then_tail_call").instructions.last().unwrap().is_tail_call);
 }
@@ -114,7 +114,7 @@ fn a_cold_part_is_in_its_parents_loop_and_has_labels_of_its_own() {
     require!("cc");
     let elf = more();
     assert_eq!(depths(&elf.graph("hot")), [0, 1, 1, 1, 1, 0]);
-    let texts = texts(&elf, "hot", Syntax::Att, &elf);
+    let texts = texts(elf, "hot", Syntax::Att, elf);
     assert_eq!((&*texts[2].simple, &*texts[4].simple), ("jmp <0>", "js <cold+2>"));
 }
 

@@ -48,7 +48,7 @@ fn check_dispatchers(compiler: &str, width: &str) {
             let flags = format!("{width} {level} {placement} -fno-stack-protector");
             let elf = build(compiler, &flags, "dispatch.c");
             for name in DISPATCHERS {
-                wrong.extend(mistakes(&elf, name).first().map(|first| format!("{flags}: {first}")));
+                wrong.extend(mistakes(elf, name).first().map(|first| format!("{flags}: {first}")));
             }
             let loops = elf.graph("computed").loops;
             assert_eq!(loops.len(), 1, "{flags}: all the handlers make one loop");
@@ -81,10 +81,10 @@ fn indirect_jumps_of_clang_in_32_bits() {
     check_dispatchers("clang", "-m32");
 }
 
-fn check_exceptions(compiler: &str, level: &str) -> Elf {
+fn check_exceptions(compiler: &str, level: &str) -> &'static Elf {
     let elf = build(compiler, &format!("{level} -fPIC -shared"), "exceptions.cc");
     for name in ["loop_in_handler", "retry", "calls_a_catcher", "through_cold_part"] {
-        assert_eq!(mistakes(&elf, name), [""; 0], "{level}");
+        assert_eq!(mistakes(elf, name), [""; 0], "{level}");
     }
     elf
 }

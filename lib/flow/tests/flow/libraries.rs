@@ -50,7 +50,7 @@ fn agreement(path: &Path) -> f64 {
         let mut expected: Vec<_> = ranges.iter().flat_map(|r| theirs.range(r.clone())).collect();
         expected.sort();
         if !graph.instructions.iter().map(|i| i.address).eq(expected.iter().map(|(at, _)| **at)) {
-            // Padding that leads objdump past a jump's target has put it out of step, not us.
+            // Padding that leads objdump past a jump's target has put it out of sync, not us.
             let mut targets = graph.instructions.iter().filter_map(|i| i.target);
             let is_start =
                 |to| graph.index_of(to).is_some_and(|i| graph.instructions[i].address == to);
@@ -75,9 +75,9 @@ fn agreement(path: &Path) -> f64 {
     }
     eprintln!("{}: {} functions, {total} instructions", path.display(), elf.functions.len());
     eprintln!("{different} texts differ: {:#?}", examples.values());
-    eprintln!("objdump is out of step in {out_of_step:?}");
+    eprintln!("objdump is out of sync in {out_of_step:?}");
     assert!(misaligned.is_empty(), "boundaries differ in {misaligned:?}");
-    assert!(out_of_step.len() <= 2, "objdump is out of step in {out_of_step:?}");
+    assert!(out_of_step.len() <= 2, "objdump is out of sync in {out_of_step:?}");
     assert!(total > 100_000);
     1.0 - f64::from(different) / f64::from(total)
 }

@@ -1,8 +1,10 @@
 //! Compilers, and programs that are only bytes.
 
+use std::collections::BTreeMap;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::{Mutex, OnceLock};
 
 use perfpipe_flow::{
     Analyzer, Architecture, FunctionRanges, Graph, InstructionText, Program, Syntax,
@@ -10,7 +12,7 @@ use perfpipe_flow::{
 
 use crate::elf::Elf;
 
-/// Written past the test harness, which would hide it.
+/// Writes to stderr directly, because the test harness would hide `eprintln!`.
 pub fn skip(what: &str) {
     let test = std::thread::current().name().unwrap_or_default().to_owned();
     std::io::stderr().write_all(format!("SKIPPED {test}: it needs {what}\n").as_bytes()).unwrap();
@@ -38,8 +40,16 @@ pub fn fixture(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/flow/fixtures").join(name)
 }
 
+/// Compiles each program once, however many tests read it.
+pub fn build(compiler: &str, flags: &str, source: &str) -> &'static Elf {
+    static PROGRAMS: Mutex<BTreeMap<[String; 3], &OnceLock<Elf>>> = Mutex::new(BTreeMap::new());
+    let key = [compiler, flags, source].map(str::to_owned);
+    let program = *PROGRAMS.lock().unwrap().entry(key).or_insert_with(|| Box::leak(Box::default()));
+    program.get_or_init(|| compile(compiler, flags, source))
+}
+
 /// Links without any library, so that 32-bit code needs nothing but the compiler.
-pub fn build(compiler: &str, flags: &str, source: &str) -> Elf {
+fn compile(compiler: &str, flags: &str, source: &str) -> Elf {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("fixture");
     let mut command = Command::new(compiler);

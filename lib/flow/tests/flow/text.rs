@@ -15,7 +15,7 @@ fn both_syntaxes_are_simplified() {
     let answers = source.lines().filter_map(|line| line.split_once(" # ")?.1.split_once(" | "));
     let (att, intel): (Vec<_>, Vec<_>) = answers.unzip();
     for (syntax, expected) in [(Syntax::Att, att), (Syntax::Intel, intel)] {
-        let found = texts(&elf, "words", syntax, &elf);
+        let found = texts(elf, "words", syntax, elf);
         assert_eq!(found.iter().map(|text| &*text.simple).collect::<Vec<_>>(), expected);
     }
 }
@@ -24,7 +24,7 @@ fn both_syntaxes_are_simplified() {
 fn raw_text_has_objdumps_addresses_and_symbols() {
     require!("cc");
     let elf = build("cc", "-shared", "text.s");
-    let (graph, texts) = (elf.graph("words"), texts(&elf, "words", Syntax::Att, &elf));
+    let (graph, texts) = (elf.graph("words"), texts(elf, "words", Syntax::Att, elf));
     let target = |index: usize| graph.instructions[index].target.unwrap();
     assert_eq!(texts[0].raw, format!("call {:x} <puts@plt>", target(0)));
     assert_eq!(texts[16].raw, format!("jne {:x} <words+0x4b>", target(16)));
@@ -66,7 +66,7 @@ impl Program for WithVariables<'_> {
 fn operands_are_named_and_the_names_explained() {
     require!("cc");
     let elf = build("cc", "-shared", "text.s");
-    let att = texts(&elf, "locals", Syntax::Att, &WithVariables(&elf));
+    let att = texts(elf, "locals", Syntax::Att, &WithVariables(elf));
     let expected = [
         "mov %edi:count,saved(%rbp)",
         "mov %rsi,%rdi:cursor",
@@ -85,7 +85,7 @@ fn operands_are_named_and_the_names_explained() {
         (NameKind::Variable, NameKind::Symbol)
     );
 
-    let intel = texts(&elf, "locals", Syntax::Intel, &WithVariables(&elf));
+    let intel = texts(elf, "locals", Syntax::Intel, &WithVariables(elf));
     assert_eq!(intel[0].simple, "mov [rbp+saved],edi:count");
     assert_eq!(intel[3].simple, "addsd xmm1:sum,[rbp+rax*8+terms]");
 }

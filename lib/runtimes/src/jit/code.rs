@@ -95,3 +95,61 @@ impl JitObject for JitCode {
         self.dumps.elf_machine()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::io::Write;
+
+    /// A big-endian jitdump for x86-64 that loads each piece of code at 0x1000, ten ns apart.
+    fn dump(flags: u32, loads: &[(&str, &[u8])]) -> JitCode {
+        let mut bytes =
+            [0x4a69_5444, 1, 40, 62, 0, 1, 0, 0, 0, flags].map(u32::to_be_bytes).concat();
+        for (index, (name, code)) in (1..).zip(loads) {
+            let size = (56 + name.len() + 1 + code.len()) as u64;
+            let fields = [size, 10 * index, 0, 0x1000, 0x1000, code.len() as u64, index];
+            bytes.extend(
+                [&fields.map(u64::to_be_bytes).concat(), name.as_bytes(), b"\0", code].concat(),
+            );
+        }
+        let (mut file, mut code) = (tempfile::tempfile().unwrap(), JitCode::default());
+        file.write_all(&bytes).unwrap();
+        code.add_jitdump(file);
+        assert!(code.refresh());
+        code
+    }
+
+    fn name(code: &JitCode, address: u64, time: u64) -> Option<&str> {
+        code.find(address, time).map(|index| code.symbol(index).name)
+    }
+
+    #[test]
+    fn the_time_decides_between_functions_at_one_address() {
+        let code = dump(0, &[("old", b"abcd"), ("new", b"ef")]);
+        assert_eq!(
+            [9, 10, 20].map(|time| name(&code, 0x1000, time)),
+            [None, Some("old"), Some("new")]
+        );
+        assert_eq!(code.elf_machine(), Some(62));
+    }
+
+    #[test]
+    fn on_another_clock_only_an_address_that_was_never_reused_has_a_name() {
+        let mut ignoring = dump(0, &[("old", b"abcd"), ("new", b"ef")]);
+        ignoring.ignore_times();
+        for code in [ignoring, dump(1, &[("old", b"abcd"), ("new", b"ef")])] {
+            assert_eq!([0x1000, 0x1003].map(|at| name(&code, at, 15)), [None, Some("old")]);
+        }
+    }
+
+    #[test]
+    fn a_frame_must_match_exactly_one_function() {
+        let code = dump(0, &[("f", b"abcd"), ("f", b"ef"), ("f", b"ef")]);
+        let function =
+            |name, size| code.function_at(0x1001, SampledSymbol { name, offset: None, size });
+        let short = Function::jit("f", 0x1000, b"ef"[..].into()).unwrap();
+        assert_eq!(function(Some("f"), Some(2)), Ok(short));
+        assert_eq!(function(Some("f"), None), Err(Miss::ReusedAddress));
+        assert_eq!(function(Some("g"), None), Err(Miss::NotInJitDump));
+    }
+}

@@ -72,3 +72,18 @@ pub fn open_trusted(path: &Path, process_uid: Option<u32>) -> io::Result<File> {
     check(file.metadata()?.uid())?;
     Ok(file)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_map_is_stale_unless_it_was_written_while_the_process_lived() {
+        let map = tempfile::tempfile().unwrap();
+        map.set_modified(std::time::UNIX_EPOCH + std::time::Duration::from_secs(100)).unwrap();
+        let lives = [(100, None), (50, Some(100)), (101, None), (50, Some(99))];
+        let stale = lives.map(|(start, end)| is_stale(&map, Some(&FileId::Since(start, end))));
+        assert_eq!(stale, [false, false, true, true]);
+        assert!(!is_stale(&map, None));
+    }
+}

@@ -118,3 +118,29 @@ fn parse_line(line: &[u8]) -> Option<(u64, u64, &[u8])> {
     let (size, name) = field(rest)?;
     Some((start, size, name))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_line_has_two_hex_numbers_and_a_name_with_spaces() {
+        assert_eq!(parse_line(b"7f00 1a JS:*f a.js:1"), Some((0x7f00, 0x1a, &b"JS:*f a.js:1"[..])));
+        assert_eq!(parse_line(b" 0x10\t0x2  f"), Some((0x10, 2, &b"f"[..])));
+        for line in ["", "10 20", "10 2g f", "0x 1 f", "10000000000000000 1 f"] {
+            assert_eq!(parse_line(line.as_bytes()), None, "{line}");
+        }
+    }
+
+    #[test]
+    fn names_from_an_earlier_read_survive_a_later_one() {
+        let (mut symbols, mut spans) = (SymbolList::default(), Vec::new());
+        parse("10 4 first\r\nnonsense\n".into(), &mut symbols, &mut spans);
+        parse("fffffffffffffffe 8 second\n".into(), &mut symbols, &mut spans);
+        let found = spans.iter().map(|it| (it.start, it.end, symbols.get(it.value).name));
+        assert_eq!(
+            Vec::from_iter(found),
+            [(0x10, 0x14, "first"), (u64::MAX - 1, u64::MAX, "second")]
+        );
+    }
+}
