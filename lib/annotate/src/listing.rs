@@ -102,7 +102,11 @@ impl<'a> Lister<'a> {
         let ranges = FunctionRanges { entry: function.entry(), ranges: &function.parts };
         let graph = analyzer.analyze(&ranges, &program);
 
-        let frames = debug_reader.frames(function, graph.instructions.iter().map(|it| it.address));
+        let frames = debug_reader.frames(
+            function,
+            &program.variables,
+            graph.instructions.iter().map(|it| it.address),
+        );
         let loop_lines = loop_lines(&graph, &frames);
         let loop_lines: Vec<_> = loop_lines.iter().map(|it| rows.intern(it.as_deref())).collect();
         let weights = weights(&graph, hits, events);

@@ -110,11 +110,9 @@ impl AbstractState {
                 changed |= std::mem::replace(own, joined) != joined;
             }
         };
-        let others =
-            other.registers.iter().copied().chain(std::iter::repeat(AbstractValue::UNKNOWN));
-        for (own, other) in self.registers.iter_mut().zip(others) {
-            join(own, other);
-        }
+        let (shared, rest) = self.registers.split_at_mut(other.registers.len());
+        shared.iter_mut().zip(&other.registers).for_each(|(own, &other)| join(own, other));
+        rest.iter_mut().for_each(|own| join(own, AbstractValue::UNKNOWN));
         self.slots.retain_mut(|(slot, own)| {
             join(own, other.load(*slot).unwrap_or(AbstractValue::UNKNOWN));
             *own != AbstractValue::UNKNOWN

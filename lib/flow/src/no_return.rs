@@ -180,8 +180,17 @@ impl CalleeReader<'_> {
     }
 
     fn all_paths_end(&mut self, mut pending: Vec<u64>, seen: &mut HashSet<u64>, depth: u8) -> bool {
-        let mut instructions = 0;
-        while let Some(address) = pending.pop() {
+        // Calls wait until nothing else is left: a path without any often shows that the function
+        // returns, and then no callee need be read.
+        let (mut instructions, mut calls) = (0, Vec::<Decoded>::new());
+        loop {
+            let Some(address) = pending.pop() else {
+                let Some(call) = calls.pop() else { return true };
+                if !self.never_returns(call.target, depth) {
+                    pending.push(call.end());
+                }
+                continue;
+            };
             if !seen.insert(address) {
                 continue;
             }
@@ -205,11 +214,10 @@ impl CalleeReader<'_> {
                 (Flow::Call, Target::Direct(to)) if to.wrapping_sub(last.end()) < 8 => {
                     pending.extend([last.end(), to]);
                 }
-                (Flow::Call | Flow::Jump, to) if self.never_returns(to, depth) => {}
-                (Flow::Call, _) => pending.push(last.end()),
+                (Flow::Call, _) => calls.push(last),
+                (Flow::Jump, to) if self.never_returns(to, depth) => {}
                 _ => return false,
             }
         }
-        true
     }
 }

@@ -13,14 +13,17 @@ pub struct DebugReader<'a> {
 }
 
 impl DebugReader<'_> {
-    /// The source functions at each of some addresses of `function`.
+    /// The source functions at each of some addresses of `function`, which must be in ascending
+    /// order. `variables` are the function's.
     pub fn frames(
         &mut self,
         function: &Function,
+        variables: &Variables,
         addresses: impl Iterator<Item = u64>,
     ) -> FrameTable {
         let info = self.debug_info.as_mut();
-        info.map(|it| it.frame_table(addresses, function.source_name.as_ref())).unwrap_or_default()
+        info.map(|it| it.frame_table(addresses, variables, function.source_name.as_ref()))
+            .unwrap_or_default()
     }
 
     /// The parameters and locals of a function, and of those that were inlined into it.

@@ -7,6 +7,7 @@ use bytes::Bytes;
 use foldhash::HashMap;
 
 use super::cold_parts::ColdParts;
+use super::linked_file::LinkedFile;
 use super::source::CodeSource;
 use crate::demangle::{NameStyle, without_clone_suffix};
 use crate::function::Function;
@@ -16,7 +17,11 @@ use crate::symbols::SymbolTable;
 
 /// The demangled names of the symbols that one thread has looked up in one object.
 #[derive(Default)]
-pub struct SymbolNames(HashMap<Range<u64>, Arc<str>>);
+pub struct SymbolNames {
+    by_range: HashMap<Range<u64>, Arc<str>>,
+    /// The last function that has no other symbol inside it. Most jumps stay in their function.
+    last_function: Option<(Range<u64>, Arc<str>)>,
+}
 
 /// Finds functions by address, in the symbols, PLT stubs and unwind entries of some code.
 pub struct FunctionIndex {
@@ -57,10 +62,26 @@ impl FunctionIndex {
             let (offset, size) = (address - found.start, Some(found.size));
             return Some(Symbol { name: found.name.into(), offset, size });
         }
-        let (range, raw_name) = self.raw_name(address)?;
-        let format = || raw_name.format(range.start, NameStyle::Demangled).symbol;
-        let name = names.0.entry(range.clone()).or_insert_with(format).clone();
+        let last = names.last_function.as_ref().filter(|(range, _)| range.contains(&address));
+        let (range, name) = last.cloned().or_else(|| {
+            let (range, raw_name) = self.raw_name(address)?;
+            let format = || raw_name.format(range.start, NameStyle::Demangled).symbol;
+            let name = names.by_range.entry(range.clone()).or_insert_with(format).clone();
+            if address != range.start && self.is_one_function(&range) {
+                names.last_function = Some((range.clone(), name.clone()));
+            }
+            Some((range, name))
+        })?;
         Some(Symbol { name, offset: address - range.start, size: Some(range.end - range.start) })
+    }
+
+    /// Whether a range is code in a file, and has the same symbol throughout.
+    fn is_one_function(&self, range: &Range<u64>) -> bool {
+        let is_code =
+            |it: &LinkedFile| it.may_be_code(range.start) && !it.plt.contains(range.start);
+        self.source.linked().is_some_and(is_code)
+            && self.symbols.find(range.start).is_some_and(|it| it.is_sized && it.range == *range)
+            && self.symbols.same_answer_until(range.start) == range.end
     }
 
     fn cold_parts(&self) -> &ColdParts {

@@ -1,8 +1,10 @@
 //! Looks up frames, variables and inlined functions.
 
+use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
 
+use addr2line::Context;
 use foldhash::HashMap;
 use gimli::{UnitOffset, UnitRef};
 
@@ -23,6 +25,9 @@ pub struct DebugInfo {
     all_units: AllUnits,
     /// The answer to the last lookup.
     frames: Vec<FrameIds>,
+    /// The innermost frame of the addresses that follow, a line table row at a time, each with the
+    /// row's end.
+    rows: VecDeque<(u64, FrameIds)>,
     /// Owns what the fields above borrow, so it comes last, to be dropped last.
     shared: Arc<SharedDwarf>,
 }
@@ -52,7 +57,8 @@ impl FrameTable {
 impl DebugInfo {
     pub fn new(shared: Arc<SharedDwarf>, style: NameStyle) -> Self {
         let names = NameCache::new(style);
-        Self { names, others: OtherUnits::default(), all_units: None, frames: Vec::new(), shared }
+        let (others, frames, rows) = Default::default();
+        Self { names, others, all_units: None, frames, rows, shared }
     }
 
     pub fn prepare(&self, addresses: impl Iterator<Item = u64>) {
@@ -61,21 +67,31 @@ impl DebugInfo {
 
     /// Innermost first.
     pub fn frames(&mut self, address: u64) -> Vec<SourceFrame> {
-        self.look_up(address);
+        self.look_up(address, None);
         self.frames.iter().map(|&frame| self.names.frame(frame)).collect()
     }
 
-    /// The frames at each address. If `outermost` is given, it names the real function.
+    /// The frames at each address of a function, in ascending order. If `outermost` is given, it
+    /// names the real function.
+    ///
+    /// Only the line can change between the boundaries of inlined calls, which `variables` knows.
+    /// So one search and the line table's next rows answer for all the addresses in between.
     pub fn frame_table(
         &mut self,
         addresses: impl Iterator<Item = u64>,
+        variables: &Variables,
         outermost: Option<&Arc<str>>,
     ) -> FrameTable {
         let (mut table, mut previous, mut range) = (FrameTable::default(), Vec::new(), 0..0);
         table.ranges.reserve(addresses.size_hint().0);
         table.frames.reserve(addresses.size_hint().0);
+        self.rows.clear();
         for address in addresses {
-            self.look_up(address);
+            while self.rows.pop_front_if(|(end, _)| *end <= address).is_some() {}
+            match self.rows.front() {
+                Some(&(_, innermost)) => self.frames[0] = innermost,
+                None => self.look_up(address, variables.same_calls_until(address)),
+            }
             if self.frames != previous {
                 range = table.frames.len()..table.frames.len() + self.frames.len();
                 table.frames.extend(self.frames.iter().map(|&frame| self.names.frame(frame)));
@@ -84,7 +100,7 @@ impl DebugInfo {
                 {
                     real.function = Some(name.clone());
                 }
-                std::mem::swap(&mut previous, &mut self.frames);
+                previous.clone_from(&self.frames);
             }
             table.ranges.push(range.clone());
         }
@@ -118,10 +134,10 @@ impl DebugInfo {
         })
     }
 
-    /// Fills `self.frames`. Damage gives no frames rather than some, since a truncated chain would
-    /// report an inlined function's line as the real function's.
-    fn look_up(&mut self, address: u64) {
-        let Self { shared, all_units, names, frames, .. } = self;
+    /// Fills `self.frames`, and `self.rows` up to `end`. Damage gives no frames rather than some,
+    /// since a truncated chain would report an inlined function's line as the real function's.
+    fn look_up(&mut self, address: u64, end: Option<u64>) {
+        let Self { shared, all_units, names, frames, rows, .. } = self;
         frames.clear();
         let read = || {
             let found = shared.units.with_context(address, all_units, |context| {
@@ -134,13 +150,42 @@ impl DebugInfo {
                         line: location.and_then(|it| it.line).filter(|&line| line != 0),
                     });
                 }
+                if let (Some(end), Some(&innermost)) = (end, frames.first()) {
+                    add_rows(context, address..end, innermost, names, rows);
+                }
                 Ok(())
             });
             found.and_then(Option::transpose).inspect_err(|error| shared.warn(error)).ok()
         };
         if shared.catch_panic(read).flatten().is_none() {
             frames.clear();
+            rows.clear();
         }
+    }
+}
+
+/// Adds the line table's rows for a range whose first address has the frame `first`. It stops at a
+/// gap, and adds nothing if the rows are those of another unit that claims the same addresses.
+fn add_rows(
+    context: &Context<Slice>,
+    range: Range<u64>,
+    first: FrameIds,
+    names: &mut NameCache,
+    rows: &mut VecDeque<(u64, FrameIds)>,
+) {
+    let found = context.find_location_range(range.start, range.end);
+    for (start, length, location) in found.into_iter().flatten() {
+        let (file, line) =
+            (location.file.map(|it| names.file(it)), location.line.filter(|&it| it != 0));
+        let frame = FrameIds { file, line, ..first };
+        let continues = match rows.back() {
+            Some(&(end, _)) => start == end,
+            None => start <= range.start && frame == first,
+        };
+        if !continues {
+            break;
+        }
+        rows.push_back((start.saturating_add(length).min(range.end), frame));
     }
 }
 

@@ -56,6 +56,8 @@ pub struct Variables {
     variables: Vec<Variable>,
     by_location: HashMap<DwarfLocation, Intervals<usize>>,
     frame_base: Intervals<FrameAddress>,
+    /// Where a range of the function or of an inlined call starts or ends, sorted.
+    call_boundaries: Vec<u64>,
 }
 
 impl Variables {
@@ -111,6 +113,10 @@ impl Variables {
                         found.frame_base =
                             frame_base(unit, entry, &found.ranges[first..], call_frames).into();
                     }
+                    if entry.tag() != gimli::DW_TAG_lexical_block {
+                        let ends = found.ranges[first..].iter().flat_map(|it| [it.start, it.end]);
+                        found.call_boundaries.extend(ends);
+                    }
                     open.push((depth, found.scopes.len()));
                     found.scopes.push(Scope { ranges, depth });
                 }
@@ -119,7 +125,17 @@ impl Variables {
         })?;
         found.by_location =
             by_location.into_iter().map(|(location, spans)| (location, spans.into())).collect();
+        found.call_boundaries.sort_unstable();
         Some(found)
+    }
+
+    /// The end of the addresses from this one on that are in the same inlined calls. `None` outside
+    /// the function.
+    pub(super) fn same_calls_until(&self, address: u64) -> Option<u64> {
+        let own = &self.ranges[self.scopes.first()?.ranges.clone()];
+        own.iter().find(|range| range.contains(&address))?;
+        let boundaries = &self.call_boundaries;
+        boundaries.get(boundaries.partition_point(|&it| it <= address)).copied()
     }
 
     /// The variable in a location when the instruction at `address` is about to run.

@@ -87,6 +87,12 @@ impl TextWriter {
         if let Some(&index) = key.and_then(|key| self.by_bytes.get(&key)) {
             return index as usize;
         }
+        // The last template is in `by_bytes` unless it was made for a single use.
+        if self.templates.len() > self.by_bytes.len()
+            && let Some(last) = self.templates.pop()
+        {
+            self.buffers.remove_last(&last);
+        }
         if self.templates.len() == MAX_TEMPLATES {
             self.buffers.clear();
             self.templates.clear();

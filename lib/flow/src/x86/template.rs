@@ -1,5 +1,6 @@
 //! The text of an instruction as far as its bytes decide it: without its target and its names.
 
+use std::cell::RefCell;
 use std::fmt::Write;
 use std::ops::Range;
 
@@ -19,8 +20,7 @@ struct Formatters {
 }
 
 thread_local! {
-    static FORMATTERS: std::cell::RefCell<[Formatters; 2]> =
-        [Formatters::new(Syntax::Att), Formatters::new(Syntax::Intel)].into();
+    static FORMATTERS: RefCell<[Option<Formatters>; 2]> = const { RefCell::new([None, None]) };
 }
 
 impl Formatters {
@@ -86,6 +86,13 @@ impl Templates {
         self.operands.clear();
     }
 
+    /// Takes back the template that was added last.
+    pub fn remove_last(&mut self, last: &Template) {
+        self.raw.truncate(last.raw.start);
+        self.simple.truncate(last.simple.start);
+        self.operands.truncate(last.operands.start);
+    }
+
     /// `has_target` is set for a direct jump or call.
     pub fn add(
         &mut self,
@@ -102,7 +109,8 @@ impl Templates {
                 self.raw.push_str("(bad)");
                 return self.simple.push_str("(bad)");
             }
-            let Formatters { raw, simple } = &mut formatters[syntax as usize];
+            let Formatters { raw, simple } =
+                formatters[syntax as usize].get_or_insert_with(|| Formatters::new(syntax));
             write_raw(&mut **raw, &instruction, bytes, has_target, syntax, &mut self.scratch);
             self.raw.push_str(&self.scratch);
             if decode::is_nop(&instruction) {
