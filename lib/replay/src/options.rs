@@ -19,6 +19,8 @@ pub struct Options {
     pub hides_preemption: bool,
     /// Whether rows have stacks.
     pub stacks: bool,
+    /// Whether only sums by event, `comm` and leaf are wanted, so that a row can hold many samples.
+    pub sums_by_leaf: bool,
     /// Whether this recording has no call chains, though others of the same table do.
     pub lacks_stacks: bool,
     /// The processor that the records come from, if its stacks can be unwound.
@@ -34,4 +36,12 @@ pub struct Options {
     pub is_live: bool,
     /// Whether the source compares its samples with the kernel's counts.
     pub has_unsampled: bool,
+}
+
+impl Options {
+    /// Whether a sample needs nothing but its leaf. `is_plain` says that there are no optional
+    /// columns and no waits.
+    pub(crate) fn is_flat(&self, is_plain: bool) -> bool {
+        is_plain && !self.stacks && !self.is_live
+    }
 }

@@ -11,7 +11,6 @@ use crate::columns::syscalls::syscall_abi;
 use crate::context::Context;
 use crate::frames::resolver::Resolver;
 use crate::frames::stacks::StackBuilder;
-use crate::frames::store::FrameLifetime;
 use crate::options::Options;
 use crate::plan::{EventPlans, SampleUse, WAITING};
 use crate::processes::task::{CounterReadings, Process};
@@ -66,7 +65,7 @@ impl Samples {
     ) -> Option<()> {
         let event = events.of_sample(record)?;
         let attr = &events.list[event].attr;
-        if context.resolver.frames.lifetime == FrameLifetime::UntilSweep || attr.has(READ) {
+        if !self.options.is_flat(self.is_plain) || attr.has(READ) {
             return self.apply_in_full(context, waits, events, event, mode, record);
         }
         // No function is given this sample, so it stays in registers and unused fields cost nothing.

@@ -9,7 +9,7 @@ use perfpipe_table::intern::{NONE, Strings};
 use perfpipe_table::view::{Addresses, Text};
 use perfpipe_table::{RecordBatch, RowSet, numbers_of, with_columns};
 
-use crate::places::object_id;
+use crate::cache::object_id;
 
 const IDENTITY: [&str; 3] = [DATA_DSO_PATH, DATA_BUILD_ID, DATA_FILE_ID];
 

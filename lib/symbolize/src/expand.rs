@@ -12,59 +12,69 @@ use perfpipe_table::{
     RecordBatch, batch_of, distances, named_columns, numbers_of, take, with_columns,
 };
 
-use crate::places::{Named, Need, Places};
+use crate::cache::{AddressCache, Lookup, SymbolizedFrame};
 
 /// The table with each frame named as its innermost function.
-pub(crate) fn innermost(frames: &RecordBatch, needs: &[Need], places: &mut Places) -> RecordBatch {
-    let picks = needs.iter().map(|&need| places.functions(need)[0]).collect();
-    fill(frames, needs, picks, places)
+pub(crate) fn innermost(
+    frames: &RecordBatch,
+    lookups: &[Lookup],
+    cache: &mut AddressCache,
+) -> RecordBatch {
+    let picks = lookups.iter().map(|&lookup| cache.functions(lookup)[0]).collect();
+    fill(frames, lookups, picks, cache)
 }
 
 /// The stack column, with a frame for each function that is inlined.
-pub(crate) fn stacks(stacks: &Stacks, needs: &[Need], places: &mut Places) -> ArrayRef {
+pub(crate) fn stacks(stacks: &Stacks, lookups: &[Lookup], cache: &mut AddressCache) -> ArrayRef {
     // Frame `n` becomes the frames from `bounds[n]` to `bounds[n + 1]`.
     let (mut bounds, mut origins, mut picks) = (vec![0], Vec::new(), Vec::new());
-    for (frame, &need) in needs.iter().enumerate() {
-        picks.extend(places.functions(need));
+    for (frame, &lookup) in lookups.iter().enumerate() {
+        picks.extend(cache.functions(lookup));
         origins.resize(picks.len(), frame as u32);
         bounds.push(picks.len() as u32);
     }
-    if picks.len() == needs.len() {
-        return stacks.with_frames(fill(stacks.frames(), needs, picks, places));
+    if picks.len() == lookups.len() {
+        return stacks.with_frames(fill(stacks.frames(), lookups, picks, cache));
     }
     let columns = named_columns(stacks.frames()).map(|(name, it)| (name, take(&it, &origins)));
     let frames = batch_of(origins.len(), columns);
-    let needs: Vec<Need> = origins.iter().map(|&frame| needs[frame as usize]).collect();
+    let lookups: Vec<Lookup> = origins.iter().map(|&frame| lookups[frame as usize]).collect();
 
     let mut nodes = Nodes::with_capacity(stacks.tree().node_count() * 5 / 4);
     let images = stacks.tree().map(ROOT, |parent, frame| {
         let functions = bounds[frame as usize]..bounds[frame as usize + 1];
         functions.rev().fold(parent, |parent, function| nodes.push(parent, function))
     });
-    stacks.moved(nodes, |node| images[node as usize], fill(&frames, &needs, picks, places))
+    stacks.moved(nodes, |node| images[node as usize], fill(&frames, &lookups, picks, cache))
 }
 
 /// The table with the columns of `psym`. `picks` has each row's function, as
-/// [`Places::functions`] gives them.
-fn fill(frames: &RecordBatch, needs: &[Need], picks: Vec<u32>, places: &mut Places) -> RecordBatch {
+/// [`AddressCache::functions`] gives them.
+fn fill(
+    frames: &RecordBatch,
+    lookups: &[Lookup],
+    picks: Vec<u32>,
+    cache: &mut AddressCache,
+) -> RecordBatch {
     let [sym, func, file] =
-        [SYM, FUNC, FILE].map(|it| Text::new(frames, it).ids(&mut places.strings));
+        [SYM, FUNC, FILE].map(|it| Text::new(frames, it).ids(&mut cache.strings));
     let [address, offset, sym_offset] =
         [ADDRESS, DSO_OFFSET, SYM_OFFSET].map(|name| Addresses::new(frames, name));
     let (sym_size, line) = (Int64s::new(frames, SYM_SIZE), Int32s::new(frames, LINE));
     let inlined = Flags::new(frames, INLINED);
     let offsets: Vec<u64> = (0..picks.len()).map(|row| offset.get(row).unwrap_or(0)).collect();
 
-    let (mut indices, mut used) = (picks, Renumbering::new(places.named.len()));
-    indices.iter_mut().for_each(|kind| *kind = used.number(*kind));
-    let mut named: Vec<Named> = used.ids().iter().map(|&id| places.named[id as usize]).collect();
-    // A row that keeps anything of its own is a kind by itself.
-    for (row, kind) in indices.iter_mut().enumerate() {
+    let (mut indices, mut used) = (picks, Renumbering::new(cache.named.len()));
+    indices.iter_mut().for_each(|index| *index = used.number(*index));
+    let mut named: Vec<SymbolizedFrame> =
+        used.ids().iter().map(|&id| cache.named[id as usize]).collect();
+    // A row that keeps anything of its own gets an entry of its own.
+    for (row, index) in indices.iter_mut().enumerate() {
         let origin = |distance: Option<u64>| Some(offsets[row].wrapping_sub(distance?));
-        let own = match *kind {
-            NONE => Named {
-                address_origin: match needs[row] {
-                    Need::Address => origin(address.get(row).or(offset.get(row))),
+        let own = match *index {
+            NONE => SymbolizedFrame {
+                address_origin: match lookups[row] {
+                    Lookup::JitNamed => origin(address.get(row).or(offset.get(row))),
                     _ => origin(address.get(row)),
                 },
                 sym: sym(row),
@@ -75,17 +85,24 @@ fn fill(frames: &RecordBatch, needs: &[Need], picks: Vec<u32>, places: &mut Plac
                 file: file(row),
                 line: line.get(row),
             },
-            kind if address.get(row).is_some() && named[kind as usize].address_origin.is_none() => {
-                Named { address_origin: origin(address.get(row)), ..named[kind as usize] }
+            index
+                if address.get(row).is_some() && named[index as usize].address_origin.is_none() =>
+            {
+                SymbolizedFrame {
+                    address_origin: origin(address.get(row)),
+                    ..named[index as usize]
+                }
             }
             _ => continue,
         };
-        *kind = named.len() as u32;
+        *index = named.len() as u32;
         named.push(own);
     }
 
-    let text = |id: fn(&Named) -> u32| take(&places.strings.column(named.iter().map(id)), &indices);
-    let offsets_from = |origin: fn(&Named) -> Option<u64>| {
+    let text = |id: fn(&SymbolizedFrame) -> u32| {
+        take(&cache.strings.column(named.iter().map(id)), &indices)
+    };
+    let offsets_from = |origin: fn(&SymbolizedFrame) -> Option<u64>| {
         distances(&named.iter().map(origin).collect::<Vec<_>>(), &indices, &offsets)
     };
     let inlined: Vec<bool> = named.iter().map(|it| it.inlined).collect();

@@ -3,42 +3,63 @@
 //! A [`Symbolizer`] looks each distinct address up once, however many batches it is in, and loads
 //! an object when one of its frames first lacks a name.
 
-mod account;
+mod cache;
 mod data;
 mod expand;
-mod places;
+mod unnamed;
 
 use anyhow::Result;
 use perfpipe_binary::{Detail, Finder};
 use perfpipe_calltree::Stacks;
 use perfpipe_table::branches::Branches;
-use perfpipe_table::columns::{BRANCHES, STACK};
-use perfpipe_table::{RecordBatch, with_columns};
+use perfpipe_table::columns::*;
+use perfpipe_table::{Projection, RecordBatch, with_columns};
 
-use self::account::Account;
-pub use self::account::Nameless;
+use self::cache::AddressCache;
 use self::data::Variables;
-use self::places::Places;
+pub use self::unnamed::UnnamedObject;
+use self::unnamed::UnnamedSamples;
 
 /// Processes and their objects come and go, and a stream may run for days. With this many objects
 /// or addresses, those that are no longer sampled are dropped.
 const MANY_OBJECTS: usize = 1024;
-const MANY_PLACES: usize = 1 << 21;
+const MANY_ADDRESSES: usize = 1 << 21;
 
 /// Names the frames of one table, a batch at a time.
 pub struct Symbolizer {
     finder: Finder,
-    places: Places,
+    cache: AddressCache,
     variables: Variables,
-    account: Account,
+    unnamed: UnnamedSamples,
     most_objects: usize,
 }
 
 impl Symbolizer {
-    pub fn new(finder: Finder, detail: Detail) -> Self {
-        let (places, variables) = (Places::new(detail), Variables::new(detail));
-        let (account, most_objects) = (Account::default(), MANY_OBJECTS);
-        Self { finder, places, variables, account, most_objects }
+    /// What it reads, if the next stage reads `next`.
+    pub fn needs(next: &Projection) -> Projection {
+        let own = [DSO_PATH, BUILD_ID, FILE_ID, DSO_OFFSET, SYM, FUNC, FILE, COUNT, STATE];
+        let data = [DATA_DSO_PATH, DATA_BUILD_ID, DATA_FILE_ID, DATA_OFFSET, DATA_SYM];
+        let names_data = next.has_column(DATA_SYM) || next.has_column(DATA_SYM_OFFSET);
+        next.clone().with(own).with(data.into_iter().filter(|_| names_data))
+    }
+
+    /// Only the columns and fields of `wanted` get their values. Without any that come from debug
+    /// info, none is read.
+    pub fn new(finder: Finder, asked: Detail, wanted: &Projection) -> Self {
+        let has_frames = wanted.has_column(STACK) || wanted.has_column(BRANCHES);
+        let needs = |name| wanted.has_column(name) || has_frames && wanted.has_field(name);
+        let needs_lines = needs(FILE) || needs(LINE);
+        // A sample with inlined frames also counts as a caller, which has no `ip`.
+        let needs_functions = needs(FUNC) || needs(INLINED) || has_frames && wanted.has_column(IP);
+        let detail = Detail {
+            // Without inlined functions, it is the lines that bring the debug info's names.
+            lines: asked.lines && (needs_lines || needs_functions && !asked.inlines),
+            inlines: asked.inlines && (needs_lines || needs_functions),
+            ..asked
+        };
+        let (cache, variables) = (AddressCache::new(detail), Variables::new(detail));
+        let (unnamed, most_objects) = (UnnamedSamples::default(), MANY_OBJECTS);
+        Self { finder, cache, variables, unnamed, most_objects }
     }
 
     /// The batch with names on its leaves, stacks, branches and data addresses. What has a name is
@@ -46,39 +67,44 @@ impl Symbolizer {
     pub fn symbolize(&mut self, batch: &RecordBatch) -> Result<RecordBatch> {
         self.make_room();
         let (stacks, branches) = (Stacks::new(batch), Branches::new(batch));
-        let mut leaves = self.places.request(batch)?;
-        let mut frames = stacks.as_ref().map(|it| self.places.request(it.frames())).transpose()?;
-        let ends = branches.iter().flat_map(|it| it.ends()).map(|end| self.places.request(end));
+        let mut leaves = self.cache.request(batch)?;
+        let mut frames = stacks.as_ref().map(|it| self.cache.request(it.frames())).transpose()?;
+        let ends = branches.iter().flat_map(|it| it.ends()).map(|end| self.cache.request(end));
         let mut ends = ends.collect::<Result<Vec<_>>>()?;
-        let needs = [&mut leaves].into_iter().chain(&mut frames).chain(&mut ends).flatten();
-        self.places.look_up(&self.finder, needs);
-        self.account.add(batch, &leaves);
-        let named = expand::innermost(batch, &leaves, &mut self.places);
+        let lookups = [&mut leaves].into_iter().chain(&mut frames).chain(&mut ends).flatten();
+        self.cache.look_up(&self.finder, lookups);
+        self.unnamed.add(batch, &leaves);
+        let named = expand::innermost(batch, &leaves, &mut self.cache);
         let mut lists = Vec::new();
         if let Some((stacks, frames)) = stacks.zip(frames) {
-            lists.push((STACK, expand::stacks(&stacks, &frames, &mut self.places)));
+            lists.push((STACK, expand::stacks(&stacks, &frames, &mut self.cache)));
         }
         if let Some(branches) = branches {
             let name =
-                |end: usize| expand::innermost(&branches.ends()[end], &ends[end], &mut self.places);
+                |end: usize| expand::innermost(&branches.ends()[end], &ends[end], &mut self.cache);
             lists.push((BRANCHES, branches.with_ends([0, 1].map(name))));
         }
         self.variables.name(with_columns(&named, lists), &self.finder)
     }
 
     fn make_room(&mut self) {
-        let (objects, places) = self.places.size();
-        if objects > self.most_objects || places > MANY_PLACES {
-            self.account.settle(&self.places);
-            self.most_objects = MANY_OBJECTS + self.places.forget();
+        let (objects, addresses) = self.cache.size();
+        if objects > self.most_objects || addresses > MANY_ADDRESSES {
+            self.unnamed.keep_counts(&self.cache);
+            self.most_objects = MANY_OBJECTS + self.cache.forget();
         }
         if self.variables.objects() > MANY_OBJECTS {
-            self.variables = Variables::new(self.places.detail);
+            self.variables = Variables::new(self.cache.detail);
         }
     }
 
+    /// Whether a JIT's map has gained a name for an address that got none.
+    pub fn has_late_jit_names(&self) -> bool {
+        self.cache.has_late_jit_names(&self.finder)
+    }
+
     /// The objects whose unnamed samples are more than `percent` of all so far, worst first.
-    pub fn nameless(&self, percent: f64) -> Vec<Nameless> {
-        self.account.nameless(&self.places, percent)
+    pub fn unnamed(&self, percent: f64) -> Vec<UnnamedObject> {
+        self.unnamed.unnamed(&self.cache, percent)
     }
 }

@@ -31,7 +31,7 @@ pub(crate) struct BatchBuilder {
 impl BatchBuilder {
     pub fn new(columns: OptionalColumns, options: &Options) -> Self {
         Self {
-            rows: RowBuffer::new(options.stacks, !columns.is_empty(), 0),
+            rows: RowBuffer::new(options, !columns.is_empty()),
             columns,
             clock: options.clock,
             samples: 0,

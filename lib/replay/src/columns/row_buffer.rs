@@ -4,22 +4,34 @@ use std::sync::Arc;
 
 use arrow_array::types::{Int32Type, Int64Type, UInt64Type};
 use arrow_array::{ArrayRef, Int64Array, RecordBatch, TimestampMicrosecondArray};
-use perfpipe_calltree::StacksBuilder;
+use perfpipe_calltree::{Nodes, StacksBuilder};
 use perfpipe_table::columns::*;
-use perfpipe_table::intern::Strings;
+use perfpipe_table::intern::{NONE, Strings};
 use perfpipe_table::stack::Quality;
-use perfpipe_table::{batch_of, named_columns};
+use perfpipe_table::{Unit, batch_of, named_columns, take};
 
 use super::id_tables::IdTables;
 use super::numbers::NumbersBuilder;
 use super::optional::{OptionalBuilder, OptionalColumns};
 use super::row::{OptionalValues, Row};
+use crate::options::Options;
 
 /// Enough to amortize the cost of the dictionaries, which every stage pays for each batch. More
 /// would cost memory and gain little.
 const BATCH_ROWS: usize = 48_000;
 
+/// A batch of sums stands for this many samples at most, so that later stages keep busy.
+const SUMMED_SAMPLES: usize = 1 << 19;
+
+/// Batches start at this many samples and double, so that `psym` soon has objects to load.
+const FIRST_SAMPLES: usize = 1 << 12;
+
 pub(super) struct RowBuffer {
+    /// Those that the rows stand for, and how many fill the batch.
+    samples: usize,
+    most_samples: usize,
+    /// If samples are summed: for each leaf, its latest row.
+    row_of_leaf: Option<Vec<u32>>,
     events: Vec<u32>,
     counts: Vec<i64>,
     periods: Vec<i64>,
@@ -47,9 +59,20 @@ pub(super) struct Layout<'a> {
 }
 
 impl RowBuffer {
-    /// `expected` is a guess at the number of rows.
-    pub fn new(with_stacks: bool, with_optional: bool, expected: usize) -> Self {
+    pub fn new(options: &Options, with_optional: bool) -> Self {
         Self {
+            row_of_leaf: options.sums_by_leaf.then(Vec::new),
+            stacks: options.stacks.then(Default::default),
+            optional: with_optional.then(Default::default),
+            ..Self::with_capacity(0)
+        }
+    }
+
+    fn with_capacity(expected: usize) -> Self {
+        Self {
+            samples: 0,
+            most_samples: FIRST_SAMPLES,
+            row_of_leaf: None,
             events: Vec::with_capacity(expected),
             counts: Vec::with_capacity(expected),
             periods: Vec::with_capacity(expected),
@@ -62,8 +85,8 @@ impl RowBuffer {
             comms: Vec::with_capacity(expected),
             ips: NumbersBuilder::with_capacity(expected),
             leaves: Vec::with_capacity(expected),
-            stacks: with_stacks.then(Default::default),
-            optional: with_optional.then(Default::default),
+            stacks: None,
+            optional: None,
         }
     }
 
@@ -73,7 +96,8 @@ impl RowBuffer {
 
     #[inline]
     pub fn is_full(&self) -> bool {
-        self.len() >= BATCH_ROWS
+        self.samples >= self.most_samples
+            || self.len() >= BATCH_ROWS
             || self.stacks.as_ref().is_some_and(|(stacks, _)| stacks.is_full())
             || self.optional.as_ref().is_some_and(|optional| optional.is_full())
     }
@@ -86,6 +110,10 @@ impl RowBuffer {
         quality: Quality,
         optional: &OptionalValues,
     ) {
+        self.samples += 1;
+        if self.add_to_sum(row) {
+            return;
+        }
         self.events.push(row.event as u32);
         self.counts.push(row.count);
         self.periods.push(row.period);
@@ -99,7 +127,7 @@ impl RowBuffer {
         self.leaves.push(row.leaf);
         if let Some((stacks, qualities)) = &mut self.stacks {
             match stack {
-                Some(stack) => stacks.push(stack),
+                Some(stack) => stacks.push_of_thread(row.task.map_or(0, |it| it.1 as u32), stack),
                 None => stacks.push_node(None),
             }
             qualities.push(quality);
@@ -109,6 +137,26 @@ impl RowBuffer {
         }
     }
 
+    /// Tells whether an earlier row has taken this one's weights.
+    #[inline(always)]
+    fn add_to_sum(&mut self, row: &Row) -> bool {
+        let Some(rows) = self.row_of_leaf.as_mut().filter(|_| row.count > 0) else { return false };
+        if row.leaf as usize >= rows.len() {
+            rows.resize(2 * row.leaf as usize + 1, NONE);
+        }
+        let earlier = rows[row.leaf as usize] as usize;
+        if self.events.get(earlier) == Some(&(row.event as u32))
+            && self.comms[earlier] == row.comm
+            && let Some(period) = self.periods[earlier].checked_add(row.period)
+        {
+            (self.counts[earlier], self.periods[earlier]) =
+                (self.counts[earlier] + row.count, period);
+            return true;
+        }
+        rows[row.leaf as usize] = self.events.len() as u32;
+        false
+    }
+
     /// Sets the column `unsampled` of the last row.
     pub fn set_unsampled(&mut self, period: i64) {
         self.unsampled.push((self.len() - 1, period));
@@ -116,7 +164,16 @@ impl RowBuffer {
 
     /// Moves the rows so far into a batch.
     pub fn take(&mut self, layout: &Layout, tables: &IdTables) -> RecordBatch {
-        let next = Self::new(self.stacks.is_some(), self.optional.is_some(), self.len());
+        let nodes = |stacks: &StacksBuilder| stacks.nodes.tree().node_count() * 9 / 8;
+        let stacks =
+            |(it, _): &(_, _)| (StacksBuilder::new(Nodes::with_capacity(nodes(it))), Vec::new());
+        let next = Self {
+            most_samples: self.most_samples.max(2 * self.samples).min(SUMMED_SAMPLES),
+            row_of_leaf: self.row_of_leaf.as_ref().map(|_| Vec::new()),
+            stacks: self.stacks.as_ref().map(stacks),
+            optional: self.optional.as_ref().map(|_| Default::default()),
+            ..Self::with_capacity(self.len())
+        };
         std::mem::replace(self, next).finish(layout, tables)
     }
 
@@ -164,6 +221,21 @@ impl RowBuffer {
             self.unsampled.iter().for_each(|&(row, period)| periods[row] = period);
             columns.push((UNSAMPLED, Arc::new(Int64Array::from(periods))));
         }
+        // Waits are the one event that is not in the list.
+        let units = Unit::column(
+            tables
+                .events
+                .list
+                .iter()
+                .map(|it| it.attr.is_clock())
+                .chain([true])
+                .map(|it| it.then_some(Unit::Nanoseconds)),
+        );
+        let last = units.len() as u32 - 1;
+        columns.push((
+            UNIT,
+            take(&units, &Vec::from_iter(self.events.iter().map(|&it| it.min(last)))),
+        ));
         batch_of(rows, columns)
     }
 }

@@ -9,6 +9,8 @@ use anyhow::{Result, ensure};
 use arrow_array::RecordBatch;
 use perfpipe_binary::{Finder, Search};
 use perfpipe_perf::{Event, PerfData};
+use perfpipe_table::Projection;
+use perfpipe_table::columns::{CPU, IP, PID, TID, TIME};
 use perfpipe_unwind::Arch;
 
 use self::host::RecordedHost;
@@ -36,6 +38,8 @@ pub struct Import {
     pub waiting: Option<WaitMode>,
     /// The optional columns of all the recordings that make the table.
     pub columns: OptionalColumns,
+    /// What the next stage reads. Other columns may be left out, or have no meaning.
+    pub projection: Projection,
 }
 
 /// How an import went.
@@ -128,7 +132,14 @@ impl Import {
 
     fn options(&self, data: &PerfData, is_live: bool) -> Options {
         let metadata = data.metadata();
+        let is_plain = self.columns.is_empty() && self.waiting.is_none() && !self.stacks;
+        let tells_samples_apart =
+            [TIME, PID, TID, CPU, IP].iter().any(|it| self.projection.has_column(it));
         Options {
+            sums_by_leaf: self.projection.allows_summing()
+                && is_plain
+                && !tells_samples_apart
+                && !is_live,
             stacks: self.stacks,
             lacks_stacks: !data.has_stacks(),
             waiting: self.waiting,

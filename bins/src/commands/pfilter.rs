@@ -1,0 +1,65 @@
+//! Keeps some rows, frames and columns.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+use clap::{ArgMatches, FromArgMatches, Parser};
+use perfpipe_analysis::{Expression, Filtering, FramePatterns, Regex, regex};
+use perfpipe_formats::Input;
+use perfpipe_pipeline::stages::FilterRows;
+use perfpipe_pipeline::{Pipeline, Usage};
+
+use crate::flags::{Common, TableDestination, words};
+
+/// Keep the rows for which an expression holds, and some of their frames and columns
+#[derive(Parser)]
+#[command(name = "pfilter", version)]
+#[command(
+    after_help = r#"Example: pfilter 'comm == "cc1" and sym ~ "^_int_" and time > 2s' run.arrow"#
+)]
+pub struct Flags {
+    /// Tests of keys with == != < <= > >= ~ !~, in (...) and is null, joined by and, or and not;
+    /// '' keeps all rows
+    #[arg(default_value = "", hide_default_value = true)]
+    expression: String,
+    /// Tables in Arrow, Parquet, JSONL, CSV or TSV, or folders of them [default: standard input]
+    #[arg(value_name = "FILE")]
+    files: Vec<PathBuf>,
+    /// Keep the samples that have a frame whose function or file matches
+    #[arg(long, value_name = "RE", value_parser = regex)]
+    focus: Option<Regex>,
+    /// Drop the samples that have such a frame
+    #[arg(long, value_name = "RE", value_parser = regex)]
+    ignore: Option<Regex>,
+    /// Take such frames out of the stacks; a leaf's time goes to its caller
+    #[arg(long, value_name = "RE", value_parser = regex)]
+    hide: Option<Regex>,
+    /// Take all other frames out of the stacks
+    #[arg(long, value_name = "RE", value_parser = regex)]
+    show: Option<Regex>,
+    /// Keep just these keys, and fields such as stack.func, with the event and the weights
+    #[arg(long, value_name = "NAME,...")]
+    columns: Vec<String>,
+    #[command(flatten)]
+    destination: TableDestination,
+    #[command(flatten)]
+    common: Common,
+}
+
+pub fn pipeline(matches: &ArgMatches) -> Result<Pipeline> {
+    let flags = Flags::from_arg_matches(matches)?;
+    let Flags { expression, focus, ignore, hide, show, columns, .. } = flags;
+    ensure!(
+        !(expression.contains(['.', '/']) && Path::new(&expression).exists()),
+        Usage(format!("the expression comes before the files; to keep all rows: '' {expression}"))
+    );
+    let filtering = Filtering {
+        expression: Expression::parse(&expression)?,
+        patterns: FramePatterns { focus, ignore, hide, show },
+        columns: (!columns.is_empty()).then(|| words(&columns)),
+    };
+    let keeps_everything =
+        expression.trim().is_empty() && filtering.patterns.is_empty() && columns.is_empty();
+    let stage = FilterRows { filtering, keeps_everything };
+    Ok(Pipeline::new(Input::from_args(&flags.files), stage, flags.destination.into()))
+}

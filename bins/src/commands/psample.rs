@@ -1,0 +1,200 @@
+//! Samples a command, running tasks or the whole system.
+
+use std::ffi::OsString;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use clap::builder::NonEmptyStringValueParser;
+use clap::{ArgMatches, FromArgMatches, Parser, value_parser};
+use perfpipe_analysis::keys::proper_name;
+use perfpipe_counters::{Branches, CallGraph, Catalog, Cgroup, Group, Rate, parse_cpus};
+use perfpipe_pipeline::stages::{Print, Sample};
+use perfpipe_pipeline::{Destination, Pipeline, Usage};
+use perfpipe_replay::WaitMode;
+use perfpipe_sample::{CommandStdio, Config, Plan, Rotation, Target};
+use perfpipe_table::columns::{self, TRACE_PREFIX};
+
+use crate::flags::{self, Common, TableDestination, events};
+
+/// Sample a command, running tasks or the whole system, and write a table of samples
+#[derive(Parser)]
+#[command(name = "psample", version)]
+#[command(after_help = "Example: psample -g -- make | psym | pagg -k dso,sym | prender")]
+pub struct Flags {
+    /// The events to sample, as perf names them: cycles:u, LLC-load-misses, sched:sched_switch,
+    /// mem:0x404018:w, ./app:main [default: cycles]
+    #[arg(short, long, value_name = "EVENT,...")]
+    event: Vec<String>,
+    /// Sample the tracepoints of the -e before it only where this holds, such as 'id == 1'
+    #[arg(long, value_name = "TEST")]
+    filter: Vec<String>,
+    /// Samples per second, or `max` [default: 3917, but every hit of a tracepoint, probe or breakpoint,
+    /// and with -d every page fault]
+    #[arg(short = 'F', long, value_name = "HZ", value_parser = frequency)]
+    freq: Option<u64>,
+    /// Take a sample every N events, in place of a frequency
+    #[arg(short, long, value_name = "N", conflicts_with = "freq")]
+    #[arg(value_parser = value_parser!(u64).range(1..=i64::MAX as u64))]
+    count: Option<u64>,
+    /// Record stacks by frame pointers
+    #[arg(short = 'g')]
+    stacks: bool,
+    /// Record stacks: `fp`, `lbr`, or `dwarf[,SIZE]`, which unwinds SIZE bytes [default SIZE: 16384]
+    #[arg(long, value_name = "METHOD")]
+    call_graph: Option<CallGraph>,
+    /// Record the address that each sample touched, and from hardware its cost and source
+    #[arg(short, long)]
+    data: bool,
+    /// Record the cost of each sample, as -d does too
+    #[arg(short = 'W', long)]
+    weight: bool,
+    /// Record the last taken branches with each sample
+    #[arg(short, long)]
+    branch_any: bool,
+    /// Record only these branches, such as any_call,u
+    #[arg(short = 'j', long, value_name = "KIND,...", conflicts_with = "branch_any")]
+    branch_filter: Option<Branches>,
+    /// Give a row for each wait of a thread, with its stack and length
+    #[arg(long)]
+    off_cpu: bool,
+    /// Give running and waiting time as one event, which adds up to each thread's lifetime
+    #[arg(long, conflicts_with = "off_cpu")]
+    wall: bool,
+    /// Sample the whole system, as happens when no target is named
+    #[arg(short, long, conflicts_with_all = ["pid", "tid"])]
+    all_cpus: bool,
+    /// Sample these processes, with their threads and what they start
+    #[arg(short, long, value_name = "PID,...", value_delimiter = ',')]
+    #[arg(value_parser = value_parser!(i32).range(1..))]
+    pid: Vec<i32>,
+    /// Sample these threads
+    #[arg(short, long, value_name = "TID,...", value_delimiter = ',')]
+    #[arg(value_parser = value_parser!(i32).range(1..))]
+    tid: Vec<i32>,
+    /// Sample only on these CPUs, such as 0,2-5; without -p or -t, whatever runs there
+    #[arg(short = 'C', long, value_name = "CPUS", value_parser = parse_cpus)]
+    cpu: Option<::std::vec::Vec<u32>>,
+    /// Sample whatever runs in this cgroup, such as system.slice/nginx.service
+    #[arg(short = 'G', long, value_name = "CGROUP,...", value_delimiter = ',')]
+    #[arg(conflicts_with_all = ["pid", "tid"], value_parser = NonEmptyStringValueParser::new())]
+    cgroup: Vec<String>,
+    /// Wait this many milliseconds before sampling
+    #[arg(short = 'D', long, value_name = "MS")]
+    #[arg(value_parser = |text: &str| flags::duration(text, Duration::from_millis(1)))]
+    delay: Option<Duration>,
+    /// Stop after sampling for this many seconds
+    #[arg(long, value_name = "SECONDS")]
+    #[arg(value_parser = |text: &str| flags::duration(text, Duration::from_secs(1)))]
+    duration: Option<Duration>,
+    /// Add the column KEY, with VALUE in every row; can be repeated
+    #[arg(long, value_name = "KEY=VALUE", value_parser = tag)]
+    tag: Vec<(String, String)>,
+    /// Finish a file this often, in the folder that -o names
+    #[arg(long, value_name = "SECONDS", value_parser = interval)]
+    rotate: Option<Duration>,
+    /// Keep no copies of the sampled files for later stages
+    #[arg(short = 'N', long)]
+    no_buildid_cache: bool,
+    /// How many threads empty the rings, and how many more make rows [default: one for 48 CPUs, or for 12 with DWARF]
+    #[arg(long, value_name = "N", conflicts_with_all = ["off_cpu", "wall"])]
+    num_threads: Option<std::num::NonZero<usize>>,
+    /// Show the events that can be sampled here: all, a kind such as `tracepoint`, or those that match
+    #[arg(long, value_name = "PATTERN", num_args = 0..=1, default_missing_value = "")]
+    #[arg(conflicts_with_all = ["event", "dry_run", "command"])]
+    list: Option<String>,
+    /// Open nothing, and print each event as a line of JSON
+    #[arg(long)]
+    dry_run: bool,
+    /// The command to run. Sampling ends with it and the work that it leaves running. Without -o,
+    /// its standard output goes to standard error
+    #[arg(trailing_var_arg = true)]
+    command: Vec<OsString>,
+    #[command(flatten)]
+    destination: TableDestination,
+    #[command(flatten)]
+    common: Common,
+}
+
+fn frequency(text: &str) -> Result<u64> {
+    let hertz = if text == "max" { Some(u64::MAX) } else { text.parse().ok() };
+    hertz.filter(|&hertz| hertz > 0).context("expected a whole number above 0, or `max`")
+}
+
+fn interval(text: &str) -> Result<Duration> {
+    let interval = flags::duration(text, Duration::from_secs(1))?;
+    let is_possible = (Rotation::SHORTEST..=Rotation::LONGEST).contains(&interval);
+    ensure!(is_possible, "expected a time from 100ms to a year");
+    Ok(interval)
+}
+
+fn tag(text: &str) -> Result<(String, String)> {
+    let (key, value) = text.split_once('=').context("expected KEY=VALUE, such as host=web1")?;
+    ensure!(!key.is_empty() && key.trim() == key && !key.contains(','), "`{key}` cannot be a key");
+    let is_taken = columns::find(proper_name(key)).is_some() || columns::is_measure(key);
+    ensure!(!is_taken, "perfpipe has a column `{key}` of its own; choose another key");
+    Ok((key.to_owned(), value.to_owned()))
+}
+
+impl Flags {
+    fn config(&self, catalog: &Catalog, matches: &ArgMatches) -> Result<Config> {
+        let events = events::read(catalog, &self.event, &self.filter, matches)?;
+        if let Some((key, _)) = self.tag.iter().find(|(key, _)| key.starts_with(TRACE_PREFIX)) {
+            let clash = format!("`{key}` is named like a tracepoint's field; choose another key");
+            ensure!(!events.iter().any(Group::has_tracepoint), Usage(clash));
+        }
+        let mut keys: Vec<&String> = self.tag.iter().map(|(key, _)| key).collect();
+        keys.sort();
+        if let Some(pair) = keys.windows(2).find(|pair| pair[0] == pair[1]) {
+            return Err(Usage(format!("the tag `{}` is given twice; drop one", pair[0])).into());
+        }
+        let target = if !self.pid.is_empty() || !self.tid.is_empty() {
+            Target::Tasks { processes: self.pid.clone(), threads: self.tid.clone() }
+        } else if !self.cgroup.is_empty() {
+            Target::Cgroups(
+                self.cgroup.iter().map(|name| Cgroup::find(name)).collect::<Result<_>>()?,
+            )
+        } else if self.all_cpus || self.cpu.is_some() || self.command.is_empty() {
+            Target::System
+        } else {
+            Target::Command
+        };
+        let rate = self.count.map(Rate::Period).or(self.freq.map(Rate::Frequency));
+        Ok(Config {
+            events,
+            rate,
+            data: self.data,
+            weight: self.weight,
+            branches: self.branch_filter.or(self.branch_any.then_some(Branches::ANY)),
+            waiting: self
+                .off_cpu
+                .then_some(WaitMode::OffCpu)
+                .or(self.wall.then_some(WaitMode::Wall)),
+            call_graph: self.call_graph.or(self.stacks.then_some(CallGraph::FramePointers)),
+            target,
+            cpus: self.cpu.clone(),
+            command: self.command.clone(),
+            stdio: CommandStdio::StdoutToStderr,
+            delay: self.delay.unwrap_or_default(),
+            duration: self.duration,
+            tags: self.tag.clone(),
+            cache: !self.no_buildid_cache,
+            threads: self.num_threads.map(Into::into),
+        })
+    }
+}
+
+pub fn pipeline(matches: &ArgMatches) -> Result<Pipeline> {
+    let flags = Flags::from_arg_matches(matches)?;
+    let print = |lines| Pipeline::new(Vec::new(), Print(lines), Destination::default());
+    let catalog = Catalog::default();
+    if let Some(pattern) = &flags.list {
+        return events::list(&catalog, pattern).map(print);
+    }
+    let config = flags.config(&catalog, matches)?;
+    let plan = Plan::new(&config, &catalog).map_err(events::as_usage)?;
+    if flags.dry_run {
+        return events::dry_run(&config, &plan).map(print);
+    }
+    let stage = Sample { config, plan, rotate: flags.rotate };
+    Ok(Pipeline::new(Vec::new(), stage, flags.destination.into()))
+}

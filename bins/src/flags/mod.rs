@@ -1,0 +1,11 @@
+//! The flags that several commands have, and the file of defaults under them.
+
+pub mod annotation;
+pub mod defaults;
+pub mod events;
+mod shared;
+
+pub use self::shared::{
+    Appearance, Common, GraphWords, Objects, ObjectsAndKernel, Style, TableDestination, Tables,
+    duration, words,
+};

@@ -1,0 +1,82 @@
+//! `pagg`: sums samples by key.
+
+use anyhow::Result;
+use perfpipe_analysis::{Aggregation, CommonClock, Histogram, keys};
+use perfpipe_table::columns::{BRANCHES, CALLER, STACK, STACK_COLUMNS, TIME};
+use perfpipe_table::{Projection, RecordBatch};
+
+use super::stacks::read_stacks;
+use crate::input::Inputs;
+use crate::input::Rows;
+use crate::outcome::Outcome;
+use crate::output::{Output, Sink};
+use crate::stage::Stage;
+
+/// Keys are as the user typed them.
+pub struct Aggregate {
+    pub keys: Vec<String>,
+    pub children: bool,
+    /// Keeps a row for each distinct stack.
+    pub stacks: bool,
+    pub distinct: Vec<String>,
+    pub weigh_by: Option<String>,
+    /// In nanoseconds.
+    pub time_quantum: i64,
+}
+
+impl Aggregate {
+    fn named(&self) -> impl Iterator<Item = &str> {
+        self.keys.iter().chain(&self.distinct).chain(&self.weigh_by).map(String::as_str)
+    }
+
+    fn aggregation(&self, input: &Inputs, columns: &[String]) -> Result<Aggregation> {
+        let resolve = |names: &[String]| keys::resolve(names.iter().map(String::as_str), columns);
+        let has_time = self.named().any(|key| keys::proper_name(key) == TIME);
+        Ok(Aggregation {
+            keys: keys::with_companions(resolve(&self.keys)?, columns),
+            children: self.children,
+            stacks: self.stacks,
+            distinct: resolve(&self.distinct)?,
+            time_quantum: Some(self.time_quantum),
+            clock: if has_time { input.common_clock()? } else { CommonClock::default() },
+            weigh_by: resolve(self.weigh_by.as_slice())?.pop(),
+        })
+    }
+}
+
+impl Stage for Aggregate {
+    fn needs(&self, _: &Projection) -> Projection {
+        let reads_stacks = self.children || self.stacks || self.named().any(keys::needs_stacks);
+        let stack_columns = STACK_COLUMNS.into_iter().filter(|_| reads_stacks);
+        let branches = self.stacks.then_some(BRANCHES);
+        let names = keys::columns_for(self.named().chain(stack_columns).chain(branches));
+        match (self.stacks, &self.weigh_by) {
+            (true, _) => Projection::columns(names),
+            (false, Some(_)) => Projection::columns_and_fields(names),
+            (false, None) => Projection::columns_and_fields(names).summed(),
+        }
+    }
+
+    fn run(self: Box<Self>, input: Inputs, output: Output) -> Result<Outcome> {
+        output.table()?.fill(|output| {
+            let rows = input.open()?;
+            let aggregation = self.aggregation(&input, rows.columns())?;
+            if self.children {
+                keys::require(rows.columns(), STACK, "--children")?;
+            } else if self.stacks && !rows.has(BRANCHES) {
+                keys::require(rows.columns(), STACK, "-g")?;
+            }
+            let all_keys = || aggregation.keys.iter().chain(&aggregation.distinct);
+            let needs_names = all_keys().any(|key| keys::needs_psym(key));
+            rows.check_weights()?;
+            let mut histogram = Histogram::new(&aggregation)?;
+            // The last stage to see the stacks says what is wrong with their callers.
+            let ends_stacks =
+                (self.children || all_keys().any(|key| key == CALLER)) && !self.stacks;
+            let read = if ends_stacks { read_stacks } else { Rows::read };
+            let outcome = read(rows, needs_names, |batch: &RecordBatch| histogram.add(batch))?;
+            histogram.finish(|batch| output.write(&batch))?;
+            Ok(outcome)
+        })
+    }
+}

@@ -1,0 +1,96 @@
+//! `pdiff`: compares two profiles, or two sets of runs.
+
+use anyhow::{Context, Result, bail};
+use perfpipe_analysis::{Comparison, Diff, Side, diff_columns, keys};
+use perfpipe_formats::FolderKinds;
+use perfpipe_render::counted;
+use perfpipe_table::Projection;
+use perfpipe_table::columns::*;
+
+use crate::error::Usage;
+use crate::input::Inputs;
+use crate::outcome::Outcome;
+use crate::output::{Output, Sink};
+use crate::stage::Stage;
+
+/// Addresses and offsets, by which the rows of two builds cannot be matched.
+const MOVING_KEYS: [&str; 8] =
+    [IP, ADDRESS, DSO_OFFSET, CODE_PAGE, TARGET, BLOCK, LOOP, LOOP_PARENT];
+
+/// Its two inputs are the sides: each a table, or a folder with a table for each run.
+pub struct Compare {
+    /// With the keys as the user typed them.
+    pub comparison: Comparison,
+    /// The points of growth above which the exit status is 1.
+    pub fail_above: Option<f64>,
+}
+
+impl Compare {
+    fn resolved(&self, columns: &[String]) -> Result<Comparison> {
+        let Comparison { keys, children, stacks, .. } = &self.comparison;
+        let keys = keys::resolve(keys.iter().map(String::as_str), columns)?;
+        if let Some(key) = keys.iter().find(|key| MOVING_KEYS.contains(&key.as_str())) {
+            bail!(Usage(format!(
+                "`{key}` moves between builds and runs; use sym, srcline or loop_lines"
+            )));
+        }
+        if *children || *stacks {
+            keys::require(columns, STACK, if *children { "--children" } else { "-g" })?;
+        }
+        Ok(Comparison { keys, ..self.comparison })
+    }
+
+    fn read(&self, input: &Inputs) -> Result<(Diff, Outcome)> {
+        let (mut diff, mut outcome) = (None, Outcome::Complete);
+        for (side, runs) in [Side::Before, Side::After].into_iter().zip(&input.files) {
+            let mut kinds = FolderKinds::default();
+            for run in runs.expand()? {
+                let rows = input.open_files(std::slice::from_ref(&run))?;
+                kinds.add(&run, rows.columns())?;
+                let comparison = self.resolved(rows.columns()).with_context(|| run.to_string())?;
+                rows.check_weights()?;
+                let needs_names =
+                    comparison.stacks || comparison.keys.iter().any(|it| keys::needs_psym(it));
+                let diff = match &mut diff {
+                    Some(diff) => diff,
+                    none => none.insert(Diff::new(comparison)?),
+                };
+                outcome = outcome.and(rows.read(needs_names, |batch| diff.add(batch))?);
+                diff.end_run(side).with_context(|| run.to_string())?;
+            }
+        }
+        Ok((diff.context("a comparison needs two files or folders")?, outcome))
+    }
+}
+
+impl Stage for Compare {
+    fn needs(&self, _: &Projection) -> Projection {
+        let Comparison { keys, children, stacks, .. } = &self.comparison;
+        Projection::columns(diff_columns(keys.iter().map(String::as_str), *children || *stacks))
+    }
+
+    fn must_finish(&self) -> bool {
+        self.fail_above.is_some()
+    }
+
+    fn run(self: Box<Self>, input: Inputs, output: Output) -> Result<Outcome> {
+        let mut failure = None;
+        let outcome = output.table()?.fill(|output| {
+            let (diff, outcome) = self.read(&input)?;
+            if diff.lost() > 0 {
+                let lost = counted(diff.lost(), "sample");
+                log::warn!("the runs lost {lost}, which the comparison lacks");
+            }
+            failure = self.fail_above.map(|limit| diff.failure(limit)).transpose()?.flatten();
+            diff.finish(|batch| output.write(&batch))?;
+            Ok(outcome)
+        });
+        let Some(failure) = failure else { return outcome };
+        log::error!("{failure}");
+        match outcome {
+            Ok(Outcome::Complete) => Ok(Outcome::Status(1)),
+            Err(_) if input.context.has_reader_left() => Ok(Outcome::Status(1)),
+            other => other,
+        }
+    }
+}

@@ -1,0 +1,168 @@
+//! `psample`: writes a session's batches, and sees the command out.
+
+use std::os::unix::process::ExitStatusExt;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context as _, Result};
+use perfpipe_formats::{Ending, Format, Input};
+use perfpipe_sample::{CommandStdio, Config, Launched, Next, Plan, Rotation, Session, Summary};
+use perfpipe_table::{Projection, RecordBatch};
+
+use crate::context::Context;
+use crate::error::Usage;
+use crate::input::Inputs;
+use crate::outcome::Outcome;
+use crate::output::{Output, Sink, TableOutput};
+use crate::stage::Stage;
+use crate::stdout::Stdout;
+
+/// How long a command may take to end by itself after Ctrl-C, which reached it too.
+const GRACE: Duration = Duration::from_secs(3);
+
+pub struct Sample {
+    pub config: Config,
+    pub plan: Plan,
+    /// How often a file is finished, in the folder that the destination names.
+    pub rotate: Option<Duration>,
+}
+
+/// Where samples go.
+trait Recording: Sink {
+    fn write(&mut self, batch: &RecordBatch) -> Result<()>;
+
+    /// Does what is due by now, and tells when to call again even if no sample comes.
+    fn tick(&mut self) -> Result<Option<Instant>> {
+        Ok(None)
+    }
+}
+
+impl Recording for TableOutput {
+    fn write(&mut self, batch: &RecordBatch) -> Result<()> {
+        TableOutput::write(self, batch)
+    }
+}
+
+impl Recording for Rotation {
+    fn write(&mut self, batch: &RecordBatch) -> Result<()> {
+        Rotation::write(self, batch)
+    }
+
+    fn tick(&mut self) -> Result<Option<Instant>> {
+        Rotation::tick(self).map(Some)
+    }
+}
+
+impl Sink for Rotation {
+    fn finish(self, ending: Ending) -> Result<()> {
+        Rotation::finish(self, ending)
+    }
+}
+
+fn copy(session: &mut Session, output: &mut impl Recording, progress: impl Fn(u64)) -> Result<()> {
+    let mut deadline = None;
+    loop {
+        match session.next_batch(deadline) {
+            Next::Batch(batch) => output.write(&batch)?,
+            Next::Timeout => {}
+            Next::End => return Ok(()),
+        }
+        deadline = output.tick()?;
+        progress(session.totals().samples);
+    }
+}
+
+fn tell(summary: &Summary) {
+    let (totals, seconds) = (summary.totals, summary.duration.as_secs_f64());
+    let (samples, lost, throttled) = (totals.samples, totals.lost, totals.throttled);
+    if samples == 0 && seconds >= 0.5 {
+        log::warn!(
+            "nothing was sampled: the target was idle, is setuid or unreadable, or has none of \
+                 these events in the modes that were sampled; try -c 1, or run as root"
+        );
+    }
+    if lost > samples / 20 {
+        log::warn!("many samples were lost; take fewer with -F or -c, or smaller stacks with -g");
+    }
+    let samples = perfpipe_render::counted(samples as i64, "sample");
+    log::warn!("{samples}, {lost} lost, {throttled} throttled, {seconds:.2} s");
+}
+
+/// Samples until the end, and gives the command if there is one.
+fn record(
+    config: &Config,
+    plan: Plan,
+    context: &Context,
+    output: impl Recording,
+) -> Result<Option<Launched>> {
+    let mut command = None;
+    output.fill(|output| {
+        let mut session;
+        (session, command) = Session::start(config, plan, &context.stop)?;
+        // A command has the terminal to itself.
+        let progress = |samples| {
+            if command.is_none() {
+                context.show_count(samples, "samples; Ctrl-C ends the sampling");
+            }
+        };
+        let copied = copy(&mut session, output, progress).inspect_err(|_| context.stop.request());
+        tell(&copied.and(session.finish())?);
+        Ok(Outcome::Complete)
+    })?;
+    Ok(command)
+}
+
+fn see_out(mut command: Launched, context: &Context) -> Result<Outcome> {
+    // A command that was interrupted, or that outlasted the sampling, has not failed.
+    let is_interrupted = context.stop.is_requested() && !context.is_cancelled();
+    let status = command.end(if is_interrupted { GRACE } else { Duration::ZERO })?;
+    let Some(status) = status.filter(|it| !it.success() && !context.stop.is_requested()) else {
+        return Ok(Outcome::Complete);
+    };
+    log::warn!("the command failed, with {status}");
+    Ok(Outcome::Status(status.code().or(status.signal().map(|it| 128 + it)).unwrap_or(1) as u8))
+}
+
+impl Stage for Sample {
+    fn needs(&self, _: &Projection) -> Projection {
+        Projection::all()
+    }
+
+    /// The command, and what it reads.
+    fn other_files(&self) -> Vec<Input> {
+        let program = self.config.command.first().map(PathBuf::from);
+        let program = program.filter(|it| it.components().count() > 1).map(Input::Path);
+        program.into_iter().chain([Input::Stdin]).collect()
+    }
+
+    fn must_finish(&self) -> bool {
+        true
+    }
+
+    fn is_live(&self) -> bool {
+        true
+    }
+
+    fn run(self: Box<Self>, input: Inputs, output: Output) -> Result<Outcome> {
+        let (Self { mut config, plan, rotate }, context) = (*self, &input.context);
+        if output.destination.spares_stdout() {
+            config.stdio = CommandStdio::Inherit;
+        }
+        let is_last = output.queue.is_none();
+        let command = if let Some(interval) = rotate {
+            let no_folder = "--rotate writes a folder of files; name it with -o FOLDER";
+            let folder = output.destination.file().context(Usage(no_folder.to_owned()))?;
+            let format = output.destination.format.unwrap_or(Format::Arrow);
+            record(&config, plan, context, Rotation::open(folder, format, interval, config.delay)?)?
+        } else {
+            record(&config, plan, context, output.table()?)?
+        };
+        if is_last {
+            context.end_progress();
+            Stdout::close()?;
+        }
+        let outcome = command.map_or(Ok(Outcome::Complete), |command| see_out(command, context));
+        context.show_phase("finding names");
+        outcome
+    }
+}
