@@ -5,7 +5,7 @@ use perfpipe_table::columns::*;
 use perfpipe_table::view::{Flags, Int64s};
 use perfpipe_table::{RecordBatch, printable};
 
-use crate::numbers::unsampled;
+use crate::numbers::{amount, unsampled};
 use crate::options::event_name;
 
 /// The periods of one event.
@@ -57,14 +57,15 @@ pub fn diff_facts(table: &RecordBatch, section: &Section) -> Vec<String> {
         Some(false) => ", within the variance between runs",
         None => "",
     };
+    let amount = |period| amount(period, section.unit);
     let mut facts = vec![
-        format!("Event '{event}': {} before, {} after", totals.before, totals.after),
+        format!("Event '{event}': {} before, {} after", amount(totals.before), amount(totals.after)),
         format!("Change: {}{verdict}", totals.change()),
     ];
     if totals.unsampled != [0; 2] {
         let [before, after] =
             [(totals.unsampled[0], totals.before), (totals.unsampled[1], totals.after)]
-                .map(|(period, sampled)| unsampled(period.to_string(), period, sampled as f64));
+                .map(|(period, sampled)| unsampled(amount(period), period, sampled as f64));
         facts.push(format!("Unsampled: {before} before, {after} after"));
     }
     facts

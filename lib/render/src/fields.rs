@@ -7,10 +7,11 @@ use anyhow::Result;
 use foldhash::HashMap;
 use perfpipe_analysis::{UNKNOWN, keys, shorten};
 use perfpipe_table::columns::{self, *};
-use perfpipe_table::{RecordBatch, Value, Values, printable};
+use perfpipe_table::{RecordBatch, Unit, Value, Values, printable};
 
 use crate::Look;
 use crate::grid::Column;
+use crate::numbers::amount;
 
 /// The columns that a user asked for.
 #[derive(Clone, Debug, Default)]
@@ -38,6 +39,12 @@ pub(crate) fn find<'a>(columns: &'a [String], name: &str) -> Result<&'a str, Fie
 }
 
 impl Fields {
+    /// Whether the user asked for this column of periods, and so wants its exact numbers.
+    pub(crate) fn asks_for(&self, name: &str) -> bool {
+        let is_it = |it: &String| keys::proper_name(it.strip_prefix('+').unwrap_or(it)) == name;
+        self.with_period || self.chosen.iter().any(is_it)
+    }
+
     /// The columns to show, of a report with these columns and keys.
     pub(crate) fn resolve<'a>(
         &self,
@@ -81,13 +88,15 @@ pub(crate) fn columns(
     names: &[&str],
     rows: &[usize],
     look: &Look,
+    unit: impl Fn(&str) -> Option<Unit>,
 ) -> Result<Vec<Column>> {
     let mut columns = Vec::new();
     for &name in names {
         let values = Values::new(name, table.column_by_name(name).expect("it was resolved"))?;
         let is_self = name == OVERHEAD && names.contains(&CHILDREN_OVERHEAD);
         let title = printable(if is_self { "Self" } else { columns::title(name) }).into_owned();
-        let cells = rows.iter().map(|&row| cell(name, values.get(row), look)).collect();
+        let format = CellFormat { name, quantity: quantity(name), unit: unit(name), look };
+        let cells = rows.iter().map(|&row| format.cell(values.get(row))).collect();
         columns.push(Column { title, cells, is_numeric: values.is_numeric() });
     }
     if !look.full_names {
@@ -96,24 +105,36 @@ pub(crate) fn columns(
     Ok(columns)
 }
 
-fn cell(name: &str, value: Value, look: &Look) -> (String, Style) {
-    let text = match (name, value) {
-        (OVERHEAD | CHILDREN_OVERHEAD, Value::Float(percent)) => {
-            return (format!("{percent:.2}%"), look.heat(percent));
-        }
-        (DELTA, Value::Float(delta)) => return (format!("{delta:+.2}%"), look.change(delta)),
-        (SIGNIFICANT, Value::Bool(verdict)) => if verdict { "yes" } else { "no" }.to_owned(),
-        (DELTA | SIGNIFICANT | STACK_FAULT | CODE_FAULT, Value::Null) => "-".to_owned(),
-        (DSO_SIZE | SYM_SIZE, Value::Null) => "unknown".to_owned(),
-        (LOOP | LOOP_PARENT | LOOP_LINES | LOOP_TRIPS, Value::Null) => "-".to_owned(),
-        (LOOP_TRIPS, Value::Float(trips)) => format!("{trips:.1}"),
-        (LOOP | LOOP_PARENT, Value::Address(header)) => format!("<{header:x}>"),
-        (_, Value::Null) => UNKNOWN.to_owned(),
-        (TIME, Value::Int(nanoseconds)) => format!("{:.6}", nanoseconds as f64 / 1e9),
-        (_, Value::Text(text)) => printable(text).into_owned(),
-        (_, other) => other.to_string(),
-    };
-    (text, Style::new())
+/// How the values of one column read. The table of columns decides, but for a few special cases.
+struct CellFormat<'a> {
+    name: &'a str,
+    quantity: Quantity,
+    unit: Option<Unit>,
+    look: &'a Look,
+}
+
+impl CellFormat<'_> {
+    fn cell(&self, value: Value) -> (String, Style) {
+        let text = match (self.name, self.quantity, value) {
+            (DELTA, _, Value::Float(delta)) => return (format!("{delta:+.2}%"), self.look.change(delta)),
+            (SIGNIFICANT, _, Value::Bool(is_so)) => if is_so { "yes" } else { "no" }.to_owned(),
+            (DELTA | SIGNIFICANT | STACK_FAULT | CODE_FAULT, _, Value::Null) => "-".to_owned(),
+            (LOOP | LOOP_PARENT | LOOP_LINES | LOOP_TRIPS, _, Value::Null) => "-".to_owned(),
+            (LOOP_TRIPS, _, Value::Float(trips)) => format!("{trips:.1}"),
+            (LOOP | LOOP_PARENT, _, Value::Address(header)) => format!("<{header:x}>"),
+            (_, Quantity::Percent, Value::Float(percent)) => {
+                return (format!("{percent:.2}%"), self.look.heat(percent));
+            }
+            (_, Quantity::Period, Value::Int(period)) => amount(period as i64, self.unit),
+            (_, Quantity::Nanoseconds, Value::Int(time)) => format!("{:.6}", time as f64 / 1e9),
+            // perf's word for a size that is not known.
+            (_, Quantity::Bytes, Value::Null) => "unknown".to_owned(),
+            (_, _, Value::Null) => UNKNOWN.to_owned(),
+            (_, _, Value::Text(text)) => printable(text).into_owned(),
+            (_, _, other) => other.to_string(),
+        };
+        (text, Style::new())
+    }
 }
 
 /// Shortens the names of functions, but in rows whose keys would then look like another row's.

@@ -1,5 +1,6 @@
 //! Numbers as a reader sees them.
 
+use perfpipe_table::Unit;
 use perfpipe_table::view::Losses;
 
 /// The number with its noun, which is given in the singular: `1 sample`, `2 samples`.
@@ -24,6 +25,16 @@ pub(crate) fn grouped(number: i64) -> String {
     text
 }
 
+/// A period in its unit, such as `1.29 s`, or else as the number that it is.
+pub(crate) fn amount(period: i64, unit: Option<Unit>) -> String {
+    unit.map_or_else(|| period.to_string(), |unit| unit.format(period))
+}
+
+/// What follows the name of an event: ` (1.29 s)`, or without a unit nothing.
+pub(crate) fn in_parentheses(period: i64, unit: Option<Unit>) -> String {
+    unit.map_or_else(String::new, |unit| format!(" ({})", unit.format(period)))
+}
+
 /// The percentage of all that the kernel counted, beside samples with this period.
 pub fn unsampled_share(unsampled: i64, sampled: f64) -> f64 {
     100.0 * unsampled as f64 / (unsampled as f64 + sampled).max(1.0)
@@ -43,15 +54,6 @@ pub(crate) fn losses(Losses { lost, unsampled }: Losses, sampled: f64) -> String
     let share = unsampled_share(unsampled, sampled);
     let parts = [(lost, format!(", {lost} lost")), (unsampled, format!(", {share:.2}% unsampled"))];
     parts.into_iter().filter(|part| part.0 != 0).map(|part| part.1).collect()
-}
-
-pub(crate) fn duration(nanoseconds: f64) -> String {
-    match nanoseconds.abs() {
-        1e9.. => format!("{:.2} s", nanoseconds / 1e9),
-        1e6.. => format!("{:.1} ms", nanoseconds / 1e6),
-        1e3.. => format!("{:.1} µs", nanoseconds / 1e3),
-        _ => format!("{nanoseconds} ns"),
-    }
 }
 
 #[cfg(test)]

@@ -121,7 +121,7 @@ pub(crate) fn lay_out(
     let passes = |period| share(period).abs() >= options.percent_limit.unwrap_or(DEFAULT_THRESHOLD);
     lines.retain(|line| passes(line.weight.period) && is_wanted(line.rows[0]));
     let rows: Vec<usize> = lines.iter().map(|line| line.rows[0]).collect();
-    let mut columns = fields::columns(table, &[DSO, &report.keys[1]], &rows, look)?;
+    let mut columns = fields::columns(table, &[DSO, &report.keys[1]], &rows, look, |_| None)?;
     for (column, title) in columns.iter_mut().zip(["IMAGE     ", "FUNCTION                      "])
     {
         (column.title, column.is_numeric) = (title.to_owned(), false);

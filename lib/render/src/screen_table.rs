@@ -22,7 +22,8 @@ pub struct ScreenTable {
 }
 
 impl ScreenTable {
-    /// The rows that are wanted, as [`crate::write_report`] has them.
+    /// The rows that are wanted, as [`crate::write_report`] has them. Periods are in their
+    /// unit, unless the options ask for them with `with_period`.
     pub fn perf(
         report: &Report,
         section: &Section,
@@ -33,7 +34,8 @@ impl ScreenTable {
         let mut rows = selection.rows(section);
         rows.retain(|&row| is_wanted(row));
         selection.sort(&mut rows);
-        let grid = Grid::new(selection.columns(&rows, look)?, 2, None);
+        let unit = |_: &str| section.unit.filter(|_| !options.fields.with_period);
+        let grid = Grid::new(selection.columns(&rows, look, unit)?, 2, None);
         Ok(Self { rows, grid, callers: None, full_names: look.full_names, width: 0 })
     }
 

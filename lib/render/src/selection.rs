@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use perfpipe_analysis::{Report, RowOrder, Section};
-use perfpipe_table::named_columns;
+use perfpipe_table::{Unit, named_columns};
 
 use crate::grid::Column;
 use crate::{Look, TextOptions, fields};
@@ -41,8 +41,9 @@ impl<'a> Selection<'a> {
         rows.sort_by(|&a, &b| self.order.compare(a, b));
     }
 
-    pub fn columns(&self, rows: &[usize], look: &Look) -> Result<Vec<Column>> {
+    /// `unit` gives the unit in which a column of periods is shown. Without one it has integers.
+    pub fn columns(&self, rows: &[usize], look: &Look, unit: impl Fn(&str) -> Option<Unit>) -> Result<Vec<Column>> {
         let names: Vec<&str> = self.names.iter().map(String::as_str).collect();
-        fields::columns(&self.report.table, &names, rows, look)
+        fields::columns(&self.report.table, &names, rows, look, unit)
     }
 }

@@ -26,7 +26,8 @@ pub fn write_report(out: &mut dyn Write, report: &Report, options: &TextOptions)
     for (index, section) in sections.iter().enumerate() {
         let mut rows = selection.rows(section);
         selection.sort(&mut rows);
-        let cells = selection.columns(&rows, look)?;
+        let unit = |name: &str| section.unit.filter(|_| !options.fields.asks_for(name));
+        let cells = selection.columns(&rows, look, unit)?;
         let grid = Grid::new(cells, 2, look.width.map(|width| width.saturating_sub(2)));
         if index > 0 {
             writeln!(out)?;
@@ -82,6 +83,10 @@ fn facts(table: &RecordBatch, section: &Section) -> Vec<String> {
         }
         _ => format!("Event count (approx.): {period}"),
     });
+    lines.extend(section.unit.map(|unit| match section.losses.unsampled {
+        0 => format!("Total: {}", unit.format(period)),
+        rest => format!("Total: {} sampled, {} unsampled", unit.format(period), unit.format(rest)),
+    }));
     lines.push(match section.losses.lost {
         0 => "Total Lost Samples: 0".to_owned(),
         lost => {

@@ -36,3 +36,10 @@ pub struct Options {
     /// Whether the input is a pipe, whose writer may be sampling and printing even now.
     pub is_piped: bool,
 }
+
+impl Options {
+    /// `--show-total-period` asks for exact numbers, as in text. Otherwise periods have their unit.
+    pub(crate) fn has_exact_periods(&self) -> bool {
+        self.shown == Shown::Period
+    }
+}

@@ -59,7 +59,8 @@ pub fn write_flame_graph(
     writeln!(out, r#"<svg id="frames" x="0.5%" width="99%" height="{height}">"#)?;
     for frame in &layout.boxes {
         let row = if options.hanging { frame.depth } else { rows - 1 - frame.depth };
-        write_frame(out, frame, (total, full_period), TOP + row * ROW, options)?;
+        let figures = options.subject.figures(frame.weight, full_period, folded.unit);
+        write_frame(out, frame, &figures, total, TOP + row * ROW)?;
     }
     writeln!(out, "</svg>")?;
     write_header(out, folded, (total, full_period), options)?;
@@ -103,7 +104,7 @@ fn write_header(
     let title = xml(options.title.as_deref().unwrap_or(usual));
     let lost = losses(folded.losses, full_period as f64);
     let partial = if options.is_partial { ". Partial: the input was truncated" } else { "" };
-    let summary = xml(&options.subject.summary(total, full_period, &folded.event));
+    let summary = xml(&options.subject.summary(folded, total, full_period));
     write!(
         out,
         r##"<g id="bar">
@@ -131,9 +132,9 @@ fn write_header(
 fn write_frame(
     out: &mut dyn Write,
     frame: &FlameBox,
-    (total, full_period): (Weight, i64),
+    figures: &str,
+    total: Weight,
     y: usize,
-    options: &FlameOptions,
 ) -> Result<()> {
     let period = frame.weight.period;
     let percent = |period: i64| 100.0 * period as f64 / total.period.max(1) as f64;
@@ -150,7 +151,6 @@ fn write_frame(
         false => format!(r#" data-name="{}""#, xml(short).replace('"', "&quot;")),
     };
     let [r, g, b] = frame.color;
-    let figures = options.subject.figures(frame.weight, full_period);
     Ok(writeln!(
         out,
         r#"<g data-start="{}" data-period="{period}" data-depth="{}"{shown}><title>{} ({figures})</title><rect x="{x:.4}%" y="{y}" width="{width:.4}%" height="{}" fill="rgb({r},{g},{b})"/><text x="{x:.4}%" dx="3" y="{}">{text}</text></g>"#,

@@ -1,10 +1,11 @@
 //! What a frame's colour and tooltip say, in a profile and in a diff.
 
-use perfpipe_analysis::CodeKind;
+use perfpipe_analysis::{CodeKind, Folded};
+use perfpipe_table::Unit;
 use perfpipe_table::view::Weight;
 use twox_hash::XxHash3_128;
 
-use crate::counted;
+use crate::numbers::{counted, in_parentheses};
 
 /// Red, green and blue.
 pub(crate) type Color = [u8; 3];
@@ -66,25 +67,34 @@ impl Subject {
     }
 
     /// The figures of a frame, in percent of [`Self::full_period`].
-    pub fn figures(self, weight: Weight, full_period: i64) -> String {
+    pub fn figures(self, weight: Weight, full_period: i64, unit: Option<Unit>) -> String {
         let Weight { count, period } = weight;
         match (self, sides(weight)) {
             (Subject::Profile, _) => {
                 let percent = 100.0 * period as f64 / full_period.max(1) as f64;
-                format!("{percent:.2}%, {}, period {period}", counted(count, "sample"))
+                let amount = unit.map_or_else(|| format!("period {period}"), |it| it.format(period));
+                format!("{percent:.2}%, {}, {amount}", counted(count, "sample"))
             }
             (Subject::Diff, (before, after)) => {
                 let delta = 100.0 * (after - before) / full_period.max(1) as f64;
-                format!("{delta:+.2}%, period {before:.0} before, {after:.0} after")
+                let [before, after] = match unit {
+                    Some(unit) => [before, after].map(|it| unit.format(it.round() as i64)),
+                    None => [format!("period {before:.0}"), format!("{after:.0}")],
+                };
+                format!("{delta:+.2}%, {before} before, {after} after")
             }
         }
     }
 
-    /// What the graph shows, in one line.
-    pub fn summary(self, total: Weight, full_period: i64, event: &str) -> String {
+    /// What the graph of these stacks shows, in one line.
+    pub(crate) fn summary(self, folded: &Folded, total: Weight, full_period: i64) -> String {
+        let (event, unit) = (&folded.event, folded.unit);
         match self {
-            Subject::Profile => format!("{} of {event}", counted(total.count, "sample")),
-            Subject::Diff => format!("{event}: {}", self.figures(total, full_period)),
+            Subject::Profile => {
+                let amount = in_parentheses(total.period, unit);
+                format!("{} of {event}{amount}", counted(total.count, "sample"))
+            }
+            Subject::Diff => format!("{event}: {}", self.figures(total, full_period, unit)),
         }
     }
 }

@@ -42,7 +42,7 @@ impl DiffFlame {
             flame.starts.push(it.start);
             flame.widths.push(it.weight.period);
             flame.colors.push(color(it.color));
-            flame.figures.push(Subject::Diff.figures(it.weight, full_period));
+            flame.figures.push(Subject::Diff.figures(it.weight, full_period, folded.unit));
         }
         flame
     }

@@ -5,27 +5,26 @@ use std::io::{self, Write};
 use perfpipe_table::view::{Losses, Weight};
 
 use super::markup::Escaped;
+use super::periods::PeriodFormat;
 use crate::diff::DiffTotals;
-use crate::numbers::{duration, grouped, unsampled, unsampled_share};
-
-/// The events whose periods are nanoseconds: those that only tick, and those with a row per wait.
-const CLOCKS: [&str; 2] = ["cpu-clock", "task-clock"];
-const WAITS: [&str; 2] = ["off-cpu", "wall"];
+use crate::numbers::{grouped, unsampled, unsampled_share};
 
 /// The percentage of samples from which a flaw is pointed out.
 const WORRYING: f64 = 5.0;
 
 /// The figures of one event, or of all.
+#[derive(Default)]
 pub(super) struct Facts {
     event: Option<String>,
+    format: PeriodFormat,
     /// Each with its name, and whether it is shown as a warning.
     facts: Vec<(String, String, bool)>,
 }
 
 impl Facts {
-    pub fn new(event: Option<&str>) -> Self {
-        let mut facts = Self { event: event.map(str::to_owned), facts: Vec::new() };
-        event.inspect(|event| facts.add("Event", event.to_string()));
+    pub fn of_event(event: &str, format: PeriodFormat) -> Self {
+        let mut facts = Self { event: Some(event.to_owned()), format, facts: Vec::new() };
+        facts.add("Event", event.to_owned());
         facts
     }
 
@@ -33,13 +32,8 @@ impl Facts {
         self.facts.push((name.to_owned(), value, false));
     }
 
-    fn amount(&self, period: i64) -> String {
-        let is_clock = self.event.as_deref().is_some_and(is_clock);
-        if is_clock { duration(period as f64) } else { grouped(period) }
-    }
-
     fn add_period(&mut self, name: &str, period: i64) {
-        self.add(name, self.amount(period));
+        self.add(name, self.format.format(period));
     }
 
     fn add_unsampled(&mut self, name: &str, period: i64, total: f64) {
@@ -47,7 +41,7 @@ impl Facts {
             let is_warning = unsampled_share(period, total) >= WORRYING;
             self.facts.push((
                 name.to_owned(),
-                unsampled(self.amount(period), period, total),
+                unsampled(self.format.format(period), period, total),
                 is_warning,
             ));
         }
@@ -99,18 +93,6 @@ impl Facts {
 
 pub(super) fn write_note(out: &mut dyn Write, note: &str) -> io::Result<()> {
     writeln!(out, r#"<p class="note" role="note">{}</p>"#, Escaped(note))
-}
-
-fn is_among(names: &[&str], event: &str) -> bool {
-    event.split([':', '/']).next().is_some_and(|name| names.contains(&name))
-}
-
-pub(super) fn is_clock(event: &str) -> bool {
-    is_among(&CLOCKS, event) || has_waits(event)
-}
-
-pub(super) fn has_waits(event: &str) -> bool {
-    is_among(&WAITS, event)
 }
 
 pub(super) fn percent(part: i64, total: i64) -> f64 {

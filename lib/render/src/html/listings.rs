@@ -8,7 +8,7 @@ use foldhash::HashMap;
 use super::facts::{Facts, write_note};
 use super::function::FunctionMarkup;
 use super::index::write_index;
-use crate::listing::ListingLayout;
+use crate::listing::{EventLosses, ListingLayout};
 use crate::numbers::{counted_in_groups, grouped, unsampled_share};
 use crate::{Listing, ListingOptions};
 
@@ -107,14 +107,18 @@ fn write_summary(
     kept: usize,
     without_cold: usize,
 ) -> io::Result<()> {
-    let mut lossy = Facts::new(None);
-    for (event, losses, total) in layout.losses() {
+    let mut lossy = Facts::default();
+    for EventLosses { event, losses, total, unit } in layout.losses() {
         if losses.lost != 0 {
             lossy.add(&format!("Lost of {event}"), grouped(losses.lost));
         }
         if losses.unsampled != 0 {
             let share = unsampled_share(losses.unsampled, total as f64);
-            lossy.add(&format!("Unsampled of {event}"), format!("{share:.2}%"));
+            let value = match unit {
+                Some(unit) => format!("{} ({share:.2}%)", unit.format(losses.unsampled)),
+                None => format!("{share:.2}%"),
+            };
+            lossy.add(&format!("Unsampled of {event}"), value);
         }
     }
     if layout.losses().next().is_some() {

@@ -9,6 +9,7 @@ mod function;
 mod index;
 mod listings;
 mod markup;
+mod periods;
 mod profile;
 mod stacks;
 mod table;
@@ -32,6 +33,7 @@ const STYLE: &str = include_str!("page/style.css");
 const SCRIPT: &str = concat!(
     include_str!("page/data.js"),
     include_str!("page/dom.js"),
+    include_str!("page/numbers.js"),
     include_str!("page/state.js"),
     include_str!("page/branches.js"),
     include_str!("page/stacks.js"),

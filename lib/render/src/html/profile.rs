@@ -11,14 +11,15 @@ use perfpipe_table::printable;
 use perfpipe_table::view::Weight;
 use serde::Serialize;
 
-use super::facts::{Facts, has_waits, is_clock, percent, write_note};
+use super::facts::{Facts, percent, write_note};
 use super::listings::ListingsMarkup;
 use super::markup::color;
 use super::markup::color_key;
+use super::periods::{PeriodFormat, duration, has_waits};
 use super::stacks::PackedStacks;
 use super::table::write_plain;
 use crate::embed::Names;
-use crate::numbers::{duration, grouped};
+use crate::numbers::grouped;
 use crate::{Subject, TextOptions, drawn_name};
 
 /// `Profile` in `page/data.js`, which says what the fields mean.
@@ -41,7 +42,7 @@ pub(super) struct ProfileData {
 struct Event {
     id: usize,
     name: String,
-    is_clock: bool,
+    format: PeriodFormat,
     has_waits: bool,
     total: i64,
     sums: [Vec<[i64; 5]>; 2],
@@ -150,7 +151,7 @@ impl ProfileData {
     }
 
     fn facts(&self, sums: &EventSums, timeline: &Timeline) -> Facts {
-        let mut facts = Facts::new(Some(&sums.name));
+        let mut facts = Facts::of_event(&sums.name, PeriodFormat::new(&sums.name, sums.unit));
         facts.add_weights(sums.weight, sums.losses, sums.total() as f64);
         facts.add_flaw("Unresolved", sums.unnamed, sums.weight);
         if self.has_stacks {
@@ -179,7 +180,7 @@ impl Event {
         Self {
             id,
             name: printable(&sums.name).into_owned(),
-            is_clock: is_clock(&sums.name),
+            format: PeriodFormat::new(&sums.name, sums.unit),
             has_waits: has_waits(&sums.name),
             total: sums.total(),
             sums: [0, 1].map(|it| timeline.functions(id, it).into_iter().map(row).collect()),

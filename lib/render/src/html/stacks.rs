@@ -5,7 +5,7 @@ use perfpipe_analysis::timeline::{Bucket, PrunedStacks};
 use perfpipe_table::view::Weight;
 use serde::Serialize;
 
-use super::facts::has_waits;
+use super::periods::has_waits;
 use crate::embed::{push_column, walk};
 
 /// The nodes that a browser reads within a second, and the fewest that pruning leaves.

@@ -9,7 +9,8 @@ use perfpipe_table::printable;
 use perfpipe_table::view::{self, Weight, Weights};
 use serde::Serialize;
 
-use super::facts::{Facts, is_clock, write_note};
+use super::facts::{Facts, write_note};
+use super::periods::PeriodFormat;
 use super::listings::ListingsMarkup;
 use super::markup::Escaped;
 use crate::diff::DiffTotals;
@@ -38,10 +39,9 @@ struct Column {
 }
 
 #[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
 struct EventRows {
     event: String,
-    is_clock: bool,
+    format: PeriodFormat,
     rows: Vec<Row>,
     #[serde(skip)]
     facts: Facts,
@@ -62,11 +62,11 @@ struct Row {
 impl Column {
     fn new(name: &str, head: grid::Column) -> Self {
         let kind = match name {
-            OVERHEAD | CHILDREN_OVERHEAD => "share",
             DELTA => "change",
             SYM | FUNC | SYMOFF => "function",
-            PERIOD | CHILDREN_PERIOD | BEFORE_PERIOD | AFTER_PERIOD => "period",
             LOOP | LOOP_PARENT => "text",
+            _ if quantity(name) == Quantity::Percent => "share",
+            _ if quantity(name) == Quantity::Period => "period",
             _ if head.is_numeric && is_measure(name) => "amount",
             _ if head.is_numeric => "number",
             _ => "text",
@@ -85,15 +85,15 @@ impl TableData {
         let [dsos, syms] = [DSO, SYM].map(|name| view::Text::new(&report.table, name));
         let in_full = Look { full_names: true, ..options.look };
 
-        let heads = selection.names.iter().zip(selection.columns(&[], &in_full)?);
+        let heads = selection.names.iter().zip(selection.columns(&[], &in_full, |_| None)?);
         let columns = heads.map(|(name, head)| Column::new(name, head)).collect();
         let mut result = Self { columns, events: Vec::new() };
         for section in options.sections(report)? {
             let mut rows = selection.rows(section);
             let left_out = rows.drain(rows.len().min(MOST_ROWS)..).count();
             selection.sort(&mut rows);
-            let short = selection.columns(&rows, &options.look)?;
-            let full = selection.columns(&rows, &in_full)?;
+            let short = selection.columns(&rows, &options.look, |_| None)?;
+            let full = selection.columns(&rows, &in_full, |_| None)?;
             let row = |(line, &row): (usize, &usize)| {
                 let [cells, full]: [Vec<String>; 2] = [&short, &full]
                     .map(|columns| columns.iter().map(|it| it.cells[line].0.clone()).collect());
@@ -104,7 +104,7 @@ impl TableData {
             result.events.push(EventRows {
                 event: printable(event_name(section)).into_owned(),
                 rows: rows.iter().enumerate().map(row).collect(),
-                is_clock: section.event.as_deref().is_some_and(is_clock),
+                format: period_format(section),
                 facts: facts(report, section),
                 left_out,
             });
@@ -116,7 +116,7 @@ impl TableData {
         if self.events.is_empty() {
             write_note(out, "No samples.")?;
         }
-        for EventRows { event, rows, facts, left_out, .. } in &self.events {
+        for EventRows { event, format, rows, facts, left_out } in &self.events {
             facts.write(out)?;
             if *left_out > 0 {
                 let rows = counted_in_groups(*left_out, "lighter row");
@@ -126,15 +126,25 @@ impl TableData {
                 )?;
             }
             let titles = self.columns.iter().map(|column| column.title.as_str());
-            write_plain(out, titles, rows.iter().map(|row| &row.cells))?;
+            // The cells have exact periods, by which the script sorts.
+            let cell = |(column, text): (&Column, &String)| match (format, text.parse()) {
+                (PeriodFormat::Unit(unit), Ok(period)) if column.kind == "period" => unit.format(period),
+                _ => text.clone(),
+            };
+            let cells = |row: &Row| Vec::from_iter(self.columns.iter().zip(&row.cells).map(cell));
+            write_plain(out, titles, rows.iter().map(cells))?;
         }
         Ok(())
     }
 }
 
+fn period_format(section: &Section) -> PeriodFormat {
+    PeriodFormat::new(event_name(section), section.unit)
+}
+
 fn facts(report: &Report, section: &Section) -> Facts {
     let table = &report.table;
-    let mut facts = Facts::new(Some(event_name(section)));
+    let mut facts = Facts::of_event(event_name(section), period_format(section));
     if table.column_by_name(DELTA).is_some() {
         if let Some(totals) = DiffTotals::of(table, section) {
             facts.add_totals(&totals);

@@ -15,8 +15,8 @@ use std::io::Write;
 use anyhow::Result;
 use foldhash::HashMap;
 use perfpipe_analysis::{UNKNOWN, choose_event, shorten};
-use perfpipe_table::view::Losses;
-use perfpipe_table::view::Weight;
+use perfpipe_table::Unit;
+use perfpipe_table::view::{Losses, Weight};
 
 use self::code::LineBuilder;
 use self::figures::Figures;
@@ -28,7 +28,7 @@ use self::model::Function;
 pub use self::model::{Listing, ListingBuilder};
 pub use self::options::ListingOptions;
 use self::summary::Summarizer;
-use crate::numbers::{counted, unsampled};
+use crate::numbers::{amount, counted, unsampled};
 use crate::options::PARTIAL;
 use crate::parallel::write_in_parallel;
 
@@ -50,6 +50,15 @@ pub struct Entry<'a> {
     function: &'a Function,
     /// Whether another function has the same short name.
     has_namesake: bool,
+}
+
+/// An event that has losses.
+pub(crate) struct EventLosses {
+    pub event: String,
+    pub losses: Losses,
+    /// The period that was sampled.
+    pub total: i64,
+    pub unit: Option<Unit>,
 }
 
 impl Entry<'_> {
@@ -89,10 +98,9 @@ impl<'a> ListingLayout<'a> {
         Ok(Self { listing, options, events, functions })
     }
 
-    /// Each event that has losses, with those and its total period.
-    pub fn losses(&self) -> impl Iterator<Item = (String, Losses, i64)> {
+    pub(crate) fn losses(&self) -> impl Iterator<Item = EventLosses> {
         let lossy = self.listing.events.iter().filter(|event| !event.losses.is_zero());
-        lossy.map(|event| (self.listing.name(event.name), event.losses, event.total))
+        lossy.map(|it| EventLosses { event: self.listing.name(it.name), losses: it.losses, total: it.total, unit: it.unit })
     }
 
     /// Lays out one of the functions. A cold run that starts at a position in `toggled` is folded if
@@ -136,12 +144,13 @@ pub fn write_listing(
     if options.is_partial {
         writeln!(out, "{PARTIAL}")?;
     }
-    for (event, Losses { lost, unsampled: missed }, total) in layout.losses() {
+    for EventLosses { event, losses, total, unit } in layout.losses() {
+let Losses { lost, unsampled: missed } = losses;
         if lost != 0 {
             writeln!(out, "# Lost: {} of {event}", counted(lost, "sample"))?;
         }
         if missed != 0 {
-            let figure = unsampled(missed.to_string(), missed, total as f64);
+            let figure = unsampled(amount(missed, unit), missed, total as f64);
             writeln!(out, "# Unsampled: {figure} of {event}")?;
         }
     }

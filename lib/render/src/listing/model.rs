@@ -6,7 +6,7 @@ use perfpipe_analysis::UNKNOWN;
 use perfpipe_table::columns::*;
 use perfpipe_table::intern::{Distinct, NONE, Strings};
 use perfpipe_table::view::{Addresses, Floats, Int32s, Int64s, Losses, Text, Weight, Weights};
-use perfpipe_table::{RecordBatch, printable};
+use perfpipe_table::{EventUnits, RecordBatch, Unit, printable};
 
 use super::recordings::{Recording, Recordings};
 
@@ -44,6 +44,7 @@ pub(super) struct Function {
 
 pub(super) struct Event {
     pub name: u32,
+    pub unit: Option<Unit>,
     pub listed: Weight,
     pub losses: Losses,
     /// The period that is 100%, which is more than what is listed when functions were left out.
@@ -84,6 +85,7 @@ pub struct Listing {
 pub struct ListingBuilder {
     strings: Strings,
     events: Vec<Event>,
+    units: EventUnits,
     recordings: Recordings,
     /// Stretches of code: the object, build id and symbol, and the address that offset 0 would have.
     parts: Distinct<([u32; 3], Option<u64>)>,
@@ -95,6 +97,7 @@ pub struct ListingBuilder {
 
 impl ListingBuilder {
     pub fn add(&mut self, batch: &RecordBatch) -> Result<()> {
+        self.units.add(batch)?;
         let mut texts = |name| Text::new(batch, name).ids(&mut self.strings);
         let [event, dso, build_id, sym, func, file, source, samples_id] =
             [EVENT, DSO, BUILD_ID, SYM, FUNC, FILE, SOURCE_TEXT, SAMPLES_ID].map(&mut texts);
@@ -165,6 +168,7 @@ impl ListingBuilder {
         self.events.iter().position(|event| event.name == name).unwrap_or_else(|| {
             self.events.push(Event {
                 name,
+                unit: None,
                 listed: Weight::default(),
                 losses: Losses::default(),
                 total: 0,
@@ -175,7 +179,10 @@ impl ListingBuilder {
 
     pub fn finish(mut self) -> Result<Listing> {
         let totals = self.recordings.totals(self.events.len())?;
-        self.events.iter_mut().zip(totals).for_each(|(event, total)| event.total = total);
+        for (event, total) in self.events.iter_mut().zip(totals) {
+            let name = (event.name != NONE).then(|| self.strings.get(event.name));
+            (event.total, event.unit) = (total, self.units.get(name));
+        }
         let mut parts: Vec<_> = self
             .parts
             .iter()

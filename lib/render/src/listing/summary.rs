@@ -9,7 +9,7 @@ use super::figures::Figures;
 use super::gutter::{Loops, is_header};
 use super::line::{HOT, HotSpot, Line, LineKind, heat};
 use super::model::{Function, Listing};
-use crate::numbers::counted;
+use crate::numbers::{counted, in_parentheses};
 
 /// Makes the summary of one function.
 pub(super) struct Summarizer<'a> {
@@ -27,7 +27,8 @@ impl Summarizer<'_> {
         let share = |(column, &event): (usize, &usize)| {
             let period = self.figures.totals[column].period;
             let percent = 100.0 * period as f64 / listing.events[event].total.max(1) as f64;
-            format!("{percent:.1}% of {}", self.figures.title(column))
+            let amount = in_parentheses(period, listing.events[event].unit);
+ format!("{percent:.1}% of {}{amount}", self.figures.title(column))
         };
         let mut facts: Vec<String> = self.figures.events.iter().enumerate().map(share).collect();
         let code_fault = function.instructions.iter().find_map(|it| listing.text(it.code_fault));

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use perfpipe_table::Unit;
+
 use super::flame::Flame;
 use super::line_id::LineId;
 use super::lines::Lines;
@@ -24,6 +26,8 @@ pub struct Answer {
     /// All that have been seen, by name.
     pub events: Vec<String>,
     pub event: Option<String>,
+    /// The unit in which periods are shown. Without one they are exact numbers.
+    pub unit: Option<Unit>,
     /// Of the event, before any zoom.
     pub totals: EventTotals,
     pub rate: Option<f64>,

@@ -17,7 +17,7 @@ use super::query::Query;
 use super::schema::InputSchema;
 use super::scope::Scope;
 use super::store::{Snapshot, Store};
-use super::totals::{self, EventTotals, TotalsByEvent};
+use super::totals::{EventTotals, TotalsByEvent};
 use super::trees::TreeCache;
 use super::zoom::Zoom;
 use crate::message::{EngineMessage, Message};
@@ -142,12 +142,8 @@ impl Engine {
 
     /// The event to show, and its counts.
     fn event(&mut self) -> Result<(Option<String>, EventTotals)> {
-        let add = |by_event: &mut TotalsByEvent, batch: &_| {
-            totals::add(by_event, batch);
-            Ok(())
-        };
-        let (by_event, _) =
-            self.by_event.update((), &self.rows, |()| Ok(TotalsByEvent::new()), add)?;
+        let new = |(): &()| Ok(TotalsByEvent::default());
+        let by_event = &self.by_event.update((), &self.rows, new, TotalsByEvent::add)?.0.totals;
         let name = |event: &Option<String>| event.as_deref().unwrap_or(UNKNOWN).to_owned();
         self.events.extend(by_event.keys().map(name));
         self.events.sort();
@@ -204,6 +200,7 @@ impl Engine {
             stream: self.stream,
             events: self.events.clone(),
             event,
+            unit: totals.unit.filter(|_| !options.has_exact_periods()),
             totals,
             rate: span.map(|span| totals.samples as f64 / span),
             lines,

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use perfpipe_table::RecordBatch;
+use anyhow::Result;
+use perfpipe_table::{EventUnits, RecordBatch, Unit};
 use perfpipe_table::columns::{EVENT, FUNC, SYM};
 use perfpipe_table::view::{Losses, Text, Weight, Weights};
 
@@ -10,6 +11,7 @@ use perfpipe_table::view::{Losses, Text, Weight, Weights};
 pub struct EventTotals {
     pub samples: i64,
     pub period: i64,
+    pub unit: Option<Unit>,
     pub losses: Losses,
     /// Samples that are in no known function.
     pub unresolved: i64,
@@ -24,20 +26,30 @@ impl EventTotals {
     }
 }
 
-/// By the name of the event.
-pub type TotalsByEvent = BTreeMap<Option<String>, EventTotals>;
+#[derive(Default)]
+pub struct TotalsByEvent {
+    /// By the name of the event.
+    pub totals: BTreeMap<Option<String>, EventTotals>,
+    units: EventUnits,
+}
 
-pub fn add(by_event: &mut TotalsByEvent, batch: &RecordBatch) {
-    let [events, sym, func] = [EVENT, SYM, FUNC].map(|name| Text::new(batch, name));
-    let names: Vec<Option<&str>> = events.dictionary().map(Some).chain([None]).collect();
-    let (weights, mut sums) = (Weights::new(batch), vec![None::<EventTotals>; names.len()]);
-    for row in 0..batch.num_rows() {
-        let (Weight { count: samples, period }, losses) = (weights.get(row), weights.losses(row));
-        let unresolved = if sym.key(row).or(func.key(row)).is_none() { samples } else { 0 };
-        let sum = sums[events.key(row).unwrap_or(names.len() - 1)].get_or_insert_default();
-        sum.add(EventTotals { samples, period, losses, unresolved });
-    }
-    for (name, sum) in names.into_iter().zip(sums).filter_map(|(name, sum)| Some((name, sum?))) {
-        by_event.entry(name.map(str::to_owned)).or_default().add(sum);
+impl TotalsByEvent {
+    pub fn add(&mut self, batch: &RecordBatch) -> Result<()> {
+        self.units.add(batch)?;
+        let [events, sym, func] = [EVENT, SYM, FUNC].map(|name| Text::new(batch, name));
+        let names: Vec<Option<&str>> = events.dictionary().map(Some).chain([None]).collect();
+        let (weights, mut sums) = (Weights::new(batch), vec![None::<EventTotals>; names.len()]);
+        for row in 0..batch.num_rows() {
+            let (Weight { count: samples, period }, losses) = (weights.get(row), weights.losses(row));
+            let unresolved = if sym.key(row).or(func.key(row)).is_none() { samples } else { 0 };
+            let sum = sums[events.key(row).unwrap_or(names.len() - 1)].get_or_insert_default();
+            sum.add(EventTotals { samples, period, unit: None, losses, unresolved });
+        }
+        for (name, sum) in names.into_iter().zip(sums).filter_map(|(name, sum)| Some((name, sum?))) {
+            let totals = self.totals.entry(name.map(str::to_owned)).or_default();
+            totals.add(sum);
+            totals.unit = self.units.get(name);
+        }
+        Ok(())
     }
 }

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use foldhash::HashMap;
 use perfpipe_render::{FlameBox, Look, columns_of};
-use perfpipe_table::printable;
+use perfpipe_table::{Unit, printable};
 use ratatui::buffer::Buffer;
 use ratatui::crossterm::event::KeyCode;
 use ratatui::layout::Rect;
@@ -121,9 +121,9 @@ impl FlameView {
     }
 
     /// The figures and the name of the box under the cursor.
-    pub fn detail(&self, flame: &Flame) -> String {
+    pub fn detail(&self, flame: &Flame, unit: Option<Unit>) -> String {
         let here = self.selected(flame);
-        let figures = flame.subject.figures(here.weight, flame.full_period);
+        let figures = flame.subject.figures(here.weight, flame.full_period, unit);
         format!("{figures}: {}", printable(&here.full_name))
     }
 

@@ -106,6 +106,7 @@ fn facts(app: &App, answer: &Answer) -> String {
     if app.schema.kind != TableKind::Diff {
         let totals = answer.totals;
         facts.push(counted(totals.samples, "sample"));
+facts.extend(totals.unit.map(|unit| unit.format(totals.period)));
         facts.extend(answer.rate.map(|rate| format!("{rate:.0}/s")));
         facts.push(format!("{} lost", totals.losses.lost));
         if totals.losses.unsampled != 0 {
@@ -178,7 +179,7 @@ fn detail(app: &App, answer: &Answer) -> Option<String> {
         return answer
             .flame
             .as_ref()
-            .map(|it| app.flame.detail(it))
+            .map(|it| app.flame.detail(it, answer.unit))
             .or_else(|| app.table.detail(answer));
     };
     let options = &app.listing_options;

@@ -11,7 +11,7 @@
  * @typedef {object} SampledEvent
  * @property {number} id What buckets call it.
  * @property {string} name
- * @property {boolean} isClock Whether its periods are nanoseconds.
+ * @property {PeriodFormat} format
  * @property {boolean} hasWaits Whether its rows last for their periods.
  * @property {number} total The period that is 100%. A filtered report has less.
  * @property {Sums[][]} sums Of the whole recording: by real function, and by source function.
@@ -53,7 +53,7 @@
 /**
  * @typedef {object} Table
  * @property {{title: string, kind: ColumnKind}[]} columns
- * @property {{event: string, isClock: boolean, rows: Cells[]}[]} events
+ * @property {{event: string, format: PeriodFormat, rows: Cells[]}[]} events
  */
 
 /**

@@ -1,4 +1,4 @@
-// Makes elements and formats numbers. Text only ever becomes text nodes, never markup.
+// Makes elements. Text only ever becomes text nodes, never markup.
 
 /** @param {string} id */
 function byId(id) {
@@ -36,47 +36,6 @@ function button(label, act) {
  */
 function bar(text, percent) {
   return make("b", { style: `--share:${Math.min(100, Math.abs(percent) || 0)}%` }, text);
-}
-
-const GROUPED = new Intl.NumberFormat("en-US");
-
-/**
- * @param {number} part
- * @param {number} total
- */
-function percentOf(part, total) {
-  return total === 0 ? 0 : (100 * part) / total;
-}
-
-/** @param {number} percent */
-function formatPercent(percent) {
-  return `${percent.toFixed(2)}%`;
-}
-
-/** @param {number} nanoseconds */
-function formatDuration(nanoseconds) {
-  if (nanoseconds >= 1e9) return `${(nanoseconds / 1e9).toFixed(2)} s`;
-  if (nanoseconds >= 1e6) return `${(nanoseconds / 1e6).toFixed(1)} ms`;
-  return nanoseconds >= 1e3 ? `${(nanoseconds / 1e3).toFixed(1)} µs` : `${nanoseconds} ns`;
-}
-
-/** @typedef {{count: number, period: number}} Weight */
-
-/**
- * @param {number} count
- * @param {string} noun In the singular.
- */
-function counted(count, noun) {
-  return `${GROUPED.format(count)} ${noun}${count === 1 ? "" : "s"}`;
-}
-
-/**
- * @param {Weight} weight
- * @param {SampledEvent} event
- */
-function formatWeight({ count, period }, event) {
-  const amount = event.isClock ? formatDuration(period) : `period ${GROUPED.format(period)}`;
-  return `${counted(count, "sample")}, ${amount}`;
 }
 
 /**

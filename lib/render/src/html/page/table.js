@@ -198,6 +198,16 @@ function listingLink(listing, text) {
 }
 
 /**
+ * @param {string} exact
+ * @param {PeriodFormat} format
+ */
+function periodCell(exact, format) {
+  const period = Number(exact);
+  const isExact = format === "number" || Number.isNaN(period) || (format === "clock" && period <= 0);
+  return isExact ? exact : formatPeriod(period, format);
+}
+
+/**
  * @param {Table} table
  * @param {string} name
  * @param {string} title
@@ -211,9 +221,7 @@ function tableView(table, name, title) {
       id,
       values: cells.map((cell, at) => (isText[at] ? cell : Number(cell.replace("%", "")))),
       text: (/** @type {number} */ column) =>
-        it.isClock && table.columns[column].kind === "period" && Number(cells[column]) > 0
-          ? formatDuration(Number(cells[column]))
-          : cells[column],
+        table.columns[column].kind === "period" ? periodCell(cells[column], it.format) : cells[column],
       full: (/** @type {number} */ column) => full[column],
       listing,
     })),
