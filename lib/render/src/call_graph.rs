@@ -1,15 +1,13 @@
 //! Prints the call chains of a row, as a tree or as a list.
 
-use std::io::{self, Write};
-
-use foldhash::HashMap;
-use perfpipe_analysis::{CallGraph, CodeKind, Order, Section, shorten_apart};
+use perfpipe_analysis::{CallGraph, Order, Section};
 use perfpipe_calltree::{PrunedNode, PrunedTree, Threshold};
-use perfpipe_table::printable;
 use perfpipe_table::view::Weight;
 
+use crate::frame_names::{FrameNames, TreeNames};
 use crate::graph_spec::{Shape, Shown};
-use crate::look::{columns_of, elide};
+use crate::look::{elide, push_spaces, push_styled};
+use crate::numbers::push_percent;
 use crate::options::TextOptions;
 
 /// The percentage under which branches are left out.
@@ -22,6 +20,7 @@ const SHORTEST_NAME: usize = 24;
 /// The trees of one section.
 pub(crate) struct Trees<'a> {
     pub calls: &'a CallGraph,
+    pub names: &'a FrameNames<'a>,
     pub section: &'a Section,
     pub options: &'a TextOptions,
 }
@@ -30,7 +29,7 @@ pub(crate) struct Trees<'a> {
 struct Drawing<'a> {
     trees: &'a Trees<'a>,
     tree: &'a PrunedTree,
-    names: HashMap<u32, String>,
+    names: TreeNames<'a>,
     limit: usize,
 }
 
@@ -44,67 +43,64 @@ struct Branch<'a> {
     is_last: bool,
 }
 
-/// What each label in a tree is shown as.
-pub fn frame_names(calls: &CallGraph, tree: &PrunedTree, full_names: bool) -> HashMap<u32, String> {
-    let mut ids: Vec<u32> = tree.nodes().iter().map(|node| node.label).collect();
-    ids.sort_unstable();
-    ids.dedup();
-    let labels = || ids.iter().map(|&id| &calls.labels()[id as usize]);
-    let full: Vec<&str> = labels().map(|label| label.name.as_str()).collect();
-    let names = match full_names {
-        true => full.iter().map(|&name| name.into()).collect(),
-        false => shorten_apart(&full),
-    };
-    let texts = labels().zip(names).map(|(label, name)| {
-        let inlined = if label.code == CodeKind::Inlined { " (inlined)" } else { "" };
-        printable(&format!("{name}{}{inlined}", label.place)).into_owned()
-    });
-    ids.iter().copied().zip(texts).collect()
-}
-
 impl Trees<'_> {
-    pub fn write(&self, out: &mut dyn Write, row: usize, total: Weight) -> io::Result<()> {
+    pub fn push(&self, out: &mut String, row: usize, total: Weight) {
         let spec = &self.options.graph;
         let percent = spec.threshold.or(self.options.percent_limit).unwrap_or(DEFAULT_THRESHOLD);
         let least = (self.section.total * percent / 100.0) as i64;
         let threshold = match spec.shape {
-            Shape::None => return Ok(()),
+            Shape::None => return,
             Shape::Fractal => Threshold::OfSiblings(percent),
-            _ if total.period < least => return Ok(()),
+            _ if total.period < least => return,
             _ => Threshold::Period(least),
         };
         let usual = if self.calls.is_inclusive() { Order::Caller } else { Order::Callee };
         let tree = self.calls.tree(row, total, spec.order.unwrap_or(usual), threshold);
         if tree.nodes().is_empty() {
-            return Ok(());
+            return;
         }
         let limit = spec.print_limit.unwrap_or(usize::MAX);
-        let names = frame_names(self.calls, &tree, self.options.look.full_names);
+        let names = self.names.in_tree(&tree);
         let drawing = Drawing { trees: self, names, tree: &tree, limit };
         match spec.shape {
-            Shape::Flat | Shape::Folded => drawing.write_chains(out, least),
-            _ => drawing.write_tree(out),
+            Shape::Flat | Shape::Folded => drawing.push_chains(out, least),
+            _ => drawing.push_tree(out),
         }
     }
 
-    fn values(&self, weight: Weight, percent: f64) -> String {
-        let text = |shown: &Shown| match shown {
-            Shown::Percent => format!("{percent:.2}%"),
-            Shown::Period => weight.period.to_string(),
-            Shown::Count => weight.count.to_string(),
-        };
-        match self.options.graph.values.as_slice() {
-            [] => text(&Shown::Percent),
-            values => values.iter().map(text).collect::<Vec<_>>().join(" "),
+    /// Appends the values that the options ask for, and gives their width.
+    fn push_values(&self, out: &mut String, weight: Weight, percent: f64) -> usize {
+        let (start, asked) = (out.len(), self.options.graph.values.as_slice());
+        for (index, shown) in
+            if asked.is_empty() { &[Shown::Percent] } else { asked }.iter().enumerate()
+        {
+            out.extend((index > 0).then_some(' '));
+            match shown {
+                Shown::Percent => push_percent(out, percent),
+                Shown::Period => out.push_str(&weight.period.to_string()),
+                Shown::Count => out.push_str(&weight.count.to_string()),
+            }
         }
+        let (width, style) = (out.len() - start, self.options.look.heat(percent));
+        if !style.is_plain() {
+            let values = out.split_off(start);
+            push_styled(out, &values, style);
+        }
+        width
     }
 }
 
 impl<'a> Drawing<'a> {
-    fn write_name(&self, out: &mut dyn Write, name: &str, column: usize) -> io::Result<()> {
-        let width = self.trees.options.look.width;
-        let room = width.map_or(usize::MAX, |it| it.saturating_sub(column).max(SHORTEST_NAME));
-        writeln!(out, "{}", elide(name, room))
+    /// Ends a line with the node's name, which starts in this column.
+    fn push_name(&self, out: &mut String, node: &PrunedNode, column: usize) {
+        let name = self.names.get(node.label);
+        match self.trees.options.look.width {
+            Some(width) => {
+                out.push_str(&elide(name, width.saturating_sub(column).max(SHORTEST_NAME)))
+            }
+            None => out.push_str(name),
+        }
+        out.push('\n');
     }
 
     /// The node and those after it, for as long as the chains neither branch nor end.
@@ -116,50 +112,51 @@ impl<'a> Drawing<'a> {
         })
     }
 
-    fn write_tree(&self, out: &mut dyn Write) -> io::Result<()> {
+    fn push_tree(&self, out: &mut String) {
         let mut margin = MARGIN.to_owned();
         let trunk: Vec<&PrunedNode> = self.run(self.tree.root()).collect();
         let (top, frames) = (trunk[trunk.len() - 1], &trunk[1..]);
         if !frames.is_empty() {
-            writeln!(out, "{margin}|")?;
+            out.extend([MARGIN, "|\n"]);
             for (index, node) in frames.iter().take(self.limit).enumerate() {
-                write!(out, "{margin}{}", if index == 0 { "---" } else { "   " })?;
-                self.write_name(out, &self.names[&node.label], margin.len() + 3)?;
+                out.extend([MARGIN, if index == 0 { "---" } else { "   " }]);
+                self.push_name(out, node, margin.len() + 3);
             }
             margin.push_str("   ");
             if frames.len() > self.limit {
-                writeln!(out, "{margin}[{} more]", frames.len() - self.limit)?;
+                out.push_str(&format!("{margin}[{} more]\n", frames.len() - self.limit));
             }
         }
 
-        let mut pending = self.branches(top, margin.len());
+        let mut pending = Vec::new();
+        self.add_branches(&mut pending, top, margin.len());
         while let Some(Branch { node, weight, percent, indent, is_last }) = pending.pop() {
             margin.truncate(indent);
-            let values = self.trees.values(weight, percent);
-            let (heat, stem) =
-                (self.trees.options.look.heat(percent), if is_last { ' ' } else { '|' });
-            write!(out, "{margin}|\n{margin}{stem}--{heat}{values}{heat:#}-- ")?;
-            margin.push(stem);
-            margin.push_str(&" ".repeat(columns_of(&values) + "---- ".len()));
+            let stem = if is_last { " " } else { "|" };
+            out.extend([&margin, "|\n", &margin, stem, "--"]);
+            let width = self.trees.push_values(out, weight, percent);
+            out.push_str("-- ");
+            margin.push_str(stem);
+            push_spaces(&mut margin, width + "---- ".len());
             let Some(first) = node else {
-                writeln!(out, "[...]")?;
+                out.push_str("[...]\n");
                 continue;
             };
             let mut last = first;
             for (index, node) in self.run(first).enumerate() {
                 if index > 0 {
-                    out.write_all(margin.as_bytes())?;
+                    out.push_str(&margin);
                 }
-                self.write_name(out, &self.names[&node.label], margin.len())?;
+                self.push_name(out, node, margin.len());
                 last = node;
             }
-            pending.extend(self.branches(last, margin.len()));
+            self.add_branches(&mut pending, last, margin.len());
         }
-        writeln!(out)
+        out.push('\n');
     }
 
-    /// The branches of a node, last first.
-    fn branches(&self, parent: &'a PrunedNode, indent: usize) -> Vec<Branch<'a>> {
+    /// Adds the branches of a node, last first.
+    fn add_branches(&self, pending: &mut Vec<Branch<'a>>, parent: &'a PrunedNode, indent: usize) {
         let is_fractal = self.trees.options.graph.shape == Shape::Fractal;
         let is_root = std::ptr::eq(parent, self.tree.root());
         let siblings = if is_root { parent.total } else { parent.onward };
@@ -170,21 +167,20 @@ impl<'a> Drawing<'a> {
             };
             Branch { node, weight, percent, indent, is_last: false }
         };
-        let kept = self.tree.children(parent).iter().take(self.limit);
-        let mut branches: Vec<_> = kept.map(|node| branch(Some(node), node.total)).collect();
-        let rest = siblings - branches.iter().map(|branch| branch.weight).sum();
-        if is_fractal && !branches.is_empty() && rest.period > 0 {
-            branches.push(branch(None, rest));
+        let (children, first) = (self.tree.children(parent), pending.len());
+        let kept = &children[..children.len().min(self.limit)];
+        let rest = siblings - kept.iter().map(|node| node.total).sum();
+        if is_fractal && !kept.is_empty() && rest.period > 0 {
+            pending.push(branch(None, rest));
         }
-        branches.reverse();
-        if let Some(last) = branches.first_mut() {
+        pending.extend(kept.iter().rev().map(|node| branch(Some(node), node.total)));
+        if let Some(last) = pending.get_mut(first) {
             last.is_last = true;
         }
-        branches
     }
 
     /// Each complete chain that has at least the period `least`, heaviest first.
-    fn write_chains(&self, out: &mut dyn Write, least: i64) -> io::Result<()> {
+    fn push_chains(&self, out: &mut String, least: i64) {
         let nodes = self.tree.nodes();
         let mut parents = vec![None; nodes.len()];
         for (parent, node) in nodes.iter().enumerate() {
@@ -196,24 +192,24 @@ impl<'a> Drawing<'a> {
         ends.sort_by_key(|&end| -nodes[end].own().period);
         for &end in ends.iter().take(self.limit) {
             let chain = std::iter::successors(Some(end), |&node| parents[node]);
-            let mut names: Vec<&str> =
-                chain.map(|it| self.names[&nodes[it].label].as_str()).collect();
-            names.reverse();
-            let percent = self.trees.section.percent(nodes[end].own().period);
-            let values = self.trees.values(nodes[end].own(), percent);
-            let heat = self.trees.options.look.heat(percent);
-            if self.trees.options.graph.shape == Shape::Folded {
-                let names: Vec<String> = names.iter().map(|name| name.replace(';', ":")).collect();
-                writeln!(out, "{heat}{values}{heat:#} {}", names.join(";"))?;
-                continue;
+            let chain: Vec<&PrunedNode> = chain.map(|it| &nodes[it]).collect();
+            let (weight, is_folded) =
+                (nodes[end].own(), self.trees.options.graph.shape == Shape::Folded);
+            out.push_str(if is_folded { "" } else { MARGIN });
+            self.trees.push_values(out, weight, self.trees.section.percent(weight.period));
+            if is_folded {
+                for (index, node) in chain.iter().rev().enumerate() {
+                    out.push(if index == 0 { ' ' } else { ';' });
+                    out.push_str(&self.names.get(node.label).replace(';', ":"));
+                }
+            } else {
+                out.push('\n');
+                for node in chain.iter().rev() {
+                    out.extend([MARGIN, "    "]);
+                    self.push_name(out, node, MARGIN.len() + 4);
+                }
             }
-            writeln!(out, "{MARGIN}{heat}{values}{heat:#}")?;
-            for name in names {
-                write!(out, "{MARGIN}    ")?;
-                self.write_name(out, name, MARGIN.len() + 4)?;
-            }
-            writeln!(out)?;
+            out.push('\n');
         }
-        Ok(())
     }
 }

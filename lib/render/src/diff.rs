@@ -59,7 +59,11 @@ pub fn diff_facts(table: &RecordBatch, section: &Section) -> Vec<String> {
     };
     let amount = |period| amount(period, section.unit);
     let mut facts = vec![
-        format!("Event '{event}': {} before, {} after", amount(totals.before), amount(totals.after)),
+        format!(
+            "Event '{event}': {} before, {} after",
+            amount(totals.before),
+            amount(totals.after)
+        ),
         format!("Change: {}{verdict}", totals.change()),
     ];
     if totals.unsampled != [0; 2] {

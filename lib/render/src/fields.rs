@@ -1,17 +1,8 @@
-//! Which columns a report shows, under what titles, and how their cells read.
+//! Which columns a report shows.
 
-use std::borrow::Cow;
-
-use anstyle::Style;
-use anyhow::Result;
-use foldhash::HashMap;
-use perfpipe_analysis::{UNKNOWN, keys, shorten};
+use perfpipe_analysis::keys;
+use perfpipe_table::RecordBatch;
 use perfpipe_table::columns::{self, *};
-use perfpipe_table::{RecordBatch, Unit, Value, Values, printable};
-
-use crate::Look;
-use crate::grid::Column;
-use crate::numbers::amount;
 
 /// The columns that a user asked for.
 #[derive(Clone, Debug, Default)]
@@ -79,90 +70,5 @@ impl Fields {
             }
         }
         Ok(shown)
-    }
-}
-
-/// These columns of these rows, ready to align.
-pub(crate) fn columns(
-    table: &RecordBatch,
-    names: &[&str],
-    rows: &[usize],
-    look: &Look,
-    unit: impl Fn(&str) -> Option<Unit>,
-) -> Result<Vec<Column>> {
-    let mut columns = Vec::new();
-    for &name in names {
-        let values = Values::new(name, table.column_by_name(name).expect("it was resolved"))?;
-        let is_self = name == OVERHEAD && names.contains(&CHILDREN_OVERHEAD);
-        let title = printable(if is_self { "Self" } else { columns::title(name) }).into_owned();
-        let format = CellFormat { name, quantity: quantity(name), unit: unit(name), look };
-        let cells = rows.iter().map(|&row| format.cell(values.get(row))).collect();
-        columns.push(Column { title, cells, is_numeric: values.is_numeric() });
-    }
-    if !look.full_names {
-        shorten_rows(&mut columns, names);
-    }
-    Ok(columns)
-}
-
-/// How the values of one column read. The table of columns decides, but for a few special cases.
-struct CellFormat<'a> {
-    name: &'a str,
-    quantity: Quantity,
-    unit: Option<Unit>,
-    look: &'a Look,
-}
-
-impl CellFormat<'_> {
-    fn cell(&self, value: Value) -> (String, Style) {
-        let text = match (self.name, self.quantity, value) {
-            (DELTA, _, Value::Float(delta)) => return (format!("{delta:+.2}%"), self.look.change(delta)),
-            (SIGNIFICANT, _, Value::Bool(is_so)) => if is_so { "yes" } else { "no" }.to_owned(),
-            (DELTA | SIGNIFICANT | STACK_FAULT | CODE_FAULT, _, Value::Null) => "-".to_owned(),
-            (LOOP | LOOP_PARENT | LOOP_LINES | LOOP_TRIPS, _, Value::Null) => "-".to_owned(),
-            (LOOP_TRIPS, _, Value::Float(trips)) => format!("{trips:.1}"),
-            (LOOP | LOOP_PARENT, _, Value::Address(header)) => format!("<{header:x}>"),
-            (_, Quantity::Percent, Value::Float(percent)) => {
-                return (format!("{percent:.2}%"), self.look.heat(percent));
-            }
-            (_, Quantity::Period, Value::Int(period)) => amount(period as i64, self.unit),
-            (_, Quantity::Nanoseconds, Value::Int(time)) => format!("{:.6}", time as f64 / 1e9),
-            // perf's word for a size that is not known.
-            (_, Quantity::Bytes, Value::Null) => "unknown".to_owned(),
-            (_, _, Value::Null) => UNKNOWN.to_owned(),
-            (_, _, Value::Text(text)) => printable(text).into_owned(),
-            (_, _, other) => other.to_string(),
-        };
-        (text, Style::new())
-    }
-}
-
-/// Shortens the names of functions, but in rows whose keys would then look like another row's.
-fn shorten_rows(columns: &mut [Column], names: &[&str]) {
-    let functions: Vec<bool> = names.iter().map(|name| keys::names_functions(name)).collect();
-    let is_function = |index: usize| functions[index];
-    let keys: Vec<usize> = (0..names.len()).filter(|&it| !is_measure(names[it])).collect();
-    let full = |row: usize| keys.iter().map(move |&key| (key, row));
-    let text = |(key, row): (usize, usize)| columns[key].cells[row].0.as_str();
-    let short = |row| -> Vec<Cow<str>> {
-        full(row)
-            .map(|it| if is_function(it.0) { shorten(text(it)) } else { text(it).into() })
-            .collect()
-    };
-    let rows = columns.first().map_or(0, |column| column.cells.len());
-    let mut alike: HashMap<Vec<Cow<str>>, Vec<usize>> = HashMap::default();
-    (0..rows).for_each(|row| alike.entry(short(row)).or_default().push(row));
-    let mut changes = Vec::new();
-    for (cells, rows) in alike {
-        if rows.iter().all(|&row| full(row).map(text).eq(full(rows[0]).map(text))) {
-            for (&key, cell) in keys.iter().zip(cells) {
-                if let Cow::Owned(cell) = cell {
-                    changes.extend(rows.iter().map(|&row| (key, row, cell.clone())));
-                }
-            }
-        }
-    }
-    for (key, row, text) in changes {
-        columns[key].cells[row].0 = text;
     }
 }

@@ -1,24 +1,13 @@
 //! Aligns cells in columns, and narrows the widest text until they fit.
 
-use std::io::{self, Write};
-
-use anstyle::Style;
-
-use crate::look::StyledText;
-use crate::look::{columns_of, elide};
+use crate::column::{Cell, Column};
+use crate::look::{StyledText, columns_of, elide, push_spaces, push_styled};
 
 /// Text is not narrowed below this, or below its title.
 const NARROWEST: usize = 8;
 
 /// The rows that decide how wide text is on a screen.
 const LEADING_ROWS: usize = 40;
-
-pub(crate) struct Column {
-    pub title: String,
-    pub cells: Vec<(String, Style)>,
-    /// Numbers align to the right, and are never elided.
-    pub is_numeric: bool,
-}
 
 pub(crate) struct Grid {
     columns: Vec<Column>,
@@ -29,14 +18,7 @@ pub(crate) struct Grid {
 impl Grid {
     /// Columns `gap` apart, within `room` if they can be.
     pub fn new(columns: Vec<Column>, gap: usize, room: Option<usize>) -> Self {
-        let natural = |column: &Column| {
-            column
-                .cells
-                .iter()
-                .map(|cell| columns_of(&cell.0))
-                .fold(columns_of(&column.title), usize::max)
-        };
-        let naturals: Vec<usize> = columns.iter().map(natural).collect();
+        let naturals: Vec<usize> = columns.iter().map(|it| it.width(usize::MAX)).collect();
         let capped = |cap: usize| {
             columns.iter().zip(&naturals).map(move |(column, &natural)| match column.is_numeric {
                 true => natural,
@@ -58,9 +40,7 @@ impl Grid {
         let texts: Vec<usize> =
             (0..self.columns.len()).filter(|&it| !self.columns[it].is_numeric).collect();
         for &index in &texts {
-            let Column { title, cells, .. } = &self.columns[index];
-            let leading = cells.iter().take(LEADING_ROWS).map(|cell| columns_of(&cell.0));
-            self.widths[index] = leading.fold(columns_of(title).max(NARROWEST), usize::max);
+            self.widths[index] = self.columns[index].width(LEADING_ROWS).max(NARROWEST);
         }
         // The last text is mostly a function, whose name matters most.
         while self.width() > room {
@@ -78,9 +58,7 @@ impl Grid {
     /// The cells of a row, or else the titles, each padded to its column.
     pub fn spans(&self, row: Option<usize>) -> Vec<StyledText> {
         let span = |(index, (column, &width)): (usize, (&Column, &usize))| {
-            let (text, style) = row.map_or((&column.title, Style::new()), |row| {
-                (&column.cells[row].0, column.cells[row].1)
-            });
+            let Cell { text, style, .. } = row.map_or(column.title_cell(), |row| column.cell(row));
             let text = elide(text, width);
             let spare = " ".repeat(width.saturating_sub(columns_of(&text)));
             let gap = " ".repeat(if index == 0 { 0 } else { self.gap });
@@ -96,41 +74,30 @@ impl Grid {
         self.widths.iter().sum::<usize>() + self.gap * self.widths.len().saturating_sub(1)
     }
 
-    pub fn write_titles(&self, out: &mut dyn Write) -> io::Result<()> {
-        self.write_cells(
-            out,
-            self.columns.iter().map(|it| (it.title.as_str(), Style::new())),
-            false,
-        )
-    }
-
-    pub fn write_rule(&self, out: &mut dyn Write) -> io::Result<()> {
+    /// The dots under the titles.
+    pub fn rule(&self) -> String {
         let dots: Vec<String> = self.widths.iter().map(|&width| ".".repeat(width)).collect();
-        out.write_all(dots.join(&" ".repeat(self.gap)).as_bytes())
+        dots.join(&" ".repeat(self.gap))
     }
 
-    /// Writes a row without its line end. With `padded`, more can follow it in a column.
-    pub fn write_row(&self, out: &mut dyn Write, row: usize, padded: bool) -> io::Result<()> {
-        let cells = self.columns.iter().map(|column| &column.cells[row]);
-        self.write_cells(out, cells.map(|(text, style)| (text.as_str(), *style)), padded)
-    }
-
-    fn write_cells<'a>(
-        &self,
-        out: &mut dyn Write,
-        cells: impl Iterator<Item = (&'a str, Style)>,
-        padded: bool,
-    ) -> io::Result<()> {
-        let mut owed = 0;
-        for (index, (text, style)) in cells.enumerate() {
-            let text = elide(text, self.widths[index]);
-            let spare = self.widths[index].saturating_sub(columns_of(&text));
-            let (before, after) =
-                if self.columns[index].is_numeric { (spare, 0) } else { (0, spare) };
-            let before = owed + before + if index == 0 { 0 } else { self.gap };
-            write!(out, "{}{style}{text}{style:#}", " ".repeat(before))?;
-            owed = after;
+    /// Appends a row, or else the titles, without a line end. With `padded`, more can follow in a
+    /// column.
+    pub fn push_row(&self, out: &mut String, row: Option<usize>, padded: bool) {
+        // Spaces are written only when text follows them.
+        let mut spaces = 0;
+        for (column, &room) in self.columns.iter().zip(&self.widths) {
+            let cell = row.map_or_else(|| column.title_cell(), |row| column.cell(row));
+            let elided = (cell.width > room).then(|| elide(cell.text, room));
+            let (text, width) =
+                elided.as_deref().map_or((cell.text, cell.width), |it| (it, columns_of(it)));
+            let spare = room.saturating_sub(width);
+            let (before, after) = if column.is_numeric { (spare, 0) } else { (0, spare) };
+            push_spaces(out, spaces + before);
+            push_styled(out, text, cell.style);
+            spaces = after + self.gap;
         }
-        if padded { out.write_all(" ".repeat(owed).as_bytes()) } else { Ok(()) }
+        if padded {
+            push_spaces(out, spaces.saturating_sub(self.gap));
+        }
     }
 }

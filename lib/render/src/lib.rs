@@ -2,10 +2,13 @@
 //! Nothing here opens an object or a source file.
 
 mod call_graph;
+mod cells;
+mod column;
 mod diff;
 mod embed;
 mod fields;
 mod flame;
+mod frame_names;
 mod graph_spec;
 mod grid;
 mod html;
@@ -19,12 +22,13 @@ mod screen_table;
 mod selection;
 mod text;
 
-pub use call_graph::{DEFAULT_THRESHOLD, frame_names};
+pub use call_graph::DEFAULT_THRESHOLD;
 pub use diff::diff_facts;
 pub use fields::{FieldError, Fields};
 pub use flame::{
     FlameBox, FlameLayout, FlameOptions, Subject, drawn_name, flame_root_keys, write_flame_graph,
 };
+pub use frame_names::{FrameNames, TreeNames};
 pub use graph_spec::{GraphSpec, Shape, Shown};
 pub use html::{Contents, HtmlOptions, write_html};
 pub use listing::{Listing, ListingBuilder, ListingOptions, write_listing};

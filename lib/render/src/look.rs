@@ -61,6 +61,25 @@ impl Look {
     }
 }
 
+/// Appends the text between the style's escape sequences.
+#[inline]
+pub(crate) fn push_styled(out: &mut String, text: &str, style: Style) {
+    match style.is_plain() {
+        true => out.push_str(text),
+        false => out.push_str(&format!("{style}{text}{style:#}")),
+    }
+}
+
+#[inline]
+pub(crate) fn push_spaces(out: &mut String, mut count: usize) {
+    const SPACES: &str = "                                                                ";
+    while count > SPACES.len() {
+        out.push_str(SPACES);
+        count -= SPACES.len();
+    }
+    out.push_str(&SPACES[..count]);
+}
+
 /// The columns that printable text takes.
 pub fn columns_of(text: &str) -> usize {
     if text.is_ascii() { text.len() } else { text.width() }

@@ -35,6 +35,20 @@ pub(crate) fn in_parentheses(period: i64, unit: Option<Unit>) -> String {
     unit.map_or_else(String::new, |unit| format!(" ({})", unit.format(period)))
 }
 
+/// Appends what `{percent:.2}%` gives, several times faster.
+pub(crate) fn push_percent(out: &mut String, percent: f64) {
+    let scaled = percent * 100.0;
+    let hundredths = (scaled + 0.5) as u32;
+    // The product is rounded, so near a tie only the exact algorithm knows which way to go.
+    let is_clear = (scaled - f64::from(hundredths)).abs() < 0.499;
+    if !is_clear || percent.is_sign_negative() || hundredths >= 100_000 {
+        return out.push_str(&format!("{percent:.2}%"));
+    }
+    let digit = |power: u32| char::from(b'0' + (hundredths / power % 10) as u8);
+    out.extend([10_000, 1000].into_iter().filter(|&power| hundredths >= power).map(digit));
+    out.extend([digit(100), '.', digit(10), digit(1), '%']);
+}
+
 /// The percentage of all that the kernel counted, beside samples with this period.
 pub fn unsampled_share(unsampled: i64, sampled: f64) -> f64 {
     100.0 * unsampled as f64 / (unsampled as f64 + sampled).max(1.0)
@@ -59,6 +73,20 @@ pub(crate) fn losses(Losses { lost, unsampled }: Losses, sampled: f64) -> String
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn percentages_read_as_the_standard_library_writes_them() {
+        let odd = [-0.0, -1.5, 0.125, 1.005, 999.996, 1e12, f64::NAN, f64::INFINITY];
+        for percent in (0..30_000)
+            .map(|it| f64::from(it) / 200.0)
+            .chain((0..999).map(|it| f64::from(it) / 7.0))
+            .chain(odd)
+        {
+            let mut text = String::new();
+            push_percent(&mut text, percent);
+            assert_eq!(text, format!("{percent:.2}%"));
+        }
+    }
 
     #[test]
     fn thousands_are_set_apart() {

@@ -9,8 +9,9 @@ use perfpipe_table::columns::*;
 use perfpipe_table::view::{Text, Weight, Weights};
 use perfpipe_table::{RowSet, printable};
 
-use crate::fields;
-use crate::grid::{Column, Grid};
+use crate::cells;
+use crate::column::Column;
+use crate::grid::Grid;
 use crate::look::{columns_of, elide};
 use crate::numbers::losses;
 use crate::options::{TextOptions, event_name};
@@ -69,8 +70,9 @@ pub fn write_pmcstat(out: &mut dyn Write, report: &Report, options: &TextOptions
         writeln!(out, "{titles} CALLERS")?;
         for (line, callers) in callers.iter().enumerate() {
             let text = list_callers(callers, room, look.full_names);
-            grid.write_row(out, line, !text.is_empty())?;
-            writeln!(out, "{text}")?;
+            let mut cells = String::new();
+            grid.push_row(&mut cells, Some(line), !text.is_empty());
+            writeln!(out, "{cells}{text}")?;
         }
     }
     Ok(())
@@ -121,19 +123,28 @@ pub(crate) fn lay_out(
     let passes = |period| share(period).abs() >= options.percent_limit.unwrap_or(DEFAULT_THRESHOLD);
     lines.retain(|line| passes(line.weight.period) && is_wanted(line.rows[0]));
     let rows: Vec<usize> = lines.iter().map(|line| line.rows[0]).collect();
-    let mut columns = fields::columns(table, &[DSO, &report.keys[1]], &rows, look, |_| None)?;
+    let mut columns = cells::columns(table, &[DSO, &report.keys[1]], &rows, look, |_| None)?;
     for (column, title) in columns.iter_mut().zip(["IMAGE     ", "FUNCTION                      "])
     {
         (column.title, column.is_numeric) = (title.to_owned(), false);
     }
-    for (function, _) in columns[1].cells.iter_mut().filter(|_| report.keys[1] == SYMOFF) {
-        if function.ends_with("+0x0") {
-            function.truncate(function.len() - "x0".len());
+    for line in (0..rows.len()).filter(|_| report.keys[1] == SYMOFF) {
+        // pmcstat writes an offset of zero without `0x`.
+        if let Some(text) =
+            columns[1].cell(line).text.strip_suffix("+0x0").map(|it| format!("{it}+0"))
+        {
+            columns[1].rows[line] = columns[1].add_text(&text);
         }
     }
-    let shares = lines.iter().map(|line| share(line.weight.period));
-    let cells = shares.map(|share| (format!("{share:.1}"), look.heat(share))).collect();
-    columns.insert(0, Column { title: "%SAMP".to_owned(), cells, is_numeric: true });
+    let mut shares = Column::new("%SAMP".to_owned(), true);
+    for share in lines.iter().map(|line| share(line.weight.period)) {
+        let id = shares.write_text(|out| {
+            out.push_str(&format!("{share:.1}"));
+            look.heat(share)
+        });
+        shares.rows.push(id);
+    }
+    columns.insert(0, shares);
 
     let callers = |line: &FunctionLine| {
         let shown = line.rows.iter().filter(|&&row| passes(weights.get(row).period));

@@ -4,8 +4,8 @@ use anyhow::Result;
 use perfpipe_analysis::{Report, RowOrder, Section};
 use perfpipe_table::{Unit, named_columns};
 
-use crate::grid::Column;
-use crate::{Look, TextOptions, fields};
+use crate::column::Column;
+use crate::{Look, TextOptions, cells, fields};
 
 pub(crate) struct Selection<'a> {
     report: &'a Report,
@@ -42,8 +42,13 @@ impl<'a> Selection<'a> {
     }
 
     /// `unit` gives the unit in which a column of periods is shown. Without one it has integers.
-    pub fn columns(&self, rows: &[usize], look: &Look, unit: impl Fn(&str) -> Option<Unit>) -> Result<Vec<Column>> {
+    pub fn columns(
+        &self,
+        rows: &[usize],
+        look: &Look,
+        unit: impl Fn(&str) -> Option<Unit>,
+    ) -> Result<Vec<Column>> {
         let names: Vec<&str> = self.names.iter().map(String::as_str).collect();
-        fields::columns(&self.report.table, &names, rows, look, unit)
+        cells::columns(&self.report.table, &names, rows, look, unit)
     }
 }

@@ -10,6 +10,7 @@ use perfpipe_table::{RecordBatch, printable};
 
 use crate::call_graph::Trees;
 use crate::diff::diff_facts;
+use crate::frame_names::FrameNames;
 use crate::grid::Grid;
 use crate::look::{Look, elide};
 use crate::numbers::unsampled;
@@ -23,6 +24,8 @@ pub fn write_report(out: &mut dyn Write, report: &Report, options: &TextOptions)
     let selection = Selection::new(report, options)?;
     let sections = options.sections(report)?;
     options.write_notes(out, sections)?;
+    let names = report.calls.as_ref().map(|calls| FrameNames::new(calls.labels(), look.full_names));
+    let tree_weight = tree_weights(table);
     for (index, section) in sections.iter().enumerate() {
         let mut rows = selection.rows(section);
         selection.sort(&mut rows);
@@ -35,12 +38,17 @@ pub fn write_report(out: &mut dyn Write, report: &Report, options: &TextOptions)
         let is_diff = table.column_by_name(DELTA).is_some();
         let facts = if is_diff { diff_facts(table, section) } else { facts(table, section) };
         write_header(out, &facts, &grid, look)?;
-        let trees = report.calls.as_ref().map(|calls| Trees { calls, section, options });
+        let trees = report.calls.as_ref().zip(names.as_ref()).map(|(calls, names)| Trees {
+            calls,
+            names,
+            section,
+            options,
+        });
         // The stacks under a line belong to other lines, which a filter may have taken.
         let lacks_stacks = |row: usize| {
             let calls =
                 report.calls.as_ref().filter(|it| it.is_inclusive() && section.is_filtered());
-            calls.is_some_and(|it| it.period_through(row) < tree_weight(report, row).period)
+            calls.is_some_and(|it| it.period_through(row) < tree_weight(row).period)
         };
         if rows.iter().any(|&row| lacks_stacks(row)) {
             log::warn!(
@@ -48,26 +56,27 @@ pub fn write_report(out: &mut dyn Write, report: &Report, options: &TextOptions)
                  `prender --percent-limit` leaves lines out and keeps the trees"
             );
         }
-        let draw = |line: usize, out: &mut Vec<u8>| {
-            out.extend(b"  ");
-            grid.write_row(out, line, false)?;
-            out.push(b'\n');
-            let row = rows[line];
-            let trees = trees.as_ref().filter(|_| !lacks_stacks(row));
-            trees.map_or(Ok(()), |it| it.write(out, row, tree_weight(report, row)))
+        let draw = |line: usize, out: &mut String| {
+            out.push_str("  ");
+            grid.push_row(out, Some(line), false);
+            out.push('\n');
+            if let Some(trees) = trees.as_ref().filter(|_| !lacks_stacks(rows[line])) {
+                trees.push(out, rows[line], tree_weight(rows[line]));
+            }
+            Ok(())
         };
-        write_in_parallel(out, rows.len(), if trees.is_some() { 8 } else { 2048 }, draw)?;
+        write_in_parallel(out, rows.len(), if trees.is_some() { 8 } else { 8192 }, draw)?;
     }
     Ok(())
 }
 
-/// The weight that a row's tree divides up.
-fn tree_weight(report: &Report, row: usize) -> Weight {
-    let [count, period] =
-        [CHILDREN_COUNT, CHILDREN_PERIOD].map(|it| Int64s::new(&report.table, it));
-    match period.get(row) {
+/// A function from a row to the weight that its tree divides up.
+fn tree_weights(table: &RecordBatch) -> impl Fn(usize) -> Weight + '_ {
+    let [count, period] = [CHILDREN_COUNT, CHILDREN_PERIOD].map(|it| Int64s::new(table, it));
+    let own = Weights::new(table);
+    move |row| match period.get(row) {
         Some(period) => Weight { count: count.get(row).unwrap_or(0), period },
-        None => Weights::new(&report.table).get(row),
+        None => own.get(row),
     }
 }
 
@@ -106,9 +115,7 @@ fn write_header(out: &mut dyn Write, facts: &[String], grid: &Grid, look: &Look)
     for line in facts {
         writeln!(out, "# {}", elide(line, room.max(40)))?;
     }
-    out.write_all(b"#\n# ")?;
-    grid.write_titles(out)?;
-    write!(out, "\n{}# ", look.faint())?;
-    grid.write_rule(out)?;
-    Ok(writeln!(out, "{:#}", look.faint())?)
+    let (mut titles, faint) = (String::new(), look.faint());
+    grid.push_row(&mut titles, None, false);
+    Ok(writeln!(out, "#\n# {titles}\n{faint}# {}{faint:#}", grid.rule())?)
 }

@@ -72,7 +72,8 @@ impl Subject {
         match (self, sides(weight)) {
             (Subject::Profile, _) => {
                 let percent = 100.0 * period as f64 / full_period.max(1) as f64;
-                let amount = unit.map_or_else(|| format!("period {period}"), |it| it.format(period));
+                let amount =
+                    unit.map_or_else(|| format!("period {period}"), |it| it.format(period));
                 format!("{percent:.2}%, {}, {amount}", counted(count, "sample"))
             }
             (Subject::Diff, (before, after)) => {

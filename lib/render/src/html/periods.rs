@@ -61,4 +61,3 @@ pub(super) fn duration(nanoseconds: f64) -> String {
         _ => format!("{nanoseconds} ns"),
     }
 }
-

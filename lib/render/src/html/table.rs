@@ -10,14 +10,14 @@ use perfpipe_table::view::{self, Weight, Weights};
 use serde::Serialize;
 
 use super::facts::{Facts, write_note};
-use super::periods::PeriodFormat;
 use super::listings::ListingsMarkup;
 use super::markup::Escaped;
+use super::periods::PeriodFormat;
 use crate::diff::DiffTotals;
 use crate::numbers::counted_in_groups;
 use crate::options::event_name;
 use crate::selection::Selection;
-use crate::{Look, TextOptions, grid};
+use crate::{Look, TextOptions, column};
 
 /// Of each event.
 const MOST_ROWS: usize = 50_000;
@@ -60,7 +60,7 @@ struct Row {
 }
 
 impl Column {
-    fn new(name: &str, head: grid::Column) -> Self {
+    fn new(name: &str, head: column::Column) -> Self {
         let kind = match name {
             DELTA => "change",
             SYM | FUNC | SYMOFF => "function",
@@ -95,8 +95,9 @@ impl TableData {
             let short = selection.columns(&rows, &options.look, |_| None)?;
             let full = selection.columns(&rows, &in_full, |_| None)?;
             let row = |(line, &row): (usize, &usize)| {
-                let [cells, full]: [Vec<String>; 2] = [&short, &full]
-                    .map(|columns| columns.iter().map(|it| it.cells[line].0.clone()).collect());
+                let [cells, full]: [Vec<String>; 2] = [&short, &full].map(|columns| {
+                    columns.iter().map(|it| it.cell(line).text.to_owned()).collect()
+                });
                 let listing =
                     code.zip(syms.get(row)).and_then(|(it, sym)| it.find(dsos.get(row), sym));
                 Row { full: (full != cells).then_some(full), cells, listing }
@@ -128,7 +129,9 @@ impl TableData {
             let titles = self.columns.iter().map(|column| column.title.as_str());
             // The cells have exact periods, by which the script sorts.
             let cell = |(column, text): (&Column, &String)| match (format, text.parse()) {
-                (PeriodFormat::Unit(unit), Ok(period)) if column.kind == "period" => unit.format(period),
+                (PeriodFormat::Unit(unit), Ok(period)) if column.kind == "period" => {
+                    unit.format(period)
+                }
                 _ => text.clone(),
             };
             let cells = |row: &Row| Vec::from_iter(self.columns.iter().zip(&row.cells).map(cell));

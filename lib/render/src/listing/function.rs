@@ -142,5 +142,8 @@ impl FunctionListing {
 }
 
 fn write_spans(out: &mut dyn Write, spans: &[StyledText]) -> io::Result<()> {
-    spans.iter().try_for_each(|(text, style)| write!(out, "{style}{text}{style:#}"))
+    spans.iter().try_for_each(|(text, style)| match style.is_plain() {
+        true => out.write_all(text.as_bytes()),
+        false => write!(out, "{style}{text}{style:#}"),
+    })
 }

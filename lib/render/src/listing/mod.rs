@@ -100,7 +100,12 @@ impl<'a> ListingLayout<'a> {
 
     pub(crate) fn losses(&self) -> impl Iterator<Item = EventLosses> {
         let lossy = self.listing.events.iter().filter(|event| !event.losses.is_zero());
-        lossy.map(|it| EventLosses { event: self.listing.name(it.name), losses: it.losses, total: it.total, unit: it.unit })
+        lossy.map(|it| EventLosses {
+            event: self.listing.name(it.name),
+            losses: it.losses,
+            total: it.total,
+            unit: it.unit,
+        })
     }
 
     /// Lays out one of the functions. A cold run that starts at a position in `toggled` is folded if
@@ -145,7 +150,7 @@ pub fn write_listing(
         writeln!(out, "{PARTIAL}")?;
     }
     for EventLosses { event, losses, total, unit } in layout.losses() {
-let Losses { lost, unsampled: missed } = losses;
+        let Losses { lost, unsampled: missed } = losses;
         if lost != 0 {
             writeln!(out, "# Lost: {} of {event}", counted(lost, "sample"))?;
         }
@@ -157,7 +162,7 @@ let Losses { lost, unsampled: missed } = losses;
     if layout.functions.is_empty() {
         writeln!(out, "# No functions")?;
     }
-    Ok(write_in_parallel(out, layout.functions.len(), 16, |index, out| {
+    Ok(write_in_parallel(out, layout.functions.len(), 16, |index, out: &mut Vec<u8>| {
         out.extend(if index == 0 { &b""[..] } else { b"\n\n" });
         layout.lay_out(index, &[]).write(out, &options.look)
     })?)

@@ -28,7 +28,7 @@ impl Summarizer<'_> {
             let period = self.figures.totals[column].period;
             let percent = 100.0 * period as f64 / listing.events[event].total.max(1) as f64;
             let amount = in_parentheses(period, listing.events[event].unit);
- format!("{percent:.1}% of {}{amount}", self.figures.title(column))
+            format!("{percent:.1}% of {}{amount}", self.figures.title(column))
         };
         let mut facts: Vec<String> = self.figures.events.iter().enumerate().map(share).collect();
         let code_fault = function.instructions.iter().find_map(|it| listing.text(it.code_fault));

@@ -107,7 +107,10 @@ impl LinesCache {
             pattern.is_none_or(|it| finds(it, row)) && kept.iter().all(|mask| mask[row])
         };
         let text = TextOptions {
-            fields: Fields { with_period: options.has_exact_periods() && query.shown == Shown::Period, ..fields(report, query.shown) },
+            fields: Fields {
+                with_period: options.has_exact_periods() && query.shown == Shown::Period,
+                ..fields(report, query.shown)
+            },
             percent_limit: options.percent_limit,
             look: options.look,
             ..TextOptions::default()

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use perfpipe_table::{EventUnits, RecordBatch, Unit};
 use perfpipe_table::columns::{EVENT, FUNC, SYM};
 use perfpipe_table::view::{Losses, Text, Weight, Weights};
+use perfpipe_table::{EventUnits, RecordBatch, Unit};
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct EventTotals {
@@ -40,12 +40,14 @@ impl TotalsByEvent {
         let names: Vec<Option<&str>> = events.dictionary().map(Some).chain([None]).collect();
         let (weights, mut sums) = (Weights::new(batch), vec![None::<EventTotals>; names.len()]);
         for row in 0..batch.num_rows() {
-            let (Weight { count: samples, period }, losses) = (weights.get(row), weights.losses(row));
+            let (Weight { count: samples, period }, losses) =
+                (weights.get(row), weights.losses(row));
             let unresolved = if sym.key(row).or(func.key(row)).is_none() { samples } else { 0 };
             let sum = sums[events.key(row).unwrap_or(names.len() - 1)].get_or_insert_default();
             sum.add(EventTotals { samples, period, unit: None, losses, unresolved });
         }
-        for (name, sum) in names.into_iter().zip(sums).filter_map(|(name, sum)| Some((name, sum?))) {
+        for (name, sum) in names.into_iter().zip(sums).filter_map(|(name, sum)| Some((name, sum?)))
+        {
             let totals = self.totals.entry(name.map(str::to_owned)).or_default();
             totals.add(sum);
             totals.unit = self.units.get(name);

@@ -6,7 +6,7 @@ use anyhow::Result;
 use foldhash::{HashMap, HashSet};
 use perfpipe_analysis::{CallGraph, KeyedCalls, Order, shorten, with_branch_history};
 use perfpipe_calltree::{PrunedNode, PrunedTree};
-use perfpipe_render::{DEFAULT_THRESHOLD, frame_names};
+use perfpipe_render::{DEFAULT_THRESHOLD, FrameNames};
 use perfpipe_table::{RecordBatch, printable};
 
 use super::incremental::Incremental;
@@ -102,7 +102,11 @@ impl TreeCache {
 /// The line under the table has the full name, so only siblings need to be told apart by theirs.
 fn names(graph: &CallGraph, tree: &PrunedTree, full_names: bool) -> HashMap<u32, (String, String)> {
     let full = |label: u32| graph.labels()[label as usize].name.as_str();
-    let apart = frame_names(graph, tree, full_names);
+    let names = FrameNames::new(graph.labels(), full_names);
+    let names = names.in_tree(tree);
+    let labels: HashSet<u32> = tree.nodes().iter().map(|node| node.label).collect();
+    let apart: HashMap<u32, String> =
+        labels.into_iter().map(|it| (it, names.get(it).to_owned())).collect();
     let short = |(&label, shown): (&u32, &String)| {
         let name = printable(full(label));
         (label, shown.replacen(&*name, &shorten(&name), 1))

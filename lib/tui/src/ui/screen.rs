@@ -106,7 +106,7 @@ fn facts(app: &App, answer: &Answer) -> String {
     if app.schema.kind != TableKind::Diff {
         let totals = answer.totals;
         facts.push(counted(totals.samples, "sample"));
-facts.extend(totals.unit.map(|unit| unit.format(totals.period)));
+        facts.extend(totals.unit.map(|unit| unit.format(totals.period)));
         facts.extend(answer.rate.map(|rate| format!("{rate:.0}/s")));
         facts.push(format!("{} lost", totals.losses.lost));
         if totals.losses.unsampled != 0 {

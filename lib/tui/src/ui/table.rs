@@ -6,8 +6,8 @@ use foldhash::HashMap;
 use perfpipe_calltree::PrunedNode;
 use perfpipe_render::StyledText;
 use perfpipe_render::{Look, Shape, Shown, columns_of, elide};
-use perfpipe_table::{Unit, printable};
 use perfpipe_table::view::Weight;
+use perfpipe_table::{Unit, printable};
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 
@@ -182,7 +182,12 @@ impl TableView {
                 (Some(frame), Some(tree)) => {
                     let look = Look { width: Some(area.width.into()), ..options.look };
                     let is_fractal = options.graph.shape == Shape::Fractal;
-                    frame.spans(tree.direction, lines, (answer.query.shown, answer.unit, is_fractal), &look)
+                    frame.spans(
+                        tree.direction,
+                        lines,
+                        (answer.query.shown, answer.unit, is_fractal),
+                        &look,
+                    )
                 }
                 (_, None) => [vec![mark("▸ ")], lines.table.line(item.line)].concat(),
                 (None, Some(_)) => [vec![mark("▾ ")], lines.table.line(item.line)].concat(),
@@ -207,9 +212,9 @@ impl Frame {
             Shown::Percent => (format!("{percent:.2}%"), "100.00%".len()),
             Shown::Count => (own.count.to_string(), lines.samples.to_string().len()),
             Shown::Period => match unit {
-Some(unit) => (unit.format(own.period), "99.9 ms".len()),
-None => (own.period.to_string(), lines.total.to_string().len()),
-},
+                Some(unit) => (unit.format(own.period), "99.9 ms".len()),
+                None => (own.period.to_string(), lines.total.to_string().len()),
+            },
         };
         let (mark, value) = match (self.weights, self.is_open) {
             (None, _) => ("", ""),
