@@ -35,7 +35,7 @@ fn a_source_that_changed_after_the_cached_build_gets_a_warning() {
 }
 
 #[test]
-fn a_rebuilt_binary_lends_no_code() {
+fn a_rebuilt_binary_gives_no_code() {
     let Some(shell) = sampled("-e cpu-clock:u") else { return skip(SAMPLING_X86) };
     let before = shell.rows("psym samples -o named; pannotate named");
     shell.run("cc -O0 -g -o split $F/split.c");

@@ -11,13 +11,13 @@ const READ: u32 = 4;
 const SEARCH: u32 = 1;
 
 /// Who may read an open file.
-pub(crate) struct Access {
+pub(crate) struct FileAccess {
     file: Metadata,
     /// The folders above it. `None` if they are not known.
     folders: Option<Vec<Metadata>>,
 }
 
-impl Access {
+impl FileAccess {
     /// `real` is the file's path without links.
     pub fn new(file: Metadata, real: Option<&Path>) -> Self {
         // A link may have been changed since the file was opened.

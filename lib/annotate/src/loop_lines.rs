@@ -11,12 +11,12 @@ use perfpipe_flow::{Flow, Graph};
 
 /// An instruction of a loop, with the frames that have not been ruled out, innermost first.
 #[derive(Clone, Copy)]
-struct Member<'a> {
+struct LoopInstruction<'a> {
     frames: &'a [SourceFrame],
     is_branch: bool,
 }
 
-impl<'a> Member<'a> {
+impl<'a> LoopInstruction<'a> {
     /// The call site of the inlined call that holds it, and the function called.
     fn call(&self) -> Option<(&'a SourceFrame, &'a Option<Arc<str>>)> {
         let [callee, caller] = self.frames.last_chunk()?;
@@ -33,13 +33,13 @@ pub(crate) fn loop_lines(graph: &Graph, frames: &FrameTable) -> Vec<Option<Strin
         let innermost = instruction.in_loop.filter(|_| !frames.is_empty());
         let innermost = innermost.and_then(|it| graph.loop_index(it.header));
         for index in std::iter::successors(innermost, |&inner| parents[inner]) {
-            members[index].push(Member { frames, is_branch: instruction.flow == Flow::Branch });
+            members[index].push(LoopInstruction { frames, is_branch: instruction.flow == Flow::Branch });
         }
     }
     members.into_iter().map(lines_of).collect()
 }
 
-fn lines_of(mut members: Vec<Member<'_>>) -> Option<String> {
+fn lines_of(mut members: Vec<LoopInstruction<'_>>) -> Option<String> {
     // The few instructions that the compiler moved in from around a call are dropped with it.
     while let Some(call) = common_call(&members) {
         members.retain(|member| member.call() == Some(call));
@@ -61,7 +61,7 @@ fn lines_of(mut members: Vec<Member<'_>>) -> Option<String> {
 }
 
 /// The inlined call that holds most of the instructions, and every branch.
-fn common_call<'a>(members: &[Member<'a>]) -> Option<(&'a SourceFrame, &'a Option<Arc<str>>)> {
+fn common_call<'a>(members: &[LoopInstruction<'a>]) -> Option<(&'a SourceFrame, &'a Option<Arc<str>>)> {
     let call = members.iter().find(|it| it.is_branch).or(members.last())?.call()?;
     let mut inside = 0;
     for member in members {

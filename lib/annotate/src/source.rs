@@ -11,13 +11,13 @@ use foldhash::HashMap;
 use perfpipe_binary::open_regular;
 use perfpipe_formats::decode_text;
 
-use crate::access::Access;
+use crate::access::FileAccess;
 use crate::objects::Object;
 
 /// The debug info may name any file. One that is larger than this is no source.
 const MAX_FILE_SIZE: u64 = 256 << 20;
 
-/// Where source files are, if no longer where the compiler saw them. The places are tried in the
+/// Where source files are, if they are not where the compiler saw them. The places are tried in the
 /// order of these fields, and then the recorded path itself.
 #[derive(Clone, Debug, Default)]
 pub struct SourcePaths {
@@ -59,7 +59,7 @@ struct SourceFile {
     path: PathBuf,
     modified: Option<SystemTime>,
     /// `None` if the user has said that it is source.
-    access: Option<Access>,
+    access: Option<FileAccess>,
     text: Vec<u8>,
     /// Where each line starts, and then where one more would.
     starts: Vec<usize>,
@@ -77,7 +77,7 @@ impl SourceFile {
         starts.dedup();
         let (modified, real) = (metadata.modified().ok(), path.canonicalize().ok());
         let is_named = real.as_ref().is_some_and(|real| paths.has_named(real));
-        let access = (!is_named).then(|| Access::new(metadata, real.as_deref()));
+        let access = (!is_named).then(|| FileAccess::new(metadata, real.as_deref()));
         Some(Self { path, modified, access, text, starts })
     }
 

@@ -149,7 +149,7 @@ impl Cache {
         // One pass finds each module's lines, which the kernel lists together.
         let mut parts = foldhash::HashMap::<_, Vec<u8>>::default();
         for line in text.split_inclusive(|&byte| byte == b'\n') {
-            if let Some(parsed) = kallsyms::Line::parse(line) {
+            if let Some(parsed) = kallsyms::KallsymsLine::parse(line) {
                 parts.entry(parsed.module).or_default().extend_from_slice(line);
             }
         }

@@ -20,14 +20,14 @@ pub struct Module {
 }
 
 /// `ADDRESS TYPE NAME`, and `[MODULE]` after a tab.
-pub struct Line<'a> {
+pub struct KallsymsLine<'a> {
     pub address: u64,
     pub kind: u8,
     pub name: &'a [u8],
     pub module: Option<&'a [u8]>,
 }
 
-impl<'a> Line<'a> {
+impl<'a> KallsymsLine<'a> {
     pub fn parse(line: &'a [u8]) -> Option<Self> {
         let (address, [b' ', kind, b' ', rest @ ..]) = leading_hex(line.trim_ascii_end())? else {
             return None;
@@ -47,12 +47,12 @@ impl<'a> Line<'a> {
     }
 }
 
-pub fn lines(text: &[u8]) -> impl Iterator<Item = Line<'_>> {
+pub fn lines(text: &[u8]) -> impl Iterator<Item = KallsymsLine<'_>> {
     let mut start = 0;
     memchr::memchr_iter(b'\n', text).chain([text.len()]).filter_map(move |end| {
         let line = &text[start..end];
         start = end + 1;
-        Line::parse(line)
+        KallsymsLine::parse(line)
     })
 }
 

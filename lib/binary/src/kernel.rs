@@ -8,7 +8,7 @@ use object::read::elf::NoteIterator;
 
 use crate::elf::{Header32, build_id_in};
 use crate::file_id::FileId;
-use crate::kallsyms::Line;
+use crate::kallsyms::KallsymsLine;
 pub use crate::kallsyms::Module;
 use crate::miss::Miss;
 use crate::object_id::ObjectId;
@@ -32,7 +32,7 @@ pub fn text_address() -> Option<u64> {
     let mut first_code = None;
     for line in BufReader::new(File::open(KALLSYMS).ok()?).split(b'\n') {
         let line = line.ok()?;
-        let Some(line) = Line::parse(&line) else {
+        let Some(line) = KallsymsLine::parse(&line) else {
             continue;
         };
         if line.name == b"_text" {

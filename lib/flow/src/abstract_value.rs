@@ -133,13 +133,13 @@ impl AbstractValue {
 
     /// The value with its addresses truncated to 32 bits.
     pub fn truncated(self) -> Self {
-        let cut = |address: u64| address & u64::from(u32::MAX);
+        let truncate = |address: u64| address & u64::from(u32::MAX);
         match self {
-            Self::Constant(constant) => Self::Constant(cut(constant)),
+            Self::Constant(constant) => Self::Constant(truncate(constant)),
             Self::Scaled { start, stride, bound } => {
-                Self::Scaled { start: start.map(cut), stride, bound }
+                Self::Scaled { start: start.map(truncate), stride, bound }
             }
-            Self::Entry(table) => Self::Entry(JumpTable { base: cut(table.base), ..table }),
+            Self::Entry(table) => Self::Entry(JumpTable { base: truncate(table.base), ..table }),
             _ => self,
         }
     }

@@ -8,7 +8,7 @@ use gimli::{Unit, UnitOffset, UnitRef};
 
 use super::slice::Slice;
 
-pub type Entry = DebuggingInformationEntry<Slice>;
+pub type Die = DebuggingInformationEntry<Slice>;
 
 /// An inlined copy refers to the function, and that to its declaration. More steps are a cycle.
 const MAX_REFERENCES: u8 = 4;
@@ -18,9 +18,9 @@ const MAX_REFERENCES: u8 = 4;
 pub fn walk(
     unit: UnitRef<'_, Slice>,
     function: UnitOffset,
-    mut visit: impl FnMut(&Entry, usize),
+    mut visit: impl FnMut(&Die, usize),
 ) -> Option<()> {
-    let (mut entries, mut entry) = (unit.entries_raw(Some(function)).ok()?, Entry::null());
+    let (mut entries, mut entry) = (unit.entries_raw(Some(function)).ok()?, Die::null());
     let mut nested = None;
     loop {
         if entries.read_entry(&mut entry).ok()? {
@@ -50,11 +50,11 @@ pub struct OtherUnits {
 
 impl OtherUnits {
     /// The linker's name for an entry if it has one, and otherwise the source's.
-    pub fn name(&mut self, unit: UnitRef<'_, Slice>, entry: &Entry) -> Option<Slice> {
+    pub fn name(&mut self, unit: UnitRef<'_, Slice>, entry: &Die) -> Option<Slice> {
         self.name_within(unit, entry, MAX_REFERENCES)
     }
 
-    fn name_within(&mut self, unit: UnitRef<'_, Slice>, entry: &Entry, left: u8) -> Option<Slice> {
+    fn name_within(&mut self, unit: UnitRef<'_, Slice>, entry: &Die, left: u8) -> Option<Slice> {
         let first = |names: &[gimli::DwAt]| names.iter().find_map(|&name| entry.attr_value(name));
         let names = [gimli::DW_AT_linkage_name, gimli::DW_AT_MIPS_linkage_name, gimli::DW_AT_name];
         if let Some(name) = first(&names) {

@@ -5,7 +5,7 @@ use std::ops::Range;
 use foldhash::HashMap;
 use gimli::{AttributeValue, Expression, Operation, UnitOffset, UnitRef};
 
-use super::entries::{self, Entry, OtherUnits};
+use super::entries::{self, Die, OtherUnits};
 use super::slice::Slice;
 use crate::fde::FrameAddress;
 use crate::intervals::{Intervals, Span};
@@ -170,14 +170,14 @@ impl Variables {
     }
 }
 
-fn ranges_of(unit: UnitRef<'_, Slice>, entry: &Entry) -> impl Iterator<Item = Range<u64>> {
+fn ranges_of(unit: UnitRef<'_, Slice>, entry: &Die) -> impl Iterator<Item = Range<u64>> {
     let mut ranges = unit.die_ranges(entry).ok();
     std::iter::from_fn(move || ranges.as_mut()?.next().ok()?).map(|it| it.begin..it.end)
 }
 
 fn frame_base(
     unit: UnitRef<'_, Slice>,
-    function: &Entry,
+    function: &Die,
     ranges: &[Range<u64>],
     call_frames: &dyn Fn() -> Vec<Span<FrameAddress>>,
 ) -> Vec<Span<FrameAddress>> {

@@ -80,7 +80,7 @@ impl Artifact {
     }
 }
 
-pub struct Client {
+pub struct DebuginfodClient {
     settings: Debuginfod,
     /// One for each server, so that a dead one costs a single time-out and not one per object.
     is_down: Vec<AtomicBool>,
@@ -88,7 +88,7 @@ pub struct Client {
     mapper: Mapper,
 }
 
-impl Client {
+impl DebuginfodClient {
     pub fn new(settings: Debuginfod, mapper: Mapper) -> Self {
         let is_down = settings.urls.iter().map(|_| AtomicBool::new(false)).collect();
         Self { settings, is_down, agent: OnceLock::new(), mapper }

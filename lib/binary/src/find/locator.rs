@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::debuginfod::{Artifact, Client};
+use super::debuginfod::{Artifact, DebuginfodClient};
 use super::elf_file::ElfFile;
 use super::search::{Search, Stores};
 use crate::build_id::BuildId;
@@ -14,7 +14,7 @@ use crate::object_id::ObjectId;
 
 pub struct Locator {
     pub search: Search,
-    pub debuginfod: Option<Client>,
+    pub debuginfod: Option<DebuginfodClient>,
     pub mapper: Mapper,
     cache: Option<PathBuf>,
     perf_cache: Option<PathBuf>,
@@ -24,7 +24,7 @@ impl Locator {
     pub fn new(search: Search, stores: Stores) -> Self {
         let Stores { cache, perf_cache, debuginfod } = stores;
         let mapper = Mapper::default();
-        let debuginfod = debuginfod.map(|settings| Client::new(settings, mapper.clone()));
+        let debuginfod = debuginfod.map(|settings| DebuginfodClient::new(settings, mapper.clone()));
         Self { search, debuginfod, mapper, cache, perf_cache }
     }
 

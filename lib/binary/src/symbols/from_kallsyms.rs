@@ -4,7 +4,7 @@ use bytes::Bytes;
 
 use super::table::{Binding, StringTable, SymbolEntry, TableBuilder};
 use crate::intervals::Span;
-use crate::kallsyms::{self, Line};
+use crate::kallsyms::{self, KallsymsLine};
 
 /// Modules are loaded on a boundary of this size, and the last symbol stretches to the next one.
 const PAGE: u64 = 4096;
@@ -21,7 +21,7 @@ pub enum KallsymsError {
 /// Adds the kernel proper. Modules and BPF programs lie elsewhere in each boot.
 pub fn add_kernel_list(builder: &mut TableBuilder, text: &Bytes) -> Result<(), KallsymsError> {
     let core = || kallsyms::lines(text).filter(|line| line.module.is_none());
-    let origin = core().find(|line| line.name == b"_text").or_else(|| core().find(Line::is_code));
+    let origin = core().find(|line| line.name == b"_text").or_else(|| core().find(KallsymsLine::is_code));
     match origin.ok_or(KallsymsError::Absent)?.address {
         0 => Err(KallsymsError::Hidden),
         origin => add_lines(builder, text, core(), origin),
@@ -52,11 +52,11 @@ pub fn add_module_list(builder: &mut TableBuilder, text: &Bytes) -> Result<(), K
 fn add_lines<'a>(
     builder: &mut TableBuilder,
     text: &Bytes,
-    lines: impl Iterator<Item = Line<'a>>,
+    lines: impl Iterator<Item = KallsymsLine<'a>>,
     origin: u64,
 ) -> Result<(), KallsymsError> {
     let strings = builder.add_strings(StringTable::Kallsyms(text.clone()));
-    let span_of = |line: Line| {
+    let span_of = |line: KallsymsLine| {
         let start = line.address.checked_sub(origin)?;
         if matches!(line.kind, b'a' | b'A') || line.name.starts_with(b"$") {
             return None;

@@ -33,7 +33,7 @@ pub struct IndirectJump {
 
 /// An instruction or a set of targets. It keeps a state only where paths meet.
 #[derive(Default)]
-struct Node {
+struct DataflowNode {
     state: Option<Box<AbstractState>>,
     visits: u8,
     is_queued: bool,
@@ -45,7 +45,7 @@ pub struct Dataflow<'a> {
     isa: &'a mut dyn InstructionSet,
     program: &'a dyn Program,
     /// The instructions, and after them the sets of `tables`.
-    nodes: Vec<Node>,
+    nodes: Vec<DataflowNode>,
     /// Lowest first, which is close to the order of the flow and leaves the sets for last.
     queue: BinaryHeap<Reverse<u32>>,
     /// What holds at all the jumps whose targets are not known.
@@ -67,7 +67,7 @@ impl<'a> Dataflow<'a> {
             tables: TableReader::new(code, isa, program),
             isa,
             program,
-            nodes: code.instructions.iter().map(|_| Node::default()).collect(),
+            nodes: code.instructions.iter().map(|_| DataflowNode::default()).collect(),
             queue: BinaryHeap::new(),
             at_unresolved: None,
             jumps: BTreeMap::new(),
@@ -121,7 +121,7 @@ impl<'a> Dataflow<'a> {
 
     fn arrive(&mut self, index: u32, state: &AbstractState) {
         if self.nodes.len() <= index as usize {
-            self.nodes.resize_with(index as usize + 1, Node::default);
+            self.nodes.resize_with(index as usize + 1, DataflowNode::default);
         }
         let node = &mut self.nodes[index as usize];
         node.is_join_point = true;
