@@ -50,7 +50,9 @@ fn weights_are_kept_whatever_is_selected() {
         let filtered = totals(&shell, &format!("psym samples | pfilter 'sym in ({kept})'"));
         assert_eq!(totals(&shell, &format!("psym samples | pannotate {flags}")), filtered);
     }
-    let rows = shell.rows("pannotate samples --top 2");
+    let mut rows = shell.rows("pannotate samples --top 2");
+    // A busy machine adds a row for an event's lost samples and unsampled time.
+    rows.retain(|row| !row["address"].is_null());
     assert_eq!(runs(&rows, "sym"), ["shared_leaf", "own_leaf"]);
     for pair in rows.chunks(2) {
         assert!(pair[0]["address"] == pair[1]["address"] && pair[0]["event"] != pair[1]["event"]);

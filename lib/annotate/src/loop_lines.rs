@@ -33,7 +33,8 @@ pub(crate) fn loop_lines(graph: &Graph, frames: &FrameTable) -> Vec<Option<Strin
         let innermost = instruction.in_loop.filter(|_| !frames.is_empty());
         let innermost = innermost.and_then(|it| graph.loop_index(it.header));
         for index in std::iter::successors(innermost, |&inner| parents[inner]) {
-            members[index].push(LoopInstruction { frames, is_branch: instruction.flow == Flow::Branch });
+            members[index]
+                .push(LoopInstruction { frames, is_branch: instruction.flow == Flow::Branch });
         }
     }
     members.into_iter().map(lines_of).collect()
@@ -61,7 +62,9 @@ fn lines_of(mut members: Vec<LoopInstruction<'_>>) -> Option<String> {
 }
 
 /// The inlined call that holds most of the instructions, and every branch.
-fn common_call<'a>(members: &[LoopInstruction<'a>]) -> Option<(&'a SourceFrame, &'a Option<Arc<str>>)> {
+fn common_call<'a>(
+    members: &[LoopInstruction<'a>],
+) -> Option<(&'a SourceFrame, &'a Option<Arc<str>>)> {
     let call = members.iter().find(|it| it.is_branch).or(members.last())?.call()?;
     let mut inside = 0;
     for member in members {

@@ -21,7 +21,8 @@ pub enum KallsymsError {
 /// Adds the kernel proper. Modules and BPF programs lie elsewhere in each boot.
 pub fn add_kernel_list(builder: &mut TableBuilder, text: &Bytes) -> Result<(), KallsymsError> {
     let core = || kallsyms::lines(text).filter(|line| line.module.is_none());
-    let origin = core().find(|line| line.name == b"_text").or_else(|| core().find(KallsymsLine::is_code));
+    let origin =
+        core().find(|line| line.name == b"_text").or_else(|| core().find(KallsymsLine::is_code));
     match origin.ok_or(KallsymsError::Absent)?.address {
         0 => Err(KallsymsError::Hidden),
         origin => add_lines(builder, text, core(), origin),
