@@ -30,6 +30,7 @@ SOURCES = {
     "code_page": ["ip"],
 }
 PAGE = 4096
+UNITS = ["nanoseconds", "bytes"]
 # The share of an event's period that may come from recordings without stacks.
 WITHOUT_STACKS = 0.01
 # What a frame's label is made from, in trees and flame graphs.
@@ -128,15 +129,15 @@ class Profile:
         ).agg(
             stacked.alias("stacked"),
             (marked + F.when(stacked == 0, unmarked).otherwise(0)).alias("bare"),
-            (stacked + marked + unmarked).alias("whole"),
+            (stacked + marked + unmarked).alias("all"),
         )
-        for event, some, without, whole in (
-            recordings.groupBy("of").sum("stacked", "bare", "whole").collect()
+        for event, some, without, period_sum in (
+            recordings.groupBy("of").sum("stacked", "bare", "all").collect()
         ):
-            if some and without > WITHOUT_STACKS * whole:
+            if some and without > WITHOUT_STACKS * period_sum:
                 raise Failure(
-                    f"{without / whole:.0%} of {event} was recorded without stacks, so callers "
-                    "would get too little; leave those recordings out, or drop --children"
+                    f"{without / period_sum:.0%} of {event} was recorded without stacks, so "
+                    "callers would get too little; leave those recordings out, or drop --children"
                 )
 
     def value_of(self, key: str, field: Fields, has: Collection[str]) -> Column:
@@ -169,8 +170,8 @@ class Profile:
     def require(self, name: str, wanted_by: str) -> None:
         if name not in self.rows.columns:
             near = difflib.get_close_matches(name, [*self.rows.columns, *SOURCES], 1, 0.8)
-            cure = f"did you mean `{near[0]}`?" if near else "names come from psym, stacks from -g"
-            raise Failure(f"the input has no column `{name}`, which {wanted_by} needs; {cure}")
+            hint = f"did you mean `{near[0]}`?" if near else "names come from psym, stacks from -g"
+            raise Failure(f"the input has no column `{name}`, which {wanted_by} needs; {hint}")
 
     def field(self, name: str) -> Column:
         return column(name) if name in self.rows.columns else F.lit(None)
@@ -205,6 +206,19 @@ class Profile:
         if "unsampled" in self.rows.columns:
             defaults["unsampled"] = F.lit(0)
         return {it: F.coalesce(self.field(it), defaults[it]).cast("long") for it in defaults}
+
+    def units(self) -> dict[str | None, str]:
+        """The unit of each event that has one. Other text in the column `unit` is no unit."""
+        unit = F.lower(F.col("unit").cast("string"))
+        pairs = self.rows.where(unit.isin(UNITS)).select(self.own_key("event"), unit).distinct()
+        units: dict[str | None, str] = {}
+        for event, name in pairs.collect():
+            if units.setdefault(event, name) != name:
+                raise Failure(
+                    f"some periods of {event or 'the input'} are in nanoseconds and some in bytes; "
+                    "give the two different names in the column `event`"
+                )
+        return units
 
     def own_rows(self, *more: Column) -> DataFrame:
         weights = self.weights()
@@ -267,6 +281,11 @@ def aggregate(profile: Profile, *, children: bool, stacks: bool) -> DataFrame:
         report = report.withColumn("started", F.timestamp_micros(F.lit(profile.origin)))
     last = [name for name in ["unsampled"] if name in report.columns]
     report = report.select(*(column(name) for name in report.columns if name not in last), *last)
+    if "unit" in {*profile.rows.columns} - {*profile.keys}:
+        unit = F.lit(None).cast("string")
+        for event, name in profile.units().items():
+            unit = F.when(F.col("event").eqNullSafe(F.lit(event)), name).otherwise(unit)
+        report = report.withColumn("unit", unit)
     heaviest = [F.desc(f"{prefix}period") for prefix in prefixes]
     return report.orderBy("event", *heaviest, *(column(it).asc_nulls_last() for it in profile.keys))
 

@@ -111,7 +111,7 @@ fn spark_equals_pagg() {
         }
         part 'a/host=web 1/a.parquet' period 1 10
         part region=u%3As/x/host=web2/a.parquet count 2 20
-        part z.parquet period,host 3 -5,web3
+        part z.parquet period,host,unit 3 -5,web3,Bytes
         psample -e cpu-clock -- ./split 1 | psym -o flat.parquet"#,
     );
     let queries = [

@@ -131,3 +131,61 @@ fn units_counts_signs_and_labels_are_read_as_pprof_reads_them() {
     assert_eq!(import(&types[1..], &[&[30], &[-10]], "sym,overhead"), ["f1 75.0", "f2 -25.0"]);
     shell.refuses("gzip < in.pb | pimport | prender --to svg", 1, "negative");
 }
+
+#[test]
+fn units_come_in_and_go_out_for_any_event_name() {
+    let shell = Shell::new();
+    let types = [("gc", "ms"), ("heap", "kB"), ("locks", "count"), ("wall", "ticks"), ("cpu", "")];
+    shell.write("in.pb", profile(&types, &[&[2, 3, 4, 5, 6]]));
+    let expected = [
+        "gc 2000000 nanoseconds",
+        "heap 3072 bytes",
+        "locks 4 null",
+        "wall_ticks 5 null",
+        "cpu 6 nanoseconds",
+    ];
+    assert_eq!(shell.cells("pimport in.pb", "event,period,unit"), expected);
+    shell.run("pimport in.pb | prender -o out.pb.gz");
+    assert_eq!(shell.cells("pimport out.pb.gz", "event,period,unit"), expected);
+    let speedscope = &parse(&shell.out("pimport in.pb | prender --to speedscope"))[0];
+    let units = cells(speedscope["profiles"].as_array().unwrap(), "unit");
+    assert_eq!(units, ["nanoseconds", "bytes", "none", "none", "nanoseconds"]);
+
+    need!(works("go tool -n pprof"), "Go");
+    let raw = shell.out("go tool pprof -raw out.pb.gz");
+    let types = "gc/nanoseconds heap/bytes locks/count wall_ticks/count cpu/nanoseconds";
+    assert!(raw.contains(types), "{raw}");
+}
+
+#[test]
+fn the_column_decides_the_unit_and_only_without_it_the_event_does() {
+    let shell = Shell::new();
+    shell.write("bare", "event,sym,period,size\ncpu-clock,f,5,7\n");
+    shell.write("timed", "event,sym,period,size,unit\ncpu-clock,f,5,7,nanoseconds\n");
+    let unit = |table: &str| {
+        let file = &parse(&shell.out(&format!("{table} | prender --to speedscope")))[0];
+        text(&file["profiles"][0]["unit"])
+    };
+    assert_eq!(unit("cat bare"), "nanoseconds");
+    assert_eq!(unit("pagg -k sym timed"), "nanoseconds");
+    assert_eq!(unit("pagg -k sym --weigh-by size timed"), "none");
+}
+
+#[test]
+fn a_label_called_unit_gets_a_prefix_and_unit_stays_the_last_column() {
+    let shell = Shell::new();
+    let mut bytes = profile(&[("gc", "ns")], &[&[2]]);
+    let key = bytes.windows(7).position(|it| it == b"\x32\x05shard").unwrap();
+    bytes.splice(key..key + 7, *b"\x32\x04unit");
+    shell.write("in.pb", bytes);
+    assert_eq!(shell.cells("pimport in.pb", "label_unit,unit"), ["0 nanoseconds"]);
+
+    shell.write("folded", "a;b 1\n");
+    shell.write("script", "app 7 1.000000: 5 cpu-clock: 401000 f (/app)\n");
+    for inputs in ["in.pb", "folded", "script", "folded in.pb script"] {
+        let csv = shell.out(&format!("pimport {inputs} --to csv"));
+        assert!(csv.lines().next().unwrap().ends_with(",unit"), "{csv}");
+    }
+    let units = shell.cells("pimport folded in.pb script", "unit");
+    assert_eq!(units, ["null", "nanoseconds", "nanoseconds"]);
+}

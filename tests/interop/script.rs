@@ -160,3 +160,18 @@ fn a_clone_that_perf_marks_as_inlined_is_a_real_function() {
     let rows = shell.rows("pimport in | pagg -k func,sym,caller");
     assert_eq!(cells(&rows[0], "func,sym,caller"), "tiny|scale|main");
 }
+
+#[test]
+fn only_the_printed_periods_of_a_clock_are_nanoseconds() {
+    let shell = Shell::new();
+    for (fields, unit) in [
+        ("250000 cpu-clock:u", "nanoseconds"),
+        ("250000 task-clock/period=250000/", "nanoseconds"),
+        ("cpu-clock", "null"),
+        ("250000 cycles", "null"),
+        ("250000 delay:start", "null"),
+    ] {
+        shell.write("in", format!("app 7 1.000000: {fields}: 401000 f (/app)\n"));
+        assert_eq!(shell.cells("pimport in", "unit"), [unit], "{fields}");
+    }
+}

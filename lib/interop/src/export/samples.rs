@@ -7,7 +7,7 @@ use perfpipe_table::columns::{self, *};
 use perfpipe_table::intern::{Distinct, NONE, Strings};
 use perfpipe_table::stack::Quality;
 use perfpipe_table::view::{Int64s, Losses, Text, Weight, Weights};
-use perfpipe_table::{Projection, RecordBatch, RowSet, Unit};
+use perfpipe_table::{EventUnits, Projection, RecordBatch, RowSet, Unit};
 
 use super::frames::{ADDRESS_FIELDS, FUNCTION_FIELDS, TRUNCATION_FRAME};
 
@@ -61,6 +61,7 @@ pub(super) struct SampleKey {
 pub(super) struct Samples {
     contents: Contents,
     pub events: Strings,
+    units: EventUnits,
     /// The threads, with their labels or their origins.
     pub tasks: RowSet,
     pub frames: RowSet,
@@ -85,6 +86,7 @@ impl Samples {
         Ok(Self {
             contents,
             events: Strings::default(),
+ units: EventUnits::default(),
             tasks: RowSet::new([COMM, PID, TID].into_iter().chain(more))
                 .context("each added column becomes a label; drop some with `pfilter --columns`")?,
             frames: RowSet::new(contents.frame_fields())?,
@@ -102,6 +104,7 @@ impl Samples {
     pub fn add(&mut self, batch: &RecordBatch) -> Result<()> {
         let batch = &self.clock.align(batch);
         self.grand_total.add(batch)?;
+ self.units.add(batch)?;
         let (weights, quality) = (Weights::new(batch), Quality::reader(batch));
         let (event, times) =
             (Text::new(batch, EVENT).ids(&mut self.events), Int64s::new(batch, TIME));
@@ -151,9 +154,12 @@ impl Samples {
             .map(move |(event, &losses)| (self.events.get(event), periods[event as usize], losses))
     }
 
-    /// What the event's periods measure.
+    /// What the event's periods measure. Its name decides only if the table has no column `unit`.
     pub fn unit(&self, event: &str) -> Option<Unit> {
-        Unit::of_event(event)
+        if !self.units.has_column() {
+            return Unit::of_event(event);
+        }
+        self.units.get(Some(event)).or(self.units.get(None).filter(|_| event == UNKNOWN))
     }
 
     /// The samples that are written.

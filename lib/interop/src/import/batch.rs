@@ -9,7 +9,7 @@ use perfpipe_calltree::StacksBuilder;
 use perfpipe_table::columns::*;
 use perfpipe_table::intern::{NONE, Renumbering};
 use perfpipe_table::stack::Quality;
-use perfpipe_table::{RecordBatch, batch_of, named_columns, numbers_of};
+use perfpipe_table::{RecordBatch, Unit, batch_of, named_columns, numbers_of};
 
 use super::frames::{Frame, FrameTable};
 
@@ -21,6 +21,7 @@ pub(super) struct SampleRow {
     pub event: u32,
     pub count: i64,
     pub period: i64,
+    pub unit: Option<Unit>,
     pub lost: i64,
     pub time: Option<i64>,
     pub pid: Option<i32>,
@@ -37,6 +38,7 @@ impl SampleRow {
             event,
             count,
             period,
+            unit: None,
             lost: 0,
             time: None,
             pid: None,
@@ -84,8 +86,8 @@ impl BatchBuilder {
         }
     }
 
-    /// The rows so far, which are then gone from here.
-    pub fn take(&mut self) -> RecordBatch {
+    /// Removes the rows so far, and gives them with the format's `own` columns.
+    pub fn take<'a>(&mut self, own: impl IntoIterator<Item = (&'a str, ArrayRef)>) -> RecordBatch {
         let (rows, frames) = (&self.rows, &self.frames);
         let started = TimestampMicrosecondArray::from(vec![self.started; rows.len()]);
         let mut columns: Vec<(&str, ArrayRef)> = vec![
@@ -112,6 +114,13 @@ impl BatchBuilder {
             columns.push((STACK, stacks.finish_compact(frames.list.len(), |it| frames.table(it))));
             columns.extend(Quality::columns(&rows.iter().map(quality).collect::<Vec<_>>()));
         }
+        for (name, array) in own {
+            match columns.iter_mut().find(|column| column.0 == name) {
+                Some(column) => column.1 = array,
+                None => columns.push((name, array)),
+            }
+        }
+        columns.push((UNIT, Unit::column(rows.iter().map(|it| it.unit))));
         let batch = batch_of(rows.len(), columns);
         self.rows.clear();
         batch

@@ -219,7 +219,7 @@ fn decimal_places(entries: &[Entry]) -> u32 {
 
 impl OpenInput for FoldedInput {
     fn columns(&self) -> RecordBatch {
-        BatchBuilder::new(false).take()
+        BatchBuilder::new(false).take([])
     }
 
     fn decimal_places(&self) -> u32 {
@@ -262,10 +262,10 @@ impl OpenInput for FoldedInput {
                 rows.push(row, &frames);
             }
             if rows.is_full() {
-                emit(rows.take())?;
+                emit(rows.take([]))?;
             }
         }
-        emit(rows.take())?;
+        emit(rows.take([]))?;
         let counts = if reading.two_counts { "two counts" } else { "a count" };
         unreadable.report(name, &format!("a stack followed by a space and {counts}"))
     }

@@ -1,11 +1,12 @@
 //! The distinct frames of an input, and all of its text. Rows and stacks hold their ids.
 
-use std::fmt::Write;
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use arrow_array::types::{Int32Type, Int64Type, UInt64Type};
 use arrow_array::{ArrayRef, BooleanArray, Int64Array};
 use perfpipe_analysis::UNKNOWN;
+use perfpipe_formats::escape_invalid;
 use perfpipe_table::columns::*;
 use perfpipe_table::intern::{Distinct, NONE, Strings};
 use perfpipe_table::{RecordBatch, batch_of, numbers_of};
@@ -62,19 +63,11 @@ pub(super) struct FrameTable {
 }
 
 impl FrameTable {
-    /// The id of the text, or [`NONE`] for none. A byte that is not UTF-8 is escaped, so that
-    /// different names stay different.
+    /// The id of the text, or [`NONE`] if it is empty.
     pub fn text(&mut self, bytes: &[u8]) -> u32 {
-        if let Ok(text) = str::from_utf8(bytes) {
-            return self.strings.intern_optional(Some(text).filter(|text| !text.is_empty()));
-        }
-        let mut text = String::new();
-        for chunk in bytes.utf8_chunks() {
-            text.push_str(chunk.valid());
-            chunk.invalid().iter().for_each(|byte| _ = write!(text, "\\x{byte:02x}"));
-        }
-        self.has_escapes = true;
-        self.strings.intern(&text)
+        let text = escape_invalid(bytes);
+        self.has_escapes |= matches!(text, Cow::Owned(_));
+        self.strings.intern_optional(Some(&*text).filter(|text| !text.is_empty()))
     }
 
     /// Like [`Self::text`], for a name that may be `[unknown]`.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use anyhow::{Result, ensure};
 use arrow_array::{ArrayRef, Int32Array, Int64Array};
 use foldhash::HashMap;
+use perfpipe_formats::escape_invalid;
 use perfpipe_table::columns::{self, COMM, CPU, PID, TID};
 use perfpipe_table::intern::{NONE, Strings};
 use perfpipe_table::limits::{LARGEST_PART, check_columns};
@@ -31,7 +32,7 @@ pub(super) fn columns<'a>(
             let index = match indices.get(&label.key) {
                 Some(&index) => index,
                 None => {
-                    let name = String::from_utf8_lossy(text(label.key)?);
+                    let name = escape_invalid(text(label.key)?);
                     let index = names.intern(&name) as usize;
                     if index == keys.len() {
                         keys.push(LabelKey { name: name.into_owned(), ..LabelKey::default() });
@@ -86,7 +87,7 @@ impl LabelKey {
                 value.extend((index > 0).then_some(','));
                 match label.text == 0 && (label.number != 0 || label.unit != 0) {
                     true => value += &number(label)?.to_string(),
-                    false => value += &String::from_utf8_lossy(text(label.text)?),
+                    false => value += &escape_invalid(text(label.text)?),
                 }
             }
             ids[labels[0].0] = strings.intern_optional(Some(&*value).filter(|it| !it.is_empty()));

@@ -5,7 +5,7 @@ use arrow_array::{ArrayRef, new_null_array};
 use arrow_cast::cast;
 use arrow_schema::DataType;
 use perfpipe_calltree::Stacks;
-use perfpipe_table::columns::{Kind, is_frame_field};
+use perfpipe_table::columns::{Kind, UNIT, is_frame_field};
 use perfpipe_table::{RecordBatch, batch_of, named_columns};
 
 /// The columns of some inputs, apart from those of stacks.
@@ -15,7 +15,8 @@ pub struct Layout(Vec<(String, DataType)>);
 impl Layout {
     /// Adds the batch's columns. A label that is a number here and text there becomes text.
     pub fn add(&mut self, batch: &RecordBatch) {
-        for (name, array) in named_columns(batch) {
+        // Every source has `unit`, and has it last.
+        for (name, array) in named_columns(batch).filter(|column| column.0 != UNIT) {
             match self.0.iter_mut().find(|column| column.0 == name) {
                 Some(column) if column.1 != *array.data_type() => column.1 = Kind::Text.data_type(),
                 Some(_) => {}

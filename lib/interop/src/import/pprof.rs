@@ -9,7 +9,7 @@ use foldhash::HashMap;
 use perfpipe_table::Unit;
 use perfpipe_table::intern::NONE;
 use perfpipe_table::limits::{check_columns, check_depth};
-use perfpipe_table::{RecordBatch, with_columns};
+use perfpipe_table::RecordBatch;
 
 use super::batch::{BatchBuilder, SampleRow};
 use super::frames::{Frame, FrameTable};
@@ -75,11 +75,11 @@ impl Pprof {
 
     /// The rows so far, with the labels of the samples that they came from.
     fn batch(&self, rows: &mut BatchBuilder, origins: &mut Vec<u32>) -> RecordBatch {
-        let (batch, origins) = (rows.take(), UInt32Array::from(std::mem::take(origins)));
+        let origins = UInt32Array::from(std::mem::take(origins));
         let labels = self.labels.iter().map(|(name, array)| {
             (name.as_str(), take(array, &origins, None).expect("each sample has a row"))
         });
-        with_columns(&batch, labels)
+        rows.take(labels)
     }
 
     fn emit_rows(&self, reading: Reading, emit: Emit) -> Result<()> {
@@ -91,15 +91,15 @@ impl Pprof {
                 (text(profile, sample_type.name)?.to_vec(), text(profile, sample_type.unit)?);
             let (scale, implied) =
                 (Scale::of(unit), Unit::of_event(&String::from_utf8_lossy(&name)));
-            // Later stages would take `wall` for nanoseconds, although this one counts something else.
-            if implied != None && implied != scale.unit && !unit.is_empty() {
+            // A `wall` that is no time must not be summed with perfpipe's own event of that name.
+            if implied.is_some() && implied != scale.unit && !unit.is_empty() {
                 name.extend([b"_", unit].concat());
             }
             if name.is_empty() || events.contains(&rows.frames.text(&name)) {
                 name.extend(format!("#{}", events.len() + 1).bytes());
             }
             events.push(rows.frames.text(&name));
-            scales.push(scale);
+            scales.push((scale, if unit.is_empty() { implied } else { scale.unit }));
         }
         let counting_type = self.counting_type()?;
 
@@ -118,10 +118,10 @@ impl Pprof {
             }
             let count = counting_type.map_or(1, |(index, each)| sample.value[index] / each);
             let values = events.iter().zip(&scales).zip(&sample.value);
-            for ((&event, scale), &value) in values.filter(|it| *it.1 != 0) {
+            for ((&event, &(scale, unit)), &value) in values.filter(|it| *it.1 != 0) {
                 let value = scale.apply(value)?;
                 rows.push(
-                    SampleRow { ip, is_truncated, ..SampleRow::new(event, count, value) },
+                    SampleRow { unit, ip, is_truncated, ..SampleRow::new(event, count, value) },
                     &stack,
                 );
                 origins.push(origin);
@@ -141,7 +141,7 @@ impl Pprof {
             let name = String::from_utf8_lossy(text(kind.name)?).to_lowercase();
             let says_so =
                 name.split(['_', '-', ' ']).any(|word| ["sample", "samples"].contains(&word));
-            if says_so && Scale::of(text(kind.unit)?).unit == None {
+            if says_so && Scale::of(text(kind.unit)?).unit.is_none() {
                 return Ok(Some((index, 1)));
             }
         }

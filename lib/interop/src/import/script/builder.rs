@@ -1,8 +1,9 @@
 //! Builds a row from a sample's line and the frames under it.
 
 use foldhash::HashMap;
+use perfpipe_formats::escape_invalid;
 use perfpipe_table::intern::{NONE, Strings};
-use perfpipe_table::{RecordBatch, with_columns};
+use perfpipe_table::{RecordBatch, Unit};
 
 use super::frame::{PrintedFrame, SourceLine, split_rest};
 use super::header::{Header, words};
@@ -48,6 +49,8 @@ pub(super) struct SampleBuilder {
     traces: (Strings, Vec<u32>),
     origin: Option<i64>,
     event: CachedText,
+    /// That of the latest sample.
+    unit: Option<Unit>,
     comm: CachedText,
 }
 
@@ -65,6 +68,7 @@ impl SampleBuilder {
             leaves: HashMap::default(),
             traces: Default::default(),
             origin: None,
+            unit: None,
         }
     }
 
@@ -98,7 +102,7 @@ impl SampleBuilder {
             pid,
             tid,
             cpu,
-            comm: self.comm.id,
+            comm: self.comm.id, unit: self.unit,
             ..SampleRow::new(self.event.id, count, period)
         }
     }
@@ -106,13 +110,15 @@ impl SampleBuilder {
     /// Starts a sample. The one before must have been closed.
     pub fn open(&mut self, header: &Header) {
         self.event.set(header.event.unwrap_or(SAMPLES.as_bytes()), &mut self.rows.frames);
+        // Without the field `period` a sample weighs 1, even that of a clock.
+        self.unit = header.event.filter(|_| header.period.is_some()).and_then(unit_of);
         self.open = Some(self.row(header, 1, header.period.unwrap_or(1)));
         // Without call chains, the rest of the line is most often a frame that was seen before.
         self.leaf = self.leaves.get(header.rest.trim_ascii_start()).copied();
         let (trace, text) =
             if self.leaf.is_some() { Default::default() } else { split_rest(header.rest) };
         self.leaf = self.leaf.or_else(|| self.intern_leaf(text?));
-        let trace = (!trace.is_empty()).then(|| String::from_utf8_lossy(trace));
+        let trace = (!trace.is_empty()).then(|| escape_invalid(trace));
         self.traces.1.push(self.traces.0.intern_optional(trace.as_deref()));
     }
 
@@ -172,11 +178,17 @@ impl SampleBuilder {
         self.stack.clear();
     }
 
-    /// The closed samples, which are then gone from here. None may be open.
+    /// Removes the closed samples and gives them. None may be open.
     pub fn take(&mut self) -> RecordBatch {
         let (texts, ids) = std::mem::take(&mut self.traces);
-        with_columns(&self.rows.take(), [(TRACE, texts.column(ids))])
+        self.rows.take([(TRACE, texts.column(ids))])
     }
+}
+
+/// The periods of perf's two clocks are nanoseconds. Those of its other events are counts.
+fn unit_of(event: &[u8]) -> Option<Unit> {
+    let name = event.split(|byte| b":/".contains(byte)).next()?;
+    matches!(name, b"cpu-clock" | b"task-clock").then_some(Unit::Nanoseconds)
 }
 
 /// The outermost frame at an address is a real function. perf marks that too as inlined if its name
