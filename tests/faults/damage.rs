@@ -1,4 +1,4 @@
-//! Files that are cut, and files with a flipped bit.
+//! Truncated files, and files with a flipped bit.
 
 use std::fs;
 use std::os::unix::fs::FileExt;
@@ -34,21 +34,21 @@ fn read(shell: &Shell, name: &str) -> (Vec<RecordBatch>, bool) {
         }
         anyhow::Ok(reader.truncated_inputs().is_empty())
     };
-    let is_whole = read().unwrap_or(false);
-    (batches, is_whole)
+    let is_complete = read().unwrap_or(false);
+    (batches, is_complete)
 }
 
 #[test]
-fn an_arrow_file_cut_anywhere_gives_its_whole_batches_and_says_so() {
+fn an_arrow_file_truncated_anywhere_gives_its_complete_batches_and_says_so() {
     let shell = with_three_batches();
-    let (whole, _) = read(&shell, "out.arrow");
+    let (intact, _) = read(&shell, "out.arrow");
     shell.run("cp out.arrow cut");
     let file = fs::File::options().write(true).open(shell.path("cut")).unwrap();
     let mut lengths = Vec::new();
     for length in (0..file.metadata().unwrap().len()).rev() {
         file.set_len(length).unwrap();
-        let (batches, is_whole) = read(&shell, "cut");
-        assert!(!is_whole && whole.starts_with(&batches), "{length}");
+        let (batches, is_complete) = read(&shell, "cut");
+        assert!(!is_complete && intact.starts_with(&batches), "{length}");
         lengths.push(batches.len());
     }
     lengths.dedup();
@@ -60,12 +60,12 @@ fn an_arrow_file_cut_anywhere_gives_its_whole_batches_and_says_so() {
 }
 
 #[test]
-fn cut_parquet_is_a_clear_error() {
+fn truncated_parquet_is_a_clear_error() {
     let shell = with_three_batches();
     shell.run("pfilter '' in -o out.parquet");
     for length in ["4", "100", "-1", "-8", "-100"] {
         let line = format!("head -c {length} out.parquet > cut; pagg -k sym cut");
-        shell.refuses(&line, 1, "the Parquet file is cut");
+        shell.refuses(&line, 1, "the Parquet file is truncated");
     }
 }
 
@@ -82,11 +82,11 @@ fn with_recordings() -> Option<Shell> {
 }
 
 #[test]
-fn a_cut_perf_data_gives_what_came_before_the_cut() {
+fn a_truncated_perf_data_gives_the_samples_that_it_has() {
     let Some(shell) = with_recordings() else { return skip(PERF) };
     for name in ["file", "piped"] {
         let bytes = fs::read(shell.path(name)).unwrap();
-        let whole = shell.out(&format!("pimport {name} | pfilter --columns ip,time '' --to csv"));
+        let intact = shell.out(&format!("pimport {name} | pfilter --columns ip,time '' --to csv"));
         let mut counts = Vec::new();
         // Records are multiples of 8 long, and a pipe's recording may end after any of them.
         for length in (1..10).map(|tenths| (bytes.len() * tenths / 10) | 1) {
@@ -94,7 +94,7 @@ fn a_cut_perf_data_gives_what_came_before_the_cut() {
             let ran = shell.try_run("pimport cut | pfilter --columns ip,time '' --to csv");
             assert!(ran.status == 1 && ran.stderr.contains("cut"), "{name} {length}: {ran:?}");
             let addresses = ran.stdout.lines().filter_map(|line| line.split_once(','));
-            assert!(addresses.clone().all(|(ip, _)| whole.contains(ip)), "{name} {length}");
+            assert!(addresses.clone().all(|(ip, _)| intact.contains(ip)), "{name} {length}");
             counts.push(addresses.count());
         }
         assert!(counts.is_sorted() && counts[8] > 200, "{name}: {counts:?}");
@@ -107,14 +107,18 @@ fn every_flipped_bit_in_our_arrow_files_is_noticed() {
     // The shell's file is not compressed, and has the same checksums.
     shell.run("pfilter --columns sym '' in > plain.arrow");
     for name in ["out.arrow", "plain.arrow"] {
-        let (bytes, (whole, is_whole)) = (fs::read(shell.path(name)).unwrap(), read(&shell, name));
-        assert!(is_whole && !whole.is_empty());
+        let (bytes, (intact, is_complete)) =
+            (fs::read(shell.path(name)).unwrap(), read(&shell, name));
+        assert!(is_complete && !intact.is_empty());
         let file = fs::File::options().write(true).open(shell.path(name)).unwrap();
         for (at, &byte) in (0..).zip(&bytes) {
             for bit in 0..8 {
                 file.write_all_at(&[byte ^ (1 << bit)], at).unwrap();
-                let (batches, is_whole) = read(&shell, name);
-                assert!(!is_whole && whole.starts_with(&batches), "{name}: byte {at}, bit {bit}");
+                let (batches, is_complete) = read(&shell, name);
+                assert!(
+                    !is_complete && intact.starts_with(&batches),
+                    "{name}: byte {at}, bit {bit}"
+                );
             }
             file.write_all_at(&[byte], at).unwrap();
         }
@@ -124,9 +128,9 @@ fn every_flipped_bit_in_our_arrow_files_is_noticed() {
 #[test]
 fn the_rows_before_a_failed_checksum_are_a_partial_result() {
     let shell = with_three_batches();
-    let whole = fs::read(shell.path("out.arrow")).unwrap();
-    let flipped = |at: usize| [&whole[..at], &[whole[at] ^ 1], &whole[at + 1..]].concat();
-    shell.write("late", flipped(whole.len() - 20));
+    let intact = fs::read(shell.path("out.arrow")).unwrap();
+    let flipped = |at: usize| [&intact[..at], &[intact[at] ^ 1], &intact[at + 1..]].concat();
+    shell.write("late", flipped(intact.len() - 20));
     for line in ["pagg -k sym late --to csv", "cat late | pagg -k sym --to csv"] {
         let ran = shell.try_run(line);
         assert!(ran.status == 1 && ran.stdout.contains(",21504,2048,0,"), "{ran:?}");
@@ -141,10 +145,10 @@ fn the_rows_before_a_failed_checksum_are_a_partial_result() {
 #[test]
 fn a_pipe_has_no_checksums() {
     let shell = with_three_batches();
-    let seals =
+    let checksums =
         |line: &str| shell.out(&format!("{line} | grep -aoP 'perfpipe(?!\\.format)' | wc -l"));
-    assert_eq!(seals("{ pfilter '' in; echo perfpipe; }"), "1\n");
-    assert_ne!(seals("cat out.arrow"), "1\n");
+    assert_eq!(checksums("{ pfilter '' in; echo perfpipe; }"), "1\n");
+    assert_ne!(checksums("cat out.arrow"), "1\n");
 }
 
 #[test]
@@ -167,12 +171,12 @@ fn survives_flips(shell: &Shell, names: &[&str], stage: &str) {
     const COPIES: usize = 100;
     let mut random = Random(9);
     for name in names {
-        let whole = fs::read(shell.path(name)).unwrap();
+        let intact = fs::read(shell.path(name)).unwrap();
         for copy in 0..COPIES {
-            let mut bytes = whole.clone();
+            let mut bytes = intact.clone();
             // Lengths and offsets gather at both ends.
-            let near = random.below(whole.len().min(1024));
-            let at = [random.below(whole.len()), near, whole.len() - 1 - near][copy % 3];
+            let near = random.below(intact.len().min(1024));
+            let at = [random.below(intact.len()), near, intact.len() - 1 - near][copy % 3];
             bytes[at] ^= 1 << random.below(8);
             shell.write(&format!("flipped-{copy}"), bytes);
         }

@@ -69,10 +69,11 @@ fn the_firefox_profiler_finds_threads_stacks_and_times() {
     assert_eq!(threads, ["7 app", "8 pool 1"]);
     let functions = |file: &str| {
         let functions = json_of(&shell, &format!("cat {file}"))["functions"].take();
-        let spell = |it: &Value| {
+        let describe = |it: &Value| {
             format!("{} {}/{}", text(&it["name"]), it["selfSamples"], it["totalSamples"])
         };
-        let mut functions: Vec<String> = functions.as_array().unwrap().iter().map(spell).collect();
+        let mut functions: Vec<String> =
+            functions.as_array().unwrap().iter().map(describe).collect();
         functions.sort();
         functions
     };

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use crate::support::sample;
 
-/// Two threads with times, an inlined function, a frame without a name and a cut stack.
+/// Two threads with times, an inlined function, a frame without a name and a truncated stack.
 fn two_threads() -> Vec<Value> {
     let at = |mut row: Value, comm: &str, tid: i32, milliseconds: i64| {
         let more = json!({

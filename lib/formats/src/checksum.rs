@@ -9,7 +9,7 @@
 //! 0       4       8     12          20           28           36
 //! ```
 //!
-//! Arrow's own metadata would not do: a tool that rewrites a table copies it, stale as it then is.
+//! Arrow's own metadata would not do: a tool that rewrites a table would copy stale checksums.
 //! The head's hash covers all before the body, so the body's length is known to be right before it
 //! is used. It is seeded with the one before it, so no message can be left out.
 
@@ -25,18 +25,18 @@ pub(crate) const MARKER: [u8; 4] = [0xff; 4];
 pub(crate) const PREFIX: usize = 8;
 
 const MAGIC: &[u8; 8] = b"perfpipe";
-const SEAL: Range<usize> = 12..36;
+const CHECKSUMS: Range<usize> = 12..36;
 const HEAD_HASH: Range<usize> = 20..28;
 const BODY_HASH: Range<usize> = 28..36;
 
 /// The state of one stream's checksums. A head is a message without its body.
 #[derive(Default)]
-pub(crate) struct Seals {
+pub(crate) struct Checksums {
     previous: u64,
 }
 
-impl Seals {
-    /// Writes whole messages, each with its seal.
+impl Checksums {
+    /// Writes complete messages, each with its checksum.
     pub fn write(&mut self, mut messages: &[u8], output: &mut impl Write) -> Result<()> {
         while !messages.is_empty() {
             let word = |at: usize| messages[at..at + 4].try_into().map(u32::from_le_bytes);
@@ -47,29 +47,31 @@ impl Seals {
             let body;
             (body, messages) = rest.split_at(message.bodyLength() as usize);
 
-            let mut sealed = MARKER.to_vec();
-            sealed.extend([length, root].map(|it| (it + SEAL.len() as u32).to_le_bytes()).concat());
-            sealed.extend(MAGIC);
-            sealed.extend([0, XxHash3_64::oneshot(body)].map(u64::to_le_bytes).concat());
-            sealed.extend(&head[SEAL.start..]);
-            let hash = self.next_hash(&sealed);
-            sealed[HEAD_HASH].copy_from_slice(&hash);
-            output.write_all(&sealed)?;
+            let mut new_head = MARKER.to_vec();
+            new_head.extend(
+                [length, root].map(|it| (it + CHECKSUMS.len() as u32).to_le_bytes()).concat(),
+            );
+            new_head.extend(MAGIC);
+            new_head.extend([0, XxHash3_64::oneshot(body)].map(u64::to_le_bytes).concat());
+            new_head.extend(&head[CHECKSUMS.start..]);
+            let hash = self.next_hash(&new_head);
+            new_head[HEAD_HASH].copy_from_slice(&hash);
+            output.write_all(&new_head)?;
             output.write_all(body)?;
         }
         Ok(())
     }
 
-    pub fn is_sealed(head: &[u8]) -> bool {
-        head.get(SEAL).is_some_and(|seal| seal.starts_with(MAGIC))
+    pub fn are_in(head: &[u8]) -> bool {
+        head.get(CHECKSUMS).is_some_and(|checksum| checksum.starts_with(MAGIC))
     }
 
     /// Whether this is the stream's next head, as it was written.
-    pub fn holds_for_head(&mut self, head: &[u8]) -> bool {
-        Self::is_sealed(head) && self.next_hash(head) == head[HEAD_HASH]
+    pub fn match_head(&mut self, head: &[u8]) -> bool {
+        Self::are_in(head) && self.next_hash(head) == head[HEAD_HASH]
     }
 
-    pub fn holds_for_body(head: &[u8], body: &[u8]) -> bool {
+    pub fn match_body(head: &[u8], body: &[u8]) -> bool {
         XxHash3_64::oneshot(body).to_le_bytes() == head[BODY_HASH]
     }
 

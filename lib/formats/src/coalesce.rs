@@ -93,8 +93,8 @@ fn concat(batches: &[RecordBatch]) -> Result<RecordBatch> {
     if let [only] = batches {
         return Ok(only.clone());
     }
-    let columns = named_columns(&batches[0]).enumerate().map(|(place, (name, _))| {
-        Ok((name, concat_column(&batches.iter().map(|it| it.column(place)).collect::<Vec<_>>())?))
+    let columns = named_columns(&batches[0]).enumerate().map(|(index, (name, _))| {
+        Ok((name, concat_column(&batches.iter().map(|it| it.column(index)).collect::<Vec<_>>())?))
     });
     let rows = batches.iter().map(RecordBatch::num_rows).sum();
     Ok(batch_of(rows, columns.collect::<Result<Vec<_>>>()?))

@@ -48,10 +48,10 @@ impl Format {
 
 /// The last line of a partial table in JSONL, CSV or TSV. Its quote is never closed and it has no
 /// line end, so that a reader which does not know it still fails on it.
-pub(crate) const CUT_LINE: &str = "\"partial: the input of this table was cut";
+pub(crate) const TRUNCATION_LINE: &str = "\"partial: the input of this table was cut";
 
 /// The Parquet metadata key that marks a partial table.
-pub(crate) const CUT_KEY: &str = "perfpipe.partial";
+pub(crate) const TRUNCATION_KEY: &str = "perfpipe.partial";
 
 /// The Arrow and Parquet metadata key of [`FORMAT_VERSION`].
 pub(crate) const VERSION_KEY: &str = "perfpipe.format";

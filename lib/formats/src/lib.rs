@@ -4,6 +4,7 @@
 //! input. [`TableFile`] and [`SafeFile`] replace a file only once the new one is complete.
 
 mod cast;
+mod cells;
 mod checksum;
 mod coalesce;
 mod format;

@@ -83,10 +83,10 @@ pub(crate) fn conform(batch: &RecordBatch, fields: &Fields) -> Result<RecordBatc
             }
             (Some(array), None) => to_earlier_type(name, array, field.data_type())?,
             (None, _) => match WEIGHTS.iter().position(|weight| weight == name) {
-                Some(place) => {
+                Some(index) => {
                     let weights = Weights::new(batch);
                     Arc::new(Int64Array::from_iter_values(
-                        (0..rows).map(|it| weights.all(it)[place]),
+                        (0..rows).map(|it| weights.all(it)[index]),
                     ))
                 }
                 // Its leaf is all that is known of a sample from a recording without stacks.

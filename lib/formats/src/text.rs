@@ -41,7 +41,9 @@ mod tests {
 
     #[test]
     fn a_byte_order_mark_chooses_the_encoding_and_is_removed() {
-        for bytes in [&b"\xc3\xa9"[..], b"\xef\xbb\xbf\xc3\xa9", b"\xff\xfe\xe9\0", b"\xfe\xff\0\xe9"] {
+        for bytes in
+            [&b"\xc3\xa9"[..], b"\xef\xbb\xbf\xc3\xa9", b"\xff\xfe\xe9\0", b"\xfe\xff\0\xe9"]
+        {
             assert_eq!(std::io::read_to_string(decode_text(bytes)).unwrap(), "é");
         }
     }

@@ -1,18 +1,30 @@
 //! Brings columns from any tool into the one encoding that stages work on, exactly or not at all.
 
-mod stacks;
+mod lists;
 
 use anyhow::{Context, Result, bail};
-use arrow_array::{Array, ArrayRef, RecordBatch};
+use arrow_array::cast::AsArray;
+use arrow_array::{Array, ArrayRef, RecordBatch, new_null_array};
 use arrow_cast::cast;
 use arrow_schema::{DataType, TimeUnit};
-use perfpipe_table::columns::{self, Kind};
+use perfpipe_table::branches::{CYCLES, FROM, MISPREDICTED, TO, structures};
+use perfpipe_table::columns::{self, Kind, SYM};
 use perfpipe_table::convert::{self, is_duration, nanoseconds, strictly, to_text};
-use perfpipe_table::{batch_of, named_columns};
+use perfpipe_table::view::Text;
+use perfpipe_table::{batch_of, fields_of, named_columns};
 
-use self::branches::BRANCHES;
-use self::stacks::FRAMES;
-mod branches;
+use self::lists::Entries;
+use crate::cells::Cells;
+
+const FRAMES: Entries = Entries {
+    expected: "expected a list of frames, like [{\"func\":\"main\"}]",
+    normalize: normalize_frames,
+};
+
+const BRANCHES: Entries = Entries {
+    expected: r#"expected a list of branches, like [{"from":{"sym":"main"},"to":{"sym":"run"}}]"#,
+    normalize: to_branches,
+};
 
 /// The batch with known columns in their own types, and any other strings as dictionaries.
 pub(crate) fn normalize(batch: &RecordBatch) -> Result<RecordBatch> {
@@ -53,10 +65,49 @@ fn to_own_type(array: &ArrayRef) -> Result<ArrayRef> {
 }
 
 /// The column as a known kind.
-pub(crate) fn to_kind(array: &ArrayRef, kind: Kind) -> Result<ArrayRef> {
+fn to_kind(array: &ArrayRef, kind: Kind) -> Result<ArrayRef> {
     match kind {
-        Kind::Stack => stacks::to_lists(array, &FRAMES),
-        Kind::Branches => stacks::to_lists(array, &BRANCHES),
+        Kind::Stack => lists::to_lists(array, &FRAMES),
+        Kind::Branches => lists::to_lists(array, &BRANCHES),
         _ => convert::to_kind(array, kind),
     }
+}
+
+/// A table of branches with all four fields, null where they are missing, and then the user's own.
+fn to_branches(table: &RecordBatch) -> Result<RecordBatch> {
+    let nulls = new_null_array(&DataType::Null, table.num_rows());
+    let given = |name| table.column_by_name(name).unwrap_or(&nulls);
+    let mut columns = vec![
+        (FROM, to_frames(given(FROM))?),
+        (TO, to_frames(given(TO))?),
+        (MISPREDICTED, to_kind(given(MISPREDICTED), Kind::Bool)?),
+        (CYCLES, to_kind(given(CYCLES), Kind::Int64)?),
+    ];
+    for (name, array) in named_columns(table) {
+        if !columns.iter().any(|(known, _)| *known == name) {
+            columns.push((name, to_own_type(&array)?));
+        }
+    }
+    Ok(batch_of(table.num_rows(), columns))
+}
+
+/// From structures, or from JSON objects.
+fn to_frames(array: &ArrayRef) -> Result<ArrayRef> {
+    let mut frames = match array.as_struct_opt() {
+        Some(frames) => fields_of(frames),
+        None => {
+            let (json, mut cells) = (to_text(array)?, Cells::default());
+            for row in 0..array.len() {
+                cells
+                    .push_json(Text::of(&json).get(row).unwrap_or("{}"))
+                    .context(BRANCHES.expected)?;
+            }
+            cells.finish()?
+        }
+    };
+    // Parquet has no structures without fields.
+    if frames.num_columns() == 0 {
+        frames = batch_of(array.len(), [(SYM, new_null_array(&DataType::Null, array.len()))]);
+    }
+    Ok(structures(normalize_frames(&frames)?))
 }

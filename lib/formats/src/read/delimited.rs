@@ -6,10 +6,10 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use arrow_array::RecordBatch;
 use csv::{ByteRecord, ReaderBuilder, StringRecord};
 
-use super::cells::Cells;
-use super::open::{Bytes, Source, Step};
+use super::source::{Bytes, Source, Step};
 use super::totals::TotalsFinder;
-use crate::format::CUT_LINE;
+use crate::cells::Cells;
+use crate::format::TRUNCATION_LINE;
 use crate::formula::unguard;
 use crate::text::{NOT_UTF8, without_joined_bom};
 use perfpipe_table::columns::find_loosely;
@@ -24,7 +24,7 @@ const HEADER_BYTES: u64 = 1 << 20;
 pub(super) struct Delimited {
     /// For warnings.
     name: String,
-    reader: csv::Reader<Watched>,
+    reader: csv::Reader<LimitedInput>,
     names: Vec<String>,
     /// The lines above the header, so that messages count lines as an editor does.
     skipped: u64,
@@ -60,7 +60,7 @@ impl Delimited {
             );
         }
         let rest = Box::new(Cursor::new(lines[header..].concat()).chain(bytes));
-        let rest = Watched { bytes: rest, separator, last: b'\n', row_size: 0 };
+        let rest = LimitedInput { bytes: rest, separator, last: b'\n', row_size: 0 };
         let (mut reader, mut record) = (builder(separator).from_reader(rest), ByteRecord::new());
         reader.read_byte_record(&mut record).context("the header")?;
         let record = StringRecord::from_byte_record(record).map_err(|_| anyhow!(NOT_UTF8))?;
@@ -90,12 +90,12 @@ impl Delimited {
             if self.is_filler(&record) {
                 continue;
             }
-            if let Err(fault) = self.check(&record) {
+            if let Err(error) = self.check(&record) {
                 let last = !self.reader.read_byte_record(&mut record).unwrap_or(true);
                 if !last || self.reader.get_ref().last == b'\n' {
-                    return Err(fault.context(format!("line {line}")));
+                    return Err(error.context(format!("line {line}")));
                 }
-                self.end = Some(Step::Cut);
+                self.end = Some(Step::Truncated);
             } else if self.totals.is_totals(&record, line)? {
                 log::warn!("{}: line {line} is a row of totals, and is skipped", self.name);
             } else {
@@ -114,10 +114,10 @@ impl Delimited {
         record.iter().all(is_blank) || cells.eq(self.names.iter().map(String::as_bytes))
     }
 
-    /// Fails for what is either a mistake or the last row of a cut file.
+    /// Fails for what is either a mistake or the last row of a truncated file.
     fn check(&self, record: &ByteRecord) -> Result<()> {
         let width = self.names.len();
-        let marked = record.as_slice() == &CUT_LINE.as_bytes()[1..];
+        let marked = record.as_slice() == &TRUNCATION_LINE.as_bytes()[1..];
         if marked || record.len() < width || !record.iter().skip(width).all(is_blank) {
             bail!(
                 "expected a cell for each of the header's {width}, found {}; quote cells that hold \
@@ -157,17 +157,17 @@ fn known_columns(line: &[u8], separator: u8) -> usize {
     cells.filter_map(find_loosely).count()
 }
 
-/// Sees the bytes on their way to the parser, which has no limits of its own.
-struct Watched {
+/// Limits the size of a row on its way to the parser, which has no limits of its own.
+struct LimitedInput {
     bytes: Bytes,
     separator: u8,
-    /// A bad last row without a line end is a cut, and no mistake.
+    /// A bad last row without a line end means that the input is truncated.
     last: u8,
     /// About the memory that the row being read has taken.
     row_size: usize,
 }
 
-impl Read for Watched {
+impl Read for LimitedInput {
     fn read(&mut self, buffer: &mut [u8]) -> std::io::Result<usize> {
         let length = self.bytes.read(buffer)?;
         self.last = buffer[..length].last().copied().unwrap_or(self.last);

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail};
 
-use super::Input;
+use super::input::Input;
 use perfpipe_table::columns::{IP, is_result};
 
 /// The first recording and the first result among the files of one folder.

@@ -68,9 +68,9 @@ impl Input {
         let Input::Path(folder) = self else { return false };
         let below = || {
             let parent = std::path::absolute(path).ok()?.parent()?.canonicalize().ok()?;
-            let whole =
+            let absolute =
                 path.canonicalize().ok().or_else(|| Some(parent.join(path.file_name()?)))?;
-            Some(whole.strip_prefix(folder.canonicalize().ok()?).ok()?.to_owned())
+            Some(absolute.strip_prefix(folder.canonicalize().ok()?).ok()?.to_owned())
         };
         folder.is_dir() && below().is_some_and(|below| !below.iter().any(is_hidden))
     }

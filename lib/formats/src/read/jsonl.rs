@@ -5,8 +5,8 @@ use std::io::{BufRead, Read};
 use anyhow::{Context, Result, bail};
 use arrow_array::RecordBatch;
 
-use super::cells::Cells;
-use super::open::{Bytes, Source, Step};
+use super::source::{Bytes, Source, Step};
+use crate::cells::Cells;
 use crate::text::NOT_UTF8;
 use perfpipe_table::limits::{LONGEST_LINE, check_columns, check_line};
 
@@ -42,7 +42,7 @@ impl Jsonl {
         check_columns(cells.width())?;
         match pushed {
             Ok(Ok(())) => {}
-            _ if !line.ends_with(b"\n") => self.end = Some(Step::Cut),
+            _ if !line.ends_with(b"\n") => self.end = Some(Step::Truncated),
             Ok(Err(error)) => bail!("expected one JSON object on each line ({error})"),
             Err(_) => bail!(NOT_UTF8),
         }

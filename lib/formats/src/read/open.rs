@@ -1,57 +1,20 @@
 //! Opens one input, and tells its format from its first bytes.
 
-use std::io::{BufRead, BufReader, Cursor, Read};
+use std::io::{BufReader, Cursor, Read};
 
 use anyhow::{Result, bail};
-use arrow_array::RecordBatch;
 
 use super::delimited::Delimited;
-use super::input::seekable;
+use super::input::{Input, seekable};
 use super::jsonl::Jsonl;
-use super::{Input, ipc, parquet};
+use super::source::{Bytes, Source};
+use super::{ipc, parquet};
 use crate::signature::Signature;
 use crate::text::decode_text;
 use perfpipe_table::Projection;
 
 /// The white space that may come before a table.
 const LONGEST_BLANK: usize = 1 << 20;
-
-pub(super) type Bytes = Box<dyn BufRead>;
-
-#[derive(Clone)]
-pub(super) enum Step {
-    Batch(RecordBatch),
-    End,
-    /// The input ended before the table did.
-    Cut,
-}
-
-/// One input's batches, in the types that they were stored in. The first may have no rows.
-pub(super) trait Source {
-    fn next(&mut self) -> Result<Step>;
-}
-
-/// A source whose columns and ending are known from the start.
-pub(super) struct Batches {
-    batches: Box<dyn Iterator<Item = Result<RecordBatch>>>,
-    end: Step,
-}
-
-impl Batches {
-    pub fn new(
-        columns: RecordBatch,
-        batches: impl Iterator<Item = Result<RecordBatch>> + 'static,
-        end: Step,
-    ) -> Self {
-        Self { batches: Box::new([Ok(columns)].into_iter().chain(batches)), end }
-    }
-}
-
-impl Source for Batches {
-    fn next(&mut self) -> Result<Step> {
-        Ok(self.batches.next().transpose()?.map_or_else(|| self.end.clone(), Step::Batch))
-    }
-}
 
 pub(super) fn open(input: &Input, wanted: &Projection) -> Result<Box<dyn Source>> {
     let (head, file) = input.open(Signature::LENGTH)?;

@@ -14,16 +14,16 @@ const SUMS: &str = "period count samples sum total percent pct share overhead";
 
 /// Gives a column such as `sum(period)` the name of its weight, if no other column has that.
 pub(super) fn name_weights(columns: &mut [(&str, ArrayRef)]) {
-    for place in 0..columns.len() {
+    for index in 0..columns.len() {
         let is_free = |weight: &&str| columns.iter().all(|column| column.0 != *weight);
-        if let Some(weight) = summed_weight(columns[place].0).filter(is_free) {
-            columns[place].0 = weight;
+        if let Some(weight) = summed_weight(columns[index].0).filter(is_free) {
+            columns[index].0 = weight;
         }
     }
 }
 
 /// The columns that may hold the figures of a table without weights.
-pub(super) fn figures<'a>(columns: &[(&'a str, ArrayRef)]) -> Vec<&'a str> {
+pub(super) fn weight_candidates<'a>(columns: &[(&'a str, ArrayRef)]) -> Vec<&'a str> {
     let has = |names: &[&str]| columns.iter().any(|column| names.contains(&column.0));
     if has(&[COUNT, PERIOD, DELTA]) {
         return Vec::new();

@@ -62,7 +62,7 @@ impl Label {
 }
 
 pub(super) struct TotalsFinder {
-    /// The places of `count` and `period`, of `overhead`, and of `event`.
+    /// The indices of `count` and `period`, of `overhead`, and of `event`.
     weights: [Option<usize>; 2],
     overhead: Option<usize>,
     event: Option<usize>,
@@ -79,15 +79,15 @@ pub(super) struct TotalsFinder {
 
 impl TotalsFinder {
     pub fn new(names: &[String]) -> Self {
-        let place = |wanted: &str| {
+        let index = |wanted: &str| {
             let named = |it: &String| find_loosely(it).is_some_and(|it| it.name == wanted);
             let summed = |it: &String| summed_weight(it) == Some(wanted);
             names.iter().position(named).or_else(|| names.iter().position(summed))
         };
         Self {
-            weights: [COUNT, PERIOD].map(place),
-            overhead: place(OVERHEAD),
-            event: place(EVENT),
+            weights: [COUNT, PERIOD].map(index),
+            overhead: index(OVERHEAD),
+            event: index(EVENT),
             all: Sums::default(),
             group: Sums::default(),
             percent: 0.0,
@@ -101,14 +101,14 @@ impl TotalsFinder {
         if self.weights == [None; 2] {
             return Ok(false);
         }
-        let weights = self.weights.map(|place| whole_number(cell(record, place?)).ok());
-        let percent = self.overhead.and_then(|place| float(cell(record, place)).ok());
+        let weights = self.weights.map(|index| whole_number(cell(record, index?)).ok());
+        let percent = self.overhead.and_then(|index| float(cell(record, index)).ok());
         let is_heavy = |sums: &Sums| sums.compare(weights, |it, sum| it >= sum - sum / 10);
         if self.all.rows == 0 {
             self.first = self.is_lone_label(record).then_some((line, weights));
         } else if weights == [None; 2] || is_heavy(&self.group) || is_heavy(&self.all) {
             let Some(is_totals) = self.judge(record, weights, percent) else {
-                bail!(doubt(line, "above"))
+                bail!(ambiguous(line, "above"))
             };
             if is_totals {
                 self.group = Sums::default();
@@ -128,7 +128,7 @@ impl TotalsFinder {
             Some((line, weights))
                 if self.all.rows > 2 && self.all.equals(weights.map(|it| it?.checked_mul(2))) =>
             {
-                bail!(doubt(line, "below"))
+                bail!(ambiguous(line, "below"))
             }
             _ => Ok(()),
         }
@@ -142,7 +142,7 @@ impl TotalsFinder {
         percent: Option<f64>,
     ) -> Option<bool> {
         let (label, texts) = (label(record), texts(record).count());
-        let lacks = |place: usize| self.is_filled[place] && cell(record, place).is_empty();
+        let lacks = |index: usize| self.is_filled[index] && cell(record, index).is_empty();
         let has_gaps = (0..self.is_filled.len()).any(lacks);
         let Some(above) = [self.all, self.group].into_iter().find(|it| it.equals(weights)) else {
             // A formula has no figure, and that of a filtered or rounded sheet is a little off.
@@ -152,7 +152,7 @@ impl TotalsFinder {
                 _ => Some(false),
             };
         };
-        let is_whole = |percent: f64| (percent - 100.0).abs() < 0.5;
+        let is_hundred = |percent: f64| (percent - 100.0).abs() < 0.5;
         let fits = |percent: f64| self.percent + percent < 100.5;
         let is_several = above.rows > 1;
         match label {
@@ -163,7 +163,7 @@ impl TotalsFinder {
             // A line of a report has every key, and a share that the lines above have left over.
             _ if texts > 1 && !has_gaps && percent.is_some_and(fits) => Some(false),
             Label::LowerCase if texts > 1 => Some(false),
-            _ if is_whole(self.percent) && percent.is_none_or(is_whole) => Some(true),
+            _ if is_hundred(self.percent) && percent.is_none_or(is_hundred) => Some(true),
             Label::Heading if has_gaps || is_several => Some(true),
             Label::LowerCase if has_gaps && texts == 1 => Some(true),
             _ if texts > 1 || percent.is_some() => Some(false),
@@ -178,20 +178,20 @@ impl TotalsFinder {
     }
 }
 
-fn doubt(line: u64, side: &str) -> String {
+fn ambiguous(line: u64, side: &str) -> String {
     format!(
         "line {line} may be a row of totals, since it weighs as much as the rows {side} it; remove \
          it, or if it is data, swap it with another row"
     )
 }
 
-fn cell(record: &ByteRecord, place: usize) -> &str {
-    record.get(place).and_then(|cell| str::from_utf8(cell).ok()).unwrap_or_default().trim()
+fn cell(record: &ByteRecord, index: usize) -> &str {
+    record.get(index).and_then(|cell| str::from_utf8(cell).ok()).unwrap_or_default().trim()
 }
 
 /// The cells that are neither empty nor numbers.
 fn texts(record: &ByteRecord) -> impl Iterator<Item = &str> {
-    let cells = (0..record.len()).map(|place| cell(record, place));
+    let cells = (0..record.len()).map(|index| cell(record, index));
     cells.filter(|it| !it.is_empty() && whole_number(it).is_err() && float(it).is_err())
 }
 
@@ -203,7 +203,7 @@ fn label(record: &ByteRecord) -> Label {
 mod tests {
     use super::*;
 
-    /// The lines that are totals, in a table whose lines are separated by `|`. `None` for a doubt.
+    /// The lines that are totals, in a table whose lines are separated by `|`. `None` if one could be either.
     fn totals(table: &str) -> Option<Vec<u64>> {
         let mut lines = table.split('|').map(|line| line.split(',').collect::<Vec<_>>());
         let names: Vec<String> = lines.next()?.into_iter().map(Into::into).collect();

@@ -7,50 +7,52 @@ use arrow_array::RecordBatch;
 use arrow_buffer::Buffer;
 use arrow_ipc::CompressionType;
 use arrow_ipc::writer::{IpcWriteOptions, StreamEncoder};
-use arrow_schema::Fields;
+use arrow_schema::{Fields, Schema};
 
-use super::cut_mark::MarkedOutput;
-use super::{Ending, versioned};
-use crate::checksum::Seals;
+use super::encoder::{self, Ending};
+use super::truncation_mark::MarkedOutput;
+use crate::checksum::Checksums;
+use crate::format::{FORMAT_VERSION, VERSION_KEY};
 
-/// What is done to a stream for the sake of keeping it.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Packing {
-    None,
-    Checksums,
-    ChecksumsAndZstd,
+pub(super) enum StreamKind {
+    /// For a pipe.
+    Plain,
+    Checksummed,
+    /// With zstd, and checksummed too.
+    Compressed,
 }
 
 pub(super) struct Encoder {
     output: MarkedOutput,
-    packing: Packing,
+    kind: StreamKind,
     stream: Option<(StreamEncoder, Fields)>,
-    seals: Seals,
+    checksums: Checksums,
 }
 
 impl Encoder {
-    pub fn new(output: MarkedOutput, packing: Packing) -> Self {
-        Self { output, packing, stream: None, seals: Seals::default() }
+    pub fn new(output: MarkedOutput, kind: StreamKind) -> Self {
+        Self { output, kind, stream: None, checksums: Checksums::default() }
     }
 
     fn write_messages(&mut self, parts: &[Buffer]) -> Result<()> {
-        if self.packing == Packing::None {
+        if self.kind == StreamKind::Plain {
             return Ok(parts.iter().try_for_each(|part| self.output.write_all(part))?);
         }
         let messages = parts.iter().map(Buffer::as_slice).collect::<Vec<_>>().concat();
-        self.seals.write(&messages, &mut self.output)
+        self.checksums.write(&messages, &mut self.output)
     }
 
     fn end_stream(&mut self) -> Result<()> {
         if let Some((stream, _)) = self.stream.take() {
             stream.finish()?.iter().try_for_each(|buffer| self.output.write_all(buffer))?;
         }
-        self.seals = Seals::default();
+        self.checksums = Checksums::default();
         Ok(())
     }
 }
 
-impl super::Encoder for Encoder {
+impl encoder::Encoder for Encoder {
     fn write(&mut self, batch: &RecordBatch) -> Result<()> {
         let fields = batch.schema_ref().fields();
         match &self.stream {
@@ -67,11 +69,11 @@ impl super::Encoder for Encoder {
         let (stream, _) = match &mut self.stream {
             Some(stream) => stream,
             none => {
-                let codec =
-                    (self.packing == Packing::ChecksumsAndZstd).then_some(CompressionType::ZSTD);
+                let codec = (self.kind == StreamKind::Compressed).then_some(CompressionType::ZSTD);
                 let options = IpcWriteOptions::default().try_with_compression(codec)?;
-                let stream =
-                    StreamEncoder::try_new_with_options(&versioned(fields.clone()), options)?;
+                let schema =
+                    Schema::new(fields.clone()).with_metadata([(VERSION_KEY, FORMAT_VERSION)]);
+                let stream = StreamEncoder::try_new_with_options(&schema, options)?;
                 none.insert((stream, fields.clone()))
             }
         };
@@ -86,7 +88,7 @@ impl super::Encoder for Encoder {
             Ending::Complete => {
                 self.end_stream().and_then(|()| Ok(self.output.finish_complete()?))
             }
-            Ending::Truncated => Ok(self.output.finish_cut()?),
+            Ending::Truncated => Ok(self.output.finish_truncated()?),
         }
     }
 }

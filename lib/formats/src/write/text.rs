@@ -6,8 +6,8 @@ use anyhow::Result;
 use arrow_array::RecordBatch;
 use arrow_schema::Fields;
 
-use super::{Encoder, Ending, Output, fit};
-use crate::format::CUT_LINE;
+use super::encoder::{Encoder, Ending, Output, fit};
+use crate::format::TRUNCATION_LINE;
 use crate::formula::needs_guard;
 use perfpipe_table::Value;
 use perfpipe_table::json::{Json, Objects};
@@ -43,7 +43,7 @@ impl Encoder for Jsonl {
 
     fn finish(&mut self, ending: Ending) -> Result<()> {
         if ending == Ending::Truncated && self.started {
-            write!(self.output, "{{{CUT_LINE}")?;
+            write!(self.output, "{{{TRUNCATION_LINE}")?;
         }
         Ok(self.output.flush()?)
     }
@@ -111,7 +111,7 @@ impl Encoder for Delimited {
 
     fn finish(&mut self, ending: Ending) -> Result<()> {
         if ending == Ending::Truncated && self.fields.is_some() {
-            self.output.write_all(CUT_LINE.as_bytes())?;
+            self.output.write_all(TRUNCATION_LINE.as_bytes())?;
         }
         Ok(self.output.flush()?)
     }

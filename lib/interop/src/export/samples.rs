@@ -86,7 +86,7 @@ impl Samples {
         Ok(Self {
             contents,
             events: Strings::default(),
- units: EventUnits::default(),
+            units: EventUnits::default(),
             tasks: RowSet::new([COMM, PID, TID].into_iter().chain(more))
                 .context("each added column becomes a label; drop some with `pfilter --columns`")?,
             frames: RowSet::new(contents.frame_fields())?,
@@ -104,7 +104,7 @@ impl Samples {
     pub fn add(&mut self, batch: &RecordBatch) -> Result<()> {
         let batch = &self.clock.align(batch);
         self.grand_total.add(batch)?;
- self.units.add(batch)?;
+        self.units.add(batch)?;
         let (weights, quality) = (Weights::new(batch), Quality::reader(batch));
         let (event, times) =
             (Text::new(batch, EVENT).ids(&mut self.events), Int64s::new(batch, TIME));

@@ -6,10 +6,10 @@ use anyhow::{Context, Result, ensure};
 use arrow_array::{ArrayRef, UInt32Array};
 use arrow_select::take::take;
 use foldhash::HashMap;
+use perfpipe_table::RecordBatch;
 use perfpipe_table::Unit;
 use perfpipe_table::intern::NONE;
 use perfpipe_table::limits::{check_columns, check_depth};
-use perfpipe_table::RecordBatch;
 
 use super::batch::{BatchBuilder, SampleRow};
 use super::frames::{Frame, FrameTable};

@@ -11,8 +11,8 @@ use arrow_ipc::convert::try_fb_to_schema;
 use arrow_ipc::reader::{read_dictionary, read_record_batch};
 use arrow_schema::SchemaRef;
 
-use super::DAMAGED;
 use super::keys::Keys;
+use super::messages::DAMAGED;
 use perfpipe_table::limits::{LARGEST_BATCH, check_columns, check_nesting};
 
 /// Nulls and runs take no bytes, but do once they are cast. A batch may have this many cells, and
@@ -24,7 +24,7 @@ pub(super) struct Decoder {
     schema: SchemaRef,
     keys: Keys,
     dictionaries: HashMap<i64, ArrayRef>,
-    /// The bytes that each dictionary unpacked to.
+    /// The bytes that each dictionary decompressed to.
     sizes: HashMap<i64, u64>,
 }
 
@@ -53,41 +53,41 @@ impl Decoder {
             if !dictionary.isDelta() {
                 self.sizes.remove(&dictionary.id());
             }
-            let size = self.admit(dictionary.data().context(DAMAGED)?, body)?;
+            let size = self.check_sizes(dictionary.data().context(DAMAGED)?, body)?;
             read_dictionary(body, dictionary, &self.schema, &mut self.dictionaries, version)
                 .context(DAMAGED)?;
             *self.sizes.entry(dictionary.id()).or_default() += size;
             return Ok(None);
         }
         let batch = message.header_as_record_batch().context(DAMAGED)?;
-        self.admit(batch, body)?;
+        self.check_sizes(batch, body)?;
         let Self { keys, dictionaries, .. } = self;
         let plain = read_record_batch(body, batch, keys.plain.clone(), dictionaries, None, version);
         keys.join(&plain.context(DAMAGED)?, dictionaries).map(Some).context(DAMAGED)
     }
 
-    /// Gives the bytes that the batch unpacks to, which is 0 if it is not compressed.
-    fn admit(&self, batch: arrow_ipc::RecordBatch, body: &[u8]) -> Result<u64> {
+    /// Gives the bytes that the batch decompresses to, which is 0 if it is not compressed.
+    fn check_sizes(&self, batch: arrow_ipc::RecordBatch, body: &[u8]) -> Result<u64> {
         // A compressed buffer starts with its size, or with -1 if it was left as it is.
         let claim = |buffer: &arrow_ipc::Buffer| {
             let start = body.get(usize::try_from(buffer.offset()).ok()?..)?.first_chunk()?;
             u64::try_from(i64::from_le_bytes(*start)).ok().filter(|_| buffer.length() > 0)
         };
-        let packed = batch.compression().and(batch.buffers()).into_iter().flatten();
-        let unpacked = packed.filter_map(claim).fold(0, u64::saturating_add);
+        let compressed = batch.compression().and(batch.buffers()).into_iter().flatten();
+        let decompressed = compressed.filter_map(claim).fold(0, u64::saturating_add);
         ensure!(
-            unpacked.saturating_add(self.sizes.values().sum()) <= LARGEST_BATCH,
+            decompressed.saturating_add(self.sizes.values().sum()) <= LARGEST_BATCH,
             "a batch unpacks to more than the limit of {} GiB; write it in smaller batches",
             LARGEST_BATCH >> 30
         );
         let lengths = batch.nodes().into_iter().flatten().map(|node| node.length() as u64);
         let cells = lengths.fold(0, u64::saturating_add).max(batch.length() as u64);
         ensure!(
-            cells <= FREE_CELLS + CELLS_PER_BYTE * (unpacked + body.len() as u64),
+            cells <= FREE_CELLS + CELLS_PER_BYTE * (decompressed + body.len() as u64),
             "a batch claims {cells} cells, more than the limit for its size; write it again, in \
              smaller batches"
         );
-        Ok(unpacked)
+        Ok(decompressed)
     }
 }
 

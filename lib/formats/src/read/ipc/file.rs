@@ -11,22 +11,22 @@ use arrow_ipc::{Block, root_as_footer};
 use super::decoder::Decoder;
 use super::messages::{LONGEST_HEAD, parse, unverified};
 use crate::checksum::{MARKER, PREFIX};
-use crate::read::open::{Batches, Step};
+use crate::read::source::{Batches, Step};
 
-const CUT: &str = "the Arrow file is cut or damaged; write it again";
+const TRUNCATED: &str = "the Arrow file is truncated or damaged; write it again";
 
 /// The index's length, and the magic word.
 const TAIL: usize = 10;
 
-pub(in crate::read) fn open(file: File) -> Result<Batches> {
-    let end = file.metadata()?.len().checked_sub(TAIL as u64).context(CUT)?;
+pub(crate) fn open(file: File) -> Result<Batches> {
+    let end = file.metadata()?.len().checked_sub(TAIL as u64).context(TRUNCATED)?;
     let tail = read(&file, end, TAIL as u64)?;
     let length = read_footer_length(tail[..].try_into()?).ok().filter(|&it| it <= LONGEST_HEAD);
-    let length = length.context(CUT)? as u64;
-    let footer = read(&file, end.checked_sub(length).context(CUT)?, length)?;
+    let length = length.context(TRUNCATED)? as u64;
+    let footer = read(&file, end.checked_sub(length).context(TRUNCATED)?, length)?;
     let footer = root_as_footer(&footer).map_err(unverified)?;
     let mut decoder = Decoder::new(footer.schema())?;
-    let blocks = [footer.dictionaries(), Some(footer.recordBatches().context(CUT)?)];
+    let blocks = [footer.dictionaries(), Some(footer.recordBatches().context(TRUNCATED)?)];
     let blocks: Vec<Block> = blocks.into_iter().flatten().flatten().copied().collect();
 
     let columns = decoder.columns();
@@ -36,14 +36,14 @@ pub(in crate::read) fn open(file: File) -> Result<Batches> {
         let body = read(&file, start + head_length, block.bodyLength() as u64)?;
         // Before Arrow 0.15 there was no marker.
         let prefix = if head.starts_with(&MARKER) { PREFIX } else { PREFIX - MARKER.len() };
-        decoder.decode(parse(head.get(prefix..).context(CUT)?)?, &body)
+        decoder.decode(parse(head.get(prefix..).context(TRUNCATED)?)?, &body)
     };
     let batches = blocks.into_iter().filter_map(move |block| decode(block).transpose());
     Ok(Batches::new(columns, batches, Step::End))
 }
 
 fn read(file: &File, start: u64, length: u64) -> Result<Buffer> {
-    ensure!(start.saturating_add(length) <= file.metadata()?.len(), CUT);
+    ensure!(start.saturating_add(length) <= file.metadata()?.len(), TRUNCATED);
     let mut bytes = MutableBuffer::from_len_zeroed(length as usize);
     file.read_exact_at(&mut bytes, start)?;
     Ok(bytes.into())

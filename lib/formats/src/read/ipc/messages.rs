@@ -1,4 +1,4 @@
-//! Splits an Arrow stream into messages, and checks their seals before anything is decoded.
+//! Splits an Arrow stream into messages, and checks their checksums before anything is decoded.
 
 use std::io::{self, BufRead, Read};
 
@@ -6,28 +6,29 @@ use anyhow::{Context, Result, anyhow, ensure};
 use arrow_buffer::Buffer;
 use arrow_ipc::{Message, root_as_message};
 
-use super::DAMAGED;
-use crate::checksum::{MARKER, PREFIX, Seals};
-use crate::read::open::Bytes;
+use crate::checksum::{Checksums, MARKER, PREFIX};
+use crate::read::source::Bytes;
 use perfpipe_table::limits::{DEEPEST_TYPE, check_nesting};
+
+pub(crate) const DAMAGED: &str = "the Arrow data is damaged; write it again";
 
 /// Thousands of columns take less than a megabyte to describe.
 pub(super) const LONGEST_HEAD: usize = 64 << 20;
 
-/// The most memory that a length gets before its bytes have arrived.
-const ADVANCE: usize = 64 << 20;
+/// The most memory that is reserved for a body before its bytes have arrived.
+const MOST_RESERVED: usize = 64 << 20;
 
 /// Bytes that are not those that were written.
 #[derive(Debug, thiserror::Error)]
 #[error("it is damaged after byte {0}, as its checksums show; copy or write it again")]
-pub(super) struct BrokenSeal(u64);
+pub(super) struct ChecksumMismatch(u64);
 
 pub(super) enum Next<'a> {
     Message(Message<'a>, Buffer),
     /// The end marker.
     End,
     /// The input ended first. Arrow's own reader takes that for an end, between two messages.
-    Cut,
+    Truncated,
 }
 
 pub(super) struct Messages {
@@ -35,14 +36,20 @@ pub(super) struct Messages {
     /// Where the next message starts.
     position: u64,
     head: Vec<u8>,
-    /// Whether the stream has seals, which its first message tells.
-    is_sealed: Option<bool>,
-    seals: Seals,
+    /// Whether the stream has checksums, which its first message tells.
+    is_checksummed: Option<bool>,
+    checksums: Checksums,
 }
 
 impl Messages {
     pub fn new(bytes: Bytes) -> Self {
-        Self { bytes, position: 0, head: Vec::new(), is_sealed: None, seals: Seals::default() }
+        Self {
+            bytes,
+            position: 0,
+            head: Vec::new(),
+            is_checksummed: None,
+            checksums: Checksums::default(),
+        }
     }
 
     /// The next byte of the input.
@@ -51,36 +58,36 @@ impl Messages {
     }
 
     pub fn next(&mut self) -> Result<Next<'_>> {
-        let broken = BrokenSeal(self.position);
+        let mismatch = ChecksumMismatch(self.position);
         self.head.clear();
         if !self.extend_head(PREFIX)? {
-            return Ok(Next::Cut);
+            return Ok(Next::Truncated);
         }
         let length = u32::from_le_bytes(self.head[MARKER.len()..].try_into()?) as usize;
         if !self.head.starts_with(&MARKER) || length > LONGEST_HEAD {
-            return Err(if self.is_sealed == Some(true) {
-                broken.into()
+            return Err(if self.is_checksummed == Some(true) {
+                mismatch.into()
             } else {
                 anyhow!(DAMAGED)
             });
         }
         if length == 0 {
             self.position += PREFIX as u64;
-            (self.is_sealed, self.seals) = Default::default();
+            (self.is_checksummed, self.checksums) = Default::default();
             return Ok(Next::End);
         }
         if !self.extend_head(length)? {
-            return Ok(Next::Cut);
+            return Ok(Next::Truncated);
         }
-        // A later seal also gives away a first one that was damaged past recognition.
-        let has_seal = Seals::is_sealed(&self.head);
-        let is_sealed = *self.is_sealed.get_or_insert(has_seal) || has_seal;
-        ensure!(!is_sealed || self.seals.holds_for_head(&self.head), broken);
+        // If a later message has checksums, those of the first were damaged past recognition.
+        let has_checksums = Checksums::are_in(&self.head);
+        let is_checksummed = *self.is_checksummed.get_or_insert(has_checksums) || has_checksums;
+        ensure!(!is_checksummed || self.checksums.match_head(&self.head), mismatch);
 
         let message = parse(&self.head[PREFIX..])?;
         let length = usize::try_from(message.bodyLength()).ok().context(DAMAGED)?;
-        let Some(body) = read_body(&mut self.bytes, length)? else { return Ok(Next::Cut) };
-        ensure!(!is_sealed || Seals::holds_for_body(&self.head, &body), broken);
+        let Some(body) = read_body(&mut self.bytes, length)? else { return Ok(Next::Truncated) };
+        ensure!(!is_checksummed || Checksums::match_body(&self.head, &body), mismatch);
         self.position += (self.head.len() + length) as u64;
         Ok(Next::Message(message, body))
     }
@@ -103,6 +110,6 @@ pub(super) fn unverified(error: impl std::fmt::Debug) -> anyhow::Error {
 
 /// `None` if the input ends first.
 fn read_body(bytes: &mut Bytes, length: usize) -> io::Result<Option<Buffer>> {
-    let mut body = Vec::with_capacity(length.min(ADVANCE));
+    let mut body = Vec::with_capacity(length.min(MOST_RESERVED));
     Ok((bytes.take(length as u64).read_to_end(&mut body)? == length).then(|| body.into()))
 }

@@ -1,27 +1,23 @@
 //! Decodes the next few row groups on threads of their own, and gives their batches in order.
+//!
+//! These threads wait whenever the stage is slower, so they are not taken from rayon's pool.
 
 use std::collections::VecDeque;
-use std::fs::File;
-use std::io::{self, BufReader, Read};
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::thread::{self, JoinHandle};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use arrow_array::{RecordBatch, RecordBatchReader};
-use bytes::Bytes;
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{
     ArrowReaderMetadata, ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder,
 };
-use parquet::errors::ParquetError;
-use parquet::file::reader::{ChunkReader, Length};
 
-use super::{DAMAGED, sizes};
+use super::shared_file::SharedFile;
+use super::sizes::{self, DAMAGED};
 use crate::cast::normalize;
-use perfpipe_table::Threads;
 use perfpipe_table::lists::BATCH_ENTRIES;
 
 /// More threads than this outrun the one stage that takes their rows.
@@ -78,17 +74,17 @@ impl Plan {
 }
 
 /// Nothing is decoded until the first batch is asked for, and dropping this stops the threads.
-pub(super) struct Groups {
+pub(super) struct RowGroups {
     plan: Arc<Plan>,
     threads: usize,
     waiting: Range<usize>,
     running: VecDeque<(Receiver<RecordBatch>, JoinHandle<Result<()>>)>,
 }
 
-impl Groups {
+impl RowGroups {
     pub fn new(plan: Plan) -> Self {
         Self {
-            threads: Threads::at_most(MOST_THREADS).count(),
+            threads: thread::available_parallelism().map_or(1, |it| it.get().min(MOST_THREADS)),
             waiting: 0..plan.metadata.metadata().num_row_groups(),
             plan: Arc::new(plan),
             running: VecDeque::new(),
@@ -116,54 +112,10 @@ impl Groups {
     }
 }
 
-impl Iterator for Groups {
+impl Iterator for RowGroups {
     type Item = Result<RecordBatch>;
 
     fn next(&mut self) -> Option<Self::Item> {
         self.next_batch().transpose()
-    }
-}
-
-/// A file that threads read at positions of their own. Clones of a `File` share theirs.
-#[derive(Clone)]
-pub(super) struct SharedFile {
-    file: Arc<File>,
-    length: u64,
-    position: u64,
-}
-
-impl SharedFile {
-    pub fn new(file: File) -> io::Result<Self> {
-        Ok(Self { length: file.metadata()?.len(), file: Arc::new(file), position: 0 })
-    }
-}
-
-impl Read for SharedFile {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.file.read_at(buffer, self.position).inspect(|&read| self.position += read as u64)
-    }
-}
-
-impl Length for SharedFile {
-    fn len(&self) -> u64 {
-        self.length
-    }
-}
-
-impl ChunkReader for SharedFile {
-    type T = BufReader<Self>;
-
-    fn get_read(&self, position: u64) -> Result<Self::T, ParquetError> {
-        // Only the headers of pages are read this way.
-        Ok(BufReader::with_capacity(512, Self { position, ..self.clone() }))
-    }
-
-    fn get_bytes(&self, start: u64, length: usize) -> Result<Bytes, ParquetError> {
-        if length as u64 > self.length.saturating_sub(start) {
-            return Err(ParquetError::EOF("a part lies beyond the end of the file".into()));
-        }
-        let mut bytes = vec![0; length];
-        self.file.read_exact_at(&mut bytes, start)?;
-        Ok(bytes.into())
     }
 }

@@ -2,6 +2,7 @@
 
 mod durations;
 mod groups;
+mod shared_file;
 mod sizes;
 mod thrift;
 
@@ -16,14 +17,14 @@ use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
 use parquet::basic::Compression;
 use parquet::schema::types::SchemaDescriptor;
 
-use self::groups::{Groups, Plan, SharedFile};
-use super::open::{Batches, Step};
-use crate::format::CUT_KEY;
+use self::groups::{Plan, RowGroups};
+use self::shared_file::SharedFile;
+use self::sizes::DAMAGED;
+use super::source::{Batches, Step};
+use crate::format::TRUNCATION_KEY;
 use perfpipe_table::Projection;
 use perfpipe_table::batch_of;
 use perfpipe_table::columns::{self, BRANCHES, Kind, STACK};
-
-const DAMAGED: &str = "the Parquet file is cut or damaged; write it again";
 
 /// Rows per batch. Lists come expanded, at about a hundred bytes for each frame of each row.
 const FLAT_ROWS: usize = 1 << 16;
@@ -37,7 +38,7 @@ pub(super) fn open(file: File, wanted: &Projection) -> Result<Batches> {
     let metadata = ArrowReaderMetadata::load(&file, plain).context(DAMAGED)?;
     let fields = metadata.schema().fields().clone();
     let keys = metadata.metadata().file_metadata().key_value_metadata();
-    let cut = keys.into_iter().flatten().any(|entry| entry.key == CUT_KEY);
+    let is_truncated = keys.into_iter().flatten().any(|entry| entry.key == TRUNCATION_KEY);
     let mut chunks = metadata.metadata().row_groups().iter().flat_map(|group| group.columns());
     ensure!(
         !chunks.any(|it| matches!(it.compression(), Compression::BROTLI(_) | Compression::LZO)),
@@ -65,16 +66,18 @@ pub(super) fn open(file: File, wanted: &Projection) -> Result<Batches> {
         batch_of(batch.num_rows(), columns)
     };
     let columns = with_all_names(plan.columns()?);
-    let batches = Groups::new(plan).map(move |batch| batch.map(&with_all_names));
-    Ok(Batches::new(columns, batches, if cut { Step::Cut } else { Step::End }))
+    let batches = RowGroups::new(plan).map(move |batch| batch.map(&with_all_names));
+    Ok(Batches::new(columns, batches, if is_truncated { Step::Truncated } else { Step::End }))
 }
 
 fn projection(schema: &SchemaDescriptor, wanted: &Projection) -> ProjectionMask {
     let path = |leaf: usize| schema.columns()[leaf].path().parts();
-    let leaves = (0..schema.num_columns()).filter(|&leaf| wanted.has_column(meant(&path(leaf)[0])));
+    let leaves =
+        (0..schema.num_columns()).filter(|&leaf| wanted.has_column(proper_name(&path(leaf)[0])));
     let (of_frames, mut chosen): (Vec<_>, Vec<_>) = leaves.partition(|&it| path(it)[0] == STACK);
     // Writers differ in what they call the levels between the list and its frames.
-    let is_wanted = |leaf: &&usize| path(**leaf)[1..].iter().any(|it| wanted.has_field(meant(it)));
+    let is_wanted =
+        |leaf: &&usize| path(**leaf)[1..].iter().any(|it| wanted.has_field(proper_name(it)));
     let fields: Vec<usize> = of_frames.iter().filter(is_wanted).copied().collect();
     // It takes some field to tell how deep the stacks are.
     chosen.extend(if fields.is_empty() { &of_frames[..of_frames.len().min(1)] } else { &fields });
@@ -95,7 +98,7 @@ fn with_dictionaries(field: &FieldRef) -> FieldRef {
 }
 
 /// The known column that a stored name stands for, or else that name.
-fn meant(name: &str) -> &str {
+fn proper_name(name: &str) -> &str {
     let known = columns::find_loosely(name).map(|column| column.name);
     known.or(columns::summed_weight(name)).unwrap_or(name)
 }

@@ -1,4 +1,4 @@
-//! Checks the sizes that a Parquet file claims. The decoder takes them at their word: it recurses
+//! Checks the sizes that a Parquet file claims. The decoder trusts them: it recurses
 //! as deep as the schema goes, and fills as much memory as a page's header asks for.
 
 use std::io::Read;
@@ -8,9 +8,11 @@ use parquet::basic::Compression;
 use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::reader::{ChunkReader, Length};
 
-use super::groups::SharedFile;
-use super::{DAMAGED, thrift};
+use super::shared_file::SharedFile;
+use super::thrift;
 use perfpipe_table::limits::{LARGEST_PART, check_columns, check_depth, check_nesting};
+
+pub(super) const DAMAGED: &str = "the Parquet file is truncated or damaged; write it again";
 
 /// The footer's length, and the magic word.
 const TAIL: u64 = 8;
@@ -24,8 +26,8 @@ const WIDTH: i64 = 2;
 const CHILDREN: i64 = 5;
 
 /// Field ids in `PageHeader`, and in the header of each kind of page.
-const UNPACKED: i64 = 2;
-const PACKED: i64 = 3;
+const UNCOMPRESSED_SIZE: i64 = 2;
+const COMPRESSED_SIZE: i64 = 3;
 const DATA: i64 = 5;
 const DICTIONARY: i64 = 7;
 const DATA_V2: i64 = 8;
@@ -64,24 +66,25 @@ pub(super) fn check_pages(file: &SharedFile, chunk: &ColumnChunkMetaData, rows: 
     let (end, mut values_left) = (position.saturating_add(length), chunk.num_values() as u64);
     while position < end {
         let mut header = file.get_read(position)?.take(end - position);
-        let [mut unpacked, mut packed, mut values, mut entries] = [0; 4];
+        let [mut decompressed, mut compressed, mut values, mut entries] = [0; 4];
         let walked = thrift::walk(&mut header, &mut |path, number| match (path, number) {
-            ([UNPACKED], Some(size)) => unpacked = size as u64,
-            ([PACKED], Some(size)) => packed = size as u64,
+            ([UNCOMPRESSED_SIZE], Some(size)) => decompressed = size as u64,
+            ([COMPRESSED_SIZE], Some(size)) => compressed = size as u64,
             ([DATA | DATA_V2, VALUES], Some(count)) => values = count as u64,
             ([DICTIONARY, VALUES], Some(count)) => entries = count as u64,
             _ => {}
         });
-        ensure!(walked.is_some() && packed <= header.limit() && values <= values_left, DAMAGED);
+        ensure!(walked.is_some() && compressed <= header.limit() && values <= values_left, DAMAGED);
         ensure!(
-            unpacked <= LARGEST_PART,
+            decompressed <= LARGEST_PART,
             "a page unpacks to more than the limit of {} GiB; write it again, in smaller pages",
             LARGEST_PART >> 30
         );
-        let is_possible = unpacked <= packed.saturating_mul(best_ratio(chunk.compression()));
-        ensure!(is_possible && entries <= unpacked * 8, DAMAGED);
+        let is_possible =
+            decompressed <= compressed.saturating_mul(best_ratio(chunk.compression()));
+        ensure!(is_possible && entries <= decompressed * 8, DAMAGED);
         values_left -= values;
-        position = end - header.limit() + packed;
+        position = end - header.limit() + compressed;
     }
     Ok(())
 }

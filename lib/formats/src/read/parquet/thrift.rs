@@ -5,11 +5,11 @@ use std::io::{self, BufRead, Read};
 /// Parquet's own structures nest about eight deep.
 const DEEPEST: usize = 32;
 
-/// Gets the ids of the fields that lead to a value, and that value if it is a whole number. The
+/// Gets the ids of the fields that lead to a value, and that value if it is an integer. The
 /// end of a structure has none.
 pub(super) type Visit<'a> = &'a mut dyn FnMut(&[i64], Option<i64>);
 
-/// Reads one structure. `None` if it is cut or damaged.
+/// Reads one structure. `None` if it is truncated or damaged.
 pub(super) fn walk(input: impl BufRead, visit: Visit) -> Option<()> {
     Walker { input, visit, path: Vec::new() }.value(kind::STRUCT, 0)
 }
@@ -45,7 +45,7 @@ impl<R: BufRead> Walker<'_, R> {
             kind::DOUBLE => self.skip(8)?,
             kind::BINARY => self.unsigned().and_then(|length| self.skip(length))?,
             kind::LIST | kind::SET => {
-                let (short, kind) = self.halves()?;
+                let (short, kind) = self.nibbles()?;
                 let length = if short == 15 { self.unsigned()? } else { short.into() };
                 (0..length).try_for_each(|_| self.value(kind, depth + 1))?;
             }
@@ -57,8 +57,8 @@ impl<R: BufRead> Walker<'_, R> {
 
     fn fields(&mut self, depth: usize) -> Option<()> {
         let mut id = 0_i64;
-        while let (step, kind @ 1..) = self.halves()? {
-            id = if step == 0 { self.signed()? } else { id.checked_add(step.into())? };
+        while let (delta, kind @ 1..) = self.nibbles()? {
+            id = if delta == 0 { self.signed()? } else { id.checked_add(delta.into())? };
             // A field that is a bool has its value in its kind.
             if kind > kind::FALSE {
                 self.path.push(id);
@@ -74,7 +74,7 @@ impl<R: BufRead> Walker<'_, R> {
         self.input.by_ref().bytes().next()?.ok()
     }
 
-    fn halves(&mut self) -> Option<(u8, u8)> {
+    fn nibbles(&mut self) -> Option<(u8, u8)> {
         self.byte().map(|byte| (byte >> 4, byte & 15))
     }
 

@@ -13,10 +13,10 @@ use parquet::arrow::arrow_writer::{ArrowColumnChunk, ArrowColumnWriter, compute_
 use parquet::column::writer::ColumnCloseResult;
 use parquet::file::writer::SerializedRowGroupWriter;
 use parquet::schema::types::SchemaDescriptor;
+use rayon::prelude::*;
 
 use super::pages;
 use crate::schema::frame_fields;
-use perfpipe_table::Threads;
 use perfpipe_table::lists::Lists;
 
 /// One encoded column.
@@ -66,7 +66,8 @@ pub(super) fn encode(
             let own = writers.by_ref().take(leaves(part)?).collect();
             jobs.push(Box::new(move || {
                 if pages::can_encode(part.data_type()) {
-                    return Ok(vec![pages::encode(arrays(), index, leaf)?]);
+                    let (bytes, summary) = pages::encode(arrays(), index, leaf)?;
+                    return Ok(vec![Chunk::Pages(bytes, summary)]);
                 }
                 let lists = stacks().zip(batches).map(|(it, batch)| expand(&it, batch, index));
                 by_arrow(&list_of(field.name(), [part.clone()].into()), lists, own)
@@ -109,6 +110,6 @@ fn expand(stacks: &Lists, batch: &RecordBatch, field: usize) -> Result<ArrayRef>
 
 /// Runs the jobs on all cores, and gives what they made in their order.
 fn run(jobs: Vec<Job>) -> Result<Vec<Chunk>> {
-    let chunks = Threads::per_core().map(jobs, || (), |(), job| job());
+    let chunks: Vec<_> = jobs.into_par_iter().with_max_len(1).map(|job| job()).collect();
     Ok(chunks.into_iter().collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
 }

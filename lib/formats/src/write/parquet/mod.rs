@@ -17,15 +17,14 @@ use parquet::file::metadata::KeyValue;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::SerializedFileWriter;
 
-use super::{Ending, Output, fit};
+use self::pages::ZSTD_LEVEL;
+use super::encoder::{self, Ending, Output, fit};
 use crate::coalesce::Coalescer;
 use crate::format::FORMAT_VERSION;
-use crate::format::{CUT_KEY, VERSION_KEY};
+use crate::format::{TRUNCATION_KEY, VERSION_KEY};
 use crate::schema::frame_fields;
 use perfpipe_table::columns::{FUNC, Kind, TIME, stack_type};
 use perfpipe_table::lists::Lists;
-
-const ZSTD_LEVEL: i32 = 3;
 
 /// A row group is closed at this many rows, or entries of stacks. That bounds the memory of the
 /// writer and of readers, and gives each core of a reader a group to itself.
@@ -56,7 +55,7 @@ impl Encoder {
     }
 }
 
-impl super::Encoder for Encoder {
+impl encoder::Encoder for Encoder {
     fn write(&mut self, batch: &RecordBatch) -> Result<()> {
         if let Some(output) = self.output.take() {
             self.table = Some(Table::new(output, batch.schema_ref().fields())?);
@@ -71,7 +70,7 @@ impl super::Encoder for Encoder {
         self.small.take()?.map_or(Ok(()), |batch| table.add(&batch))?;
         table.flush()?;
         if ending == Ending::Truncated {
-            table.file.append_key_value_metadata(entry(CUT_KEY, "true"));
+            table.file.append_key_value_metadata(entry(TRUNCATION_KEY, "true"));
         }
         Ok(table.file.into_inner()?.flush()?)
     }
@@ -83,7 +82,7 @@ impl Table {
             .set_compression(Compression::ZSTD(ZstdLevel::try_new(ZSTD_LEVEL)?))
             .set_key_value_metadata(Some(vec![entry(VERSION_KEY, FORMAT_VERSION)]))
             .set_dictionary_page_size_limit(DICTIONARY_BYTES)
-            // Profiles are read whole, so an index of the pages would only take time.
+            // Profiles are read in full, so an index of the pages would only take time.
             .set_statistics_enabled(EnabledStatistics::Chunk)
             .set_offset_index_disabled(true)
             // Times never repeat, but lie close together.

@@ -9,6 +9,7 @@ use arrow_array::cast::AsArray;
 use arrow_array::types::{Int32Type, Int64Type, UInt64Type};
 use arrow_array::{Array, ArrayRef};
 use arrow_schema::DataType;
+use bytes::Bytes;
 use parquet::basic::{Compression, Encoding, ZstdLevel};
 use parquet::column::page::{CompressedPage, Page, PageWriter};
 use parquet::column::writer::ColumnCloseResult;
@@ -16,12 +17,12 @@ use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::writer::{SerializedPageWriter, TrackedWrite};
 use parquet::schema::types::ColumnDescPtr;
 
-use super::ZSTD_LEVEL;
-use super::group::Chunk;
 use perfpipe_table::columns::Kind;
 use perfpipe_table::intern::{NONE, Slices};
 use perfpipe_table::lists::Lists;
 use perfpipe_table::view::Text;
+
+pub(super) const ZSTD_LEVEL: i32 = 3;
 
 /// A page ends with the row that brings it to this many entries. Repeats are found within a page.
 const PAGE_ENTRIES: usize = 1 << 19;
@@ -49,7 +50,7 @@ pub(super) fn encode<'a>(
     columns: impl Iterator<Item = &'a ArrayRef>,
     field: usize,
     leaf: ColumnDescPtr,
-) -> Result<Chunk> {
+) -> Result<(Bytes, ColumnCloseResult)> {
     let mut dictionary = Slices::<u8>::default();
     let (mut page, mut pages) = (DataPage::default(), Vec::new());
     let (mut rows, mut scratch) = (0, Vec::new());
@@ -212,7 +213,7 @@ fn chunk(
     pages: Vec<CompressedPage>,
     leaf: ColumnDescPtr,
     rows: usize,
-) -> Result<Chunk> {
+) -> Result<(Bytes, ColumnCloseResult)> {
     let mut sink = TrackedWrite::new(Vec::new());
     let mut writer = SerializedPageWriter::new(&mut sink);
     let first = writer.write_page(dictionary)?;
@@ -240,5 +241,5 @@ fn chunk(
         column_index: None,
         offset_index: None,
     };
-    Ok(Chunk::Pages(bytes.into(), summary))
+    Ok((bytes.into(), summary))
 }

@@ -102,7 +102,8 @@ impl SampleBuilder {
             pid,
             tid,
             cpu,
-            comm: self.comm.id, unit: self.unit,
+            comm: self.comm.id,
+            unit: self.unit,
             ..SampleRow::new(self.event.id, count, period)
         }
     }

@@ -5,12 +5,12 @@ use std::fs::File;
 use std::io::{self, BufWriter, Seek, Write};
 use std::os::unix::fs::FileExt;
 
-use super::Output;
+use super::encoder::Output;
 use crate::checksum::MARKER;
 
 /// A marker, a length, and the first byte of a message that never comes. It is longer than an end
-/// marker, because some readers also stop without a word after a length.
-const CUT_MARK: [u8; 9] = [0xff, 0xff, 0xff, 0xff, 8, 0, 0, 0, 0];
+/// marker, because some readers also stop silently after a length.
+const TRUNCATION_MARK: [u8; 9] = [0xff, 0xff, 0xff, 0xff, 8, 0, 0, 0, 0];
 
 pub(super) struct MarkedOutput {
     output: BufWriter<Output>,
@@ -25,21 +25,21 @@ impl MarkedOutput {
         Self { output: BufWriter::with_capacity(64 << 10, output), file, ahead: 0 }
     }
 
-    /// Flushes complete messages, and starts another. A file gets the whole mark, for the next
+    /// Flushes complete messages, and starts another. A file gets all of the mark, for the next
     /// message to replace. A pipe gets the marker alone, with which every message starts.
     pub fn flush_unfinished(&mut self) -> io::Result<()> {
         if let Some(file) = &mut self.file {
             self.output.flush()?;
             let end = file.stream_position()?;
-            return file.write_all_at(&CUT_MARK, end);
+            return file.write_all_at(&TRUNCATION_MARK, end);
         }
         self.write_all(&MARKER)?;
         self.ahead = MARKER.len();
         self.output.flush()
     }
 
-    pub fn finish_cut(&mut self) -> io::Result<()> {
-        self.write_all(&CUT_MARK)?;
+    pub fn finish_truncated(&mut self) -> io::Result<()> {
+        self.write_all(&TRUNCATION_MARK)?;
         self.output.flush()
     }
 

@@ -8,14 +8,14 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use arrow_array::RecordBatch;
 
-use super::{Encoder, Ending};
+use super::encoder::{Encoder, Ending};
 use crate::coalesce::Coalescer;
 
 /// What a `kill -9` can cost: rows wait for a twentieth of the time so far, and at most this long.
 const LONGEST_WAIT: Duration = Duration::from_secs(1);
 const SHARE: u32 = 20;
 
-pub(super) struct Delayed {
+pub(super) struct CoalescingEncoder {
     state: Arc<Mutex<State>>,
     /// Wakes the thread that writes rows when no batch follows them. Made when rows first wait.
     timer: Option<Sender<Instant>>,
@@ -40,7 +40,7 @@ fn lock(state: &Mutex<State>) -> MutexGuard<'_, State> {
     state.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-impl Delayed {
+impl CoalescingEncoder {
     pub fn new(encoder: impl Encoder + 'static) -> Self {
         let state =
             State { encoder: Box::new(encoder), waiting: Coalescer::default(), result: Ok(()) };
@@ -64,7 +64,7 @@ impl Delayed {
     }
 }
 
-impl Encoder for Delayed {
+impl Encoder for CoalescingEncoder {
     fn write(&mut self, batch: &RecordBatch) -> Result<()> {
         let mut state = lock(&self.state);
         std::mem::replace(&mut state.result, Ok(()))?;

@@ -10,8 +10,7 @@ use arrow_schema::DataType;
 use arrow_select::take::take;
 use serde_json::value::RawValue;
 
-use super::normalize_frames;
-use crate::read::cells::Cells;
+use crate::cells::Cells;
 use perfpipe_table::RowSet;
 use perfpipe_table::branches::{flatten, nest};
 use perfpipe_table::convert::{strictly, to_text};
@@ -30,11 +29,6 @@ pub(super) struct Entries {
     /// Gives the fields of a table of them their types.
     pub normalize: fn(&RecordBatch) -> Result<RecordBatch>,
 }
-
-pub(super) const FRAMES: Entries = Entries {
-    expected: "expected a list of frames, like [{\"func\":\"main\"}]",
-    normalize: normalize_frames,
-};
 
 pub(super) fn to_lists(array: &ArrayRef, of: &Entries) -> Result<ArrayRef> {
     match array.data_type() {

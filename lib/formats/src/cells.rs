@@ -9,9 +9,9 @@ use arrow_array::{ArrayRef, RecordBatch};
 use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
-use crate::cast::to_kind;
 use perfpipe_table::batch_of;
 use perfpipe_table::columns::{self, Kind, TRACE_PREFIX};
+use perfpipe_table::convert::to_kind;
 use perfpipe_table::intern::{NONE, Strings};
 use perfpipe_table::limits::check_columns;
 
@@ -121,9 +121,9 @@ impl TextColumn {
         !self.strings.is_empty() && cells.all(is_hex)
     }
 
-    /// A cell is a number only if it is spelled as that number is written: `007` stays text.
+    /// A cell is a number only if formatting that number gives the same text: `007` stays text.
     fn infer(&self) -> Kind {
-        fn spelled_as<T: std::str::FromStr + ToString>(cell: &str) -> bool {
+        fn written_as<T: std::str::FromStr + ToString>(cell: &str) -> bool {
             cell.parse::<T>().is_ok_and(|value| value.to_string() == cell)
         }
         let float = |cell: &str| {
@@ -136,9 +136,9 @@ impl TextColumn {
         };
         match () {
             () if self.strings.is_empty() => Kind::Text,
-            () if all(&spelled_as::<i64>) => Kind::Int64,
-            () if all(&spelled_as::<u64>) => Kind::Address,
-            () if all(&spelled_as::<bool>) => Kind::Bool,
+            () if all(&written_as::<i64>) => Kind::Int64,
+            () if all(&written_as::<u64>) => Kind::Address,
+            () if all(&written_as::<bool>) => Kind::Bool,
             () if all(&float) => Kind::Float,
             () => Kind::Text,
         }

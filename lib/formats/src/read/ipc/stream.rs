@@ -1,0 +1,61 @@
+//! Arrow's stream format, with streams joined end to end.
+
+use anyhow::{Result, bail};
+
+use super::decoder::Decoder;
+use super::messages::{ChecksumMismatch, DAMAGED, Messages, Next};
+use crate::checksum::MARKER;
+use crate::read::source::{Bytes, Source, Step};
+
+pub(crate) struct Stream {
+    /// For warnings.
+    name: String,
+    messages: Messages,
+    /// `None` between two streams.
+    decoder: Option<Decoder>,
+    has_rows: bool,
+}
+
+impl Stream {
+    pub fn new(name: String, bytes: Bytes) -> Self {
+        Self { name, messages: Messages::new(bytes), decoder: None, has_rows: false }
+    }
+}
+
+impl Source for Stream {
+    fn next(&mut self) -> Result<Step> {
+        loop {
+            if self.decoder.is_none() {
+                match self.messages.peek()? {
+                    None => return Ok(Step::End),
+                    Some(byte) if byte == MARKER[0] => {}
+                    Some(_) => bail!("other data follows the Arrow stream; name each file apart"),
+                }
+            }
+            let next = match self.messages.next() {
+                // The rows before the damage are known to be good, and may be days of work.
+                Err(error) if self.has_rows && error.is::<ChecksumMismatch>() => {
+                    log::warn!("{}: {error}", self.name);
+                    Next::Truncated
+                }
+                next => next?,
+            };
+            match (next, &mut self.decoder) {
+                (Next::Truncated, _) => return Ok(Step::Truncated),
+                (Next::End, None) => bail!(DAMAGED),
+                (Next::End, decoder) => *decoder = None,
+                // An empty batch tells the next stage the columns without waiting for rows.
+                (Next::Message(message, _), decoder @ None) => {
+                    let decoder = decoder.insert(Decoder::new(message.header_as_schema())?);
+                    return Ok(Step::Batch(decoder.columns()));
+                }
+                (Next::Message(message, body), Some(decoder)) => {
+                    if let Some(batch) = decoder.decode(message, &body)? {
+                        self.has_rows |= batch.num_rows() > 0;
+                        return Ok(Step::Batch(batch));
+                    }
+                }
+            }
+        }
+    }
+}

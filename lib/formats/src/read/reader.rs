@@ -1,0 +1,222 @@
+//! Reads any number of inputs, in any of the formats, as one table.
+
+use std::collections::VecDeque;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use arrow_array::RecordBatch;
+use arrow_array::cast::AsArray;
+use arrow_schema::Fields;
+
+use super::folder_kinds::FolderKinds;
+use super::input::{Input, Partition};
+use super::source::{Source, Step};
+use super::{open, summary};
+use crate::cast::normalize;
+use crate::coalesce::Coalescer;
+use crate::schema::{OnConflict, conform, joined};
+use perfpipe_calltree::from_lists;
+use perfpipe_table::Projection;
+use perfpipe_table::columns::{self, ADDRESS, DSO_OFFSET, DSO_PATH, SYM};
+use perfpipe_table::limits::{DEEPEST_STACK, check_columns, check_depth};
+use perfpipe_table::lists::Lists;
+use perfpipe_table::{batch_of, named_columns};
+
+fn proper_name(name: &str) -> &str {
+    columns::find_loosely(name).map_or(name, |column| column.name)
+}
+
+/// The batches of one table.
+///
+/// Every batch has the columns of all inputs, null where its own input lacks one. Only a later
+/// part of a single input, such as a second Arrow stream, can add more. The first batch may have
+/// no rows: it is there for its columns. Small batches of a file are joined; those of a pipe are
+/// not, since the next may be long in coming.
+pub struct Reader {
+    wanted: Projection,
+    queue: VecDeque<QueuedInput>,
+    fields: Fields,
+    names: Vec<String>,
+    truncated: Vec<Input>,
+    awaits_psym: bool,
+    /// An input that has no weights, and a column of it that may hold them under another name.
+    unnamed_weights: Option<(Input, String)>,
+    small: Coalescer,
+    ready: VecDeque<Result<RecordBatch>>,
+}
+
+struct QueuedInput {
+    input: Input,
+    is_file: bool,
+    partition: Partition,
+    /// Those of its first batch, wanted or not.
+    names: Vec<String>,
+    source: Option<Box<dyn Source>>,
+    /// A batch that was read ahead, to learn the columns.
+    first: Option<RecordBatch>,
+}
+
+impl Reader {
+    /// Opens the inputs, and waits until each has given its columns.
+    pub fn open(inputs: &[Input], wanted: Projection) -> Result<Self> {
+        let inputs = inputs.iter().map(Input::parts).collect::<Result<Vec<_>>>()?;
+        let mut reader = Self {
+            wanted,
+            queue: VecDeque::new(),
+            fields: Fields::empty(),
+            names: Vec::new(),
+            truncated: Vec::new(),
+            awaits_psym: false,
+            unnamed_weights: None,
+            small: Coalescer::default(),
+            ready: VecDeque::new(),
+        };
+        for parts in inputs {
+            let mut kinds = FolderKinds::default();
+            parts
+                .into_iter()
+                .try_for_each(|(input, partition)| reader.add(input, partition, &mut kinds))?;
+        }
+        ensure!(!reader.queue.is_empty(), "the input is truncated before its first row");
+        Ok(reader)
+    }
+
+    fn add(&mut self, input: Input, partition: Partition, kinds: &mut FolderKinds) -> Result<()> {
+        let is_file = input.metadata().is_ok_and(|it| it.is_file());
+        let mut queued =
+            QueuedInput { input, is_file, partition, names: Vec::new(), source: None, first: None };
+        queued.first = self.read(&mut queued)?;
+        let Some(first) = &queued.first else { return Ok(()) };
+        kinds.add(&queued.input, &queued.names)?;
+        self.fields = joined(&self.fields, first.schema_ref().fields(), OnConflict::Widen);
+        // A folder can hold more files than a process may keep open.
+        if !self.queue.is_empty() && queued.input.is_regular_file() {
+            (queued.source, queued.first) = (None, None);
+        }
+        self.queue.push_back(queued);
+        Ok(())
+    }
+
+    /// The names of all columns met so far, wanted or not.
+    pub fn column_names(&self) -> &[String] {
+        &self.names
+    }
+
+    /// The inputs that ended before their tables did, so far.
+    pub fn truncated_inputs(&self) -> &[Input] {
+        &self.truncated
+    }
+
+    /// Whether some frames so far lack names because they never met `psym`.
+    pub fn awaits_psym(&self) -> bool {
+        self.awaits_psym
+    }
+
+    /// An input without `count` and `period`, and its column that looks like a sum and was not asked
+    /// for by name.
+    pub fn unnamed_weights(&self) -> Option<&(Input, String)> {
+        self.unnamed_weights.as_ref()
+    }
+
+    /// The next batch, or `None` at the end of the last input.
+    pub fn next_batch(&mut self) -> Result<Option<RecordBatch>> {
+        Ok(self.next_with_lists()?.map(|batch| from_lists(&batch)))
+    }
+
+    /// Like [`Self::next_batch`], with stacks as they are stored.
+    pub(crate) fn next_with_lists(&mut self) -> Result<Option<RecordBatch>> {
+        while self.ready.is_empty() {
+            match self.next_stored() {
+                Ok(Some(batch)) if self.queue.front().is_some_and(|it| it.is_file) => {
+                    self.ready.extend(self.small.push(batch)?.into_iter().map(Ok));
+                }
+                // The rows before an error are good.
+                other => {
+                    self.ready
+                        .extend(self.small.take()?.map(Ok).into_iter().chain(other.transpose()));
+                    break;
+                }
+            }
+        }
+        self.ready.pop_front().transpose()
+    }
+
+    fn next_stored(&mut self) -> Result<Option<RecordBatch>> {
+        while let Some(mut queued) = self.queue.pop_front() {
+            let batch = match queued.first.take() {
+                None => self.read(&mut queued)?,
+                first => first,
+            };
+            let Some(batch) = batch else { continue };
+            self.fields = joined(&self.fields, batch.schema_ref().fields(), OnConflict::KeepFirst);
+            let batch = conform(&batch, &self.fields).with_context(|| queued.input.to_string())?;
+            self.queue.push_front(queued);
+            return Ok(Some(batch));
+        }
+        Ok(None)
+    }
+
+    fn read(&mut self, queued: &mut QueuedInput) -> Result<Option<RecordBatch>> {
+        let mut step = || {
+            let source = match &mut queued.source {
+                Some(source) => source,
+                closed => closed.insert(open::open(&queued.input, &self.wanted)?),
+            };
+            match source.next()? {
+                Step::Batch(batch) => return self.select(&batch, queued).map(Some),
+                Step::Truncated => self.truncated.push(queued.input.clone()),
+                Step::End => {}
+            }
+            Ok(None)
+        };
+        // The Arrow and Parquet decoders assert on some kinds of damage.
+        catch_unwind(AssertUnwindSafe(&mut step))
+            .unwrap_or_else(|_| Err(anyhow!("the data is damaged; write it again")))
+            .with_context(|| queued.input.to_string())
+    }
+
+    /// The wanted columns, under their proper names and in their proper types.
+    fn select(&mut self, batch: &RecordBatch, queued: &mut QueuedInput) -> Result<RecordBatch> {
+        let mut columns: Vec<_> =
+            named_columns(batch).map(|(name, array)| (proper_name(name), array)).collect();
+        // pandas stores the numbers that the rows had before a filter, which are no key.
+        columns.retain(|(name, _)| !name.starts_with("__index_level_"));
+        summary::name_weights(&mut columns);
+        if queued.names.is_empty() {
+            queued.names.extend(columns.iter().map(|column| column.0.to_owned()));
+        }
+        let is_asked_for = |name: &str| !self.wanted.is_all() && self.wanted.has_column(name);
+        if let Some(name) =
+            summary::weight_candidates(&columns).into_iter().find(|it| !is_asked_for(it))
+        {
+            self.unnamed_weights.get_or_insert_with(|| (queued.input.clone(), name.to_owned()));
+        }
+        for (name, array) in queued.partition.columns(batch.num_rows()) {
+            if !columns.iter().any(|(own, _)| *own == proper_name(name)) {
+                columns.push((proper_name(name), array));
+            }
+        }
+        for (index, (name, _)) in columns.iter().enumerate() {
+            let repeated = columns[..index].iter().any(|(other, _)| other == name);
+            ensure!(!repeated, "two columns are named `{name}`; rename or drop one");
+            if !self.names.iter().any(|known| known == name) {
+                self.names.push(name.to_string());
+                check_columns(self.names.len())?;
+            }
+        }
+        let column = |wanted| columns.iter().find(|(name, _)| *name == wanted).map(|it| &it.1);
+        self.awaits_psym |= column(DSO_PATH).and(column(DSO_OFFSET)).is_some()
+            && column(ADDRESS).is_none()
+            && column(SYM).map_or(batch.num_rows(), |sym| sym.logical_null_count()) > 0;
+        columns.retain(|(name, _)| self.wanted.has_column(name));
+        let batch = normalize(&batch_of(batch.num_rows(), columns))?;
+        check_depths(&batch)?;
+        Ok(batch)
+    }
+}
+
+fn check_depths(batch: &RecordBatch) -> Result<()> {
+    let lists = batch.columns().iter().filter(|column| Lists::of(column).is_some());
+    let lists = lists.map(|it| it.as_list::<i32>()).filter(|it| it.values().len() > DEEPEST_STACK);
+    check_depth(lists.flat_map(|list| list.offsets().lengths()).max().unwrap_or(0))
+}
