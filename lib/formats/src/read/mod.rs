@@ -8,6 +8,7 @@ mod jsonl;
 mod open;
 mod parquet;
 mod reader;
+mod selection;
 mod source;
 mod summary;
 mod totals;

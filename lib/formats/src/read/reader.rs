@@ -10,6 +10,7 @@ use arrow_schema::Fields;
 
 use super::folder_kinds::FolderKinds;
 use super::input::{Input, Partition};
+use super::selection::proper_name;
 use super::source::{Source, Step};
 use super::{open, summary};
 use crate::cast::normalize;
@@ -17,14 +18,10 @@ use crate::coalesce::Coalescer;
 use crate::schema::{OnConflict, conform, joined};
 use perfpipe_calltree::from_lists;
 use perfpipe_table::Projection;
-use perfpipe_table::columns::{self, ADDRESS, DSO_OFFSET, DSO_PATH, SYM};
+use perfpipe_table::columns::{ADDRESS, DSO_OFFSET, DSO_PATH, SYM};
 use perfpipe_table::limits::{DEEPEST_STACK, check_columns, check_depth};
 use perfpipe_table::lists::Lists;
 use perfpipe_table::{batch_of, named_columns};
-
-fn proper_name(name: &str) -> &str {
-    columns::find_loosely(name).map_or(name, |column| column.name)
-}
 
 /// The batches of one table.
 ///
@@ -219,4 +216,64 @@ fn check_depths(batch: &RecordBatch) -> Result<()> {
     let lists = batch.columns().iter().filter(|column| Lists::of(column).is_some());
     let lists = lists.map(|it| it.as_list::<i32>()).filter(|it| it.values().len() > DEEPEST_STACK);
     check_depth(lists.flat_map(|list| list.offsets().lengths()).max().unwrap_or(0))
+}
+
+#[cfg(test)]
+mod tests {
+    use perfpipe_calltree::Stacks;
+    use perfpipe_table::view::Text;
+    use tempfile::NamedTempFile;
+
+    use super::*;
+    use crate::{Ending, Format, Writer};
+
+    fn open(file: &NamedTempFile, wanted: Projection) -> Reader {
+        Reader::open(&[Input::Path(file.path().into())], wanted).unwrap()
+    }
+
+    fn last_batch(reader: &mut Reader) -> RecordBatch {
+        std::iter::from_fn(|| reader.next_batch().unwrap()).last().unwrap()
+    }
+
+    fn stored(jsonl: &str, format: Format) -> NamedTempFile {
+        let [text, file] = [(); 2].map(|()| NamedTempFile::new().unwrap());
+        std::fs::write(&text, jsonl).unwrap();
+        let mut writer = Writer::new(file.reopen().unwrap(), format);
+        writer.write(&last_batch(&mut open(&text, Projection::all()))).unwrap();
+        writer.finish(Ending::Complete).unwrap();
+        file
+    }
+
+    #[test]
+    fn only_the_wanted_columns_and_fields_of_frames_are_read() {
+        let row = r#"{"count":1,"comm":"a","stack":[{"file":"a.c","func":"f"},{"func":"main"}]}"#;
+        let names = ["stack", "func"];
+        for file in [Format::Arrow, Format::Parquet].map(|format| stored(row, format)) {
+            for (wanted, fields) in
+                [(Projection::columns(names), 2), (Projection::columns_and_fields(names), 1)]
+            {
+                let mut reader = open(&file, wanted);
+                let batch = last_batch(&mut reader);
+                let stacks = Stacks::new(&batch).unwrap();
+                assert_eq!((batch.num_columns(), stacks.frames().num_columns()), (1, fields));
+                let root = stacks.get(0).nth(1).unwrap() as usize;
+                assert_eq!(Text::new(stacks.frames(), "func").get(root), Some("main"));
+                assert_eq!(reader.column_names(), ["count", "comm", "stack"]);
+            }
+        }
+    }
+
+    #[test]
+    fn the_checks_see_arrow_columns_that_are_not_wanted() {
+        let read = |row: &str| {
+            let file = stored(row, Format::Arrow);
+            let mut reader = open(&file, Projection::columns(["dso"]));
+            last_batch(&mut reader);
+            (reader.awaits_psym(), reader.unnamed_weights().map(|it| it.1.clone()))
+        };
+        let frame = r#""count":1,"dso_path":"/a","dso_offset":"0x1""#;
+        assert_eq!(read(&format!(r#"{{{frame},"sym":null}}"#)), (true, None));
+        assert_eq!(read(&format!(r#"{{{frame},"sym":"f"}}"#)), (false, None));
+        assert_eq!(read(r#"{"dso":"a","seconds":3}"#), (false, Some("seconds".to_owned())));
+    }
 }

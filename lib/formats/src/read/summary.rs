@@ -22,10 +22,14 @@ pub(super) fn name_weights(columns: &mut [(&str, ArrayRef)]) {
     }
 }
 
+pub(super) fn has_weights<'a>(mut names: impl Iterator<Item = &'a str>) -> bool {
+ names.any(|name| [COUNT, PERIOD, DELTA].contains(&name))
+}
+
 /// The columns that may hold the figures of a table without weights.
 pub(super) fn weight_candidates<'a>(columns: &[(&'a str, ArrayRef)]) -> Vec<&'a str> {
     let has = |names: &[&str]| columns.iter().any(|column| names.contains(&column.0));
-    if has(&[COUNT, PERIOD, DELTA]) {
+    if has_weights(columns.iter().map(|column| column.0)) {
         return Vec::new();
     }
     let is_summary =

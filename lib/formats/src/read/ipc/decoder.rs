@@ -4,15 +4,20 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use arrow_array::{ArrayRef, RecordBatch};
+use arrow_array::{NullArray, RecordBatch, RecordBatchOptions};
 use arrow_buffer::Buffer;
-use arrow_ipc::Message;
 use arrow_ipc::convert::try_fb_to_schema;
-use arrow_ipc::reader::{read_dictionary, read_record_batch};
-use arrow_schema::SchemaRef;
+use arrow_ipc::reader::read_dictionary;
+use arrow_ipc::{DictionaryBatch, Message};
+use arrow_schema::{DataType, Field, Schema, SchemaRef};
+use arrow_select::concat::concat;
 
-use super::keys::Keys;
+use super::columns::{ColumnDecoder, Dictionaries, Encoded, add_dictionary_ids};
+use super::frames::FrameDecoder;
 use super::messages::DAMAGED;
+use crate::read::selection::needed_columns;
+use perfpipe_table::Projection;
+use perfpipe_table::columns::{STACK, stack_type};
 use perfpipe_table::limits::{LARGEST_BATCH, check_columns, check_nesting};
 
 /// Nulls and runs take no bytes, but do once they are cast. A batch may have this many cells, and
@@ -20,25 +25,56 @@ use perfpipe_table::limits::{LARGEST_BATCH, check_columns, check_nesting};
 const FREE_CELLS: u64 = 1 << 24;
 const CELLS_PER_BYTE: u64 = 64;
 
+/// A column that is not needed keeps its name, but has the type null.
 pub(super) struct Decoder {
+    stored: Schema,
     schema: SchemaRef,
-    keys: Keys,
-    dictionaries: HashMap<i64, ArrayRef>,
-    /// The bytes that each dictionary decompressed to.
+    columns: ColumnDecoder,
+    frames: Option<FrameDecoder>,
+    dictionaries: Dictionaries,
+    /// The ids of the dictionaries that nothing needs, in order.
+    skipped: Vec<i64>,
+    /// The bytes that each dictionary decompresses to.
     sizes: HashMap<i64, u64>,
 }
 
 impl Decoder {
-    pub fn new(schema: Option<arrow_ipc::Schema>) -> Result<Self> {
-        let stored = schema.context(DAMAGED)?;
+    pub fn new(schema: Option<arrow_ipc::Schema>, wanted: &Projection) -> Result<Self> {
+        let schema = schema.context(DAMAGED)?;
         ensure!(
-            stored.endianness().equals_to_target_endianness(),
+            schema.endianness().equals_to_target_endianness(),
             "the Arrow data has the other byte order; write it as Parquet"
         );
-        check_fields(stored.fields().into_iter().flatten(), 1)?;
-        let schema = Arc::new(try_fb_to_schema(stored).context(DAMAGED)?);
-        let keys = Keys::new(schema.clone(), stored);
-        Ok(Self { schema, keys, dictionaries: HashMap::new(), sizes: HashMap::new() })
+        check_fields(schema.fields().into_iter().flatten(), 1)?;
+        let encodings: Vec<_> = schema.fields().into_iter().flatten().collect();
+        let stored = try_fb_to_schema(schema).context(DAMAGED)?;
+        let names: Vec<&str> = stored.fields().iter().map(|it| it.name().as_str()).collect();
+        let chosen = needed_columns(&names, wanted);
+
+        let (mut fields, mut frames, mut needed) = (stored.fields().to_vec(), None, Vec::new());
+        for &index in &chosen {
+            let is_stack = names[index] == STACK && frames.is_none();
+            let decoder = || FrameDecoder::new(&fields[index], encodings[index], wanted);
+            let Some(decoder) = is_stack.then(decoder).flatten() else {
+                add_dictionary_ids(encodings[index], &mut needed);
+                continue;
+            };
+            fields[index] = Field::new(STACK, stack_type(decoder.fields.clone()), true).into();
+            needed.extend(&decoder.needed_ids);
+            frames = Some(decoder);
+        }
+        let mut skipped = Vec::new();
+        encodings.iter().for_each(|&field| add_dictionary_ids(field, &mut skipped));
+        needed.sort_unstable();
+        skipped.retain(|id| needed.binary_search(id).is_err());
+        skipped.sort_unstable();
+
+        let columns = ColumnDecoder::new(&fields, &encodings, chosen);
+        for index in (0..fields.len()).filter(|it| columns.chosen().binary_search(it).is_err()) {
+            fields[index] = Field::new(names[index], DataType::Null, true).into();
+        }
+        let (schema, (dictionaries, sizes)) = (Arc::new(Schema::new(fields)), Default::default());
+        Ok(Self { stored, schema, columns, frames, dictionaries, skipped, sizes })
     }
 
     /// A batch without rows.
@@ -48,22 +84,45 @@ impl Decoder {
 
     /// A dictionary is kept, and gives no batch.
     pub fn decode(&mut self, message: Message, body: &Buffer) -> Result<Option<RecordBatch>> {
-        let version = &message.version();
+        let version = message.version();
         if let Some(dictionary) = message.header_as_dictionary_batch() {
             if !dictionary.isDelta() {
                 self.sizes.remove(&dictionary.id());
             }
-            let size = self.check_sizes(dictionary.data().context(DAMAGED)?, body)?;
-            read_dictionary(body, dictionary, &self.schema, &mut self.dictionaries, version)
-                .context(DAMAGED)?;
+            let layout = dictionary.data().context(DAMAGED)?;
+            let size = self.check_sizes(layout, body)?;
+            self.add_dictionary(dictionary, Encoded { layout, body, version }).context(DAMAGED)?;
             *self.sizes.entry(dictionary.id()).or_default() += size;
             return Ok(None);
         }
-        let batch = message.header_as_record_batch().context(DAMAGED)?;
-        self.check_sizes(batch, body)?;
-        let Self { keys, dictionaries, .. } = self;
-        let plain = read_record_batch(body, batch, keys.plain.clone(), dictionaries, None, version);
-        keys.join(&plain.context(DAMAGED)?, dictionaries).map(Some).context(DAMAGED)
+        let layout = message.header_as_record_batch().context(DAMAGED)?;
+        self.check_sizes(layout, body)?;
+        self.batch(Encoded { layout, body, version }).map(Some).context(DAMAGED)
+    }
+
+    fn add_dictionary(&mut self, header: DictionaryBatch, encoded: Encoded) -> Result<()> {
+        let id = header.id();
+        if let Some(frames) = self.frames.as_ref().filter(|it| it.id == id) {
+            let mut values = frames.decode(encoded, &self.dictionaries)?;
+            if header.isDelta() {
+                let earlier = self.dictionaries.get(&id).context("a delta comes first")?;
+                values = concat(&[earlier, &values])?;
+            }
+            self.dictionaries.insert(id, values);
+        } else if self.skipped.binary_search(&id).is_err() {
+            let Encoded { body, version, .. } = encoded;
+            read_dictionary(body, header, &self.stored, &mut self.dictionaries, &version)?;
+        }
+        Ok(())
+    }
+
+    fn batch(&self, encoded: Encoded) -> Result<RecordBatch> {
+        let rows = usize::try_from(encoded.layout.length())?;
+        let mut all = vec![Arc::new(NullArray::new(rows)) as _; self.schema.fields().len()];
+        let decoded = self.columns.decode(encoded, &self.dictionaries)?;
+        self.columns.chosen().iter().zip(decoded).for_each(|(&index, array)| all[index] = array);
+        let options = RecordBatchOptions::new().with_row_count(Some(rows));
+        Ok(RecordBatch::try_new_with_options(self.schema.clone(), all, &options)?)
     }
 
     /// Gives the bytes that the batch decompresses to, which is 0 if it is not compressed.

@@ -7,6 +7,7 @@ use anyhow::{Context, Result, ensure};
 use arrow_buffer::{Buffer, MutableBuffer};
 use arrow_ipc::reader::read_footer_length;
 use arrow_ipc::{Block, root_as_footer};
+use perfpipe_table::Projection;
 
 use super::decoder::Decoder;
 use super::messages::{LONGEST_HEAD, parse, unverified};
@@ -18,14 +19,14 @@ const TRUNCATED: &str = "the Arrow file is truncated or damaged; write it again"
 /// The index's length, and the magic word.
 const TAIL: usize = 10;
 
-pub(crate) fn open(file: File) -> Result<Batches> {
+pub(crate) fn open(file: File, wanted: &Projection) -> Result<Batches> {
     let end = file.metadata()?.len().checked_sub(TAIL as u64).context(TRUNCATED)?;
     let tail = read(&file, end, TAIL as u64)?;
     let length = read_footer_length(tail[..].try_into()?).ok().filter(|&it| it <= LONGEST_HEAD);
     let length = length.context(TRUNCATED)? as u64;
     let footer = read(&file, end.checked_sub(length).context(TRUNCATED)?, length)?;
     let footer = root_as_footer(&footer).map_err(unverified)?;
-    let mut decoder = Decoder::new(footer.schema())?;
+    let mut decoder = Decoder::new(footer.schema(), wanted)?;
     let blocks = [footer.dictionaries(), Some(footer.recordBatches().context(TRUNCATED)?)];
     let blocks: Vec<Block> = blocks.into_iter().flatten().flatten().copied().collect();
 

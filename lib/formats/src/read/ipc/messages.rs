@@ -1,13 +1,13 @@
 //! Splits an Arrow stream into messages, and checks their checksums before anything is decoded.
 
-use std::io::{self, BufRead, Read};
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Chain, Cursor, Read};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use arrow_buffer::Buffer;
 use arrow_ipc::{Message, root_as_message};
 
 use crate::checksum::{Checksums, MARKER, PREFIX};
-use crate::read::source::Bytes;
 use perfpipe_table::limits::{DEEPEST_TYPE, check_nesting};
 
 pub(crate) const DAMAGED: &str = "the Arrow data is damaged; write it again";
@@ -22,6 +22,9 @@ const MOST_RESERVED: usize = 64 << 20;
 #[derive(Debug, thiserror::Error)]
 #[error("it is damaged after byte {0}, as its checksums show; copy or write it again")]
 pub(super) struct ChecksumMismatch(u64);
+
+/// The bytes that told the format, and the rest of the input.
+type Bytes = BufReader<Chain<Cursor<Vec<u8>>, File>>;
 
 pub(super) enum Next<'a> {
     Message(Message<'a>, Buffer),
@@ -42,7 +45,8 @@ pub(super) struct Messages {
 }
 
 impl Messages {
-    pub fn new(bytes: Bytes) -> Self {
+    pub fn new(head: Vec<u8>, rest: File) -> Self {
+let bytes = BufReader::with_capacity(16 << 10, Cursor::new(head).chain(rest));
         Self {
             bytes,
             position: 0,
@@ -111,5 +115,25 @@ pub(super) fn unverified(error: impl std::fmt::Debug) -> anyhow::Error {
 /// `None` if the input ends first.
 fn read_body(bytes: &mut Bytes, length: usize) -> io::Result<Option<Buffer>> {
     let mut body = Vec::with_capacity(length.min(MOST_RESERVED));
-    Ok((bytes.take(length as u64).read_to_end(&mut body)? == length).then(|| body.into()))
+    let buffered = bytes.buffer().len().min(length);
+    body.extend_from_slice(&bytes.buffer()[..buffered]);
+    bytes.consume(buffered);
+    // The rest goes from the kernel straight into memory that has not been initialized, in reads
+    // as large as the input allows. The cursor was used up by the message's prefix.
+    let file = bytes.get_ref().get_ref().1;
+    while body.len() < length {
+        if body.len() == body.capacity() {
+            body.reserve_exact(body.len().min(length - body.len()));
+        }
+        let room = (length - body.len()).min(body.capacity() - body.len());
+        let read = rustix::io::retry_on_intr(|| {
+            rustix::io::read(file, &mut body.spare_capacity_mut()[..room]).map(|it| it.0.len())
+        })?;
+        if read == 0 {
+            return Ok(None);
+        }
+        // SAFETY: `read` has initialized that many bytes of the spare capacity.
+        unsafe { body.set_len(body.len() + read) };
+    }
+    Ok(Some(body.into()))
 }

@@ -5,7 +5,8 @@
 
 mod decoder;
 pub(super) mod file;
-mod keys;
+mod columns;
+mod frames;
 mod messages;
 mod stream;
 

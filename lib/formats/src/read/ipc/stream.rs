@@ -1,15 +1,19 @@
 //! Arrow's stream format, with streams joined end to end.
 
+use std::fs::File;
+
 use anyhow::{Result, bail};
+use perfpipe_table::Projection;
 
 use super::decoder::Decoder;
 use super::messages::{ChecksumMismatch, DAMAGED, Messages, Next};
 use crate::checksum::MARKER;
-use crate::read::source::{Bytes, Source, Step};
+use crate::read::source::{Source, Step};
 
 pub(crate) struct Stream {
     /// For warnings.
     name: String,
+    wanted: Projection,
     messages: Messages,
     /// `None` between two streams.
     decoder: Option<Decoder>,
@@ -17,8 +21,8 @@ pub(crate) struct Stream {
 }
 
 impl Stream {
-    pub fn new(name: String, bytes: Bytes) -> Self {
-        Self { name, messages: Messages::new(bytes), decoder: None, has_rows: false }
+    pub fn new(name: String, head: Vec<u8>, rest: File, wanted: Projection) -> Self {
+        Self { name, wanted, messages: Messages::new(head, rest), decoder: None, has_rows: false }
     }
 }
 
@@ -46,7 +50,7 @@ impl Source for Stream {
                 (Next::End, decoder) => *decoder = None,
                 // An empty batch tells the next stage the columns without waiting for rows.
                 (Next::Message(message, _), decoder @ None) => {
-                    let decoder = decoder.insert(Decoder::new(message.header_as_schema())?);
+                    let decoder = decoder.insert(Decoder::new(message.header_as_schema(), &self.wanted)?);
                     return Ok(Step::Batch(decoder.columns()));
                 }
                 (Next::Message(message, body), Some(decoder)) => {

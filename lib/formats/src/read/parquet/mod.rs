@@ -20,11 +20,12 @@ use parquet::schema::types::SchemaDescriptor;
 use self::groups::{Plan, RowGroups};
 use self::shared_file::SharedFile;
 use self::sizes::DAMAGED;
+use super::selection::{is_wanted, proper_name};
 use super::source::{Batches, Step};
 use crate::format::TRUNCATION_KEY;
 use perfpipe_table::Projection;
 use perfpipe_table::batch_of;
-use perfpipe_table::columns::{self, BRANCHES, Kind, STACK};
+use perfpipe_table::columns::{BRANCHES, Kind, STACK};
 
 /// Rows per batch. Lists come expanded, at about a hundred bytes for each frame of each row.
 const FLAT_ROWS: usize = 1 << 16;
@@ -73,12 +74,12 @@ pub(super) fn open(file: File, wanted: &Projection) -> Result<Batches> {
 fn projection(schema: &SchemaDescriptor, wanted: &Projection) -> ProjectionMask {
     let path = |leaf: usize| schema.columns()[leaf].path().parts();
     let leaves =
-        (0..schema.num_columns()).filter(|&leaf| wanted.has_column(proper_name(&path(leaf)[0])));
+        (0..schema.num_columns()).filter(|&leaf| is_wanted(&path(leaf)[0], wanted));
     let (of_frames, mut chosen): (Vec<_>, Vec<_>) = leaves.partition(|&it| path(it)[0] == STACK);
     // Writers differ in what they call the levels between the list and its frames.
-    let is_wanted =
+    let is_field_wanted =
         |leaf: &&usize| path(**leaf)[1..].iter().any(|it| wanted.has_field(proper_name(it)));
-    let fields: Vec<usize> = of_frames.iter().filter(is_wanted).copied().collect();
+    let fields: Vec<usize> = of_frames.iter().filter(is_field_wanted).copied().collect();
     // It takes some field to tell how deep the stacks are.
     chosen.extend(if fields.is_empty() { &of_frames[..of_frames.len().min(1)] } else { &fields });
     ProjectionMask::leaves(schema, chosen)
@@ -95,45 +96,4 @@ fn with_dictionaries(field: &FieldRef) -> FieldRef {
         other => other.clone(),
     };
     Arc::new(Field::clone(field).with_data_type(data_type))
-}
-
-/// The known column that a stored name stands for, or else that name.
-fn proper_name(name: &str) -> &str {
-    let known = columns::find_loosely(name).map(|column| column.name);
-    known.or(columns::summed_weight(name)).unwrap_or(name)
-}
-
-#[cfg(test)]
-mod tests {
-    use crate::{Ending, Format, Input, Reader, Writer};
-    use perfpipe_calltree::Stacks;
-    use perfpipe_table::Projection;
-    use perfpipe_table::view::Text;
-    use perfpipe_table::{RecordBatch, named_columns};
-
-    fn last_batch(file: &tempfile::NamedTempFile, wanted: Projection) -> RecordBatch {
-        let mut reader = Reader::open(&[Input::Path(file.path().into())], wanted).unwrap();
-        std::iter::from_fn(|| reader.next_batch().unwrap()).last().unwrap()
-    }
-
-    #[test]
-    fn only_the_wanted_fields_of_frames_are_read() {
-        let [jsonl, parquet] = [(); 2].map(|()| tempfile::NamedTempFile::new().unwrap());
-        let row = r#"{"tid":1,"stack":[{"line":1,"func":"f"},{"line":2,"func":"main"}]}"#;
-        std::fs::write(&jsonl, row).unwrap();
-        let mut writer = Writer::new(parquet.reopen().unwrap(), Format::Parquet);
-        writer.write(&last_batch(&jsonl, Projection::all())).unwrap();
-        writer.finish(Ending::Complete).unwrap();
-
-        let names = vec!["stack".to_owned(), "func".to_owned()];
-        for (wanted, fields) in
-            [(Projection::columns(names.clone()), 2), (Projection::columns_and_fields(names), 1)]
-        {
-            let batch = last_batch(&parquet, wanted);
-            let stacks = Stacks::new(&batch).unwrap();
-            assert_eq!((batch.num_columns(), named_columns(stacks.frames()).count()), (1, fields));
-            let root = stacks.get(0).nth(1).unwrap() as usize;
-            assert_eq!(Text::new(stacks.frames(), "func").get(root), Some("main"));
-        }
-    }
 }
