@@ -15,6 +15,8 @@ use parquet::file::writer::SerializedRowGroupWriter;
 use parquet::schema::types::SchemaDescriptor;
 use rayon::prelude::*;
 
+use super::dictionary::can_encode;
+use super::layout::ListLayout;
 use super::pages;
 use crate::schema::frame_fields;
 use perfpipe_table::lists::Lists;
@@ -61,12 +63,14 @@ pub(super) fn encode(
             continue;
         };
         let stacks = move || arrays().filter_map(Lists::of);
+        let layout = Arc::new(ListLayout::new(arrays()).context("the column holds no stacks")?);
         for (index, part) in frame.iter().enumerate() {
             let leaf = schema.column(schema.num_columns() - writers.len());
             let own = writers.by_ref().take(leaves(part)?).collect();
+            let layout = layout.clone();
             jobs.push(Box::new(move || {
-                if pages::can_encode(part.data_type()) {
-                    let (bytes, summary) = pages::encode(arrays(), index, leaf)?;
+                if can_encode(part.data_type()) {
+                    let (bytes, summary) = pages::encode(&layout, index, leaf)?;
                     return Ok(vec![Chunk::Pages(bytes, summary)]);
                 }
                 let lists = stacks().zip(batches).map(|(it, batch)| expand(&it, batch, index));

@@ -2,7 +2,10 @@
 //!
 //! Rows wait until they fill a row group, whose columns are then encoded on all cores.
 
+mod dictionary;
 mod group;
+mod hybrid;
+mod layout;
 mod pages;
 
 use std::sync::Arc;
