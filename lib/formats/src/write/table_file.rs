@@ -1,7 +1,7 @@
 //! A table that is written to a named file.
 
 use std::fs::{self, File};
-use std::io::{self, IsTerminal};
+use std::io::{self, IsTerminal, Seek};
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
@@ -9,6 +9,7 @@ use arrow_array::RecordBatch;
 use arrow_schema::Fields;
 use perfpipe_calltree::to_lists;
 use perfpipe_table::Projection;
+use tempfile::NamedTempFile;
 
 use super::encoder::Ending;
 use super::ipc::StreamKind;
@@ -21,13 +22,15 @@ use crate::schema::{OnConflict, conform, union};
 
 /// A table on its way into a file.
 ///
-/// Whatever the format, `FILE.partial` is an Arrow stream, converted when it is complete. No other
+/// By default, whatever the format, `FILE.partial` is an Arrow stream, converted when it is complete. No other
 /// format both survives a `kill -9` and shows that it is truncated, and Parquet is too slow for a live
 /// source to wait for. A stream of many small batches is written again too, as a few large ones.
 pub struct TableFile {
     writer: Writer,
     file: SafeFile,
     format: Format,
+    /// Whether `writer` writes an Arrow stream in place of `format`.
+    is_spooled: bool,
     fields: Fields,
     small_batches: usize,
     rows: usize,
@@ -39,15 +42,27 @@ const ROWS_PER_BATCH: usize = 2000;
 
 impl TableFile {
     pub fn create(path: &Path, format: Format) -> Result<Self> {
+        Self::open(path, format, true)
+    }
+
+    /// For rows that come from files, and so are not lost if this process is killed. Parquet is
+    /// then written directly: an unfinished file lacks its footer, so no reader accepts it.
+    pub fn create_reproducible(path: &Path, format: Format) -> Result<Self> {
+        Self::open(path, format, format != Format::Parquet)
+    }
+
+    fn open(path: &Path, format: Format, may_spool: bool) -> Result<Self> {
         let file = SafeFile::create(path)?;
         let output = file.file.try_clone()?;
         let is_refused = output.is_terminal() && format.is_binary();
         ensure!(!is_refused, "{} is a terminal; choose --to csv or --to jsonl", path.display());
-        let writer = match file.partial {
-            Some(_) => compressed(output)?,
-            None => Writer::suited_to(&file.file, output, format)?,
+        let is_spooled = may_spool && file.partial.is_some();
+        let writer = match is_spooled {
+            true => compressed(output)?,
+            false => Writer::suited_to(&file.file, output, format)?,
         };
-        Ok(Self { writer, file, format, fields: Fields::empty(), small_batches: 0, rows: 0 })
+        let fields = Fields::empty();
+        Ok(Self { writer, file, format, is_spooled, fields, small_batches: 0, rows: 0 })
     }
 
     pub fn write(&mut self, batch: &RecordBatch) -> Result<()> {
@@ -55,19 +70,38 @@ impl TableFile {
     }
 
     fn write_lists(&mut self, batch: &RecordBatch) -> Result<()> {
-        self.fields = union(&self.fields, batch.schema_ref().fields(), OnConflict::Widen);
+        let fields = union(&self.fields, batch.schema_ref().fields(), OnConflict::Widen);
+        let earlier = std::mem::replace(&mut self.fields, fields);
+        if !self.is_spooled && !earlier.is_empty() && earlier != self.fields {
+            self.start_spooling().with_context(|| cannot_write(&self.file.path))?;
+        }
         self.small_batches += usize::from(batch.num_rows() > 0 && Coalescer::is_small(batch));
         self.rows += batch.num_rows();
         self.writer.write(batch).with_context(|| cannot_write(&self.file.path))
     }
 
+    /// The columns of a Parquet file cannot change, so the rows so far move to an Arrow stream.
+    fn start_spooling(&mut self) -> Result<()> {
+        let Some(partial) = &self.file.partial else { return Ok(()) };
+        let spool = compressed(self.file.file.try_clone()?)?;
+        std::mem::replace(&mut self.writer, spool).finish(Ending::Complete)?;
+        self.is_spooled = true;
+        let copy = temporary_beside(partial)?;
+        fs::copy(partial, &copy)?;
+        self.file.file.set_len(0)?;
+        self.file.file.rewind()?;
+        copy_rows(copy.path(), &self.fields, &mut self.writer, |_| {})
+    }
+
     /// Ends the table. `progress` is called with the number of rows that have been converted.
     pub fn finish(self, ending: Ending, progress: impl Fn(u64)) -> Result<()> {
-        let Self { writer, file, format, fields, small_batches, rows } = self;
+        let Self { writer, file, format, is_spooled, fields, small_batches, rows } = self;
         let is_wasteful = small_batches >= MANY_BATCHES.max(rows / ROWS_PER_BATCH);
         let result = writer.finish(ending).and_then(|()| match &file.partial {
             Some(partial)
-                if ending == Ending::Complete && (format != Format::Arrow || is_wasteful) =>
+                if is_spooled
+                    && ending == Ending::Complete
+                    && (format != Format::Arrow || is_wasteful) =>
             {
                 convert(partial, &file.path, format, &fields, progress).map(|()| true)
             }
@@ -96,20 +130,58 @@ fn convert(
     fields: &Fields,
     progress: impl Fn(u64),
 ) -> Result<()> {
-    let converted = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(Path::new(".")))?;
+    let converted = temporary_beside(path)?;
     let output = converted.as_file().try_clone()?;
     let mut writer =
         if format == Format::Arrow { compressed(output)? } else { Writer::new(output, format) };
-    let mut reader = Reader::open(&[Input::Path(partial.to_owned())], Projection::all())?;
-    let mut rows = 0;
-    while let Some(batch) = reader.next_with_lists()? {
-        writer.write(&conform(&batch, fields)?)?;
-        rows += batch.num_rows() as u64;
-        progress(rows);
-    }
-    ensure!(reader.truncated_inputs().is_empty(), "{} was changed meanwhile", partial.display());
+    copy_rows(partial, fields, &mut writer, progress)?;
     writer.finish(Ending::Complete)?;
     sync(converted.as_file(), path)?;
     converted.persist(path)?;
     Ok(fs::remove_file(partial)?)
+}
+
+fn temporary_beside(path: &Path) -> io::Result<NamedTempFile> {
+    NamedTempFile::new_in(path.parent().unwrap_or(Path::new(".")))
+}
+
+fn copy_rows(from: &Path, fields: &Fields, to: &mut Writer, progress: impl Fn(u64)) -> Result<()> {
+    let mut reader = Reader::open(&[Input::Path(from.to_owned())], Projection::all())?;
+    let mut rows = 0;
+    while let Some(batch) = reader.next_with_lists()? {
+        to.write(&conform(&batch, fields)?)?;
+        rows += batch.num_rows() as u64;
+        progress(rows);
+    }
+    ensure!(reader.truncated_inputs().is_empty(), "{} was changed meanwhile", from.display());
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use arrow_array::{ArrayRef, Int64Array};
+    use perfpipe_table::batch_of;
+
+    use super::*;
+
+    #[test]
+    fn parquet_is_the_same_with_and_without_a_spool_even_if_a_column_comes_late() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("out.parquet");
+        let numbers: ArrayRef = Arc::new(Int64Array::from(vec![1, 2]));
+        let batch = |names: &[&str]| batch_of(2, names.iter().map(|&it| (it, numbers.clone())));
+        for later in [&["count"][..], &["count", "size"]] {
+            let [spooled, direct] =
+                [TableFile::create, TableFile::create_reproducible].map(|create| {
+                    let mut file = create(&path, Format::Parquet).unwrap();
+                    [&["count"], later].iter().for_each(|names| file.write(&batch(names)).unwrap());
+                    file.finish(Ending::Complete, |_| {}).unwrap();
+                    assert_eq!(fs::read_dir(&folder).unwrap().count(), 1);
+                    fs::read(&path).unwrap()
+                });
+            assert!(direct.starts_with(b"PAR1") && direct == spooled, "{later:?}");
+        }
+    }
 }
