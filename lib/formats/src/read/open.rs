@@ -19,11 +19,13 @@ const LONGEST_BLANK: usize = 1 << 20;
 pub(super) fn open(input: &Input, wanted: &Projection) -> Result<Box<dyn Source>> {
     let (head, file) = input.open(Signature::LENGTH)?;
     match Signature::of(&head) {
-        Some(Signature::ArrowStream) => Ok(Box::new(ipc::Stream::new(
-            input.to_string(),
-head, file, wanted.clone()        ))),
+        Some(Signature::ArrowStream) => {
+            Ok(Box::new(ipc::Stream::new(input.to_string(), head, file, wanted.clone())))
+        }
         Some(Signature::DamagedArrowStream) => bail!(ipc::DAMAGED),
-        Some(Signature::ArrowFile) => Ok(Box::new(ipc::file::open(seekable(&head, file)?, wanted)?)),
+        Some(Signature::ArrowFile) => {
+            Ok(Box::new(ipc::file::open(seekable(&head, file)?, wanted)?))
+        }
         Some(Signature::Parquet) => Ok(Box::new(parquet::open(seekable(&head, file)?, wanted)?)),
         Some(Signature::PerfData) => bail!("this is a perf.data file; read it with `pimport`"),
         Some(Signature::Gzip) => bail!("this is compressed with gzip; pipe it through `zcat`"),

@@ -34,7 +34,8 @@ mod tests {
 
     #[test]
     fn the_readers_own_checks_get_their_columns_too() {
-        let needed = |names: &[&str]| needed_columns(names, &Projection::columns(["dso", "period"]));
+        let needed =
+            |names: &[&str]| needed_columns(names, &Projection::columns(["dso", "period"]));
         assert_eq!(needed(&["count", "DSO", "sym", "address", "sum(period)"]), [1, 4]);
         assert_eq!(needed(&["period", "ip", "sym"]), [0, 2]);
         assert_eq!(needed(&["sym", "seconds"]), [0, 1]);

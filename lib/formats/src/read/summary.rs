@@ -23,7 +23,7 @@ pub(super) fn name_weights(columns: &mut [(&str, ArrayRef)]) {
 }
 
 pub(super) fn has_weights<'a>(mut names: impl Iterator<Item = &'a str>) -> bool {
- names.any(|name| [COUNT, PERIOD, DELTA].contains(&name))
+    names.any(|name| [COUNT, PERIOD, DELTA].contains(&name))
 }
 
 /// The columns that may hold the figures of a table without weights.

@@ -24,7 +24,8 @@ impl FrameDecoder {
     /// `None` if every field is wanted, or if the stacks are not encoded as perfpipe's are.
     pub fn new(stack: &Field, stored: arrow_ipc::Field, wanted: &Projection) -> Option<Self> {
         let (all, entry) = (frame_fields(stack.data_type())?, stored.children()?.iter().next()?);
-        let has_int32_keys = entry.dictionary()?.indexType().is_none_or(|it| it.bitWidth() == 32 && it.is_signed());
+        let has_int32_keys =
+            entry.dictionary()?.indexType().is_none_or(|it| it.bitWidth() == 32 && it.is_signed());
         let mut chosen: Vec<usize> =
             (0..all.len()).filter(|&index| wanted.has_field(all[index].name())).collect();
         if chosen.len() == all.len() || !has_int32_keys {
@@ -45,7 +46,12 @@ impl FrameDecoder {
         let id = entry.dictionary()?.id();
         let mut needed_ids = vec![id];
         chosen[1..].iter().for_each(|&index| add_dictionary_ids(stored[index], &mut needed_ids));
-        Some(Self { id, fields, needed_ids, columns: ColumnDecoder::new(&columns, &stored, chosen) })
+        Some(Self {
+            id,
+            fields,
+            needed_ids,
+            columns: ColumnDecoder::new(&columns, &stored, chosen),
+        })
     }
 
     pub fn decode(&self, encoded: Encoded, dictionaries: &Dictionaries) -> Result<ArrayRef> {

@@ -46,7 +46,7 @@ pub(super) struct Messages {
 
 impl Messages {
     pub fn new(head: Vec<u8>, rest: File) -> Self {
-let bytes = BufReader::with_capacity(16 << 10, Cursor::new(head).chain(rest));
+        let bytes = BufReader::with_capacity(16 << 10, Cursor::new(head).chain(rest));
         Self {
             bytes,
             position: 0,

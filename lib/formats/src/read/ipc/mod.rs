@@ -3,9 +3,9 @@
 //! Arrow's own readers decode a message as soon as they have it. Here its checksum and its sizes
 //! are checked first.
 
+mod columns;
 mod decoder;
 pub(super) mod file;
-mod columns;
 mod frames;
 mod messages;
 mod stream;

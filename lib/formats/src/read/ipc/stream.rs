@@ -50,7 +50,8 @@ impl Source for Stream {
                 (Next::End, decoder) => *decoder = None,
                 // An empty batch tells the next stage the columns without waiting for rows.
                 (Next::Message(message, _), decoder @ None) => {
-                    let decoder = decoder.insert(Decoder::new(message.header_as_schema(), &self.wanted)?);
+                    let decoder =
+                        decoder.insert(Decoder::new(message.header_as_schema(), &self.wanted)?);
                     return Ok(Step::Batch(decoder.columns()));
                 }
                 (Next::Message(message, body), Some(decoder)) => {

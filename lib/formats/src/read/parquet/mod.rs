@@ -73,8 +73,7 @@ pub(super) fn open(file: File, wanted: &Projection) -> Result<Batches> {
 
 fn projection(schema: &SchemaDescriptor, wanted: &Projection) -> ProjectionMask {
     let path = |leaf: usize| schema.columns()[leaf].path().parts();
-    let leaves =
-        (0..schema.num_columns()).filter(|&leaf| is_wanted(&path(leaf)[0], wanted));
+    let leaves = (0..schema.num_columns()).filter(|&leaf| is_wanted(&path(leaf)[0], wanted));
     let (of_frames, mut chosen): (Vec<_>, Vec<_>) = leaves.partition(|&it| path(it)[0] == STACK);
     // Writers differ in what they call the levels between the list and its frames.
     let is_field_wanted =
