@@ -15,7 +15,7 @@ pub struct Layout(Vec<(String, DataType)>);
 impl Layout {
     /// Adds the batch's columns. A label that is a number here and text there becomes text.
     pub fn add(&mut self, batch: &RecordBatch) {
-        // Every source has `unit`, and has it last.
+        // `unit` is left to `with_unit_last`.
         for (name, array) in named_columns(batch).filter(|column| column.0 != UNIT) {
             match self.0.iter_mut().find(|column| column.0 == name) {
                 Some(column) if column.1 != *array.data_type() => column.1 = Kind::Text.data_type(),
@@ -28,6 +28,14 @@ impl Layout {
     /// The batch in these columns, null where it lacks one, and then in those that only it has.
     pub fn fit(&self, batch: &RecordBatch) -> Result<RecordBatch> {
         self.fit_to(batch, |_| true)
+    }
+
+    /// Moves `unit` after all other columns, where each source has it. It is null if missing.
+    pub fn with_unit_last(batch: &RecordBatch) -> RecordBatch {
+        let nulls = || new_null_array(&Kind::Text.data_type(), batch.num_rows());
+        let unit = batch.column_by_name(UNIT).cloned().unwrap_or_else(nulls);
+        let others = named_columns(batch).filter(|column| column.0 != UNIT);
+        batch_of(batch.num_rows(), others.chain([(UNIT, unit)]))
     }
 
     fn fit_to(&self, batch: &RecordBatch, is_wanted: fn(&str) -> bool) -> Result<RecordBatch> {

@@ -59,7 +59,7 @@ fn fit(
         .partition(|(name, _)| is_perf_data && nulls.column_by_name(name).is_some());
     let common = layout.fit(&batch_of(rows, common))?;
     let missing = named_columns(&nulls).filter(|(name, _)| common.column_by_name(name).is_none());
-    Ok(with_columns(&common, missing.chain(optional)))
+    Ok(Layout::with_unit_last(&with_columns(&common, missing.chain(optional))))
 }
 
 fn warn_of_waits_without_stack(input: &Input, Totals { waits, waits_without_stack, .. }: Totals) {
