@@ -7,7 +7,7 @@ const BOTH_USERS: &str = "root, to become a user, and kernel.perf_event_paranoid
 /// With a copy of psample, since the build folder may be closed to an ordinary user.
 fn with_both_users() -> Option<Shell> {
     let shell = Shell::with_busy();
-    shell.run("cp $(command -v psample) .");
+    shell.run("cp $(command -v perfpipe) psample");
     (is_root() && works("grep -qx '[012]' /proc/sys/kernel/perf_event_paranoid")).then_some(shell)
 }
 

@@ -13,7 +13,7 @@ fn files(shell: &Shell, folder: &str) -> Vec<String> {
 fn rotation_neither_loses_nor_doubles_a_sample() {
     need!(can_sample(), SAMPLING);
     let shell = Shell::new();
-    shell.run("cc -O1 -o pages $F/pages.c");
+    shell.build("cc -O1 -o pages $F/pages.c");
     for format in ["arrow", "parquet"] {
         let flags = format!("--rotate 0.2 --to {format} --tag host=web1 -o {format}");
         let ran = shell.run(&format!("psample -e page-faults:u -c 1 -g {flags} -- ./pages"));

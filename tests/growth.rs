@@ -47,7 +47,7 @@ fn children_share_the_mappings_of_their_parent() {
     need!(can_sample(), SAMPLING);
     need!(works("env time -f %M true"), TIME);
     let shell = Shell::new();
-    shell.run("cc -O1 -o mappings $F/mappings.c");
+    shell.build("cc -O1 -o mappings $F/mappings.c");
     let [few, many] = [10, 2000].map(|children| {
         peak_kilobytes(
             &shell,

@@ -23,7 +23,7 @@ fn two_programs_with_one_build_id_keep_their_own_names() {
 fn an_import_takes_no_names_from_a_program_that_replaced_the_sampled_one() {
     need!(has_perf(), PERF);
     let shell = Shell::with_busy();
-    shell.run(&format!("{BUILD_BUSY} -Dspin_for=other_build -o other"));
+    shell.build(&format!("{BUILD_BUSY} -Dspin_for=other_build -o other"));
     for (flags, during, after) in [
         ("-B", "true", "cp -p other app"),
         ("-z", "true", "cp -p other app"),
@@ -63,7 +63,7 @@ fn a_program_without_a_build_id_that_is_overwritten_is_two_programs() {
     need!(can_sample(), SAMPLING);
     let shell = Shell::new();
     for name in ["first", "second"] {
-        shell.run(&format!("{BUILD_BUSY} -Wl,--build-id=none -Dspin_for={name} -o {name}"));
+        shell.build(&format!("{BUILD_BUSY} -Wl,--build-id=none -Dspin_for={name} -o {name}"));
     }
     let twice = "./app spin 300; cp second app; ./app spin 300";
     shell.run(&format!("cp first app; psample -e cpu-clock:u -o out -- sh -c '{twice}'"));

@@ -23,7 +23,7 @@ impl Drop for Map {
 
 fn with_lives() -> Option<Shell> {
     let shell = Shell::new();
-    shell.run("cc -O1 -g -pthread -o lives $F/lives.c");
+    shell.build("cc -O1 -g -pthread -o lives $F/lives.c");
     (can_sample() && cfg!(target_arch = "x86_64")).then_some(shell)
 }
 
@@ -146,4 +146,9 @@ fn java_with_a_map_written_at_exit() {
     let _map =
         Map::of(&shell.run(&format!("javac -d . $F/Hot.java; {SAMPLE} -- java {flags} Hot")));
     shell.shares("psym out", "sym").assert_has(" Hot.", 50.0);
+    // `record` has named the other frames by then, and goes over the file again.
+    let command = format!("sh -c 'echo $$ > pid; exec java {flags} Hot'");
+    let ran = shell.run(&format!("perfpipe record -- {command}; rm /tmp/perf-$(cat pid).map"));
+    shell.shares("cat perfpipe.arrow", "sym").assert_has(" Hot.", 50.0);
+    assert!(!ran.stderr.contains("JIT") && !shell.path("perfpipe.arrow.old").exists(), "{ran:?}");
 }

@@ -45,6 +45,8 @@ mod sampling;
 mod saved_text;
 mod schemas;
 mod screen;
+mod subcommands;
 mod support;
+mod units;
 mod unwinding;
 mod user_frames;

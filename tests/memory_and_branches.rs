@@ -17,7 +17,7 @@ fn symbols(shell: &Shell, file: &str) -> BTreeMap<String, u64> {
 /// One sample with every branch that a call of `work` in `trips.s` takes, in the file `in`.
 fn traced() -> Shell {
     let shell = Shell::new();
-    shell.run("cc -shared -nostdlib -o trips.so $F/trips.s");
+    shell.build("cc -shared -nostdlib -o trips.so $F/trips.s");
     let at = symbols(&shell, "trips.so");
     let mut taken = vec![("caller", "work")];
     for outer in (1..=4).rev() {
@@ -144,7 +144,7 @@ fn working_sets_are_counted_in_pages_and_lines() {
 fn the_recipe_finds_false_sharing() {
     need!(can_sample() && cfg!(target_arch = "x86_64"), "perf events, and x86's breakpoints");
     let shell = Shell::new();
-    shell.run("cc -O1 -g -no-pie -pthread -o sharing $F/sharing.c");
+    shell.build("cc -O1 -g -no-pie -pthread -o sharing $F/sharing.c");
     let at = symbols(&shell, "sharing")["counters"];
     let events = format!("-e mem:{at:#x}/8:w:u -e mem:{:#x}/8:w:u", at + 8);
     shell.run(&format!("psample -d -c 1 {events} -- ./sharing | psym -o run.arrow"));

@@ -14,6 +14,8 @@ fn each_package_runs_the_main_pipeline_and_has_clean_pages() {
         let line = "psample -- ./split | psym | pagg -k sym | prender";
         let report = body(&shell.out(&format!("PATH=$PWD/{prefix}/bin; {line}")));
         assert!(report[0].ends_with("shared_leaf"), "{report:?}");
+        shell.run(&format!("PATH=$PWD/{prefix}/bin; perfpipe record ./split 3; perfpipe report"));
+        assert_eq!(shell.out(&format!("find {prefix}/bin -type f -printf %f")), "perfpipe");
         let lint = shell.try_run(&format!("mandoc -Tlint {prefix}/share/man/man?/*"));
         assert_eq!((lint.status, lint.stdout.as_str()), (0, ""));
     }
@@ -22,6 +24,10 @@ fn each_package_runs_the_main_pipeline_and_has_clean_pages() {
         assert!(overview.contains(&format!(".BR {command} (1)")));
         let page = shell.out(&format!("mandoc -Thtml tar/share/man/man1/{command}.1"));
         assert!(page.contains("--quiet") && page.contains("EXAMPLES"), "{page}");
+    }
+    for name in SUBCOMMANDS {
+        let page = shell.out(&format!("mandoc -Thtml tar/share/man/man1/perfpipe-{name}.1"));
+        assert!(page.contains("--explain") && page.contains("EXAMPLES"), "{page}");
     }
     assert!(shell.out("cat deb/usr/share/doc/perfpipe/THIRD-PARTY").contains("gimli"));
     assert!(shell.out("dpkg-deb --field *.deb Depends").starts_with("libc6 (>= 2."));
@@ -43,7 +49,9 @@ fn each_shell_completes_flags() {
     assert_eq!(shell.out(&format!(". <(pagg --generate bash); {bash}")), "--distinct\n");
     let fish = shell.out("fish -N -c 'pagg --generate fish | source; complete -C \"pagg --dis\"'");
     assert!(fish.starts_with("--distinct\t"), "{fish}");
-    for command in COMMANDS {
+    let fish = "fish -N -c 'perfpipe --generate fish | source; complete -C \"perfpipe report --dis\"'";
+    assert!(shell.out(fish).starts_with("--distinct\t"));
+    for command in COMMANDS.into_iter().chain(["perfpipe"]) {
         for (name, check) in [("bash", "bash -n"), ("zsh", "zsh -n"), ("fish", "fish -N -n")] {
             shell.run(&format!("{command} --generate {name} > script && {check} script"));
         }

@@ -8,7 +8,7 @@ fn ordinary() -> Option<(Shell, &'static str)> {
     let level = std::fs::read_to_string("/proc/sys/kernel/perf_event_paranoid").ok()?;
     let shell = Shell::with_split("-fno-omit-frame-pointer");
     // The build folder may be closed to that user.
-    shell.run("cp $(command -v psample) .");
+    shell.run("cp $(command -v perfpipe) psample");
     let prefix = if is_root() { AS_USER } else { "" };
     (level.trim() == "2" && shell.try_run(&format!("{prefix} ./split 0")).status == 0)
         .then_some((shell, prefix))
@@ -33,7 +33,7 @@ fn an_ordinary_user_samples_user_mode_and_is_told_once() {
 #[test]
 fn an_ordinary_user_gets_the_lengths_of_waits_and_is_told_of_their_stacks() {
     let Some((shell, user)) = ordinary() else { return skip(LEVEL) };
-    shell.run("cc -O1 -pthread -o happenings $F/happenings.c");
+    shell.build("cc -O1 -pthread -o happenings $F/happenings.c");
     for (flag, event) in [("--off-cpu", "off-cpu"), ("--wall", "wall")] {
         let ran = shell.run(&format!("{user} ./psample {flag} -- ./happenings nap > out"));
         assert_eq!(ran.stderr.matches("lengths but no stacks").count(), 1, "{ran:?}");
@@ -66,7 +66,7 @@ fn a_refusal_names_its_cause_and_leaves_no_child() {
 fn a_seccomp_filter_is_blamed_on_the_container() {
     need!(cfg!(target_arch = "x86_64") && can_sample(), SAMPLING);
     let shell = Shell::new();
-    shell.run("cc -o filtered $F/filtered.c");
+    shell.build("cc -o filtered $F/filtered.c");
     shell.refuses("./filtered psample -- true > out", 1, "container");
     // There /proc is that of the outer namespace, and has another process under psample's id.
     if works("unshare --pid --fork true") {

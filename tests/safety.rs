@@ -136,7 +136,7 @@ fn a_return_probe_is_refused_in_go_and_warned_of_where_code_can_throw() {
     shell.refuses("psample -e ./server:main.main%return -o out -- ./server", 2, "Go");
     let warns = |line: &str| shell.run(line).stderr.contains("exception");
     assert!(warns("psample -e ./throws:f%return -o out -- ./throws"));
-    shell.run("cc -O1 -shared -fPIC -pthread $F/busy.c -o plain.so");
+    shell.build("cc -O1 -shared -fPIC -pthread $F/busy.c -o plain.so");
     assert!(warns("psample -e ./plain.so:recurse%return -o out -- ./throws"));
     assert!(!warns("psample -e ./throws:f -o out -- ./throws"));
     assert!(!warns("psample -e ./busy:recurse%return -o out -- ./busy deep 1"));

@@ -148,7 +148,7 @@ fn several_lanes_give_every_sample_once_with_its_stack() {
     need!(can_sample(), SAMPLING);
     need!(has_two_cpus(), "two CPUs");
     let shell = Shell::new();
-    shell.run("cc -O2 -g -o pages $F/pages.c");
+    shell.build("cc -O2 -g -o pages $F/pages.c");
     // The second process maps its files on one CPU, and goes on on the other.
     let both = "taskset -c 0 ./pages & taskset -c 0 ./pages & sleep 0.2; taskset -pc 1 $!; wait";
     let flags = "--num-threads 2 -e page-faults -c 1 --call-graph dwarf,2048";

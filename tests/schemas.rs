@@ -106,7 +106,8 @@ fn a_recording_has_the_columns_of_its_schema() {
 #[test]
 fn the_manual_has_every_flag() {
     let page = |name| fs::read_to_string(repository().join("docs").join(name)).unwrap();
-    for stage in COMMANDS {
+    let subcommands = SUBCOMMANDS.map(|name| format!("perfpipe {name}"));
+    for stage in COMMANDS.into_iter().chain(subcommands.iter().map(String::as_str)) {
         let help = Shell::new().out(&format!("{stage} -h"));
         let lines = help.lines().map(str::trim).filter(|line| line.starts_with('-'));
         for flag in lines.filter_map(|line| line.split([' ', ',']).find(|it| it.starts_with("--")))

@@ -2,10 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use serde_json::{Value, json};
 
@@ -67,6 +69,8 @@ pub const COMMANDS: [&str; 10] = [
     "pview",
 ];
 
+pub const SUBCOMMANDS: [&str; 5] = ["record", "report", "annotate", "view", "top"];
+
 pub const SAMPLING: &str = "perf events (kernel.perf_event_paranoid of 2 or less)";
 
 #[derive(Debug)]
@@ -89,17 +93,32 @@ impl Shell {
         Self(folder)
     }
 
+    /// Gives it the files that a compiler's line makes of the fixtures. Each distinct line runs
+    /// once, however many tests ask for it.
+    #[track_caller]
+    pub fn build(&self, line: &str) {
+        static BUILT: Mutex<BTreeMap<String, Arc<OnceLock<PathBuf>>>> = Mutex::new(BTreeMap::new());
+        let built = Arc::clone(BUILT.lock().unwrap().entry(line.to_owned()).or_default());
+        let folder = built.get_or_init(|| {
+            let hash = BuildHasherDefault::<DefaultHasher>::default().hash_one(line);
+            let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("programs/{hash:x}"));
+            self.run(&format!("rm -rf {folder:?} && mkdir -p {folder:?} && cd {folder:?} && {line}"));
+            folder
+        });
+        self.run(&format!("cp --remove-destination {folder:?}/* ."));
+    }
+
     /// With `split`, whose profile is known, built with these flags.
     pub fn with_split(flags: &str) -> Self {
         let shell = Self::new();
-        shell.run(&format!("cc -O2 -g {flags} -o split $F/split.c"));
+        shell.build(&format!("cc -O2 -g {flags} -o split $F/split.c"));
         shell
     }
 
     /// With `busy`, which uses CPU time in ways that a sampler can miss.
     pub fn with_busy() -> Self {
         let shell = Self::new();
-        shell.run(&format!("{BUILD_BUSY} -o busy"));
+        shell.build(&format!("{BUILD_BUSY} -o busy"));
         shell
     }
 

@@ -9,7 +9,7 @@ const DWARF: &str = "--call-graph dwarf";
 fn record(mode: &str, compiler_flags: &str, flags: &str) -> Shell {
     let shell = Shell::new();
     let always = "-O1 -g -fno-builtin -fno-toplevel-reorder -falign-functions=1";
-    shell.run(&format!("cc {always} {compiler_flags} -o stacks $F/stacks.c"));
+    shell.build(&format!("cc {always} {compiler_flags} -o stacks $F/stacks.c"));
     shell.run(&format!("psample -e cpu-clock {flags} -- ./stacks {mode} | psym > out"));
     shell
 }

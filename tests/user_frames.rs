@@ -107,7 +107,7 @@ fn a_kernel_function_is_never_taken_for_the_users() {
 #[test]
 fn waits_and_faults_agree_with_the_stacks_that_perf_prints() {
     let shell = Shell::new();
-    shell.run("cc -O1 -fno-omit-frame-pointer -o pages $F/pages.c");
+    shell.build("cc -O1 -fno-omit-frame-pointer -o pages $F/pages.c");
     let record = "perf record -g -c 1 -e page-faults -e context-switches -o data -- ./pages";
     need!(is_root() && has_perf(), "root and perf");
     shell.run(record);

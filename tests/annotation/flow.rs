@@ -64,7 +64,7 @@ fn a_loop_has_the_lines_of_the_function_that_it_was_written_in() {
     assert_eq!((&product["func"], &product["line"]), (&"spin".into(), &20.into()));
     assert_eq!(product["source"], "        x = x * x + 1;");
 
-    shell.run("cc -O1 -g -shared -fPIC -o named $F/named.c");
+    shell.build("cc -O1 -g -shared -fPIC -o named $F/named.c");
     let rows = shell.rows("pannotate --binary named --symbol calls_a_helper");
     assert!(rows.iter().any(|row| row["func"] == "twice" && row["loop_depth"] == 1));
     assert_eq!(runs(&rows, "loop_lines"), ["named.c:35-36"]);

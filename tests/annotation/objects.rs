@@ -38,7 +38,7 @@ fn a_source_that_changed_after_the_cached_build_gets_a_warning() {
 fn a_rebuilt_binary_gives_no_code() {
     let Some(shell) = sampled("-e cpu-clock:u") else { return skip(SAMPLING_X86) };
     let before = shell.rows("psym samples -o named; pannotate named");
-    shell.run("cc -O0 -g -o split $F/split.c");
+    shell.build("cc -O0 -g -o split $F/split.c");
     assert_eq!(shell.rows("pannotate named"), before);
 
     let ran = shell.run("rm -r cache; pannotate named --to jsonl");
@@ -144,7 +144,7 @@ fn with_kernel(build_id: &str, sampled_id: &str) -> Shell {
         json!({"dso": KERNEL, "dso_path": KERNEL, "build_id": sampled_id, "dso_offset": "0x13"});
     let shell = Shell::with_rows(&[sample]);
     let flags = format!("-Wl,-Ttext=0x{KERNEL_TEXT},-e,_text,--build-id=0x{build_id}");
-    shell.run(&format!("cc -nostdlib -static {flags} -o vmlinux $F/kernel.s"));
+    shell.build(&format!("cc -nostdlib -static {flags} -o vmlinux $F/kernel.s"));
     shell
 }
 

@@ -120,7 +120,7 @@ fn inputs_without_switches_are_refused() {
 
 fn record_naps(flags: &str) -> Option<Shell> {
     let shell = Shell::new();
-    shell.run("cc -O1 -fno-omit-frame-pointer -pthread -o naps $F/naps.c");
+    shell.build("cc -O1 -fno-omit-frame-pointer -pthread -o naps $F/naps.c");
     let record = format!("perf record -q --switch-events {flags} -o data -- ./naps");
     has_perf().then(|| shell.run(&record)).map(|_| shell)
 }

@@ -16,7 +16,7 @@ use crate::support::*;
 /// With `happenings`, whose counts and times are known.
 pub fn happenings() -> Shell {
     let shell = Shell::new();
-    shell.run("cc -O1 -g -fno-omit-frame-pointer -no-pie -pthread -o happenings $F/happenings.c");
+    shell.build("cc -O1 -g -fno-omit-frame-pointer -no-pie -pthread -o happenings $F/happenings.c");
     shell
 }
 

@@ -86,7 +86,7 @@ const UPROBES: &str = "root, and uprobe events";
 fn a_uprobe_follows_threads_and_children() {
     need!(can_probe(), UPROBES);
     let shell = happenings();
-    shell.run("cc -O1 -fno-omit-frame-pointer -pie -fPIE -pthread -o 'a pie' $F/happenings.c");
+    shell.build("cc -O1 -fno-omit-frame-pointer -pie -fPIE -pthread -o 'a pie' $F/happenings.c");
     for (program, around) in
         [("./happenings", with_tracefs as fn(&str) -> String), ("./a pie", without_tracefs)]
     {
@@ -107,7 +107,7 @@ fn a_uprobe_follows_threads_and_children() {
 fn a_uprobe_before_a_functions_frame_has_its_caller_once() {
     need!(can_probe(), UPROBES);
     let shell = Shell::new();
-    shell.run("cc -O0 -pthread -o framed $F/happenings.c");
+    shell.build("cc -O0 -pthread -o framed $F/happenings.c");
     shell.run(&with_tracefs("psample -g -e ./framed:probed -o out -- ./framed probe"));
     let stacks = shell.stacks("psym out");
     stacks.assert_has("call_probed;probed", 99.9);

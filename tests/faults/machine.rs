@@ -96,7 +96,7 @@ const ORDINARY: &str = "root, to become a user, and kernel.perf_event_paranoid o
 fn as_user(id: u32) -> Option<(Shell, String)> {
     let shell = with_crowd();
     // The build folder may be closed to that user.
-    shell.run("cp $(command -v psample) .");
+    shell.run("cp $(command -v perfpipe) psample");
     let user = format!("setpriv --reuid={id} --regid={id} --clear-groups");
     let check =
         format!("grep -qx '[012]' /proc/sys/kernel/perf_event_paranoid && {user} ./crowd once 0");

@@ -24,7 +24,7 @@ fn has_pyarrow() -> bool {
 /// With `crowd`, whose page faults are known exactly.
 fn with_crowd() -> Shell {
     let shell = Shell::new();
-    shell.run(BUILD_CROWD);
+    shell.build(BUILD_CROWD);
     shell
 }
 

@@ -76,7 +76,7 @@ fn psym_closes_idle_objects_and_loses_no_name_or_warning() {
 fn inlining_without_end_overflows_no_stack() {
     let shell = Shell::new();
     for (depth, frames) in [(300, 301), (200_000, 1)] {
-        shell.run(&format!("cc -nostdlib -shared -DDEPTH={depth} -o nested $F/nested.S"));
+        shell.build(&format!("cc -nostdlib -shared -DDEPTH={depth} -o nested $F/nested.S"));
         sample_in(&shell, "nested", "host");
         let row = &parse(&shell.out("cat in"))[0];
         shell.write("in", json!({"ip": "0x1", "stack": [row]}).to_string());

@@ -4,6 +4,7 @@ mod browsing;
 mod listings;
 mod live;
 mod pty;
+mod subcommands;
 mod terminal;
 
 use serde_json::{Value, json};
