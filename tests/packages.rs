@@ -49,7 +49,8 @@ fn each_shell_completes_flags() {
     assert_eq!(shell.out(&format!(". <(pagg --generate bash); {bash}")), "--distinct\n");
     let fish = shell.out("fish -N -c 'pagg --generate fish | source; complete -C \"pagg --dis\"'");
     assert!(fish.starts_with("--distinct\t"), "{fish}");
-    let fish = "fish -N -c 'perfpipe --generate fish | source; complete -C \"perfpipe report --dis\"'";
+    let fish =
+        "fish -N -c 'perfpipe --generate fish | source; complete -C \"perfpipe report --dis\"'";
     assert!(shell.out(fish).starts_with("--distinct\t"));
     for command in COMMANDS.into_iter().chain(["perfpipe"]) {
         for (name, check) in [("bash", "bash -n"), ("zsh", "zsh -n"), ("fish", "fish -N -n")] {

@@ -12,7 +12,9 @@ fn assert_equal(shell: &Shell, words: &str) -> String {
     let pipeline = shell.out(&format!("perfpipe {words} --explain"));
     assert_eq!(pipeline.lines().count(), 1, "{pipeline}");
     let [own, explained] = [format!("perfpipe {words}"), pipeline.trim().to_owned()].map(|line| {
-        let ran = shell.try_run(&format!("rm -f out.*; {line}; s=$?; cat out.* 2> /dev/null | cksum; exit $s"));
+        let ran = shell.try_run(&format!(
+            "rm -f out.*; {line}; s=$?; cat out.* 2> /dev/null | cksum; exit $s"
+        ));
         (ran.status, ran.stdout)
     });
     assert_eq!(own.0, 0, "perfpipe {words}");
@@ -73,7 +75,9 @@ fn a_report_equals_its_pipeline_whatever_the_flags() {
             assert_equal(&shell, &format!("report {file} {flags}"));
         }
     }
-    for file in ["script.txt", "stacks.txt", "p.pb.gz", "perf.data perf.data", "-i perf.data -i script.txt"] {
+    for file in
+        ["script.txt", "stacks.txt", "p.pb.gz", "perf.data perf.data", "-i perf.data -i script.txt"]
+    {
         for flags in ["", "--children -g", "-k func --no-stacks", "-o out.svg"] {
             let event = if file == "stacks.txt" { "" } else { "-e cpu-clock" };
             assert_equal(&shell, &format!("report {file} {flags} {event}"));
@@ -85,7 +89,13 @@ fn a_report_equals_its_pipeline_whatever_the_flags() {
 fn a_listing_equals_its_pipeline_whatever_the_flags() {
     need!(cfg!(target_arch = "x86_64"), "x86-64");
     let Some(shell) = recordings() else { return skip(PERF) };
-    for flags in ["--top 2", "-s shared_leaf -n -M intel", "--top 1 --no-source --ascii", "--top 3 -o out.csv", "--top 2 -o out.html"] {
+    for flags in [
+        "--top 2",
+        "-s shared_leaf -n -M intel",
+        "--top 1 --no-source --ascii",
+        "--top 3 -o out.csv",
+        "--top 2 -o out.html",
+    ] {
         for file in ["perf.data", "raw.arrow", "named.parquet"] {
             assert_equal(&shell, &format!("annotate {file} {flags}"));
         }
@@ -179,7 +189,10 @@ fn record_then_report_is_the_short_path() {
     // It has the columns of its pipeline.
     let words = "-F 997 --tag host=a --no-lines -o run.csv -- ./split 3";
     let pipeline = shell.out(&format!("perfpipe record --explain {words}"));
-    assert_eq!(pipeline, "psample -g -F 997 --tag host=a -- ./split 3 | psym --no-lines -o run.csv\n");
+    assert_eq!(
+        pipeline,
+        "psample -g -F 997 --tag host=a -- ./split 3 | psym --no-lines -o run.csv\n"
+    );
     let header = |line: &str| shell.out(&format!("{{ {line}\n }} > /dev/null; head -1 run.csv"));
     assert_eq!(header(&format!("perfpipe record {words}")), header(&pipeline));
 }
@@ -197,7 +210,10 @@ fn ctrl_c_ends_the_sampling_and_leaves_a_complete_recording() {
 fn flags_go_to_the_filters_that_have_them_as_in_perf() {
     for (words, pipeline) in [
         ("record ./app -n 1", "psample -g -- ./app -n 1 | psym -o perfpipe.arrow"),
-        ("record --call-graph dwarf -p 1,2 -d", "psample --call-graph dwarf -p 1,2 -d | psym -o perfpipe.arrow"),
+        (
+            "record --call-graph dwarf -p 1,2 -d",
+            "psample --call-graph dwarf -p 1,2 -d | psym -o perfpipe.arrow",
+        ),
         ("record --no-call-graph -q -o -", "psample -q | psym -o - -q"),
         (
             "record -e a:b --filter 'x > 1' -e c:d -- sh -c \"echo 'a b'\"",
@@ -205,14 +221,20 @@ fn flags_go_to_the_filters_that_have_them_as_in_perf() {
         ),
         ("record --rotate 60 -o runs --to parquet", "psample -g --rotate 60 -o runs --to parquet"),
         ("top", "psample -g | psym | pview"),
-        ("top -d 2 -D 5 --data -e cs -s sym", "psample -g -d -e cs -D 5 | psym | pview -d 2 -k sym"),
+        (
+            "top -d 2 -D 5 --data -e cs -s sym",
+            "psample -g -d -e cs -D 5 | psym | pview -d 2 -k sym",
+        ),
         (
             "top --call-graph dwarf,8192,fractal,callee --symfs /",
             "psample --call-graph dwarf,8192 | psym --symfs / | pview --symfs / -g fractal,callee",
         ),
     ] {
         let (name, words) = words.split_once(' ').unwrap_or((words, ""));
-        assert_eq!(Shell::new().out(&format!("perfpipe {name} --explain {words}")).trim(), pipeline);
+        assert_eq!(
+            Shell::new().out(&format!("perfpipe {name} --explain {words}")).trim(),
+            pipeline
+        );
     }
 }
 
@@ -224,7 +246,11 @@ fn a_newcomer_is_told_what_to_run() {
     for name in ["report", "annotate", "view"] {
         shell.refuses(&format!("perfpipe {name}"), 1, "make one with `perfpipe record -- COMMAND`");
     }
-    shell.refuses("perfpipe report 'my run.arrow'", 1, "`perfpipe record -o 'my run.arrow' -- COMMAND`");
+    shell.refuses(
+        "perfpipe report 'my run.arrow'",
+        1,
+        "`perfpipe record -o 'my run.arrow' -- COMMAND`",
+    );
     shell.refuses("perfpipe report old.data", 1, "`perf record -g -o old.data -- COMMAND`");
     shell.refuses("perfpipe diff a b", 2, "pdiff");
     shell.refuses("perfpipe reprot", 2, "'report'");

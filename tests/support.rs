@@ -102,7 +102,9 @@ impl Shell {
         let folder = built.get_or_init(|| {
             let hash = BuildHasherDefault::<DefaultHasher>::default().hash_one(line);
             let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("programs/{hash:x}"));
-            self.run(&format!("rm -rf {folder:?} && mkdir -p {folder:?} && cd {folder:?} && {line}"));
+            self.run(&format!(
+                "rm -rf {folder:?} && mkdir -p {folder:?} && cd {folder:?} && {line}"
+            ));
             folder
         });
         self.run(&format!("cp --remove-destination {folder:?}/* ."));

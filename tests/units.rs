@@ -20,7 +20,14 @@ fn a_clock_is_in_nanoseconds_and_other_events_are_plain_numbers() {
         let mut units = shell.cells(&format!("{source} | psym | pagg -k ''"), "event,unit");
         units.iter_mut().for_each(|it| *it = it.replace(":u", ""));
         assert_eq!(units, ["page-faults null", "ticks nanoseconds"], "{source}");
-        assert!(shell.out(&format!("{source} | pfilter '' --to csv")).lines().next().unwrap().ends_with(",unit"));
+        assert!(
+            shell
+                .out(&format!("{source} | pfilter '' --to csv"))
+                .lines()
+                .next()
+                .unwrap()
+                .ends_with(",unit")
+        );
     }
     let listed = shell.rows("pfilter 'event ~ \"ticks\"' own.arrow | pannotate --top 1");
     assert!(listed.iter().all(|row| row["unit"] == "nanoseconds"));
@@ -30,8 +37,15 @@ fn a_clock_is_in_nanoseconds_and_other_events_are_plain_numbers() {
 
 #[test]
 fn every_stage_carries_the_unit_as_its_last_column() {
-    let shell = Shell::with_rows(&[row("a", 1_294_000_000, Some("nanoseconds")), row("b", 7, None)]);
-    for line in ["pagg in", "pagg -g --children in", "pagg in | pagg -k sym", "pdiff in in", "pfilter '' in --columns sym"] {
+    let shell =
+        Shell::with_rows(&[row("a", 1_294_000_000, Some("nanoseconds")), row("b", 7, None)]);
+    for line in [
+        "pagg in",
+        "pagg -g --children in",
+        "pagg in | pagg -k sym",
+        "pdiff in in",
+        "pfilter '' in --columns sym",
+    ] {
         let rows = shell.rows(line);
         let mut units = cells(&rows, "event,unit");
         units.dedup();
@@ -47,7 +61,10 @@ fn every_stage_carries_the_unit_as_its_last_column() {
 #[test]
 fn rows_without_a_unit_are_summed_with_those_that_have_one_but_two_units_are_refused() {
     let shell = Shell::with_rows(&[row("a", 5, Some("bytes"))]);
-    shell.write("older", format!("{}\n", sample("main work", 1, 6).to_string().replace("cycles", "a")));
+    shell.write(
+        "older",
+        format!("{}\n", sample("main work", 1, 6).to_string().replace("cycles", "a")),
+    );
     assert_eq!(shell.cells("pagg older in", "period,unit"), ["11 bytes"]);
     assert!(shell.rows("pagg older")[0].get("unit").is_none());
     shell.write("other", format!("{}\n", row("a", 5, Some("nanoseconds"))));
@@ -58,9 +75,16 @@ fn rows_without_a_unit_are_summed_with_those_that_have_one_but_two_units_are_ref
 
 #[test]
 fn a_tag_called_unit_in_an_older_recording_is_still_a_key() {
-    let shell = Shell::with_rows(&[row("a", 3, Some("cron.service")), row("a", 1, Some("ssh.service"))]);
-    assert_eq!(body(&shell.out("pagg in -k unit | prender")), ["75.00% cron.service", "25.00% ssh.service"]);
+    let shell =
+        Shell::with_rows(&[row("a", 3, Some("cron.service")), row("a", 1, Some("ssh.service"))]);
+    assert_eq!(
+        body(&shell.out("pagg in -k unit | prender")),
+        ["75.00% cron.service", "25.00% ssh.service"]
+    );
     assert_eq!(shell.cells("pagg in -k sym", "period,unit"), ["4 null"]);
-    assert_eq!(shell.cells("pagg in -k unit --weigh-by sym_size", "unit"), ["cron.service", "ssh.service"]);
+    assert_eq!(
+        shell.cells("pagg in -k unit --weigh-by sym_size", "unit"),
+        ["cron.service", "ssh.service"]
+    );
     shell.refuses("psample --dry-run --tag unit=cron -- true", 2, "choose another key");
 }

@@ -24,7 +24,8 @@ fn view_shows_the_screen_of_its_pipeline() {
 fn top_is_live_and_quitting_it_ends_the_command() {
     need!(can_sample(), SAMPLING);
     let shell = Shell::with_split("");
-    let mut pty = Pty::start(&shell, "perfpipe top -d 0.1 -- sh -c 'echo $$ > pid; exec ./split 100000'");
+    let mut pty =
+        Pty::start(&shell, "perfpipe top -d 0.1 -- sh -c 'echo $$ > pid; exec ./split 100000'");
     pty.shows("live").shows("shared_leaf").press("q").ends_with(0);
     assert_ne!(shell.try_run("kill -0 $(cat pid)").status, 0);
 }
@@ -33,7 +34,8 @@ fn top_is_live_and_quitting_it_ends_the_command() {
 fn slow_work_shows_progress_on_a_terminal_and_nowhere_else() {
     need!(can_sample(), SAMPLING);
     let shell = Shell::new();
-    let line = "sleep 100 > /dev/null 2>&1 & perfpipe record -p $! --duration 2; s=$?; kill $!; (exit $s)";
+    let line =
+        "sleep 100 > /dev/null 2>&1 & perfpipe record -p $! --duration 2; s=$?; kill $!; (exit $s)";
     let mut pty = Pty::start(&shell, line);
     pty.shows("Ctrl-C ends the sampling").shows("see it with `perfpipe report");
     assert!(!pty.has("Ctrl-C ends the sampling"), "{:#?}", pty.lines());

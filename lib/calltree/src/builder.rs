@@ -6,7 +6,6 @@ use perfpipe_table::intern::NONE;
 use crate::tree::{CallTree, FrameId, NodeId, ROOT};
 
 /// The nodes of a tree that grows without looking for equal stacks, as that of one batch does.
-#[derive(Clone)]
 pub struct Nodes {
     pub(crate) parents: Vec<NodeId>,
     pub(crate) frames: Vec<FrameId>,
@@ -24,6 +23,16 @@ impl Nodes {
             Self { parents: Vec::with_capacity(nodes), frames: Vec::with_capacity(nodes) };
         new.push(ROOT, 0);
         new
+    }
+
+    /// The same nodes, with room for so many more.
+    pub fn copy_with_room(&self, more: usize) -> Self {
+        let copy = |ids: &[u32]| {
+            let mut copy = Vec::with_capacity(ids.len() + more);
+            copy.extend_from_slice(ids);
+            copy
+        };
+        Self { parents: copy(&self.parents), frames: copy(&self.frames) }
     }
 
     #[inline]
@@ -89,11 +98,15 @@ impl Path {
     }
 }
 
+/// Marks a child that has siblings, all of which are in the map of children.
+const IN_MAP: NodeId = 1 << 31;
+
 /// Builds a tree in which equal stacks are one node.
 pub struct CallTreeBuilder {
     nodes: Nodes,
     /// For each node, the frame and the id of the child that was last asked for. Most nodes have
-    /// only that one, so most steps down a stack read nothing else.
+    /// only that one, so most steps down a stack read nothing else. The id has [`IN_MAP`] if the
+    /// node has several.
     recent: Vec<(FrameId, NodeId)>,
     /// By parent and frame, the children of the nodes that have several.
     children: HashMap<(NodeId, FrameId), NodeId>,
@@ -101,7 +114,7 @@ pub struct CallTreeBuilder {
 
 impl Default for CallTreeBuilder {
     fn default() -> Self {
-        Self { nodes: Nodes::default(), recent: vec![(NONE, NONE)], children: HashMap::default() }
+        Self { nodes: Nodes::default(), recent: vec![(NONE, ROOT)], children: HashMap::default() }
     }
 }
 
@@ -120,31 +133,38 @@ impl CallTreeBuilder {
     }
 
     /// The parent's child with this frame, which is added if there is none.
-    #[inline]
+    #[inline(always)]
     pub fn child(&mut self, parent: NodeId, frame: FrameId) -> NodeId {
-        let (recent_frame, recent) = self.recent[parent as usize];
-        if recent_frame == frame && recent != NONE {
-            return recent;
+        match self.recent[parent as usize] {
+            (_, ROOT) => {
+                let child = self.add(parent, frame);
+                self.recent[parent as usize] = (frame, child);
+                child
+            }
+            (recent_frame, recent) if recent_frame == frame => recent & !IN_MAP,
+            _ => self.sibling(parent, frame),
         }
-        let new = self.recent.len() as NodeId;
-        let child = if recent == NONE { new } else { self.sibling(parent, frame, new) };
-        if child == new {
-            self.nodes.push(parent, frame);
-            self.recent.push((NONE, NONE));
-        }
-        self.recent[parent as usize] = (frame, child);
-        child
+    }
+
+    #[inline(always)]
+    fn add(&mut self, parent: NodeId, frame: FrameId) -> NodeId {
+        self.recent.push((NONE, ROOT));
+        self.nodes.push(parent, frame)
     }
 
     /// Not inlined, to keep the loops over frames small.
     #[inline(never)]
-    fn sibling(&mut self, parent: NodeId, frame: FrameId, new: NodeId) -> NodeId {
-        let child = *self.children.entry((parent, frame)).or_insert(new);
-        if child == new {
-            // An only child is not in the map until it gets a sibling.
-            let (recent_frame, recent) = self.recent[parent as usize];
+    fn sibling(&mut self, parent: NodeId, frame: FrameId) -> NodeId {
+        let ((recent_frame, recent), new) =
+            (self.recent[parent as usize], self.recent.len() as NodeId);
+        if recent & IN_MAP == 0 {
             self.children.insert((parent, recent_frame), recent);
         }
+        let child = *self.children.entry((parent, frame)).or_insert(new);
+        if child == new {
+            self.add(parent, frame);
+        }
+        self.recent[parent as usize] = (frame, child | IN_MAP);
         child
     }
 

@@ -81,11 +81,11 @@ fn merge(cursors: &mut [Cursor], siblings: &mut Vec<(u32, Weight)>) {
 
 impl PrunedTree {
     /// Prunes a tree whose frames are labels. `own` is the weight that ends at each node.
-    pub fn new<'a>(
+    pub fn new<K: Ord>(
         tree: CallTree,
         own: Vec<Weight>,
         threshold: Threshold,
-        name: impl Fn(u32) -> &'a str,
+        name: impl Fn(u32) -> K,
     ) -> Self {
         let (totals, children) = (tree.totals(own), tree.children());
         let cursor = |node| Cursor { label: tree.frame(node), node, weight: totals[node as usize] };
@@ -98,12 +98,12 @@ impl PrunedTree {
 
     /// Grows a tree from cursors at its first level. `advance` gives those that follow one.
     /// Only branches that are kept are followed. `name` orders siblings of equal weight.
-    pub fn grow<'a>(
+    pub fn grow<K: Ord>(
         total: Weight,
         first: Vec<Cursor>,
         threshold: Threshold,
         advance: impl Fn(&Cursor, &mut Vec<Cursor>),
-        name: impl Fn(u32) -> &'a str,
+        name: impl Fn(u32) -> K,
     ) -> Self {
         let (mut nodes, mut pending) = (vec![PrunedNode::new(NONE, total)], vec![(0, first)]);
         let (mut siblings, mut kept, mut ranks) = (Vec::new(), Vec::new(), Vec::new());

@@ -1,7 +1,6 @@
 //! A call tree as two arrays, and the passes over it.
 
 use perfpipe_table::intern::NONE;
-use perfpipe_table::view::Weight;
 
 /// A place in a tree. A node has a greater id than its parent.
 pub type NodeId = u32;
@@ -97,46 +96,6 @@ impl<'a> CallTree<'a> {
         order
     }
 
-    /// Calls `visit` in preorder for each node that has a key, with the node's key and with what
-    /// `visit` gave for the nearest ancestor that has the same key. Keys are below `keys`, or [`NONE`].
-    #[inline]
-    pub fn visit_by_key(
-        self,
-        keys: usize,
-        key: impl Fn(FrameId) -> u32,
-        mut visit: impl FnMut(NodeId, u32, Option<u32>) -> u32,
-    ) {
-        let mut innermost = vec![None; keys];
-        // For each ancestor, its key and what `innermost` had for that before.
-        let mut path: Vec<(u32, Option<u32>)> = Vec::new();
-        for (node, depth) in self.preorder() {
-            for (key, outer) in path.drain(depth as usize - 1..).rev() {
-                if key != NONE {
-                    innermost[key as usize] = outer;
-                }
-            }
-            let key = key(self.frame(node));
-            let slot = innermost.get_mut(key as usize);
-            path.push((key, slot.and_then(|slot| slot.replace(visit(node, key, *slot)))));
-        }
-    }
-
-    /// Adds to each key's sum the weight of the stacks that have the key anywhere, once for each
-    /// stack. `totals` are from [`Self::totals`].
-    pub fn add_inclusive(
-        self,
-        totals: &[Weight],
-        key: impl Fn(FrameId) -> u32,
-        sums: &mut [Weight],
-    ) {
-        self.visit_by_key(sums.len(), key, |node, key, outer| {
-            if outer.is_none() {
-                sums[key as usize] += totals[node as usize];
-            }
-            node
-        });
-    }
-
     /// The edges from parents to children.
     pub fn children(self) -> Children {
         let mut edges = vec![Edges { first_child: NONE, next_sibling: NONE }; self.node_count()];
@@ -194,11 +153,7 @@ mod tests {
     }
 
     #[test]
-    fn recursion_counts_once_in_inclusive_sums() {
-        let own = [0, 1, 2, 4, 8, 16, 32].map(|period| Weight { count: 1, period });
-        let (totals, mut sums) = (TREE.totals(own.to_vec()), [Weight::default(); 3]);
-        assert_eq!(Vec::from_iter(totals.iter().map(|it| it.period)), [63, 63, 42, 4, 40, 16, 32]);
-        TREE.add_inclusive(&totals, |frame| if frame == 3 { NONE } else { frame }, &mut sums);
-        assert_eq!(sums.map(|it| (it.count, it.period)), [(6, 63), (3, 42), (3, 44)]);
+    fn totals_hold_what_ends_at_a_node_or_below() {
+        assert_eq!(TREE.totals(vec![0, 1, 2, 4, 8, 16, 32]), [63, 63, 42, 4, 40, 16, 32]);
     }
 }

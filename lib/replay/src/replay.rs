@@ -43,7 +43,7 @@ impl Replay {
         let mut columns = options.columns.take().unwrap_or_else(own);
         columns.cgroup |= options.cgroups;
         let is_plain = columns.is_empty() && plans.waiting.is_none();
-        let lifetime = match options.is_flat(is_plain) && !options.sums_by_leaf {
+        let lifetime = match options.is_flat(is_plain) {
             true => FrameLifetime::Batch,
             false => FrameLifetime::UntilSweep,
         };

@@ -6,6 +6,7 @@ use perfpipe_table::branches::Branch;
 use perfpipe_table::stack::Quality;
 use perfpipe_unwind::AddressKind;
 
+use crate::columns::leaf_sums::LeafKey;
 use crate::columns::row::{OptionalValues, Row, Scalars, saturate};
 use crate::columns::syscalls::syscall_abi;
 use crate::context::Context;
@@ -71,6 +72,9 @@ impl Samples {
         // No function is given this sample, so it stays in registers and unused fields cost nothing.
         let mut sample = Sample::new(mode);
         sample.read(attr, Cursor::new(&record[Header::SIZE..], events.endian))?;
+        if self.options.sums_by_leaf && add_to_sums(context, event, &sample) {
+            return Some(());
+        }
         let no_stack = |_: &mut Resolver, _: &mut Process, _| Quality::COMPLETE;
         if let Some((row, quality)) = resolve_row(context, &self.options, event, &sample, no_stack)
         {
@@ -268,4 +272,28 @@ fn resolve_row(
     let quality = build_stack(resolver, process, leaf);
     let row = Row { event, count: 1, period: 0, lost: 0, time, task, cpu, comm, ip, leaf };
     Some((row, quality))
+}
+
+/// Tells whether the sample has an address to be summed by.
+#[inline(always)]
+fn add_to_sums(
+    Context { processes, resolver, batch }: &mut Context,
+    event: usize,
+    sample: &Sample,
+) -> bool {
+    let Sample { task, ip, mode, .. } = *sample;
+    let period = saturate(sample.period);
+    let (pid, tid) = task.unwrap_or((-1, -1));
+    let (comm, process) = (processes.comm(pid, tid), processes.process(pid));
+    resolver.enter(process, sample.time.unwrap_or(0));
+    let Some((address, version)) = ip.zip(resolver.version(process, mode)) else { return false };
+    let time = batch.clock.elapsed(sample.time);
+    batch.push_summed(LeafKey { address, version, comm, event: event as u32 }, period, || {
+        let (leaf, is_lasting) = resolver.look_up(process, mode, address, AddressKind::Exact);
+        (
+            Row { event, count: 1, period, lost: 0, time, task, cpu: None, comm, ip, leaf },
+            is_lasting,
+        )
+    });
+    true
 }

@@ -1,8 +1,9 @@
 //! Inclusive sums: each group's weight together with that of everything that it called.
 
 use anyhow::Result;
-use perfpipe_calltree::{CallTreeBuilder, NodeMap, ROOT, Stacks};
+use perfpipe_calltree::{InclusiveWalk, Nodes, ROOT, Stacks};
 use perfpipe_table::RecordBatch;
+use perfpipe_table::intern::NONE;
 use perfpipe_table::view::{Weight, Weights};
 
 use super::group::Grouper;
@@ -24,24 +25,16 @@ impl Children {
     ) -> Result<()> {
         self.coverage.add(batch);
         let (weights, stacks) = (Weights::new(batch), Stacks::new(batch));
-        let frames = stacks.as_ref().map(|it| grouper.frames(it)).transpose()?;
-        let mut stacks =
-            stacks.zip(frames).map(|(it, frames)| (NodeMap::new(it.tree()), it, frames));
-        // A tree of groups, for this batch alone, so that memory follows the groups.
-        let (mut by_group, mut own) = (CallTreeBuilder::default(), Vec::new());
+        let mut frames = stacks.as_ref().map(|it| grouper.frames(it)).transpose()?;
+        let none = Nodes::default();
+        let tree = stacks.as_ref().map_or(none.tree(), Stacks::tree);
+        let mut walk = InclusiveWalk::new(tree, &mut self.sums);
         for (row, &group) in groups.iter().enumerate() {
-            let callers = stacks.as_mut().map_or(ROOT, |(map, stacks, frames)| {
-                let context = grouper.context(group);
-                let child =
-                    |parent, node| by_group.child(parent, grouper.of_node(frames, context, node));
-                map.image(stacks.tree().parent(stacks.node(row)), context, ROOT, child)
-            });
-            let leaf = by_group.child(callers, group) as usize;
-            own.resize(own.len().max(leaf + 1), Weight::default());
-            own[leaf] += weights.get(row);
+            let callers = stacks.as_ref().map_or(ROOT, |stacks| tree.parent(stacks.node(row)));
+            let context = grouper.context(group);
+            let key = |node| frames.as_mut().map_or(NONE, |it| grouper.of_node(it, context, node));
+            walk.add(callers, group, weights.get(row), context, key);
         }
-        self.sums.resize(grouper.len(), Weight::default());
-        by_group.tree().add_inclusive(&by_group.tree().totals(own), |group| group, &mut self.sums);
         Ok(())
     }
 

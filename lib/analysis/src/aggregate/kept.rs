@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use arrow_array::ArrayRef;
-use perfpipe_calltree::{CallTreeBuilder, NodeId, NodeMap, ROOT, Stacks, StacksBuilder};
+use perfpipe_calltree::{CallTreeBuilder, FrameId, NodeId, NodeMap, ROOT, Stacks, StacksBuilder};
 use perfpipe_table::branches::Branches;
 use perfpipe_table::columns::{self, BRANCHES, STACK};
 use perfpipe_table::intern::{Distinct, NONE};
@@ -33,8 +33,10 @@ impl Sums {
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct KeptStack {
     group: u32,
-    /// [`NONE`] for a null stack.
-    node: NodeId,
+    /// Those of the leaf, or [`NONE`] for a null stack.
+    callers: NodeId,
+    /// [`NONE`] for an empty stack. Most leaves are new, so they are not looked for in the tree.
+    leaf: FrameId,
     /// The id of its list of branches, or [`NONE`].
     branches: u32,
     quality: Quality,
@@ -81,14 +83,23 @@ impl KeptStacks {
                 continue;
             }
             let stack = stacks.as_mut().filter(|(_, stacks, _)| !stacks.is_null(row));
-            let node = stack.map_or(NONE, |(map, stacks, frames)| {
-                let frame = |node| frames[stacks.tree().frame(node) as usize];
-                map.image(stacks.node(row), 0, ROOT, |parent, node| {
-                    self.tree.child(parent, frame(node))
-                })
+            let (callers, leaf) = stack.map_or((NONE, NONE), |(map, stacks, frames)| {
+                let (tree, leaf) = (stacks.tree(), stacks.node(row));
+                let frame = |node| frames[tree.frame(node) as usize];
+                let child = |parent, node| self.tree.child(parent, frame(node));
+                (
+                    map.image(tree.parent(leaf), 0, ROOT, child),
+                    if leaf == ROOT { NONE } else { frame(leaf) },
+                )
             });
             let branches = branches.as_ref().map_or(NONE, |lists| lists[row]);
-            let id = self.stacks.intern(KeptStack { group, node, branches, quality: quality(row) });
+            let id = self.stacks.intern(KeptStack {
+                group,
+                callers,
+                leaf,
+                branches,
+                quality: quality(row),
+            });
             let id = id as usize;
             self.sums.resize(self.stacks.len(), Sums::default());
             self.sums[id].add(sums);
@@ -129,14 +140,24 @@ impl KeptStacks {
     /// `stack`, the columns of its quality, and any `branches`. A row without a kept stack gets a null.
     pub fn columns(
         &self,
-        rows: impl Iterator<Item = Option<u32>>,
+        rows: impl ExactSizeIterator<Item = Option<u32>>,
     ) -> impl Iterator<Item = (&'static str, ArrayRef)> {
-        let mut builder = StacksBuilder::new(self.tree.nodes().clone());
+        let mut builder = StacksBuilder::new(self.tree.nodes().copy_with_room(rows.len()));
         let (mut qualities, mut lists) = (Vec::new(), Vec::new());
-        let null =
-            KeptStack { group: NONE, node: NONE, branches: NONE, quality: Quality::COMPLETE };
+        let null = KeptStack {
+            group: NONE,
+            callers: NONE,
+            leaf: NONE,
+            branches: NONE,
+            quality: Quality::COMPLETE,
+        };
         for stack in rows.map(|row| row.map_or(null, |it| self.stacks[it as usize])) {
-            builder.push_node(Some(stack.node).filter(|&node| node != NONE));
+            let node = match (stack.callers, stack.leaf) {
+                (NONE, _) => None,
+                (_, NONE) => Some(ROOT),
+                (callers, leaf) => Some(builder.nodes.push(callers, leaf)),
+            };
+            builder.push_node(node);
             qualities.push(stack.quality);
             lists.push(stack.branches);
         }

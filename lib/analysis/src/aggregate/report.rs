@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use arrow_array::{ArrayRef, Float64Array, Int64Array};
+use arrow_array::cast::AsArray;
+use arrow_array::types::{Float64Type, Int64Type};
+use arrow_array::{Array, ArrayRef, Float64Array, Int64Array};
 use perfpipe_table::columns::*;
 use perfpipe_table::view::{Flags, Floats, Int64s, Losses, Text, Weight, Weights};
 use perfpipe_table::{
@@ -226,6 +228,25 @@ impl Sums {
         match self {
             Sums::Integer(sums) => sums.resize(len, 0),
             Sums::Percent(sums) => sums.resize(len, 0.0),
+        }
+        // Nearly all columns are of these two kinds, and need no look at each cell's type.
+        let floats = batch.column_by_name(name).and_then(|it| it.as_primitive_opt::<Float64Type>());
+        let integers = batch.column_by_name(name).and_then(|it| it.as_primitive_opt::<Int64Type>());
+        match (&mut *self, integers, floats) {
+            (Sums::Integer(sums), Some(values), _) if values.null_count() == 0 => {
+                for (&group, &value) in groups.iter().zip(values.values()) {
+                    sums[group as usize] = sums[group as usize].saturating_add(value);
+                }
+                return Ok(());
+            }
+            (Sums::Percent(sums), _, Some(values)) if values.null_count() == 0 => {
+                groups
+                    .iter()
+                    .zip(values.values())
+                    .for_each(|(&group, value)| sums[group as usize] += value);
+                return Ok(());
+            }
+            _ => {}
         }
         for (row, &group) in groups.iter().enumerate() {
             let (integer, float) = match values.as_ref().map(|values| values.get(row)) {

@@ -4,14 +4,14 @@ use std::sync::OnceLock;
 
 use anyhow::Result;
 use perfpipe_calltree::{
-    CallTree, CallTreeBuilder, Children, Cursor, NodeId, NodeMap, PrunedTree, ROOT, Stacks,
-    Threshold,
+    CallTreeBuilder, Cursor, NodeId, NodeMap, PrunedTree, ROOT, Stacks, Threshold,
 };
 use perfpipe_table::RecordBatch;
 use perfpipe_table::intern::{Distinct, NONE};
 use perfpipe_table::stack::Quality;
 use perfpipe_table::view::{Weight, Weights};
 
+use super::index::Index;
 use super::labels::{CodeKind, FrameKey, Label, Labeller};
 use crate::aggregate::group::Grouper;
 
@@ -30,6 +30,7 @@ pub struct CallGraph {
     inclusive: bool,
     /// Whether callers start at the real function, past what was inlined into it.
     pub(crate) skips_inlined_start: bool,
+    key: FrameKey,
     labeller: Labeller,
     labels: Distinct<Label>,
     builder: CallTreeBuilder,
@@ -40,14 +41,6 @@ pub struct CallGraph {
     /// Otherwise: for each row, the nodes at which its own stacks end.
     ends: Vec<Vec<(NodeId, Weight)>>,
     index: OnceLock<Index>,
-    children: OnceLock<Children>,
-}
-
-/// Where the rows occur in the tree.
-struct Index {
-    totals: Vec<Weight>,
-    /// For each row its nodes, each with the place in this list of the nearest one outside it.
-    occurrences: Vec<Vec<(NodeId, u32)>>,
 }
 
 /// A frame of a batch, and the frame of the graph that it last became.
@@ -79,6 +72,7 @@ impl CallGraph {
         Self {
             inclusive,
             skips_inlined_start: false,
+            key,
             labeller: Labeller::new(key),
             labels: Distinct::default(),
             builder: CallTreeBuilder::default(),
@@ -86,7 +80,6 @@ impl CallGraph {
             own: Vec::new(),
             ends: Vec::new(),
             index: OnceLock::new(),
-            children: OnceLock::new(),
         }
     }
 
@@ -98,7 +91,7 @@ impl CallGraph {
         grouper: &mut Grouper,
     ) -> Result<()> {
         let Some(stacks) = Stacks::new(batch) else { return Ok(()) };
-        (self.index, self.children) = Default::default();
+        self.index.take();
         let (weights, quality) = (Weights::new(batch), Quality::reader(batch));
         // Only inlining shows in a tree, so that namesakes in other sorts of code merge.
         let merged = |label: Label| match label.code {
@@ -112,8 +105,16 @@ impl CallGraph {
             Vec::from_iter(labels.iter().map(|&label| Recent { label, owner: NONE, id: NONE }));
         let (tree, is_one_row) = (stacks.tree(), !grouper.tells_frames_apart());
         let (mut map, builder) = (NodeMap::new(tree), &mut self.builder);
-        for (row, &group) in groups.iter().enumerate() {
-            let (leaf, weight) = (stacks.node(row), weights.get(row));
+        // In the order of their callers, rows walk through both trees rather than jump about in
+        // them. With other keys, that would reorder siblings that have one name and one weight.
+        let mut order = Vec::from_iter(
+            (0..groups.len()).map(|row| (tree.parent(stacks.node(row)), row as u32)),
+        );
+        if self.key == FrameKey::Function {
+            order.sort_unstable();
+        }
+        for row in order.into_iter().map(|(_, row)| row as usize) {
+            let (group, leaf, weight) = (groups[row], stacks.node(row), weights.get(row));
             if leaf == ROOT || weight.is_zero() {
                 continue;
             }
@@ -159,9 +160,7 @@ impl CallGraph {
 
     /// The period of the stacks that pass through a row, in an inclusive graph.
     pub fn period_through(&self, row: usize) -> i64 {
-        let (totals, occurrences) = self.occurrences(row);
-        let outermost = occurrences.iter().filter(|(_, outer)| *outer == NONE);
-        outermost.map(|&(node, _)| totals[node as usize].period).sum()
+        self.index().outermost(row).map(|cursor| cursor.weight.period).sum()
     }
 
     /// The tree of a row of the report, whose weight is `total`.
@@ -172,67 +171,65 @@ impl CallGraph {
         order: Order,
         threshold: Threshold,
     ) -> PrunedTree {
-        let name = |label: u32| self.labels[label as usize].name.as_str();
-        let tree = self.builder.tree();
-        let cursor = |node, weight| Cursor { label: self.label_at(node), node, weight };
-        let outwards =
-            |from: &Cursor, next: &mut Vec<Cursor>| match (tree.parent(from.node), next.last_mut())
-            {
-                (ROOT, _) => {}
-                (parent, Some(last)) if last.node == parent => last.weight += from.weight,
-                (parent, _) => next.push(cursor(parent, from.weight)),
-            };
+        let name = |label: u32| {
+            let label = &self.labels[label as usize];
+            (label.name.as_str(), self.key == FrameKey::Function && label.code == CodeKind::Inlined)
+        };
         match (self.inclusive, order) {
             (false, Order::Callee) => {
-                let ends = self.ends.get(row).into_iter().flatten();
-                let first = ends.map(|&(node, weight)| cursor(self.start(node), weight)).collect();
-                PrunedTree::grow(total, first, threshold, outwards, name)
+                let tree = self.builder.tree();
+                let ends = self.ends.get(row).into_iter().flatten().copied();
+                let step = |node| (self.label_at(node), tree.parent(node));
+                self.callers(total, ends, step, threshold, name)
             }
             (false, Order::Caller) => {
                 let (stacks, own) = self.own_stacks(row, total);
                 PrunedTree::new(stacks.tree(), own, threshold, name)
             }
             (true, Order::Callee) => {
-                let (totals, occurrences) = self.occurrences(row);
-                let mut first: Vec<_> = occurrences
-                    .iter()
-                    .map(|&(node, _)| cursor(self.start(node), totals[node as usize]))
-                    .collect();
-                // A sample counts at its innermost occurrence alone.
-                for &(node, outer) in occurrences.iter().filter(|(_, outer)| *outer != NONE) {
-                    let outer = &mut first[outer as usize].weight;
-                    *outer = *outer - totals[node as usize];
-                }
-                first.retain(|cursor| !cursor.weight.is_zero());
-                PrunedTree::grow(total, first, threshold, outwards, name)
+                let index = self.index();
+                self.callers(total, index.innermost(row), |node| index.step(node), threshold, name)
             }
             (true, Order::Caller) => {
-                let (totals, occurrences) = self.occurrences(row);
-                let children = self.children.get_or_init(|| tree.children());
-                let subtree = |node: NodeId| cursor(node, totals[node as usize]);
-                let outermost = occurrences.iter().filter(|(_, outer)| *outer == NONE);
-                let inwards = |from: &Cursor, next: &mut Vec<Cursor>| {
-                    next.extend(children.of(from.node).map(subtree));
-                };
-                let first = outermost.map(|&(node, _)| subtree(node)).collect();
-                PrunedTree::grow(total, first, threshold, inwards, name)
+                let index = self.index();
+                let inwards =
+                    |from: &Cursor, next: &mut Vec<Cursor>| index.children(from.node, next);
+                PrunedTree::grow(total, index.outermost(row).collect(), threshold, inwards, name)
             }
         }
     }
 
-    /// The node at which the callers of this one start.
-    fn start(&self, mut node: u32) -> u32 {
-        while self.skips_inlined_start
-            && self.labels[self.label_at(node) as usize].code == CodeKind::Inlined
-            && self.builder.tree().parent(node) != ROOT
-        {
-            node = self.builder.tree().parent(node);
-        }
-        node
+    /// The tree that leads outwards from these nodes. `step` gives a node's label and parent.
+    fn callers<K: Ord>(
+        &self,
+        total: Weight,
+        ends: impl Iterator<Item = (NodeId, Weight)>,
+        step: impl Fn(NodeId) -> (u32, NodeId),
+        threshold: Threshold,
+        name: impl Fn(u32) -> K,
+    ) -> PrunedTree {
+        let cursor = |node, weight| Cursor { label: step(node).0, node, weight };
+        let start = |(mut node, weight)| {
+            while let (label, parent) = step(node)
+                && self.skips_inlined_start
+                && self.labels[label as usize].code == CodeKind::Inlined
+                && parent != ROOT
+            {
+                node = parent;
+            }
+            cursor(node, weight)
+        };
+        let outwards =
+            |from: &Cursor, next: &mut Vec<Cursor>| match (step(from.node).1, next.last_mut()) {
+                (ROOT, _) => {}
+                (parent, Some(last)) if last.node == parent => last.weight += from.weight,
+                (parent, _) => next.push(cursor(parent, from.weight)),
+            };
+        PrunedTree::grow(total, ends.map(start).collect(), threshold, outwards, name)
     }
 
     #[inline]
-    fn label_at(&self, node: u32) -> u32 {
+    fn label_at(&self, node: NodeId) -> u32 {
         self.frames[self.builder.tree().frame(node) as usize].0
     }
 
@@ -250,27 +247,7 @@ impl CallGraph {
         (stacks, own)
     }
 
-    fn occurrences(&self, row: usize) -> (&[Weight], &[(u32, u32)]) {
-        let index =
-            self.index.get_or_init(|| Index::new(self.builder.tree(), &self.frames, &self.own));
-        (&index.totals, index.occurrences.get(row).map_or(&[], Vec::as_slice))
-    }
-}
-
-impl Index {
-    fn new(tree: CallTree, frames: &[(u32, u32)], own: &[Weight]) -> Self {
-        let owners = frames.iter().map(|&(_, owner)| owner).filter(|&owner| owner != NONE);
-        let rows = owners.max().map_or(0, |last| last as usize + 1);
-        let mut occurrences = vec![Vec::new(); rows];
-        tree.visit_by_key(
-            rows,
-            |frame| frames[frame as usize].1,
-            |node, row, outer| {
-                let list = &mut occurrences[row as usize];
-                list.push((node, outer.unwrap_or(NONE)));
-                list.len() as u32 - 1
-            },
-        );
-        Self { totals: tree.totals(own.to_vec()), occurrences }
+    fn index(&self) -> &Index {
+        self.index.get_or_init(|| Index::new(self.builder.tree(), &self.frames, &self.own))
     }
 }

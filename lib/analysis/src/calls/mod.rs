@@ -5,6 +5,7 @@ pub mod folded;
 pub mod graph;
 pub mod health;
 pub mod history;
+mod index;
 pub mod keyed;
 pub mod labels;
 mod weighted;

@@ -1,6 +1,6 @@
 //! The own and inclusive weights of functions, for the pairs of an event and a function that occur.
 
-use perfpipe_calltree::{CallTree, CallTreeBuilder, FrameId, NodeId, NodeMap, ROOT};
+use perfpipe_calltree::{CallTree, FrameId, InclusiveWalk, NodeId};
 use perfpipe_table::intern::{Distinct, NONE};
 use perfpipe_table::view::Weight;
 
@@ -14,22 +14,20 @@ impl FunctionTotals {
         function: impl Fn(FrameId) -> u32,
         mut samples: Vec<(u32, NodeId, Weight)>,
     ) -> Self {
-        samples.sort_by_key(|&(event, ..)| event);
-        let (mut pairs, mut by_pair) = (Distinct::default(), CallTreeBuilder::default());
-        let (mut map, mut ends) = (NodeMap::new(tree), Vec::new());
+        samples.sort_unstable_by_key(|&(event, node, _)| (event, node));
+        let (mut pairs, mut own, mut inclusive) = (Distinct::default(), Vec::new(), Vec::new());
+        let mut walk = InclusiveWalk::new(tree, &mut inclusive);
         for (event, node, weight) in samples {
-            let child = |parent, node| match function(tree.frame(node)) {
-                NONE => parent,
-                function => by_pair.child(parent, pairs.intern((event, function))),
+            let mut pair = |node| match function(tree.frame(node)) {
+                NONE => NONE,
+                function => pairs.intern((event, function)),
             };
-            let leaf = map.image(node, event, ROOT, child) as usize;
-            ends.resize(ends.len().max(leaf + 1), Weight::default());
-            ends[leaf] += weight;
+            let leaf = pair(node);
+            walk.add(tree.parent(node), leaf, weight, event, pair);
+            own.resize(pairs.len(), Weight::default());
+            own.get_mut(leaf as usize).into_iter().for_each(|own| *own += weight);
         }
-        let by_pair = by_pair.tree();
-        let [mut own, mut inclusive] = [(); 2].map(|()| vec![Weight::default(); pairs.len()]);
-        (0..).zip(&ends).skip(1).for_each(|(node, &it)| own[by_pair.frame(node) as usize] += it);
-        by_pair.add_inclusive(&by_pair.totals(ends), |pair| pair, &mut inclusive);
+        drop(walk);
         let mut sums =
             Vec::from_iter((0..pairs.len()).map(|it| (pairs[it], own[it], inclusive[it])));
         sums.sort_unstable_by_key(|it| it.0);

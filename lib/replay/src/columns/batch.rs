@@ -7,6 +7,7 @@ use perfpipe_table::stack::Quality;
 
 use super::deferred::DeferredSamples;
 use super::id_tables::IdTables;
+use super::leaf_sums::LeafKey;
 use super::optional::OptionalColumns;
 use super::row::{OptionalValues, Row, saturate};
 use super::row_buffer::{Layout, RowBuffer};
@@ -52,6 +53,20 @@ impl BatchBuilder {
     ) {
         self.rows.push(row, stack, quality, optional);
         self.samples += 1;
+    }
+
+    /// Adds a sample to the row of its key. If there is none, `row` makes one, and tells whether
+    /// later samples of the key belong to it.
+    #[inline(always)]
+    pub fn push_summed(&mut self, key: LeafKey, period: i64, row: impl FnOnce() -> (Row, bool)) {
+        self.samples += 1;
+        if !self.rows.add_to_sum(&key, period) {
+            let (row, is_lasting) = row();
+            self.rows.push(&row, None, Quality::COMPLETE, &OptionalValues::default());
+            if is_lasting {
+                self.rows.start_sum(key);
+            }
+        }
     }
 
     /// Like [`Self::push`], for a row from that time in code that a jitdump does not list yet.

@@ -3,6 +3,7 @@
 pub(crate) mod batch;
 mod deferred;
 mod id_tables;
+pub(crate) mod leaf_sums;
 mod numbers;
 pub(crate) mod optional;
 pub(crate) mod row;

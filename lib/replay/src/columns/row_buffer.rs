@@ -6,11 +6,12 @@ use arrow_array::types::{Int32Type, Int64Type, UInt64Type};
 use arrow_array::{ArrayRef, Int64Array, RecordBatch, TimestampMicrosecondArray};
 use perfpipe_calltree::{Nodes, StacksBuilder};
 use perfpipe_table::columns::*;
-use perfpipe_table::intern::{NONE, Strings};
+use perfpipe_table::intern::Strings;
 use perfpipe_table::stack::Quality;
 use perfpipe_table::{Unit, batch_of, named_columns, take};
 
 use super::id_tables::IdTables;
+use super::leaf_sums::{LeafKey, LeafSums};
 use super::numbers::NumbersBuilder;
 use super::optional::{OptionalBuilder, OptionalColumns};
 use super::row::{OptionalValues, Row};
@@ -30,8 +31,7 @@ pub(super) struct RowBuffer {
     /// Those that the rows stand for, and how many fill the batch.
     samples: usize,
     most_samples: usize,
-    /// If samples are summed: for each leaf, its latest row.
-    row_of_leaf: Option<Vec<u32>>,
+    sums: LeafSums,
     events: Vec<u32>,
     counts: Vec<i64>,
     periods: Vec<i64>,
@@ -61,7 +61,6 @@ pub(super) struct Layout<'a> {
 impl RowBuffer {
     pub fn new(options: &Options, with_optional: bool) -> Self {
         Self {
-            row_of_leaf: options.sums_by_leaf.then(Vec::new),
             stacks: options.stacks.then(Default::default),
             optional: with_optional.then(Default::default),
             ..Self::with_capacity(0)
@@ -72,7 +71,7 @@ impl RowBuffer {
         Self {
             samples: 0,
             most_samples: FIRST_SAMPLES,
-            row_of_leaf: None,
+            sums: LeafSums::default(),
             events: Vec::with_capacity(expected),
             counts: Vec::with_capacity(expected),
             periods: Vec::with_capacity(expected),
@@ -111,9 +110,6 @@ impl RowBuffer {
         optional: &OptionalValues,
     ) {
         self.samples += 1;
-        if self.add_to_sum(row) {
-            return;
-        }
         self.events.push(row.event as u32);
         self.counts.push(row.count);
         self.periods.push(row.period);
@@ -137,24 +133,17 @@ impl RowBuffer {
         }
     }
 
-    /// Tells whether an earlier row has taken this one's weights.
+    /// Tells whether an earlier row has taken the sample.
     #[inline(always)]
-    fn add_to_sum(&mut self, row: &Row) -> bool {
-        let Some(rows) = self.row_of_leaf.as_mut().filter(|_| row.count > 0) else { return false };
-        if row.leaf as usize >= rows.len() {
-            rows.resize(2 * row.leaf as usize + 1, NONE);
-        }
-        let earlier = rows[row.leaf as usize] as usize;
-        if self.events.get(earlier) == Some(&(row.event as u32))
-            && self.comms[earlier] == row.comm
-            && let Some(period) = self.periods[earlier].checked_add(row.period)
-        {
-            (self.counts[earlier], self.periods[earlier]) =
-                (self.counts[earlier] + row.count, period);
-            return true;
-        }
-        rows[row.leaf as usize] = self.events.len() as u32;
-        false
+    pub fn add_to_sum(&mut self, key: &LeafKey, period: i64) -> bool {
+        let is_added = self.sums.add(key, period);
+        self.samples += usize::from(is_added);
+        is_added
+    }
+
+    /// Lets the last row take the later samples of this key.
+    pub fn start_sum(&mut self, key: LeafKey) {
+        self.sums.start(key, self.len() - 1, self.periods[self.len() - 1]);
     }
 
     /// Sets the column `unsampled` of the last row.
@@ -164,12 +153,13 @@ impl RowBuffer {
 
     /// Moves the rows so far into a batch.
     pub fn take(&mut self, layout: &Layout, tables: &IdTables) -> RecordBatch {
+        self.sums.drain_into(&mut self.counts, &mut self.periods);
         let nodes = |stacks: &StacksBuilder| stacks.nodes.tree().node_count() * 9 / 8;
         let stacks =
             |(it, _): &(_, _)| (StacksBuilder::new(Nodes::with_capacity(nodes(it))), Vec::new());
         let next = Self {
             most_samples: self.most_samples.max(2 * self.samples).min(SUMMED_SAMPLES),
-            row_of_leaf: self.row_of_leaf.as_ref().map(|_| Vec::new()),
+            sums: std::mem::take(&mut self.sums),
             stacks: self.stacks.as_ref().map(stacks),
             optional: self.optional.as_ref().map(|_| Default::default()),
             ..Self::with_capacity(self.len())

@@ -150,7 +150,7 @@ impl Resolver {
 
     /// The version of the address space of a mode, if its addresses mean anything here.
     #[inline]
-    fn version(&self, process: &Process, mode: Mode) -> Option<u32> {
+    pub fn version(&self, process: &Process, mode: Mode) -> Option<u32> {
         match mode {
             Mode::User => Some(process.version),
             Mode::Kernel => Some(self.kernel_version),
@@ -212,7 +212,7 @@ impl Resolver {
 
     /// The frame, and whether it holds as long as the address space keeps its version.
     #[inline(never)]
-    fn look_up(
+    pub fn look_up(
         &mut self,
         process: &mut Process,
         mode: Mode,
