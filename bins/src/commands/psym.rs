@@ -34,8 +34,12 @@ pub struct Flags {
 
 impl Flags {
     fn stage(&self) -> Result<Symbolize> {
-        let detail =
-            Detail { lines: !self.no_lines, inlines: !self.no_inline, demangle: !self.no_demangle };
+        let detail = Detail {
+            lines: !self.no_lines,
+            inlines: !self.no_inline,
+            demangle: !self.no_demangle,
+            symbols_only: false,
+        };
         Ok(Symbolize::new(Finder::new(self.objects.search()?), detail, self.objects.files()))
     }
 }

@@ -49,7 +49,7 @@ pub const ELF: Parser = Parser {
         let (_file, path) = file_of(bytes);
         let finder = Finder::with_stores(Search::default(), Stores::default());
         let id = ObjectId { path: path.display().to_string(), build_id: None, file_id: None };
-        let detail = Detail { lines: true, inlines: true, demangle: true };
+        let detail = Detail { lines: true, inlines: true, demangle: true, symbols_only: false };
         let mut names = finder.names(&id, detail).ok().context("it is no object")?;
         names.lookup_all(&Vec::from_iter((0..4096).step_by(64).chain([u64::MAX])));
         let _ = (names.variable(START), finder.unwind_tables(&id));

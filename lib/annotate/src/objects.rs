@@ -110,7 +110,7 @@ impl ObjectCache {
 
     /// What `psym` would say about these offsets. Names may be available where code is not.
     pub fn names(&self, object: &Object, dso_offsets: &[u64]) -> Option<Vec<Location>> {
-        let detail = Detail { lines: true, inlines: true, demangle: true };
+        let detail = Detail { lines: true, inlines: true, demangle: true, symbols_only: false };
         let mut names = object
             .ids
             .iter()

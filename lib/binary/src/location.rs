@@ -11,6 +11,9 @@ pub struct Detail {
     pub inlines: bool,
     /// C++ and Rust names as they are written in source.
     pub demangle: bool,
+    /// Gives no frames, and so reads no DWARF. The symbols still come from the files that `lines`
+    /// and `inlines` lead to, whose tables may differ from the object's own.
+    pub symbols_only: bool,
 }
 
 impl Detail {

@@ -77,6 +77,7 @@ impl ObjectNames {
             is_stripped: loaded.is_stripped,
             debug_info: loaded
                 .dwarf
+                .filter(|_| !detail.symbols_only)
                 .map(|files| DebugInfo::new(SharedDwarf::for_lines(files), style)),
             detail,
             style,

@@ -9,7 +9,7 @@ use perfpipe_binary::{Detail, Finder, Miss, ObjectId, Search, Stores};
 use perfpipe_runtimes::jit::{JitCode, open_trusted};
 use perfpipe_runtimes::names;
 
-const FULL: Detail = Detail { lines: true, inlines: true, demangle: true };
+const FULL: Detail = Detail { lines: true, inlines: true, demangle: true, symbols_only: false };
 
 /// A temporary folder.
 struct Folder(tempfile::TempDir);

@@ -48,15 +48,10 @@ impl Symbolizer {
     pub fn new(finder: Finder, asked: Detail, wanted: &Projection) -> Self {
         let has_frames = wanted.has_column(STACK) || wanted.has_column(BRANCHES);
         let needs = |name| wanted.has_column(name) || has_frames && wanted.has_field(name);
-        let needs_lines = needs(FILE) || needs(LINE);
         // A sample with inlined frames also counts as a caller, which has no `ip`.
-        let needs_functions = needs(FUNC) || needs(INLINED) || has_frames && wanted.has_column(IP);
-        let detail = Detail {
-            // Without inlined functions, it is the lines that bring the debug info's names.
-            lines: asked.lines && (needs_lines || needs_functions && !asked.inlines),
-            inlines: asked.inlines && (needs_lines || needs_functions),
-            ..asked
-        };
+        let tells_inlined = has_frames && wanted.has_column(IP);
+        let symbols_only = !tells_inlined && ![FUNC, INLINED, FILE, LINE].into_iter().any(needs);
+        let detail = Detail { symbols_only, ..asked };
         let (cache, variables) = (AddressCache::new(detail), Variables::new(detail));
         let (unnamed, most_objects) = (UnnamedSamples::default(), MANY_OBJECTS);
         Self { finder, cache, variables, unnamed, most_objects }

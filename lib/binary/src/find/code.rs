@@ -24,7 +24,7 @@ use crate::symbols::{self, TableBuilder};
 use crate::{kallsyms, kernel};
 
 const KCORE: &str = "/proc/kcore";
-const ALL: Detail = Detail { lines: true, inlines: true, demangle: true };
+const ALL: Detail = Detail { lines: true, inlines: true, demangle: true, symbols_only: false };
 
 pub fn code_at(locator: &Locator, path: &Path) -> io::Result<ObjectCode> {
     let object = ElfFile::open(&locator.mapper, &path.canonicalize()?)?;

@@ -74,7 +74,7 @@ fn detail_limits_the_frames() {
     let folder = Folder::with_hot("");
     let frames = |lines, inlines| {
         let frames = folder
-            .names("hot", Detail { lines, inlines, demangle: true })
+            .names("hot", Detail { lines, inlines, demangle: true, symbols_only: false })
             .lookup(folder.sample().1)
             .frames;
         Vec::from_iter(

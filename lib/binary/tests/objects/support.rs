@@ -10,8 +10,9 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use perfpipe_binary::{Detail, Finder, Location, Names, ObjectId, Search, Stores, identify};
 
-pub const FULL: Detail = Detail { lines: true, inlines: true, demangle: true };
-pub const SYMBOLS: Detail = Detail { lines: false, inlines: false, demangle: true };
+pub const FULL: Detail = Detail { lines: true, inlines: true, demangle: true, symbols_only: false };
+pub const SYMBOLS: Detail =
+    Detail { lines: false, inlines: false, demangle: true, symbols_only: false };
 
 /// Writes to stderr directly, because the test harness would hide `eprintln!`.
 pub fn skip(what: &str) {
