@@ -10,6 +10,7 @@ mod events;
 mod expr;
 mod filter;
 pub mod keys;
+pub mod merged;
 mod reshape;
 mod shorten;
 pub mod timeline;

@@ -238,6 +238,11 @@ impl StackCollapser {
         Some((event.stacks.pruned(&self.labels, least), &self.labels, event.given_total()))
     }
 
+    /// The labels of the frames so far.
+    pub fn labels(&self) -> &[Label] {
+        &self.labels
+    }
+
     /// The period so far of the stacks that have a matching frame, however thin.
     pub fn period_with(&self, matches: impl Fn(&Label) -> bool) -> i64 {
         let is_match: Vec<bool> = self.labels.iter().map(matches).collect();

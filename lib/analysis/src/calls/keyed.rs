@@ -10,6 +10,11 @@ use super::labels::FrameKey;
 use crate::aggregate::group::Grouper;
 use perfpipe_calltree::{PrunedTree, Threshold};
 
+/// Whether the keys tell an inlined function from the real function that it is in.
+pub(crate) fn credits_inlined(keys: &[String]) -> bool {
+    keys.iter().any(|key| [FUNC, FILE, LINE, SRCFILE, SRCLINE].contains(&key.as_str()))
+}
+
 /// Stacks, by the keys of a report.
 pub struct KeyedCalls {
     grouper: Grouper,
@@ -20,8 +25,7 @@ impl KeyedCalls {
     /// With `inclusive`, a key has every sample that passes through it, and not only its own.
     pub fn new(keys: &[String], frame_key: FrameKey, inclusive: bool) -> Result<Self> {
         let mut graph = CallGraph::new(frame_key, inclusive);
-        let credits_inlined = |key: &String| [FUNC, FILE, LINE, SRCFILE, SRCLINE].contains(&&**key);
-        graph.skips_inlined_start = !keys.iter().any(credits_inlined);
+        graph.skips_inlined_start = !credits_inlined(keys);
         Ok(Self { grouper: Grouper::new(keys, None)?, graph })
     }
 

@@ -1,5 +1,7 @@
 //! Where the boxes of a flame graph lie, and what they show, in any medium.
 
+use std::sync::Arc;
+
 use anyhow::Result;
 use perfpipe_analysis::{CodeKind, Label, keys, shorten};
 use perfpipe_calltree::{PrunedNode, PrunedTree};
@@ -41,8 +43,8 @@ pub struct FlameBox {
     pub parent: Option<usize>,
     pub label: Option<usize>,
     /// The name to draw.
-    pub name: String,
-    pub full_name: String,
+    pub name: Arc<str>,
+    pub full_name: Arc<str>,
     /// A light colour, for dark text.
     pub color: Color,
 }
@@ -62,24 +64,33 @@ impl FlameLayout {
     pub fn new(tree: &PrunedTree, labels: &[Label], subject: Subject, full_names: bool) -> Self {
         let label = |node: &PrunedNode| labels.get(node.label as usize);
         let (mut boxes, mut pending) = (Vec::new(), vec![(tree.root(), None, 0, 0)]);
+        // The names of each label, and last those of the root.
+        let mut names: Vec<Option<(Arc<str>, Arc<str>)>> = vec![None; labels.len() + 1];
+        let mut children: Vec<&PrunedNode> = Vec::new();
         while let Some((node, parent, start, depth)) = pending.pop() {
-            let mut children: Vec<&PrunedNode> = tree.children(node).iter().collect();
+            children.extend(tree.children(node));
             children.sort_by_key(|child| label(child).map(|label| (&label.name, &label.place)));
             let mut left = start;
-            for child in children {
+            for child in children.drain(..) {
                 pending.push((child, Some(boxes.len()), left, depth + 1));
                 left += child.total.period;
             }
             let (name, place, code) = label(node)
                 .map_or(("all", "", CodeKind::None), |it| (&it.name, &it.place, it.code));
+            let (shown, full_name) = names[labels.len().min(node.label as usize)]
+                .get_or_insert_with(|| {
+                    let shown =
+                        label(node).map_or(name.to_owned(), |it| drawn_name(it, full_names));
+                    (shown.into(), [name, place].concat().into())
+                });
             boxes.push(FlameBox {
                 depth,
                 start,
                 weight: node.total,
                 parent,
                 label: parent.map(|_| node.label as usize),
-                name: label(node).map_or(name.to_owned(), |it| drawn_name(it, full_names)),
-                full_name: format!("{name}{place}"),
+                name: Arc::clone(shown),
+                full_name: Arc::clone(full_name),
                 color: subject.color(code, name, node.total),
             });
         }

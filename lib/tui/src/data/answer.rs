@@ -1,6 +1,7 @@
 //! What the engine gives the screen for a query.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use perfpipe_table::Unit;
 
@@ -32,7 +33,7 @@ pub struct Answer {
     pub totals: EventTotals,
     pub rate: Option<f64>,
     pub lines: Option<Lines>,
-    pub trees: BTreeMap<LineId, LineTree>,
+    pub trees: BTreeMap<LineId, Arc<LineTree>>,
     pub flame: Option<Flame>,
     pub scope: Scope,
 }

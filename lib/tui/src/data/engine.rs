@@ -5,17 +5,19 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use perfpipe_analysis::merged::KeyedLines;
 use perfpipe_analysis::{UNKNOWN, choose_event};
-use perfpipe_table::columns::TableKind;
-use perfpipe_table::columns::{DSO, EVENT, TIME};
+use perfpipe_table::columns::{DSO, EVENT, STACK, TIME, TableKind};
 
 use super::answer::{Answer, StreamState};
 use super::flame::FlameCache;
 use super::incremental::Incremental;
+use super::indexer::Indexer;
 use super::lines::LinesCache;
+use super::memo::Memo;
 use super::query::Query;
 use super::schema::InputSchema;
-use super::scope::Scope;
+use super::scope::{LinesKey, Scope};
 use super::store::{Snapshot, Store};
 use super::totals::{EventTotals, TotalsByEvent};
 use super::trees::TreeCache;
@@ -42,6 +44,9 @@ struct Engine {
     /// The event that is shown unless one is chosen.
     usual_event: Option<String>,
     by_event: Incremental<(), TotalsByEvent>,
+    indexer: Indexer,
+    /// The key also says whether there was an index.
+    indexed_lines: Memo<(LinesKey, bool), Option<KeyedLines>>,
     lines_cache: LinesCache,
     tree_cache: TreeCache,
     flame_cache: FlameCache,
@@ -57,6 +62,8 @@ pub fn serve(
 ) -> Result<()> {
     let mut engine = Engine {
         store: Store::new(options.window, options.is_piped),
+        indexer: Indexer::new(options.graph.key),
+        indexed_lines: Memo::default(),
         schema,
         options,
         query,
@@ -71,11 +78,18 @@ pub fn serve(
     };
     let (mut due, mut delay, mut is_blank) = (Some(Instant::now() + FIRST_WAIT), FIRST_DELAY, true);
     loop {
-        let wait = due.map_or(Duration::MAX, |due| due.saturating_duration_since(Instant::now()));
-        let first = match inbox.recv_timeout(wait) {
-            Err(RecvTimeoutError::Disconnected) => return Ok(()),
-            first => first.ok(),
-        };
+        let mut first = inbox.try_recv().ok();
+        let wait =
+            || due.map_or(Duration::MAX, |due| due.saturating_duration_since(Instant::now()));
+        while first.is_none() && !wait().is_zero() && engine.advance_index()? {
+            first = inbox.try_recv().ok();
+        }
+        if first.is_none() {
+            first = match inbox.recv_timeout(wait()) {
+                Err(RecvTimeoutError::Disconnected) => return Ok(()),
+                first => first.ok(),
+            };
+        }
         let (before, stream) = (engine.query.clone(), engine.stream);
         first.into_iter().chain(inbox.try_iter()).try_for_each(|work| engine.take(work))?;
         let (began, query) = (Instant::now(), &engine.query);
@@ -92,7 +106,7 @@ pub fn serve(
             return Ok(());
         }
         if is_due {
-            engine.merge()?;
+            engine.merge_samples()?;
             // However large the profile, refreshing takes at most half of the time.
             let next = began + delay.min(engine.options.delay).max(2 * began.elapsed());
             (due, delay) =
@@ -124,7 +138,20 @@ impl Engine {
         Ok(())
     }
 
-    fn merge(&mut self) -> Result<()> {
+    fn is_still(&self) -> bool {
+        self.stream != StreamState::Open || self.query.is_paused
+    }
+
+    /// Does a part of the work on the index. Tells whether there was any.
+    fn advance_index(&mut self) -> Result<bool> {
+        // A file will soon stand still, so its stacks are merged while it loads.
+        let is_loading = !self.options.is_piped && self.options.window.is_none();
+        let has_stacks = self.schema.kind == TableKind::Samples && self.schema.has(STACK);
+        let is_still = self.is_still();
+        Ok(has_stacks && (is_still || is_loading) && self.indexer.advance(&self.rows, is_still)?)
+    }
+
+    fn merge_samples(&mut self) -> Result<()> {
         let keeps_times = self
             .options
             .keys
@@ -140,7 +167,7 @@ impl Engine {
         Ok(())
     }
 
-    /// The event to show, and its counts.
+    /// The event to show, and its totals.
     fn event(&mut self) -> Result<(Option<String>, EventTotals)> {
         let new = |(): &()| Ok(TotalsByEvent::default());
         let by_event = &self.by_event.update((), &self.rows, new, TotalsByEvent::add)?.0.totals;
@@ -167,15 +194,20 @@ impl Engine {
 
     fn answer(&mut self) -> Result<Answer> {
         let (event, totals) = self.event()?;
+        let children = self.query.children && self.query.style == Style::Perf;
+        // A flat table is quickly summed from the rows, and does not wait for the index.
+        let needs_stacks =
+            children || self.query.flame.is_some() || !self.query.expanded.is_empty();
+        while needs_stacks && self.is_still() && self.advance_index()? {}
         let (schema, options, query) = (&self.schema, &self.options, &self.query);
-        let keys = schema.line_keys(query)?;
-        let children = query.children && query.style == Style::Perf;
+        let (keys, index) = (schema.line_keys(query)?, self.indexer.index(&self.rows));
         // With children, an object's functions keep the samples that they caused in other objects.
         let is_of_lines =
             |zoom: &Zoom| children && zoom.column == DSO && keys.iter().any(|it| it == DSO);
         let zooms: Vec<Zoom> = query.zooms.iter().filter(|it| !is_of_lines(it)).cloned().collect();
         let with_event = |zooms: &[Zoom]| [zooms, &[Zoom::new(EVENT, event.as_deref())]].concat();
-        let scope = Scope { rows: self.rows.clone(), zooms: with_event(&zooms), keys, children };
+        let scope =
+            Scope { rows: self.rows.clone(), index, zooms: with_event(&zooms), keys, children };
         let (mut lines, mut trees, mut flame) = (None, BTreeMap::new(), None);
         if let Some(direction) = query.flame {
             flame = self.flame_cache.flame(
@@ -186,13 +218,12 @@ impl Engine {
                 query.search.as_ref(),
             )?;
         } else {
-            lines = self.lines_cache.lines(
-                (schema, options, query),
-                &scope,
-                &zooms,
-                event.as_deref(),
-            )?;
-            trees = self.tree_cache.trees((schema, options, query), &scope, &zooms)?;
+            let key = (scope.lines_key(), scope.index.is_some());
+            let indexed =
+                self.indexed_lines.get(key, || scope.indexed_lines(&scope.keys))?.as_ref();
+            let context = (schema, options, query);
+            lines = self.lines_cache.lines(context, &scope, indexed, &zooms, event.as_deref())?;
+            trees = self.tree_cache.trees(context, &scope, indexed, &zooms)?;
         }
         let span = self.rows.span.filter(|&span| span > 0.0 && schema.kind == TableKind::Samples);
         Ok(Answer {

@@ -1,15 +1,21 @@
 //! The stacks of one event as the boxes of a flame graph.
 
+use std::sync::Arc;
+
 use anyhow::Result;
+use perfpipe_analysis::merged::{StackSelection, flame_tree, period_with};
 use perfpipe_analysis::{Folding, Label, Regex, StackCollapser};
+use perfpipe_calltree::PrunedTree;
 use perfpipe_render::{FlameBox, FlameLayout, Subject, drawn_name, flame_root_keys};
 use perfpipe_table::RecordBatch;
 use perfpipe_table::columns::TableKind;
 
 use super::incremental::Incremental;
+use super::memo::Memo;
 use super::query::Direction;
 use super::schema::InputSchema;
 use super::scope::Scope;
+use super::store::Version;
 use super::zoom::{Zoom, apply_zooms};
 use crate::options::Options;
 use crate::search::Search;
@@ -17,6 +23,7 @@ use crate::search::Search;
 /// The percentage under which frames are left out. They would show only after a deep zoom.
 const LEAST: f64 = 0.02;
 
+#[derive(Clone)]
 pub struct Flame {
     pub subject: Subject,
     pub direction: Direction,
@@ -26,12 +33,28 @@ pub struct Flame {
     pub share_found: Option<f64>,
     pub pattern: Option<Regex>,
     /// The root is first.
-    pub boxes: Vec<FlameBox>,
+    pub boxes: Arc<Vec<FlameBox>>,
     /// For each box those on it, from left to right.
-    pub children: Vec<Vec<usize>>,
+    pub children: Arc<Vec<Vec<usize>>>,
 }
 
 impl Flame {
+    fn new(
+        layout: FlameLayout,
+        subject: Subject,
+        direction: Direction,
+        given_total: Option<i64>,
+    ) -> Self {
+        let (full_period, boxes) = (subject.full_period(layout.total(), given_total), layout.boxes);
+        let mut children = vec![Vec::new(); boxes.len()];
+        for (index, it) in boxes.iter().enumerate() {
+            it.parent.inspect(|&parent| children[parent].push(index));
+        }
+        children.iter_mut().for_each(|row| row.sort_by_key(|&index| boxes[index].start));
+        let (boxes, children) = (Arc::new(boxes), Arc::new(children));
+        Self { subject, direction, full_period, share_found: None, pattern: None, boxes, children }
+    }
+
     /// The box and those that it hangs from.
     pub fn outwards(&self, index: usize) -> impl Iterator<Item = usize> {
         std::iter::successors(Some(index), |&it| self.boxes[it].parent)
@@ -50,9 +73,17 @@ impl Flame {
     }
 }
 
-/// Keeps the merged stacks from one answer to the next.
+/// The zooms, and which way the stacks lead.
+type Parameters = (Vec<Zoom>, Direction);
+
+/// Keeps the graph, and the stacks behind it, from one answer to the next.
 #[derive(Default)]
-pub struct FlameCache(Incremental<(Vec<Zoom>, Direction), StackCollapser>);
+pub struct FlameCache {
+    /// The graph before any search, with the part of the index that it is of.
+    graph: Memo<(Version, Parameters), (Option<Flame>, Option<Arc<StackSelection>>)>,
+    /// Where there is no index.
+    collapser: Incremental<Parameters, StackCollapser>,
+}
 
 impl FlameCache {
     pub fn flame(
@@ -64,51 +95,69 @@ impl FlameCache {
         search: Option<&Search>,
     ) -> Result<Option<Flame>> {
         let subject = if schema.kind == TableKind::Diff { Subject::Diff } else { Subject::Profile };
-        let new = |_: &_| {
-            StackCollapser::new(Folding {
-                keys: flame_root_keys(&schema.columns)?,
-                skips_nulls: true,
-                frame_key: options.graph.key,
-                branch_history: schema.has_history,
-                reverse: direction == Direction::Callers,
-                ..Folding::default()
-            })
-        };
-        let add = |collapser: &mut StackCollapser, batch: &RecordBatch| {
-            collapser.add(&apply_zooms(batch, zooms)?)
-        };
-        let (collapser, _) = self.0.update((zooms.to_vec(), direction), &scope.rows, new, add)?;
         let least = options.graph.threshold.or(options.percent_limit).unwrap_or(LEAST);
-        let Some((tree, labels, stated)) = collapser.tree_so_far(least) else { return Ok(None) };
-        let boxes = FlameLayout::new(&tree, labels, subject, options.look.full_names).boxes;
-        let mut children = vec![Vec::new(); boxes.len()];
-        for (index, parent) in
-            boxes.iter().enumerate().filter_map(|(at, it)| Some((at, it.parent?)))
-        {
-            children[parent].push(index);
-        }
-        children.iter_mut().for_each(|row| row.sort_by_key(|&index| boxes[index].start));
-        let (total, is_diff) = (boxes[0].weight, subject == Subject::Diff);
-        // One zoom is always the event.
-        let full_period =
-            subject.full_period(total, stated.filter(|_| is_diff || zooms.len() == 1));
-        let finds = |pattern: &Regex, label: &Label| {
+        let lay_out = |tree: &PrunedTree, labels: &[Label], given_total: Option<i64>| {
+            // One zoom is always the event.
+            let given_total = given_total.filter(|_| subject == Subject::Diff || zooms.len() == 1);
+            let layout = FlameLayout::new(tree, labels, subject, options.look.full_names);
+            Flame::new(layout, subject, direction, given_total)
+        };
+        let parameters = (zooms.to_vec(), direction);
+        let (flame, selection) =
+            self.graph.get((scope.rows.version(), parameters.clone()), || {
+                if let Some(selection) = scope.select(zooms)?.filter(|_| !schema.has_history) {
+                    let tree = flame_tree(&selection, direction.order(), least);
+                    let flame = lay_out(&tree, &selection.index.labels, None);
+                    return Ok(((!selection.total().is_zero()).then_some(flame), Some(selection)));
+                }
+                let collapser =
+                    collapse(&mut self.collapser, (schema, options), scope, parameters.clone())?;
+                let tree = collapser.tree_so_far(least);
+                Ok((tree.map(|(tree, labels, total)| lay_out(&tree, labels, total)), None))
+            })?;
+        let Some((flame, search)) = flame.as_ref().zip(search) else { return Ok(flame.clone()) };
+
+        let matches = |pattern: &Regex, label: &Label| {
             [false, true].iter().any(|&full| pattern.is_match(&drawn_name(label, full)))
         };
-        let pattern = search.map(|it| it.pattern(|text| labels.iter().any(|it| finds(text, it))));
-        let share_found = pattern.map(|pattern| {
-            let matches = |label: &Label| finds(pattern, label);
-            100.0 * collapser.period_with(matches) as f64
-                / (if is_diff { total.period } else { full_period }).max(1) as f64
-        });
-        Ok(Some(Flame {
-            subject,
-            direction,
-            full_period,
-            share_found,
-            pattern: pattern.cloned(),
-            boxes,
-            children,
-        }))
+        let choose =
+            |labels: &[Label]| search.pattern(|text| labels.iter().any(|it| matches(text, it)));
+        let (pattern, period) = match selection {
+            Some(selection) => {
+                let pattern = choose(&selection.index.labels);
+                (pattern, period_with(selection, |label| matches(pattern, label)))
+            }
+            None => {
+                let collapser =
+                    collapse(&mut self.collapser, (schema, options), scope, parameters)?;
+                let pattern = choose(collapser.labels());
+                (pattern, collapser.period_with(|label| matches(pattern, label)))
+            }
+        };
+        let total =
+            if subject == Subject::Diff { flame.boxes[0].weight.period } else { flame.full_period };
+        let share_found = Some(100.0 * period as f64 / total.max(1) as f64);
+        Ok(Some(Flame { share_found, pattern: Some(pattern.clone()), ..flame.clone() }))
     }
+}
+
+/// Adds the new rows to the merged stacks.
+fn collapse<'a>(
+    collapser: &'a mut Incremental<Parameters, StackCollapser>,
+    (schema, options): (&InputSchema, &Options),
+    scope: &Scope,
+    (zooms, direction): Parameters,
+) -> Result<&'a StackCollapser> {
+    let new = |_: &_| {
+        StackCollapser::new(Folding {
+            keys: flame_root_keys(&schema.columns)?,
+            skips_nulls: true,
+            frame_key: options.graph.key,
+            branch_history: schema.has_history,
+            reverse: direction == Direction::Callers,
+            ..Folding::default()
+        })
+    };
+    let add = |it: &mut StackCollapser, batch: &RecordBatch| it.add(&apply_zooms(batch, &zooms)?);
+    Ok(collapser.update((zooms.clone(), direction), &scope.rows, new, add)?.0)
 }

@@ -1,8 +1,9 @@
 //! Identifies the lines of a table by the values of their keys.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::hash::{BuildHasher, Hash, Hasher};
 
 use anyhow::{Context, Result};
+use foldhash::quality::FixedState;
 use perfpipe_table::columns::EVENT;
 use perfpipe_table::{RecordBatch, Value, Values};
 
@@ -33,11 +34,13 @@ impl KeyValues {
     }
 
     pub fn id(&self, row: usize) -> LineId {
-        let mut hasher = DefaultHasher::new();
+        let mut hasher = FixedState::default().build_hasher();
         for (index, value) in self.row(row).enumerate() {
             match value {
                 Value::Null => {}
                 Value::Text(text) => (index, text).hash(&mut hasher),
+                Value::Int(number) => (index, number).hash(&mut hasher),
+                Value::Address(address) => (index, address).hash(&mut hasher),
                 other => (index, other.to_string()).hash(&mut hasher),
             }
         }

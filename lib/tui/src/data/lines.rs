@@ -1,19 +1,24 @@
 //! The table: the rows summed by the chosen keys, and laid out.
 
+use std::borrow::Cow;
+
 use anyhow::Result;
+use perfpipe_analysis::merged::KeyedLines;
 use perfpipe_analysis::{
     Aggregation, Histogram, Regex, Report, ReportBuilder, Section, UNKNOWN, shorten,
 };
 use perfpipe_render::{Fields, ScreenTable, Shown, TextOptions, diff_facts, pmcstat_keys};
 use perfpipe_table::columns::*;
-use perfpipe_table::{RecordBatch, Value, named_columns};
+use perfpipe_table::view::Text;
+use perfpipe_table::{RecordBatch, named_columns};
 
 use super::incremental::Incremental;
 use super::line_id::{KeyValues, LineId};
+use super::memo::Memo;
 use super::query::Query;
 use super::schema::InputSchema;
 use super::scope::{Lookup, Scope, text_of};
-use super::store::Snapshot;
+use super::store::{Snapshot, Version};
 use super::zoom::{Zoom, apply_zooms};
 use crate::options::{Options, Style};
 
@@ -61,6 +66,8 @@ pub struct LinesCache {
     histogram: Incremental<Parameters, Histogram>,
     /// That of the histogram.
     report: Option<Report>,
+    /// The lines that an earlier stage summed.
+    given: Memo<(Version, Vec<Zoom>), Report>,
 }
 
 impl LinesCache {
@@ -69,15 +76,22 @@ impl LinesCache {
         &mut self,
         (schema, options, query): (&InputSchema, &Options, &Query),
         scope: &Scope,
+        indexed: Option<&KeyedLines>,
         zooms: &[Zoom],
         event: Option<&str>,
     ) -> Result<Option<Lines>> {
-        let given;
         let report = if schema.is_as_given(query) {
-            let mut builder = ReportBuilder::new(&schema.columns, None)?;
-            scope.rows.batches.iter().try_for_each(|it| builder.add(&apply_zooms(it, zooms)?))?;
-            given = builder.finish()?;
-            &given
+            self.given.get((scope.rows.version(), zooms.to_vec()), || {
+                let mut builder = ReportBuilder::new(&schema.columns, None)?;
+                scope
+                    .rows
+                    .batches
+                    .iter()
+                    .try_for_each(|it| builder.add(&apply_zooms(it, zooms)?))?;
+                builder.finish()
+            })?
+        } else if let Some(indexed) = indexed.filter(|_| query.style == Style::Perf) {
+            &indexed.report
         } else {
             let mut keys = scope.keys.clone();
             if query.style == Style::Pmcstat {
@@ -92,20 +106,20 @@ impl LinesCache {
             return Ok(None);
         };
         let of_lines = query.zooms.iter().filter(|zoom| !zooms.contains(zoom));
-        let kept = of_lines.map(|zoom| zoom.mask(&report.table)).collect::<Result<Vec<_>>>()?;
-        let cells = KeyValues::new(&report.table, &scope.keys)?;
-        let finds = |pattern: &Regex, row: usize| {
-            cells.row(row).any(|value| match value {
-                Value::Text(text) => pattern.is_match(text) || pattern.is_match(&shorten(text)),
-                Value::Null => pattern.is_match(UNKNOWN),
-                other => pattern.is_match(&other.to_string()),
-            })
-        };
-        let finds_any = |pattern: &Regex| (0..report.table.num_rows()).any(|it| finds(pattern, it));
-        let pattern = query.search.as_ref().map(|search| search.pattern(finds_any));
-        let is_wanted = |row: usize| {
-            pattern.is_none_or(|it| finds(it, row)) && kept.iter().all(|mask| mask[row])
-        };
+        let mut masks =
+            of_lines.map(|zoom| zoom.mask(&report.table)).collect::<Result<Vec<_>>>()?;
+        if let Some(search) = &query.search {
+            let mut found = Ok(Vec::new());
+            let pattern = search.pattern(|text| {
+                found = matching_rows(&report.table, &scope.keys, text);
+                found.as_ref().is_ok_and(|it| it.contains(&true))
+            });
+            masks.push(match found? {
+                found if found.contains(&true) => found,
+                _ => matching_rows(&report.table, &scope.keys, pattern)?,
+            });
+        }
+        let is_wanted = |row: usize| masks.iter().all(|mask| mask[row]);
         let text = TextOptions {
             fields: Fields {
                 with_period: options.has_exact_periods() && query.shown == Shown::Period,
@@ -158,6 +172,31 @@ impl LinesCache {
         tables.iter().try_for_each(|table| builder.add(table))?;
         Ok(self.report.insert(builder.finish()?))
     }
+}
+
+/// For each row, whether one of its keys matches, in full or shortened.
+fn matching_rows(table: &RecordBatch, keys: &[String], pattern: &Regex) -> Result<Vec<bool>> {
+    let mut found = vec![false; table.num_rows()];
+    let matches = |text: &str| {
+        pattern.is_match(text)
+            || matches!(shorten(text), Cow::Owned(short) if pattern.is_match(&short))
+    };
+    let matches_null = pattern.is_match(UNKNOWN);
+    for key in keys {
+        let (text, values) = (Text::new(table, key), KeyValues::new(table, &[key])?);
+        let of_strings: Vec<bool> = text.dictionary().map(matches).collect();
+        for (row, found) in found.iter_mut().enumerate() {
+            *found |= match text.key(row) {
+                Some(string) => of_strings[string],
+                None => values
+                    .row(row)
+                    .filter_map(text_of)
+                    .next()
+                    .map_or(matches_null, |it| matches(&it)),
+            };
+        }
+    }
+    Ok(found)
 }
 
 fn title(schema: &InputSchema, report: &Report, section: &Section) -> Option<String> {

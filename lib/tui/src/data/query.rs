@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use perfpipe_analysis::Order;
 use perfpipe_render::Shown;
 
 use super::line_id::LineId;
@@ -13,6 +14,13 @@ use crate::search::Search;
 pub enum Direction {
     Callers,
     Callees,
+}
+
+impl Direction {
+    /// Which end of a chain comes first in a tree that leads this way.
+    pub fn order(self) -> Order {
+        if self == Direction::Callers { Order::Callee } else { Order::Caller }
+    }
 }
 
 #[derive(Clone, Debug)]

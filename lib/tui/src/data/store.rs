@@ -31,6 +31,19 @@ pub struct Snapshot {
     pub span: Option<f64>,
 }
 
+/// Snapshots of the same version have the same rows.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Version {
+    pub epoch: u64,
+    pub batches: usize,
+}
+
+impl Snapshot {
+    pub fn version(&self) -> Version {
+        Version { epoch: self.epoch, batches: self.batches.len() }
+    }
+}
+
 /// A batch, with its first and last time in nanoseconds.
 struct TimedBatch {
     batch: RecordBatch,

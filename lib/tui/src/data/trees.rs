@@ -1,19 +1,22 @@
 //! The callers or callees of the lines that are expanded.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use anyhow::Result;
 use foldhash::{HashMap, HashSet};
-use perfpipe_analysis::{CallGraph, KeyedCalls, Order, shorten, with_branch_history};
+use perfpipe_analysis::merged::{KeyedLines, line_tree};
+use perfpipe_analysis::{KeyedCalls, Label, Order, shorten, with_branch_history};
 use perfpipe_calltree::{PrunedNode, PrunedTree};
 use perfpipe_render::{DEFAULT_THRESHOLD, FrameNames};
 use perfpipe_table::{RecordBatch, printable};
 
 use super::incremental::Incremental;
 use super::line_id::{KeyValues, LineId};
+use super::memo::Memo;
 use super::query::{Direction, Query};
 use super::schema::{InputSchema, is_function};
-use super::scope::Scope;
+use super::scope::{LinesKey, Scope};
 use super::zoom::{Zoom, apply_zooms};
 use crate::options::Options;
 
@@ -48,27 +51,55 @@ impl LineTree {
 /// The keys and the zooms.
 type Parameters = (Vec<String>, Vec<Zoom>);
 
-/// Keeps the stacks from one answer to the next: those of each line's own samples, and all.
+/// Keeps the trees, and the stacks behind them, from one answer to the next.
 #[derive(Default)]
-pub struct TreeCache([Incremental<Parameters, KeyedCalls>; 2]);
+pub struct TreeCache {
+    trees: Memo<LinesKey, BTreeMap<LineId, Arc<LineTree>>>,
+    /// Where there is no index: the stacks of each line's own samples, and all.
+    calls: [Incremental<Parameters, KeyedCalls>; 2],
+}
 
 impl TreeCache {
     pub fn trees(
         &mut self,
         (schema, options, query): (&InputSchema, &Options, &Query),
         scope: &Scope,
+        indexed: Option<&KeyedLines>,
         zooms: &[Zoom],
-    ) -> Result<BTreeMap<LineId, LineTree>> {
-        let mut found = BTreeMap::new();
+    ) -> Result<BTreeMap<LineId, Arc<LineTree>>> {
+        let trees = self.trees.get(scope.lines_key(), || Ok(BTreeMap::new()))?;
+        trees.retain(|id, tree| query.expanded.get(id) == Some(&tree.direction));
         let least = options.graph.threshold.unwrap_or(DEFAULT_THRESHOLD);
-        for (incremental, inclusive) in self.0.iter_mut().zip([false, true]) {
+        for (incremental, inclusive) in self.calls.iter_mut().zip([false, true]) {
             // A line's own samples have no callees.
-            let wanted = |id: &LineId| {
-                let is_here =
-                    |it: &&Direction| inclusive == (scope.children || **it == Direction::Callees);
-                query.expanded.get(id).filter(is_here).copied()
+            let is_here =
+                |direction| inclusive == (scope.children || direction == Direction::Callees);
+            let missing =
+                query.expanded.iter().filter(|&(id, &it)| is_here(it) && !trees.contains_key(id));
+            let missing: HashMap<&LineId, &Direction> = missing.collect();
+            if missing.is_empty() {
+                continue;
+            }
+            let mut add = |table: &RecordBatch,
+                           labels: &[Label],
+                           grow: &dyn Fn(usize, Order) -> PrunedTree|
+             -> Result<()> {
+                let keys = KeyValues::identifying(table, &scope.keys)?;
+                for (row, id) in (0..table.num_rows()).map(|row| (row, keys.id(row))) {
+                    let Some(&&direction) = missing.get(&id) else { continue };
+                    let tree = grow(row, direction.order());
+                    let names = names(labels, &tree, options.look.full_names);
+                    let starts_at_line = scope.keys.iter().any(|key| is_function(key));
+                    trees.insert(id, Arc::new(LineTree { direction, names, tree, starts_at_line }));
+                }
+                Ok(())
             };
-            if !query.expanded.keys().any(|id| wanted(id).is_some()) {
+            if let Some((lines, index)) =
+                indexed.zip(scope.index.as_ref()).filter(|_| !schema.has_history)
+            {
+                add(&lines.report.table, &index.labels, &|row, order| {
+                    line_tree(lines, row, order, inclusive, least)
+                })?;
                 continue;
             }
             let (calls, _) = incremental.update(
@@ -82,49 +113,37 @@ impl TreeCache {
                     rows => calls.add(&rows),
                 },
             )?;
-            let groups = calls.groups();
-            let cells = KeyValues::identifying(&groups, &scope.keys)?;
-            for group in 0..groups.num_rows() {
-                let id = cells.id(group);
-                let Some(direction) = wanted(&id) else { continue };
-                let order =
-                    if direction == Direction::Callers { Order::Callee } else { Order::Caller };
-                let (tree, graph) = (calls.tree(group, order, least), calls.graph());
-                let names = names(graph, &tree, options.look.full_names);
-                let starts_at_line = scope.keys.iter().any(|key| is_function(key));
-                found.insert(id, LineTree { direction, names, tree, starts_at_line });
-            }
+            add(&calls.groups(), calls.graph().labels(), &|row, order| {
+                calls.tree(row, order, least)
+            })?;
         }
-        Ok(found)
+        Ok(trees.clone())
     }
 }
 
 /// The line under the table has the full name, so only siblings need to be told apart by theirs.
-fn names(graph: &CallGraph, tree: &PrunedTree, full_names: bool) -> HashMap<u32, (String, String)> {
-    let full = |label: u32| graph.labels()[label as usize].name.as_str();
-    let names = FrameNames::new(graph.labels(), full_names);
+fn names(labels: &[Label], tree: &PrunedTree, full_names: bool) -> HashMap<u32, (String, String)> {
+    let full = |label: u32| labels[label as usize].name.as_str();
+    let names = FrameNames::new(labels, full_names);
     let names = names.in_tree(tree);
-    let labels: HashSet<u32> = tree.nodes().iter().map(|node| node.label).collect();
-    let apart: HashMap<u32, String> =
-        labels.into_iter().map(|it| (it, names.get(it).to_owned())).collect();
-    let short = |(&label, shown): (&u32, &String)| {
-        let name = printable(full(label));
-        (label, shown.replacen(&*name, &shorten(&name), 1))
-    };
-    let short: HashMap<u32, String> = apart.iter().map(short).collect();
+    let mut short: HashMap<u32, String> = HashMap::default();
+    for &PrunedNode { label, .. } in tree.nodes() {
+        short.entry(label).or_insert_with(|| {
+            let name = printable(full(label));
+            names.get(label).replacen(&*name, &shorten(&name), 1)
+        });
+    }
     let mut alike = HashSet::default();
     for siblings in tree.nodes().iter().chain([tree.root()]).map(|node| tree.children(node)) {
-        let has_twin = |node: &&PrunedNode| {
-            siblings
-                .iter()
-                .any(|it| it.label != node.label && short[&it.label] == short[&node.label])
-        };
-        alike.extend(siblings.iter().filter(has_twin).map(|node| node.label));
+        let mut first_with = HashMap::default();
+        for node in siblings.iter().filter(|_| siblings.len() > 1) {
+            let twin = first_with.insert(&short[&node.label], node.label);
+            alike.extend(twin.into_iter().flat_map(|twin| [twin, node.label]));
+        }
     }
-    let both = |(label, apart): (u32, String)| {
-        let shown =
-            if full_names || alike.contains(&label) { apart } else { short[&label].clone() };
-        (label, (shown, full(label).to_owned()))
+    let both = |(label, short): (u32, String)| {
+        let is_long = full_names || alike.contains(&label);
+        (label, (if is_long { names.get(label).to_owned() } else { short }, full(label).to_owned()))
     };
-    apart.into_iter().map(both).collect()
+    short.into_iter().map(both).collect()
 }

@@ -46,6 +46,6 @@ impl Zoom {
 pub fn apply_zooms(batch: &RecordBatch, zooms: &[Zoom]) -> Result<RecordBatch> {
     zooms.iter().try_fold(batch.clone(), |batch, zoom| {
         let mask = zoom.mask(&batch)?;
-        keep_rows(&batch, |row| mask[row])
+        if mask.contains(&false) { keep_rows(&batch, |row| mask[row]) } else { Ok(batch) }
     })
 }

@@ -36,7 +36,7 @@ impl FlameView {
             return;
         };
         let mut mask = HashMap::default();
-        for it in &flame.boxes {
+        for it in flame.boxes.iter() {
             let is_match = || {
                 it.label.is_some()
                     && [&it.name, &it.full_name].iter().any(|name| pattern.is_match(name))

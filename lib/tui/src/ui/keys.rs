@@ -220,7 +220,7 @@ fn flame_key(app: &mut App, key: KeyCode, direction: Direction) -> Result<bool> 
     match (key, flame) {
         (_, Some(flame)) if app.flame.key(key, flame) => {}
         (Char('a'), Some(flame)) => {
-            app.list(ListingTarget::Frame(app.flame.selected(flame).full_name.clone()), false)?;
+            app.list(ListingTarget::Frame(app.flame.selected(flame).full_name.to_string()), false)?;
         }
         (Char('<'), _) if direction == Direction::Callees => {
             app.ask(|query| query.flame = Some(Direction::Callers))?;
