@@ -14,6 +14,7 @@ from benchmark.measure import Failure, best_of, verdict
 from benchmark.rows import ROWS, Row
 from benchmark.scaling import run_scaling
 from benchmark.tables import run_tables
+from benchmark.views import run_views
 from benchmark.workloads import record
 
 PACKAGES = {
@@ -63,7 +64,8 @@ def main() -> int:
     parser.add_argument("--runs", type=int, default=3, help="take the best of this many")
     parser.add_argument("--folder", type=Path, required=True, help="where recordings are kept")
     arguments = parser.parse_args()
-    names = [*(row.name for row in ROWS), "tables", "live", "scaling", "growth", "alarms"]
+    others = ["tables", "live", "views", "scaling", "growth", "alarms"]
+    names = [*(row.name for row in ROWS), *others]
     if unknown := [name for name in arguments.rows if name not in names]:
         parser.error(f"no row {unknown[0]}; the rows are {', '.join(names)}")
     rows = [row for row in ROWS if row.name in (arguments.rows or names)]
@@ -72,6 +74,7 @@ def main() -> int:
             print(f"{row.name}\n    {' | '.join(row.ours)}\n    {' | '.join(row.peer)}")
         print("tables\n    the sizes of stored profiles, and Parquet beside DuckDB")
         print("live\n    what recording costs, beside perf record")
+        print("views\n    how soon pview shows a new view, and how soon the HTML page is ready")
         print("scaling\n    each stage on ten times the node recording")
         print("growth\n    many mappings, forks and events, and a slow rate")
         print("alarms\n    how often pdiff finds a change, where there is none and where there is")
@@ -89,7 +92,8 @@ def main() -> int:
     if "tables" in (arguments.rows or names):
         print()
         agreed.append(run_tables(folder, runs))
-    for name, run in (("live", run_live), ("scaling", run_scaling), ("growth", run_growth)):
+    parts = {"live": run_live, "views": run_views, "scaling": run_scaling, "growth": run_growth}
+    for name, run in parts.items():
         if name in (arguments.rows or names):
             print()
             run(folder, runs)
