@@ -21,25 +21,59 @@ async function readEmbedded() {
 
 /** @param {Element} holder */
 async function readBytes(holder) {
-  const binary = atob(holder.textContent ?? "");
-  const bytes = new Uint8Array(binary.length);
-  for (let at = 0; at < bytes.length; at++) bytes[at] = binary.charCodeAt(at);
+  const bytes = fromBase64(holder.textContent ?? "");
   if (holder.getAttribute("type") !== "application/gzip") return bytes;
-  const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"));
-  return new Uint8Array(await new Response(stream).arrayBuffer());
+  // A Blob or a Response would copy the bytes, and may send them through another process.
+  const { readable, writable } = new DecompressionStream("gzip");
+  const [reader, writer] = [readable.getReader(), writable.getWriter()];
+  // Damage fails the reading too, which reports it.
+  Promise.all([writer.write(bytes), writer.close()]).catch(() => {});
+  const chunks = [];
+  for (let next; !(next = await reader.read()).done; ) chunks.push(next.value);
+  const all = new Uint8Array(chunks.reduce((length, chunk) => length + chunk.length, 0));
+  chunks.reduce((offset, chunk) => (all.set(chunk, offset), offset + chunk.length), 0);
+  return all;
 }
 
 /**
- * A column is its length and then its numbers, all in signed LEB128. These have 32 bits, which
- * shifts put together faster than `readLarge` can.
- * @param {Cursor} cursor
- * @param {number} length
- * @returns {Int32Array}
+ * @param {string} text
+ * @returns {Uint8Array}
  */
-function readSmall(cursor, length = readSmall(cursor, 1)[0]) {
-  const [bytes, column] = [cursor.bytes, new Int32Array(length)];
+function fromBase64(text) {
+  // Browsers have had this since 2025.
+  const native = /** @type {any} */ (Uint8Array).fromBase64;
+  if (native) return native(text);
+  const binary = atob(text);
+  const bytes = new Uint8Array(binary.length);
+  for (let at = 0; at < bytes.length; at++) bytes[at] = binary.charCodeAt(at);
+  return bytes;
+}
+
+/**
+ * One number in signed LEB128.
+ * @param {Cursor} cursor
+ */
+function readNumber(cursor) {
+  const { bytes } = cursor;
+  let number = 0;
+  let scale = 1;
+  for (; bytes[cursor.offset] >= 128; scale *= 128)
+    number += (bytes[cursor.offset++] & 127) * scale;
+  return number + ((bytes[cursor.offset++] ^ 64) - 64) * scale;
+}
+
+/**
+ * A column is its length and then its numbers. After a negative length, one number stands for all.
+ * These have 32 bits, which shifts put together faster than `readLarge` can.
+ * @param {Cursor} cursor
+ */
+function readSmall(cursor) {
+  const length = readNumber(cursor);
+  const column = new Int32Array(Math.abs(length));
+  if (length < 0) return column.fill(readNumber(cursor));
+  const { bytes } = cursor;
   let at = cursor.offset;
-  for (let row = 0; row < length; row++) {
+  for (let row = 0; row < column.length; row++) {
     let number = 0;
     let shift = 0;
     for (; bytes[at] >= 128; shift += 7) number |= (bytes[at++] & 127) << shift;
@@ -51,16 +85,10 @@ function readSmall(cursor, length = readSmall(cursor, 1)[0]) {
 
 /** @param {Cursor} cursor */
 function readLarge(cursor) {
-  const length = readSmall(cursor, 1)[0];
-  const [bytes, column] = [cursor.bytes, new Float64Array(length)];
-  let at = cursor.offset;
-  for (let row = 0; row < length; row++) {
-    let number = 0;
-    let scale = 1;
-    for (; bytes[at] >= 128; scale *= 128) number += (bytes[at++] & 127) * scale;
-    column[row] = number + ((bytes[at++] ^ 64) - 64) * scale;
-  }
-  cursor.offset = at;
+  const length = readNumber(cursor);
+  const column = new Float64Array(Math.abs(length));
+  if (length < 0) return column.fill(readNumber(cursor));
+  for (let row = 0; row < column.length; row++) column[row] = readNumber(cursor);
   return column;
 }
 

@@ -24,6 +24,16 @@ pub(crate) struct Names {
 }
 
 impl Names {
+    pub fn get(&self, id: usize) -> [&str; 2] {
+        [&self.shown[id], &self.full[id]]
+    }
+
+    /// Leaves a name out, for the script to take from elsewhere.
+    pub fn clear(&mut self, id: usize) {
+        self.shown[id].clear();
+        self.full[id].clear();
+    }
+
     pub fn push(&mut self, shown: &str, full: &str) {
         self.shown.push(printable(shown).into_owned());
         self.full.push(if shown == full { Cow::from("") } else { printable(full) }.into_owned());
@@ -54,26 +64,54 @@ fn write_bytes(out: &mut dyn Write, id: &str, bytes: &[u8]) -> Result<()> {
     Ok(writeln!(out, r#"<script id="{id}" type="application/{kind}">{text}</script>"#)?)
 }
 
-/// Adds a column: its length and then its numbers, all in signed LEB128.
-pub(crate) fn push_column(bytes: &mut Vec<u8>, numbers: impl Iterator<Item = i64> + Clone) {
-    for mut number in [numbers.clone().count() as i64].into_iter().chain(numbers) {
+/// Adds a column: its length and then its numbers. If all are equal, the length is negative and only
+/// one number follows.
+pub(crate) fn push_column(
+    bytes: &mut Vec<u8>,
+    numbers: impl ExactSizeIterator<Item = i64> + Clone,
+) {
+    let (length, first) = (numbers.len() as i64, numbers.clone().next());
+    match first.filter(|&first| numbers.clone().all(|it| it == first)) {
+        Some(first) => push_numbers(bytes, [-length, first]),
+        None => push_numbers(bytes, [length].into_iter().chain(numbers)),
+    }
+}
+
+/// Adds numbers in signed LEB128.
+pub(crate) fn push_numbers(bytes: &mut Vec<u8>, numbers: impl IntoIterator<Item = i64>) {
+    numbers.into_iter().for_each(|mut number| {
         while !(-64..64).contains(&number) {
             bytes.push(number as u8 | 0x80);
             number >>= 7;
         }
         bytes.push(number as u8 & 0x7f);
-    }
+    });
 }
 
 /// A tree whose nodes come in preorder with their depths, the root's being 0 and left out. Each
 /// node's value leads to a new child, and -n goes up n levels.
-pub(crate) fn walk(
-    nodes: impl Iterator<Item = (u32, u32)> + Clone,
-) -> impl Iterator<Item = i64> + Clone {
+pub(crate) fn walk(nodes: impl Iterator<Item = (u32, u32)>) -> impl Iterator<Item = i64> {
     let mut last = 0;
     nodes.flat_map(move |(depth, value)| {
         let from = std::mem::replace(&mut last, depth);
         let up = (depth <= from).then(|| i64::from(depth) - i64::from(from) - 1);
         up.into_iter().chain([value.into()])
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_column_of_equal_numbers_has_only_one() {
+        let encoded = |numbers: &[i64]| {
+            let mut bytes = Vec::new();
+            push_column(&mut bytes, numbers.iter().copied());
+            bytes
+        };
+        assert_eq!(encoded(&[]), [0]);
+        assert_eq!(encoded(&[5, 5, 5]), [0x7d, 5]);
+        assert_eq!(encoded(&[-1, 300]), [2, 0x7f, 0xac, 2]);
+    }
 }

@@ -67,6 +67,7 @@ struct Functions {
 #[derive(Default, Serialize)]
 struct Labels {
     names: Names,
+    functions: Vec<i32>,
     colors: Vec<String>,
 }
 
@@ -95,13 +96,14 @@ impl ProfileData {
             [it.label as i32, it.functions[0] as i32, it.functions[1] as i32, is_inlined.into()]
         };
         let mut objects = Distinct::default();
+        let functions = Functions::new(frames, &mut objects, full_names, code);
         Ok(Self {
             has_stacks: timeline.has_stacks,
             events: events.into_iter().map(|id| Event::new(id, timeline)).collect(),
             threads: timeline.threads().iter().zip(timeline.thread_origins()).map(thread).collect(),
-            functions: Functions::new(frames, &mut objects, full_names, code),
             objects: objects.iter().map(|&id| text(id)).collect(),
-            labels: Labels::new(frames, full_names),
+            labels: Labels::new(frames, &functions.names, full_names),
+            functions,
             frames: frames.all().iter().map(frame).collect(),
             key: color_key(Subject::Profile),
             stacks: PackedStacks::new(timeline),
@@ -221,11 +223,20 @@ impl Functions {
 }
 
 impl Labels {
-    fn new(frames: &FrameTable, full_names: bool) -> Self {
-        let mut labels = Self::default();
+    fn new(frames: &FrameTable, of_functions: &Names, full_names: bool) -> Self {
+        let mut labels = Self { functions: vec![-1; frames.labels().len()], ..Self::default() };
         for label @ analysis::Label { name, place, code, .. } in frames.labels() {
             labels.names.push(&drawn_name(label, full_names), &format!("{name}{place}"));
             labels.colors.push(color(Subject::Profile.color(*code, name, Weight::default())));
+        }
+        // Most labels are named like their source function.
+        for frame in frames.all().iter().filter(|frame| frame.functions[1] != NONE) {
+            let (label, function) = (frame.label as usize, frame.functions[1] as usize);
+            if labels.functions[label] < 0 && labels.names.get(label) == of_functions.get(function)
+            {
+                labels.functions[label] = function as i32;
+                labels.names.clear(label);
+            }
         }
         labels
     }

@@ -6,7 +6,7 @@ use perfpipe_table::view::Weight;
 use serde::Serialize;
 
 use super::periods::has_waits;
-use crate::embed::{push_column, walk};
+use crate::embed::{push_column, push_numbers, walk};
 
 /// The nodes that a browser reads within a second, and the fewest that pruning leaves.
 const MOST_NODES: usize = 5_000_000;
@@ -17,6 +17,7 @@ const NODES_PER_BUCKET: usize = 5;
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct PackedStacks {
+    node_count: usize,
     first_slot: i64,
     pub slot_count: i64,
     pub slot_length: i64,
@@ -56,7 +57,7 @@ impl PackedStacks {
             last_slot.max(end_of_waits(timeline, &buckets, slot_length).unwrap_or(last_slot));
         let slot_count = last_slot - first_slot + 1;
         let mut columns = Vec::new();
-        push_column(&mut columns, walk(nodes[1..].iter().copied()));
+        push_numbers(&mut columns, walk(nodes[1..].iter().copied()));
         let mut node = 0;
         let advance =
             move |it: &(Bucket, _)| (it.0.node - std::mem::replace(&mut node, it.0.node)).into();
@@ -75,7 +76,16 @@ impl PackedStacks {
             .iter()
             .for_each(|(bucket, weight)| thread_counts[bucket.thread as usize] += weight.count);
         let size = nodes.len().max(buckets.len() * NODES_PER_BUCKET).min(most_nodes);
-        Self { first_slot, slot_count, slot_length, columns, pruned, thread_counts, size }
+        Self {
+            node_count: nodes.len(),
+            first_slot,
+            slot_count,
+            slot_length,
+            columns,
+            pruned,
+            thread_counts,
+            size,
+        }
     }
 }
 

@@ -64,7 +64,7 @@ pub fn wrapped(text: &str, width: usize) -> Vec<String> {
     lines
 }
 
-/// A place in a list that may be longer than the screen.
+/// A position in a list that may be longer than the screen.
 #[derive(Clone, Copy, Default)]
 pub struct Cursor {
     pub at: usize,
@@ -100,7 +100,7 @@ impl Cursor {
         (self.at, self.has_jumped) = (to, true);
     }
 
-    /// Goes with its item to a new place in the list, and stays where it is on the screen.
+    /// Goes with its item to a new position in the list, and stays where it is on the screen.
     pub fn follow(&mut self, to: usize) {
         self.top = to.saturating_sub(self.at.saturating_sub(self.top));
         self.at = to;

@@ -18,10 +18,19 @@
  */
 
 /**
+ * A tree in preorder. Node 0 is its root, and a subtree is a range of nodes and of buckets.
+ * @typedef {object} Nodes
+ * @property {Uint16Array | Int32Array} frames
+ * @property {Int32Array} parents
+ * @property {Int32Array} ends The node after each one's subtree.
+ * @property {Int32Array} firstBuckets The number of buckets at earlier nodes.
+ */
+
+/**
  * The stacks as a tree, and buckets of weight in the order of the nodes at which they end.
  * @typedef {object} PackedStacks
- * @property {Int32Array} walk Depth first: a frame id leads to a new child, and -n goes up n levels.
- * @property {Int32Array} advances For each bucket, how many nodes on from the last bucket's it ends.
+ * @property {number} nodeCount
+ * @property {Nodes} nodes
  * @property {Int32Array} events
  * @property {Int32Array} threads
  * @property {Int32Array} slots Counted from the first slot; -1 without a time.
@@ -39,7 +48,8 @@
  * @property {{comm: string, origin: string, pid: ?number, tid: ?number}[]} threads
  * @property {string[]} objects
  * @property {{names: Names, objects: number[], listings: number[]}} functions -1 is no listing.
- * @property {{names: Names, colors: string[]}} labels
+ * @property {{names: Names, functions: number[], colors: string[]}} labels
+ *   A label with a function other than -1 has the names of that, which are sent only once.
  * @property {[label: number, real: number, source: number, isInlined: number][]} frames
  *   A frame that is no code has -1 for its functions.
  * @property {ColorKey} key
@@ -83,12 +93,65 @@
 /** @returns {Promise<Data>} */
 async function readData() {
   const { data, columns } = await readEmbedded();
-  if (data.profile) {
-    const [walk, advances, events, threads, slots] = Array.from({ length: 5 }, () =>
-      readSmall(columns),
-    );
-    const [counts, periods] = Array.from({ length: 2 }, () => readLarge(columns));
-    Object.assign(data.profile.stacks, { walk, advances, events, threads, slots, counts, periods });
-  }
+  if (!data.profile) return data;
+  const { stacks, frames, labels, functions } = /** @type {Profile} */ (data.profile);
+  const nodes = readNodes(columns, stacks.nodeCount, frames.length);
+  const firstBuckets = readFirstBuckets(columns, stacks.nodeCount);
+  const [events, threads, slots] = Array.from({ length: 3 }, () => readSmall(columns));
+  const [counts, periods] = Array.from({ length: 2 }, () => readLarge(columns));
+  Object.assign(stacks, { events, threads, slots, counts, periods });
+  stacks.nodes = { ...nodes, firstBuckets };
+  labels.functions.forEach((id, label) => {
+    if (id < 0) return;
+    labels.names.shown[label] = functions.names.shown[id];
+    labels.names.full[label] = functions.names.full[id];
+  });
   return data;
+}
+
+/**
+ * Reads a walk of the tree, in which a frame id leads to a new child and -n goes up n levels. It
+ * has millions of numbers, so they are decoded in the same pass, as `readSmall` does.
+ * @param {Cursor} cursor
+ * @param {number} size
+ * @param {number} frameCount
+ */
+function readNodes(cursor, size, frameCount) {
+  const frames = frameCount <= 1 << 16 ? new Uint16Array(size) : new Int32Array(size);
+  const parents = new Int32Array(size);
+  const ends = new Int32Array(size);
+  const { bytes } = cursor;
+  let at = cursor.offset;
+  let node = 0;
+  for (let next = 1; next < size; ) {
+    let number = 0;
+    let shift = 0;
+    for (; bytes[at] >= 128; shift += 7) number |= (bytes[at++] & 127) << shift;
+    number |= ((bytes[at++] ^ 64) - 64) << shift;
+    if (number < 0) {
+      for (; number < 0; number++, node = parents[node]) ends[node] = next;
+    } else {
+      frames[next] = number;
+      parents[next] = node;
+      node = next++;
+    }
+  }
+  for (; node !== 0; node = parents[node]) ends[node] = size;
+  ends[0] = size;
+  cursor.offset = at;
+  return { frames, parents, ends };
+}
+
+/**
+ * Reads, for each bucket, how many nodes on from the last bucket's it ends.
+ * @param {Cursor} cursor
+ * @param {number} size
+ */
+function readFirstBuckets(cursor, size) {
+  const advances = readSmall(cursor);
+  const firstBuckets = new Int32Array(size + 1);
+  let node = 0;
+  for (let bucket = 0; bucket < advances.length; bucket++)
+    for (let left = advances[bucket]; left > 0; left--) firstBuckets[++node] = bucket;
+  return firstBuckets.fill(advances.length, node + 1);
 }

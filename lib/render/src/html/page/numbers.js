@@ -22,7 +22,10 @@ function formatDuration(nanoseconds) {
   return nanoseconds >= 1e3 ? `${(nanoseconds / 1e3).toFixed(1)} µs` : `${nanoseconds} ns`;
 }
 
-/** What an event's periods are, as `periods.rs` says. @typedef {"number" | "clock" | "nanoseconds" | "bytes"} PeriodFormat */
+/**
+ * What an event's periods are, as `periods.rs` says.
+ * @typedef {"number" | "clock" | "nanoseconds" | "bytes"} PeriodFormat
+ */
 
 const MULTIPLES = {
   nanoseconds: ["ns", "µs", "ms", "s"],

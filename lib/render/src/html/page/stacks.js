@@ -11,35 +11,17 @@
 const REAL = 0;
 const SOURCE = 1;
 
-/** The tree of all stacks. Node 0 is its root, and a subtree is a range of nodes and of buckets. */
+/** The `Nodes` of all stacks, and what their frames stand for. */
 class CallTree {
   /** @param {Profile} profile */
   constructor(profile) {
-    const { walk, advances } = profile.stacks;
-    let size = 1;
-    for (let at = 0; at < walk.length; at++) if (walk[at] >= 0) size++;
-    const frames = new Int32Array(size);
-    const parents = new Int32Array(size);
-    const ends = new Int32Array(size).fill(size);
-    for (let at = 0, node = 0, next = 1; at < walk.length; at++) {
-      for (let up = walk[at]; up < 0; up++, node = parents[node]) ends[node] = next;
-      if (walk[at] < 0) continue;
-      frames[next] = walk[at];
-      parents[next] = node;
-      node = next++;
-    }
-    const firstBuckets = new Int32Array(size + 1);
-    for (let bucket = 0, node = 0; bucket < advances.length; bucket++)
-      firstBuckets[(node += advances[bucket]) + 1]++;
-    for (let node = 0; node < size; node++) firstBuckets[node + 1] += firstBuckets[node];
-
+    const { frames, parents, ends, firstBuckets } = profile.stacks.nodes;
     this.frames = frames;
     this.parents = parents;
-    /** The node after each one's subtree. */
     this.ends = ends;
     this.firstBuckets = firstBuckets;
-    const [labels, real, source, inlined] = [0, 1, 2, 3].map((at) =>
-      Int32Array.from(profile.frames, (it) => it[at]),
+    const [labels, real, source, inlined] = [0, 1, 2, 3].map(
+      (at) => new Int32Array(profile.frames.map((it) => it[at])),
     );
     this.labels = labels;
     this.functions = [real, source];
@@ -78,6 +60,45 @@ function periodWithin({ slots, periods, slotLength }, bucket, from, to) {
   return Math.max(0, Math.min(end, periods[bucket]) - Math.max(start, 0));
 }
 
+/**
+ * For each bucket, the weight that the filter leaves of those before it. So the weight of any
+ * subtree is a difference.
+ * @param {Profile} profile
+ * @param {SampleFilter} filter
+ */
+function runningSums(profile, { event, slots: range, threads: chosen }) {
+  const { events, threads, slots, counts, periods } = profile.stacks;
+  const [from, to] = range ?? [-Infinity, Infinity];
+  const [countSums, periodSums] = [0, 0].map(() => new Float64Array(counts.length + 1));
+  const { id, hasWaits } = event;
+  for (let bucket = 0; bucket < counts.length; bucket++) {
+    let period = periods[bucket];
+    let isIn = events[bucket] === id && (chosen === null || chosen.has(threads[bucket]));
+    if (isIn && hasWaits && isWait(profile, event, bucket)) {
+      period = periodWithin(profile.stacks, bucket, from, to);
+      isIn = period > 0;
+    } else {
+      isIn &&= slots[bucket] >= from && slots[bucket] < to;
+    }
+    countSums[bucket + 1] = countSums[bucket] + (isIn ? counts[bucket] : 0);
+    periodSums[bucket + 1] = periodSums[bucket] + (isIn ? period : 0);
+  }
+  return { counts: countSums, periods: periodSums };
+}
+
+/**
+ * The nodes whose frames have this function. The loop stands alone so that it is soon compiled.
+ * @param {Nodes["frames"]} frames
+ * @param {Int32Array} functions
+ * @param {number} id
+ */
+function nodesOf(frames, functions, id) {
+  const nodes = [];
+  for (let node = 1; node < frames.length; node++)
+    if (functions[frames[node]] === id) nodes.push(node);
+  return nodes;
+}
+
 /** The samples that a filter leaves. A wait counts for as long as it lasts in the chosen time. */
 class Samples {
   /**
@@ -86,27 +107,13 @@ class Samples {
    * @param {SampleFilter} filter
    */
   constructor(profile, tree, filter) {
-    const { events, threads, slots, counts, periods } = profile.stacks;
-    const [from, to] = filter.slots ?? [-Infinity, Infinity];
     this.profile = profile;
     this.tree = tree;
     this.event = filter.event;
     this.isUnfiltered = !filter.slots && !filter.threads;
-    // Running sums over the buckets, so that any subtree's weight is a difference.
-    this.counts = new Float64Array(counts.length + 1);
-    this.periods = new Float64Array(counts.length + 1);
-    for (let bucket = 0; bucket < counts.length; bucket++) {
-      let period = periods[bucket];
-      let isIn = events[bucket] === filter.event.id && (filter.threads?.has(threads[bucket]) ?? true);
-      if (isIn && isWait(profile, filter.event, bucket)) {
-        period = periodWithin(profile.stacks, bucket, from, to);
-        isIn = period > 0;
-      } else {
-        isIn &&= slots[bucket] >= from && slots[bucket] < to;
-      }
-      this.counts[bucket + 1] = this.counts[bucket] + (isIn ? counts[bucket] : 0);
-      this.periods[bucket + 1] = this.periods[bucket] + (isIn ? period : 0);
-    }
+    const sums = runningSums(profile, filter);
+    this.counts = sums.counts;
+    this.periods = sums.periods;
     this.weight = { count: this.count(0), period: this.period(0) };
     /** The period that is 100%. */
     this.total = this.isUnfiltered ? filter.event.total : this.weight.period;
@@ -201,8 +208,8 @@ class Samples {
     const [callers, callees] = [new Branch(id, walker.outwards), new Branch(id, walker.inwards)];
     /** @type {[node: number, count: number, period: number][][]} */
     const [found, open] = [[], []];
-    for (let node = 1; node < frames.length; node++) {
-      if (functions[frames[node]] !== id || walker.skips(node)) continue;
+    for (const node of nodesOf(frames, functions, id)) {
+      if (walker.skips(node)) continue;
       const count = this.count(node);
       const period = this.period(node);
       while (open.length > 0 && ends[open[open.length - 1][0]] <= node) open.pop();

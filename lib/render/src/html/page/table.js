@@ -203,7 +203,8 @@ function listingLink(listing, text) {
  */
 function periodCell(exact, format) {
   const period = Number(exact);
-  const isExact = format === "number" || Number.isNaN(period) || (format === "clock" && period <= 0);
+  const isExact =
+    format === "number" || Number.isNaN(period) || (format === "clock" && period <= 0);
   return isExact ? exact : formatPeriod(period, format);
 }
 
@@ -221,7 +222,9 @@ function tableView(table, name, title) {
       id,
       values: cells.map((cell, at) => (isText[at] ? cell : Number(cell.replace("%", "")))),
       text: (/** @type {number} */ column) =>
-        table.columns[column].kind === "period" ? periodCell(cells[column], it.format) : cells[column],
+        table.columns[column].kind === "period"
+          ? periodCell(cells[column], it.format)
+          : cells[column],
       full: (/** @type {number} */ column) => full[column],
       listing,
     })),
