@@ -10,6 +10,7 @@ macro_rules! need {
 }
 
 mod accounting;
+mod amounts;
 mod annotation;
 mod call_graphs;
 mod chaining;

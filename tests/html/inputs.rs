@@ -1,4 +1,4 @@
-//! Every kind of table as a page, and input that is odd, cut or hostile.
+//! Every kind of table as a page, and input that is odd, truncated or hostile.
 
 use serde_json::json;
 

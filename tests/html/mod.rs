@@ -10,6 +10,7 @@ macro_rules! need_browser {
     };
 }
 
+mod amounts;
 mod browser;
 mod inputs;
 mod listings;

@@ -204,3 +204,16 @@ fn words_of_the_call_graph_that_cannot_apply_are_pointed_out() {
     pty.shows("psample -b").ends_with(1);
     Pty::start(&shell, "pview -g folded in").shows("are for `prender`").shows("60.00%");
 }
+
+#[test]
+fn periods_are_shown_in_their_unit() {
+    let shell = crate::amounts::timed();
+    let mut pty = Pty::start(&shell, "pview in -k sym");
+    pty.shows("busy 2 samples 1.29 s").press("vv").shows("14.0 ms b");
+    pty.press("<").shows("1.28 s ← main");
+    pty.press("f").shows("100.00%, 2 samples, 1.29 s: all").press("q").ends_with(0);
+    Pty::start(&shell, "pview in -k sym --show-total-period")
+        .shows("14000000 b")
+        .press("q")
+        .ends_with(0);
+}
