@@ -1,6 +1,7 @@
 //! Parquet, with plain strings and lists of plain structures, as every other tool expects them.
 //!
-//! Rows wait until they fill a row group, whose columns are then encoded on all cores.
+//! Rows wait until they fill a row group, whose columns are then encoded on all cores while the
+//! rows of the next group arrive.
 
 mod dictionary;
 mod group;
@@ -8,7 +9,9 @@ mod hybrid;
 mod layout;
 mod pages;
 
+use std::panic::resume_unwind;
 use std::sync::Arc;
+use std::thread::{self, JoinHandle};
 
 use anyhow::Result;
 use arrow_array::RecordBatch;
@@ -20,6 +23,7 @@ use parquet::file::metadata::KeyValue;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::SerializedFileWriter;
 
+use self::group::Chunk;
 use self::pages::ZSTD_LEVEL;
 use super::encoder::{self, Ending, Output, fit};
 use crate::coalesce::Coalescer;
@@ -50,6 +54,8 @@ struct Table {
     waiting: Vec<RecordBatch>,
     rows: usize,
     entries: usize,
+    /// The latest row group, which has not been written yet.
+    encoding: Option<JoinHandle<Result<Vec<Chunk>>>>,
 }
 
 impl Encoder {
@@ -71,7 +77,8 @@ impl encoder::Encoder for Encoder {
     fn finish(&mut self, ending: Ending) -> Result<()> {
         let Some(mut table) = self.table.take() else { return Ok(()) };
         self.small.take()?.map_or(Ok(()), |batch| table.add(&batch))?;
-        table.flush()?;
+        table.end_group()?;
+        table.encoding.take().map_or(Ok(()), |last| table.write_group(last))?;
         if ending == Ending::Truncated {
             table.file.append_key_value_metadata(entry(TRUNCATION_KEY, "true"));
         }
@@ -103,7 +110,7 @@ impl Table {
         let schema = Arc::new(Schema::new(stored.collect::<Fields>()));
         let (file, factory) =
             ArrowWriter::try_new_with_options(output, schema, options)?.into_serialized_writer()?;
-        Ok(Self { file, factory, fields, waiting: Vec::new(), rows: 0, entries: 0 })
+        Ok(Self { file, factory, fields, waiting: Vec::new(), rows: 0, entries: 0, encoding: None })
     }
 
     fn add(&mut self, batch: &RecordBatch) -> Result<()> {
@@ -118,20 +125,28 @@ impl Table {
                 first = row + 1;
             }
             if is_full {
-                self.flush()?;
+                self.end_group()?;
             }
         }
         Ok(())
     }
 
-    fn flush(&mut self) -> Result<()> {
+    fn end_group(&mut self) -> Result<()> {
         let batches = std::mem::take(&mut self.waiting);
         (self.rows, self.entries) = (0, 0);
         if batches.is_empty() {
             return Ok(());
         }
-        let writers = self.factory.create_column_writers(self.file.flushed_row_groups().len())?;
-        let chunks = group::encode(&batches, writers, self.file.schema_descr())?;
+        let index = self.file.flushed_row_groups().len() + usize::from(self.encoding.is_some());
+        let writers = self.factory.create_column_writers(index)?;
+        let schema = self.file.schema_descr().clone();
+        let encode = move || group::encode(&batches, writers, &schema);
+        let thread = thread::Builder::new().name("parquet".into()).spawn(encode)?;
+        self.encoding.replace(thread).map_or(Ok(()), |earlier| self.write_group(earlier))
+    }
+
+    fn write_group(&mut self, encoding: JoinHandle<Result<Vec<Chunk>>>) -> Result<()> {
+        let chunks = encoding.join().unwrap_or_else(|panic| resume_unwind(panic))?;
         let mut group = self.file.next_row_group()?;
         chunks.into_iter().try_for_each(|chunk| chunk.append_to(&mut group))?;
         group.close()?;
