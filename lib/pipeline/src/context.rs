@@ -20,6 +20,8 @@ pub struct Context {
     progress: Option<Arc<dyn Progress>>,
     /// Only the head of a shell pipeline counts rows, since all its programs share one terminal.
     pub(crate) is_head: bool,
+    /// Whether all rows come from files, so that running it again gives them again.
+    pub(crate) is_reproducible: bool,
     state: Arc<State>,
     on_reader_left: Arc<dyn Fn() + Send + Sync>,
 }
@@ -39,7 +41,8 @@ impl Context {
         on_reader_left: impl Fn() + Send + Sync + 'static,
     ) -> Self {
         let (stop, state) = Default::default();
-        Self { stop, progress, is_head: true, state, on_reader_left: Arc::new(on_reader_left) }
+        let on_reader_left = Arc::new(on_reader_left);
+        Self { stop, progress, is_head: true, is_reproducible: false, state, on_reader_left }
     }
 
     pub(crate) fn show_count(&self, count: u64, what: &'static str) {

@@ -64,7 +64,11 @@ impl Output {
             return Ok(TableOutput::Queue(queue));
         } else if let Some(path) = path {
             let kept = destination.keeps_old.then(|| path.to_owned());
-            return Ok(TableOutput::File(TableFile::create(path, format)?.into(), kept, context));
+            let file = match context.is_reproducible {
+                true => TableFile::create_reproducible(path, format)?,
+                false => TableFile::create(path, format)?,
+            };
+            return Ok(TableOutput::File(file.into(), kept, context));
         }
         let is_terminal = io::stdout().is_terminal();
         let ways_out = "binary output would go to the terminal; pipe it to `prender` or another \

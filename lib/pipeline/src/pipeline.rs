@@ -82,7 +82,8 @@ impl Pipeline {
         self.check()?;
         let mut context = context.clone();
         context.is_head = !self.reads_a_pipe();
-        if context.is_head && !self.is_live() {
+        context.is_reproducible = context.is_head && !self.is_live();
+        if context.is_reproducible {
             context.show_phase("starting");
         }
         let results = self.run_stages(&context);
