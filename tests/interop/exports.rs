@@ -126,3 +126,12 @@ fn threads_of_other_hosts_and_recordings_stay_apart() {
         ["app from 2026-01-01T00:00:00Z", "app from 2026-01-02T00:00:00Z"]
     );
 }
+
+#[test]
+fn a_summary_whose_sums_are_called_time_is_refused() {
+    let shell = Shell::new();
+    shell.write("in", "sym,time\na,30\nb,12\n");
+    for format in ["pprof", "speedscope", "firefox"] {
+        shell.refuses(&format!("prender --to {format} in"), 1, "if `time` is their weight");
+    }
+}

@@ -8,6 +8,7 @@ pub struct Projection {
     /// Whether `names` also chooses among the fields of the frames in `stack` and `branches`.
     has_fields: bool,
     allows_summing: bool,
+    is_fixed: bool,
 }
 
 impl Projection {
@@ -29,6 +30,16 @@ impl Projection {
     /// summed weights, for rows that are equal in all the other columns that are needed.
     pub fn summed(self) -> Self {
         Self { allows_summing: true, ..self }
+    }
+
+    /// The same, for a stage that reads these columns whatever the user has asked for.
+    pub fn fixed(self) -> Self {
+        Self { is_fixed: true, ..self }
+    }
+
+    /// Whether the user may have named the column, and so knows what it holds.
+    pub fn is_asked_for(&self, name: &str) -> bool {
+        !self.is_all() && !self.is_fixed && self.has_column(name)
     }
 
     /// The same with these names too.

@@ -182,7 +182,7 @@ impl Reader {
         if queued.names.is_empty() {
             queued.names.extend(columns.iter().map(|column| column.0.to_owned()));
         }
-        let is_asked_for = |name: &str| !self.wanted.is_all() && self.wanted.has_column(name);
+        let is_asked_for = |name: &str| self.wanted.is_asked_for(name);
         if let Some(name) =
             summary::weight_candidates(&columns).into_iter().find(|it| !is_asked_for(it))
         {

@@ -40,7 +40,7 @@ impl Contents {
         }
         let always = [&[EVENT, UNIT, TIME, COMM, PID, TID][..], &ORIGIN, &WEIGHTS, &STACK_COLUMNS];
         let names = always.concat().into_iter().chain(self.states.then_some(STATE));
-        Projection::columns_and_fields(names.chain(self.frame_fields()))
+        Projection::columns_and_fields(names.chain(self.frame_fields())).fixed()
     }
 }
 
