@@ -78,7 +78,7 @@ impl encoder::Encoder for Encoder {
         let Some(mut table) = self.table.take() else { return Ok(()) };
         self.small.take()?.map_or(Ok(()), |batch| table.add(&batch))?;
         table.end_group()?;
-        table.encoding.take().map_or(Ok(()), |last| table.write_group(last))?;
+        table.write_group()?;
         if ending == Ending::Truncated {
             table.file.append_key_value_metadata(entry(TRUNCATION_KEY, "true"));
         }
@@ -137,15 +137,17 @@ impl Table {
         if batches.is_empty() {
             return Ok(());
         }
-        let index = self.file.flushed_row_groups().len() + usize::from(self.encoding.is_some());
-        let writers = self.factory.create_column_writers(index)?;
+        self.write_group()?;
+        let writers = self.factory.create_column_writers(self.file.flushed_row_groups().len())?;
         let schema = self.file.schema_descr().clone();
         let encode = move || group::encode(&batches, writers, &schema);
-        let thread = thread::Builder::new().name("parquet".into()).spawn(encode)?;
-        self.encoding.replace(thread).map_or(Ok(()), |earlier| self.write_group(earlier))
+        self.encoding = Some(thread::Builder::new().name("parquet".into()).spawn(encode)?);
+        Ok(())
     }
 
-    fn write_group(&mut self, encoding: JoinHandle<Result<Vec<Chunk>>>) -> Result<()> {
+    /// Waits for the row group that is being encoded, if there is one.
+    fn write_group(&mut self) -> Result<()> {
+        let Some(encoding) = self.encoding.take() else { return Ok(()) };
         let chunks = encoding.join().unwrap_or_else(|panic| resume_unwind(panic))?;
         let mut group = self.file.next_row_group()?;
         chunks.into_iter().try_for_each(|chunk| chunk.append_to(&mut group))?;

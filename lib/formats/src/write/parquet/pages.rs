@@ -19,7 +19,7 @@ use super::dictionary::FieldValues;
 use super::hybrid::{Levels, push_indices};
 use super::layout::{ListLayout, PageLayout};
 
-/// Level 3 makes a file a twentieth smaller, and takes a third longer.
+/// Level 3 makes a file of stacks only 3% smaller, and is slower.
 pub(super) const ZSTD_LEVEL: i32 = 1;
 
 /// The definition levels of a frame's field.
@@ -103,7 +103,7 @@ impl PageEncoder {
         }
     }
 
-    /// Nulls and values alternate unpredictably, so a block of entries is sorted without branches.
+    /// Nulls and values alternate unpredictably, so the loop over a block has no branches.
     fn add<const WIDTH: usize>(&mut self, entries: &[u32], indices: &[u32], has_nulls: bool) {
         const BLOCK: usize = u64::BITS as usize;
         let narrow = |index: u32| std::array::from_fn(|byte| index.to_le_bytes()[byte]);
