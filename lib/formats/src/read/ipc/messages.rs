@@ -1,12 +1,13 @@
 //! Splits an Arrow stream into messages, and checks their checksums before anything is decoded.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Chain, Cursor, Read};
+use std::io::{self, BufRead, BufReader, Cursor, Read};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use arrow_buffer::Buffer;
 use arrow_ipc::{Message, root_as_message};
 
+use super::body::{Bytes, read_body};
 use crate::checksum::{Checksums, MARKER, PREFIX};
 use perfpipe_table::limits::{DEEPEST_TYPE, check_nesting};
 
@@ -15,16 +16,10 @@ pub(crate) const DAMAGED: &str = "the Arrow data is damaged; write it again";
 /// Thousands of columns take less than a megabyte to describe.
 pub(super) const LONGEST_HEAD: usize = 64 << 20;
 
-/// The most memory that is reserved for a body before its bytes have arrived.
-const MOST_RESERVED: usize = 64 << 20;
-
 /// Bytes that are not those that were written.
 #[derive(Debug, thiserror::Error)]
 #[error("it is damaged after byte {0}, as its checksums show; copy or write it again")]
 pub(super) struct ChecksumMismatch(u64);
-
-/// The bytes that told the format, and the rest of the input.
-type Bytes = BufReader<Chain<Cursor<Vec<u8>>, File>>;
 
 pub(super) enum Next<'a> {
     Message(Message<'a>, Buffer),
@@ -110,30 +105,4 @@ pub(super) fn parse(flatbuffer: &[u8]) -> Result<Message<'_>> {
 pub(super) fn unverified(error: impl std::fmt::Debug) -> anyhow::Error {
     let depth = if format!("{error:?}") == "DepthLimitReached" { DEEPEST_TYPE + 1 } else { 0 };
     check_nesting(depth).err().unwrap_or_else(|| anyhow!(DAMAGED))
-}
-
-/// `None` if the input ends first.
-fn read_body(bytes: &mut Bytes, length: usize) -> io::Result<Option<Buffer>> {
-    let mut body = Vec::with_capacity(length.min(MOST_RESERVED));
-    let buffered = bytes.buffer().len().min(length);
-    body.extend_from_slice(&bytes.buffer()[..buffered]);
-    bytes.consume(buffered);
-    // The rest goes from the kernel straight into memory that has not been initialized, in reads
-    // as large as the input allows. The cursor was used up by the message's prefix.
-    let file = bytes.get_ref().get_ref().1;
-    while body.len() < length {
-        if body.len() == body.capacity() {
-            body.reserve_exact(body.len().min(length - body.len()));
-        }
-        let room = (length - body.len()).min(body.capacity() - body.len());
-        let read = rustix::io::retry_on_intr(|| {
-            rustix::io::read(file, &mut body.spare_capacity_mut()[..room]).map(|it| it.0.len())
-        })?;
-        if read == 0 {
-            return Ok(None);
-        }
-        // SAFETY: `read` has initialized that many bytes of the spare capacity.
-        unsafe { body.set_len(body.len() + read) };
-    }
-    Ok(Some(body.into()))
 }

@@ -3,6 +3,7 @@
 //! Arrow's own readers decode a message as soon as they have it. Here its checksum and its sizes
 //! are checked first.
 
+mod body;
 mod columns;
 mod decoder;
 pub(super) mod file;
