@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 use perfpipe_analysis::{CommonClock, GrandTotal, UNKNOWN, choose_event};
-use perfpipe_calltree::{CallTreeBuilder, NodeId, ROOT, RowStacks};
+use perfpipe_calltree::{CallTreeBuilder, NodeId, ROOT, RowStacks, Stacks};
 use perfpipe_table::columns::{self, *};
 use perfpipe_table::intern::{Distinct, NONE, Strings};
 use perfpipe_table::stack::Quality;
@@ -110,6 +110,12 @@ impl Samples {
             (Text::new(batch, EVENT).ids(&mut self.events), Int64s::new(batch, TIME));
         let states = Text::new(batch, STATE);
         let tasks = self.tasks.intern(batch)?;
+        // speedscope lists functions in the order of their ids. In a batch with any row that lacks
+        // a stack, even one without weight, the leaves come first.
+        let lacks_some = |it: Stacks| (0..it.rows()).any(|row| it.node(row) == ROOT);
+        if Stacks::new(batch).is_some_and(lacks_some) {
+            self.frames.intern(batch)?;
+        }
         let mut stacks = RowStacks::new(batch, |frames| self.frames.intern(frames))?;
         let unknown = self.events.intern(UNKNOWN);
         self.losses.resize(self.events.len(), Losses::default());
