@@ -13,7 +13,9 @@ const OPERATORS: [&str; 15] = [
 /// The name without template arguments, parameters, return type and ABI tags. The names of other
 /// languages, and those whose brackets do not pair up, stay as they are.
 pub fn shorten(name: &str) -> Cow<'_, str> {
-    if !name.contains(['<', '(', '[']) {
+    // Without an early exit, this compiles to vector instructions.
+    if !name.bytes().fold(false, |has, byte| has | (byte == b'<') | (byte == b'(') | (byte == b'['))
+    {
         return name.into();
     }
     let untagged = without_tags(name);
@@ -39,6 +41,9 @@ fn is_foreign(name: &str) -> bool {
 
 /// Drops each `[abi:cxx11]` and its like that follows a name.
 fn without_tags(name: &str) -> Cow<'_, str> {
+    if !name.contains('[') {
+        return name.into();
+    }
     let (mut kept, mut rest) = (String::new(), name);
     while let Some((before, tag)) = rest.split_once("[abi:")
         && let Some((_, after)) = tag.split_once(']')
@@ -65,7 +70,7 @@ pub fn shorten_apart<'a>(names: &[&'a str]) -> Vec<Cow<'a, str>> {
 }
 
 fn strip(name: &str) -> Option<String> {
-    let (mut short, mut rest) = (String::new(), name);
+    let (mut short, mut rest) = (String::with_capacity(name.len()), name);
     // How many of Rust's `<Type as Trait>` are open, and where the name proper starts.
     let (mut qualified, mut start) = (0, 0);
     // Only the name of a template comes with a return type.

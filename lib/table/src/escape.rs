@@ -15,7 +15,10 @@ fn acts(c: char) -> bool {
 
 /// The text with control characters escaped, as `\n` or `\x1b`.
 pub fn printable(text: &str) -> Cow<'_, str> {
-    if !text.contains(acts) {
+    // Without an early exit, the test for plain ASCII compiles to vector instructions.
+    let is_plain =
+        text.bytes().fold(true, |is_plain, byte| is_plain & (b' '..=b'~').contains(&byte));
+    if is_plain || !text.contains(acts) {
         return text.into();
     }
     let mut escaped = String::with_capacity(text.len() + 8);

@@ -188,7 +188,18 @@ fn node_callers(stacks: &Stacks, names: &mut Strings) -> Vec<u32> {
 pub(crate) fn leaf_callers(batch: &RecordBatch, names: &mut Strings) -> Vec<u32> {
     let own = Text::new(batch, CALLER).ids(names);
     let Some(stacks) = Stacks::new(batch) else { return (0..batch.num_rows()).map(own).collect() };
-    let callers = node_callers(&stacks, names);
-    let caller = |row| if own(row) == NONE { callers[stacks.node(row) as usize] } else { own(row) };
+    // Two real frames decide, so walking up from each leaf is less work than a pass over the tree.
+    let [sym, func] = [SYM, FUNC].map(|name| Text::new(stacks.frames(), name).ids(names));
+    let inlined = Flags::new(stacks.frames(), INLINED);
+    let name = |frame| if sym(frame) == NONE { func(frame) } else { sym(frame) };
+    let caller = |row| match own(row) {
+        NONE => stacks
+            .get(row)
+            .map(|it| it as usize)
+            .filter(|&it| !inlined.get(it))
+            .nth(1)
+            .map_or(NONE, name),
+        own => own,
+    };
     (0..batch.num_rows()).map(caller).collect()
 }
