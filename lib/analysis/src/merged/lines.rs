@@ -32,7 +32,7 @@ pub struct KeyedLines {
     pub(super) sites: Vec<u32>,
 }
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub(super) struct Line {
     pub context: u32,
     pub site: u32,
@@ -57,29 +57,18 @@ impl KeyedLines {
         let site = |location: u32| location_sites.get(location as usize).copied().unwrap_or(NONE);
         let sites: Vec<u32> = index.frames.iter().map(|frame| site(frame.location)).collect();
 
-        let mut sums = Sums { lines: Vec::new(), latest: vec![usize::MAX; by_site.len()] };
-        // A stack counts once for a site: at its outermost node, whose subtree ends here.
-        let mut counted_until = vec![0; by_site.len()];
+        let (mut lines, mut sums) = (Vec::new(), SiteSums::new(by_site.len()));
         for (context, threads) in (0..).zip(&contexts) {
-            let first = sums.lines.len();
             for &thread in threads {
                 for leaf in selection.leaves(thread) {
-                    sums.line(context, site(leaf.location)).own += leaf.weight;
+                    sums.add_own(site(leaf.location), leaf.weight);
                 }
-                let end = if children { index.node(thread).end } else { thread };
-                for (id, node) in (thread..).zip(&index.nodes[thread as usize..end as usize]) {
-                    let site = sites[node.frame as usize];
-                    if let Some(until) =
-                        counted_until.get_mut(site as usize).filter(|it| **it <= id)
-                    {
-                        *until = node.end;
-                        sums.line(context, site).inclusive += selection.weight(id);
-                    }
+                if children {
+                    sums.add_inclusive(&selection, thread, &sites);
                 }
             }
-            sums.lines[first..].iter().for_each(|line| counted_until[line.site as usize] = 0);
+            sums.move_to(&mut lines, context);
         }
-        let mut lines = sums.lines;
         lines.retain(|line| !line.own.is_zero() || !line.inclusive.is_zero());
 
         let ids = |id: fn(&Line) -> u32| Vec::from_iter(lines.iter().map(id));
@@ -104,22 +93,58 @@ impl KeyedLines {
     }
 }
 
-/// The lines so far. They are added one context after the other.
-struct Sums {
-    lines: Vec<Line>,
-    /// For each site, the index of its last line.
-    latest: Vec<usize>,
+/// The sums of each site, for the context at hand.
+struct SiteSums {
+    /// For each site, where the subtree ends that it was last credited with, or 0 if it has no sums
+    /// yet; and its inclusive weight.
+    inclusive: Vec<(NodeId, Weight)>,
+    own: Vec<Weight>,
+    /// The sites that have sums.
+    used: Vec<u32>,
 }
 
-impl Sums {
-    #[inline]
-    fn line(&mut self, context: u32, site: u32) -> &mut Line {
-        let latest = &mut self.latest[site as usize];
-        if self.lines.get(*latest).is_none_or(|line| line.context != context) {
-            *latest = self.lines.len();
-            self.lines.push(Line { context, site, ..Line::default() });
+impl SiteSums {
+    fn new(sites: usize) -> Self {
+        let (inclusive, own) = (vec![Default::default(); sites], vec![Weight::default(); sites]);
+        Self { inclusive, own, used: Vec::new() }
+    }
+
+    fn add_own(&mut self, site: u32, weight: Weight) {
+        let counted_until = &mut self.inclusive[site as usize].0;
+        if *counted_until == 0 {
+            // No node of code is before this one.
+            *counted_until = 1;
+            self.used.push(site);
         }
-        &mut self.lines[*latest]
+        self.own[site as usize] += weight;
+    }
+
+    /// A stack counts once for a site, at its outermost node. Threads must come in ascending order.
+    fn add_inclusive(&mut self, selection: &StackSelection, thread: NodeId, sites: &[u32]) {
+        let nodes = &selection.index.nodes;
+        for (id, node) in
+            (thread..).zip(&nodes[thread as usize..nodes[thread as usize].end as usize])
+        {
+            let site = sites[node.frame as usize];
+            let Some((counted_until, sum)) = self.inclusive.get_mut(site as usize) else {
+                continue;
+            };
+            if *counted_until == 0 {
+                self.used.push(site);
+            }
+            // Recursion makes a branch on this unpredictable, so an inner node adds an empty range.
+            let end = std::hint::select_unpredictable(*counted_until <= id, node.end, id);
+            *counted_until = node.end.max(*counted_until);
+            *sum += selection.weight_between(id, end);
+        }
+    }
+
+    fn move_to(&mut self, lines: &mut Vec<Line>, context: u32) {
+        for site in self.used.drain(..) {
+            let own = std::mem::take(&mut self.own[site as usize]);
+            let (_, inclusive) = std::mem::take(&mut self.inclusive[site as usize]);
+            lines.push(Line { context, site, own, inclusive });
+        }
     }
 }
 

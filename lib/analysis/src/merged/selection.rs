@@ -40,8 +40,14 @@ impl StackSelection {
     /// The weight of the node's subtree.
     #[inline]
     pub(super) fn weight(&self, node: NodeId) -> Weight {
-        let leaves = self.index.leaves_below(node);
-        self.before[leaves.end] - self.before[leaves.start]
+        self.weight_between(node, self.index.node(node).end)
+    }
+
+    /// The weight that ends at the nodes from `first` up to `end`.
+    #[inline]
+    pub(super) fn weight_between(&self, first: NodeId, end: NodeId) -> Weight {
+        let before = |node| self.before[self.index.node(node).first_leaf as usize];
+        before(end) - before(first)
     }
 
     /// The selected leaves of the node's subtree.

@@ -1,6 +1,6 @@
 //! The own and inclusive weights of functions, for the pairs of an event and a function that occur.
 
-use perfpipe_calltree::{CallTree, FrameId, InclusiveWalk, NodeId};
+use perfpipe_calltree::{CallTree, InclusiveWalk, NodeId};
 use perfpipe_table::intern::{Distinct, NONE};
 use perfpipe_table::view::Weight;
 
@@ -8,19 +8,21 @@ use perfpipe_table::view::Weight;
 pub(super) struct FunctionTotals(Vec<((u32, u32), Weight, Weight)>);
 
 impl FunctionTotals {
-    /// Each sample is an event, a node and a weight. A frame that is no code has the function [`NONE`].
-    pub fn new(
-        tree: CallTree,
-        function: impl Fn(FrameId) -> u32,
-        mut samples: Vec<(u32, NodeId, Weight)>,
-    ) -> Self {
+    /// Each sample is an event, a node and a weight. `functions` has that of each frame, or
+    /// [`NONE`] for one that is no code.
+    pub fn new(tree: CallTree, functions: &[u32], mut samples: Vec<(u32, NodeId, Weight)>) -> Self {
         samples.sort_unstable_by_key(|&(event, node, _)| (event, node));
         let (mut pairs, mut own, mut inclusive) = (Distinct::default(), Vec::new(), Vec::new());
         let mut walk = InclusiveWalk::new(tree, &mut inclusive);
+        // For each frame, the event that it was last seen with, and its pair then.
+        let mut recent = vec![(NONE, NONE); functions.len()];
         for (event, node, weight) in samples {
-            let mut pair = |node| match function(tree.frame(node)) {
-                NONE => NONE,
-                function => pairs.intern((event, function)),
+            let mut pair = |node| {
+                let frame = tree.frame(node) as usize;
+                if recent[frame].0 != event && functions[frame] != NONE {
+                    recent[frame] = (event, pairs.intern((event, functions[frame])));
+                }
+                recent[frame].1
             };
             let leaf = pair(node);
             walk.add(tree.parent(node), leaf, weight, event, pair);

@@ -163,10 +163,10 @@ impl Timeline {
     /// Each function that the event has, with its own and its inclusive weight. `which` is an index
     /// into [`Frame::functions`].
     pub fn functions(&self, event: usize, which: usize) -> Vec<(usize, Weight, Weight)> {
-        let function = |frame: u32| self.frames.all()[frame as usize].functions[which];
+        let functions = || Vec::from_iter(self.frames.all().iter().map(|it| it.functions[which]));
         let samples =
             || self.buckets.iter().map(|(bucket, weight)| (bucket.event, bucket.node, weight));
-        let new = || FunctionTotals::new(self.stacks.tree(), function, samples().collect());
+        let new = || FunctionTotals::new(self.stacks.tree(), &functions(), samples().collect());
         self.function_totals[which].get_or_init(new).of_event(event)
     }
 

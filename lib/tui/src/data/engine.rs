@@ -219,8 +219,11 @@ impl Engine {
             )?;
         } else {
             let key = (scope.lines_key(), scope.index.is_some());
-            let indexed =
-                self.indexed_lines.get(key, || scope.indexed_lines(&scope.keys))?.as_ref();
+            // pmcstat's lines have callers as a key, which the index lacks. Only their trees can use it.
+            let indexed = match query.style == Style::Perf || !query.expanded.is_empty() {
+                true => self.indexed_lines.get(key, || scope.indexed_lines(&scope.keys))?.as_ref(),
+                false => None,
+            };
             let context = (schema, options, query);
             lines = self.lines_cache.lines(context, &scope, indexed, &zooms, event.as_deref())?;
             trees = self.tree_cache.trees(context, &scope, indexed, &zooms)?;
