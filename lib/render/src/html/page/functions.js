@@ -177,7 +177,7 @@ function callBranches(samples, parent, limit, openLevels) {
   /** @type {(branches: Branch[], count: number) => HTMLElement[]} */
   const some = (branches, count) => {
     if (branches.length <= count + 1) return branches.map(line);
-    const more = button(`${GROUPED.format(branches.length - count)} more`, () => {
+    const more = button(`${grouped(branches.length - count)} more`, () => {
       const lines = some(branches.slice(count), count * 4);
       more.replaceWith(...lines);
       lines[0].querySelector("a")?.focus();

@@ -1,6 +1,12 @@
 // Numbers as a reader sees them.
 
-const GROUPED = new Intl.NumberFormat("en-US");
+/**
+ * With commas between the thousands. `Intl.NumberFormat` takes 20 ms to start.
+ * @param {number | string} integer
+ */
+function grouped(integer) {
+  return String(integer).replace(/\B(?=(\d{3})+$)/g, ",");
+}
 
 /**
  * @param {number} part
@@ -53,7 +59,7 @@ function formatAmount(amount, unit) {
  * @param {PeriodFormat} format
  */
 function formatPeriod(period, format) {
-  if (format === "number") return `period ${GROUPED.format(period)}`;
+  if (format === "number") return `period ${grouped(period)}`;
   return format === "clock" ? formatDuration(period) : formatAmount(period, format);
 }
 
@@ -64,7 +70,7 @@ function formatPeriod(period, format) {
  * @param {string} noun In the singular.
  */
 function counted(count, noun) {
-  return `${GROUPED.format(count)} ${noun}${count === 1 ? "" : "s"}`;
+  return `${grouped(count)} ${noun}${count === 1 ? "" : "s"}`;
 }
 
 /**

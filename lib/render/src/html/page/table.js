@@ -90,7 +90,7 @@ class Grid {
         1,
       );
       const count = counted(all.length, "row");
-      this.status.textContent = query ? `${GROUPED.format(this.rows.length)} of ${count}` : count;
+      this.status.textContent = query ? `${grouped(this.rows.length)} of ${count}` : count;
       this.body.replaceChildren();
       this.showUpTo(PAGE_ROWS);
       this.element.scrollTop = 0;
@@ -105,7 +105,7 @@ class Grid {
     }
     const left = this.rows.length - this.body.rows.length;
     this.more.hidden = left === 0;
-    this.more.textContent = `Show more of the other ${GROUPED.format(left)}`;
+    this.more.textContent = `Show more of the other ${grouped(left)}`;
     this.mark(this.chosen);
   }
 
@@ -126,7 +126,7 @@ class Grid {
       cell.append(bar(text, percentOf(value, this.greatestChange)));
       if (value) cell.classList.add(value > 0 ? "grew" : "shrank");
     } else if (kind === "amount" || kind === "period" || kind === "number") {
-      cell.append(kind !== "number" && /^-?\d+$/.test(text) ? GROUPED.format(BigInt(text)) : text);
+      cell.append(kind !== "number" && /^-?\d+$/.test(text) ? grouped(text) : text);
     } else {
       cell.title = row.full(column);
       const isLinked = kind === "function" && row.listing >= 0;
