@@ -76,11 +76,13 @@ impl Flame {
 /// The zooms, and which way the stacks lead.
 type Parameters = (Vec<Zoom>, Direction);
 
+/// The graph before any search, with the part of the index that it is of.
+type Graph = (Option<Flame>, Option<Arc<StackSelection>>);
+
 /// Keeps the graph, and the stacks behind it, from one answer to the next.
 #[derive(Default)]
 pub struct FlameCache {
-    /// The graph before any search, with the part of the index that it is of.
-    graph: Memo<(Version, Parameters), (Option<Flame>, Option<Arc<StackSelection>>)>,
+    graph: Memo<(Version, Parameters), Graph>,
     /// Where there is no index.
     collapser: Incremental<Parameters, StackCollapser>,
 }
