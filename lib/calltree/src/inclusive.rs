@@ -9,28 +9,33 @@ use crate::tree::{CallTree, NodeId, ROOT};
 /// stacks in the order of their nodes that is about one pass over the tree.
 ///
 /// A key is credited with all the weight that is added between entering its outermost frame and
-/// leaving it, so recursion counts once. The sums are right once the walk is dropped.
+/// leaving it, so recursion counts once.
 pub struct InclusiveWalk<'a> {
     tree: CallTree<'a>,
-    sums: &'a mut Vec<Weight>,
     /// The weight so far.
     running: Weight,
     tag: u32,
-    /// The nodes of the last stack, root first. Each has its key if it is the outermost of that key.
+    /// The nodes of the last stack, root first, each with the place of its key in `keys`.
     path: Vec<(NodeId, u32)>,
-    is_node_on_path: Vec<bool>,
-    is_key_on_path: Vec<bool>,
+    is_on_path: Vec<bool>,
+    /// For [`NONE`] and then for each key: its sum, and how many of its frames are on the path.
+    keys: Vec<(Weight, u32)>,
     pending: Vec<NodeId>,
 }
 
+/// Whether a function recurs is nothing that a processor can predict, so this has no branch.
+#[inline(always)]
+fn only_if(holds: bool, weight: Weight) -> Weight {
+    let mask = -i64::from(holds);
+    Weight { count: weight.count & mask, period: weight.period & mask }
+}
+
 impl<'a> InclusiveWalk<'a> {
-    /// `sums` has a place for each key, and grows as needed.
-    pub fn new(tree: CallTree<'a>, sums: &'a mut Vec<Weight>) -> Self {
-        let mut is_node_on_path = vec![false; tree.node_count()];
-        is_node_on_path[ROOT as usize] = true;
-        let (is_key_on_path, (running, path, pending)) =
-            (vec![false; sums.len()], Default::default());
-        Self { tree, sums, running, tag: NONE, path, is_node_on_path, is_key_on_path, pending }
+    pub fn new(tree: CallTree<'a>) -> Self {
+        let mut is_on_path = vec![false; tree.node_count()];
+        is_on_path[ROOT as usize] = true;
+        let (running, path, keys, pending) = Default::default();
+        Self { tree, running, tag: NONE, path, is_on_path, keys, pending }
     }
 
     /// Adds a stack: the frames of `callers`, and below them one with the key `leaf`. `key` gives a
@@ -48,59 +53,48 @@ impl<'a> InclusiveWalk<'a> {
             self.leave_until(ROOT);
         }
         let mut shared = callers;
-        while !self.is_node_on_path[shared as usize] {
+        while !std::mem::replace(&mut self.is_on_path[shared as usize], true) {
             self.pending.push(shared);
             shared = self.tree.parent(shared);
         }
         self.leave_until(shared);
-        while let Some(node) = self.pending.pop() {
-            let key = self.enter(key(node));
-            self.is_node_on_path[node as usize] = true;
-            self.path.push((node, key));
-        }
-        let leaf = self.enter(leaf);
-        self.running += weight;
-        self.leave(leaf);
-    }
-
-    /// Gives the key, or [`NONE`] if an outer frame has it already.
-    #[inline]
-    fn enter(&mut self, key: u32) -> u32 {
-        if key != NONE && key as usize >= self.sums.len() {
-            self.sums.resize(key as usize + 1, Weight::default());
-            self.is_key_on_path.resize(key as usize + 1, false);
-        }
-        match self.is_key_on_path.get_mut(key as usize) {
-            Some(is_on_path @ false) => {
-                *is_on_path = true;
-                self.sums[key as usize] = self.sums[key as usize] - self.running;
-                key
-            }
-            _ => NONE,
-        }
-    }
-
-    #[inline]
-    fn leave(&mut self, key: u32) {
-        if key != NONE {
-            self.is_key_on_path[key as usize] = false;
-            self.sums[key as usize] += self.running;
-        }
+        let Self { keys, running, pending, path, .. } = self;
+        path.extend(pending.drain(..).rev().map(|node| {
+            let place = key(node).wrapping_add(1);
+            let (sum, frames) = entry(keys, place);
+            (*sum, *frames) = (*sum - only_if(*frames == 0, *running), *frames + 1);
+            (node, place)
+        }));
+        let (sum, frames) = entry(keys, leaf.wrapping_add(1));
+        *sum += only_if(*frames == 0, weight);
+        *running += weight;
     }
 
     #[inline]
     fn leave_until(&mut self, ancestor: NodeId) {
-        while let Some((node, key)) = self.path.pop_if(|it| it.0 != ancestor) {
-            self.is_node_on_path[node as usize] = false;
-            self.leave(key);
+        let mut length = self.path.len();
+        for &(node, place) in self.path.iter().rev().take_while(|it| it.0 != ancestor) {
+            let (sum, frames) = &mut self.keys[place as usize];
+            *frames -= 1;
+            *sum += only_if(*frames == 0, self.running);
+            (self.is_on_path[node as usize], length) = (false, length - 1);
         }
+        self.path.truncate(length);
+    }
+
+    /// The sum of each key, up to the last that has one.
+    pub fn finish(mut self) -> impl Iterator<Item = Weight> + use<> {
+        self.leave_until(ROOT);
+        self.keys.into_iter().skip(1).map(|(sum, _)| sum)
     }
 }
 
-impl Drop for InclusiveWalk<'_> {
-    fn drop(&mut self) {
-        self.leave_until(ROOT);
+#[inline(always)]
+fn entry(keys: &mut Vec<(Weight, u32)>, place: u32) -> &mut (Weight, u32) {
+    if place as usize >= keys.len() {
+        keys.resize(place as usize + 1, Default::default());
     }
+    &mut keys[place as usize]
 }
 
 #[cfg(test)]
@@ -113,14 +107,12 @@ mod tests {
         let tree = CallTree { parents: &[0, 0, 1, 1, 2, 1, 4], frames: &[0, 0, 1, 2, 2, 3, 1] };
         let key = |node| Some(tree.frame(node)).filter(|&it| it != 3).unwrap_or(NONE);
         for order in [[1, 2, 3, 4, 5, 6], [6, 3, 4, 1, 5, 2]] {
-            let mut sums = Vec::new();
-            let mut walk = InclusiveWalk::new(tree, &mut sums);
+            let mut walk = InclusiveWalk::new(tree);
             for node in order {
                 let weight = Weight { count: 1, period: 1 << (node - 1) };
                 walk.add(tree.parent(node), key(node), weight, node % 2, key);
             }
-            drop(walk);
-            let sums: Vec<_> = sums.iter().map(|it| (it.count, it.period)).collect();
+            let sums: Vec<_> = walk.finish().map(|it| (it.count, it.period)).collect();
             assert_eq!(sums, [(6, 63), (3, 42), (3, 44)]);
         }
     }

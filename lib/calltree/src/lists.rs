@@ -4,14 +4,13 @@ use std::ops::Range;
 
 use arrow_array::{ArrayRef, RecordBatch};
 use perfpipe_table::columns::STACK;
-use perfpipe_table::intern::Renumbering;
 use perfpipe_table::lists::{BATCH_ENTRIES, Lists, ListsBuilder};
 use perfpipe_table::{batch_of, named_columns, with_columns};
 
 use crate::builder::{Nodes, Path};
 use crate::column::{Stacks, StacksBuilder};
 use crate::compact::{take_column, take_rows};
-use crate::tree::{FrameId, ROOT};
+use crate::tree::{CallTree, FrameId, ROOT};
 
 /// The most rows in a batch of lists.
 const BATCH_ROWS: usize = 1 << 16;
@@ -41,90 +40,70 @@ pub fn from_lists(batch: &RecordBatch) -> RecordBatch {
 /// should, so there may be several batches. There is at least one.
 pub fn to_lists(batch: &RecordBatch) -> Box<dyn Iterator<Item = RecordBatch> + '_> {
     let Some(stacks) = Stacks::new(batch) else { return Box::new([batch.clone()].into_iter()) };
-    let (rows, mut writer) = (batch.num_rows(), ListWriter::new(stacks));
-    // Inlined functions make a full batch somewhat larger, which is no reason to split it.
-    if rows <= BATCH_ROWS && writer.entries(0..rows) <= 2 * BATCH_ENTRIES {
-        return Box::new([with_columns(batch, [(STACK, writer.all())])].into_iter());
-    }
-    let mut first = 0;
+    let mut next = Some(0);
     Box::new(std::iter::from_fn(move || {
-        let part = (first < rows).then(|| writer.batch_from(first))?;
-        first = part.end;
-        let indices: Vec<u32> = part.clone().map(|row| row as u32).collect();
-        let columns = named_columns(batch).map(|(name, array)| match name {
-            STACK => (name, writer.part(part.clone())),
-            _ => (name, take_column(&array, &indices)),
-        });
-        Some(batch_of(indices.len(), columns))
+        let first = next?;
+        // Inlined functions make a full batch somewhat larger, which is no reason to split it.
+        let (lists, end) = write(&stacks, first..first + BATCH_ROWS, BATCH_ENTRIES * 3 / 2);
+        next = Some(end).filter(|&end| end < batch.num_rows());
+        if first == 0 && next.is_none() {
+            return Some(with_columns(batch, [(STACK, lists.finish(stacks.frames().clone()))]));
+        }
+        let frames = stacks.frames();
+        let lists = lists.finish_compact(frames.num_rows(), |ids| take_rows(frames, ids));
+        let rows = Vec::from_iter(first as u32..end as u32);
+        let column =
+            |name, array| if name == STACK { lists.clone() } else { take_column(&array, &rows) };
+        Some(batch_of(rows.len(), named_columns(batch).map(|(name, it)| (name, column(name, it)))))
     }))
 }
 
 /// One column as lists, if it is a call tree.
 pub fn lists_column(array: &ArrayRef) -> Option<ArrayRef> {
-    Some(ListWriter::new(Stacks::of(array)?).all())
+    let stacks = Stacks::of(array)?;
+    Some(write(&stacks, 0..usize::MAX, usize::MAX).0.finish(stacks.frames().clone()))
 }
 
-/// Writes each node's frame once for each batch. The lists that share the node copy from there.
-struct ListWriter<'a> {
-    stacks: Stacks<'a>,
-    /// For each node, its depth, and one more than the entry at which its stack was last written.
-    /// Entries are counted through all batches.
-    nodes: Vec<(u32, u64)>,
-    written: u64,
-}
-
-impl<'a> ListWriter<'a> {
-    fn new(stacks: Stacks<'a>) -> Self {
-        let nodes = stacks.tree().map((0, 0), |(depth, _), _| (depth + 1, 0));
-        Self { stacks, nodes, written: 0 }
-    }
-
-    fn entries(&self, rows: Range<usize>) -> usize {
-        rows.map(|row| self.nodes[self.stacks.node(row) as usize].0 as usize).sum()
-    }
-
-    /// The rows that fill a batch.
-    fn batch_from(&self, first: usize) -> Range<usize> {
-        let (mut end, mut entries) = (first, 0);
-        while end < self.stacks.rows().min(first + BATCH_ROWS) && entries < BATCH_ENTRIES {
-            entries += self.entries(end..end + 1);
-            end += 1;
+/// The lists of these rows, or of as many as first reach `most_entries`, and the row after them.
+/// Each node is visited once: a later list that shares it copies from the first.
+fn write(stacks: &Stacks, rows: Range<usize>, most_entries: usize) -> (ListsBuilder, usize) {
+    let (CallTree { parents, frames }, mut lists) = (stacks.tree(), ListsBuilder::default());
+    lists.entries().reserve((4 * parents.len()).min(most_entries));
+    // For each node, where its stack starts among the entries and where it ends. Both are 0 until
+    // it has been written.
+    let mut places = vec![[0u32; 2]; parents.len()];
+    // The runs of new nodes in a stack, in which each is the parent of the next.
+    let mut runs: Vec<Range<usize>> = Vec::new();
+    let end = rows.end.min(stacks.rows());
+    for row in rows.start..end {
+        let (mut node, entries) = (stacks.node(row) as usize, lists.entries());
+        let mut start = entries.len() as u32;
+        if entries.len() >= most_entries {
+            return (lists, row);
         }
-        first..end
-    }
-
-    fn all(&mut self) -> ArrayRef {
-        self.write(0..self.stacks.rows(), |frame| frame).finish(self.stacks.frames().clone())
-    }
-
-    /// With only the frames that these rows have.
-    fn part(&mut self, rows: Range<usize>) -> ArrayRef {
-        let mut used = Renumbering::new(self.stacks.frames().num_rows());
-        let lists = self.write(rows, |frame| used.number(frame));
-        lists.finish(take_rows(self.stacks.frames(), used.ids()))
-    }
-
-    fn write(&mut self, rows: Range<usize>, mut id: impl FnMut(FrameId) -> u32) -> ListsBuilder {
-        let (tree, mut lists) = (self.stacks.tree(), ListsBuilder::default());
-        lists.entries().reserve_exact(self.entries(rows.clone()));
-        for row in rows {
-            let (mut node, entries) = (self.stacks.node(row), lists.entries());
-            while node != ROOT {
-                let (depth, place) = &mut self.nodes[node as usize];
-                if *place > self.written {
-                    let start = (*place - self.written - 1) as usize;
-                    entries.extend_from_within(start..start + *depth as usize);
-                    break;
-                }
-                entries.push(id(tree.frame(node)));
-                *place = self.written + entries.len() as u64;
-                node = tree.parent(node);
+        while node != ROOT as usize && places[node][1] == 0 {
+            let mut first = node;
+            while first > 1 && (parents[first] as usize + 1 == first) & (places[first - 1][1] == 0)
+            {
+                first -= 1;
             }
-            if self.stacks.is_null(row) { lists.push_null() } else { lists.end_list() }
+            entries.extend(frames[first..=node].iter().rev());
+            runs.push(first..node + 1);
+            node = parents[first] as usize;
         }
-        self.written += lists.entries().len() as u64;
-        lists
+        entries.extend_from_within(places[node][0] as usize..places[node][1] as usize);
+        for run in runs.drain(..) {
+            let after = start + run.len() as u32;
+            let starts = (start..after).rev();
+            places[run]
+                .iter_mut()
+                .zip(starts)
+                .for_each(|(it, at)| *it = [at, entries.len() as u32]);
+            start = after;
+        }
+        if stacks.is_null(row) { lists.push_null() } else { lists.end_list() }
     }
+    (lists, end)
 }
 
 #[cfg(test)]

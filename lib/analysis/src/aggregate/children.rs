@@ -28,13 +28,15 @@ impl Children {
         let mut frames = stacks.as_ref().map(|it| grouper.frames(it)).transpose()?;
         let none = Nodes::default();
         let tree = stacks.as_ref().map_or(none.tree(), Stacks::tree);
-        let mut walk = InclusiveWalk::new(tree, &mut self.sums);
+        let mut walk = InclusiveWalk::new(tree);
         for (row, &group) in groups.iter().enumerate() {
             let callers = stacks.as_ref().map_or(ROOT, |stacks| tree.parent(stacks.node(row)));
             let context = grouper.context(group);
             let key = |node| frames.as_mut().map_or(NONE, |it| grouper.of_node(it, context, node));
             walk.add(callers, group, weights.get(row), context, key);
         }
+        self.sums.resize(grouper.len(), Weight::default());
+        self.sums.iter_mut().zip(walk.finish()).for_each(|(sum, more)| *sum += more);
         Ok(())
     }
 

@@ -12,10 +12,10 @@ impl FunctionTotals {
     /// [`NONE`] for one that is no code.
     pub fn new(tree: CallTree, functions: &[u32], mut samples: Vec<(u32, NodeId, Weight)>) -> Self {
         samples.sort_unstable_by_key(|&(event, node, _)| (event, node));
-        let (mut pairs, mut own, mut inclusive) = (Distinct::default(), Vec::new(), Vec::new());
-        let mut walk = InclusiveWalk::new(tree, &mut inclusive);
         // For each frame, the event that it was last seen with, and its pair then.
         let mut recent = vec![(NONE, NONE); functions.len()];
+        let (mut pairs, mut own) = (Distinct::default(), Vec::new());
+        let mut walk = InclusiveWalk::new(tree);
         for (event, node, weight) in samples {
             let mut pair = |node| {
                 let frame = tree.frame(node) as usize;
@@ -29,7 +29,7 @@ impl FunctionTotals {
             own.resize(pairs.len(), Weight::default());
             own.get_mut(leaf as usize).into_iter().for_each(|own| *own += weight);
         }
-        drop(walk);
+        let inclusive: Vec<Weight> = walk.finish().collect();
         let mut sums =
             Vec::from_iter((0..pairs.len()).map(|it| (pairs[it], own[it], inclusive[it])));
         sums.sort_unstable_by_key(|it| it.0);
