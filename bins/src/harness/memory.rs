@@ -37,17 +37,17 @@ struct Allocator;
 unsafe impl GlobalAlloc for Allocator {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         // SAFETY: the caller's promises are those that `System` needs.
-        granted(unsafe { System.alloc(layout) })
+        granted(unsafe { System.alloc(layout) }, layout.size())
     }
 
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
         // SAFETY: as above.
-        granted(unsafe { System.alloc_zeroed(layout) })
+        granted(unsafe { System.alloc_zeroed(layout) }, layout.size())
     }
 
     unsafe fn realloc(&self, memory: *mut u8, layout: Layout, size: usize) -> *mut u8 {
         // SAFETY: as above.
-        granted(unsafe { System.realloc(memory, layout, size) })
+        granted(unsafe { System.realloc(memory, layout, size) }, size)
     }
 
     unsafe fn dealloc(&self, memory: *mut u8, layout: Layout) {
@@ -57,11 +57,24 @@ unsafe impl GlobalAlloc for Allocator {
 }
 
 #[inline]
-fn granted(memory: *mut u8) -> *mut u8 {
+fn granted(memory: *mut u8, size: usize) -> *mut u8 {
     if memory.is_null() {
         run_out();
+    } else if size > HUGE_PAGE {
+        prefer_huge_pages(memory, size);
     }
     memory
+}
+
+const HUGE_PAGE: usize = 2 << 20;
+
+/// Batches and call trees are megabytes long, and their page faults would take a seventh of the time.
+#[inline(never)]
+fn prefer_huge_pages(memory: *mut u8, size: usize) {
+    // All pages of the block get the advice, since a mapping that is split cannot grow in place.
+    let before = memory.addr() % rustix::param::page_size();
+    // SAFETY: the advice changes no contents. It may be refused, which does no harm.
+    unsafe { libc::madvise(memory.wrapping_sub(before).cast(), before + size, libc::MADV_HUGEPAGE) };
 }
 
 #[cold]

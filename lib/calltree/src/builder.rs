@@ -63,41 +63,6 @@ impl Nodes {
     }
 }
 
-/// The last stack that was added to some [`Nodes`], whose outer frames the next one mostly repeats.
-#[derive(Default)]
-pub struct Path {
-    /// Root first.
-    nodes: Vec<NodeId>,
-}
-
-impl Path {
-    /// Keeps the outermost `shared` frames, adds those of `inner` below them, and gives the leaf.
-    /// `inner` is leaf first.
-    #[inline]
-    pub fn branch(
-        &mut self,
-        nodes: &mut Nodes,
-        shared: usize,
-        inner: impl DoubleEndedIterator<Item = FrameId>,
-    ) -> NodeId {
-        self.nodes.truncate(shared);
-        let first = nodes.frames.len() as NodeId;
-        let leaf = nodes.extend(self.nodes.last().copied().unwrap_or(ROOT), inner.rev());
-        self.nodes.extend(first..nodes.frames.len() as NodeId);
-        leaf
-    }
-
-    /// How many outer frames two stacks share. Both are leaf first.
-    #[inline]
-    pub fn shared<T: PartialEq>(a: &[T], b: &[T]) -> usize {
-        // Blocks are compared with vector instructions.
-        let blocks = a.as_rchunks::<8>().1.iter().rev().zip(b.as_rchunks::<8>().1.iter().rev());
-        let equal = 8 * blocks.take_while(|(a, b)| a == b).count();
-        let rest = a[..a.len() - equal].iter().rev().zip(b[..b.len() - equal].iter().rev());
-        equal + rest.take_while(|(a, b)| a == b).count()
-    }
-}
-
 /// Marks a child that has siblings, all of which are in the map of children.
 const IN_MAP: NodeId = 1 << 31;
 
@@ -186,16 +151,5 @@ mod tests {
         let ends = stacks.map(|stack| builder.descend(ROOT, stack.iter().copied()));
         assert_eq!(ends, [2, 3, 2, 5, 3, 6, 1]);
         assert_eq!(builder.tree().stack(5).collect::<Vec<_>>(), [2, 4, 1]);
-    }
-
-    #[test]
-    fn stacks_share_their_outer_frames() {
-        let long: Vec<u32> = (0..40).collect();
-        for differing in 0..40 {
-            let mut other = long.clone();
-            other[differing] = 99;
-            assert_eq!(Path::shared(&long, &other), 39 - differing);
-            assert_eq!(Path::shared(&long, &long[differing..]), 40 - differing);
-        }
     }
 }

@@ -12,16 +12,12 @@ use arrow_buffer::{BooleanBufferBuilder, NullBuffer, NullBufferBuilder, ScalarBu
 use perfpipe_table::batch_of;
 use perfpipe_table::columns::STACK;
 use perfpipe_table::intern::{Renumbering, dictionary};
-use perfpipe_table::lists::BATCH_ENTRIES;
 
-use crate::builder::{Nodes, Path};
+use crate::builder::Nodes;
 use crate::tree::{CallTree, FrameId, NodeId, ROOT};
 
 const PARENT: &str = "parent";
 const FRAME: &str = "frame";
-
-/// Threads whose ids differ by a multiple of this share their last stack.
-const THREADS: usize = 256;
 
 /// A view of a stack column.
 pub struct Stacks<'a> {
@@ -152,9 +148,6 @@ pub struct StacksBuilder {
     pub nodes: Nodes,
     leaves: Vec<NodeId>,
     valid: NullBufferBuilder,
-    entries: usize,
-    /// For each of some threads, its last stack and the nodes of that.
-    last: Vec<(Vec<FrameId>, Path)>,
 }
 
 impl Default for StacksBuilder {
@@ -166,13 +159,7 @@ impl Default for StacksBuilder {
 impl StacksBuilder {
     /// For rows in a tree that has these nodes to begin with.
     pub fn new(nodes: Nodes) -> Self {
-        Self {
-            nodes,
-            leaves: Vec::new(),
-            valid: NullBufferBuilder::new(0),
-            entries: 0,
-            last: Vec::new(),
-        }
+        Self { nodes, leaves: Vec::new(), valid: NullBufferBuilder::new(0) }
     }
 
     /// Adds a row that has one of [`Self::nodes`], or is null.
@@ -180,34 +167,6 @@ impl StacksBuilder {
     pub fn push_node(&mut self, node: Option<NodeId>) {
         self.leaves.push(node.unwrap_or(ROOT));
         self.valid.append(node.is_some());
-    }
-
-    /// Adds a row with these frames, leaf first.
-    #[inline]
-    pub fn push(&mut self, stack: &[FrameId]) {
-        self.push_of_thread(0, stack);
-    }
-
-    /// Like [`Self::push`]. The row shares its outer frames with the thread's previous one.
-    #[inline]
-    pub fn push_of_thread(&mut self, thread: u32, stack: &[FrameId]) {
-        let slot = thread as usize % THREADS;
-        if slot >= self.last.len() {
-            self.last.resize_with(slot + 1, Default::default);
-        }
-        let (last, path) = &mut self.last[slot];
-        let shared = Path::shared(last, stack);
-        let inner = stack[..stack.len() - shared].iter().copied();
-        let leaf = path.branch(&mut self.nodes, shared, inner);
-        stack.clone_into(last);
-        self.entries += stack.len();
-        self.push_node(Some(leaf));
-    }
-
-    /// Whether the stacks that were pushed would fill a batch of lists.
-    #[inline]
-    pub fn is_full(&self) -> bool {
-        self.entries >= BATCH_ENTRIES
     }
 
     /// The column, when the ids are rows of `frames`.

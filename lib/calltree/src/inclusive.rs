@@ -6,7 +6,7 @@ use perfpipe_table::view::Weight;
 use crate::tree::{CallTree, NodeId, ROOT};
 
 /// Walks a tree from one stack to the next, and so visits only the frames in which they differ. For
-/// stacks in the order of their nodes that is about one pass over the tree.
+/// stacks in preorder that is one pass over the tree.
 ///
 /// A key is credited with all the weight that is added between entering its outermost frame and
 /// leaving it, so recursion counts once.

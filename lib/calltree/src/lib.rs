@@ -14,10 +14,11 @@ mod compact;
 mod inclusive;
 mod lists;
 mod map;
+mod prefixes;
 mod pruned;
 mod tree;
 
-pub use builder::{CallTreeBuilder, Nodes, Path};
+pub use builder::{CallTreeBuilder, Nodes};
 pub use column::{Stacks, StacksBuilder};
 pub use compact::take_rows;
 pub use inclusive::InclusiveWalk;

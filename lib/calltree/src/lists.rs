@@ -7,31 +7,24 @@ use perfpipe_table::columns::STACK;
 use perfpipe_table::lists::{BATCH_ENTRIES, Lists, ListsBuilder};
 use perfpipe_table::{batch_of, named_columns, with_columns};
 
-use crate::builder::{Nodes, Path};
+use crate::builder::Nodes;
 use crate::column::{Stacks, StacksBuilder};
 use crate::compact::{take_column, take_rows};
-use crate::tree::{CallTree, FrameId, ROOT};
+use crate::prefixes::Prefixes;
+use crate::tree::{CallTree, ROOT};
 
 /// The most rows in a batch of lists.
 const BATCH_ROWS: usize = 1 << 16;
 
-/// The batch with its stacks as a call tree. A row gets new nodes only for the frames in which it
-/// differs from the row before.
+/// The batch with its stacks as a call tree. One that has a tree already stays as it is.
 pub fn from_lists(batch: &RecordBatch) -> RecordBatch {
     let Some(lists) = batch.column_by_name(STACK).and_then(Lists::of) else { return batch.clone() };
     let entries: usize = (0..batch.num_rows()).map(|row| lists.get(row).len()).sum();
-    let mut stacks = StacksBuilder::new(Nodes::with_capacity(entries / 2));
-    let (mut last, mut path) = (&[][..], Path::default());
+    let mut stacks = StacksBuilder::new(Nodes::with_capacity(entries / 3));
+    let mut prefixes = Prefixes::new(entries);
     for row in 0..batch.num_rows() {
-        if lists.is_null(row) {
-            stacks.push_node(None);
-            continue;
-        }
-        let list = lists.get(row);
-        let shared = Path::shared(std::mem::replace(&mut last, list), list);
-        let inner = list[..list.len() - shared].iter().map(|&frame| frame as FrameId);
-        let leaf = path.branch(&mut stacks.nodes, shared, inner);
-        stacks.push_node(Some(leaf));
+        let node = (!lists.is_null(row)).then(|| prefixes.add(&lists, row, &mut stacks.nodes));
+        stacks.push_node(node);
     }
     with_columns(batch, [(STACK, stacks.finish(lists.table().clone()))])
 }
@@ -140,15 +133,21 @@ mod tests {
 
     #[test]
     fn lists_come_back_as_they_were_and_share_their_callers() {
-        let rows: Rows =
-            vec![Some(vec![3, 2, 1]), None, Some(vec![4, 2, 1]), Some(vec![2, 1]), Some(vec![])];
+        let rows: Rows = vec![
+            Some(vec![5, 4, 3, 2, 1]),
+            None,
+            Some(vec![9]),
+            Some(vec![6, 4, 3, 2, 1]),
+            Some(vec![2, 1]),
+            Some(vec![]),
+        ];
         let tree = from_lists(&batch(&rows));
-        assert_eq!(Stacks::new(&tree).unwrap().tree().node_count(), 5);
+        assert_eq!(Stacks::new(&tree).unwrap().tree().node_count(), 10);
         assert_eq!(to_lists(&tree).map(rows_of).collect::<Vec<_>>(), std::slice::from_ref(&rows));
 
-        let taken = take_rows(&tree, &[3, 1]);
+        let taken = take_rows(&tree, &[4, 1]);
         assert_eq!(Stacks::new(&taken).unwrap().frames().num_rows(), 2);
-        assert_eq!(to_lists(&taken).flat_map(rows_of).collect::<Rows>(), [rows[3].clone(), None]);
+        assert_eq!(to_lists(&taken).flat_map(rows_of).collect::<Rows>(), [rows[4].clone(), None]);
     }
 
     #[test]

@@ -74,25 +74,29 @@ impl<'a> CallTree<'a> {
         own
     }
 
-    /// Every node but the root with its depth, each before its descendants. Siblings come in the
-    /// order in which they were added, except that the first comes last.
-    pub fn preorder(self) -> Vec<(NodeId, u32)> {
+    /// For each node, its place in preorder, which is 0 for the root. Siblings come in the order in
+    /// which they were added, except that the first comes last.
+    pub fn preorder_ranks(self) -> Vec<u32> {
         // Each subtree gets its range in two passes over the arrays. A walk along the edges would
         // wait for memory at every node.
         let sizes = self.totals(vec![1u32; self.node_count()]);
-        let mut order = vec![(ROOT, 0); self.node_count() - 1];
-        // For each node: where its next child goes, its depth, and whether it has a child yet.
-        let mut open = vec![(0u32, 0u32, false); self.node_count()];
+        let mut ranks = vec![0; self.node_count()];
+        // For each node, where its next child goes, or 0 before the first.
+        let mut next = vec![0; self.node_count()];
         for (node, &parent) in self.parents.iter().enumerate().skip(1) {
-            let (next, depth, has_child) = &mut open[parent as usize];
-            let place = match std::mem::replace(has_child, true) {
-                true => std::mem::replace(next, *next + sizes[node]),
-                false => *next + sizes[parent as usize] - 1 - sizes[node],
-            };
-            let depth = *depth + 1;
-            order[place as usize] = (node as NodeId, depth);
-            open[node] = (place + 1, depth, false);
+            let (parent, size) = (parent as usize, sizes[node]);
+            let (start, is_first) = (ranks[parent], next[parent] == 0);
+            ranks[node] = if is_first { start + sizes[parent] - size } else { next[parent] };
+            next[parent] = if is_first { start + 1 } else { next[parent] + size };
         }
+        ranks
+    }
+
+    /// Every node but the root with its depth, in preorder.
+    pub fn preorder(self) -> Vec<(NodeId, u32)> {
+        let mut order = vec![(ROOT, 0); self.node_count() - 1];
+        let nodes = (0..).zip(self.depths()).zip(self.preorder_ranks()).skip(1);
+        nodes.for_each(|(node, rank)| order[rank as usize - 1] = node);
         order
     }
 

@@ -42,7 +42,12 @@ impl Inputs {
         header.columns = carried.chain(skipped.cloned()).collect();
         let source =
             Source::Queue { queue, header, projection, first: Some(first), is_complete: false };
-        Ok(Rows { source, context: self.context.clone(), next_phase: self.next_phase })
+        Ok(Rows {
+            source,
+            context: self.context.clone(),
+            next_phase: self.next_phase,
+            keeps_lists: false,
+        })
     }
 
     /// Like [`Self::open`], for some of its files.
@@ -52,6 +57,7 @@ impl Inputs {
             source: Source::Files(reader.into()),
             context: self.context.clone(),
             next_phase: self.next_phase,
+            keeps_lists: false,
         })
     }
 
@@ -79,6 +85,7 @@ pub(crate) struct Rows {
     source: Source,
     context: Context,
     next_phase: Option<&'static str>,
+    keeps_lists: bool,
 }
 
 enum Source {
@@ -104,6 +111,12 @@ impl Rows {
 
     pub fn has(&self, column: &str) -> bool {
         self.columns().iter().any(|name| name == column)
+    }
+
+    /// For a stage that hands stacks on without walking them. Those that are stored as lists then
+    /// stay lists, which spares it two conversions.
+    pub fn keeping_lists(self) -> Self {
+        Self { keeps_lists: true, ..self }
     }
 
     /// For a stage that hands the rows on.
@@ -136,6 +149,7 @@ impl Rows {
 
     fn next_batch(&mut self) -> Result<Option<RecordBatch>> {
         match &mut self.source {
+            Source::Files(reader) if self.keeps_lists => reader.next_with_lists(),
             Source::Files(reader) => reader.next_batch(),
             Source::Queue { queue, projection, first, is_complete, .. } => {
                 let batch = first.take().or_else(|| match queue.recv().ok()? {

@@ -9,6 +9,7 @@ use std::sync::mpsc::sync_channel;
 use std::thread;
 
 use anyhow::{Context as _, Result, ensure};
+use perfpipe_calltree::from_lists;
 use perfpipe_formats::{Ending, Format, SafeFile, TableFile, Writer};
 use perfpipe_table::{Projection, RecordBatch};
 
@@ -121,9 +122,10 @@ impl TableOutput {
         Ok(queue.send(Message::Header(header))?)
     }
 
+    /// Stacks may be lists or a call tree. The next stage gets a tree, and a pipe or a file lists.
     pub fn write(&mut self, batch: &RecordBatch) -> Result<()> {
         match self {
-            Self::Queue(queue) => Ok(queue.send(Message::Batch(batch.clone()))?),
+            Self::Queue(queue) => Ok(queue.send(Message::Batch(from_lists(batch)))?),
             Self::Stream(writer, terminal) => {
                 terminal.iter().for_each(Context::end_progress);
                 writer.write(batch).context(CANNOT_WRITE)

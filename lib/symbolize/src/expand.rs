@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use arrow_array::types::{Int32Type, Int64Type};
 use arrow_array::{ArrayRef, BooleanArray};
-use perfpipe_calltree::{Nodes, ROOT, Stacks};
+use perfpipe_calltree::{Nodes, ROOT, Stacks, from_lists};
 use perfpipe_table::columns::*;
 use perfpipe_table::intern::{NONE, Renumbering};
+use perfpipe_table::lists::Lists;
 use perfpipe_table::view::{Addresses, Flags, Int32s, Int64s, Text};
 use perfpipe_table::{
     RecordBatch, batch_of, distances, named_columns, numbers_of, take, with_columns,
@@ -24,8 +25,20 @@ pub(crate) fn innermost(
     fill(frames, lookups, picks, cache)
 }
 
+/// The table of the frames in the batch's stacks.
+pub(crate) fn frames_of(batch: &RecordBatch) -> Option<RecordBatch> {
+    let column = batch.column_by_name(STACK)?;
+    let of_lists = Lists::of(column).map(|lists| lists.table().clone());
+    of_lists.or_else(|| Some(Stacks::of(column)?.frames().clone()))
+}
+
 /// The stack column, with a frame for each function that is inlined.
-pub(crate) fn stacks(stacks: &Stacks, lookups: &[Lookup], cache: &mut AddressCache) -> ArrayRef {
+pub(crate) fn stacks(
+    batch: &RecordBatch,
+    frames: &RecordBatch,
+    lookups: &[Lookup],
+    cache: &mut AddressCache,
+) -> ArrayRef {
     // Frame `n` becomes the frames from `bounds[n]` to `bounds[n + 1]`.
     let (mut bounds, mut origins, mut picks) = (vec![0], Vec::new(), Vec::new());
     for (frame, &lookup) in lookups.iter().enumerate() {
@@ -33,10 +46,16 @@ pub(crate) fn stacks(stacks: &Stacks, lookups: &[Lookup], cache: &mut AddressCac
         origins.resize(picks.len(), frame as u32);
         bounds.push(picks.len() as u32);
     }
-    if picks.len() == lookups.len() {
-        return stacks.with_frames(fill(stacks.frames(), lookups, picks, cache));
+    let has_inlined = picks.len() > lookups.len();
+    if let Some(lists) = Lists::of(&batch[STACK]).filter(|_| !has_inlined) {
+        return lists.with_table(fill(frames, lookups, picks, cache));
     }
-    let columns = named_columns(stacks.frames()).map(|(name, it)| (name, take(&it, &origins)));
+    let batch = from_lists(batch);
+    let stacks = Stacks::new(&batch).expect("it has frames");
+    if !has_inlined {
+        return stacks.with_frames(fill(frames, lookups, picks, cache));
+    }
+    let columns = named_columns(frames).map(|(name, it)| (name, take(&it, &origins)));
     let frames = batch_of(origins.len(), columns);
     let lookups: Vec<Lookup> = origins.iter().map(|&frame| lookups[frame as usize]).collect();
 

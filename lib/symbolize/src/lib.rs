@@ -10,7 +10,6 @@ mod unnamed;
 
 use anyhow::Result;
 use perfpipe_binary::{Detail, Finder};
-use perfpipe_calltree::Stacks;
 use perfpipe_table::branches::Branches;
 use perfpipe_table::columns::*;
 use perfpipe_table::{Projection, RecordBatch, with_columns};
@@ -58,12 +57,12 @@ impl Symbolizer {
     }
 
     /// The batch with names on its leaves, stacks, branches and data addresses. What has a name is
-    /// left alone.
+    /// left alone. Stacks may be lists or a call tree.
     pub fn symbolize(&mut self, batch: &RecordBatch) -> Result<RecordBatch> {
         self.make_room();
-        let (stacks, branches) = (Stacks::new(batch), Branches::new(batch));
+        let (stacks, branches) = (expand::frames_of(batch), Branches::new(batch));
         let mut leaves = self.cache.request(batch)?;
-        let mut frames = stacks.as_ref().map(|it| self.cache.request(it.frames())).transpose()?;
+        let mut frames = stacks.as_ref().map(|it| self.cache.request(it)).transpose()?;
         let ends = branches.iter().flat_map(|it| it.ends()).map(|end| self.cache.request(end));
         let mut ends = ends.collect::<Result<Vec<_>>>()?;
         let lookups = [&mut leaves].into_iter().chain(&mut frames).chain(&mut ends).flatten();
@@ -71,8 +70,8 @@ impl Symbolizer {
         self.unnamed.add(batch, &leaves);
         let named = expand::innermost(batch, &leaves, &mut self.cache);
         let mut lists = Vec::new();
-        if let Some((stacks, frames)) = stacks.zip(frames) {
-            lists.push((STACK, expand::stacks(&stacks, &frames, &mut self.cache)));
+        if let Some((table, frames)) = stacks.zip(frames) {
+            lists.push((STACK, expand::stacks(batch, &table, &frames, &mut self.cache)));
         }
         if let Some(branches) = branches {
             let name =

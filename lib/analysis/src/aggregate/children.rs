@@ -29,11 +29,15 @@ impl Children {
         let none = Nodes::default();
         let tree = stacks.as_ref().map_or(none.tree(), Stacks::tree);
         let mut walk = InclusiveWalk::new(tree);
-        for (row, &group) in groups.iter().enumerate() {
-            let callers = stacks.as_ref().map_or(ROOT, |stacks| tree.parent(stacks.node(row)));
-            let context = grouper.context(group);
+        let callers = |row| stacks.as_ref().map_or(ROOT, |stacks| tree.parent(stacks.node(row)));
+        let ranks = tree.preorder_ranks();
+        let place = |row: usize| (grouper.context(groups[row]), ranks[callers(row) as usize], row as u32);
+        let mut order = Vec::from_iter((0..groups.len()).map(place));
+        order.sort_unstable();
+        for (context, _, row) in order {
+            let row = row as usize;
             let key = |node| frames.as_mut().map_or(NONE, |it| grouper.of_node(it, context, node));
-            walk.add(callers, group, weights.get(row), context, key);
+            walk.add(callers(row), groups[row], weights.get(row), context, key);
         }
         self.sums.resize(grouper.len(), Weight::default());
         self.sums.iter_mut().zip(walk.finish()).for_each(|(sum, more)| *sum += more);

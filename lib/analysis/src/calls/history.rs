@@ -1,9 +1,10 @@
 //! Branch records as the start of call chains.
 
 use anyhow::Result;
-use perfpipe_calltree::{Stacks, StacksBuilder};
+use perfpipe_calltree::{Stacks, from_lists};
 use perfpipe_table::branches::Branches;
 use perfpipe_table::columns::*;
+use perfpipe_table::lists::ListsBuilder;
 use perfpipe_table::view::Flags;
 use perfpipe_table::{RecordBatch, RowSet, with_columns};
 
@@ -26,7 +27,7 @@ pub fn with_branch_history(batch: &RecordBatch, key: FrameKey) -> Result<RecordB
     };
     let (looks, inlined) = (RowSet::new(telling)?.intern(&table)?, Flags::new(&table, INLINED));
 
-    let (mut built, mut stack, mut history) = (StacksBuilder::default(), Vec::new(), Vec::new());
+    let (mut built, mut stack, mut history) = (ListsBuilder::default(), Vec::new(), Vec::new());
     for (row, &leaf) in leaves.iter().enumerate() {
         stack.clear();
         if let Some((stacks, ids)) = stacks.as_ref().zip(of_stacks.as_ref()) {
@@ -51,7 +52,7 @@ pub fn with_branch_history(batch: &RecordBatch, key: FrameKey) -> Result<RecordB
         stack.splice(real..real + 1 + overlap, history.iter().copied());
         built.push(&stack);
     }
-    Ok(with_columns(batch, [(STACK, built.finish(table))]))
+    Ok(from_lists(&with_columns(batch, [(STACK, built.finish(table))])))
 }
 
 /// If the path ends with the same run of frames twice, as a loop leaves it, drops the second.

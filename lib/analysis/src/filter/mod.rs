@@ -134,6 +134,12 @@ impl Filter {
         })
     }
 
+    /// Whether it looks into stacks, which must then be a call tree.
+    pub fn walks_stacks(&self) -> bool {
+        let mut named = self.predicate.keys.iter().chain(self.chosen.iter().flatten());
+        self.frames.is_some() || !self.fields.is_empty() || named.any(|key| keys::needs_stacks(key))
+    }
+
     /// Whether it asks about anything that only `psym` fills in.
     pub fn needs_psym(&self) -> bool {
         self.frames.is_some() || self.predicate.keys.iter().any(|key| keys::needs_psym(key))

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use arrow_array::types::Int64Type;
 use arrow_array::{ArrayRef, BooleanArray};
-use perfpipe_calltree::{PrunedNode, PrunedTree, StacksBuilder, take_rows};
+use perfpipe_calltree::{PrunedNode, PrunedTree, from_lists, take_rows};
+use perfpipe_table::lists::ListsBuilder;
 use perfpipe_table::columns::*;
 use perfpipe_table::intern::Strings;
 use perfpipe_table::{RecordBatch, Values, batch_of, named_columns, numbers_of, with_columns};
@@ -32,7 +33,7 @@ fn samples() -> RecordBatch {
             (INLINED, Arc::new(BooleanArray::from(vec![false, false, true, false, false]))),
         ],
     );
-    let (mut stacks, mut leaves) = (StacksBuilder::default(), Vec::new());
+    let (mut stacks, mut leaves) = (ListsBuilder::default(), Vec::new());
     for row in 0..ROWS {
         let hash = row.wrapping_mul(0x9e37_79b9) >> 8;
         let stack: Vec<u32> = (0..row % 7).map(|depth| hash / 5u32.pow(depth) % 5).collect();
@@ -49,7 +50,7 @@ fn samples() -> RecordBatch {
         (STACK, stacks.finish(frames.clone())),
         (STACK_TRUNCATED, Arc::new(BooleanArray::from_iter(is_truncated))),
     ];
-    with_columns(&take_rows(&frames, &leaves), columns)
+    from_lists(&with_columns(&take_rows(&frames, &leaves), columns))
 }
 
 /// The rows whose leaves are in the object, or all, and the same selection from two batches.

@@ -11,7 +11,8 @@ impl FunctionTotals {
     /// Each sample is an event, a node and a weight. `functions` has that of each frame, or
     /// [`NONE`] for one that is no code.
     pub fn new(tree: CallTree, functions: &[u32], mut samples: Vec<(u32, NodeId, Weight)>) -> Self {
-        samples.sort_unstable_by_key(|&(event, node, _)| (event, node));
+        let ranks = tree.preorder_ranks();
+        samples.sort_by_cached_key(|&(event, node, _)| (event, ranks[node as usize]));
         // For each frame, the event that it was last seen with, and its pair then.
         let mut recent = vec![(NONE, NONE); functions.len()];
         let (mut pairs, mut own) = (Distinct::default(), Vec::new());

@@ -121,7 +121,7 @@ impl Reader {
     }
 
     /// Like [`Self::next_batch`], with stacks as they are stored.
-    pub(crate) fn next_with_lists(&mut self) -> Result<Option<RecordBatch>> {
+    pub fn next_with_lists(&mut self) -> Result<Option<RecordBatch>> {
         while self.ready.is_empty() {
             match self.next_stored() {
                 Ok(Some(batch)) if self.queue.front().is_some_and(|it| it.is_file) => {

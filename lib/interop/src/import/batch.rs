@@ -5,9 +5,9 @@ use std::sync::Arc;
 use arrow_array::types::{Int32Type, Int64Type, UInt64Type};
 use arrow_array::{ArrayRef, TimestampMicrosecondArray, UInt32Array};
 use arrow_select::take::take;
-use perfpipe_calltree::StacksBuilder;
 use perfpipe_table::columns::*;
 use perfpipe_table::intern::{NONE, Renumbering};
+use perfpipe_table::lists::ListsBuilder;
 use perfpipe_table::stack::Quality;
 use perfpipe_table::{RecordBatch, Unit, batch_of, named_columns, numbers_of};
 
@@ -57,7 +57,7 @@ pub(super) struct BatchBuilder {
     pub started: Option<i64>,
     rows: Vec<SampleRow>,
     leaves: Vec<u32>,
-    stacks: Option<StacksBuilder>,
+    stacks: Option<ListsBuilder>,
     /// The leaf of a row that has no frames.
     unknown: u32,
 }
@@ -66,12 +66,12 @@ impl BatchBuilder {
     pub fn new(with_stacks: bool) -> Self {
         let mut frames = FrameTable::default();
         let unknown = frames.list.intern(Frame::UNKNOWN);
-        let stacks = with_stacks.then(StacksBuilder::default);
+        let stacks = with_stacks.then(ListsBuilder::default);
         Self { frames, started: None, rows: Vec::new(), leaves: Vec::new(), stacks, unknown }
     }
 
     pub fn is_full(&self) -> bool {
-        self.rows.len() >= BATCH_ROWS || self.stacks.as_ref().is_some_and(StacksBuilder::is_full)
+        self.rows.len() >= BATCH_ROWS || self.stacks.as_ref().is_some_and(ListsBuilder::is_full)
     }
 
     /// The stack is leaf first.
@@ -80,7 +80,7 @@ impl BatchBuilder {
         self.rows.push(row);
         self.leaves.push(stack.first().copied().unwrap_or(self.unknown));
         match &mut self.stacks {
-            Some(stacks) if stack.is_empty() => stacks.push_node(None),
+            Some(stacks) if stack.is_empty() => stacks.push_null(),
             Some(stacks) => stacks.push(stack),
             None => {}
         }

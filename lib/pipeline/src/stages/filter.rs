@@ -32,6 +32,7 @@ impl Stage for FilterRows {
             if let Some(clock) = filter.clock() {
                 *clock = input.common_clock()?;
             }
+            let rows = if filter.walks_stacks() { rows } else { rows.keeping_lists() };
             let outcome = output.write_ahead(|write| {
                 let outcome = rows.read(filter.needs_psym(), |batch| {
                     filter.add(batch)?.map_or(Ok(()), &mut *write)

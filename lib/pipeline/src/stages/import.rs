@@ -2,6 +2,7 @@
 
 use anyhow::{Context, Result, bail, ensure};
 use perfpipe_binary::Search;
+use perfpipe_calltree::from_lists;
 use perfpipe_formats::{Input, seekable};
 use perfpipe_interop::{Foreign, Layout, Reading};
 use perfpipe_perf::PerfData;
@@ -53,7 +54,7 @@ fn fit(
     columns: &OptionalColumns,
     is_perf_data: bool,
 ) -> Result<RecordBatch> {
-    let rows = batch.num_rows();
+    let (batch, rows) = (&from_lists(batch), batch.num_rows());
     let nulls = columns.nulls(rows);
     let (optional, common): (Vec<_>, Vec<_>) = named_columns(batch)
         .partition(|(name, _)| is_perf_data && nulls.column_by_name(name).is_some());

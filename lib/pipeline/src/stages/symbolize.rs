@@ -76,7 +76,7 @@ impl Stage for Symbolize {
         let Self { finder, detail, late_names, .. } = *self;
         let mut symbolizer = Symbolizer::new(finder, detail, &output.projection);
         output.table()?.fill(|output| {
-            let rows = input.open()?;
+            let rows = input.open()?.keeping_lists();
             if ![SYM, FUNC, STACK].iter().any(|name| rows.has(name)) {
                 [DSO_PATH, DSO_OFFSET]
                     .iter()

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use arrow_array::types::{Int32Type, Int64Type, UInt64Type};
 use arrow_array::{ArrayRef, Int64Array, RecordBatch, TimestampMicrosecondArray};
-use perfpipe_calltree::{Nodes, StacksBuilder};
 use perfpipe_table::columns::*;
 use perfpipe_table::intern::Strings;
+use perfpipe_table::lists::ListsBuilder;
 use perfpipe_table::stack::Quality;
 use perfpipe_table::{Unit, batch_of, named_columns, take};
 
@@ -45,7 +45,7 @@ pub(super) struct RowBuffer {
     comms: Vec<u32>,
     ips: NumbersBuilder<UInt64Type>,
     leaves: Vec<u32>,
-    stacks: Option<(StacksBuilder, Vec<Quality>)>,
+    stacks: Option<(ListsBuilder, Vec<Quality>)>,
     optional: Option<Box<OptionalBuilder>>,
 }
 
@@ -123,8 +123,8 @@ impl RowBuffer {
         self.leaves.push(row.leaf);
         if let Some((stacks, qualities)) = &mut self.stacks {
             match stack {
-                Some(stack) => stacks.push_of_thread(row.task.map_or(0, |it| it.1 as u32), stack),
-                None => stacks.push_node(None),
+                Some(stack) => stacks.push(stack),
+                None => stacks.push_null(),
             }
             qualities.push(quality);
         }
@@ -154,13 +154,15 @@ impl RowBuffer {
     /// Moves the rows so far into a batch.
     pub fn take(&mut self, layout: &Layout, tables: &IdTables) -> RecordBatch {
         self.sums.drain_into(&mut self.counts, &mut self.periods);
-        let nodes = |stacks: &StacksBuilder| stacks.nodes.tree().node_count() * 9 / 8;
-        let stacks =
-            |(it, _): &(_, _)| (StacksBuilder::new(Nodes::with_capacity(nodes(it))), Vec::new());
+        let stacks = self.stacks.as_mut().map(|(last, _)| {
+            let mut next = ListsBuilder::default();
+            next.entries().reserve(last.entries().len() * 9 / 8);
+            (next, Vec::new())
+        });
         let next = Self {
             most_samples: self.most_samples.max(2 * self.samples).min(SUMMED_SAMPLES),
             sums: std::mem::take(&mut self.sums),
-            stacks: self.stacks.as_ref().map(stacks),
+            stacks,
             optional: self.optional.as_ref().map(|_| Default::default()),
             ..Self::with_capacity(self.len())
         };

@@ -8,15 +8,12 @@ use arrow_buffer::Buffer;
 /// The most memory that is reserved for a body before its bytes have arrived.
 const MOST_RESERVED: usize = 64 << 20;
 
-const HUGE_PAGE: usize = 2 << 20;
-
 /// The bytes that told the format, and the rest of the input.
 pub(super) type Bytes = BufReader<Chain<Cursor<Vec<u8>>, File>>;
 
 /// `None` if the input ends first.
 pub(super) fn read_body(bytes: &mut Bytes, length: usize) -> io::Result<Option<Buffer>> {
     let mut body = Vec::with_capacity(length.min(MOST_RESERVED));
-    prefer_huge_pages(&mut body);
     let buffered = bytes.buffer().len().min(length);
     body.extend_from_slice(&bytes.buffer()[..buffered]);
     bytes.consume(buffered);
@@ -38,18 +35,4 @@ pub(super) fn read_body(bytes: &mut Bytes, length: usize) -> io::Result<Option<B
         unsafe { body.set_len(body.len() + read) };
     }
     Ok(Some(body.into()))
-}
-
-/// Filling a body of 8 MB would otherwise take 2,000 page faults, each while the pipe is locked.
-fn prefer_huge_pages(buffer: &mut Vec<u8>) {
-    let memory = buffer.spare_capacity_mut();
-    let skipped = memory.as_ptr().align_offset(HUGE_PAGE).min(memory.len());
-    let pages = memory[skipped..].as_chunks_mut::<HUGE_PAGE>().0;
-    if !pages.is_empty() {
-        // SAFETY: the pages lie within the buffer, and the advice does not change their contents.
-        // It may be refused, which does no harm.
-        unsafe {
-            libc::madvise(pages.as_mut_ptr().cast(), size_of_val(pages), libc::MADV_HUGEPAGE)
-        };
-    }
 }
