@@ -84,7 +84,7 @@ fn a_cut_recording_is_partial() {
     let Some(shell) = recorded("") else { return skip(PERF) };
     let ran = shell.try_run("head -c 6000 data > cut; pimport cut --to csv");
     assert!(
-        ran.status == 1 && ran.stderr.contains("cut") && ran.stdout.lines().count() > 9,
+        ran.status == 1 && ran.stderr.contains("truncated") && ran.stdout.lines().count() > 9,
         "{ran:?}"
     );
     shell.refuses("pimport split", 1, "perf.data");

@@ -1,4 +1,4 @@
-//! What every stage promises: signals, closed pipes, cut streams, files and terminals.
+//! What every stage promises: signals, closed pipes, truncated streams, files and terminals.
 
 use crate::support::*;
 
@@ -76,7 +76,7 @@ fn a_killed_source_gives_a_partial_report_that_says_so() {
     assert_eq!(ran.status, 1, "{ran:?}");
     assert!(ran.stdout.starts_with("# Partial") && ran.stdout.contains("shared_leaf"), "{ran:?}");
     for stage in ["psym", "pagg", "prender"] {
-        assert!(ran.stderr.contains(&format!("{stage}: standard input was cut")), "{ran:?}");
+        assert!(ran.stderr.contains(&format!("{stage}: standard input is truncated")), "{ran:?}");
     }
 }
 

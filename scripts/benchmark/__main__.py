@@ -1,6 +1,7 @@
 """Runs the chosen rows, one at a time, and prints a Markdown table."""
 
 import argparse
+import filecmp
 import os
 import shutil
 import subprocess
@@ -39,21 +40,27 @@ def run_row(row: Row, folder: Path, runs: int) -> bool:
         print(f"| {row.name} | | not run: {failure} | | | |")
         return True
     data = record(row.workload, folder)
-    ours, theirs = folder / "ours.txt", folder / "theirs.txt"
-    timing, peer = best_of(runs, data, [(row.ours, ours), (row.peer, theirs)])
-    share = row.agreement(ours, theirs)
-    ratio = peer.seconds / timing.seconds
-    reached = ratio >= row.ratio and timing.megabytes <= (row.megabytes or timing.megabytes)
-    target = f"{row.ratio:g}x" + (f", {row.megabytes} MB" if row.megabytes else "")
+    ways = [(row.name, row.ours, row.ratio, row.megabytes)]
+    if short := row.subcommand:
+        ways.append((f"{row.name}, one process", [short.line], short.ratio, short.megabytes))
+    outputs, theirs = [folder / f"ours-{it}.txt" for it in range(len(ways))], folder / "theirs.txt"
+    pipelines = [(way[1], output) for way, output in zip(ways, outputs, strict=True)]
+    *timings, peer = best_of(runs, data, [*pipelines, (row.peer, theirs)])
+    share = row.agreement(outputs[0], theirs)
     agrees = share >= row.least_agreement
-    print(
-        f"| {row.name} | {timing} | {peer} | {ratio:.1f}x "
-        f"| {target}: {verdict(reached)} "
-        f"| {100 * share:.2f}%{'' if agrees else ' TOO LOW'} |",
-        flush=True,
-    )
-    ours.unlink()
-    theirs.unlink()
+    for (name, _, least, megabytes), timing in zip(ways, timings, strict=True):
+        ratio = peer.seconds / timing.seconds
+        reached = ratio >= least and timing.megabytes <= (megabytes or timing.megabytes)
+        target = f"{least:g}x" + (f", {megabytes} MB" if megabytes else "")
+        print(
+            f"| {name} | {timing} | {peer} | {ratio:.1f}x | {target}: {verdict(reached)} "
+            f"| {100 * share:.2f}%{'' if agrees else ' TOO LOW'} |",
+            flush=True,
+        )
+    if not filecmp.cmp(outputs[0], outputs[-1], shallow=False):
+        raise Failure(f"{row.name}: the subcommand and its pipeline differ")
+    for output in [*outputs, theirs]:
+        output.unlink()
     return agrees
 
 
@@ -72,6 +79,8 @@ def main() -> int:
     if arguments.list:
         for row in rows:
             print(f"{row.name}\n    {' | '.join(row.ours)}\n    {' | '.join(row.peer)}")
+            if row.subcommand:
+                print(f"    {row.subcommand.line}")
         print("tables\n    the sizes of stored profiles, and Parquet beside DuckDB")
         print("live\n    what recording costs, beside perf record")
         print("views\n    how soon pview shows a new view, and how soon the HTML page is ready")

@@ -92,7 +92,10 @@ fn a_truncated_perf_data_gives_the_samples_that_it_has() {
         for length in (1..10).map(|tenths| (bytes.len() * tenths / 10) | 1) {
             shell.write("cut", &bytes[..length]);
             let ran = shell.try_run("pimport cut | pfilter --columns ip,time '' --to csv");
-            assert!(ran.status == 1 && ran.stderr.contains("cut"), "{name} {length}: {ran:?}");
+            assert!(
+                ran.status == 1 && ran.stderr.contains("truncated"),
+                "{name} {length}: {ran:?}"
+            );
             let addresses = ran.stdout.lines().filter_map(|line| line.split_once(','));
             assert!(addresses.clone().all(|(ip, _)| intact.contains(ip)), "{name} {length}");
             counts.push(addresses.count());

@@ -57,7 +57,7 @@ fn sizes_that_arrow_and_parquet_files_claim_are_checked_first() {
     for (file, words) in [
         ("zstd.arrow", "limit of 4 GiB"),
         ("lz4.arrow", "damaged"),
-        ("body.arrow", "cut"),
+        ("body.arrow", "truncated"),
         ("body.feather", "damaged"),
         ("nulls.arrow", "1099511627776 cells"),
         ("wide.arrow", "4096 columns"),

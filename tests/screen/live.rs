@@ -85,7 +85,11 @@ fn a_cut_stream_is_shown_as_partial() {
     let next = stream.arrow(&sample("second", 1, 1));
     stream.pipe.write_all(&next[..next.len() - 20]).unwrap();
     drop(stream.pipe);
-    pty.shows("partial").shows("100.00% app app first").press("q").ends_with(1).shows("was cut");
+    pty.shows("partial")
+        .shows("100.00% app app first")
+        .press("q")
+        .ends_with(1)
+        .shows("is truncated");
 }
 
 #[test]

@@ -17,7 +17,7 @@ const LINE: usize = 78;
 const ENDING: &str = "\
 .SH \"EXIT STATUS\"
 0 on success or when the reader of the output has left,
-1 on failure or when an input was cut, and 2 on wrong usage.
+1 on failure or when an input is truncated, and 2 on wrong usage.
 .SH \"SEE ALSO\"
 .BR perfpipe (7)
 ";

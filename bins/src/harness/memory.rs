@@ -74,7 +74,9 @@ fn prefer_huge_pages(memory: *mut u8, size: usize) {
     // All pages of the block get the advice, since a mapping that is split cannot grow in place.
     let before = memory.addr() % rustix::param::page_size();
     // SAFETY: the advice changes no contents. It may be refused, which does no harm.
-    unsafe { libc::madvise(memory.wrapping_sub(before).cast(), before + size, libc::MADV_HUGEPAGE) };
+    unsafe {
+        libc::madvise(memory.wrapping_sub(before).cast(), before + size, libc::MADV_HUGEPAGE)
+    };
 }
 
 #[cold]

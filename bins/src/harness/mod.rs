@@ -109,7 +109,8 @@ pub fn main(name: &'static str, work: impl FnOnce() -> Result<Outcome, Error>) -
         }
         Ok(Outcome::Partial(inputs)) => {
             let names: Vec<String> = inputs.iter().map(Input::to_string).collect();
-            log::error!("{} was cut before its end, so this result is partial", names.join(", "));
+            let verb = if names.len() == 1 { "is" } else { "are" };
+            log::error!("{} {verb} truncated, so this result is partial", names.join(", "));
             ExitCode::FAILURE
         }
         Err(error) => {

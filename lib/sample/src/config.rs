@@ -44,8 +44,6 @@ pub enum CommandStdio {
     /// The same, but its output goes to standard error, since the table takes standard output.
     #[default]
     StdoutToStderr,
-    /// `/dev/null` for all three, as when this process draws on the terminal.
-    Null,
 }
 
 impl Config {

@@ -26,12 +26,12 @@ fn is_sampling() -> bool {
 fn a_session_moves_between_threads_and_ends_when_it_is_dropped() {
     let folder = tempfile::tempdir().unwrap();
     let (links, catalog) = (folder.path().join("links"), Catalog::default());
-    let script = r#"links=$(readlink /proc/$$/fd/[012]); echo $links > "$0"; exec sleep 600"#;
+    let script = r#"links=$(readlink /proc/$$/fd/1); echo $links > "$0"; exec sleep 600"#;
     let config = Config {
         events: catalog.parse("cpu-clock:u").unwrap(),
         target: Target::Command,
         command: vec!["sh".into(), "-c".into(), script.into(), links.clone().into()],
-        stdio: CommandStdio::Null,
+        stdio: CommandStdio::StdoutToStderr,
         ..Config::default()
     };
     let (plan, stop) = (Plan::new(&config, &catalog).unwrap(), Stop::default());
@@ -48,7 +48,8 @@ fn a_session_moves_between_threads_and_ends_when_it_is_dropped() {
     };
     assert!(matches!(session.next_batch(None), Next::Batch(batch) if batch.num_rows() == 0));
     wait_until("the command has written", || fs::read(&links).is_ok_and(|it| !it.is_empty()));
-    assert_eq!(fs::read_to_string(&links).unwrap(), "/dev/null /dev/null /dev/null\n");
+    let stderr = fs::read_link("/proc/self/fd/2").unwrap();
+    assert_eq!(fs::read_to_string(&links).unwrap().trim(), stderr.to_str().unwrap());
 
     assert!(is_sampling());
     drop(session);

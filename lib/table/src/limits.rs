@@ -24,7 +24,7 @@ pub const LARGEST_PART: u64 = 1 << 30;
 pub fn check_depth(frames: usize) -> Result<()> {
     ensure!(
         frames <= DEEPEST_STACK,
-        "a stack has more than the limit of {DEEPEST_STACK} frames; cut it shorter"
+        "a stack has more than the limit of {DEEPEST_STACK} frames; drop some of them"
     );
     Ok(())
 }

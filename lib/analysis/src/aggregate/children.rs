@@ -31,7 +31,8 @@ impl Children {
         let mut walk = InclusiveWalk::new(tree);
         let callers = |row| stacks.as_ref().map_or(ROOT, |stacks| tree.parent(stacks.node(row)));
         let ranks = tree.preorder_ranks();
-        let place = |row: usize| (grouper.context(groups[row]), ranks[callers(row) as usize], row as u32);
+        let place =
+            |row: usize| (grouper.context(groups[row]), ranks[callers(row) as usize], row as u32);
         let mut order = Vec::from_iter((0..groups.len()).map(place));
         order.sort_unstable();
         for (context, _, row) in order {

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use arrow_array::types::Int64Type;
 use arrow_array::{ArrayRef, BooleanArray};
 use perfpipe_calltree::{PrunedNode, PrunedTree, from_lists, take_rows};
-use perfpipe_table::lists::ListsBuilder;
 use perfpipe_table::columns::*;
 use perfpipe_table::intern::Strings;
+use perfpipe_table::lists::ListsBuilder;
 use perfpipe_table::{RecordBatch, Values, batch_of, named_columns, numbers_of, with_columns};
 
 use super::*;

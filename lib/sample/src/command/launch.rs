@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::io::{self, PipeWriter, Read, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::process::CommandExt;
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Command};
 use std::thread::{self, JoinHandle};
 
 use anyhow::{Context, Result, anyhow};
@@ -34,13 +34,9 @@ impl SuspendedChild {
         let go_descriptor = go.as_raw_fd();
         let mut command = Command::new(program);
         command.args(arguments);
-        match stdio {
-            CommandStdio::Inherit => &mut command,
-            CommandStdio::StdoutToStderr => command.stdout(io::stderr()),
-            CommandStdio::Null => {
-                command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null())
-            }
-        };
+        if stdio == CommandStdio::StdoutToStderr {
+            command.stdout(io::stderr());
+        }
         let tree = ProcessTree::adopting();
         let suspend = move || {
             restore_signals();
