@@ -26,9 +26,11 @@ fn assert_equal(shell: &Shell, words: &str) -> String {
 /// With a recording of `split` by perf, as raw and as named samples, and in the other formats.
 fn recordings() -> Option<Shell> {
     let shell = has_perf().then(|| Shell::with_split("-fno-omit-frame-pointer"))?;
-    shell.run("perf record -q -e cpu-clock -g -F 20000 -- sh -c './split 20; ls -R /usr/share > /dev/null'");
+    let work = "sh -c './split 20; ls -R /usr/share > /dev/null'";
+    shell.run(&format!("perf record -q -e cpu-clock -g -F 20000 -o perf.data -- {work}"));
     shell.run("pimport perf.data -o raw.arrow && psym raw.arrow -o named.parquet");
-    shell.run("perf script > script.txt && pfold named.parquet > stacks.txt && prender named.parquet -o p.pb.gz");
+    shell.run("perf script -i perf.data > script.txt");
+    shell.run("pfold named.parquet > stacks.txt && prender named.parquet -o p.pb.gz");
     Some(shell)
 }
 
@@ -155,7 +157,7 @@ fn a_failure_ends_a_subcommand_as_it_would_a_pipeline() {
     let own = shell.try_run("perfpipe report -q half.data");
     let explained = shell.try_run(&shell.out("perfpipe report -q half.data --explain"));
     assert_eq!((own.status, &own.stdout), (1, &explained.stdout));
-    assert!(own.stdout.contains("shared_leaf") && own.stdout.contains("partial"), "{own:?}");
+    assert!(own.stdout.contains("shared_leaf") && own.stdout.contains("# Partial"), "{own:?}");
     assert!(own.stderr.lines().count() == 1 && own.stderr.contains("half.data"), "{own:?}");
     // A later stage fails, or its reader leaves, and the earlier ones stop without a word.
     shell.refuses("perfpipe report -k nonsense", 2, "unknown key `nonsense`");

@@ -15,7 +15,7 @@ fn a_clock_is_in_nanoseconds_and_other_events_are_plain_numbers() {
     need!(has_perf(), PERF);
     let shell = Shell::with_split("");
     let events = "-e cpu-clock/name=ticks/,page-faults -- ./split 5";
-    shell.run(&format!("perf record -q {events}; psample -o own.arrow {events}"));
+    shell.run(&format!("perf record -q -o perf.data {events}; psample -o own.arrow {events}"));
     for source in ["pimport perf.data", "cat own.arrow"] {
         let mut units = shell.cells(&format!("{source} | psym | pagg -k ''"), "event,unit");
         units.iter_mut().for_each(|it| *it = it.replace(":u", ""));

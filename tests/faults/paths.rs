@@ -84,10 +84,8 @@ fn a_fifo_in_place_of_a_perf_map_does_not_stop_the_recording() {
         "script",
         "mount -t tmpfs none /tmp; mkfifo /tmp/perf-$$.map; exec ./lives late-jit",
     );
-    shell.build(
-        "cc -O1 -pthread -o lives $F/lives.c
-         psample -e cpu-clock:u --duration 1 -o out -- unshare -m sh script",
-    );
+    shell.build("cc -O1 -pthread -o lives $F/lives.c");
+    shell.run("psample -e cpu-clock:u --duration 1 -o out -- unshare -m sh script");
     shell.shares("psym out", "dso").assert_has("[JIT]", 50.0);
 }
 

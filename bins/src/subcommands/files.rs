@@ -9,7 +9,7 @@ use anyhow::{Result, bail, ensure};
 use clap::{Arg, value_parser};
 use perfpipe_formats::{Format, Input};
 use perfpipe_pipeline::{Contents, Probe, Usage};
-use perfpipe_table::columns::{ADDRESS, DSO_OFFSET, DSO_PATH, STACK, TableKind, table_kind};
+use perfpipe_table::columns::{STACK, TableKind, table_kind};
 
 use super::arguments::{Arguments, OPERANDS, flag};
 use super::plan::{Call, Plan, quoted};
@@ -31,6 +31,8 @@ pub struct Files {
     paths: Vec<PathBuf>,
     probes: Vec<Probe>,
     is_foreign: bool,
+    /// Some table has not met `psym`, or may not have.
+    is_raw: bool,
     pub has_stacks: bool,
     /// Those of tables that could be looked at.
     pub columns: Option<Vec<String>>,
@@ -76,8 +78,14 @@ impl Files {
         let mut paths: Vec<PathBuf> = named.map(PathBuf::from).collect();
         let is_default = paths.is_empty();
         paths.extend(is_default.then(default_path));
-        let mut files =
-            Self { paths, probes: Vec::new(), is_foreign: false, has_stacks: false, columns: None };
+        let mut files = Self {
+            paths,
+            probes: Vec::new(),
+            is_foreign: false,
+            is_raw: false,
+            has_stacks: false,
+            columns: None,
+        };
         for (place, input) in Input::from_args(&files.paths).iter().enumerate() {
             let is_foreign = match input.path().filter(|path| !path.exists()) {
                 Some(path) if !arguments.is_explained => bail!(missing(path, is_default)),
@@ -110,14 +118,12 @@ impl Files {
         let probe = probe?;
         match &probe.contents {
             Contents::Foreign { has_stacks } => self.has_stacks |= has_stacks,
-            Contents::Table(None) => self.has_stacks = true,
-            Contents::Table(Some(columns)) => {
+            Contents::PipedTable => (self.has_stacks, self.is_raw) = (true, true),
+            Contents::Table { columns, is_raw } => {
+                self.is_raw |= is_raw;
                 let known = self.columns.get_or_insert_default();
-                // One file without names is reason enough for `psym`.
-                let is_named = known.is_empty() || known.iter().any(|it| it == ADDRESS);
                 let new = Vec::from_iter(columns.iter().filter(|it| !known.contains(it)).cloned());
                 known.extend(new);
-                known.retain(|it| it != ADDRESS || is_named && columns.contains(it));
                 self.has_stacks |= known.iter().any(|it| it == STACK);
             }
         }
@@ -141,9 +147,8 @@ impl Files {
 
     /// Like [`Self::imported`], with `psym` unless the files have met it.
     pub fn named(&self, arguments: &mut Arguments) -> Vec<Call> {
-        let lacks_names = self.has(DSO_PATH) && self.has(DSO_OFFSET) && !self.has(ADDRESS);
         let is_needed =
-            self.columns.is_none() || lacks_names || arguments.has_flags_of("psym", &[]);
+            self.columns.is_none() || self.is_raw || arguments.has_flags_of("psym", &[]);
         let mut calls = self.imported(arguments);
         calls.extend(is_needed.then(|| arguments.call("psym")));
         calls

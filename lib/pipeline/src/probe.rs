@@ -15,8 +15,10 @@ use rustix::pipe::{PipeFlags, SpliceFlags, pipe_with, tee};
 pub enum Contents {
     /// A recording of another tool, which `pimport` reads. One on a pipe is taken to have stacks.
     Foreign { has_stacks: bool },
-    /// A table with these columns. Those of a pipe are not known.
-    Table(Option<Vec<String>>),
+    /// A table with these columns. It is raw if a part of it has not met `psym`.
+    Table { columns: Vec<String>, is_raw: bool },
+    /// A table on a pipe, whose columns are not known.
+    PipedTable,
 }
 
 pub struct Probe {
@@ -51,7 +53,7 @@ impl Probe {
                 Contents::Foreign { has_stacks: true }
             }
             (_, true) => table(input)?,
-            (_, false) => Contents::Table(None),
+            (_, false) => Contents::PipedTable,
         };
         Ok(Self { contents, _open: Some(file) })
     }
@@ -59,7 +61,7 @@ impl Probe {
 
 fn table(input: &Input) -> Result<Contents> {
     let reader = Reader::open(std::slice::from_ref(input), Projection::columns([""; 0]))?;
-    Ok(Contents::Table(Some(reader.column_names().to_vec())))
+    Ok(Contents::Table { columns: reader.column_names().to_vec(), is_raw: reader.has_raw_input() })
 }
 
 /// The next bytes of a file or a pipe, which stay there to be read.

@@ -104,6 +104,14 @@ impl Reader {
         &self.truncated
     }
 
+    /// Whether one of the inputs that are still to be read has addresses that never met `psym`.
+    pub fn has_raw_input(&self) -> bool {
+        self.queue.iter().any(|input| {
+            let has = |column| input.names.iter().any(|name| name == column);
+            has(DSO_PATH) && has(DSO_OFFSET) && !has(ADDRESS)
+        })
+    }
+
     /// Whether some frames so far lack names because they never met `psym`.
     pub fn awaits_psym(&self) -> bool {
         self.awaits_psym
