@@ -35,6 +35,15 @@ pub(super) struct Instruction {
     pub code_fault: u32,
 }
 
+/// An instruction's offset and address.
+type Position = (Option<u64>, Option<u64>);
+
+impl Instruction {
+    fn position(&self) -> Position {
+        (self.offset, self.address)
+    }
+}
+
 pub(super) struct Function {
     pub dso: u32,
     pub sym: u32,
@@ -89,8 +98,11 @@ pub struct ListingBuilder {
     recordings: Recordings,
     /// Stretches of code: the object, build id and symbol, and the address that offset 0 would have.
     parts: Distinct<([u32; 3], Option<u64>)>,
+    /// Of each part, those that came in the order of their positions, as `pannotate` writes them.
     instructions: Vec<Vec<Instruction>>,
-    ids: Distinct<(u32, Option<u64>, Option<u64>)>,
+    /// The others, by part and position.
+    unordered: HashMap<(u32, Position), Instruction>,
+    instruction_count: u32,
     weights: HashMap<(u32, usize), Weight>,
     branch_counts: HashMap<(u32, usize), BranchCounts>,
 }
@@ -121,7 +133,27 @@ impl ListingBuilder {
             let start = address.zip(offset).map(|(address, offset)| address.wrapping_sub(offset));
             let part = self.parts.intern(([dso(row), build_id(row), sym(row)], start));
             self.instructions.resize_with(self.parts.len(), Vec::new);
-            let (known, id) = (self.ids.len(), self.ids.intern((part, address, offset)));
+            let id = self.instruction(part, (offset, address), |id| Instruction {
+                id,
+                address,
+                offset,
+                func: func(row),
+                file: file(row),
+                line: line.get(row),
+                source: source(row),
+                raw: raw(row),
+                text: text(row),
+                label: label(row),
+                flow: flow(row),
+                target: target.get(row),
+                target_sym: target_sym(row),
+                block: block.get(row),
+                in_loop: in_loop.get(row),
+                loop_parent: loop_parent.get(row),
+                loop_lines: loop_lines(row),
+                legend: legend(row),
+                code_fault: code_fault(row),
+            });
             let event_period = totals.get(row).unwrap_or(0);
             let recording = Recording { event, event_period, samples_id: samples_id(row) };
             let is_entry = offset == Some(0) && raw(row) != NONE;
@@ -137,31 +169,29 @@ impl ListingBuilder {
                     .and_modify(|it| it.add(branch_counts))
                     .or_insert(branch_counts);
             }
-            if id as usize == known {
-                self.instructions[part as usize].push(Instruction {
-                    id,
-                    address,
-                    offset,
-                    func: func(row),
-                    file: file(row),
-                    line: line.get(row),
-                    source: source(row),
-                    raw: raw(row),
-                    text: text(row),
-                    label: label(row),
-                    flow: flow(row),
-                    target: target.get(row),
-                    target_sym: target_sym(row),
-                    block: block.get(row),
-                    in_loop: in_loop.get(row),
-                    loop_parent: loop_parent.get(row),
-                    loop_lines: loop_lines(row),
-                    legend: legend(row),
-                    code_fault: code_fault(row),
-                });
-            }
         }
         Ok(())
+    }
+
+    /// The id of the instruction at this position, which `new` makes if there is none.
+    fn instruction(
+        &mut self,
+        part: u32,
+        position: Position,
+        new: impl FnOnce(u32) -> Instruction,
+    ) -> u32 {
+        let ordered = &mut self.instructions[part as usize];
+        let new = || {
+            self.instruction_count += 1;
+            new(self.instruction_count - 1)
+        };
+        if ordered.last().is_none_or(|last| last.position() < position) {
+            return ordered.push_mut(new()).id;
+        }
+        match ordered.binary_search_by_key(&position, Instruction::position) {
+            Ok(index) => ordered[index].id,
+            Err(_) => self.unordered.entry((part, position)).or_insert_with(new).id,
+        }
     }
 
     fn event(&mut self, name: u32) -> usize {
@@ -182,6 +212,9 @@ impl ListingBuilder {
         for (event, total) in self.events.iter_mut().zip(totals) {
             let name = (event.name != NONE).then(|| self.strings.get(event.name));
             (event.total, event.unit) = (total, self.units.get(name));
+        }
+        for ((part, _), instruction) in self.unordered.drain() {
+            self.instructions[part as usize].push(instruction);
         }
         let mut parts: Vec<_> = self
             .parts
@@ -216,9 +249,7 @@ impl ListingBuilder {
                 }
             }
         }
-        functions
-            .iter_mut()
-            .for_each(|it| it.instructions.sort_by_key(|it| (it.offset, it.address)));
+        functions.iter_mut().for_each(|it| it.instructions.sort_by_key(Instruction::position));
         let Self { strings, events, weights, branch_counts, .. } = self;
         Ok(Listing { strings, events, functions, weights, branch_counts })
     }
