@@ -30,9 +30,9 @@ pub fn shorten(name: &str) -> Cow<'_, str> {
 
 /// JavaScript's names have a lone colon, and Go's and Java's a dot before a bracket.
 fn is_foreign(name: &str) -> bool {
-    let lone_colon = name.bytes().enumerate().any(|(at, byte)| {
-        byte == b':' && !name[..at].ends_with(':') && !name[at + 1..].starts_with(':')
-    });
+    let lone_colon = name
+        .match_indices(':')
+        .any(|(at, _)| !name[..at].ends_with(':') && !name[at + 1..].starts_with(':'));
     lone_colon
         || name.contains(".<")
         || name.contains(".(*")
@@ -139,13 +139,13 @@ fn after_parameters(text: &str) -> Option<&str> {
 
 /// The length of the bracketed group that the text starts with.
 fn group_length(text: &str) -> Option<usize> {
-    let (mut open, mut previous) = (Vec::new(), ' ');
-    for (index, c) in text.char_indices() {
+    let (mut open, mut previous) = (Vec::new(), b' ');
+    for (index, c) in text.bytes().enumerate() {
         match (c, open.last()) {
             // Within parentheses, angle brackets may be comparisons.
-            ('<', None | Some('<')) | ('(' | '[', _) => open.push(c),
-            ('>', Some('<')) if previous != '-' => drop(open.pop()),
-            (')', Some('(')) | (']', Some('[')) => drop(open.pop()),
+            (b'<', None | Some(b'<')) | (b'(' | b'[', _) => open.push(c),
+            (b'>', Some(b'<')) if previous != b'-' => drop(open.pop()),
+            (b')', Some(b'(')) | (b']', Some(b'[')) => drop(open.pop()),
             _ => {}
         }
         if open.is_empty() {

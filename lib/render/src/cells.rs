@@ -11,6 +11,7 @@ use perfpipe_table::columns::*;
 use perfpipe_table::intern::NONE;
 use perfpipe_table::view::Text;
 use perfpipe_table::{RecordBatch, Unit, Value, Values, printable};
+use rayon::prelude::*;
 
 use crate::column::{Column, TextId};
 use crate::look::Look;
@@ -113,7 +114,8 @@ struct Shortened {
 
 /// Adds the short names to the column's texts, and gives that of each text. Empty if none differs.
 fn shorten_texts(column: &mut Column) -> Vec<Shortened> {
-    let short: Vec<Cow<str>> = column.texts().map(shorten).collect();
+    let texts = Vec::from_iter(column.texts());
+    let short: Vec<Cow<str>> = texts.into_par_iter().with_min_len(1024).map(shorten).collect();
     if short.iter().all(|it| matches!(it, Cow::Borrowed(_))) {
         return Vec::new();
     }

@@ -36,10 +36,14 @@ impl JitNames {
     }
 
     /// Reads what the runtime has written, at most once in a round. Tells whether names changed.
+    #[inline]
     pub fn refresh(&mut self, round: u64, pid: i32, host: &mut dyn Host) -> bool {
-        if self.read_in.replace(round) == Some(round) {
-            return false;
-        }
+        self.read_in != Some(round) && self.read(round, pid, host)
+    }
+
+    #[cold]
+    fn read(&mut self, round: u64, pid: i32, host: &mut dyn Host) -> bool {
+        self.read_in = Some(round);
         if !self.has_map
             && let Some(file) = host.open_perf_map(pid)
         {
