@@ -48,8 +48,9 @@ def print_size(name: str, table: Path, data: Path, least: int | None) -> None:
 def print_write_rate(table: Path, runs: int) -> None:
     output = table.with_name("rate.parquet")
     [timing] = best_of(runs, table, [(["pfilter '' DATA --to parquet"], output)])
-    rate = f"{count_samples(table) / timing.seconds:,.0f} samples/s, {timing.megabytes:.0f} MB"
-    print(f"| write-parquet-node | {rate} | | | |")
+    rate, least = count_samples(table) / timing.seconds, 400_000
+    ours = f"{rate:,.0f} samples/s, {timing.megabytes:.0f} MB"
+    print(f"| write-parquet-node | {ours} | | | {least:,}: {verdict(rate >= least)} |")
 
 
 def duckdb_report(table: Path) -> tuple[float, set[tuple[object, ...]]]:
