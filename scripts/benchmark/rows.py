@@ -63,14 +63,32 @@ SAMPLY = ["samply import DATA --save-only -o /dev/stdout"]
 
 ROWS = [
     Row("flat-node", NODE, FLAT, PERF_FLAT, agreement.by_symbol, 6, subcommand=REPORT),
-    Row("flat-node-stacks", NODE_STACKS, FLAT, PERF_FLAT, agreement.by_symbol, 4, subcommand=REPORT),
+    Row(
+        "flat-node-stacks", NODE_STACKS, FLAT, PERF_FLAT, agreement.by_symbol, 4, subcommand=REPORT
+    ),
     Row("flat-python", PYTHON, FLAT, PERF_FLAT, agreement.by_libpython_symbol, 1, None, 0.99),
     Row("flat-rustc", RUSTC, MANGLED, PERF_MANGLED, agreement.by_symbol, 1),
     Row("lines-python", PYTHON, LINES, PERF_LINES, agreement.by_line, 50),
-    Row("annotate-python", PYTHON, ANNOTATE, PERF_ANNOTATE, agreement.by_instruction, 30, subcommand=LISTING),
+    Row(
+        "annotate-python",
+        PYTHON,
+        ANNOTATE,
+        PERF_ANNOTATE,
+        agreement.by_instruction,
+        30,
+        subcommand=LISTING,
+    ),
     Row("text-python", PYTHON_TEXT, TEXT, INFERNO_TEXT, agreement.by_chain, 1),
     Row("folded-python", PYTHON_DWARF, FOLD, PERF_FOLD, agreement.by_chain, 10),
     Row("samply-python", PYTHON_DWARF, COUNTS, SAMPLY, agreement.by_samples, 1),
     Row("folded-node", NODE_STACKS, FOLD, PERF_FOLD, agreement.by_chain, 45, 1000),
-    Row("children-node", NODE_STACKS, CHILDREN, PERF_CHILDREN, agreement.by_children, 70, subcommand=GRAPH),
+    Row(
+        "children-node",
+        NODE_STACKS,
+        CHILDREN,
+        PERF_CHILDREN,
+        agreement.by_children,
+        70,
+        subcommand=GRAPH,
+    ),
 ]
