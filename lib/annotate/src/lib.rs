@@ -62,6 +62,10 @@ impl Annotator {
         Self { objects: ObjectCache::new(finder), options }
     }
 
+    pub fn finder(&self) -> &Finder {
+        &self.objects.finder
+    }
+
     /// Gives `take` the table of the selected functions, in one batch or more. Returns what the
     /// user should be told about it.
     pub fn annotate(

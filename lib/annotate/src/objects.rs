@@ -36,7 +36,7 @@ pub(crate) struct Object {
 }
 
 pub(crate) struct ObjectCache {
-    finder: Finder,
+    pub finder: Finder,
     opened: HashMap<Vec<ObjectId>, Result<DecodableCode, CodeFault>>,
 }
 

@@ -61,7 +61,7 @@ impl Mapper {
         self.has_shrunk.load(Ordering::Relaxed)
     }
 
-    pub(crate) fn warn_if_shrunk(&self) {
+    pub fn warn_if_shrunk(&self) {
         if self.has_shrunk() {
             log::warn!("a file was truncated while it was read; names may be missing");
         }

@@ -58,6 +58,11 @@ impl Finder {
         Self { locator: Locator::new(search, stores), kernel_lists: KernelLists::default() }
     }
 
+    /// What maps its files. A finder that is dropped warns by itself if one of them shrank.
+    pub fn mapper(&self) -> &crate::Mapper {
+        &self.locator.mapper
+    }
+
     /// Loads the symbols of an object, and its debug info if `detail` needs that. For JIT code, see
     /// `perfpipe_runtimes::names`.
     pub fn names(&self, id: &ObjectId, detail: Detail) -> Result<Names, Miss> {

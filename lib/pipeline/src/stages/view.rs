@@ -24,10 +24,12 @@ pub struct View {
     pub hooks: ScreenHooks,
 }
 
+type WarningSink = Box<dyn Fn(String) + Send>;
+
 /// What the program must do about a screen, since it owns the messages and the signals.
 pub struct ScreenHooks {
     /// Sends warnings there in place of standard error, or with `None` back.
-    pub divert_warnings: fn(Option<Box<dyn Fn(String) + Send>>),
+    pub divert_warnings: fn(Option<WarningSink>),
     /// Takes what restores the terminal if the process dies.
     pub on_screen: fn(Box<dyn Fn() + Send + Sync>),
 }
@@ -76,10 +78,13 @@ impl Stage for View {
             drop(report.send(outcome));
             Ok(is_complete)
         };
+        // The screen never frees its annotator.
+        let mapper = annotator.finder().mapper().clone();
         let ending = view(terminal, options, annotator, read, hooks.on_screen);
         (hooks.divert_warnings)(None);
         let ending = ending?;
         ending.warnings.iter().for_each(|warning| log::warn!("{warning}"));
+        mapper.warn_if_shrunk();
         // The result is complete if the user quits first.
         Ok(ending
             .signal
