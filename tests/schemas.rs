@@ -44,7 +44,7 @@ fn the_schemas_are_those_of_the_table_of_columns() {
         ),
         (
             "annotation",
-            "A row per instruction and event, from pannotate. Functions come heaviest first, each in the order of sym_offset.",
+            "A row per instruction and event, from pannotate. Functions come heaviest first, each in the order of sym_offset. A .cold part is under its function's sym, and its sym_offset counts on from the part before it.",
             columns_of(TableKind::Listing),
         ),
         (

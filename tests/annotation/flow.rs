@@ -44,10 +44,15 @@ fn the_table_has_the_columns_of_its_schema_and_no_weights_without_samples() {
     let schema = std::fs::read_to_string(repository().join("schemas/annotation.json")).unwrap();
     let schema: Value = serde_json::from_str(&schema).unwrap();
     let columns: Vec<_> = rows[0].as_object().unwrap().keys().cloned().collect();
-    let mut described = runs(schema["columns"].as_array().unwrap(), "column");
-    described
-        .retain(|name| !["executed", "taken", "loop_trips", "unsampled"].contains(&name.as_str()));
-    assert_eq!(columns, described);
+    // Scripts read CSV by position.
+    let order = "dso build_id sym address sym_offset func file line source raw text label flow \
+        target target_sym block loop loop_parent loop_depth loop_lines legend code_fault \
+        event_period event count period lost samples_id";
+    assert_eq!(columns.join(" "), order);
+    let mut absent = runs(schema["columns"].as_array().unwrap(), "column");
+    assert!(columns.iter().all(|name| absent.contains(name)));
+    absent.retain(|name| !columns.contains(name));
+    assert_eq!(absent, ["unsampled", "unit", "executed", "taken", "loop_trips"]);
     assert!(rows.iter().all(|row| row["event"].is_null() && row["dso"] == "split"));
     assert_eq!(["count", "period", "lost"].map(|column| sum(&rows, column)), [0; 3]);
     assert!(runs(of(&rows, "main"), "text").contains(&"call puts()".to_owned()));
