@@ -254,8 +254,16 @@ fn a_newcomer_is_told_what_to_run() {
         "`perfpipe record -o 'my run.arrow' -- COMMAND`",
     );
     shell.refuses("perfpipe report old.data", 1, "`perf record -g -o old.data -- COMMAND`");
+    shell.refuses("perfpipe annotate main", 1, "pass `-s main` for a function");
+    shell.refuses("true | perfpipe report", 1, "pass - to read standard input");
     shell.refuses("perfpipe diff a b", 2, "pdiff");
     shell.refuses("perfpipe reprot", 2, "'report'");
     shell.write("perfpipe.arrow.partial", json!({"sym": "f"}).to_string());
     shell.refuses("perfpipe report", 1, "an unfinished perfpipe.arrow.partial");
+    shell.run("mv perfpipe.arrow.partial perfpipe.arrow");
+    assert_eq!(shell.run("true | perfpipe report -k sym --stdio").stderr, "");
+    let ran = shell.run(
+        "{ echo rows; touch sent; } | { until [ -e sent ]; do :; done; perfpipe report -k sym; }",
+    );
+    assert!(ran.stderr.contains("this is from perfpipe.arrow; pass - to read"), "{ran:?}");
 }

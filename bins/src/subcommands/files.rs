@@ -12,7 +12,7 @@ use perfpipe_pipeline::{Contents, Probe, Usage};
 use perfpipe_table::columns::{STACK, TableKind, table_kind};
 
 use super::arguments::{Arguments, OPERANDS, flag};
-use super::plan::{Call, Plan, quoted};
+use super::plan::{Call, Plan, is_stdin_piped, quoted};
 
 /// What `perfpipe record` writes, unless told.
 pub const RECORDING: &str = "perfpipe.arrow";
@@ -30,6 +30,7 @@ pub fn flags() -> Vec<Arg> {
 pub struct Files {
     paths: Vec<PathBuf>,
     probes: Vec<Probe>,
+    is_default: bool,
     is_foreign: bool,
     /// Some table has not met `psym`, or may not have.
     is_raw: bool,
@@ -53,6 +54,9 @@ fn missing(path: &Path, is_default: bool) -> String {
                 "there is no {name}, but an unfinished {name}.partial; name that, or run `{make}`"
             )
         }
+        () if is_default && is_stdin_piped() => format!(
+            "there is no {name} or {PERF_RECORDING} here; make one with `{make}`, or pass - to read standard input"
+        ),
         () if is_default => {
             format!("there is no {name} or {PERF_RECORDING} here; make one with `{make}`")
         }
@@ -81,6 +85,7 @@ impl Files {
         let mut files = Self {
             paths,
             probes: Vec::new(),
+            is_default,
             is_foreign: false,
             is_raw: false,
             has_stacks: false,
@@ -157,12 +162,13 @@ impl Files {
     /// The plan in which the first of these calls reads the files.
     pub fn read_by(self, mut calls: Vec<Call>) -> Plan {
         let is_piped = self.paths == [Path::new("-")];
+        let unnamed = self.paths.first().filter(|_| self.is_default).cloned();
         let is_flag_like =
             |path: &PathBuf| path.as_os_str().as_bytes().starts_with(b"-") && path != "-";
         let paths = self.paths.into_iter().filter(|_| !is_piped);
         let paths = paths.map(|it| if is_flag_like(&it) { Path::new(".").join(it) } else { it });
         // Before the flags, since `-g` would take a file for its value.
         calls[0].words.splice(..0, paths.map(OsString::from));
-        Plan { calls, _probes: self.probes, recording: None }
+        Plan { calls, _probes: self.probes, recording: None, unnamed }
     }
 }

@@ -1,12 +1,15 @@
 //! The filters that a subcommand has chosen, each with its command line.
 
 use std::ffi::OsString;
+use std::io::stdin;
 use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::ArgMatches;
 use perfpipe_pipeline::stages::Print;
 use perfpipe_pipeline::{Destination, Error, Outcome, Pipeline, Probe};
+use rustix::fs::{FileType, fstat};
+use rustix::io::ioctl_fionread;
 
 use crate::commands::{self, Filter, psym};
 use crate::harness;
@@ -43,6 +46,8 @@ pub struct Plan {
     pub calls: Vec<Call>,
     /// The file that the last call, a `psym`, makes of a new recording.
     pub recording: Option<PathBuf>,
+    /// The file that is read because none was named.
+    pub unnamed: Option<PathBuf>,
     /// They keep pipes open until those are read.
     pub _probes: Vec<Probe>,
 }
@@ -58,6 +63,17 @@ pub fn quoted(word: &[u8]) -> Vec<u8> {
     } else {
         // The line stays one line, and does nothing to a terminal.
         format!("$'{}'", word.escape_ascii()).into_bytes()
+    }
+}
+
+pub fn is_stdin_piped() -> bool {
+    fstat(stdin()).is_ok_and(|it| FileType::from_raw_mode(it.st_mode).is_fifo())
+}
+
+/// A script may leave any pipe on standard input, so a subcommand cannot wait for what comes there.
+fn check_stdin_unused(file: &Path) {
+    if is_stdin_piped() && ioctl_fionread(stdin()).is_ok_and(|waiting| waiting > 0) {
+        log::warn!("this is from {}; pass - to read standard input instead", file.display());
     }
 }
 
@@ -80,7 +96,10 @@ impl Plan {
         let first = stages.next().expect("a plan has a call")?;
         let (Some(file), [_, psym], [_, flags]) = (self.recording, &self.calls[..], &matches[..])
         else {
-            return harness::run(stages.try_fold(first, |all, next| next.map(|it| all.then(it)))?);
+            let pipeline = stages.try_fold(first, |all, next| next.map(|it| all.then(it)))?;
+            let outcome = harness::run(pipeline)?;
+            self.unnamed.as_deref().inspect(|file| check_stdin_unused(file));
+            return Ok(outcome);
         };
 
         let (naming, late_names) = psym::with_late_names(flags)?;

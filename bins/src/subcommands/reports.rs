@@ -1,6 +1,7 @@
 //! `perfpipe report`, `annotate` and `view`: the subcommands that read a recording.
 
 use std::ffi::OsString;
+use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use anyhow::{Result, bail};
@@ -15,7 +16,7 @@ use perfpipe_table::columns::{CHILDREN_PERIOD, TableKind};
 
 use super::arguments::{Arguments, Subcommand, flag};
 use super::files::{self, Files};
-use super::plan::{Call, Plan};
+use super::plan::{Call, Plan, quoted};
 
 const OUTPUT: &[&str] = &["output", "to"];
 
@@ -90,6 +91,7 @@ fn reading_and_writing() -> Vec<Arg> {
             .help("The format to write [default: text]")
             .value_parser(PossibleValuesParser::new(names))
             .ignore_case(true),
+        flag("stdio", None).long("stdio").help("As in perf; text is the default anyway"),
     ]);
     flags
 }
@@ -103,6 +105,7 @@ enum Written {
 
 /// Also gives those flags, for the last filter.
 fn written(arguments: &mut Arguments) -> (Written, Vec<OsString>) {
+    arguments.take("stdio");
     let (path, to) = (arguments.take("output").pop(), arguments.take("to").pop());
     let extension = path.as_ref().and_then(|it| Path::new(it).extension());
     let name = to.as_deref().or(extension).unwrap_or_default().to_string_lossy();
@@ -195,6 +198,16 @@ fn report(mut arguments: Arguments) -> Result<Plan> {
 
 fn annotate(mut arguments: Arguments) -> Result<Plan> {
     let (written, output) = written(&mut arguments);
+    // perf's operand is a function.
+    let is_name = |it: &&OsString| {
+        !Path::new(it).exists() && !it.as_bytes().iter().any(|it| b"./-".contains(it))
+    };
+    if let Some(name) = arguments.operands.iter().find(is_name) {
+        let name = String::from_utf8_lossy(&quoted(name.as_bytes())).into_owned();
+        bail!(
+            "there is no file {name}; pass `-s {name}` for a function, or make the file with `perfpipe record -o {name} -- COMMAND`"
+        );
+    }
     // With --binary no recording is read.
     let files = (!arguments.has("binary")).then(|| Files::of(&mut arguments)).transpose()?;
     let mut calls = files.as_ref().map_or(Vec::new(), |files| files.imported(&mut arguments));
