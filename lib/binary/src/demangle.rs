@@ -33,7 +33,7 @@ impl NameStyle {
     pub fn format(self, raw: &[u8]) -> Arc<str> {
         let name = String::from_utf8_lossy(raw);
         let demangled = match self {
-            Self::Demangled => rust(&name).or_else(|| cpp(&name)),
+            Self::Demangled => rust(&name).or_else(|| cpp(&name)).or_else(|| ocaml(&name)),
             Self::Mangled => None,
         };
         demangled.as_deref().unwrap_or(&name).into()
@@ -52,18 +52,28 @@ fn rust(name: &str) -> Option<String> {
 /// GCC's demangler is preferred where it is installed: it is the one in c++filt and perf, and
 /// cpp_demangle garbles parameter packs and the scopes of lambdas.
 fn cpp(name: &str) -> Option<String> {
-    /// Every back-reference ends in `_`, and so few of them cannot expand to much.
+    /// So few back-references cannot expand to much.
     const FEW_REFERENCES: usize = 24;
 
     if !name.starts_with("_Z") {
         return None;
     }
-    if name.bytes().filter(|&byte| byte == b'_').count() <= FEW_REFERENCES {
+    if most_references(name) <= FEW_REFERENCES {
         return cpp_by_gcc(name).or_else(|| cpp_bounded(name));
     }
     // GCC's cannot be interrupted, so it only gets a name that is known to stay small.
     let bounded = cpp_bounded(name)?;
     cpp_by_gcc(name).or(Some(bounded))
+}
+
+/// A back-reference is `S` or `T`, digits and capitals, and `_`. An identifier may look like one.
+fn most_references(name: &str) -> usize {
+    let is_reference = |before: &&str| {
+        let bytes = before.bytes().rev();
+        let mut number = bytes.take_while(|it| it.is_ascii_digit() || it.is_ascii_uppercase());
+        number.any(|it| it == b'S' || it == b'T')
+    };
+    name.split('_').filter(is_reference).count()
 }
 
 fn cpp_by_gcc(name: &str) -> Option<String> {
@@ -105,6 +115,25 @@ fn cpp_bounded(name: &str) -> Option<String> {
     Some(text.0)
 }
 
+/// As in perf, `camlStdlib__$2b_9` is `Stdlib.+_9`. The runtime's C functions start with `caml_`.
+fn ocaml(name: &str) -> Option<String> {
+    let path =
+        name.strip_prefix("caml").filter(|it| it.starts_with(|c: char| c.is_ascii_uppercase()))?;
+    let dotted = path.replace("__", ".");
+    let mut parts = dotted.split('$');
+    let mut text = parts.next()?.to_owned();
+    for part in parts {
+        let byte = part.get(..2).and_then(|it| u8::from_str_radix(it, 16).ok());
+        let (first, rest) = match byte.filter(u8::is_ascii_graphic) {
+            Some(byte) => (byte.into(), &part[2..]),
+            None => ('$', part),
+        };
+        text.push(first);
+        text.push_str(rest);
+    }
+    Some(text)
+}
+
 /// The function that `work.cold` or `work.isra.0` is a part or a copy of.
 pub fn without_clone_suffix(raw: &[u8]) -> &[u8] {
     let is_suffix = |dot: &usize| {
@@ -124,5 +153,30 @@ impl Write for LimitedWriter {
         }
         self.0.push_str(text);
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ocaml_names_read_as_in_perf() {
+        for (raw, name) in [
+            ("camlParser__next_token_412", "Parser.next_token_412"),
+            ("camlStdlib__$2b$2b_9", "Stdlib.++_9"),
+            ("camlDune__exe__Main.fib_270", "Dune.exe.Main.fib_270"),
+            ("camlA___b$zz$4", "A._b$zz$4"),
+            ("caml_alloc__x", "caml_alloc__x"),
+        ] {
+            assert_eq!(&*NameStyle::Demangled.format(raw.as_bytes()), name);
+        }
+        assert_eq!(&*NameStyle::Mangled.format(b"camlA__b"), "camlA__b");
+    }
+
+    #[test]
+    fn the_underscores_of_identifiers_are_no_references() {
+        assert_eq!(most_references("_Z11a_b_c_d_e_fv"), 0);
+        assert_eq!(most_references("_Z1fIiEvT_S0_S1A_S_T0_i"), 5);
     }
 }

@@ -76,6 +76,7 @@ fn hard_cpp_names_agree_with_binutils_and_a_bomb_stays_mangled() {
         "_ZN5SizedILm64EE3getEv",
         "_ZThn8_N4Work4doneEi",
         "_ZZN3Env4exitEiENKUlvE_clEv",
+        "_Z51a_b_c_d_e_f_g_h_i_j_k_l_m_n_o_p_q_r_s_t_u_v_w_x_y_zI6SquareENSt9enable_ifIXsrSt10is_base_ofI5ShapeT_E5valueEvE4typeERKS4_",
     ];
     // Each parameter is a pair of the one before it.
     let doublings =
