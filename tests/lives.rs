@@ -106,6 +106,15 @@ fn a_deleted_program() {
 }
 
 #[test]
+fn a_deleted_program_whose_main_thread_has_exited() {
+    need!(can_sample(), SAMPLING);
+    let shell = with_programs(&["first"], "");
+    let attach = "./first leave & until grep -q ') Z' /proc/$!/stat; do sleep 0.01; done; rm first";
+    shell.run(&format!("{attach}; {SAMPLE} -p $! --duration 0.5; kill $!"));
+    shell.stacks("psym out").assert_has("survivor;first_work", 90.0);
+}
+
+#[test]
 fn a_container_that_has_exited() {
     need!(can_sample() && works("unshare -mpf mount -t tmpfs none /mnt"), "mount namespaces");
     let shell = with_programs(&["first", "other"], "");

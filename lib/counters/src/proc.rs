@@ -47,6 +47,18 @@ pub fn folder(task: i32) -> String {
     format!("/proc/{}", if is_own_namespace() { task } else { -1 })
 }
 
+/// The folder that leads to a process's files and memory. That of a main thread that has exited
+/// leads nowhere, though other threads run on.
+pub fn live_folder(pid: i32) -> String {
+    let is_live = |folder: &String| fs::read_link(format!("{folder}/root")).is_ok();
+    let own = folder(pid);
+    let has_exited = || stat(pid).is_some_and(|it| it.state == 'Z');
+    if is_live(&own) || !has_exited() {
+        return own;
+    }
+    threads(pid).into_iter().map(folder).find(is_live).unwrap_or(own)
+}
+
 /// The names in a folder, in order.
 pub(crate) fn folder_entries(folder: &Path) -> Vec<String> {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
@@ -117,9 +129,9 @@ pub fn children_time(pid: i32) -> u64 {
     ticks * (1_000_000_000 / clock_ticks_per_second())
 }
 
-/// The user that a task runs as.
-pub fn owner(task: i32) -> Option<u32> {
-    fs::metadata(folder(task)).ok().map(|metadata| metadata.uid())
+/// The user that a process runs as.
+pub fn owner(pid: i32) -> Option<u32> {
+    fs::metadata(live_folder(pid)).ok().map(|metadata| metadata.uid())
 }
 
 /// A Unix time that is a little before the process began.

@@ -91,7 +91,7 @@ impl Host for LiveHost {
             ObjectKind::File => {
                 // The first works for a deleted file but needs privilege; the last, for a deleted
                 // program without.
-                let folder = proc::folder(pid);
+                let folder = proc::live_folder(pid);
                 let paths = [
                     format!("{folder}/map_files/{:x}-{:x}", mapping.start, mapping.end),
                     format!("{folder}/root{}", id.path),
@@ -144,7 +144,7 @@ impl Host for LiveHost {
         // A process in a container writes the map in its own /tmp, under the pid that it knows.
         let own = proc::innermost_pid(pid).unwrap_or(pid);
         let paths = [
-            format!("{}/root/tmp/perf-{own}.map", proc::folder(pid)),
+            format!("{}/root/tmp/perf-{own}.map", proc::live_folder(pid)),
             format!("/tmp/perf-{pid}.map"),
         ];
         let (owner, id) = (proc::owner(pid), self.lifetime_of(pid));
@@ -153,7 +153,7 @@ impl Host for LiveHost {
     }
 
     fn open_jitdump(&mut self, pid: i32, path: &str) -> Option<File> {
-        let paths = [format!("{}/root{path}", proc::folder(pid)), path.to_owned()];
+        let paths = [format!("{}/root{path}", proc::live_folder(pid)), path.to_owned()];
         paths
             .iter()
             .find_map(|candidate| jit::open_trusted(Path::new(candidate), proc::owner(pid)).ok())
@@ -162,7 +162,7 @@ impl Host for LiveHost {
 
 /// Of the file that the process has at this path.
 fn metadata_of(path: &str, pid: i32) -> Option<Metadata> {
-    let rooted = format!("{}/root{path}", proc::folder(pid));
+    let rooted = format!("{}/root{path}", proc::live_folder(pid));
     Path::new(&rooted).metadata().or_else(|_| Path::new(path).metadata()).ok()
 }
 
