@@ -3,6 +3,7 @@
 use object::read::elf::Sym;
 use object::{Endianness, elf};
 
+use super::dynamic::dynamic_symbols;
 use crate::elf::{Elf, SectionInfo, c_string};
 
 /// A symbol of either class.
@@ -26,12 +27,17 @@ impl ElfSymbol {
 pub struct ElfSymbolTable<'a> {
     elf: &'a Elf,
     pub symbols: &'a [u8],
-    pub strings: &'a SectionInfo,
+    pub strings: &'a [u8],
 }
 
 impl<'a> ElfSymbolTable<'a> {
     pub fn new(elf: &'a Elf, section: &'a SectionInfo) -> Option<Self> {
-        Some(Self { elf, symbols: &section.data, strings: elf.sections.get(section.link)? })
+        Some(Self { elf, symbols: &section.data, strings: &elf.sections.get(section.link)?.data })
+    }
+
+    /// The dynamic table, found without section headers.
+    pub fn loaded(elf: &'a Elf) -> Option<Self> {
+        dynamic_symbols(elf).map(|(symbols, strings)| Self { elf, symbols, strings })
     }
 
     pub fn get(&self, index: usize) -> Option<ElfSymbol> {
@@ -60,7 +66,7 @@ impl<'a> ElfSymbolTable<'a> {
     }
 
     pub fn name(&self, symbol: &ElfSymbol) -> Option<&'a [u8]> {
-        c_string(self.strings.data.get(symbol.name as usize..)?)
+        c_string(self.strings.get(symbol.name as usize..)?)
     }
 
     /// Mapping symbols (`$x`, `$d`, `$t`) and the assembler's own labels name nothing.

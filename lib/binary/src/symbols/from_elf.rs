@@ -33,29 +33,35 @@ pub fn add_module(builder: &mut TableBuilder, elf: &Elf) {
         *base = Some(start);
         end = start.saturating_add(section.size);
     }
-    add_at_bases(builder, elf, |section| bases[section]);
+    add_at_bases(builder, elf, |section| *bases.get(section)?);
 }
 
 fn add_at_bases(builder: &mut TableBuilder, elf: &Elf, base_of: impl Fn(usize) -> Option<u64>) {
     let section =
         elf.symbol_section(elf::SHT_SYMTAB).or_else(|| elf.symbol_section(elf::SHT_DYNSYM));
-    let Some(table) = section.and_then(|section| ElfSymbolTable::new(elf, section)) else {
-        return;
+    let table = match section {
+        Some(section) => ElfSymbolTable::new(elf, section),
+        None if elf.sections.is_empty() => ElfSymbolTable::loaded(elf),
+        None => None,
     };
-    let strings = builder.add_strings(StringTable::Elf(table.strings.data.clone()));
+    let Some(table) = table else { return };
+    let strings = builder.add_strings(StringTable::Elf(elf.data.slice_ref(table.strings)));
     let span_of = |symbol: ElfSymbol| {
         let index = usize::from(symbol.section?);
-        let section = elf.sections.get(index).filter(|section| section.is_loaded)?;
+        let (limit, is_code) = match elf.sections.get(index) {
+            Some(section) => section.is_loaded.then(|| (section.range(), section.is_code))?,
+            // Without sections, only its size says where a symbol ends.
+            None => (elf.sections.is_empty() && symbol.size > 0).then_some((0..u64::MAX, false))?,
+        };
         let mut start = symbol.value;
         match symbol.kind {
             // The lowest bit says that the function is Thumb code.
             elf::STT_FUNC | elf::STT_GNU_IFUNC if elf.architecture == elf::EM_ARM => start &= !1,
             elf::STT_FUNC | elf::STT_GNU_IFUNC => {}
             elf::STT_OBJECT if symbol.size > 0 => {}
-            elf::STT_NOTYPE if section.is_code && !table.is_marker(&symbol) => {}
+            elf::STT_NOTYPE if is_code && !table.is_marker(&symbol) => {}
             _ => return None,
         }
-        let limit = section.range();
         let end = match symbol.size {
             0 => limit.end,
             size => start.saturating_add(size).min(limit.end),

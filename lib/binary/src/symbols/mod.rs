@@ -1,5 +1,6 @@
 //! Symbol tables: reading them from ELF, Go and kallsyms, and searching them by address.
 
+mod dynamic;
 mod elf_table;
 mod from_elf;
 mod from_go;

@@ -76,6 +76,21 @@ fn stripped_functions_are_named_from_unwind_entries() {
 }
 
 #[test]
+fn a_program_without_section_headers_has_its_dynamic_symbols() {
+    require!("gcc");
+    for style in ["gnu", "sysv"] {
+        let folder = Folder::with_hot(&format!("-rdynamic -Wl,--hash-style={style}"));
+        let (offset, hot) = (folder.sample().1, folder.symbol("hot", "hot"));
+        let mut bytes = std::fs::read(folder.path("hot")).unwrap();
+        // `e_shoff`, `e_shnum` and `e_shstrndx`.
+        [40..48, 60..64].into_iter().for_each(|field| bytes[field].fill(0));
+        std::fs::write(folder.path("hot"), bytes).unwrap();
+        let symbol = folder.names("hot", FULL).lookup(offset).symbol.unwrap();
+        assert_eq!((&*symbol.name, symbol.size), ("hot", Some(hot.size)), "{style}");
+    }
+}
+
+#[test]
 fn vdso() {
     require!("nm");
     let Some(image) = vdso_image() else {
