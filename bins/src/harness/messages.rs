@@ -6,18 +6,17 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use anstyle::{AnsiColor, Style};
 use indicatif::ProgressBar;
 use log::{Level, LevelFilter, Log, Metadata, Record};
+use perfpipe_pipeline::stages::WarningSink;
 use perfpipe_table::printable;
 
 use crate::flags::Common;
-
-type Diversion = Box<dyn Fn(String) + Send>;
 
 struct State {
     program: &'static str,
     color: bool,
     /// The line of progress that is showing.
     bar: Option<ProgressBar>,
-    diversion: Option<Diversion>,
+    diversion: Option<WarningSink>,
 }
 
 struct Logger(Mutex<State>);
@@ -48,7 +47,7 @@ pub fn configure(common: &Common) {
 }
 
 /// Sends all but errors there in place of standard error, whose terminal shows a screen.
-pub fn divert_warnings(diversion: Option<Diversion>) {
+pub fn divert_warnings(diversion: Option<WarningSink>) {
     state().diversion = diversion;
 }
 

@@ -12,7 +12,7 @@ use perfpipe_pipeline::{Contents, Probe, Usage};
 use perfpipe_table::columns::{STACK, TableKind, table_kind};
 
 use super::arguments::{Arguments, OPERANDS, flag};
-use super::plan::{Call, Plan, is_stdin_piped, quoted};
+use super::plan::{Call, Plan, is_stdin_piped, quoted_path};
 
 /// What `perfpipe record` writes, unless told.
 pub const RECORDING: &str = "perfpipe.arrow";
@@ -41,7 +41,7 @@ pub struct Files {
 
 /// The advice for a file that is not there.
 fn missing(path: &Path, is_default: bool) -> String {
-    let name = String::from_utf8_lossy(&quoted(path.as_os_str().as_bytes())).into_owned();
+    let name = quoted_path(path);
     let partial = path.with_added_extension("partial");
     let make = match path.extension().is_some_and(|it| it == "data") {
         true => format!("perf record -g -o {name} -- COMMAND"),
@@ -54,11 +54,9 @@ fn missing(path: &Path, is_default: bool) -> String {
                 "there is no {name}, but an unfinished {name}.partial; name that, or run `{make}`"
             )
         }
-        () if is_default && is_stdin_piped() => format!(
-            "there is no {name} or {PERF_RECORDING} here; make one with `{make}`, or pass - to read standard input"
-        ),
         () if is_default => {
-            format!("there is no {name} or {PERF_RECORDING} here; make one with `{make}`")
+            let pipe = if is_stdin_piped() { ", or pass - to read standard input" } else { "" };
+            format!("there is no {name} or {PERF_RECORDING} here; make one with `{make}`{pipe}")
         }
         () => format!("there is no {name}; check its name, or make it with `{make}`"),
     }

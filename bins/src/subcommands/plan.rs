@@ -53,7 +53,7 @@ pub struct Plan {
 }
 
 /// The word as a shell must be given it.
-pub fn quoted(word: &[u8]) -> Vec<u8> {
+fn quoted(word: &[u8]) -> Vec<u8> {
     let is_plain = |byte: &u8| byte.is_ascii_alphanumeric() || b"_-+=.,:/@%".contains(byte);
     if !word.is_empty() && word.iter().all(is_plain) {
         word.to_vec()
@@ -64,6 +64,17 @@ pub fn quoted(word: &[u8]) -> Vec<u8> {
         // The line stays one line, and does nothing to a terminal.
         format!("$'{}'", word.escape_ascii()).into_bytes()
     }
+}
+
+/// The path, for a command that a message suggests.
+pub fn quoted_path(path: &Path) -> String {
+    String::from_utf8_lossy(&quoted(path.as_os_str().as_bytes())).into_owned()
+}
+
+/// The words that pass on these values of `-o` and `--to`.
+pub fn output_words(path: Option<OsString>, to: Option<OsString>) -> Vec<OsString> {
+    let flags = [("-o", path), ("--to", to)].into_iter();
+    flags.filter_map(|(flag, value)| Some([flag.into(), value?])).flatten().collect()
 }
 
 pub fn is_stdin_piped() -> bool {
@@ -110,7 +121,7 @@ impl Plan {
             let again = Call::new("psym", psym.words.clone()).with(["--".into(), file.clone()]);
             harness::run(psym::pipeline(&again.matches(subcommand)?)?)?;
         }
-        let name = String::from_utf8_lossy(&quoted(file.as_os_str().as_bytes())).into_owned();
+        let name = quoted_path(&file);
         log::info!("wrote {name}; see it with `perfpipe report {name}`");
         Ok(outcome)
     }

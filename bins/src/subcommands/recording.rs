@@ -8,7 +8,7 @@ use clap::{Arg, value_parser};
 
 use super::arguments::{Arguments, OPERANDS, Subcommand, flag};
 use super::files::RECORDING;
-use super::plan::{Call, Plan};
+use super::plan::{Call, Plan, output_words};
 
 pub const RECORD: Subcommand = Subcommand {
     name: "record",
@@ -71,10 +71,8 @@ fn record(mut arguments: Arguments) -> Result<Plan> {
     // These make psample write by itself.
     let alone = ["rotate", "dry-run", "list"].into_iter().find(|id| arguments.has(id));
     if let Some(alone) = alone {
-        let output =
-            [("-o", "output"), ("--to", "to")].map(|(flag, id)| (flag, arguments.take(id).pop()));
-        let output = output.into_iter().filter_map(|(flag, value)| Some([flag.into(), value?]));
-        let calls = vec![psample(&mut arguments, output.flatten().collect())];
+        let output = output_words(arguments.take("output").pop(), arguments.take("to").pop());
+        let calls = vec![psample(&mut arguments, output)];
         let why = |_: &str| format!("which does not run with --{alone}");
         return arguments.finish(Plan { calls, ..Plan::default() }, why);
     }

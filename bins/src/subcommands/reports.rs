@@ -16,7 +16,7 @@ use perfpipe_table::columns::{CHILDREN_PERIOD, TableKind};
 
 use super::arguments::{Arguments, Subcommand, flag};
 use super::files::{self, Files};
-use super::plan::{Call, Plan, quoted};
+use super::plan::{Call, Plan, output_words, quoted_path};
 
 const OUTPUT: &[&str] = &["output", "to"];
 
@@ -117,8 +117,7 @@ fn written(arguments: &mut Arguments) -> (Written, Vec<OsString>) {
         None => Written::Drawing(Medium::Text),
     };
     let to = to.filter(|_| !matches!(written, Written::Folded));
-    let flags = [("-o", path), ("--to", to)].into_iter();
-    (written, flags.filter_map(|(flag, value)| Some([flag.into(), value?])).flatten().collect())
+    (written, output_words(path, to))
 }
 
 fn why_left_out(filter: &str) -> String {
@@ -203,7 +202,7 @@ fn annotate(mut arguments: Arguments) -> Result<Plan> {
         !Path::new(it).exists() && !it.as_bytes().iter().any(|it| b"./-".contains(it))
     };
     if let Some(name) = arguments.operands.iter().find(is_name) {
-        let name = String::from_utf8_lossy(&quoted(name.as_bytes())).into_owned();
+        let name = quoted_path(Path::new(name));
         bail!(
             "there is no file {name}; pass `-s {name}` for a function, or make the file with `perfpipe record -o {name} -- COMMAND`"
         );

@@ -18,7 +18,7 @@ use crate::coalesce::Coalescer;
 use crate::schema::{OnConflict, conform, joined};
 use perfpipe_calltree::from_lists;
 use perfpipe_table::Projection;
-use perfpipe_table::columns::{ADDRESS, DSO_OFFSET, DSO_PATH, SYM};
+use perfpipe_table::columns::{SYM, is_raw};
 use perfpipe_table::limits::{DEEPEST_STACK, check_columns, check_depth};
 use perfpipe_table::lists::Lists;
 use perfpipe_table::{batch_of, named_columns};
@@ -106,10 +106,7 @@ impl Reader {
 
     /// Whether one of the inputs that are still to be read has addresses that never met `psym`.
     pub fn has_raw_input(&self) -> bool {
-        self.queue.iter().any(|input| {
-            let has = |column| input.names.iter().any(|name| name == column);
-            has(DSO_PATH) && has(DSO_OFFSET) && !has(ADDRESS)
-        })
+        self.queue.iter().any(|input| is_raw(|column| input.names.iter().any(|it| it == column)))
     }
 
     /// Whether some frames so far lack names because they never met `psym`.
@@ -209,9 +206,9 @@ impl Reader {
                 check_columns(self.names.len())?;
             }
         }
-        let column = |wanted| columns.iter().find(|(name, _)| *name == wanted).map(|it| &it.1);
-        self.awaits_psym |= column(DSO_PATH).and(column(DSO_OFFSET)).is_some()
-            && column(ADDRESS).is_none()
+        let column =
+            |wanted: &str| columns.iter().find(|(name, _)| *name == wanted).map(|it| &it.1);
+        self.awaits_psym |= is_raw(|name| column(name).is_some())
             && column(SYM).map_or(batch.num_rows(), |sym| sym.logical_null_count()) > 0;
         columns.retain(|(name, _)| self.wanted.has_column(name));
         let batch = normalize(&batch_of(batch.num_rows(), columns))?;

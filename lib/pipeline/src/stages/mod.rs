@@ -23,4 +23,4 @@ pub use print::Print;
 pub use render::{Drawing, Medium, Render, Settings, Style};
 pub use sample::Sample;
 pub use symbolize::{LateNames, Symbolize};
-pub use view::{ScreenHooks, View};
+pub use view::{ScreenHooks, View, WarningSink};

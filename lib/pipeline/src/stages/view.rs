@@ -5,7 +5,7 @@ use std::sync::mpsc::channel;
 use anyhow::Result;
 use perfpipe_annotate::Annotator;
 use perfpipe_render::Shape;
-use perfpipe_table::columns::{ADDRESS, DSO_OFFSET, DSO_PATH, SYM, TableKind, table_kind};
+use perfpipe_table::columns::{SYM, TableKind, is_raw, table_kind};
 use perfpipe_table::{Projection, RecordBatch};
 use perfpipe_tui::{Feed, Options, Terminal, view};
 
@@ -24,7 +24,7 @@ pub struct View {
     pub hooks: ScreenHooks,
 }
 
-type WarningSink = Box<dyn Fn(String) + Send>;
+pub type WarningSink = Box<dyn Fn(String) + Send>;
 
 /// What the program must do about a screen, since it owns the messages and the signals.
 pub struct ScreenHooks {
@@ -48,7 +48,7 @@ fn read(input: &Inputs, settings: &Settings, feed: &Feed) -> Result<Outcome> {
         );
     }
     // The usual warning comes at the end, which a live stream does not have.
-    let may_await_psym = rows.has(DSO_PATH) && rows.has(DSO_OFFSET) && !rows.has(ADDRESS);
+    let may_await_psym = is_raw(|column| rows.has(column));
     feed.open(rows.columns());
     read_stacks(rows, false, |batch: &RecordBatch| {
         let names = batch.column_by_name(SYM);

@@ -100,6 +100,11 @@ pub fn is_result<'a>(mut names: impl Iterator<Item = &'a str>) -> bool {
     names.any(|name| [OVERHEAD, DELTA, FLOW].contains(&name))
 }
 
+/// Whether a table that `has` these columns holds frames that never met `psym`.
+pub fn is_raw(has: impl Fn(&str) -> bool) -> bool {
+    has(DSO_PATH) && has(DSO_OFFSET) && !has(ADDRESS)
+}
+
 /// What a table with these columns holds.
 pub fn table_kind(columns: &[String]) -> TableKind {
     let has = |name| columns.iter().any(|column| column == name);
