@@ -36,10 +36,10 @@ pub struct Flags {
     #[arg(short, long, value_name = "N", conflicts_with = "freq")]
     #[arg(value_parser = value_parser!(u64).range(1..=i64::MAX as u64))]
     count: Option<u64>,
-    /// Record stacks by frame pointers
+    /// Record stacks, by the best means for each frame
     #[arg(short = 'g')]
     stacks: bool,
-    /// Record stacks: `fp`, `lbr`, or `dwarf[,SIZE]`, which unwinds SIZE bytes [default SIZE: 16384]
+    /// Record stacks by `auto`, as -g does, or only by `fp`, `lbr`, or `dwarf[,SIZE]`, which unwinds SIZE bytes [default SIZE: 16384]
     #[arg(long, value_name = "METHOD")]
     call_graph: Option<CallGraph>,
     /// Record the address that each sample touched, and from hardware its cost and source
@@ -169,7 +169,7 @@ impl Flags {
                 .off_cpu
                 .then_some(WaitMode::OffCpu)
                 .or(self.wall.then_some(WaitMode::Wall)),
-            call_graph: self.call_graph.or(self.stacks.then_some(CallGraph::FramePointers)),
+            call_graph: self.call_graph.or(self.stacks.then_some(CallGraph::AUTO)),
             target,
             cpus: self.cpu.clone(),
             command: self.command.clone(),

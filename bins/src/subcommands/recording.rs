@@ -89,7 +89,7 @@ fn top(mut arguments: Arguments) -> Result<Plan> {
     let words: Vec<&str> = graph.to_str().unwrap_or_default().split(',').collect();
     let (method, shown) = words.split_at(match words[..] {
         ["dwarf", size, ..] if size.parse::<u32>().is_ok() => 2,
-        ["fp" | "dwarf" | "lbr", ..] => 1,
+        ["auto" | "fp" | "dwarf" | "lbr", ..] => 1,
         _ => 0,
     });
     if !method.is_empty() {

@@ -5,6 +5,7 @@ use std::ops::Range;
 use bytes::Bytes;
 
 use crate::elf::{Elf, FileOffset, Machine, SectionInfo, Segment};
+use crate::go::GoTable;
 
 /// The content of a section, and the address that the object gives to it.
 #[derive(Clone)]
@@ -26,6 +27,8 @@ pub struct UnwindTables {
     pub eh_frame_hdr: Option<Section>,
     /// `.debug_frame`, from the object or its debug file.
     pub debug_frame: Option<Section>,
+    /// What a Go program has in their place.
+    pub go: Option<GoTable>,
     /// The addresses of `.text`.
     pub text: Option<Range<u64>>,
     /// The addresses of `.got`.
@@ -42,6 +45,7 @@ impl UnwindTables {
                 .or_else(|| frames_from_header(elf, eh_frame_hdr.as_ref()?)),
             eh_frame_hdr,
             debug_frame: read_section(elf, ".debug_frame"),
+            go: GoTable::find(elf),
             text: elf.section(".text").map(SectionInfo::range),
             got: elf.section(".got").map(SectionInfo::range),
             elf: elf.clone(),
@@ -70,9 +74,9 @@ impl UnwindTables {
         self.elf.address(FileOffset(file_offset))
     }
 
-    /// Exactly `len` bytes at an address, if one segment holds them all.
-    pub fn code(&self, address: u64, len: usize) -> Option<&[u8]> {
-        self.elf.bytes_from(address)?.get(..len)
+    /// The bytes from an address to the end of its segment.
+    pub fn code(&self, address: u64) -> &[u8] {
+        self.elf.bytes_from(address).unwrap_or_default()
     }
 }
 

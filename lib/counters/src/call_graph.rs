@@ -1,11 +1,14 @@
 //! How the stack of a sample is recorded.
 
+use std::fmt;
 use std::str::FromStr;
 
 use anyhow::{Context, Error, Result, bail};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum CallGraph {
+    /// Every means there is, with a copy of the stack of this many bytes.
+    Auto(u32),
     FramePointers,
     /// Copies this many bytes of the stack with each sample, and unwinds them.
     Dwarf(u32),
@@ -15,7 +18,34 @@ pub enum CallGraph {
 
 impl CallGraph {
     /// A record's size has 16 bits.
-    pub(crate) const MAX_STACK_COPY: u32 = 65528;
+    pub const MAX_STACK_COPY: u32 = 65528;
+
+    /// What is copied beside frame pointers, to find the caller of a leaf that has no frame. A leaf
+    /// has the red zone for its locals, so this reaches past the saved registers of nearly all.
+    pub const LEAF_COPY: u32 = 256;
+
+    /// What `-g` asks for. A session lowers the size where it can or must.
+    pub const AUTO: Self = Self::Auto(Self::MAX_STACK_COPY);
+
+    /// How many bytes of the stack each sample has.
+    pub fn copy_size(self) -> Option<u32> {
+        match self {
+            Self::Auto(size) | Self::Dwarf(size) => Some(size),
+            Self::FramePointers => Some(Self::LEAF_COPY),
+            Self::Lbr => None,
+        }
+    }
+}
+
+impl fmt::Display for CallGraph {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Auto(_) => out.write_str("auto"),
+            Self::FramePointers => out.write_str("fp"),
+            Self::Dwarf(size) => write!(out, "dwarf,{size}"),
+            Self::Lbr => out.write_str("lbr"),
+        }
+    }
 }
 
 impl FromStr for CallGraph {
@@ -24,6 +54,7 @@ impl FromStr for CallGraph {
     fn from_str(text: &str) -> Result<Self> {
         const LARGEST: u32 = CallGraph::MAX_STACK_COPY;
         match text.split_once(',') {
+            None if text == "auto" => Ok(CallGraph::AUTO),
             None if text == "fp" => Ok(CallGraph::FramePointers),
             None if text == "lbr" => Ok(CallGraph::Lbr),
             None if text == "dwarf" => Ok(CallGraph::Dwarf(16 << 10)),
@@ -33,7 +64,7 @@ impl FromStr for CallGraph {
                     size.with_context(|| format!("the size is in bytes, from 8 to {LARGEST}"))?;
                 Ok(CallGraph::Dwarf(size.next_multiple_of(8)))
             }
-            _ => bail!("expected `fp`, `dwarf`, `dwarf,SIZE` or `lbr`"),
+            _ => bail!("expected `auto`, `fp`, `dwarf`, `dwarf,SIZE` or `lbr`"),
         }
     }
 }

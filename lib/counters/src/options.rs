@@ -19,10 +19,6 @@ use crate::event::terms::Rate;
 use crate::proc;
 use crate::refusal::{OpenAttempt, explain};
 
-/// Bytes of stack that `-g` copies, to find the caller of a leaf that has no frame. A leaf has the
-/// red zone for its locals, so this reaches past the saved registers of nearly all.
-const LEAF_STACK: u32 = 256;
-
 /// What the kernel can do. Each level has all that the earlier ones have.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum KernelFeatures {
@@ -159,18 +155,19 @@ impl CounterOptions {
         };
         if let Some(call_graph) = event.call_graph() {
             format.call_chain = Some(CallChain {
-                exclude_user: matches!(call_graph, CallGraph::Dwarf(_)),
+                // Even beside DWARF, only the chain can follow a switch to another stack.
+                exclude_user: false,
                 // Without this an ordinary user is refused, even with the kernel left out.
                 exclude_kernel: event.modifiers.exclude_kernel,
                 defer_user: false,
                 max_stack_frames: event.terms.max_stack,
             });
-            let state = Arch::native().and_then(|arch| match call_graph {
-                CallGraph::FramePointers => {
-                    Some((RegsMask(arch.leaf_registers()), Size(LEAF_STACK)))
-                }
-                CallGraph::Dwarf(size) => Some((RegsMask(arch.all_registers()), Size(size))),
-                CallGraph::Lbr => None,
+            let state = Arch::native().zip(call_graph.copy_size()).map(|(arch, size)| {
+                let is_leaf = call_graph == CallGraph::FramePointers;
+                (
+                    RegsMask(if is_leaf { arch.leaf_registers() } else { arch.all_registers() }),
+                    Size(size),
+                )
             });
             (format.user_regs, format.user_stack) = state.unzip();
         }
@@ -209,7 +206,6 @@ impl CounterOptions {
             if let SampleOn::Count(events) = opts.sample_on { Some(events) } else { None };
         attr.branch_sample_type = event.branches().map_or(0, |branches| branches.0);
         attr.sample_regs_user = format.user_regs.map_or(0, |mask| mask.0);
-        attr.exclude_callchain_user = format.call_chain.is_some_and(|chain| chain.exclude_user);
         attr.sample_max_stack = match event.terms.max_stack {
             0 => proc::setting("perf_event_max_stack").unwrap_or(0),
             frames => frames,

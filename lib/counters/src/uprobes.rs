@@ -101,7 +101,11 @@ impl UprobeDefinitions {
         // The list cannot hold a path with a space.
         let file = File::open(path)?;
         let (kind, path) = (if *on_return { 'r' } else { 'p' }, path_of(&file));
-        let fields = if event.entry_of.is_some() { " sp=$stack:u64" } else { "" };
+        let fields = match (event.entry_of, cfg!(target_arch = "aarch64")) {
+            (None, _) => "",
+            (Some(_), false) => " sp=$stack:u64 caller=$stack0:u64",
+            (Some(_), true) => " sp=$stack:u64 caller=%x30:u64",
+        };
         self.defined.push(name.clone());
         for offset in offsets {
             self.command(&format!("{kind}:{name} {}:{offset:#x}{fields}", path.display()))?;

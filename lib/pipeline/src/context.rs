@@ -1,9 +1,10 @@
 //! What the stages of a pipeline share with each other, and with the program that runs them.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use perfpipe_sample::Stop;
+use perfpipe_table::metadata::Metadata;
 
 /// Shows how far the work is.
 pub trait Progress: Send + Sync {
@@ -31,6 +32,7 @@ struct State {
     is_cancelled: AtomicBool,
     has_reader_left: AtomicBool,
     has_warned_of_names: AtomicBool,
+    metadata: OnceLock<Metadata>,
 }
 
 impl Context {
@@ -77,6 +79,15 @@ impl Context {
     /// Whether the reader of standard output has left, after which no failure matters.
     pub(crate) fn has_reader_left(&self) -> bool {
         self.state.has_reader_left.load(Ordering::Relaxed)
+    }
+
+    /// Takes what the source said about the rows. The first to be told holds for all stages.
+    pub(crate) fn set_metadata(&self, metadata: &Metadata) {
+        self.state.metadata.get_or_init(|| metadata.clone());
+    }
+
+    pub(crate) fn metadata(&self) -> Metadata {
+        self.state.metadata.get().cloned().unwrap_or_default()
     }
 
     pub(crate) fn warn_of_missing_names(&self) {

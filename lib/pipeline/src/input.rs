@@ -5,6 +5,7 @@ use crossbeam_channel::Receiver;
 use perfpipe_analysis::CommonClock;
 use perfpipe_formats::{Input, Reader};
 use perfpipe_table::columns::{DELTA, PERIOD, STARTED};
+use perfpipe_table::metadata::Metadata;
 use perfpipe_table::{Projection, RecordBatch, batch_of, named_columns};
 
 use crate::context::Context;
@@ -53,6 +54,7 @@ impl Inputs {
     /// Like [`Self::open`], for some of its files.
     pub(crate) fn open_files(&self, files: &[Input]) -> Result<Rows> {
         let reader = Reader::open(files, self.projection.clone())?;
+        self.context.set_metadata(reader.metadata());
         Ok(Rows {
             source: Source::Files(reader.into()),
             context: self.context.clone(),
@@ -107,6 +109,10 @@ impl Rows {
             Source::Files(reader) => reader.column_names(),
             Source::Queue { header, .. } => &header.columns,
         }
+    }
+
+    pub fn metadata(&self) -> Metadata {
+        self.context.metadata()
     }
 
     pub fn has(&self, column: &str) -> bool {

@@ -11,6 +11,7 @@ use std::thread;
 use anyhow::{Context as _, Result, ensure};
 use perfpipe_calltree::from_lists;
 use perfpipe_formats::{Ending, Format, SafeFile, TableFile, Writer};
+use perfpipe_table::metadata::with_metadata;
 use perfpipe_table::{Projection, RecordBatch};
 
 use crate::context::Context;
@@ -78,10 +79,8 @@ impl Output {
         let stdout = Stdout::open(&context)?;
         // The copy is closed at once, or the next stage would not see the end of its input.
         let place = stdout.file.try_clone()?;
-        Ok(TableOutput::Stream(
-            Writer::suited_to(&place, stdout, format)?,
-            is_terminal.then_some(context),
-        ))
+        let writer = Writer::suited_to(&place, stdout, format)?;
+        Ok(TableOutput::Stream { writer, is_terminal, context })
     }
 
     pub(crate) fn text(self) -> Result<TextOutput> {
@@ -109,8 +108,12 @@ pub(crate) trait Sink: Sized {
 /// A table on its way out.
 pub(crate) enum TableOutput {
     Queue(QueueWriter),
-    /// With the context if it goes to a terminal, where progress must make way for it.
-    Stream(Writer, Option<Context>),
+    /// On a terminal, progress must make way for it.
+    Stream {
+        writer: Writer,
+        is_terminal: bool,
+        context: Context,
+    },
     /// With its path if an earlier file there is to be kept.
     File(Box<TableFile>, Option<PathBuf>, Context),
 }
@@ -126,11 +129,13 @@ impl TableOutput {
     pub fn write(&mut self, batch: &RecordBatch) -> Result<()> {
         match self {
             Self::Queue(queue) => Ok(queue.send(Message::Batch(from_lists(batch)))?),
-            Self::Stream(writer, terminal) => {
-                terminal.iter().for_each(Context::end_progress);
-                writer.write(batch).context(CANNOT_WRITE)
+            Self::Stream { writer, is_terminal, context } => {
+                if *is_terminal {
+                    context.end_progress();
+                }
+                writer.write(&with_metadata(batch, &context.metadata())).context(CANNOT_WRITE)
             }
-            Self::File(file, ..) => file.write(batch),
+            Self::File(file, _, context) => file.write(&with_metadata(batch, &context.metadata())),
         }
     }
 
@@ -159,7 +164,7 @@ impl Sink for TableOutput {
         match (self, ending) {
             (Self::Queue(queue), Ending::Complete) => Ok(queue.end()?),
             (Self::Queue(_), Ending::Truncated) => Ok(()),
-            (Self::Stream(writer, _), _) => writer.finish(ending).context(CANNOT_WRITE),
+            (Self::Stream { writer, .. }, _) => writer.finish(ending).context(CANNOT_WRITE),
             (Self::File(file, kept, context), _) => {
                 // Only now, so that a recording that fails leaves both earlier files alone.
                 let kept =

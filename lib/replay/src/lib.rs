@@ -8,10 +8,11 @@
 //! | `frames` | Objects, frames and unwind rules; it turns addresses into frame ids |
 //! | `columns` | The batch that is being built |
 //! | `samples` | What each event's samples are for, and the sample at hand |
+//! | `stacks` | What each thread's earlier stacks tell; `samples` has it build the next one |
 //! | `waits` | What context switches have shown so far |
 //! | `losses` | The counts of lost samples |
 //!
-//! The last three change the first three, which they are lent as a `Context`.
+//! The others change the first three, which they are lent as a `Context`.
 
 mod clock;
 mod columns;
@@ -26,6 +27,7 @@ mod plan;
 mod processes;
 mod replay;
 mod samples;
+mod stacks;
 mod sweep;
 mod totals;
 mod waits;
@@ -37,5 +39,6 @@ pub use import::{Import, Imported, optional_columns};
 pub use options::Options;
 pub use plan::{SampleUse, WaitMode, sample_uses};
 pub use replay::Replay;
+pub use stacks::{CopyNeeds, StackMethod};
 pub use totals::Totals;
 pub use waits::InitialState;

@@ -5,6 +5,7 @@ use perfpipe_unwind::Arch;
 use crate::clock::Clock;
 use crate::columns::optional::OptionalColumns;
 use crate::plan::WaitMode;
+use crate::stacks::StackMethod;
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {
@@ -19,6 +20,10 @@ pub struct Options {
     pub hides_preemption: bool,
     /// Whether rows have stacks.
     pub stacks: bool,
+    /// For each event of a live source. Those of a file follow from their attributes.
+    pub stack_methods: Vec<StackMethod>,
+    /// Whether the replay gets a thread's samples from every CPU.
+    pub sees_all_cpus: bool,
     /// Whether only sums by event, `comm` and leaf are wanted, so that a row can hold many samples.
     pub sums_by_leaf: bool,
     /// Whether this recording has no call chains, though others of the same table do.

@@ -1,6 +1,7 @@
 //! Applies records in time order, and gives a row for each sample, each wait and each loss.
 
 use arrow_array::RecordBatch;
+use perfpipe_perf::sample_type::STACK_USER;
 use perfpipe_perf::{Cursor, Events, Header, Mmap, Mode, SampleId, SideBand, kind};
 use perfpipe_unwind::FrameRules;
 
@@ -16,6 +17,7 @@ use crate::plan::{EventPlans, WAITING};
 use crate::processes::Processes;
 use crate::processes::timeline::Phase;
 use crate::samples::Samples;
+use crate::stacks::CopyNeeds;
 use crate::sweep::Sweeper;
 use crate::totals::Totals;
 use crate::waits::{InitialState, Waits};
@@ -47,9 +49,11 @@ impl Replay {
             true => FrameLifetime::Batch,
             false => FrameLifetime::UntilSweep,
         };
+        let has_copies = events.list.iter().any(|event| event.attr.has(STACK_USER));
+        let rules = options.stacks.then(|| FrameRules::new(has_copies));
         let mut context = Context {
             processes: Processes::default(),
-            resolver: Resolver::new(host, lifetime, options.stacks.then(FrameRules::default)),
+            resolver: Resolver::new(host, lifetime, rules),
             batch: BatchBuilder::new(columns, &options),
         };
         context.processes.name_thread(0, 0, "swapper");
@@ -149,6 +153,7 @@ impl Replay {
             self.exit(sibling, time);
         }
         self.context.processes.exec(pid, tid);
+        self.samples.stacks.forget_thread(tid);
         if let Some(time) = time {
             self.context.resolver.host.note_start(pid, time);
         }
@@ -162,6 +167,7 @@ impl Replay {
             waits.end_thread(&mut self.context, tid, time);
         }
         self.context.processes.exit(tid, time.unwrap_or(0));
+        self.samples.stacks.forget_thread(tid);
     }
 
     /// Adds a mapping, as its record does.
@@ -214,6 +220,18 @@ impl Replay {
         let leaf = self.context.resolver.unmapped_frame(Mode::Unknown);
         self.context.batch.push_lost(self.samples.plans.row_event(event), count, time, cpu, leaf);
         self.losses.total = self.losses.total.saturating_add(count);
+        self.samples.stacks.interrupt();
+    }
+
+    /// Takes the stack pointer and the return address at the entry of a function that has a
+    /// `%return` probe, which is about to replace that address.
+    pub fn note_probed_call(&mut self, tid: i32, sp: u64, return_address: u64) {
+        self.samples.stacks.note_probed_call(tid, sp, return_address);
+    }
+
+    /// What the samples since the last call needed of their copies of the stack.
+    pub fn take_copy_needs(&mut self) -> CopyNeeds {
+        std::mem::take(&mut self.samples.stacks.needs)
     }
 
     /// Takes a counter's final count of its losses, which includes those that records reported.
@@ -298,9 +316,10 @@ impl Replay {
         let now = self.now.max(resolver.now);
         if let Some(sweeper) = &mut self.sweeper
             && sweeper.sweep_if_due(&mut self.context, now)
-            && let Some(waits) = &mut self.waits
         {
-            waits.sweep(&mut self.context.processes);
+            let processes = &mut self.context.processes;
+            self.waits.iter_mut().for_each(|waits| waits.sweep(processes));
+            self.samples.stacks.retain_threads(|tid| processes.find_thread(tid).is_some());
         }
         rows
     }

@@ -11,16 +11,13 @@ use crate::columns::row::{OptionalValues, Row, Scalars, saturate};
 use crate::columns::syscalls::syscall_abi;
 use crate::context::Context;
 use crate::frames::resolver::Resolver;
-use crate::frames::stacks::StackBuilder;
 use crate::options::Options;
 use crate::plan::{EventPlans, SampleUse, WAITING};
 use crate::processes::task::{CounterReadings, Process};
 use crate::processes::timeline::{State, SwitchOut};
+use crate::stacks::{StackBuilder, Stacks};
 use crate::waits::Waits;
 use crate::waits::sched_switch::SchedSwitch;
-
-/// How many calls the branch records hold, unless the source knows.
-const DEFAULT_BRANCH_DEPTH: usize = 32;
 
 pub(crate) struct Samples {
     pub plans: EventPlans,
@@ -28,6 +25,7 @@ pub(crate) struct Samples {
     pub periods: Vec<u64>,
     /// Those of the counters that no thread inherits.
     readings: CounterReadings,
+    pub stacks: Stacks,
     /// The stack and the optional values of the sample at hand.
     stack: Vec<u32>,
     optional: OptionalValues,
@@ -47,6 +45,7 @@ impl Samples {
             periods: vec![0; if options.has_unsampled { plans.list.len() } else { 0 }],
             plans,
             readings: CounterReadings::default(),
+            stacks: Stacks::new(&options),
             stack: Vec::new(),
             optional: OptionalValues::default(),
             is_plain,
@@ -95,18 +94,18 @@ impl Samples {
     ) -> Option<()> {
         let (attr, mut sample) = (&events.list[event].attr, Sample::new(mode));
         sample.read(attr, Cursor::new(&record[Header::SIZE..], events.endian))?;
-        let Options { stacks, lacks_stacks, arch, branch_depth, .. } = self.options;
-        let (stack, branch_depth) = (&mut self.stack, branch_depth.unwrap_or(DEFAULT_BRANCH_DEPTH));
+        let Options { stacks: has_stacks, lacks_stacks, .. } = self.options;
+        let (stack, stacks) = (&mut self.stack, &mut self.stacks);
         let row = resolve_row(context, &self.options, event, &sample, |resolver, process, leaf| {
-            if !stacks {
+            if !has_stacks {
                 return Quality::COMPLETE;
             }
             stack.clear();
             if lacks_stacks {
-                return Quality { truncated: true, fault: None };
+                return Quality::NOT_RECORDED;
             }
             stack.push(leaf);
-            StackBuilder { resolver, process, arch, branch_depth, stack }.build(attr, &sample)
+            StackBuilder { resolver, process, stacks, stack }.build(event, attr, &sample)
         });
         let Some((row, quality)) = row else {
             // The kernel's total includes what the duplicate counter counted.

@@ -19,6 +19,10 @@ impl Backlog {
         Reservation(self.clone(), bytes)
     }
 
+    pub fn is_half_full(&self) -> bool {
+        self.0.load(Ordering::Relaxed) >= QUEUE_BYTES / 2
+    }
+
     pub fn is_full(&self) -> bool {
         self.0.load(Ordering::Relaxed) >= QUEUE_BYTES
     }

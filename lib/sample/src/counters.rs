@@ -1,6 +1,6 @@
 //! Opens a counter for each event, CPU and target thread.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, ensure};
 use perf_event_open::count::Counter;
@@ -28,6 +28,14 @@ pub(crate) enum OpenTarget<'a> {
         processes: &'a [i32],
         threads: &'a [i32],
     },
+}
+
+impl OpenTarget<'_> {
+    /// How many get counters of their own on each CPU.
+    pub fn threads(&self) -> usize {
+        let Self::Running { processes, threads } = self else { return 1 };
+        threads.len() + processes.iter().map(|&pid| proc::threads(pid).len()).sum::<usize>()
+    }
 }
 
 /// What to open on each task.
@@ -70,14 +78,30 @@ pub(crate) struct Counters {
     living: Vec<usize>,
     /// How many of the groups are on the target's threads. The others are the fallback.
     own_groups: usize,
+    is_fallback_running: bool,
+    /// That of the variants that count, and whether the last change to it has been repeated.
+    copy_size: Option<u32>,
+    is_size_repeated: bool,
+}
+
+/// Its size of stack copy, if the group has variants.
+fn variant_size(group: &Group) -> Option<u32> {
+    group.leader().call_graph().filter(|_| group.leader().has_variants)?.copy_size()
 }
 
 impl Counters {
     /// Opens the counters. Unless they wait for a delay or an exec, they run from here on.
     pub fn open(setup: &Setup, subject: &OpenTarget) -> Result<Self> {
-        let groups = setup.groups.to_vec();
-        let (own_groups, all) = (groups.len(), Vec::new());
-        let mut counters = Self { groups, all, timed: Vec::new(), living: Vec::new(), own_groups };
+        let mut counters = Self {
+            groups: setup.groups.to_vec(),
+            all: Vec::new(),
+            timed: Vec::new(),
+            living: Vec::new(),
+            own_groups: setup.groups.len(),
+            is_fallback_running: false,
+            copy_size: setup.groups.iter().filter_map(variant_size).max(),
+            is_size_repeated: true,
+        };
         let task = TaskToOpen { tid: None, on_exec: false, sampled: true, inherited: true };
         match *subject {
             OpenTarget::System => counters.open_task(setup, task)?,
@@ -95,11 +119,12 @@ impl Counters {
     /// it.
     pub fn open_fallback(&mut self, setup: &Setup) -> Option<usize> {
         let (events, counters) = (self.events().count(), self.all.len());
-        let mut groups: Vec<Group> =
-            self.groups.iter().filter(|it| has_cpu_fallback(it)).cloned().collect();
-        groups
-            .iter_mut()
-            .for_each(|it| it.members[0].modifiers.exclude_idle |= it.leader().code.is_clock());
+        let is_wanted = |it: &&Group| has_cpu_fallback(it) && !self.is_idle_variant(it);
+        let mut groups: Vec<Group> = self.groups.iter().filter(is_wanted).cloned().collect();
+        for event in groups.iter_mut().map(|group| &mut group.members[0]) {
+            event.modifiers.exclude_idle |= event.code.is_clock();
+            event.has_variants = false;
+        }
         let first = self.own_groups;
         let is_open = setup.rings.iter().all(|ring| {
             let placement = Placement {
@@ -124,15 +149,50 @@ impl Counters {
         is_open.then_some(events)
     }
 
-    fn is_fallback(&self, role: CounterRole) -> bool {
-        matches!(role, CounterRole::Sampler(index) if index >= self.own_groups)
+    fn is_idle_variant(&self, group: &Group) -> bool {
+        variant_size(group).is_some_and(|size| Some(size) != self.copy_size)
+    }
+
+    /// Whether a counter is to count, once sampling has begun.
+    fn is_due(&self, role: CounterRole) -> bool {
+        let CounterRole::Sampler(index) = role else { return true };
+        let group = &self.groups[index];
+        let is_replaced = self.is_fallback_running && has_cpu_fallback(group);
+        if index < self.own_groups {
+            !is_replaced && !self.is_idle_variant(group)
+        } else {
+            is_replaced
+        }
+    }
+
+    /// Starts those of these groups' counters that are due, and stops the others.
+    fn update(&self, is_concerned: impl Fn(&Group) -> bool) -> Result<()> {
+        for (role, opened) in &self.all {
+            match *role {
+                CounterRole::Sampler(index) if !is_concerned(&self.groups[index]) => {}
+                CounterRole::Sampler(_) if self.is_due(*role) => opened.leader().enable()?,
+                CounterRole::Sampler(_) => opened.leader().disable()?,
+                _ => {}
+            }
+        }
+        Ok(())
     }
 
     /// Starts the fallback, and stops the counters that it stands in for.
-    pub fn switch_to_fallback(&self) -> Result<()> {
-        let is_replaced = |role| matches!(role, CounterRole::Sampler(it) if it < self.own_groups && has_cpu_fallback(&self.groups[it]));
-        self.leaders(|role| self.is_fallback(role)).try_for_each(Counter::enable)?;
-        Ok(self.leaders(is_replaced).try_for_each(Counter::disable)?)
+    pub fn switch_to_fallback(&mut self) -> Result<()> {
+        self.is_fallback_running = true;
+        self.update(has_cpu_fallback)
+    }
+
+    /// Has the variants with this size of stack copy count. A thread that is born during a change
+    /// can inherit the earlier state, so the next call repeats it.
+    pub fn set_copy_size(&mut self, size: u32) -> Result<()> {
+        let is_same = self.copy_size.is_none_or(|current| current == size);
+        if std::mem::replace(&mut self.is_size_repeated, is_same) && is_same {
+            return Ok(());
+        }
+        self.copy_size = Some(size);
+        self.update(|group| group.leader().has_variants)
     }
 
     fn leaders(&self, is_wanted: impl Fn(CounterRole) -> bool) -> impl Iterator<Item = &Counter> {
@@ -193,9 +253,11 @@ impl Counters {
     /// Tells whether the task is still there.
     fn open_on_cpu(&mut self, setup: &Setup, task: TaskToOpen, ring: &Ring) -> Result<bool> {
         let at_once = if task.on_exec { StartMode::OnExec } else { StartMode::Now };
+        let first_size = self.copy_size;
         let placement = |group: &Group| {
             // A wait that outlasts the delay needs the stack from before it.
-            let waits = setup.delayed && !group.leader().switches;
+            let waits = setup.delayed && !group.leader().switches
+                || variant_size(group).is_some_and(|size| Some(size) != first_size);
             let start = if waits { StartMode::WhenEnabled } else { at_once };
             Placement { task: task.tid, cpu: ring.cpu, start, inherited: task.inherited }
         };
@@ -204,7 +266,8 @@ impl Counters {
         // The first event tracks too, when it runs wherever and whenever a tracker would.
         let mut tracks = groups.clone().next().is_some_and(|(_, first)| {
             let is_everywhere = first.cgroup.is_none() && !first.leader().terms.no_inherit;
-            is_everywhere && task.inherited && placement(first).start == at_once
+            let is_always = placement(first).start == at_once && !first.leader().has_variants;
+            is_everywhere && task.inherited && is_always
         });
         let (mut dummy, mut references) = (Group::dummy(), Vec::<(&Group, usize)>::new());
         let everywhere = Placement { start: at_once, inherited: true, ..placement(&dummy) };
@@ -298,7 +361,7 @@ impl Counters {
     }
 
     pub fn enable(&self) -> Result<()> {
-        Ok(self.leaders(|role| !self.is_fallback(role)).try_for_each(Counter::enable)?)
+        Ok(self.leaders(|role| self.is_due(role)).try_for_each(Counter::enable)?)
     }
 
     pub fn disable(&self) -> Result<()> {
@@ -342,11 +405,17 @@ impl Counters {
     pub fn multiplex_ratios(&self) -> MultiplexRatios {
         // A pinned event that found no counter cannot be read.
         let running = |index: usize| self.all[index].1.leader().stat().ok()?.time_running;
-        let mut ratios = MultiplexRatios::default();
+        // The variants of an event take turns, so their times add up.
+        let mut times = BTreeMap::<_, u64>::new();
         for &(own, reference) in &self.timed {
             let CounterRole::Sampler(index) = self.all[own].0 else { continue };
-            let (counted, possible) = (running(own).unwrap_or(0), running(reference).unwrap_or(0));
-            self.groups[index].names().into_iter().for_each(|it| ratios.add(it, counted, possible));
+            for name in self.groups[index].names() {
+                *times.entry((name, reference)).or_default() += running(own).unwrap_or(0);
+            }
+        }
+        let mut ratios = MultiplexRatios::default();
+        for ((name, reference), counted) in times {
+            ratios.add(name, counted, running(reference).unwrap_or(0));
         }
         ratios
     }

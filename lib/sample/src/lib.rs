@@ -9,6 +9,7 @@ mod backlog;
 mod clock;
 mod command;
 mod config;
+mod copy_size;
 mod counters;
 mod drain;
 mod dry_run;

@@ -7,6 +7,7 @@ use perfpipe_counters::{
 };
 use perfpipe_perf::generic::{BREAKPOINT, TRACEPOINT};
 use perfpipe_replay::WaitMode;
+use perfpipe_table::metadata::{CALL_GRAPH, Metadata};
 
 use crate::config::{Config, Target};
 
@@ -74,6 +75,12 @@ impl Plan {
         }
         Ok(Self { groups: make_names_unique(groups), branch_depth: catalog.branch_depth() })
     }
+
+    /// What later stages are told about the recording.
+    pub fn metadata(&self) -> Metadata {
+        let method = self.groups.iter().flat_map(|it| &it.members).find_map(EventSpec::call_graph);
+        method.map(|method| (CALL_GRAPH, method.to_string())).into_iter().collect()
+    }
 }
 
 /// Gives the event the rate, stacks and branches that its own terms leave open.
@@ -89,13 +96,14 @@ fn apply_defaults(config: &Config, event: &mut EventSpec) -> Result<()> {
         .or(terms.default_rate)
         .or(each)
         .or(Some(Rate::Frequency(DEFAULT_FREQUENCY)));
-    let usual = config.call_graph.or(config.waiting.map(|_| CallGraph::FramePointers));
+    let usual = config.call_graph.or(config.waiting.map(|_| CallGraph::AUTO));
     let usual = usual.map(|method| match method {
         CallGraph::Lbr if !code.is_hardware() => CallGraph::FramePointers,
         method => method,
     });
     let call_graph = match (terms.call_graph.unwrap_or(usual), terms.stack_size) {
         (Some(CallGraph::Dwarf(_)), Some(size)) => Some(CallGraph::Dwarf(size)),
+        (Some(CallGraph::Auto(_)), Some(size)) => Some(CallGraph::Auto(size)),
         (method, _) => method,
     };
     let mut branches = terms.branches.unwrap_or(config.branches.filter(|_| code.is_hardware()));

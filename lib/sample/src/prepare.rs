@@ -9,12 +9,13 @@ use perfpipe_counters::{
     CallGraph, EventSpec, Group, TrialOpener, UprobeDefinitions, online_cpus, probe_events, proc,
 };
 use perfpipe_perf::Events;
-use perfpipe_replay::Clock;
+use perfpipe_replay::{Clock, StackMethod};
 use perfpipe_unwind::Arch;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::clock::now;
 use crate::config::{Config, Target};
+use crate::copy_size::{CopySize, fit_copies};
 use crate::counters::{Counters, OpenTarget, Setup};
 use crate::fallback::{CpuFallback, has_cpu_fallback};
 use crate::plan::Plan;
@@ -22,6 +23,9 @@ use crate::return_depth::add_entry_probes;
 use crate::rings::Ring;
 
 const SPARE_FILES: usize = 8;
+
+/// With more threads times CPUs, the descriptors for each size of stack copy would be too many.
+const MAX_VARYING_COUNTERS: usize = 1024;
 
 /// All that the kernel has been asked for.
 pub(crate) struct Prepared {
@@ -32,6 +36,7 @@ pub(crate) struct Prepared {
     pub probes: Option<UprobeDefinitions>,
     pub events: Events,
     pub fallback: Option<CpuFallback>,
+    pub copy_size: Option<CopySize>,
     /// The target, if it is whole processes on all CPUs.
     pub processes: Option<Vec<i32>>,
     /// How their records are to be replayed.
@@ -68,9 +73,11 @@ pub(crate) fn prepare(config: &Config, plan: Plan, child: Option<i32>) -> Result
     let mut probes = UprobeDefinitions::define(&mut groups)?;
     let mut probed = probe_events(&TrialOpener { options, cpus: cpus.clone() }, groups)?;
     probes.iter_mut().try_for_each(|probes| add_entry_probes(&mut probed.groups, probes))?;
+    check(config, &probed.groups)?;
+    let (rings, ring_size) = Ring::open_all(cpus, &online, &options, &probed.groups)?;
+    let may_vary = subject.threads() * cpus.len() <= MAX_VARYING_COUNTERS;
+    let copy_size = fit_copies(&mut probed.groups, ring_size, may_vary)?;
     let groups = &probed.groups;
-    check(config, groups)?;
-    let rings = Ring::open_all(cpus, &online, &options, groups)?;
     let setup = Setup { groups, options, rings: &rings, cpus, delayed: !config.delay.is_zero() };
     let (origin, wall) = (now(), SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default());
     // Counters that took the last descriptors would leave none to open the sampled files with.
@@ -85,7 +92,10 @@ pub(crate) fn prepare(config: &Config, plan: Plan, child: Option<i32>) -> Result
     drop(spare);
 
     let events = counters.describe(&options)?;
+    let shards = shards(config, groups, cpus.len());
     let replay = perfpipe_replay::Options {
+        stack_methods: counters.events().map(stack_method).collect(),
+        sees_all_cpus: shards == 1 && config.cpus.is_none(),
         stacks: config.waiting.is_some() || any(groups, |it| it.call_graph().is_some()),
         branch_depth,
         waiting: config.waiting,
@@ -99,13 +109,13 @@ pub(crate) fn prepare(config: &Config, plan: Plan, child: Option<i32>) -> Result
         ..Default::default()
     };
     let samples_kernel = any(groups, |event| !event.modifiers.exclude_kernel);
-    let shards = shards(config, groups, cpus.len());
     Ok(Prepared {
         rings,
         counters,
         probes,
         events,
         fallback,
+        copy_size,
         processes,
         replay,
         samples_kernel,
@@ -131,14 +141,19 @@ fn any(groups: &[Group], test: impl Fn(&EventSpec) -> bool) -> bool {
     groups.iter().flat_map(|group| &group.members).any(test)
 }
 
-fn unwinds(groups: &[Group]) -> bool {
-    any(groups, |event| matches!(event.call_graph(), Some(CallGraph::Dwarf(_))))
+fn stack_method(event: &EventSpec) -> StackMethod {
+    match event.call_graph() {
+        Some(CallGraph::Auto(_)) => StackMethod::Auto,
+        Some(CallGraph::Dwarf(_)) => StackMethod::Dwarf,
+        _ => StackMethod::FramePointers,
+    }
 }
 
 /// How many shards the rings are assigned to. Waits and `%return` probes need a single one, since
 /// they follow a thread from CPU to CPU.
 fn shards(config: &Config, groups: &[Group], cpus: usize) -> usize {
-    let cpus_for_each = if unwinds(groups) { 12 } else { 48 };
+    let unwinds = any(groups, |event| stack_method(event) != StackMethod::FramePointers);
+    let cpus_for_each = if unwinds { 12 } else { 48 };
     let shards = config.threads.unwrap_or(cpus.div_ceil(cpus_for_each));
     let follows_calls = any(groups, |event| event.entry_of.is_some());
     if config.waiting.is_some() || follows_calls { 1 } else { shards.clamp(1, cpus) }
@@ -146,7 +161,7 @@ fn shards(config: &Config, groups: &[Group], cpus: usize) -> usize {
 
 /// Looks for what the kernel accepts, but that would give no answer, or a misleading one.
 fn check(config: &Config, groups: &[Group]) -> Result<()> {
-    if unwinds(groups) && Arch::native().is_none() {
+    if any(groups, |it| stack_method(it) == StackMethod::Dwarf) && Arch::native().is_none() {
         bail!("DWARF stacks can be unwound on x86 and aarch64 only; use -g");
     }
     if config.data && !any(groups, EventSpec::has_addresses) {

@@ -1,6 +1,6 @@
 //! Counts the returns that the kernel does not report. It follows 64 nested calls of `%return`
 //! probes in a thread, and drops deeper ones without a record. A second probe, at the entry, shows
-//! them.
+//! them. It also saves the return address, which the kernel replaces on the stack.
 
 use std::collections::HashMap;
 
@@ -34,17 +34,23 @@ pub(crate) fn add_entry_probes(
     Ok(())
 }
 
+/// The stack pointer and the return address in the data of an entry probe's hit.
+pub(crate) fn entry_fields(raw: &[u8]) -> Option<(u64, u64)> {
+    // They come after the common fields and the probe's address.
+    let [pointer, caller, ..] = raw.get(8 + size_of::<usize>()..)?.as_chunks().0 else {
+        return None;
+    };
+    Some((u64::from_ne_bytes(*pointer), u64::from_ne_bytes(*caller)))
+}
+
 /// For each thread, the stack pointers of the calls whose returns the kernel awaits.
 #[derive(Default)]
 pub(crate) struct PendingReturns(HashMap<i32, Vec<u64>>);
 
 impl PendingReturns {
-    /// Takes the data of an entry probe's hit. Tells whether the kernel follows that call.
-    pub fn enter(&mut self, tid: i32, raw: &[u8]) -> bool {
-        // The field comes after the common ones and the probe's address.
-        let field = raw.get(8 + size_of::<usize>()..).and_then(<[u8]>::first_chunk);
-        let (Some(&field), calls) = (field, self.0.entry(tid).or_default()) else { return true };
-        let pointer = u64::from_ne_bytes(field);
+    /// Takes the stack pointer at an entry probe's hit. Tells whether the kernel follows that call.
+    pub fn enter(&mut self, tid: i32, pointer: u64) -> bool {
+        let calls = self.0.entry(tid).or_default();
         // A `longjmp` leaves calls that never return.
         calls.truncate(calls.partition_point(|&outer| outer > pointer));
         let has_room = calls.len() < MAX_DEPTH;

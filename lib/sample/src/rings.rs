@@ -19,12 +19,25 @@ const MIN_RING: usize = 512 << 10;
 const MAX_RING: usize = 32 << 20;
 const ALL_RINGS: usize = 512 << 20;
 
+/// About what a sample with a call chain and all registers takes.
+pub(crate) const RECORD_WITHOUT_COPY: usize = 512;
+
+/// That of the sampled CPUs' rings.
+#[derive(Clone, Copy)]
+pub(crate) struct RingSize {
+    pub bytes: usize,
+    /// Whether the locked-memory quota had no room for more.
+    pub is_limited: bool,
+}
+
 /// A ring belongs to a non-sampling counter on this process, so it outlives any sampled thread.
 pub(crate) struct Ring {
     pub cpu: u32,
     pub owner: Counter,
     /// Whether its last records may have filled it. It reports a loss only with the next one.
     pub may_hide_a_loss: bool,
+    /// Whether it was nearly full when it was last emptied.
+    pub was_crowded: bool,
     bytes: usize,
     sampler: Sampler,
 }
@@ -37,10 +50,11 @@ impl Ring {
         online: &[u32],
         options: &CounterOptions,
         groups: &[Group],
-    ) -> Result<Vec<Ring>> {
+    ) -> Result<(Vec<Ring>, RingSize)> {
         let mut cpus = online.to_vec();
         cpus.sort_by_key(|cpu| !sampled.contains(cpu));
-        let (mut bytes, smallest) = sizes(groups, sampled.len());
+        let (wanted, smallest) = sizes(groups, sampled.len());
+        let mut bytes = wanted;
         loop {
             let map = |&cpu: &u32| -> Result<io::Result<Ring>> {
                 let bytes = if sampled.contains(&cpu) { bytes } else { bytes.min(MIN_RING) };
@@ -53,12 +67,13 @@ impl Ring {
                     cpu,
                     owner,
                     may_hide_a_loss: false,
+                    was_crowded: false,
                     bytes,
                     sampler,
                 }))
             };
             match cpus.iter().map(map).collect::<Result<io::Result<Vec<Ring>>>>()? {
-                Ok(rings) => return Ok(rings),
+                Ok(rings) => return Ok((rings, RingSize { bytes, is_limited: bytes < wanted })),
                 Err(error) => {
                     let too_large = is_denial(&error) || error.raw_os_error() == Some(libc::ENOMEM);
                     if !too_large || bytes <= smallest {
@@ -83,6 +98,7 @@ impl Ring {
             allowance = allowance.saturating_sub(header.size);
             visit(header, record.as_raw());
         }
+        self.was_crowded = allowance <= self.bytes / 4;
         // No record takes more than half a ring.
         if allowance < self.bytes {
             self.may_hide_a_loss = allowance <= self.bytes / 2;
@@ -112,26 +128,39 @@ fn ring_error(error: &io::Error) -> Error {
     )
 }
 
-/// The size to try first, which holds half a second of samples, and the least that is of use.
+/// How many samples a second an event may give on one CPU.
+pub(crate) fn peak_rate(event: &EventSpec) -> usize {
+    const BURST: usize = 50_000;
+    let is_steady = event.code.is_clock() || event.code.is_hardware();
+    match event.terms.rate {
+        None => 0,
+        Some(Rate::Frequency(hertz)) if is_steady => hertz as usize,
+        Some(Rate::Frequency(hertz)) => BURST.max(hertz as usize),
+        Some(Rate::Period(time)) if event.code.is_clock() => {
+            (1_000_000_000 / time.max(10_000)) as usize
+        }
+        Some(Rate::Period(1)) if !event.switches => 5 * BURST,
+        Some(Rate::Period(_)) => BURST,
+    }
+}
+
+/// The size to try first, and the least that is of use.
 fn sizes(groups: &[Group], cpus: usize) -> (usize, usize) {
+    // The first holds half a second of samples. A copy that is chosen by need is mostly an eighth
+    // of its largest size, or less, and can be lowered to fit.
     let record = |event: &EventSpec| {
         let fields = if event.format.is_some() { 64 } else { 0 };
         let branches = if event.branches().is_some() { 768 } else { 0 };
         let rest = match event.call_graph() {
             None => 64,
             Some(CallGraph::FramePointers | CallGraph::Lbr) => 1024,
-            Some(CallGraph::Dwarf(size)) => 512 + size as usize,
+            Some(CallGraph::Auto(size)) => 1024.max(size as usize / 8),
+            Some(CallGraph::Dwarf(size)) => RECORD_WITHOUT_COPY + size as usize,
         };
         fields + branches + rest
     };
-    let hertz = |event: &EventSpec| match event.terms.rate {
-        None => 0,
-        Some(Rate::Frequency(hertz)) => hertz as usize,
-        Some(Rate::Period(1)) if !event.switches => 250_000,
-        Some(Rate::Period(_)) => 50_000,
-    };
     let events = || groups.iter().flat_map(|group| &group.members);
-    let bytes = events().map(|event| record(event).saturating_mul(hertz(event) / 2));
+    let bytes = events().map(|event| record(event).saturating_mul(peak_rate(event) / 2));
     let wanted = bytes.fold(0, usize::saturating_add).min(MAX_RING).next_power_of_two();
     let share = ALL_RINGS / cpus.next_power_of_two();
     let largest = events().map(record).max().unwrap_or(0);

@@ -107,6 +107,7 @@ impl Session {
             command: tree,
             follows_survivors: is_command,
             fallback: prepared.fallback.clone(),
+            copy_size: prepared.copy_size.clone(),
             poller: CounterPoller::new(
                 unsampled.clone(),
                 if is_command { preparing } else { clock.read() },
@@ -125,6 +126,7 @@ impl Session {
             shards: prepared.shards,
             unsampled,
             fallback: prepared.fallback,
+            copy_size: prepared.copy_size,
             entries,
             events: prepared.events,
             options: perfpipe_replay::Options { began: Some(began), ..prepared.replay },

@@ -12,6 +12,7 @@ pub mod intern;
 pub mod json;
 pub mod limits;
 pub mod lists;
+pub mod metadata;
 mod projection;
 mod rows;
 mod scalar;

@@ -9,9 +9,9 @@ use crate::columns::{STACK_FAULT, STACK_TRUNCATED};
 use crate::intern::{NONE, Strings};
 use crate::view::{Flags, Text};
 
-/// Why a stack cannot be trusted to its root: the values of the column `stack_fault`.
+/// Why a stack is not simply unwound to its root: the values of the column `stack_fault`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum TruncationReason {
+pub enum StackFault {
     /// The copy of the stack's memory ended before the stack did.
     CopySize,
     /// The kernel or the hardware stopped at its greatest depth.
@@ -20,22 +20,30 @@ pub enum TruncationReason {
     NoFramePointer,
     /// An unwind table was missing, or led nowhere.
     FailedStep,
+    /// The recording does not have the outer frames, and does not say why.
+    NotRecorded,
+    /// The outer frames are those of the thread's previous sample. Nothing is missing.
+    Joined,
 }
 
-impl TruncationReason {
-    pub const ALL: [TruncationReason; 4] = [
-        TruncationReason::CopySize,
-        TruncationReason::DepthLimit,
-        TruncationReason::NoFramePointer,
-        TruncationReason::FailedStep,
+impl StackFault {
+    pub const ALL: [Self; 6] = [
+        Self::CopySize,
+        Self::DepthLimit,
+        Self::NoFramePointer,
+        Self::FailedStep,
+        Self::NotRecorded,
+        Self::Joined,
     ];
 
     pub fn name(self) -> &'static str {
         match self {
-            TruncationReason::CopySize => "copy_size",
-            TruncationReason::DepthLimit => "depth_limit",
-            TruncationReason::NoFramePointer => "no_frame_pointer",
-            TruncationReason::FailedStep => "failed_step",
+            StackFault::CopySize => "copy_size",
+            StackFault::DepthLimit => "depth_limit",
+            StackFault::NoFramePointer => "no_frame_pointer",
+            StackFault::FailedStep => "failed_step",
+            StackFault::NotRecorded => "not_recorded",
+            StackFault::Joined => "joined",
         }
     }
 
@@ -48,13 +56,15 @@ impl TruncationReason {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Quality {
     pub truncated: bool,
-    pub fault: Option<TruncationReason>,
+    pub fault: Option<StackFault>,
 }
 
 impl Quality {
     pub const COMPLETE: Self = Self { truncated: false, fault: None };
+    pub const JOINED: Self = Self { truncated: false, fault: Some(StackFault::Joined) };
+    pub const NOT_RECORDED: Self = Self { truncated: true, fault: Some(StackFault::NotRecorded) };
 
-    pub fn truncated_by(fault: TruncationReason) -> Self {
+    pub fn truncated_by(fault: StackFault) -> Self {
         Self { truncated: true, fault: Some(fault) }
     }
 
@@ -62,7 +72,7 @@ impl Quality {
     pub fn reader(batch: &RecordBatch) -> impl Fn(usize) -> Self + '_ {
         let truncated = Flags::new(batch, STACK_TRUNCATED);
         let text = Text::new(batch, STACK_FAULT);
-        let faults: Vec<_> = text.dictionary().map(TruncationReason::from_name).collect();
+        let faults: Vec<_> = text.dictionary().map(StackFault::from_name).collect();
         move |row| Self {
             truncated: truncated.get(row),
             fault: text.key(row).and_then(|key| faults[key]),
@@ -72,7 +82,7 @@ impl Quality {
     /// The two columns, for stacks of these qualities.
     pub fn columns(qualities: &[Self]) -> [(&'static str, ArrayRef); 2] {
         let mut names = Strings::default();
-        let ids = TruncationReason::ALL.map(|fault| names.intern(fault.name()));
+        let ids = StackFault::ALL.map(|fault| names.intern(fault.name()));
         let faults = qualities.iter().map(|it| it.fault.map_or(NONE, |fault| ids[fault as usize]));
         let truncated =
             BooleanBuffer::collect_bool(qualities.len(), |row| qualities[row].truncated);

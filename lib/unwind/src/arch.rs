@@ -94,6 +94,11 @@ impl Arch {
         if self == Arch::X86 { 4 } else { 8 }
     }
 
+    /// By how much a call lowers the stack pointer.
+    pub fn pushed_by_call(self) -> u64 {
+        if self == Arch::Aarch64 { 0 } else { self.word_size().into() }
+    }
+
     /// The bits of a return address that are address. aarch64 signs pointers in the others.
     #[inline]
     pub(crate) fn address_mask(self) -> u64 {

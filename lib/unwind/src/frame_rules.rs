@@ -2,8 +2,9 @@
 
 use foldhash::HashMap;
 
-use crate::rule::{FramePointerUse, SimpleCfiRule, UnwindRule};
-use crate::tables::CfiTables;
+use crate::calls::Site;
+use crate::rule::{AddressKind, FramePointerUse, SimpleCfiRule, UnwindRule};
+use crate::tables::{CfiTables, FrameRule};
 
 /// Frames are numbered from 0, in the order in which they are pushed.
 #[derive(Default)]
@@ -17,9 +18,17 @@ pub struct FrameRules {
     rule_ids: Vec<u32>,
     /// Stored apart from the rules, since every frame of every stack is looked up here.
     frame_pointer_uses: Vec<FramePointerUse>,
+    sites: Vec<Site>,
+    /// Whether code that no table covers is read to find its rule.
+    infers: bool,
 }
 
 impl FrameRules {
+    /// Without copies of stacks, no rule is ever followed, so none is worth inferring.
+    pub fn new(has_copies: bool) -> Self {
+        Self { infers: has_copies, ..Self::default() }
+    }
+
     /// The id that the next frame gets.
     #[inline]
     pub fn next_id(&self) -> u32 {
@@ -27,35 +36,64 @@ impl FrameRules {
     }
 
     /// Adds the rule of the next frame, which lies at that offset in the object of these tables.
-    pub fn push(&mut self, tables: Option<&mut CfiTables>, offset: u64) {
-        let found = tables.and_then(|tables| tables.rule(offset));
-        let (rule, usage) = found.unwrap_or((UnwindRule::FramePointer, FramePointerUse::Unknown));
-        self.push_rule(rule, usage);
+    pub fn push(&mut self, tables: &mut CfiTables, offset: u64, kind: AddressKind) {
+        match tables.rule(offset, kind, self.infers) {
+            Some(found) => self.push_rule(found),
+            None => self.push_unknown(),
+        }
+    }
+
+    /// Adds a frame whose code cannot be read.
+    pub fn push_unknown(&mut self) {
+        self.push_plain(UnwindRule::FramePointer, FramePointerUse::Unknown);
     }
 
     /// Adds a frame whose address holds no code.
     pub fn push_unmapped(&mut self) {
-        self.push_rule(UnwindRule::FramePointer, FramePointerUse::Unmapped);
+        self.push_plain(UnwindRule::FramePointer, FramePointerUse::Unmapped);
     }
 
-    pub(crate) fn push_rule(&mut self, rule: UnwindRule, usage: FramePointerUse) {
+    pub(crate) fn push_plain(&mut self, rule: UnwindRule, frame_pointer: FramePointerUse) {
+        self.push_rule(FrameRule { rule, frame_pointer, site: Site::Unknown });
+    }
+
+    fn push_rule(&mut self, FrameRule { rule, frame_pointer, site }: FrameRule) {
         let id = self.index.entry(rule).or_insert_with_key(|rule| {
             self.simple_rules.push(SimpleCfiRule::of(rule));
             self.rules.push(rule.clone());
             self.rules.len() as u32 - 1
         });
         self.rule_ids.push(*id);
-        self.frame_pointer_uses.push(usage);
+        self.frame_pointer_uses.push(frame_pointer);
+        self.sites.push(site);
     }
 
     /// Forgets all frames but these. Each one's new id is its position in `frames`.
     pub fn retain(&mut self, frames: &[u32]) {
-        let old = std::mem::take(self);
+        let old = std::mem::replace(self, Self::new(self.infers));
         for &frame in frames {
-            self.push_rule(old.rule(frame).clone(), old.frame_pointer_use(frame));
+            let (frame_pointer, site) = (old.frame_pointer_use(frame), old.site(frame));
+            self.push_rule(FrameRule { rule: old.rule(frame).clone(), frame_pointer, site });
         }
     }
 
+    /// Whether a table has the frame's rule.
+    #[inline]
+    pub fn is_listed(&self, frame: u32) -> bool {
+        matches!(self.rule(frame), UnwindRule::Cfi(_) | UnwindRule::Root)
+    }
+
+    /// Whether its rule comes from its code.
+    pub fn is_inferred(&self, frame: u32) -> bool {
+        matches!(self.rule(frame), UnwindRule::Inferred(_))
+    }
+
+    #[inline]
+    pub fn site(&self, frame: u32) -> Site {
+        self.sites[frame as usize]
+    }
+
+    #[inline]
     pub(crate) fn rule(&self, frame: u32) -> &UnwindRule {
         &self.rules[self.rule_ids[frame as usize] as usize]
     }
@@ -79,8 +117,8 @@ mod tests {
     fn equal_rules_are_stored_once_and_survive_renumbering() {
         let mut frames = FrameRules::default();
         frames.push_unmapped();
-        frames.push_rule(UnwindRule::Root, FramePointerUse::Unknown);
-        frames.push(None, 0);
+        frames.push_plain(UnwindRule::Root, FramePointerUse::Root);
+        frames.push_unknown();
         assert_eq!((frames.next_id(), frames.rules.len()), (3, 2));
         frames.retain(&[1, 0]);
         assert!(*frames.rule(0) == UnwindRule::Root && *frames.rule(1) == UnwindRule::FramePointer);

@@ -4,19 +4,23 @@
 //! [`CfiTables`] are consulted once for each distinct frame, and [`FrameRules`] keeps the answer
 //! under the frame's id. A step of the [`Unwinder`] then costs a few loads, however large the
 //! program is. All registers are followed, because signal frames, lazy binding and realigned stacks
-//! need them.
+//! need them. Code that no table covers is read up to its return, which tells the same.
 
 mod arch;
+mod calls;
+mod epilogue;
 mod expression;
 mod frame_rules;
+mod go;
 mod rule;
 mod state;
 mod tables;
 mod unwinder;
 
 pub use arch::Arch;
+pub use calls::Site;
 pub use frame_rules::FrameRules;
-pub use rule::FramePointerUse;
+pub use rule::{AddressKind, FramePointerUse};
 pub use state::{StackCopy, StepError};
 pub use tables::CfiTables;
-pub use unwinder::{AddressKind, Step, Unwinder};
+pub use unwinder::{Step, Unwinder};

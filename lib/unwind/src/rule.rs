@@ -2,6 +2,13 @@
 
 use crate::arch::Arch;
 
+/// Whether an address is that of the instruction that ran, or of the one after a call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum AddressKind {
+    Exact,
+    Return,
+}
+
 /// How the caller's registers follow from those at one address.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(crate) enum UnwindRule {
@@ -10,6 +17,8 @@ pub(crate) enum UnwindRule {
     /// The thread began here.
     Root,
     Cfi(CfiRule),
+    /// No table covers the address, and the rule comes from the instructions that follow it.
+    Inferred(CfiRule),
 }
 
 /// One row of a CFI table.
@@ -59,14 +68,14 @@ impl SimpleCfiRule {
     }
 }
 
-#[derive(Clone, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum CfaRule {
     Register(u8, i64),
     Expression(Box<[u8]>),
 }
 
 /// Where the caller's value of a register is.
-#[derive(Clone, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum RegisterRule {
     Undefined,
     /// In memory, this far from the canonical frame address.
@@ -79,20 +88,14 @@ pub(crate) enum RegisterRule {
     ValExpression(Box<[u8]>),
 }
 
-impl UnwindRule {
+impl CfiRule {
     /// For a function that has not touched the stack.
     pub fn just_return(arch: Arch) -> Self {
         let special = arch.special_registers();
-        let pushed = if special.ra == special.pc { i64::from(arch.word_size()) } else { 0 };
-        let saved = (pushed > 0)
-            .then_some((special.ra, RegisterRule::Offset(-pushed)))
-            .into_iter()
-            .collect();
-        UnwindRule::Cfi(CfiRule {
-            cfa: CfaRule::Register(special.sp, pushed),
-            saved,
-            signal: false,
-        })
+        let pushed = arch.pushed_by_call() as i64;
+        let saved = (pushed > 0).then_some((special.ra, RegisterRule::Offset(-pushed)));
+        let cfa = CfaRule::Register(special.sp, pushed);
+        Self { cfa, saved: saved.into_iter().collect(), signal: false }
     }
 
     /// For the trampoline that a signal handler returns to.
@@ -100,11 +103,7 @@ impl UnwindRule {
         let (first, registers) = arch.signal_context();
         let offsets = (first..).step_by(arch.word_size().into());
         let saved = registers.into_iter().zip(offsets.map(RegisterRule::Offset)).collect();
-        UnwindRule::Cfi(CfiRule {
-            cfa: CfaRule::Register(arch.special_registers().sp, 0),
-            saved,
-            signal: true,
-        })
+        Self { cfa: CfaRule::Register(arch.special_registers().sp, 0), saved, signal: true }
     }
 }
 
@@ -117,9 +116,14 @@ pub enum FramePointerUse {
     OwnFrame,
     /// The frame pointer is still a caller's, or holds something else.
     NoFrame,
-    /// The frame pointer is a caller's for certain. In Go, such a function calls others only to
-    /// switch stacks.
+    /// The frame pointer is a caller's for certain. Only Go's tables say so.
     CallersFrame,
-    /// No table tells, or the frame is the root or a signal's.
+    /// The same, in a function of Go's that moves to another stack.
+    Switch,
+    /// No table tells.
     Unknown,
+    /// The frame is a signal's, and the frame pointer is that of the code that it interrupted.
+    Signal,
+    /// The frame has no caller.
+    Root,
 }

@@ -7,6 +7,8 @@ use crate::arch::{Arch, REGISTERS};
 pub enum StepError {
     /// The copy of the stack ended before the stack did.
     EndOfCopy,
+    /// The kernel stopped copying at a page that was not in memory. The step needed this address.
+    Hole(u64),
     /// A rule needed an unknown register or an address outside the stack, or led nowhere.
     Invalid,
 }
@@ -55,7 +57,11 @@ impl ThreadState<'_> {
         };
         // An address that is further away is garbage, or in another stack.
         const MAX_STACK_SIZE: u64 = 16 << 20;
-        let is_beyond_copy = self.stack.is_full && offset < MAX_STACK_SIZE;
-        value.ok_or(if is_beyond_copy { StepError::EndOfCopy } else { StepError::Invalid })
+        const MAX_COPY_SIZE: u64 = 64 << 10;
+        value.ok_or(match offset {
+            ..MAX_STACK_SIZE if self.stack.is_full => StepError::EndOfCopy,
+            ..MAX_COPY_SIZE => StepError::Hole(address),
+            _ => StepError::Invalid,
+        })
     }
 }

@@ -1,18 +1,30 @@
-//! Reads the rule for an address out of an object's `.eh_frame` or `.debug_frame`.
+//! Reads the rule for an address out of an object's `.eh_frame`, `.debug_frame` or Go table.
 
 use gimli::{
     BaseAddresses, CieOrFde, DebugFrame, EhFrame, EhFrameHdr, EndianSlice, FrameDescriptionEntry,
     LittleEndian, Register, UnwindContext, UnwindExpression, UnwindSection,
 };
-use perfpipe_binary::{Segment, UnwindTables};
+use perfpipe_binary::{GoFrame, Segment, UnwindTables};
 
 use crate::arch::{Arch, REGISTERS};
-use crate::rule::{CfaRule, CfiRule, FramePointerUse, RegisterRule, UnwindRule};
+use crate::calls::{LONGEST_CALL, Site, call_before};
+use crate::rule::{AddressKind, CfaRule, CfiRule, FramePointerUse, RegisterRule, UnwindRule};
+use crate::{epilogue, go};
 
 type Bytes<'a> = EndianSlice<'a, LittleEndian>;
 
 /// The start address and section offset of each entry, in address order.
 type Index = Vec<(u64, usize)>;
+
+/// All that an unwinder knows of one address.
+pub(crate) struct FrameRule {
+    pub rule: UnwindRule,
+    pub frame_pointer: FramePointerUse,
+    pub site: Site,
+}
+
+/// A rule from a table, and the address at which its function begins.
+type Row = (UnwindRule, FramePointerUse, u64);
 
 pub struct CfiTables {
     object: UnwindTables,
@@ -49,28 +61,71 @@ impl CfiTables {
         self.object.segments()
     }
 
-    /// Whether the signal trampoline starts at this file offset.
-    pub fn is_signal_return(&self, offset: u64) -> bool {
-        let pattern = self.arch.map(Arch::signal_return);
-        let code = pattern.and_then(|it| self.object.code(self.object.address(offset)?, it.len()));
-        code.is_some() && code == pattern
+    /// Whether a return address at this file offset was put on the stack by other means than a
+    /// call, as that of a signal handler or of a fiber's first function is.
+    pub fn is_planted(&mut self, offset: u64) -> bool {
+        let Some((arch, address)) = self.arch.zip(self.object.address(offset)) else {
+            return false;
+        };
+        self.object.code(address).starts_with(arch.signal_return())
+            || self.call_before(arch, address).is_none()
+                && self.go_rule(arch, address).is_none()
+                && self.row(arch, address).is_none_or(|(.., start)| start == address)
     }
 
-    pub(crate) fn rule(&mut self, offset: u64) -> Option<(UnwindRule, FramePointerUse)> {
+    fn call_before(&self, arch: Arch, address: u64) -> Option<Site> {
+        let code = self.object.code(address.checked_sub(LONGEST_CALL as u64)?).first_chunk()?;
+        let is_code =
+            |it: i32| !self.object.code(address.wrapping_add_signed(it.into())).is_empty();
+        call_before(arch, code, is_code)
+    }
+
+    /// For a return address, `offset` is that of the byte before it. With `infers`, code that no
+    /// table covers is read.
+    pub(crate) fn rule(
+        &mut self,
+        offset: u64,
+        kind: AddressKind,
+        infers: bool,
+    ) -> Option<FrameRule> {
         let (arch, address) = (self.arch?, self.object.address(offset)?);
-        if self.is_signal_return(offset) {
-            return Some((UnwindRule::signal_return(arch), FramePointerUse::Unknown));
+        let next = address.wrapping_add(kind as u64);
+        let call = (kind == AddressKind::Return).then(|| self.call_before(arch, next)).flatten();
+        let found = |(rule, frame_pointer), site| {
+            Some(FrameRule { rule, frame_pointer, site: call.unwrap_or(site) })
+        };
+        if self.object.code(address).starts_with(arch.signal_return()) {
+            let rule = UnwindRule::Cfi(CfiRule::signal_return(arch));
+            return found((rule, FramePointerUse::Signal), Site::Unknown);
+        } else if let Some(rule) = self.go_rule(arch, address) {
+            return found(rule, Site::Unknown);
+        } else if let Some((rule, usage, start)) = self.row(arch, address) {
+            let site = match () {
+                () if self.is_go || usage == FramePointerUse::Signal => Site::Unknown,
+                () if start == next => Site::Entry,
+                () => Site::Inside,
+            };
+            return found((rule, usage), site);
+        } else if arch.is_stub(self.object.code(address)) {
+            let rule = UnwindRule::Cfi(CfiRule::just_return(arch));
+            return found((rule, FramePointerUse::NoFrame), Site::Inside);
         }
-        self.in_eh_frame(arch, address).or_else(|| self.in_debug_frame(arch, address)).or_else(
-            || {
-                let code = (6..=16).rev().find_map(|length| self.object.code(address, length))?;
-                arch.is_stub(code)
-                    .then(|| (UnwindRule::just_return(arch), FramePointerUse::NoFrame))
-            },
-        )
+        let inferred = infers.then(|| epilogue::infer(arch, next, &|it| self.object.code(it)));
+        match inferred.flatten() {
+            Some((rule, usage)) => found((UnwindRule::Inferred(rule), usage), Site::Entry),
+            None => found((UnwindRule::FramePointer, FramePointerUse::Unknown), Site::Entry),
+        }
     }
 
-    fn in_eh_frame(&mut self, arch: Arch, address: u64) -> Option<(UnwindRule, FramePointerUse)> {
+    fn go_rule(&self, arch: Arch, address: u64) -> Option<(UnwindRule, FramePointerUse)> {
+        Some(go::rule(arch, self.object.go.as_ref()?.frame(address)?))
+    }
+
+    fn row(&mut self, arch: Arch, address: u64) -> Option<Row> {
+        self.in_eh_frame(arch, address).or_else(|| self.in_debug_frame(arch, address))
+    }
+
+    fn in_eh_frame(&mut self, arch: Arch, address: u64) -> Option<Row> {
         let mut section = EhFrame::new(&self.object.eh_frame.as_ref()?.data, LittleEndian);
         section.set_address_size(arch.word_size());
         set_vendor(arch, |vendor| section.set_vendor(vendor));
@@ -86,28 +141,23 @@ impl CfiTables {
         translate(arch, &section, &self.bases, &mut self.context, &entry?, address)
     }
 
-    fn in_debug_frame(
-        &mut self,
-        arch: Arch,
-        address: u64,
-    ) -> Option<(UnwindRule, FramePointerUse)> {
+    fn in_debug_frame(&mut self, arch: Arch, address: u64) -> Option<Row> {
         let mut section = DebugFrame::new(&self.object.debug_frame.as_ref()?.data, LittleEndian);
         section.set_address_size(arch.word_size());
         set_vendor(arch, |vendor| section.set_vendor(vendor));
         let entry = search(&section, &self.bases, &mut self.debug_index, address)?;
-        let (rule, frame_pointer_use) =
+        let (rule, usage, start) =
             translate(arch, &section, &self.bases, &mut self.context, &entry, address)?;
-        // Go keeps frame pointers, but its tables count from the stack pointer and never say so.
-        // Such a function has a frame as soon as it has more on the stack than its return address.
-        let pushed = i64::from(arch.word_size());
-        let framed = self.is_go
-            && matches!(&rule, UnwindRule::Cfi(CfiRule { cfa: CfaRule::Register(_, size), .. }) if *size > pushed);
-        let frame_pointer_use = match frame_pointer_use {
-            _ if framed => FramePointerUse::OwnFrame,
-            FramePointerUse::NoFrame if self.is_go => FramePointerUse::CallersFrame,
-            other => other,
+        // Go before 1.18 has another table, so only this one tells the sizes of its frames.
+        let is_old_go = self.is_go && self.object.go.is_none();
+        let pushed = arch.pushed_by_call() as i64;
+        let (rule, usage) = match rule {
+            UnwindRule::Cfi(CfiRule { cfa: CfaRule::Register(_, size), .. }) if is_old_go => {
+                go::rule(arch, GoFrame::Sized(size.checked_sub(pushed)?.try_into().ok()?))
+            }
+            rule => (rule, usage),
         };
-        Some((rule, frame_pointer_use))
+        Some((rule, usage, start))
     }
 }
 
@@ -149,22 +199,20 @@ fn translate<'a, S: UnwindSection<Bytes<'a>>>(
     context: &mut UnwindContext<usize>,
     entry: &FrameDescriptionEntry<Bytes<'a>>,
     address: u64,
-) -> Option<(UnwindRule, FramePointerUse)> {
+) -> Option<Row> {
     let row = entry.unwind_info_for_address(section, bases, context, address).ok()?;
     let special = arch.special_registers();
     let number =
         |register: Register| (usize::from(register.0) < REGISTERS).then_some(register.0 as u8);
     let code =
         |expression: &UnwindExpression<usize>| Some(expression.get(section).ok()?.0.slice().into());
-    match row.register(Register(special.ra.into())) {
-        Some(gimli::RegisterRule::Undefined) => {
-            return Some((UnwindRule::Root, FramePointerUse::Unknown));
-        }
+    let is_root = match row.register(Register(special.ra.into())) {
+        Some(rule) => rule == gimli::RegisterRule::Undefined,
         // Only where calls leave the return address in a register can it go without a rule.
-        None if special.ra == special.pc => {
-            return Some((UnwindRule::Root, FramePointerUse::Unknown));
-        }
-        _ => {}
+        None => special.ra == special.pc,
+    };
+    if is_root {
+        return Some((UnwindRule::Root, FramePointerUse::Root, entry.initial_address()));
     }
     let cfa = match row.cfa() {
         gimli::CfaRule::RegisterAndOffset { register, offset } => {
@@ -190,14 +238,14 @@ fn translate<'a, S: UnwindSection<Bytes<'a>>>(
     });
     let rule = CfiRule { cfa, saved: saved.collect(), signal: entry.is_signal_trampoline() };
     let frame_pointer_use = frame_pointer_use(arch, &rule);
-    Some((UnwindRule::Cfi(rule), frame_pointer_use))
+    Some((UnwindRule::Cfi(rule), frame_pointer_use, entry.initial_address()))
 }
 
 fn frame_pointer_use(arch: Arch, rule: &CfiRule) -> FramePointerUse {
     let special = arch.special_registers();
     let saved = |wanted| rule.saved.iter().find(|it| it.0 == wanted).map(|it| &it.1);
     match (&rule.cfa, saved(special.fp)) {
-        _ if rule.signal => FramePointerUse::Unknown,
+        _ if rule.signal => FramePointerUse::Signal,
         (CfaRule::Register(register, _), _) if *register == special.fp => FramePointerUse::OwnFrame,
         // A realigned stack: the frame pointer is set, and the frame address is found through it.
         (_, Some(RegisterRule::Expression(_))) => FramePointerUse::OwnFrame,

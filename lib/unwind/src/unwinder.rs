@@ -3,15 +3,8 @@
 use crate::arch::{Arch, REGISTERS, SpecialRegisters};
 use crate::expression::evaluate;
 use crate::frame_rules::FrameRules;
-use crate::rule::{CfaRule, CfiRule, RegisterRule, SimpleCfiRule, UnwindRule};
+use crate::rule::{AddressKind, CfaRule, CfiRule, RegisterRule, SimpleCfiRule, UnwindRule};
 use crate::state::{StackCopy, StepError, ThreadState};
-
-/// Whether an address is that of the instruction that ran, or of the one after a call.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum AddressKind {
-    Exact,
-    Return,
-}
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Step {
@@ -21,6 +14,7 @@ pub enum Step {
     Failed(StepError),
 }
 
+#[derive(Clone)]
 pub struct Unwinder<'a> {
     special: SpecialRegisters,
     state: ThreadState<'a>,
@@ -58,13 +52,47 @@ impl<'a> Unwinder<'a> {
         self.state.register(self.special.fp).ok()
     }
 
+    #[inline]
+    pub fn stack_pointer(&self) -> u64 {
+        self.state.values[usize::from(self.special.sp)]
+    }
+
+    #[inline]
+    pub fn word_size(&self) -> u64 {
+        self.state.arch.word_size().into()
+    }
+
+    /// The word at an address, if the copy has it.
+    #[inline]
+    pub fn read(&self, address: u64) -> Option<u64> {
+        self.state.read(address).ok()
+    }
+
+    /// Where a frame that sets the frame pointer keeps its caller's, below its return address.
+    /// The register cannot always tell: a prologue sets it late, and assembly may use it for data.
+    #[inline]
+    pub fn frame_record(&self, rules: &FrameRules, frame: u32) -> Option<u64> {
+        match rules.rule(frame) {
+            UnwindRule::Cfi(CfiRule { cfa: CfaRule::Register(base, size), saved, .. })
+                if *base == self.special.sp =>
+            {
+                let slot = saved.iter().find_map(|it| match *it {
+                    (register, RegisterRule::Offset(at)) if register == self.special.fp => Some(at),
+                    _ => None,
+                });
+                Some(self.stack_pointer().wrapping_add_signed(size.wrapping_add(slot?)))
+            }
+            _ => self.frame_pointer(),
+        }
+    }
+
     /// Moves from `frame`, where the registers are, to its caller.
     #[inline(always)]
     pub fn step(&mut self, rules: &FrameRules, frame: u32) -> Step {
         match rules.simple_rule(frame).and_then(|rule| self.follow_simple(rule)) {
             Some(0) => Step::Root,
             Some(address) => Step::Caller(address, AddressKind::Return),
-            None => self.step_by_rule(rules, frame),
+            None => self.follow(rules.rule(frame)),
         }
     }
 
@@ -93,14 +121,24 @@ impl<'a> Unwinder<'a> {
         Some(address)
     }
 
+    /// Steps as if the frame pointer were the frame's own.
+    pub fn step_by_frame_pointer(&mut self) -> Step {
+        self.follow(&UnwindRule::FramePointer)
+    }
+
+    /// Steps as if the frame had not touched the stack.
+    pub fn step_from_leaf(&mut self) -> Step {
+        self.follow(&UnwindRule::Cfi(CfiRule::just_return(self.state.arch)))
+    }
+
     #[inline(never)]
-    fn step_by_rule(&mut self, rules: &FrameRules, frame: u32) -> Step {
+    fn follow(&mut self, rule: &UnwindRule) -> Step {
         let before = (self.state.register(self.special.sp), self.pc());
-        let stepped = match rules.rule(frame) {
+        let stepped = match rule {
             UnwindRule::Root => return Step::Root,
             UnwindRule::FramePointer if self.frame_pointer() == Some(0) => return Step::Root,
             UnwindRule::FramePointer => self.follow_frame_pointer(),
-            UnwindRule::Cfi(rule) => self.follow_cfi(rule),
+            UnwindRule::Cfi(rule) | UnwindRule::Inferred(rule) => self.follow_cfi(rule),
         };
         let (address, kind) = match stepped {
             Ok((0, _)) => return Step::Root,
@@ -190,7 +228,7 @@ mod tests {
     /// Takes a step by each rule, on x86-64, through a stack of these words that starts at `BASE`.
     fn steps(rules: &[UnwindRule], frame_pointer: u64, stack: &[u64], is_full: bool) -> Vec<Step> {
         let mut frames = FrameRules::default();
-        rules.iter().for_each(|rule| frames.push_rule(rule.clone(), FramePointerUse::Unknown));
+        rules.iter().for_each(|rule| frames.push_plain(rule.clone(), FramePointerUse::Unknown));
         let bytes: Vec<u8> = stack.iter().flat_map(|word| word.to_le_bytes()).collect();
         let (arch, stack) = (Arch::X86_64, StackCopy { bytes: &bytes, is_full });
         let registers = [frame_pointer, BASE, 0x1000];
@@ -234,7 +272,7 @@ mod tests {
     fn only_a_full_copy_can_be_too_short() {
         let rules = [cfi(CfaRule::Register(SP, 64), &[(RA, RegisterRule::Offset(-8))])];
         assert_eq!(steps(&rules, 0, &[0], true), [Step::Failed(StepError::EndOfCopy)]);
-        assert_eq!(steps(&rules, 0, &[0], false), [Step::Failed(StepError::Invalid)]);
+        assert_eq!(steps(&rules, 0, &[0], false), [Step::Failed(StepError::Hole(BASE + 56))]);
     }
 
     #[test]
@@ -251,8 +289,8 @@ mod tests {
         // `rsp` and `rip` are the last two of the 17 registers, which start 5 words up.
         let mut stack = [0; 24];
         stack[20..].copy_from_slice(&[BASE + 23 * 8, 0x2000, 0, 0x3000]);
-        let rules =
-            [UnwindRule::signal_return(Arch::X86_64), UnwindRule::just_return(Arch::X86_64)];
+        let rules = [CfiRule::signal_return, CfiRule::just_return]
+            .map(|it| UnwindRule::Cfi(it(Arch::X86_64)));
         let interrupted = Step::Caller(0x2000, AddressKind::Exact);
         assert_eq!(steps(&rules, 0, &stack, false), [interrupted, caller(0x3000)]);
     }
@@ -260,7 +298,7 @@ mod tests {
     #[test]
     fn an_aarch64_leaf_returns_through_its_link_register() {
         let (arch, mut frames) = (Arch::Aarch64, FrameRules::default());
-        frames.push_rule(UnwindRule::just_return(arch), FramePointerUse::NoFrame);
+        frames.push_plain(UnwindRule::Cfi(CfiRule::just_return(arch)), FramePointerUse::NoFrame);
         let (signed, stack) = (0x5a << 48 | 0x2000, StackCopy { bytes: &[], is_full: false });
         let unwinder = Unwinder::new(arch, arch.leaf_registers(), [0, signed, BASE, 0x1000], stack);
         assert_eq!(unwinder.unwrap().step(&frames, 0), caller(0x2000));

@@ -8,7 +8,7 @@ use foldhash::HashMap;
 use perfpipe_calltree::{ROOT, Stacks};
 use perfpipe_table::RecordBatch;
 use perfpipe_table::columns::{DSO, EVENT, FUNC, STARTED, SYM};
-use perfpipe_table::stack::{Quality, TruncationReason};
+use perfpipe_table::stack::{Quality, StackFault};
 use perfpipe_table::view::{Numbers, Text, Weights};
 
 use crate::UNKNOWN;
@@ -35,7 +35,7 @@ impl StackHealth {
             // A sample from a recording without stacks is marked too, but nothing truncated its stack.
             let is_recorded = || stacks.as_ref().is_some_and(|it| it.node(row) != ROOT);
             let quality = quality(row);
-            if quality.fault.is_some() || quality.truncated && is_recorded() {
+            if quality != Quality::COMPLETE && is_recorded() {
                 let flawed = self.flawed.entry(quality).or_default();
                 *flawed = flawed.saturating_add(count);
             }
@@ -47,38 +47,53 @@ impl StackHealth {
         percent(counts.fold(0, |sum, (_, count)| count.saturating_add(sum)), self.total)
     }
 
-    /// One sentence with the share, the cause and the flag to try, if many stacks are flawed.
-    pub fn advice(&self) -> Option<String> {
+    /// One sentence with the share, the cause and the remedy, if many stacks are flawed. `method` is
+    /// the `--call-graph` that they were recorded with, if that is known.
+    pub fn advice(&self, method: Option<&str>) -> Option<String> {
         let truncated = self.share(|quality| quality.truncated);
-        let without_pointers =
-            self.share(|quality| quality.fault == Some(TruncationReason::NoFramePointer));
-        let causes = TruncationReason::ALL.map(Some).into_iter().chain([None]);
+        let without_pointers = self.share(|it| it.fault == Some(StackFault::NoFramePointer));
+        let causes = StackFault::ALL.map(Some).into_iter().chain([None]);
         let truncated_by =
-            |fault: &Option<TruncationReason>| self.share(|it| it.truncated && it.fault == *fault);
-        let cause = match causes
-            .max_by(|a, b| truncated_by(a).total_cmp(&truncated_by(b)))
-            .flatten()
-        {
-            Some(TruncationReason::CopySize) if truncated > TRUNCATED => {
-                "by the size of the stack copy; record with --call-graph dwarf,65528"
+            |fault: &Option<StackFault>| self.share(|it| it.truncated && it.fault == *fault);
+        let cause = causes.max_by(|a, b| truncated_by(a).total_cmp(&truncated_by(b))).flatten();
+        let is_auto = method == Some("auto") || self.flawed.contains_key(&Quality::JOINED);
+        let cause = match cause.filter(|_| truncated > TRUNCATED) {
+            Some(StackFault::CopySize) if is_auto => {
+                "by the size of the stack copy, and no earlier sample proves their outer frames; \
+                 sample more often, or keep frame pointers and raise the sysctl \
+                 kernel.perf_event_max_stack"
             }
-            Some(TruncationReason::DepthLimit) if truncated > TRUNCATED => {
-                "by the depth limit; raise the sysctl kernel.perf_event_max_stack, or record \
-                 with --call-graph dwarf,65528"
+            Some(StackFault::CopySize) if method.is_none_or(|it| it == "dwarf,65528") => {
+                "by the size of the stack copy; record with `psample -g`"
             }
-            Some(TruncationReason::FailedStep) if truncated > TRUNCATED => {
-                "where unwind tables are missing or the program switches stacks; have the sampled \
-                 files at hand (--symfs), or record with -g"
+            Some(StackFault::CopySize) => {
+                "by the size of the stack copy; record with `psample -g`, or --call-graph dwarf,65528"
+            }
+            Some(StackFault::DepthLimit) if method == Some("lbr") => {
+                "by the depth of the branch records; record with `psample -g`"
+            }
+            Some(StackFault::DepthLimit) => {
+                "by the depth limit; record with `psample -g`, or raise the sysctl \
+                 kernel.perf_event_max_stack"
+            }
+            Some(StackFault::FailedStep) if method.is_none() => {
+                "where unwind tables are missing or the program switches stacks; the sampled files \
+                 must be at hand, and code without tables needs frame pointers"
+            }
+            Some(StackFault::FailedStep) => {
+                "at generated code, a switch of stacks or a %return probe; build the code around \
+                 it with frame pointers"
+            }
+            Some(StackFault::NotRecorded) if method.is_some() => {
+                "after their first frame, since they are of waits that began before the recording"
             }
             _ if without_pointers > WITHOUT_FRAME_POINTERS => {
                 return Some(format!(
-                    "{without_pointers:.1}% of stacks met code without frame pointers, and may miss callers; \
-                     record with --call-graph dwarf, or build with -fno-omit-frame-pointer"
+                    "{without_pointers:.1}% of stacks met code without frame pointers, and may miss \
+                     callers; record with `psample -g`, or --call-graph dwarf"
                 ));
             }
-            _ if truncated > TRUNCATED => {
-                "before their roots; record with --call-graph dwarf,65528"
-            }
+            _ if truncated > TRUNCATED => "before their roots; record with `psample -g`",
             _ => return None,
         };
         Some(format!("{truncated:.1}% of stacks are truncated {cause}"))

@@ -33,7 +33,7 @@ fn check(flags: &str) {
     assert_eq!(address, folder.symbol("hot", "in_inner").address);
     assert!(tables.eh_frame.is_some() && tables.text.as_ref().unwrap().contains(&address));
     if matches!(tables.machine, Machine::X86_64 | Machine::X86) {
-        assert_eq!(tables.code(address, 1), Some(&[0x90][..]));
+        assert_eq!(tables.code(address)[0], 0x90);
     }
 }
 

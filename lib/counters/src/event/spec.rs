@@ -46,6 +46,8 @@ pub struct EventSpec {
     pub switches: bool,
     /// The `%return` probe whose calls this one follows, by its index among the events.
     pub entry_of: Option<usize>,
+    /// Whether it is opened once for each size of stack copy, of which one counts at a time.
+    pub has_variants: bool,
 }
 
 impl EventSpec {

@@ -21,6 +21,7 @@ use perfpipe_table::Projection;
 use perfpipe_table::columns::{SYM, is_raw};
 use perfpipe_table::limits::{DEEPEST_STACK, check_columns, check_depth};
 use perfpipe_table::lists::Lists;
+use perfpipe_table::metadata::{Metadata, metadata_of};
 use perfpipe_table::{batch_of, named_columns};
 
 /// The batches of one table.
@@ -36,6 +37,7 @@ pub struct Reader {
     names: Vec<String>,
     truncated: Vec<Input>,
     awaits_psym: bool,
+    metadata: Metadata,
     /// An input that has no weights, and a column of it that may hold them under another name.
     unnamed_weights: Option<(Input, String)>,
     small: Coalescer,
@@ -64,6 +66,7 @@ impl Reader {
             names: Vec::new(),
             truncated: Vec::new(),
             awaits_psym: false,
+            metadata: Metadata::default(),
             unnamed_weights: None,
             small: Coalescer::default(),
             ready: VecDeque::new(),
@@ -97,6 +100,11 @@ impl Reader {
     /// The names of all columns met so far, wanted or not.
     pub fn column_names(&self) -> &[String] {
         &self.names
+    }
+
+    /// What the source of the first input said about it.
+    pub fn metadata(&self) -> &Metadata {
+        &self.metadata
     }
 
     /// The inputs that ended before their tables did, so far.
@@ -184,6 +192,9 @@ impl Reader {
         // pandas stores the numbers that the rows had before a filter, which are no key.
         columns.retain(|(name, _)| !name.starts_with("__index_level_"));
         summary::name_weights(&mut columns);
+        if self.names.is_empty() {
+            self.metadata = metadata_of(batch);
+        }
         if queued.names.is_empty() {
             queued.names.extend(columns.iter().map(|column| column.0.to_owned()));
         }

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use arrow_array::RecordBatch;
+use arrow_schema::Metadata;
 
 use super::encoder::{Encoder, Ending};
 use crate::coalesce::Coalescer;
@@ -65,6 +66,10 @@ impl CoalescingEncoder {
 }
 
 impl Encoder for CoalescingEncoder {
+    fn set_metadata(&mut self, metadata: Metadata) {
+        lock(&self.state).encoder.set_metadata(metadata);
+    }
+
     fn write(&mut self, batch: &RecordBatch) -> Result<()> {
         let mut state = lock(&self.state);
         std::mem::replace(&mut state.result, Ok(()))?;

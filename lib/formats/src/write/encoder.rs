@@ -4,7 +4,7 @@ use std::io::Write;
 
 use anyhow::{Result, bail};
 use arrow_array::RecordBatch;
-use arrow_schema::Fields;
+use arrow_schema::{Fields, Metadata};
 
 use crate::schema::{OnConflict, conform, union};
 
@@ -20,6 +20,8 @@ pub(super) type Output = Box<dyn Write + Send>;
 
 /// Its batches have stacks as lists.
 pub(super) trait Encoder: Send {
+    /// Called before the first batch. A format without a place for it leaves it out.
+    fn set_metadata(&mut self, _: Metadata) {}
     fn write(&mut self, batch: &RecordBatch) -> Result<()>;
     fn finish(&mut self, ending: Ending) -> Result<()>;
 }

@@ -7,7 +7,7 @@ use arrow_array::RecordBatch;
 use arrow_buffer::Buffer;
 use arrow_ipc::CompressionType;
 use arrow_ipc::writer::{IpcWriteOptions, StreamEncoder};
-use arrow_schema::{Fields, Schema};
+use arrow_schema::{Fields, Metadata, Schema};
 
 use super::encoder::{self, Ending};
 use super::truncation_mark::MarkedOutput;
@@ -28,11 +28,18 @@ pub(super) struct Encoder {
     kind: StreamKind,
     stream: Option<(StreamEncoder, Fields)>,
     checksums: Checksums,
+    metadata: Metadata,
 }
 
 impl Encoder {
     pub fn new(output: MarkedOutput, kind: StreamKind) -> Self {
-        Self { output, kind, stream: None, checksums: Checksums::default() }
+        Self {
+            output,
+            kind,
+            stream: None,
+            checksums: Checksums::default(),
+            metadata: Metadata::default(),
+        }
     }
 
     fn write_messages(&mut self, parts: &[Buffer]) -> Result<()> {
@@ -53,6 +60,10 @@ impl Encoder {
 }
 
 impl encoder::Encoder for Encoder {
+    fn set_metadata(&mut self, metadata: Metadata) {
+        self.metadata = metadata;
+    }
+
     fn write(&mut self, batch: &RecordBatch) -> Result<()> {
         let fields = batch.schema_ref().fields();
         match &self.stream {
@@ -71,8 +82,8 @@ impl encoder::Encoder for Encoder {
             none => {
                 let codec = (self.kind == StreamKind::Compressed).then_some(CompressionType::ZSTD);
                 let options = IpcWriteOptions::default().try_with_compression(codec)?;
-                let schema =
-                    Schema::new(fields.clone()).with_metadata([(VERSION_KEY, FORMAT_VERSION)]);
+                let metadata = self.metadata.clone().with(VERSION_KEY, FORMAT_VERSION);
+                let schema = Schema::new_with_metadata(fields.clone(), metadata);
                 let stream = StreamEncoder::try_new_with_options(&schema, options)?;
                 none.insert((stream, fields.clone()))
             }

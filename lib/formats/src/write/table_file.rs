@@ -9,6 +9,7 @@ use arrow_array::RecordBatch;
 use arrow_schema::Fields;
 use perfpipe_calltree::to_lists;
 use perfpipe_table::Projection;
+use perfpipe_table::metadata::{metadata_of, with_metadata};
 use tempfile::NamedTempFile;
 
 use super::encoder::Ending;
@@ -66,7 +67,8 @@ impl TableFile {
     }
 
     pub fn write(&mut self, batch: &RecordBatch) -> Result<()> {
-        to_lists(batch).try_for_each(|batch| self.write_lists(&batch))
+        let metadata = metadata_of(batch);
+        to_lists(batch).try_for_each(|batch| self.write_lists(&with_metadata(&batch, &metadata)))
     }
 
     fn write_lists(&mut self, batch: &RecordBatch) -> Result<()> {
@@ -149,7 +151,7 @@ fn copy_rows(from: &Path, fields: &Fields, to: &mut Writer, progress: impl Fn(u6
     let mut reader = Reader::open(&[Input::Path(from.to_owned())], Projection::all())?;
     let mut rows = 0;
     while let Some(batch) = reader.next_with_lists()? {
-        to.write(&conform(&batch, fields)?)?;
+        to.write(&with_metadata(&conform(&batch, fields)?, reader.metadata()))?;
         rows += batch.num_rows() as u64;
         progress(rows);
     }

@@ -16,13 +16,15 @@ use super::{parquet, text};
 use crate::format::Format;
 use perfpipe_calltree::to_lists;
 use perfpipe_table::columns::is_result;
+use perfpipe_table::metadata::metadata_of;
 use perfpipe_table::named_columns;
 
-/// Writes batches to a stream, flushing each. The first one fixes the columns.
+/// Writes batches to a stream, flushing each. The first one fixes the columns and the metadata.
 pub struct Writer {
     encoder: Box<dyn Encoder>,
     /// A file that someone else made, until the first batch shows whether it is to hold samples.
     shared: Option<File>,
+    has_begun: bool,
 }
 
 impl Writer {
@@ -40,7 +42,7 @@ impl Writer {
     }
 
     fn of(encoder: Box<dyn Encoder>) -> Self {
-        Self { encoder, shared: None }
+        Self { encoder, shared: None, has_begun: false }
     }
 
     /// For a regular file. `file` is the same one, if it can be written at any position.
@@ -84,6 +86,9 @@ impl Writer {
             && !is_result(named_columns(batch).map(|column| column.0))
         {
             make_private(&file);
+        }
+        if !std::mem::replace(&mut self.has_begun, true) {
+            self.encoder.set_metadata(metadata_of(batch));
         }
         to_lists(batch).try_for_each(|batch| self.encoder.write(&batch))
     }

@@ -110,7 +110,9 @@ impl BatchBuilder {
             (name, take(&array, &leaves, None).expect("each leaf is a row of the table"))
         }));
         if let Some(stacks) = self.stacks.as_mut().map(std::mem::take) {
-            let quality = |row: &SampleRow| Quality { truncated: row.is_truncated, fault: None };
+            let quality = |row: &SampleRow| {
+                if row.is_truncated { Quality::NOT_RECORDED } else { Quality::COMPLETE }
+            };
             columns.push((STACK, stacks.finish_compact(frames.list.len(), |it| frames.table(it))));
             columns.extend(Quality::columns(&rows.iter().map(quality).collect::<Vec<_>>()));
         }

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context as _, Result};
 use perfpipe_formats::{Ending, Format, Input};
 use perfpipe_sample::{CommandStdio, Config, Launched, Next, Plan, Rotation, Session, Summary};
+use perfpipe_table::metadata::{Metadata, with_metadata};
 use perfpipe_table::{Projection, RecordBatch};
 
 use crate::context::Context;
@@ -59,11 +60,16 @@ impl Sink for Rotation {
     }
 }
 
-fn copy(session: &mut Session, output: &mut impl Recording, progress: impl Fn(u64)) -> Result<()> {
+fn copy(
+    session: &mut Session,
+    output: &mut impl Recording,
+    metadata: &Metadata,
+    progress: impl Fn(u64),
+) -> Result<()> {
     let mut deadline = None;
     loop {
         match session.next_batch(deadline) {
-            Next::Batch(batch) => output.write(&batch)?,
+            Next::Batch(batch) => output.write(&with_metadata(&batch, metadata))?,
             Next::Timeout => {}
             Next::End => return Ok(()),
         }
@@ -82,7 +88,7 @@ fn tell(summary: &Summary) {
         );
     }
     if lost > samples / 20 {
-        log::warn!("many samples were lost; take fewer with -F or -c, or smaller stacks with -g");
+        log::warn!("many samples were lost; take fewer with -F or -c");
     }
     let samples = perfpipe_render::counted(samples as i64, "sample");
     log::warn!("{samples}, {lost} lost, {throttled} throttled, {seconds:.2} s");
@@ -95,7 +101,8 @@ fn record(
     context: &Context,
     output: impl Recording,
 ) -> Result<Option<Launched>> {
-    let mut command = None;
+    let (mut command, metadata) = (None, plan.metadata());
+    context.set_metadata(&metadata);
     output.fill(|output| {
         let mut session;
         (session, command) = Session::start(config, plan, &context.stop)?;
@@ -105,7 +112,8 @@ fn record(
                 context.show_count(samples, "samples; Ctrl-C ends the sampling");
             }
         };
-        let copied = copy(&mut session, output, progress).inspect_err(|_| context.stop.request());
+        let copied =
+            copy(&mut session, output, &metadata, progress).inspect_err(|_| context.stop.request());
         tell(&copied.and(session.finish())?);
         Ok(Outcome::Complete)
     })?;

@@ -6,6 +6,7 @@ use perfpipe_render::{counted, unsampled_share};
 use perfpipe_table::RecordBatch;
 use perfpipe_table::columns::{DSO, FUNC, STACK, SYM};
 use perfpipe_table::columns::{TableKind, table_kind};
+use perfpipe_table::metadata::CALL_GRAPH;
 use perfpipe_table::view::Losses;
 
 use crate::input::Rows;
@@ -20,12 +21,13 @@ pub(crate) fn read_stacks(
     needs_names: bool,
     mut take: impl FnMut(&RecordBatch) -> Result<()>,
 ) -> Result<Outcome> {
-    let mut health = StackHealth::default();
+    let (mut health, metadata) = (StackHealth::default(), rows.metadata());
     let outcome = rows.read(needs_names, |batch| {
         health.add(batch);
         take(batch)
     })?;
-    health.advice().inspect(|advice| log::warn!("{advice}"));
+    let method = metadata.get(CALL_GRAPH).map(String::as_str);
+    health.advice(method).inspect(|advice| log::warn!("{advice}"));
     Ok(outcome)
 }
 

@@ -5,5 +5,4 @@ pub(crate) mod data;
 mod kernel;
 pub(crate) mod objects;
 pub(crate) mod resolver;
-pub(crate) mod stacks;
 pub(crate) mod store;

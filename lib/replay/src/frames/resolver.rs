@@ -59,6 +59,11 @@ impl Resolver {
         }
     }
 
+    #[inline]
+    pub fn rules(&self) -> &FrameRules {
+        self.rules.as_ref().expect("rules are kept whenever stacks are built")
+    }
+
     fn new_version(&mut self) -> u32 {
         self.last_version += 1;
         self.last_version
@@ -217,7 +222,7 @@ impl Resolver {
         process: &mut Process,
         mode: Mode,
         address: u64,
-        kind: AddressKind,
+        mut kind: AddressKind,
     ) -> (u32, bool) {
         // The instruction after a call can be in the next line, or in the next function.
         let mut inside = address.wrapping_sub(kind as u64);
@@ -242,13 +247,14 @@ impl Resolver {
         let name =
             (role == ObjectRole::KernelSymbol).then(|| self.frames.symbols.intern(&object.name));
         let unwindable = mode == Mode::User && role == ObjectRole::Plain && mapping.executable;
-        let tables =
+        // A `%return` probe's trampoline stands in the place of the real caller.
+        let is_code = mapping.executable && object.id.path != "[uprobes]";
+        let mut tables =
             if unwindable && self.rules.is_some() { object.tables(&mut *self.host) } else { None };
-        // A signal handler "returns" to a trampoline that never called it.
         if kind == AddressKind::Return
-            && tables.as_ref().is_some_and(|it| it.is_signal_return(mapping.offset_of(address)))
+            && tables.as_mut().is_some_and(|it| it.is_planted(mapping.offset_of(address)))
         {
-            inside = address;
+            (inside, kind) = (address, AddressKind::Exact);
         }
         let (offset, mapping_size) = (mapping.offset_of(inside), mapping.end - mapping.start);
         let mut is_cacheable = true;
@@ -278,10 +284,11 @@ impl Resolver {
         if mode == Mode::User && role == ObjectRole::Plain {
             self.last_file = Some((mapping, process.version, region));
         }
-        match self.rules.as_mut().filter(|rules| rules.next_id() == id) {
-            Some(rules) if mapping.executable => rules.push(tables, offset),
-            Some(rules) => rules.push_unmapped(),
-            None => {}
+        match (self.rules.as_mut().filter(|rules| rules.next_id() == id), tables) {
+            (Some(rules), Some(tables)) => rules.push(tables, offset, kind),
+            (Some(rules), None) if is_code => rules.push_unknown(),
+            (Some(rules), None) => rules.push_unmapped(),
+            (None, _) => {}
         }
         (id, is_cacheable)
     }
@@ -315,7 +322,7 @@ impl Resolver {
         let region = self.frames.regions.intern(region);
         let id = self.frames.add(Frame { region, offset });
         if let Some(rules) = self.rules.as_mut().filter(|rules| rules.next_id() == id) {
-            rules.push(None, 0);
+            rules.push_unknown();
         }
         id
     }

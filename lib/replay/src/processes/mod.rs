@@ -140,9 +140,10 @@ impl Processes {
         self.thread(pid, tid).cgroup = cgroup;
         if pid != parent_pid {
             let parent = self.processes.get(&parent_pid);
-            let maps = parent.map(|parent| parent.maps.clone()).unwrap_or_default();
+            let inherited = parent.map(|it| (it.maps.clone(), it.startup.clone()));
             let child = self.process(pid);
-            (child.maps, child.jit, child.version) = (maps, None, 0);
+            (child.maps, child.startup) = inherited.unwrap_or_default();
+            (child.jit, child.version) = (None, 0);
         }
     }
 
@@ -153,7 +154,7 @@ impl Processes {
             thread.counters.clear();
         }
         let process = self.process(pid);
-        (process.maps, process.jit, process.version) = Default::default();
+        (process.maps, process.startup, process.jit, process.version) = Default::default();
     }
 
     /// Notes the exit, and forgets the threads and processes that are long gone.

@@ -6,6 +6,7 @@ use super::jit::JitNames;
 use super::maps::Maps;
 use super::timeline::Timeline;
 use crate::id_ref::IdRef;
+use crate::stacks::StartupFrames;
 
 /// The last value of each counter that samples carry, by the counter's id.
 pub(crate) type CounterReadings = HashMap<u64, u64>;
@@ -18,6 +19,7 @@ pub(crate) struct Process {
     /// the resolver gives it a new one.
     pub version: u32,
     pub jit: Option<Box<JitNames>>,
+    pub startup: StartupFrames,
     pub(super) threads: usize,
 }
 

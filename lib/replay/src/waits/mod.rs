@@ -67,7 +67,7 @@ impl Waits {
             let (resolver, process) = (&mut context.resolver, context.processes.process(task.0));
             resolver.enter(process, resolver.now);
             let leaf = resolver.frame(process, Mode::User, ip, AddressKind::Exact);
-            let quality = Quality { truncated: true, fault: None };
+            let quality = Quality::NOT_RECORDED;
             SwitchOut { ip: Some(ip), leaf, quality, state: None, is_unlisted: false }
         });
         self.writer.update(context, task, |timeline| {

@@ -14,6 +14,7 @@ use super::{Drain, SamplingEnd};
 use crate::clock::now;
 use crate::command::survivors::{Survivors, warn_of_survivors};
 use crate::command::tree::SharedTree;
+use crate::copy_size::CopySize;
 use crate::counters::Counters;
 use crate::fallback::CpuFallback;
 use crate::stop::Stop;
@@ -26,6 +27,7 @@ pub(crate) struct Control {
     /// Whether the command is the target, and not only a timer.
     pub follows_survivors: bool,
     pub fallback: Option<CpuFallback>,
+    pub copy_size: Option<CopySize>,
     pub poller: CounterPoller,
     /// Whether sampling ends when the sampled threads have.
     pub attached: bool,
@@ -66,7 +68,13 @@ impl Control {
         let mut survivors = None;
         loop {
             let deadline = self.enable_at.or(self.stop_at).unwrap_or(u64::MAX);
-            drain.wait(Duration::from_nanos(deadline.saturating_sub(now())), None)?;
+            let longest = Duration::from_nanos(deadline.saturating_sub(now()));
+            let has_changed =
+                drain.wait(longest, self.copy_size.as_ref().map(CopySize::changed))?;
+            let size = self.copy_size.as_ref().map(|it| it.wanted(has_changed, drain.is_crowded()));
+            if let Some(size) = size.filter(|_| self.enable_at.is_none()) {
+                self.counters.set_copy_size(size)?;
+            }
             if self.enable_at.take_if(|time| now() >= *time).is_some() {
                 self.counters.enable()?;
                 self.poller.restart();

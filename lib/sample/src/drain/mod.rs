@@ -104,7 +104,8 @@ impl Drain {
         (drains, rounds)
     }
 
-    /// Sleeps until a ring fills, for a tick at most. Tells whether the pipe has been closed.
+    /// Sleeps until a ring fills, for a tick at most. Tells whether the pipe can be read, or
+    /// has been closed.
     fn wait(&mut self, longest: Duration, pipe: Option<BorrowedFd>) -> Result<bool> {
         let timeout = self.tick.min(longest).try_into()?;
         // A record from another shard's ring waits for two ticks: that shard's, and this one's.
@@ -152,6 +153,11 @@ impl Drain {
             });
         }
         self.broadcast.publish(self.shard, &update);
+    }
+
+    /// Whether samples are about to be lost.
+    fn is_crowded(&self) -> bool {
+        self.rings.iter().any(|ring| ring.was_crowded) || self.backlog.is_half_full()
     }
 
     /// Sends the replay a round. Tells whether the replay is still there.

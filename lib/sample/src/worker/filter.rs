@@ -9,7 +9,7 @@ use perfpipe_perf::{Events, ThreadChange, ThreadRecord, kind};
 use perfpipe_replay::Replay;
 
 use crate::fallback::CpuFallback;
-use crate::return_depth::PendingReturns;
+use crate::return_depth::{PendingReturns, entry_fields};
 
 /// A thread that ends leaves about half a period unsampled. So with an exit for every ten samples,
 /// a twentieth of the time is missing. Fewer exits than this in a second are not worth a change.
@@ -106,8 +106,12 @@ impl RecordFilter {
             ThreadChange::Sample(raw) => {
                 match (&mut self.returns, event.and_then(|it| self.entries[it])) {
                     (Some(returns), Some(probe)) => {
-                        if !returns.enter(tid, raw) {
-                            replay.add_lost(probe, 1, time, cpu);
+                        match entry_fields(raw) {
+                            Some((sp, caller)) if returns.enter(tid, sp) => {
+                                replay.note_probed_call(tid, sp, caller);
+                            }
+                            Some(_) => replay.add_lost(probe, 1, time, cpu),
+                            None => {}
                         }
                         return false;
                     }

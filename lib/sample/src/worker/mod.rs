@@ -1,6 +1,7 @@
 //! A thread that turns the rings' records into batches.
 
 mod filter;
+mod holes;
 mod host;
 mod kernel;
 pub(crate) mod output;
@@ -24,6 +25,7 @@ use self::output::WorkerOutput;
 use self::snapshot::{ProcessSnapshot, thread_state};
 use crate::backlog::{Backlog, Reservation};
 use crate::config::Target;
+use crate::copy_size::CopySize;
 use crate::drain::Round;
 use crate::drain::chunks::Chunk;
 use crate::fallback::CpuFallback;
@@ -41,6 +43,7 @@ pub(crate) struct ReplayWorker {
     pub shards: usize,
     pub unsampled: UnsampledTracker,
     pub fallback: Option<CpuFallback>,
+    pub copy_size: Option<CopySize>,
     /// For each event, the `%return` probe whose entry it is.
     pub entries: Vec<Option<usize>>,
     pub events: Events,
@@ -120,6 +123,9 @@ impl ReplayWorker {
                 }
             }
             pending.free_chunks();
+            let needs = replay.take_copy_needs();
+            self.copy_size.iter().for_each(|size| size.report(&needs.sizes));
+            needs.holes.into_iter().for_each(|(tid, addresses)| holes::fill(tid, addresses));
             filter.sweep(|pid| replay.knows_process(pid));
             let time = round.end.as_ref().map_or(round.complete_until, |end| end.time);
             for (&(event, cpu), &count) in &round.dropped {

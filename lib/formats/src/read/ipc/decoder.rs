@@ -73,7 +73,10 @@ impl Decoder {
         for index in (0..fields.len()).filter(|it| columns.chosen().binary_search(it).is_err()) {
             fields[index] = Field::new(names[index], DataType::Null, true).into();
         }
-        let (schema, (dictionaries, sizes)) = (Arc::new(Schema::new(fields)), Default::default());
+        let (schema, (dictionaries, sizes)) = (
+            Arc::new(Schema::new_with_metadata(fields, stored.metadata.clone())),
+            Default::default(),
+        );
         Ok(Self { stored, schema, columns, frames, dictionaries, skipped, sizes })
     }
 

@@ -16,6 +16,7 @@ use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
 use parquet::basic::Compression;
 use parquet::schema::types::SchemaDescriptor;
+use perfpipe_table::metadata::with_metadata;
 
 use self::groups::{Plan, RowGroups};
 use self::shared_file::SharedFile;
@@ -40,6 +41,8 @@ pub(super) fn open(file: File, wanted: &Projection) -> Result<Batches> {
     let fields = metadata.schema().fields().clone();
     let keys = metadata.metadata().file_metadata().key_value_metadata();
     let is_truncated = keys.into_iter().flatten().any(|entry| entry.key == TRUNCATION_KEY);
+    let entries = keys.into_iter().flatten();
+    let entries = entries.filter_map(|it| Some((&it.key, it.value.as_ref()?))).collect();
     let mut chunks = metadata.metadata().row_groups().iter().flat_map(|group| group.columns());
     ensure!(
         !chunks.any(|it| matches!(it.compression(), Compression::BROTLI(_) | Compression::LZO)),
@@ -66,7 +69,7 @@ pub(super) fn open(file: File, wanted: &Projection) -> Result<Batches> {
         });
         batch_of(batch.num_rows(), columns)
     };
-    let columns = with_all_names(plan.columns()?);
+    let columns = with_metadata(&with_all_names(plan.columns()?), &entries);
     let batches = RowGroups::new(plan).map(move |batch| batch.map(&with_all_names));
     Ok(Batches::new(columns, batches, if is_truncated { Step::Truncated } else { Step::End }))
 }

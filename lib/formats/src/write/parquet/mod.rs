@@ -15,7 +15,7 @@ use std::thread::{self, JoinHandle};
 
 use anyhow::Result;
 use arrow_array::RecordBatch;
-use arrow_schema::{DataType, Field, FieldRef, Fields, Schema};
+use arrow_schema::{DataType, Field, FieldRef, Fields, Metadata, Schema};
 use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_writer::{ArrowRowGroupWriterFactory, ArrowWriterOptions};
 use parquet::basic::{Compression, Encoding, ZstdLevel};
@@ -45,6 +45,7 @@ pub(super) struct Encoder {
     output: Option<Output>,
     table: Option<Table>,
     small: Coalescer,
+    metadata: Metadata,
 }
 
 struct Table {
@@ -60,14 +61,23 @@ struct Table {
 
 impl Encoder {
     pub fn new(output: Output) -> Self {
-        Self { output: Some(output), table: None, small: Coalescer::default() }
+        Self {
+            output: Some(output),
+            table: None,
+            small: Coalescer::default(),
+            metadata: Metadata::default(),
+        }
     }
 }
 
 impl encoder::Encoder for Encoder {
+    fn set_metadata(&mut self, metadata: Metadata) {
+        self.metadata = metadata;
+    }
+
     fn write(&mut self, batch: &RecordBatch) -> Result<()> {
         if let Some(output) = self.output.take() {
-            self.table = Some(Table::new(output, batch.schema_ref().fields())?);
+            self.table = Some(Table::new(output, batch.schema_ref().fields(), &self.metadata)?);
         }
         let Some(table) = &mut self.table else { return Ok(()) };
         let ready = self.small.push(fit(batch, &table.fields)?)?;
@@ -87,10 +97,11 @@ impl encoder::Encoder for Encoder {
 }
 
 impl Table {
-    fn new(output: Output, fields: &Fields) -> Result<Self> {
+    fn new(output: Output, fields: &Fields, metadata: &Metadata) -> Result<Self> {
+        let metadata = metadata.clone().with(VERSION_KEY, FORMAT_VERSION);
         let properties = WriterProperties::builder()
             .set_compression(Compression::ZSTD(ZstdLevel::try_new(ZSTD_LEVEL)?))
-            .set_key_value_metadata(Some(vec![entry(VERSION_KEY, FORMAT_VERSION)]))
+            .set_key_value_metadata(Some(metadata.iter().map(|it| entry(it.0, it.1)).collect()))
             .set_dictionary_page_size_limit(DICTIONARY_BYTES)
             // Profiles are read in full, so an index of the pages would only take time.
             .set_statistics_enabled(EnabledStatistics::Chunk)

@@ -1,0 +1,272 @@
+//! Finds each user frame's caller by the best means that the sample has: an unwind table, the
+//! code's own epilogue, the frame pointer, or the top of the stack.
+
+use perfpipe_perf::{Mode, Words};
+use perfpipe_unwind::{AddressKind, FramePointerUse, FrameRules, Site, Step, StepError, Unwinder};
+
+use super::chain::UserChain;
+use super::{Caller, startup};
+use crate::frames::resolver::Resolver;
+use crate::processes::task::Process;
+
+/// Far more frames than the largest copy of a stack holds, so only a cycle reaches it.
+const MAX_UNWOUND: usize = 1 << 14;
+
+/// Where the walk through the copy stopped.
+pub(super) struct Stop<'a> {
+    pub error: StepError,
+    /// The kernel's return addresses from the last frame on, if it passed through that.
+    pub chain: Option<Words<'a>>,
+}
+
+pub(super) struct Walk<'a> {
+    pub resolver: &'a mut Resolver,
+    pub process: &'a mut Process,
+    /// It ends with a frame for each of `callers`.
+    pub stack: &'a mut Vec<u32>,
+    pub callers: &'a mut Vec<Caller>,
+    /// The callers whose return addresses a probe has replaced.
+    pub probed: &'a [Caller],
+    /// The frame that has been reached.
+    pub frame: u32,
+}
+
+impl Walk<'_> {
+    fn rules(&self) -> &FrameRules {
+        self.resolver.rules()
+    }
+
+    fn resolve(&mut self, address: u64, kind: AddressKind) -> u32 {
+        self.resolver.frame(self.process, Mode::User, address, kind)
+    }
+
+    #[inline]
+    pub fn push(&mut self, caller: Caller) {
+        self.frame = self.resolve(caller.address, caller.kind);
+        self.stack.push(self.frame);
+        self.callers.push(caller);
+    }
+
+    /// Goes back to where it had this many callers, and had reached this frame.
+    pub fn rewind(&mut self, (callers, frame): (usize, u32)) {
+        self.stack.truncate(self.stack.len() - (self.callers.len() - callers));
+        self.callers.truncate(callers);
+        self.frame = frame;
+    }
+
+    pub fn position(&self) -> (usize, u32) {
+        (self.callers.len(), self.frame)
+    }
+
+    /// Walks to the root. With `prefers_chain`, it leaves the copy as soon as the kernel's chain
+    /// has the rest.
+    pub fn unwind<'c>(
+        &mut self,
+        unwinder: &mut Unwinder,
+        mut chain: UserChain<'c>,
+        prefers_chain: bool,
+    ) -> Result<(), Stop<'c>> {
+        // The chain is tried again only beyond the frame at which it failed.
+        let mut untried = if prefers_chain { usize::MAX } else { 0 };
+        self.guess_at_leaf(unwinder, chain);
+        while self.callers.len() < MAX_UNWOUND {
+            let usage = self.rules().frame_pointer_use(self.frame);
+            let record =
+                self.leads_on(usage).then(|| unwinder.frame_record(self.rules(), self.frame));
+            let rest = record.flatten().and_then(|record| chain.seek(record, unwinder));
+            if let Some(rest) = rest.filter(|rest| rest.len() <= untried) {
+                let start = self.position();
+                match self.follow_chain(rest) {
+                    Ok(()) => return Ok(()),
+                    Err(unused) => untried = unused,
+                }
+                self.rewind(start);
+            }
+            match self.step(unwinder, usage) {
+                Ok(true) => {}
+                Ok(false) => return Ok(()),
+                Err(error) => return Err(Stop { error, chain: rest }),
+            }
+        }
+        Err(Stop { error: StepError::Invalid, chain: None })
+    }
+
+    /// Whether the frame pointer, as it is in the frame at hand, leads to the next frames.
+    #[inline]
+    fn leads_on(&self, usage: FramePointerUse) -> bool {
+        matches!(usage, FramePointerUse::OwnFrame | FramePointerUse::Unknown)
+            || self.hides_its_caller(usage)
+    }
+
+    /// Whether the frame has moved to another stack, and has left the frame pointer at its
+    /// caller's frame.
+    #[inline]
+    fn hides_its_caller(&self, usage: FramePointerUse) -> bool {
+        usage == FramePointerUse::Switch
+            || usage == FramePointerUse::CallersFrame
+                && self.callers.last().is_some_and(|it| it.kind == AddressKind::Return)
+    }
+
+    /// Adds the function that was called from this return address.
+    fn push_hidden_caller(&mut self, caller: Caller) {
+        let frame = self.resolve(caller.address, caller.kind);
+        if let Site::DirectCall(distance) = self.rules().site(frame) {
+            let address = caller.address.wrapping_add_signed(distance.into());
+            self.push(Caller { address, kind: AddressKind::Exact, ..caller });
+        }
+    }
+
+    /// Generated code cannot be read, and a leaf there may have no frame. Then the top of the
+    /// stack follows an indirect call. In a frame, such a word may be left from an earlier call,
+    /// so the guess is not made where the frame pointer leads to more code without tables.
+    fn guess_at_leaf(&mut self, unwinder: &mut Unwinder, mut chain: UserChain) {
+        if self.rules().site(self.frame) != Site::Unknown || self.rules().is_listed(self.frame) {
+            return;
+        }
+        let mut guess = unwinder.clone();
+        let Step::Caller(address, kind) = guess.step_from_leaf() else { return };
+        // Most words are no addresses, and looking those up would fill the store of frames.
+        if !self.process.maps.find(address).is_some_and(|it| it.executable && it.area.is_none()) {
+            return;
+        }
+        let by_pointer = unwinder.frame_pointer().and_then(|it| chain.seek(it, unwinder));
+        let by_pointer = by_pointer.and_then(|it| it.get(0)).map(|it| self.resolve(it, kind));
+        let (caller, rules) = (self.resolve(address, kind), self.rules());
+        if rules.site(caller) == Site::IndirectCall
+            && rules.is_listed(caller)
+            && by_pointer.is_none_or(|it| rules.frame_pointer_use(it) != FramePointerUse::Unknown)
+        {
+            *unwinder = guess;
+            self.push(Caller { sp: unwinder.stack_pointer(), address, kind });
+        }
+    }
+
+    /// Adds the next caller. Tells whether there may be more.
+    #[inline]
+    fn step(&mut self, unwinder: &mut Unwinder, usage: FramePointerUse) -> Result<bool, StepError> {
+        if !self.rules().is_listed(self.frame) || self.hides_its_caller(usage) {
+            return self.step_without_table(unwinder, usage);
+        }
+        let step = unwinder.step(self.rules(), self.frame);
+        match self.caller_after(step, unwinder)? {
+            Some((caller, frame)) => {
+                self.stack.push(frame);
+                self.callers.push(caller);
+                self.frame = frame;
+                Ok(caller.kind == AddressKind::Exact || self.rules().site(frame) != Site::Entry)
+            }
+            None => {
+                self.learn_startup();
+                Ok(false)
+            }
+        }
+    }
+
+    #[inline(never)]
+    fn step_without_table(
+        &mut self,
+        unwinder: &mut Unwinder,
+        usage: FramePointerUse,
+    ) -> Result<bool, StepError> {
+        if self.rules().is_inferred(self.frame) {
+            let mut trial = unwinder.clone();
+            let step = trial.step(self.rules(), self.frame);
+            match self.caller_after(step, &trial) {
+                Ok(Some((caller, frame))) if self.may_have_called(frame) => {
+                    *unwinder = trial;
+                    self.push(caller);
+                    return Ok(true);
+                }
+                Err(error @ StepError::EndOfCopy) => return Err(error),
+                _ => {}
+            }
+        }
+        let step = unwinder.step_by_frame_pointer();
+        match self.caller_after(step, unwinder)? {
+            Some((_, frame)) if self.rules().site(frame) == Site::Inside => Err(StepError::Invalid),
+            Some((caller, _)) => {
+                if self.hides_its_caller(usage) {
+                    self.push_hidden_caller(caller);
+                }
+                self.push(caller);
+                Ok(true)
+            }
+            // A null frame pointer marks the root, but in other code the register may be anything.
+            None if self.callers.is_empty() || !self.rules().site(self.frame).is_call() => {
+                Err(StepError::Invalid)
+            }
+            None => Ok(false),
+        }
+    }
+
+    fn may_have_called(&self, frame: u32) -> bool {
+        !matches!(self.rules().site(frame), Site::Inside | Site::Entry)
+    }
+
+    /// The caller that a step has found and its frame, or `None` at the root.
+    #[inline]
+    fn caller_after(
+        &mut self,
+        step: Step,
+        unwinder: &Unwinder,
+    ) -> Result<Option<(Caller, u32)>, StepError> {
+        let caller = match step {
+            Step::Root => return Ok(None),
+            Step::Failed(error) => return Err(error),
+            Step::Caller(address, kind) => Caller { sp: unwinder.stack_pointer(), address, kind },
+        };
+        let mut mapped = |caller: Caller| {
+            let frame = self.resolver.frame(self.process, Mode::User, caller.address, caller.kind);
+            let usage = self.resolver.rules().frame_pointer_use(frame);
+            (usage != FramePointerUse::Unmapped).then_some((caller, frame))
+        };
+        let probed = || self.probed.iter().find(|it| it.sp == caller.sp).copied();
+        mapped(caller).or_else(|| mapped(probed()?)).map(Some).ok_or(StepError::Invalid)
+    }
+
+    /// Adds the callers that the kernel found, as far as each frame has led it to the next. Unless
+    /// they reach the root, it tells how many of the addresses are left.
+    pub fn follow_chain(&mut self, chain: Words) -> Result<(), usize> {
+        let unplaced =
+            |address| Caller { sp: Caller::UNPLACED, address, kind: AddressKind::Return };
+        let mut usage = self.rules().frame_pointer_use(self.frame);
+        for (index, address) in chain.iter().enumerate() {
+            let (frame, left) =
+                (self.resolve(address, AddressKind::Return), chain.len() - index - 1);
+            let (next, site) = (self.rules().frame_pointer_use(frame), self.rules().site(frame));
+            let is_certain = usage == FramePointerUse::OwnFrame;
+            if next == FramePointerUse::Unmapped || site == Site::Inside && !is_certain {
+                return Err(left);
+            } else if self.hides_its_caller(usage) {
+                self.push_hidden_caller(unplaced(address));
+            }
+            self.stack.push(frame);
+            self.callers.push(unplaced(address));
+            (self.frame, usage) = (frame, next);
+            if usage == FramePointerUse::Root || site == Site::Entry && is_certain {
+                return Ok(());
+            } else if !self.leads_on(usage) {
+                let rest = self.process.startup.beyond(address).ok_or(left)?;
+                let mut addresses = [0; startup::MAX_FRAMES];
+                let addresses = &mut addresses[..rest.len()];
+                addresses.copy_from_slice(rest);
+                addresses.iter().for_each(|&address| self.push(unplaced(address)));
+                return Ok(());
+            }
+        }
+        Err(0)
+    }
+
+    /// The root has been reached through the copy. The frames before it that are in one object are
+    /// those of the C library.
+    fn learn_startup(&mut self) {
+        let count = self.callers.len().min(startup::MAX_FRAMES);
+        let [inner @ .., outer, root] = &self.stack[self.stack.len() - count..] else { return };
+        let uses = [*outer, *root].map(|frame| self.rules().frame_pointer_use(frame));
+        if uses == [FramePointerUse::NoFrame, FramePointerUse::Root] {
+            let region = |frame| self.resolver.frames.get(frame).0;
+            let others = inner.iter().rev().take_while(|&&it| region(it) == region(*outer)).count();
+            self.process.startup.learn(&self.callers[self.callers.len() - 2 - others..]);
+        }
+    }
+}
