@@ -14,6 +14,7 @@ mod amounts;
 mod annotation;
 mod call_graphs;
 mod chaining;
+mod complete_stacks;
 mod cookbook;
 mod corpus;
 mod decoding;

@@ -3,6 +3,7 @@
 use crate::support::*;
 
 const FRAMED: &str = "-fno-omit-frame-pointer";
+const FP: &str = "--call-graph fp";
 const DWARF: &str = "--call-graph dwarf";
 
 /// Records `stacks.c` in one of its modes into the file `out`.
@@ -17,7 +18,7 @@ fn record(mode: &str, compiler_flags: &str, flags: &str) -> Shell {
 #[test]
 fn a_known_program_has_its_callers_either_way() {
     need!(can_sample(), SAMPLING);
-    for (compiler_flags, flags) in [(FRAMED, "-g"), ("", DWARF)] {
+    for (compiler_flags, flags) in [(FRAMED, FP), ("", DWARF), (FRAMED, "-g"), ("", "-g")] {
         let shell = Shell::with_split(compiler_flags);
         let ran = shell.run(&format!("psample -q {flags} -- ./split | psym | tee out | pfold"));
         assert_eq!(ran.stderr, "done\n");
@@ -39,7 +40,7 @@ fn a_known_program_has_its_callers_either_way() {
 #[test]
 fn a_call_that_ends_its_function_belongs_to_it() {
     need!(can_sample(), SAMPLING);
-    for flags in ["-g", DWARF] {
+    for flags in ["-g", FP, DWARF] {
         let shell = record("noreturn", FRAMED, flags);
         let next = shell.out("objdump -d stacks | grep -B2 '<innocent>:' | head -n 1");
         assert!(next.contains("<die>"), "{next}");
@@ -70,7 +71,7 @@ fn dwarf_passes_through_the_vdso() {
 #[test]
 fn a_plt_stub_has_its_caller_either_way() {
     need!(can_sample(), SAMPLING);
-    for flags in ["-g", DWARF] {
+    for flags in ["-g", FP, DWARF] {
         let stacks = record("plt", FRAMED, flags).stacks("cat out");
         stacks.assert_has("main;call_stub", 95.0);
         assert!(stacks.with("labs@plt") > 0.0, "{stacks:#?}");
@@ -81,7 +82,7 @@ fn a_plt_stub_has_its_caller_either_way() {
 #[test]
 fn kernel_frames_sit_on_user_frames() {
     need!(is_root() && can_sample(), "root");
-    for flags in ["-g", DWARF] {
+    for flags in ["-g", FP, DWARF] {
         let stacks = record("kernel", FRAMED, flags).stacks("cat out");
         assert!(stacks.with("sys_getppid") > 0.0, "{stacks:#?}");
         stacks.assert_has("main;call_kernel;getppid;", 5.0);
@@ -92,7 +93,7 @@ fn kernel_frames_sit_on_user_frames() {
 fn a_cut_stack_is_marked_and_the_report_names_the_cure() {
     need!(can_sample(), SAMPLING);
     for (flags, fault, cure) in
-        [(DWARF, "copy_size", "dwarf,65528"), ("-g", "depth_limit", "perf_event_max_stack")]
+        [(DWARF, "copy_size", "dwarf,65528"), (FP, "depth_limit", "perf_event_max_stack")]
     {
         let shell = record("deep", FRAMED, flags);
         shell
@@ -112,7 +113,7 @@ fn a_cut_stack_is_marked_and_the_report_names_the_cure() {
 #[test]
 fn code_without_frame_pointers_is_pointed_out_once() {
     need!(can_sample(), SAMPLING);
-    let shell = record("deep", "-fomit-frame-pointer", "-g");
+    let shell = record("deep", "-fomit-frame-pointer", FP);
     for line in ["pagg -g out | prender", "pagg --children out | prender", "pfold out"] {
         assert_eq!(shell.run(line).stderr.matches("--call-graph dwarf").count(), 1, "{line}");
     }
@@ -123,11 +124,11 @@ fn go_switches_stacks_without_false_alarms_or_callers() {
     need!(can_sample() && works("go version"), "Go");
     let shell = Shell::new();
     shell.run("GOCACHE=$PWD/built go build -o garbage $F/garbage.go");
-    for flags in ["-g", DWARF] {
+    for flags in ["-g", FP, DWARF] {
         let stacks = shell.stacks(&format!("psample -e cpu-clock:u {flags} -- ./garbage | psym"));
         stacks.assert_has("runtime.systemstack;runtime.gcBgMarkWorker", 30.0);
         assert_eq!(stacks.with("runtime.newproc;runtime.systemstack;runtime.gc"), 0.0);
-        assert!(flags == DWARF || stacks.with("[truncated]") < 5.0, "{stacks:#?}");
+        assert!(stacks.with("[truncated]") < 5.0, "{stacks:#?}");
     }
 }
 

@@ -52,6 +52,11 @@ pub trait Host {
         true
     }
 
+    /// What a running thread's stack holds now, as far as it can be read.
+    fn read_stack(&mut self, _tid: i32, _addresses: Range<u64>) -> Vec<u8> {
+        Vec::new()
+    }
+
     fn unwind_tables(&mut self, id: &ObjectId) -> Option<UnwindTables>;
     fn open_perf_map(&mut self, pid: i32) -> Option<File>;
     fn open_jitdump(&mut self, pid: i32, path: &str) -> Option<File>;

@@ -39,6 +39,6 @@ pub use import::{Import, Imported, optional_columns};
 pub use options::Options;
 pub use plan::{SampleUse, WaitMode, sample_uses};
 pub use replay::Replay;
-pub use stacks::{CopyNeeds, StackMethod};
+pub use stacks::StackMethod;
 pub use totals::Totals;
 pub use waits::InitialState;

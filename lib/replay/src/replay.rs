@@ -17,7 +17,6 @@ use crate::plan::{EventPlans, WAITING};
 use crate::processes::Processes;
 use crate::processes::timeline::Phase;
 use crate::samples::Samples;
-use crate::stacks::CopyNeeds;
 use crate::sweep::Sweeper;
 use crate::totals::Totals;
 use crate::waits::{InitialState, Waits};
@@ -229,8 +228,9 @@ impl Replay {
         self.samples.stacks.note_probed_call(tid, sp, return_address);
     }
 
-    /// What the samples since the last call needed of their copies of the stack.
-    pub fn take_copy_needs(&mut self) -> CopyNeeds {
+    /// How many bytes of its stack each sample since the last call needed, if it could be unwound
+    /// by every means.
+    pub fn take_copy_needs(&mut self) -> Vec<u32> {
         std::mem::take(&mut self.samples.stacks.needs)
     }
 

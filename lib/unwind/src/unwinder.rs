@@ -42,6 +42,12 @@ impl<'a> Unwinder<'a> {
         state.register(special.pc).ok().map(|_| Self { special, state })
     }
 
+    /// The same registers, over another copy that starts at the same address.
+    pub fn with_copy<'b>(&self, stack: StackCopy<'b>) -> Unwinder<'b> {
+        let ThreadState { arch, values, known, base, .. } = self.state;
+        Unwinder { special: self.special, state: ThreadState { arch, values, known, stack, base } }
+    }
+
     #[inline]
     pub fn pc(&self) -> u64 {
         self.state.values[usize::from(self.special.pc)]

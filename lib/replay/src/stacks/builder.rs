@@ -1,23 +1,16 @@
 //! Builds a sample's stack from the kernel's call chain, the branch records or a copy of the stack.
 
 use perfpipe_perf::generic::TRACEPOINT;
-use perfpipe_perf::{Attr, Mode, Sample, UserState, Words, prefetch};
+use perfpipe_perf::{Attr, Mode, Sample, UserState, Words};
 use perfpipe_table::stack::{Quality, StackFault};
-use perfpipe_unwind::{
-    AddressKind, Arch, FramePointerUse, FrameRules, StackCopy, Step, StepError, Unwinder,
-};
+use perfpipe_unwind::{AddressKind, Arch, FramePointerUse, FrameRules, StackCopy, Step, Unwinder};
 
-use super::chain::UserChain;
-use super::walk::{Stop, Walk};
-use super::{Caller, StackMethod, Stacks, ThreadHistory};
+use super::{StackMethod, Stacks};
 use crate::frames::resolver::Resolver;
 use crate::processes::task::Process;
 
 /// The kernel's `perf_event_max_stack` unless someone changes it.
 const DEFAULT_MAX_STACK: u16 = 127;
-
-/// The nanoseconds after which a thread may have been sampled on a CPU that another replay has.
-const MAX_UNSEEN: u64 = 5_000_000;
 
 /// Values from here up are not addresses: they say whose addresses follow.
 const FIRST_MARKER: u64 = -4095i64 as u64;
@@ -31,11 +24,11 @@ pub(crate) struct StackBuilder<'a> {
 }
 
 /// What is left of the kernel's chain once the kernel's own frames are on the stack.
-struct ChainRest<'a> {
+pub(super) struct ChainRest<'a> {
     /// The user addresses, from the leaf on.
-    user: Words<'a>,
+    pub user: Words<'a>,
     /// How many more addresses it had room for.
-    room: usize,
+    pub room: usize,
 }
 
 impl StackBuilder<'_> {
@@ -54,6 +47,7 @@ impl StackBuilder<'_> {
         let quality = match unwinder {
             _ if attr.has_branch_call_stack() => return self.follow_branches(sample, chain.user),
             Some(unwinder) if method != StackMethod::FramePointers => {
+                self.add_user_leaf(sample, Some(unwinder.pc()));
                 return self.unwind(attr, sample, method, unwinder, &chain);
             }
             // There is a user stack, on a processor that nothing here can unwind.
@@ -99,17 +93,22 @@ impl StackBuilder<'_> {
                 continue;
             }
             let part = chain.take(chain.iter().take_while(|&it| it < FIRST_MARKER).count());
-            if mode == Mode::User {
-                user = part;
-            } else {
-                // The chain's own first address is the leaf again, or less precise than the leaf.
-                if depth > 0 || mode != sample.mode {
-                    let exact = AddressKind::Exact;
-                    self.stack.push(self.resolver.frame(self.process, mode, address, exact));
-                }
-                self.resolver.callers(self.process, mode, part.skip(1), self.stack);
-            }
             (chain, depth) = (chain.skip(part.len()), depth + part.len());
+            if mode == Mode::User {
+                // It comes last. What looks like a marker after it was read from a false frame.
+                user = part;
+                break;
+            }
+            // The chain's own first address is the leaf again, or less precise than the leaf.
+            if depth > part.len() || mode != sample.mode {
+                self.stack.push(self.resolver.frame(
+                    self.process,
+                    mode,
+                    address,
+                    AddressKind::Exact,
+                ));
+            }
+            self.resolver.callers(self.process, mode, part.skip(1), self.stack);
         }
         let limit =
             if attr.sample_max_stack == 0 { DEFAULT_MAX_STACK } else { attr.sample_max_stack };
@@ -181,80 +180,6 @@ impl StackBuilder<'_> {
         } else {
             Quality { truncated: false, fault: skipped.then_some(StackFault::NoFramePointer) }
         }
-    }
-
-    /// Appends the user frames, stepping through the copy of the stack.
-    fn unwind(
-        &mut self,
-        attr: &Attr,
-        sample: &Sample,
-        method: StackMethod,
-        mut unwinder: Unwinder,
-        chain: &ChainRest,
-    ) -> Quality {
-        let (is_auto, base) = (method == StackMethod::Auto, unwinder.stack_pointer());
-        let copy = sample.user.as_ref().map_or(&[][..], |state| state.stack);
-        // Without this the unwinder would wait for one cache miss after another.
-        prefetch(&copy[..copy.len().min(4096)]);
-        self.add_user_leaf(sample, Some(unwinder.pc()));
-        // A precise event's address can differ from the one that these registers belong to.
-        let frame = self.frame(unwinder.pc(), AddressKind::Exact);
-
-        let Stacks { threads, callers, needs, sees_all_cpus, .. } = &mut *self.stacks;
-        let (tid, now) = (sample.task.map_or(-1, |task| task.1), self.resolver.now);
-        let mut unkept = ThreadHistory::default();
-        let thread = if is_auto {
-            threads.entry(tid).or_default()
-        } else {
-            threads.get_mut(&tid).unwrap_or(&mut unkept)
-        };
-        if now.saturating_sub(std::mem::replace(&mut thread.time, now)) > MAX_UNSEEN
-            && !*sees_all_cpus
-        {
-            thread.previous.clear();
-        }
-        callers.clear();
-        let (resolver, process, stack) =
-            (&mut *self.resolver, &mut *self.process, &mut *self.stack);
-        let mut walk = Walk { resolver, process, stack, callers, probed: &thread.probed, frame };
-        // A join needs to know where the frames are, so near the kernel's limit the copy is read.
-        let prefers_chain = is_auto && chain.room > chain.user.len() / 4;
-        let may_be_uprobe = attr.kind == TRACEPOINT && sample.mode == Mode::User;
-        let user_chain = UserChain::new(chain.user, &unwinder, may_be_uprobe);
-        let mut outcome = walk.unwind(&mut unwinder, user_chain, prefers_chain);
-
-        let in_copy = walk.position();
-        let is_at_end = |stop: &Stop| stop.error == StepError::EndOfCopy;
-        if let Err(stop @ Stop { chain: Some(rest), .. }) = &outcome
-            && (is_auto || !is_at_end(stop))
-            && walk.follow_chain(*rest).is_ok()
-        {
-            outcome = Ok(());
-        }
-        let outermost = walk.callers[..in_copy.0].iter().rfind(|it| it.sp != Caller::UNPLACED);
-        let (quality, needed) = match outcome.map_err(|stop| stop.error) {
-            Ok(()) => (Quality::COMPLETE, outermost.map_or(base, |it| it.sp)),
-            Err(StepError::EndOfCopy) => (Quality::truncated_by(StackFault::CopySize), u64::MAX),
-            Err(StepError::Hole(address)) => {
-                if walk.resolver.rules().is_listed(in_copy.1) {
-                    needs.add_hole(tid, base.wrapping_add(copy.len() as u64)..address);
-                }
-                (Quality::truncated_by(StackFault::FailedStep), base)
-            }
-            Err(StepError::Invalid) => (Quality::truncated_by(StackFault::FailedStep), base),
-        };
-        if !is_auto {
-            return quality;
-        }
-        needs.sizes.push(needed.saturating_sub(base).try_into().unwrap_or(u32::MAX));
-        if !quality.truncated {
-            thread.previous.replace(walk.callers);
-        } else if let Some(outer) = thread.previous.join(&walk.callers[..in_copy.0]) {
-            walk.rewind(in_copy);
-            outer.iter().rev().for_each(|&caller| walk.push(caller));
-            return Quality::JOINED;
-        }
-        quality
     }
 
     /// Takes the user frames from branch records, which hold the calls that have not returned.

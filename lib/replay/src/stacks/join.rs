@@ -16,19 +16,20 @@ const LENGTHS: usize = 8;
 /// If more frames than this have come or gone, the samples are too far apart to follow the thread.
 const MAX_STEP: usize = 16;
 
-/// How often an overlap must have held across such a jump before one is trusted, and how many
-/// more times for each overlap that has misled.
-const FIRST_CONFIRMATIONS: u32 = 6;
-const CONFIRMATIONS_PER_ERROR: u32 = 200;
+/// How often an overlap must have held across such a jump before one is trusted. It takes more for
+/// each overlap as long that has misled, and for each that was half as long.
+const FIRST_CONFIRMATIONS: u64 = 6;
+const CONFIRMATIONS_PER_ERROR: u64 = 200;
+const CONFIRMATIONS_PER_SHORTER_ERROR: u64 = 2;
 
 #[derive(Default)]
 pub(super) struct PreviousStack {
     /// From the root inwards, without the frames that are known to have returned.
     callers: Vec<Caller>,
     /// How often an overlap of at least each length was followed by frames that differ.
-    errors: [u32; LENGTHS],
+    errors: [u64; LENGTHS],
     /// How often one reached the root after a jump.
-    confirmations: u32,
+    confirmations: u64,
 }
 
 /// Frames that both stacks have, one after the other.
@@ -59,9 +60,7 @@ impl PreviousStack {
     /// Takes a stack that reached its root. Its callers are innermost first.
     pub fn replace(&mut self, callers: &[Caller]) {
         let overlap = self.compare(callers).filter(|it| it.length().is_some());
-        if overlap.is_some_and(|it| it.changed > MAX_STEP) {
-            self.confirmations = self.confirmations.saturating_add(1);
-        }
+        self.confirmations += u64::from(overlap.is_some_and(|it| it.changed > MAX_STEP));
         self.callers.clear();
         self.callers.extend(callers.iter().rev());
     }
@@ -70,10 +69,12 @@ impl PreviousStack {
     /// they are proved.
     pub fn join(&mut self, callers: &[Caller]) -> Option<&[Caller]> {
         let overlap = self.compare(callers)?;
-        // An error by an overlap half as long is a warning too.
-        let errors = self.errors[overlap.length()?.saturating_sub(1)];
+        let length = overlap.length()?;
         let first = if overlap.changed > MAX_STEP { FIRST_CONFIRMATIONS } else { 0 };
-        if self.confirmations < errors.saturating_mul(CONFIRMATIONS_PER_ERROR).max(first) {
+        let needed = first
+            + self.errors[length] * CONFIRMATIONS_PER_ERROR
+            + self.errors[length.saturating_sub(1)] * CONFIRMATIONS_PER_SHORTER_ERROR;
+        if self.confirmations < needed {
             return None;
         }
         self.callers.truncate(overlap.beyond);
@@ -97,7 +98,7 @@ impl PreviousStack {
                 continue;
             }
             if let Some(length) = overlap.take().and_then(Overlap::length) {
-                self.errors[..=length].iter_mut().for_each(|it| *it = it.saturating_add(1));
+                self.errors[..=length].iter_mut().for_each(|it| *it += 1);
             }
             while let Some(inner) = self.callers[..rest].last().filter(|it| it.sp <= caller.sp) {
                 rest -= 1;

@@ -3,8 +3,8 @@
 mod builder;
 mod chain;
 mod join;
-mod needs;
 mod startup;
+mod user;
 mod walk;
 
 use foldhash::HashMap;
@@ -12,7 +12,6 @@ use perfpipe_unwind::{AddressKind, Arch};
 
 pub(crate) use self::builder::StackBuilder;
 use self::join::PreviousStack;
-pub use self::needs::CopyNeeds;
 pub(crate) use self::startup::StartupFrames;
 use crate::options::Options;
 
@@ -50,6 +49,8 @@ struct ThreadHistory {
     previous: PreviousStack,
     /// The time of that stack.
     time: u64,
+    /// When its stack may next be read from outside.
+    next_read: u64,
     /// The callers whose return addresses a `%return` probe has replaced, outermost first.
     probed: Vec<Caller>,
 }
@@ -62,7 +63,9 @@ pub(crate) struct Stacks {
     threads: HashMap<i32, ThreadHistory>,
     /// Those of the sample at hand, innermost first.
     callers: Vec<Caller>,
-    pub needs: CopyNeeds,
+    /// For each recent sample of [`StackMethod::Auto`], the smallest copy that gives its stack. It
+    /// is `u32::MAX` where the copy was too small to tell.
+    pub needs: Vec<u32>,
 }
 
 impl Stacks {
@@ -74,7 +77,7 @@ impl Stacks {
             sees_all_cpus: options.sees_all_cpus,
             threads: HashMap::default(),
             callers: Vec::new(),
-            needs: CopyNeeds::default(),
+            needs: Vec::new(),
         }
     }
 

@@ -62,10 +62,11 @@ impl Walk<'_> {
     /// has the rest.
     pub fn unwind<'c>(
         &mut self,
-        unwinder: &mut Unwinder,
+        mut unwinder: Unwinder,
         mut chain: UserChain<'c>,
         prefers_chain: bool,
     ) -> Result<(), Stop<'c>> {
+        let unwinder = &mut unwinder;
         // The chain is tried again only beyond the frame at which it failed.
         let mut untried = if prefers_chain { usize::MAX } else { 0 };
         self.guess_at_leaf(unwinder, chain);

@@ -140,6 +140,16 @@ impl Host for LiveHost {
         })
     }
 
+    fn read_stack(&mut self, tid: i32, addresses: Range<u64>) -> Vec<u8> {
+        let mut bytes = vec![0u8; addresses.end.saturating_sub(addresses.start) as usize];
+        let local = libc::iovec { iov_base: bytes.as_mut_ptr().cast(), iov_len: bytes.len() };
+        let remote = libc::iovec { iov_base: addresses.start as *mut _, ..local };
+        // SAFETY: the kernel writes only to `bytes`, and checks the other process's addresses.
+        let length = unsafe { libc::process_vm_readv(tid, &local, 1, &remote, 1, 0) };
+        bytes.truncate(length.try_into().unwrap_or(0));
+        bytes
+    }
+
     fn open_perf_map(&mut self, pid: i32) -> Option<File> {
         // A process in a container writes the map in its own /tmp, under the pid that it knows.
         let own = proc::innermost_pid(pid).unwrap_or(pid);

@@ -1,7 +1,6 @@
 //! A thread that turns the rings' records into batches.
 
 mod filter;
-mod holes;
 mod host;
 mod kernel;
 pub(crate) mod output;
@@ -124,8 +123,7 @@ impl ReplayWorker {
             }
             pending.free_chunks();
             let needs = replay.take_copy_needs();
-            self.copy_size.iter().for_each(|size| size.report(&needs.sizes));
-            needs.holes.into_iter().for_each(|(tid, addresses)| holes::fill(tid, addresses));
+            self.copy_size.iter().for_each(|size| size.report(&needs));
             filter.sweep(|pid| replay.knows_process(pid));
             let time = round.end.as_ref().map_or(round.complete_until, |end| end.time);
             for (&(event, cpu), &count) in &round.dropped {
