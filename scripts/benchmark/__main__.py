@@ -14,6 +14,7 @@ from benchmark.live import run_live
 from benchmark.measure import Failure, best_of, verdict
 from benchmark.rows import ROWS, Row
 from benchmark.scaling import run_scaling
+from benchmark.stacks import run_stacks
 from benchmark.tables import run_tables
 from benchmark.views import run_views
 from benchmark.workloads import record
@@ -71,7 +72,7 @@ def main() -> int:
     parser.add_argument("--runs", type=int, default=3, help="take the best of this many")
     parser.add_argument("--folder", type=Path, required=True, help="where recordings are kept")
     arguments = parser.parse_args()
-    others = ["tables", "live", "views", "scaling", "growth", "alarms"]
+    others = ["tables", "live", "stacks", "views", "scaling", "growth", "alarms"]
     names = [*(row.name for row in ROWS), *others]
     if unknown := [name for name in arguments.rows if name not in names]:
         parser.error(f"no row {unknown[0]}; the rows are {', '.join(names)}")
@@ -83,6 +84,7 @@ def main() -> int:
                 print(f"    {row.subcommand.line}")
         print("tables\n    the sizes of stored profiles, and Parquet beside DuckDB")
         print("live\n    what recording costs, beside perf record")
+        print("stacks\n    how many stacks -g completes and what it costs, beside perf and samply")
         print("views\n    how soon pview shows a new view, and how soon the HTML page is ready")
         print("scaling\n    each stage on ten times the node recording")
         print("growth\n    many mappings, forks and events, and a slow rate")
@@ -101,7 +103,13 @@ def main() -> int:
     if "tables" in (arguments.rows or names):
         print()
         agreed.append(run_tables(folder, runs))
-    parts = {"live": run_live, "views": run_views, "scaling": run_scaling, "growth": run_growth}
+    parts = {
+        "live": run_live,
+        "stacks": run_stacks,
+        "views": run_views,
+        "scaling": run_scaling,
+        "growth": run_growth,
+    }
     for name, run in parts.items():
         if name in (arguments.rows or names):
             print()
