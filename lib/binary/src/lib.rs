@@ -30,6 +30,7 @@ mod miss;
 mod names;
 mod object_id;
 mod object_names;
+mod path_text;
 mod raw_name;
 mod symbols;
 mod unwind_tables;
@@ -53,6 +54,7 @@ pub use mapping::Mapper;
 pub use miss::Miss;
 pub use names::Names;
 pub use object_id::{ObjectId, ObjectKind, is_jitdump};
+pub use path_text::{escape_path, unescape_path};
 pub use unwind_tables::{Section, UnwindTables};
 pub use vdso::{vdso_build_id, vdso_image};
 

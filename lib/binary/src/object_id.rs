@@ -1,8 +1,11 @@
 //! What a profile says about an object.
 
+use std::path::PathBuf;
+
 use crate::build_id::BuildId;
 use crate::elf::Elf;
 use crate::file_id::{FileId, ParseFileIdError};
+use crate::path_text::unescape_path;
 
 /// An object as a frame describes it: the columns `dso_path`, `build_id` and `file_id`.
 ///
@@ -10,7 +13,8 @@ use crate::file_id::{FileId, ParseFileIdError};
 /// kernel, a module or the vdso stays unnamed.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct ObjectId {
-    /// An absolute path, which may end in ` (deleted)`, or a name in brackets.
+    /// An absolute path as [`escape_path`](crate::escape_path) writes it, which may end in
+    /// ` (deleted)`, or a name in brackets.
     pub path: String,
     /// Lower-case hex.
     pub build_id: Option<String>,
@@ -67,7 +71,7 @@ impl ObjectId {
 
     /// What the path says that the object is.
     pub fn kind(&self) -> ObjectKind {
-        let path = self.file_path();
+        let path = self.file_text();
         let is_map = |name: &str| {
             let pid = name.strip_prefix("perf-").and_then(|rest| rest.strip_suffix(".map"));
             pid.is_some_and(|pid| pid.parse::<u32>().is_ok())
@@ -102,13 +106,17 @@ impl ObjectId {
         matches!(self.file_id, Some(FileId::Elf(fingerprint)) if !fingerprint.matches(elf))
     }
 
-    /// The path without ` (deleted)`.
-    pub fn file_path(&self) -> &str {
+    /// The path to open: unescaped, and without ` (deleted)`.
+    pub fn file_path(&self) -> PathBuf {
+        unescape_path(self.file_text())
+    }
+
+    pub(crate) fn file_text(&self) -> &str {
         self.path.strip_suffix(" (deleted)").unwrap_or(&self.path)
     }
 
     fn file_name(&self) -> &str {
-        self.file_path().rsplit('/').next().unwrap_or_default()
+        self.file_text().rsplit('/').next().unwrap_or_default()
     }
 
     /// The name as the kernel writes it, which has `_` where the file name may have `-`.

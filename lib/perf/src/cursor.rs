@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use perfpipe_binary::escape_path;
+
 /// The byte order of a recording, against this machine's.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Endian {
@@ -54,8 +56,16 @@ impl<'a> Cursor<'a> {
 
     /// The rest, up to its first NUL.
     pub fn text(self) -> Cow<'a, str> {
-        let length = self.bytes.iter().position(|&byte| byte == 0).unwrap_or(self.bytes.len());
-        String::from_utf8_lossy(&self.bytes[..length])
+        String::from_utf8_lossy(self.until_nul())
+    }
+
+    /// Like [`Self::text`], but no byte is lost.
+    pub fn path(self) -> Cow<'a, str> {
+        escape_path(self.until_nul())
+    }
+
+    fn until_nul(self) -> &'a [u8] {
+        self.bytes.split(|&byte| byte == 0).next().unwrap_or_default()
     }
 
     /// A string behind its padded length, as a file's header has them.

@@ -93,6 +93,7 @@ pub struct Mmap<'a> {
     /// The offset in the file; for the kernel, the address of the symbol that `path` ends in.
     pub offset: u64,
     pub executable: bool,
+    /// With escapes for the bytes that are not UTF-8.
     pub path: Cow<'a, str>,
     pub backing: Backing,
     /// When it was mapped, or 0 if that was before the recording.
@@ -218,7 +219,7 @@ fn parse_mmap(header: Header, mut body: Cursor<'_>) -> Option<Mmap<'_>> {
         executable |= protection & PROT_EXEC != 0;
     }
     let mode = header.mode();
-    Some(Mmap { mode, pid, start, length, offset, executable, path: body.text(), backing, time: 0 })
+    Some(Mmap { mode, pid, start, length, offset, executable, path: body.path(), backing, time: 0 })
 }
 
 /// The `sample_id` at the end of a side-band record.

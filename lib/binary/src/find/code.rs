@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io;
 use std::ops::Range;
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::SystemTime;
@@ -20,6 +21,7 @@ use crate::location::Detail;
 use crate::miss::Miss;
 use crate::object_id::ObjectId;
 use crate::object_names::{ObjectSymbols, OffsetBase};
+use crate::path_text::escape_path;
 use crate::symbols::{self, TableBuilder};
 use crate::{kallsyms, kernel};
 
@@ -33,14 +35,14 @@ pub fn code_at(locator: &Locator, path: &Path) -> io::Result<ObjectCode> {
     } else if object.elf.is_debug_only() {
         return Err(io::Error::other("it holds only debug info; name the program itself"));
     }
-    let path = object.path.to_string_lossy().into_owned();
+    let path = escape_path(object.path.as_os_str().as_bytes()).into_owned();
     let id = ObjectId { path, build_id: object.elf.build_id.clone(), file_id: None };
     Ok(file_code(locator, &id, object))
 }
 
 pub fn file_code(locator: &Locator, id: &ObjectId, object: ElfFile) -> ObjectCode {
     // A copy in a cache dates from the recording, which is later than the build.
-    let original = Path::new(id.file_path());
+    let original = &*id.file_path();
     let is_original = original != object.path && open_object(locator, original, id).is_ok();
     let copies = [Some(&*object.path), is_original.then_some(original)];
     // Each use of a cached copy updates its modification time, but not its creation time.

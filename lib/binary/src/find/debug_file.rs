@@ -55,7 +55,7 @@ fn debug_paths_by_name(
     object: &ElfFile,
     link: Option<&Path>,
 ) -> Vec<PathBuf> {
-    let path = Path::new(id.file_path());
+    let path = &*id.file_path();
     let (Some(folder), Some(own_name)) =
         (path.parent().filter(|_| path.is_absolute()), path.file_name())
     else {
@@ -82,7 +82,7 @@ fn debug_paths_by_name(
 }
 
 pub fn dwarf_files(locator: &Locator, id: &ObjectId, main: ElfFile) -> DwarfFiles {
-    let path = Path::new(id.file_path());
+    let path = &*id.file_path();
     // Split DWARF is looked for beside each path of the object, since a cache holds none.
     let mut homes =
         Vec::from_iter(locator.symfs_and_host_paths(path).filter(|_| path.is_absolute()));

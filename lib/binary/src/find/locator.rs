@@ -30,7 +30,8 @@ impl Locator {
 
     /// Every local place that may hold the object, the best first.
     pub fn object_paths(&self, id: &ObjectId, build_id: Option<BuildId>) -> Vec<PathBuf> {
-        let path = Some(Path::new(id.file_path())).filter(|path| path.is_absolute());
+        let path = id.file_path();
+        let path = Some(&*path).filter(|path| path.is_absolute());
         let Some(key) = CacheKey::object(id) else {
             return Vec::from_iter(path.map(|path| self.search.local_path(path)));
         };

@@ -1,6 +1,6 @@
 //! Finds the symbols of a kernel module.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use bytes::Bytes;
 
@@ -70,7 +70,7 @@ fn module_file(locator: &Locator, id: &ObjectId, build_id: Option<BuildId>) -> O
     };
     let Some(build_id) = build_id else {
         let root = locator.search.symfs.as_ref().filter(|_| id.build_id.is_none())?;
-        return open(files::under(root, Path::new(id.file_path())));
+        return open(files::under(root, &id.file_path()));
     };
     let mut files = locator.object_paths(id, Some(build_id)).into_iter().filter_map(open);
     files

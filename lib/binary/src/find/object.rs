@@ -61,7 +61,7 @@ pub fn open_object(locator: &Locator, path: &Path, id: &ObjectId) -> Result<ElfF
         }
         (None, Some(FileId::Elf(_) | FileId::Boot { .. } | FileId::Since(..))) => false,
         // Whatever is at the path of a deleted file came after it.
-        (None, None) => is_from_symfs || id.file_path() == id.path,
+        (None, None) => is_from_symfs || id.file_text() == id.path,
     };
     match is_same {
         false => Err(Miss::OtherBuild),

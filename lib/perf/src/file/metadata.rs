@@ -181,7 +181,7 @@ impl Metadata {
         const HAS_SIZE: u16 = 1 << 15;
         let (_pid, field) = (body.i32()?, body.take(24)?);
         let size = if header.misc & HAS_SIZE == 0 { 20 } else { usize::from(field[20]).min(20) };
-        let (path, build_id) = (body.text().into_owned(), Backing::hex(&field[..size]));
+        let (path, build_id) = (body.path().into_owned(), Backing::hex(&field[..size]));
         let is_module =
             path.contains(".ko") || path.starts_with('[') && !path.starts_with("[kernel.");
         match header.mode() {

@@ -5,7 +5,9 @@ use std::path::Path;
 use std::time::Duration;
 
 use foldhash::HashMap;
-use perfpipe_binary::{FileHistory, FileId, Finder, ObjectId, ObjectKind, UnwindTables};
+use perfpipe_binary::{
+    FileHistory, FileId, Finder, ObjectId, ObjectKind, UnwindTables, unescape_path,
+};
 use perfpipe_perf::{Backing, Metadata, Mmap};
 use perfpipe_runtimes::jit;
 use rustix::process::{Pid, test_kill_process};
@@ -62,7 +64,7 @@ impl RecordedHost {
     fn identify_file(&mut self, id: &mut ObjectId, (inode, generation): (u64, u64), time: u64) {
         let (mapped, ended) = (self.clock.latest(time), self.clock.ended());
         let history = self.histories.entry(id.path.clone());
-        let now = history.or_insert_with(|| self.finder.history(Path::new(&id.path))).as_ref();
+        let now = history.or_insert_with(|| self.finder.history(&unescape_path(&id.path))).as_ref();
         let is_same = now.is_some_and(|now| now.is_inode(inode, generation));
         let by_inode = |inode| {
             let before = if self.clock.is_over() {
@@ -187,7 +189,7 @@ impl Host for RecordedHost {
     }
 
     fn open_jitdump(&mut self, _pid: i32, path: &str) -> Option<File> {
-        let dump = jit::open_trusted(Path::new(path), None).ok()?;
+        let dump = jit::open_trusted(&unescape_path(path), None).ok()?;
         if !self.is_monotonic && !std::mem::replace(&mut self.has_warned_of_clock, true) {
             log::warn!(
                 "the samples are on another clock than {path}, so an address that held several \

@@ -28,7 +28,7 @@ pub fn open_code(search: &Search, id: &ObjectId) -> Result<ObjectCode, Miss> {
 }
 
 fn read(search: &Search, id: &ObjectId) -> Result<JitCode, Miss> {
-    let path = search.local_path(Path::new(id.file_path()));
+    let path = search.local_path(&id.file_path());
     let file = open_trusted(&path, None).map_err(|error| match error.kind() {
         io::ErrorKind::NotFound => Miss::NoJitMap,
         io::ErrorKind::PermissionDenied => Miss::UntrustedJitMap,

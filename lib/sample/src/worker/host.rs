@@ -11,7 +11,7 @@ use std::sync::mpsc::Sender;
 
 use perfpipe_binary::{
     FileId, Finder, ObjectId, ObjectKind, Search, UnwindTables, identify, kernel, open_regular,
-    vdso_build_id,
+    unescape_path, vdso_build_id,
 };
 use perfpipe_counters::{cgroup, proc};
 use perfpipe_perf::{Backing, Mmap};
@@ -154,16 +154,16 @@ impl Host for LiveHost {
 
     fn open_jitdump(&mut self, pid: i32, path: &str) -> Option<File> {
         let paths = [format!("{}/root{path}", proc::live_folder(pid)), path.to_owned()];
-        paths
-            .iter()
-            .find_map(|candidate| jit::open_trusted(Path::new(candidate), proc::owner(pid)).ok())
+        paths.iter().find_map(|candidate| {
+            jit::open_trusted(&unescape_path(candidate), proc::owner(pid)).ok()
+        })
     }
 }
 
 /// Of the file that the process has at this path.
 fn metadata_of(path: &str, pid: i32) -> Option<Metadata> {
     let rooted = format!("{}/root{path}", proc::live_folder(pid));
-    Path::new(&rooted).metadata().or_else(|_| Path::new(path).metadata()).ok()
+    unescape_path(&rooted).metadata().or_else(|_| unescape_path(path).metadata()).ok()
 }
 
 fn modified(file: &Metadata) -> (i64, u32) {
@@ -178,7 +178,7 @@ fn is_written_since(file: &Metadata, time: u64) -> bool {
 
 /// The file at `path` and its permanent identity, if it is the one that was mapped.
 fn open_as(path: &str, id: &ObjectId) -> Option<(File, ObjectId)> {
-    let file = open_regular(Path::new(path)).ok()?;
+    let file = open_regular(&unescape_path(path)).ok()?;
     if let (None, Some(FileId::Inode { inode, before, .. })) = (&id.build_id, &id.file_id) {
         file.metadata().ok().filter(|it| it.ino() == *inode && modified(it) <= *before)?;
     }

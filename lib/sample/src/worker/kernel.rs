@@ -9,7 +9,7 @@ use perfpipe_counters::proc;
 use perfpipe_perf::{Backing, Mmap, Mode};
 use procfs::Iomem;
 
-use super::snapshot::hex;
+use super::maps::hex;
 
 /// The kernel and its modules, as perf's records would describe them.
 pub(super) fn kernel_mappings() -> Vec<Mmap<'static>> {

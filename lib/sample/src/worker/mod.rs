@@ -3,6 +3,7 @@
 mod filter;
 mod host;
 mod kernel;
+mod maps;
 pub(crate) mod output;
 pub(crate) mod snapshot;
 
