@@ -49,5 +49,6 @@ mod screen;
 mod subcommands;
 mod support;
 mod units;
+mod unusual_files;
 mod unwinding;
 mod user_frames;

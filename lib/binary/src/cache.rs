@@ -12,6 +12,7 @@ use crate::file_id::FileId;
 use crate::fingerprint::Fingerprint;
 use crate::identify::identify;
 use crate::mapping::Mapper;
+use crate::member::elf_at;
 use crate::object_id::ObjectId;
 use crate::{files, kallsyms, kernel, vdso};
 
@@ -38,11 +39,17 @@ impl CacheKey {
         Some(Self(format!("{}-{code:x}-{names:x}.elf", id.checked_build_id()?)))
     }
 
+    /// An image lacks most symbols, so it must never take the name of the complete file.
+    pub fn image(id: &ObjectId) -> Option<Self> {
+        let Some(FileId::Image(hash)) = id.file_id else { return None };
+        Some(Self(format!("image-{hash:032x}.elf")))
+    }
+
     pub fn object(id: &ObjectId) -> Option<Self> {
         match (&id.build_id, &id.file_id) {
             (Some(build_id), _) => BuildId::new(build_id).map(Self::elf),
             (None, Some(FileId::Content(hash))) => Some(Self(format!("xxh3-{hash:032x}.elf"))),
-            (None, _) => None,
+            (None, _) => Self::image(id),
         }
     }
 }
@@ -92,9 +99,10 @@ impl Cache {
     }
 
     /// Keeps a copy of `file`, which must have the build id or content hash in `id`. A file that
-    /// is larger than the whole cache is left out. The file's position is kept.
+    /// is larger than the whole cache is left out. Of an archive, only the member is kept. The
+    /// file's position is kept.
     pub fn store(&self, id: &ObjectId, file: &File) -> io::Result<()> {
-        let key = CacheKey::object(id).ok_or_else(|| {
+        let key = CacheKey::image(id).or_else(|| CacheKey::object(id)).ok_or_else(|| {
             io::Error::new(
                 io::ErrorKind::InvalidInput,
                 "the object has neither a build id nor a content hash",
@@ -104,18 +112,19 @@ impl Cache {
         let (metadata, first) =
             (file.metadata()?, Elf::open(&Mapper::default(), &self.dir.join(&key.0)));
         let is_id_in_use = first.is_ok_and(|first| id.is_other_program(&first));
-        let (key, len) = (
-            CacheKey::with_fingerprint(id).filter(|_| is_id_in_use).unwrap_or(key),
-            metadata.len(),
-        );
+        let key = CacheKey::with_fingerprint(id).filter(|_| is_id_in_use).unwrap_or(key);
+        let len = match id.start() {
+            0 => metadata.len(),
+            start => elf_at(Mapper::default().map(file)?, start)?.data.len() as u64,
+        };
         self.insert(&key, len, |copy| {
-            copy_file(file, copy, len)?;
+            copy_file(file, copy, id.start(), len)?;
             // The owner decides which source files a listing may show. Only root can keep it.
             let _ = std::os::unix::fs::fchown(copy, Some(metadata.uid()), Some(metadata.gid()));
             let (build_id, file_id) = identify(copy)?;
             let is_same = match id.checked_build_id() {
                 Some(wanted) => wanted.matches(build_id.as_deref()),
-                None => file_id == id.file_id,
+                None => file_id == id.file_id || matches!(id.file_id, Some(FileId::Image(_))),
             };
             match is_same {
                 true => Ok(()),
@@ -245,13 +254,13 @@ fn touch(path: &Path) -> Option<u64> {
     Some(file.metadata().ok()?.len())
 }
 
-fn copy_file(from: &File, to: &File, len: u64) -> io::Result<()> {
-    if rustix::fs::ioctl_ficlone(to, from).is_ok() {
+fn copy_file(from: &File, to: &File, start: u64, len: u64) -> io::Result<()> {
+    if start == 0 && rustix::fs::ioctl_ficlone(to, from).is_ok() {
         return Ok(());
     }
-    let mut offset = 0;
-    while offset < len {
-        let count = (len - offset).min(1 << 30) as usize;
+    let (mut offset, end) = (start, start + len);
+    while offset < end {
+        let count = (end - offset).min(1 << 30) as usize;
         if rustix::io::retry_on_intr(|| rustix::fs::sendfile(to, from, Some(&mut offset), count))?
             == 0
         {

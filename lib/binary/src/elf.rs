@@ -58,6 +58,17 @@ pub struct Segment {
     pub memory_size: u64,
 }
 
+impl Segment {
+    /// The file offset at which it ends.
+    pub fn file_end(&self) -> u64 {
+        self.offset.saturating_add(self.size)
+    }
+
+    pub(crate) fn holds(&self, offset: u64) -> bool {
+        (self.offset..self.file_end()).contains(&offset)
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct SectionInfo {
     pub name: Bytes,
@@ -97,6 +108,12 @@ pub struct Elf {
     /// Where `PT_GNU_EH_FRAME` says that `.eh_frame_hdr` is.
     pub eh_frame_hdr: Option<Range<u64>>,
     pub segments: Vec<Segment>,
+    /// The flags of each of the segments.
+    segment_flags: Vec<elf::ProgramFlags>,
+    /// `PT_DYNAMIC`.
+    pub dynamic: Option<Segment>,
+    /// Where the last part ends that the headers describe.
+    pub size: u64,
 }
 
 impl Elf {
@@ -127,12 +144,19 @@ impl Elf {
             sections: Vec::new(),
             eh_frame_hdr: None,
             segments: Vec::new(),
+            segment_flags: Vec::new(),
+            dynamic: None,
+            size: 0,
         };
         let table = header.sections(endian, data).unwrap_or_default();
+        let table_size = (table.len() * size_of::<H::SectionHeader>()) as u64;
+        parsed.size = table_size.saturating_add(header.e_shoff(endian).into());
         for section in table.iter() {
             if let (None, Ok(Some(notes))) = (&parsed.build_id, section.notes(endian, data)) {
                 parsed.build_id = build_id_in(notes, endian);
             }
+            let (offset, size) = section.file_range(endian).unwrap_or_default();
+            parsed.size = parsed.size.max(offset.saturating_add(size));
             let flags = section.sh_flags(endian);
             parsed.sections.push(SectionInfo {
                 name: bytes.slice_ref(table.section_name(endian, section).unwrap_or_default()),
@@ -153,11 +177,15 @@ impl Elf {
             }
             let address: u64 = segment.p_vaddr(endian).into();
             let (offset, size) = segment.file_range(endian);
+            let own =
+                Segment { offset, address, size, memory_size: segment.p_memsz(endian).into() };
+            parsed.size = parsed.size.max(own.file_end());
             match segment.p_type(endian) {
                 elf::PT_LOAD => {
-                    let memory_size = segment.p_memsz(endian).into();
-                    parsed.segments.push(Segment { offset, address, size, memory_size })
+                    parsed.segments.push(own);
+                    parsed.segment_flags.push(segment.p_flags(endian));
                 }
+                elf::PT_DYNAMIC => parsed.dynamic = Some(own),
                 elf::PT_GNU_EH_FRAME => {
                     parsed.eh_frame_hdr = Some(address..address.saturating_add(size))
                 }
@@ -165,6 +193,22 @@ impl Elf {
             }
         }
         Ok(parsed)
+    }
+
+    pub fn code_segments(&self) -> impl Iterator<Item = Segment> {
+        self.segments_with(|flags| flags.contains(elf::PF_X))
+    }
+
+    pub fn read_only_segments(&self) -> impl Iterator<Item = Segment> {
+        self.segments_with(|flags| !flags.contains(elf::PF_W))
+    }
+
+    fn segments_with(
+        &self,
+        wanted: fn(elf::ProgramFlags) -> bool,
+    ) -> impl Iterator<Item = Segment> {
+        let all = self.segments.iter().zip(&self.segment_flags);
+        all.filter(move |(_, flags)| wanted(**flags)).map(|(segment, _)| *segment)
     }
 
     pub fn machine(&self) -> Machine {

@@ -13,6 +13,9 @@ pub enum FileId {
     Content(u128),
     /// Beside a build id: `elf:CODE:NAMES`.
     Elf(Fingerprint),
+    /// For an object that was read from a process's memory, the XXH3 hash of its read-only
+    /// segments: `image:HEX`.
+    Image(u128),
     /// All that `perf.data` knows: `inode:INODE:GENERATION:BEFORE`. Beside a build id, it says that
     /// the file at the path has been replaced.
     Inode {
@@ -40,6 +43,7 @@ impl fmt::Display for FileId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Content(hash) => write!(f, "xxh3:{hash:032x}"),
+            Self::Image(hash) => write!(f, "image:{hash:032x}"),
             Self::Elf(Fingerprint { code, names }) => write!(f, "elf:{code:x}:{names:x}"),
             Self::Inode { inode, generation, before: (seconds, nanoseconds) } => {
                 write!(f, "inode:{inode}:{generation}:{seconds}.{nanoseconds:09}")
@@ -53,7 +57,9 @@ impl fmt::Display for FileId {
 
 /// Text that is no [`FileId`].
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
-#[error("expected a file id that starts with xxh3:, elf:, inode:, boot: or since:, found {0:?}")]
+#[error(
+    "expected a file id that starts with xxh3:, elf:, image:, inode:, boot: or since:, found {0:?}"
+)]
 pub struct ParseFileIdError(String);
 
 impl FromStr for FileId {
@@ -62,6 +68,7 @@ impl FromStr for FileId {
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let parse = || match text.split_once(':')? {
             ("xxh3", hash) => u128::from_str_radix(hash, 16).ok().map(Self::Content),
+            ("image", hash) => u128::from_str_radix(hash, 16).ok().map(Self::Image),
             ("inode", fields) => {
                 let mut fields = fields.splitn(3, ':');
                 Some(Self::Inode {

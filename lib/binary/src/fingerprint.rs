@@ -2,7 +2,7 @@
 
 use std::hash::Hasher;
 
-use twox_hash::XxHash3_64;
+use twox_hash::{XxHash3_64, XxHash3_128};
 
 use crate::elf::Elf;
 use crate::symbols::function_names;
@@ -39,4 +39,17 @@ impl Fingerprint {
         let agree = |a: u64, b: u64| a == b || a == 0 || b == 0;
         agree(self.code, other.code) && agree(self.names, other.names)
     }
+}
+
+/// A hash of the read-only segments, which is the same for a file and for its image in memory.
+pub(crate) fn image_hash(elf: &Elf) -> u128 {
+    /// The ELF header is left out, since it says where the sections are.
+    const HEADER: u64 = 64;
+    let (mut hasher, mut hashed_until) = (XxHash3_128::new(), HEADER);
+    for segment in elf.read_only_segments() {
+        let range = segment.offset.max(hashed_until) as usize..segment.file_end() as usize;
+        hasher.write(elf.data.get(range).unwrap_or_default());
+        hashed_until = hashed_until.max(segment.file_end());
+    }
+    hasher.finish_128()
 }

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use crate::build_id::BuildId;
 use crate::elf::Elf;
 use crate::file_id::{FileId, ParseFileIdError};
+use crate::fingerprint::image_hash;
 use crate::path_text::unescape_path;
 
 /// An object as a frame describes it: the columns `dso_path`, `build_id` and `file_id`.
@@ -14,7 +15,8 @@ use crate::path_text::unescape_path;
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct ObjectId {
     /// An absolute path as [`escape_path`](crate::escape_path) writes it, which may end in
-    /// ` (deleted)`, or a name in brackets.
+    /// ` (deleted)`, or a name in brackets. For the member of an archive, its offset follows:
+    /// `/app.apk!0x4000`.
     pub path: String,
     /// Lower-case hex.
     pub build_id: Option<String>,
@@ -101,18 +103,54 @@ impl ObjectId {
         self.build_id.is_some() && !self.checked_build_id().is_some_and(|it| it.matches(actual))
     }
 
-    /// Whether it has a fingerprint, and the file is another program than that.
+    /// Whether it has a fingerprint or the hash of an image, and the file is another program.
     pub(crate) fn is_other_program(&self, elf: &Elf) -> bool {
-        matches!(self.file_id, Some(FileId::Elf(fingerprint)) if !fingerprint.matches(elf))
+        match self.file_id {
+            Some(FileId::Elf(fingerprint)) => !fingerprint.matches(elf),
+            Some(FileId::Image(hash)) => !elf.is_debug_only() && image_hash(elf) != hash,
+            _ => false,
+        }
     }
 
-    /// The path to open: unescaped, and without ` (deleted)`.
+    /// The path to open: unescaped, and without ` (deleted)` or the offset of a member.
     pub fn file_path(&self) -> PathBuf {
         unescape_path(self.file_text())
     }
 
-    pub(crate) fn file_text(&self) -> &str {
-        self.path.strip_suffix(" (deleted)").unwrap_or(&self.path)
+    /// Where the object starts in the file at its path.
+    pub(crate) fn start(&self) -> u64 {
+        self.as_member().map_or(0, |(_, start)| start)
+    }
+
+    /// The path of the member that starts at this offset of the object's file.
+    pub(crate) fn member_path(&self, start: u64) -> String {
+        format!("{}!{start:#x}", self.path)
+    }
+
+    /// The same object, in the file at another path.
+    pub fn at(&self, path: String) -> Self {
+        let moved = Self { path, ..self.clone() };
+        match self.start() {
+            0 => moved,
+            start => Self { path: moved.member_path(start), ..moved },
+        }
+    }
+
+    fn as_member(&self) -> Option<(&str, u64)> {
+        let (archive, start) = self.path.rsplit_once("!0x")?;
+        Some((archive, u64::from_str_radix(start, 16).ok()?))
+    }
+
+    fn mapped_path(&self) -> &str {
+        self.as_member().map_or(&self.path, |(archive, _)| archive)
+    }
+
+    pub(crate) fn is_deleted(&self) -> bool {
+        self.file_text() != self.mapped_path()
+    }
+
+    fn file_text(&self) -> &str {
+        without_deleted(self.mapped_path())
     }
 
     fn file_name(&self) -> &str {
@@ -131,6 +169,11 @@ impl ObjectId {
         };
         Some(name.replace('-', "_"))
     }
+}
+
+/// Without the words that the kernel adds to the path of a file that has been unlinked.
+pub fn without_deleted(path: &str) -> &str {
+    path.strip_suffix(" (deleted)").unwrap_or(path)
 }
 
 /// Whether the path is that of a jitdump, as `jit-PID.dump` is.

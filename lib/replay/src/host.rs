@@ -3,11 +3,14 @@
 use std::fs::File;
 use std::ops::Range;
 
-use perfpipe_binary::{ObjectId, UnwindTables};
+use perfpipe_binary::{CodeOffset, Member, ObjectId, UnwindTables};
 use perfpipe_perf::Mmap;
 
 /// The path under which the kernel's image is mapped.
 pub(crate) const KERNEL: &str = "[kernel.kallsyms]";
+
+/// The size of a huge page. No less code than this is taken for a copy without comparing it.
+pub const HUGE_PAGE: u64 = 2 << 20;
 
 /// What differs between a running system and a recording: how files are known and reached.
 pub trait Host {
@@ -18,6 +21,27 @@ pub trait Host {
     /// `false` it is called again when another process is sampled there.
     fn preserve(&mut self, _id: &mut ObjectId, _pid: i32, _mapping: Range<u64>) -> bool {
         true
+    }
+
+    /// The ELF file inside the mapped file that has code at this offset. It is preserved already.
+    fn find_member(
+        &mut self,
+        archive: &ObjectId,
+        pid: i32,
+        mapping: Range<u64>,
+        code: CodeOffset,
+    ) -> Option<Member>;
+
+    /// Whether the process has put a copy of the object's code, from this file offset on, in place
+    /// of its mapping. `None` if the process cannot be looked at.
+    fn is_copy(
+        &mut self,
+        _id: &ObjectId,
+        _pid: i32,
+        _at: Range<u64>,
+        _offset: u64,
+    ) -> Option<bool> {
+        None
     }
 
     /// Says that a process has begun, or has called exec.

@@ -32,7 +32,7 @@ mod waits;
 
 pub use clock::Clock;
 pub use columns::optional::OptionalColumns;
-pub use host::Host;
+pub use host::{HUGE_PAGE, Host};
 pub use import::{Import, Imported, optional_columns};
 pub use options::Options;
 pub use plan::{SampleUse, WaitMode, sample_uses};

@@ -6,7 +6,6 @@ use std::time::{Duration, SystemTime};
 
 use super::locator::Locator;
 use crate::build_id::BuildId;
-use crate::elf::Elf;
 use crate::files;
 
 /// Times are since 1970.
@@ -44,18 +43,18 @@ fn modified(metadata: &Metadata) -> Duration {
     metadata.modified().ok().and_then(since).unwrap_or_default()
 }
 
-pub fn history_of(locator: &Locator, file: &File, elf: &Elf) -> Option<FileHistory> {
+pub fn history_of(locator: &Locator, file: &File, build_id: Option<&str>) -> Option<FileHistory> {
     let metadata = file.metadata().ok()?;
     let touched = Duration::new(metadata.ctime().try_into().ok()?, metadata.ctime_nsec() as u32);
     // perf makes a folder for the build id, and the link in it at once.
     let was_cached = || {
-        let link = locator.perf_cached(BuildId::new(elf.build_id.as_deref()?)?, "elf")?;
+        let link = locator.perf_cached(BuildId::new(build_id?)?, "elf")?;
         let (folder, link) = (link.parent()?.metadata().ok()?, link.metadata().ok()?);
         let is_then = modified(&folder).abs_diff(touched) < Duration::from_secs(2);
         Some(is_then && (link.dev(), link.ino()) == (metadata.dev(), metadata.ino()))
     };
     Some(FileHistory {
-        build_id: elf.build_id.clone(),
+        build_id: build_id.map(str::to_owned),
         inode: metadata.ino(),
         generation: files::inode_generation(file),
         // A date in the future is from another machine's clock.

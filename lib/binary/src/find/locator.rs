@@ -60,6 +60,7 @@ impl Locator {
                 // What is filed as a debug file may be the unstripped object.
                 paths.extend([entry.clone(), entry.with_extension("debug")]);
             }
+            paths.extend(CacheKey::image(id).and_then(|key| self.cached(&key)));
         }
         paths
     }

@@ -20,6 +20,7 @@ use crate::code::ObjectCode;
 use crate::elf::{Elf, Segment};
 use crate::files;
 use crate::location::Detail;
+use crate::member::{CodeOffset, Member};
 use crate::miss::Miss;
 use crate::names::Names;
 use crate::object_id::{ObjectId, ObjectKind};
@@ -104,17 +105,22 @@ impl Finder {
         code::code_at(&self.locator, path)
     }
 
-    /// The history of the ELF file that is at this path.
+    /// The history of the file that is at this path.
     pub fn history(&self, path: &Path) -> Option<FileHistory> {
         let file = files::open_regular(path).ok()?;
-        let elf = self.locator.mapper.map(&file).and_then(Elf::parse).ok()?;
-        history::history_of(&self.locator, &file, &elf)
+        let elf = self.locator.mapper.map(&file).and_then(Elf::parse).ok();
+        history::history_of(&self.locator, &file, elf.and_then(|it| it.build_id).as_deref())
+    }
+
+    /// The ELF file inside `archive` that has code at this offset.
+    pub fn member(&self, archive: &ObjectId, code: CodeOffset) -> Option<Member> {
+        object::find_member(&self.locator, archive, code)
     }
 
     /// The file offset of the loaded segment that holds this one.
     pub fn segment_start(&self, id: &ObjectId, offset: u64) -> Option<u64> {
         let object = find_object(&self.locator, id).ok()?;
-        let holds = |it: &&Segment| offset.checked_sub(it.offset).is_some_and(|at| at < it.size);
+        let holds = |it: &&Segment| it.holds(offset);
         object.elf.segments.iter().find(holds).map(|segment| segment.offset)
     }
 

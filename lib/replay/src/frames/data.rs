@@ -222,6 +222,7 @@ mod tests {
             object: 0,
             executable: false,
             area: None,
+            is_provisional: false,
         };
         let segments = [code, segment(0x1800, 0x402800, 0x100, 0x2000)];
         let at = |address| bss_offset(&segments, &file(0x402000, 0x1000), address);

@@ -70,6 +70,7 @@ impl KernelMaps {
             object,
             executable: true,
             area: None,
+            is_provisional: false,
         });
         true
     }

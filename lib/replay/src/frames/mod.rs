@@ -4,6 +4,7 @@ mod cache;
 pub(crate) mod data;
 mod kernel;
 pub(crate) mod objects;
+mod origin;
 pub(crate) mod resolver;
 pub(crate) mod stacks;
 pub(crate) mod store;

@@ -1,7 +1,7 @@
 //! The objects that were mapped, under the names that perf gives them.
 
 use foldhash::HashMap;
-use perfpipe_binary::{ObjectId, is_jitdump};
+use perfpipe_binary::{Member, ObjectId, ObjectKind, is_jitdump};
 use perfpipe_perf::Mmap;
 use perfpipe_unwind::CfiTables;
 
@@ -18,6 +18,32 @@ pub(crate) struct Object {
     pub not_preserved_in: Option<i32>,
     /// `None` until a stack or a data address needs them.
     pub tables: Option<Option<CfiTables>>,
+    /// Whether a process was seen to exec it.
+    pub is_program: bool,
+    pub searches: Searches,
+}
+
+/// How often each kind of search may fail for one object. A JIT makes thousands of mappings.
+const MAX_FAILURES: usize = 8;
+
+/// What is known about the members of an object, and about copies of its code.
+#[derive(Default)]
+pub(crate) struct Searches {
+    pub members: Vec<Member>,
+    /// The file offsets of mappings that hold no member.
+    pub plain_offsets: Vec<u64>,
+    /// How often its code was replaced by something other than a copy.
+    pub mismatches: usize,
+}
+
+impl Searches {
+    pub fn may_have_member(&self, offset: u64) -> bool {
+        self.plain_offsets.len() < MAX_FAILURES && !self.plain_offsets.contains(&offset)
+    }
+
+    pub fn may_be_copied(&self) -> bool {
+        self.mismatches < MAX_FAILURES
+    }
 }
 
 /// Who names the frames of an object.
@@ -46,7 +72,8 @@ pub(crate) struct Objects {
 impl Object {
     fn new(name: String, id: ObjectId, role: ObjectRole) -> Self {
         let not_preserved_in = (role == ObjectRole::Plain).then_some(i32::MIN);
-        Self { name, id, role, not_preserved_in, tables: None }
+        let searches = Searches::default();
+        Self { name, id, role, not_preserved_in, tables: None, is_program: false, searches }
     }
 
     /// Has the host improve its identity and keep a copy, unless that is done or has just failed.
@@ -97,7 +124,18 @@ impl Objects {
             }
             self.intern(host.identify(path, mmap), ObjectRole::Plain, base_name)
         };
-        if process.maps.insert(Mapping { area, ..Mapping::of(mmap, offset, object) }) {
+        let mut mapping = Mapping { area, ..Mapping::of(mmap, offset, object) };
+        let path_of = |object: u32| self.list[object as usize].id.file_path();
+        let is_other =
+            |old: &Mapping| old.object != object && path_of(old.object) != path_of(object);
+        let may_be_copy = process.maps.note_replaced(&mapping, is_other);
+        if mmap.executable {
+            let own = &mut self.list[object as usize];
+            let is_file = own.id.kind() == ObjectKind::File;
+            own.is_program |= is_file && mmap.time != 0 && process.maps.is_new();
+            mapping.is_provisional = may_be_copy || is_file && own.searches.may_have_member(offset);
+        }
+        if process.maps.insert(mapping) {
             process.version = 0;
         }
     }

@@ -9,6 +9,7 @@ use super::cache::AddressCache;
 use super::data::{DataLocation, DataLocator};
 use super::kernel::KernelMaps;
 use super::objects::{ObjectRole, Objects, jit_name};
+use super::origin::confirm;
 use super::store::{Frame, FrameLifetime, FrameStore, MappedObject, Region};
 use crate::host::Host;
 use crate::processes::jit::{GeneratedSymbol, JitNames};
@@ -233,6 +234,10 @@ impl Resolver {
                 return self.look_up(process, mode, address, kind);
             }
             return (self.unmapped_frame(mode), false);
+        };
+        let mapping = match mapping.is_provisional {
+            true => confirm(&mut self.objects, &mut *self.host, process, mapping, inside),
+            false => mapping,
         };
         let object = &mut self.objects.list[mapping.object as usize];
         if mapping.executable {

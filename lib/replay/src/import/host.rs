@@ -1,12 +1,14 @@
 //! How the files of a recording are known: by what perf wrote down about them.
 
 use std::fs::File;
+use std::ops::Range;
 use std::path::Path;
 use std::time::Duration;
 
 use foldhash::HashMap;
 use perfpipe_binary::{
-    FileHistory, FileId, Finder, ObjectId, ObjectKind, UnwindTables, unescape_path,
+    CodeOffset, FileHistory, FileId, Finder, Member, ObjectId, ObjectKind, UnwindTables,
+    unescape_path,
 };
 use perfpipe_perf::{Backing, Metadata, Mmap};
 use perfpipe_runtimes::jit;
@@ -157,6 +159,22 @@ impl Host for RecordedHost {
             _ => None,
         };
         id
+    }
+
+    fn find_member(
+        &mut self,
+        archive: &ObjectId,
+        _pid: i32,
+        _mapping: Range<u64>,
+        code: CodeOffset,
+    ) -> Option<Member> {
+        // The build id of a program says nothing about what is appended to it.
+        let history = self.histories.get(&archive.path).and_then(Option::as_ref);
+        let is_newer = history.is_some_and(|it| it.modified > self.clock.ended());
+        if archive.build_id.is_some() && self.clock.is_over() && is_newer {
+            return None;
+        }
+        self.finder.member(archive, code)
     }
 
     fn note_start(&mut self, pid: i32, time: u64) {

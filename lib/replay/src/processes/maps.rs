@@ -17,6 +17,8 @@ pub(crate) struct Mapping {
     pub executable: bool,
     /// `None` if a file is behind it.
     pub area: Option<Area>,
+    /// Whether it may yet turn out to be another object's code: a copy, or a member of an archive.
+    pub is_provisional: bool,
 }
 
 /// Memory with no file behind it.
@@ -55,7 +57,18 @@ impl Mapping {
     /// The range of a record, with a file behind it.
     pub fn of(mmap: &Mmap, offset: u64, object: u32) -> Self {
         let end = mmap.start.saturating_add(mmap.length);
-        Self { start: mmap.start, end, offset, object, executable: mmap.executable, area: None }
+        let Mmap { start, executable, .. } = *mmap;
+        Self { start, end, offset, object, executable, area: None, is_provisional: false }
+    }
+
+    /// The part between these addresses.
+    pub fn within(&self, start: u64, end: u64) -> Self {
+        let (start, end) = (start.max(self.start), end.min(self.end));
+        Self { start, end, offset: self.offset_of(start), ..*self }
+    }
+
+    fn is_file_code(&self) -> bool {
+        self.executable && self.area.is_none()
     }
 
     #[inline]
@@ -93,32 +106,67 @@ impl Eq for AddressRange {}
 /// Mappings that do not overlap, in address order. A clone shares all that neither side changes, so
 /// a fork costs nothing, however many its parent has.
 #[derive(Clone, Default)]
-pub(crate) struct Maps(RedBlackTreeMap<AddressRange, Mapping>);
+pub(crate) struct Maps {
+    tree: RedBlackTreeMap<AddressRange, Mapping>,
+    /// The code of files that something else has been mapped over.
+    replaced: Option<Box<Maps>>,
+}
 
 impl Maps {
     pub fn find(&self, address: u64) -> Option<&Mapping> {
-        self.0.get(&AddressRange(address, address))
+        self.tree.get(&AddressRange(address, address))
     }
 
     /// The mappings that end at or below the address, nearest first.
     pub fn below(&self, address: u64) -> impl Iterator<Item = &Mapping> {
-        self.0.range(..AddressRange(address, address)).rev().map(|entry| entry.1)
+        self.tree.range(..AddressRange(address, address)).rev().map(|entry| entry.1)
     }
 
     /// The others, nearest first.
     pub fn above(&self, address: u64) -> impl Iterator<Item = &Mapping> {
-        self.0
+        self.tree
             .range((Bound::Included(AddressRange(address, address)), Bound::Unbounded))
             .map(|it| it.1)
     }
 
     /// Where the highest mapping ends.
     pub fn end(&self) -> Option<u64> {
-        self.0.last().map(|entry| entry.1.end)
+        self.tree.last().map(|entry| entry.1.end)
     }
 
     pub fn objects(&self) -> impl Iterator<Item = u32> {
-        self.0.values().map(|mapping| mapping.object)
+        let replaced = self.replaced.iter().flat_map(|maps| maps.tree.values());
+        self.tree.values().chain(replaced).map(|mapping| mapping.object)
+    }
+
+    /// Whether no code of a file is mapped yet, as during an exec.
+    pub fn is_new(&self) -> bool {
+        const MAX_EARLY_MAPPINGS: usize = 8;
+        self.tree.size() <= MAX_EARLY_MAPPINGS && !self.tree.values().any(Mapping::is_file_code)
+    }
+
+    /// Remembers the code of other files that `new` is about to replace. Tells whether such code
+    /// has ever been at its addresses.
+    pub fn note_replaced(&mut self, new: &Mapping, is_other: impl Fn(&Mapping) -> bool) -> bool {
+        for old in self.parts_under(new).filter(is_other).collect::<Vec<_>>() {
+            self.replaced.get_or_insert_default().insert(old);
+        }
+        self.replaced.as_ref().is_some_and(|maps| maps.parts_under(new).next().is_some())
+    }
+
+    /// The code of files that was once at the addresses of this mapping.
+    pub fn replaced_by(&self, new: &Mapping) -> Vec<Mapping> {
+        self.replaced.iter().flat_map(|maps| maps.parts_under(new)).collect()
+    }
+
+    /// The code of files at the addresses of this mapping.
+    fn parts_under(&self, new: &Mapping) -> impl Iterator<Item = Mapping> {
+        let Mapping { start, end, .. } = *new;
+        // Most mappings overlap nothing, and a range is slower to find than one entry.
+        let is_mapped = start < end && self.tree.contains_key(&AddressRange(start, end - 1));
+        let all = is_mapped.then(|| self.above(start)).into_iter().flatten();
+        let code = all.take_while(move |it| it.start < end).filter(|it| it.is_file_code());
+        code.map(move |it| it.within(start, end))
     }
 
     /// Adds a mapping in place of whatever it overlaps, since no record reports an unmapping.
@@ -135,9 +183,9 @@ impl Maps {
     pub fn remove(&mut self, start: u64, end: u64) -> bool {
         let mut was_mapped = false;
         while start < end
-            && let Some(&old) = self.0.get(&AddressRange(start, end - 1))
+            && let Some(&old) = self.tree.get(&AddressRange(start, end - 1))
         {
-            was_mapped = self.0.remove_mut(&AddressRange(old.start, old.end - 1));
+            was_mapped = self.tree.remove_mut(&AddressRange(old.start, old.end - 1));
             self.add(Mapping { end: start, ..old });
             self.add(Mapping { start: end, offset: old.offset_of(end), ..old });
         }
@@ -146,7 +194,7 @@ impl Maps {
 
     fn add(&mut self, mapping: Mapping) {
         if mapping.start < mapping.end {
-            self.0.insert_mut(AddressRange(mapping.start, mapping.end - 1), mapping);
+            self.tree.insert_mut(AddressRange(mapping.start, mapping.end - 1), mapping);
         }
     }
 }
@@ -156,7 +204,15 @@ mod tests {
     use super::*;
 
     fn mapping(start: u64, end: u64, object: u32) -> Mapping {
-        Mapping { start, end, offset: 0, object, executable: true, area: None }
+        Mapping {
+            start,
+            end,
+            offset: 0,
+            object,
+            executable: true,
+            area: None,
+            is_provisional: false,
+        }
     }
 
     #[test]

@@ -1,6 +1,6 @@
 //! How the files of a running system are known and reached, in any mount namespace.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fs::{File, Metadata};
 use std::ops::Range;
 use std::os::fd::AsRawFd;
@@ -10,17 +10,20 @@ use std::sync::Arc;
 use std::sync::mpsc::Sender;
 
 use perfpipe_binary::{
-    FileId, Finder, ObjectId, ObjectKind, Search, UnwindTables, identify, kernel, open_regular,
+    CodeOffset, FileId, Finder, Member, ObjectId, ObjectKind, Search, UnwindTables, kernel,
     unescape_path, vdso_build_id,
 };
 use perfpipe_counters::{cgroup, proc};
 use perfpipe_perf::{Backing, Mmap};
-use perfpipe_replay::Host;
+use perfpipe_replay::{HUGE_PAGE, Host};
 use perfpipe_runtimes::jit;
 use rustix::time::{ClockId, clock_gettime};
 
 use super::kernel::generated_code;
+use super::mapped_file::{in_memory, memory, modified, open_as, other_paths, usual_paths};
+use super::maps::mappings;
 use super::output::WorkerOutput;
+use super::remapped::{has_same_code, is_still_loaded};
 use crate::clock::now;
 use crate::object_cache::CacheItem;
 
@@ -32,6 +35,8 @@ pub(crate) struct LiveHost {
     boot: Option<FileId>,
     /// The file that was preserved last, whose unwind tables are asked for next.
     latest: Option<(ObjectId, Arc<File>)>,
+    /// The files that a process's descriptors and memory did not give, with that process.
+    unreachable: HashSet<(i32, ObjectId)>,
 }
 
 impl LiveHost {
@@ -39,7 +44,39 @@ impl LiveHost {
         let boot =
             kernel::text_address().map(|text| FileId::Boot { release: kernel::release(), text });
         let finder = Finder::new(Search::default());
-        Self { starts: HashMap::default(), finder, output, boot, latest: None }
+        let (starts, unreachable) = Default::default();
+        Self { starts, finder, output, boot, latest: None, unreachable }
+    }
+
+    /// The mapped file, or else its image from memory, with its permanent identity.
+    fn open(
+        &mut self,
+        id: &ObjectId,
+        pid: i32,
+        mapping: &Range<u64>,
+    ) -> Option<(Arc<File>, ObjectId)> {
+        if let Some((_, file)) = self.latest.as_ref().filter(|(latest, _)| latest == id) {
+            return Some((Arc::clone(file), id.clone()));
+        }
+        let search = || {
+            let key = Some((pid, id.clone())).filter(|key| !self.unreachable.contains(key))?;
+            let found = open_as(&other_paths(&id.path, pid, mapping.start), id).or_else(|| {
+                let image = in_memory(id, pid, mapping.start)?.image(id);
+                image.filter(|(_, image)| !id.is_other_build(image.build_id.as_deref()))
+            });
+            self.unreachable.extend(found.is_none().then_some(key));
+            found
+        };
+        let (file, found) = open_as(&usual_paths(&id.path, pid, mapping), id).or_else(search)?;
+        Some((Arc::new(file), found))
+    }
+
+    fn keep(&mut self, id: &ObjectId, file: Arc<File>) {
+        self.latest = Some((id.clone(), Arc::clone(&file)));
+        // Only ELF files lose this kind of identity, and no others are worth a copy.
+        if !matches!(id.file_id, Some(FileId::Inode { .. })) {
+            let _ = self.output.send(WorkerOutput::Cache(CacheItem::File(id.clone(), file)));
+        }
     }
 
     /// A process may have gone before its first sample is replayed.
@@ -89,26 +126,46 @@ impl Host for LiveHost {
             ObjectKind::Kernel | ObjectKind::Module => CacheItem::Kernel,
             ObjectKind::Vdso => CacheItem::Vdso,
             ObjectKind::File => {
-                // The first works for a deleted file but needs privilege; the last, for a deleted
-                // program without.
-                let folder = proc::live_folder(pid);
-                let paths = [
-                    format!("{folder}/map_files/{:x}-{:x}", mapping.start, mapping.end),
-                    format!("{folder}/root{}", id.path),
-                    id.path.clone(),
-                    format!("{folder}/exe"),
-                ];
-                let Some((file, found)) = paths.iter().find_map(|path| open_as(path, id)) else {
-                    return false;
-                };
-                let file = Arc::new(file);
-                (*id, self.latest) = (found.clone(), Some((found.clone(), Arc::clone(&file))));
-                CacheItem::File(found, file)
+                let Some((file, found)) = self.open(id, pid, &mapping) else { return false };
+                *id = found;
+                self.keep(id, file);
+                return true;
             }
             _ => return true,
         };
         let _ = self.output.send(WorkerOutput::Cache(item));
         true
+    }
+
+    fn find_member(
+        &mut self,
+        archive: &ObjectId,
+        pid: i32,
+        mapping: Range<u64>,
+        code: CodeOffset,
+    ) -> Option<Member> {
+        let is_image = |id: &ObjectId| matches!(id.file_id, Some(FileId::Image(_)));
+        let (file, member) = match self.open(archive, pid, &mapping) {
+            Some((file, id)) if !is_image(&id) => {
+                (Arc::clone(&file), Member::find(&file, archive, code)?)
+            }
+            _ => {
+                let loaded = in_memory(archive, pid, mapping.start)?;
+                loaded.member_image(archive, code).map(|(file, it)| (Arc::new(file), it))?
+            }
+        };
+        self.keep(&member.id, file);
+        Some(member)
+    }
+
+    fn is_copy(&mut self, id: &ObjectId, pid: i32, at: Range<u64>, offset: u64) -> Option<bool> {
+        let maps = Some(mappings(pid)).filter(|maps| !maps.is_empty())?;
+        if !is_still_loaded(&maps, pid, &id.path, offset) {
+            return Some(false);
+        }
+        // Yama shows the mappings of a user's other processes, but not their memory.
+        let Some(memory) = memory(pid) else { return Some(at.end - at.start >= HUGE_PAGE) };
+        has_same_code(&memory, at, &self.open(id, pid, &(0..0))?.0, offset)
     }
 
     fn note_start(&mut self, pid: i32, time: u64) {
@@ -118,6 +175,7 @@ impl Host for LiveHost {
 
     fn retain_processes(&mut self, is_known: &dyn Fn(i32) -> bool) {
         self.starts.retain(|&pid, _| is_known(pid));
+        self.unreachable.retain(|&(pid, _)| is_known(pid));
     }
 
     fn generated_kernel_code(&mut self) -> Vec<(Range<u64>, String)> {
@@ -136,7 +194,7 @@ impl Host for LiveHost {
         self.finder.unwind_tables(id).ok().or_else(|| {
             let (_, file) = self.latest.as_ref().filter(|(latest, _)| latest == id)?;
             let path = format!("/proc/self/fd/{}", file.as_raw_fd());
-            self.finder.unwind_tables(&ObjectId { path, ..id.clone() }).ok()
+            self.finder.unwind_tables(&id.at(path)).ok()
         })
     }
 
@@ -166,23 +224,8 @@ fn metadata_of(path: &str, pid: i32) -> Option<Metadata> {
     unescape_path(&rooted).metadata().or_else(|_| unescape_path(path).metadata()).ok()
 }
 
-fn modified(file: &Metadata) -> (i64, u32) {
-    (file.mtime(), file.mtime_nsec() as u32)
-}
-
 /// `time` is a record's. A mapping that was read from `/proc` has 0.
 fn is_written_since(file: &Metadata, time: u64) -> bool {
     let age = file.modified().ok().and_then(|it| it.elapsed().ok());
     time != 0 && age.is_some_and(|age| age.as_nanos() < now().saturating_sub(time).into())
-}
-
-/// The file at `path` and its permanent identity, if it is the one that was mapped.
-fn open_as(path: &str, id: &ObjectId) -> Option<(File, ObjectId)> {
-    let file = open_regular(&unescape_path(path)).ok()?;
-    if let (None, Some(FileId::Inode { inode, before, .. })) = (&id.build_id, &id.file_id) {
-        file.metadata().ok().filter(|it| it.ino() == *inode && modified(it) <= *before)?;
-    }
-    let (build_id, file_id) = identify(&file).ok()?;
-    let same = id.build_id.is_none() || id.build_id == build_id;
-    same.then(|| (file, ObjectId { path: id.path.clone(), build_id, file_id }))
 }

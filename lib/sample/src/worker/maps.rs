@@ -1,8 +1,9 @@
 //! The mappings that `/proc` lists for a process.
 
 use std::fs;
+use std::ops::Range;
 
-use perfpipe_binary::escape_path;
+use perfpipe_binary::{escape_path, without_deleted};
 use perfpipe_counters::proc;
 use perfpipe_perf::{Backing, Mmap, Mode};
 
@@ -23,6 +24,33 @@ fn parse_mapping(pid: i32, line: &str) -> Option<Mmap<'static>> {
     let path = fields.next().unwrap_or_default().trim_start().replace(r"\012", "\n").into();
     let length = end.checked_sub(start)?;
     Some(Mmap { mode: Mode::User, pid, start, length, offset, executable, path, backing, time: 0 })
+}
+
+pub(super) fn addresses(mapping: &Mmap) -> Range<u64> {
+    mapping.start..mapping.start + mapping.length
+}
+
+/// 0 for anonymous memory.
+pub(super) fn inode(mapping: &Mmap) -> u64 {
+    if let Backing::Inode { inode, .. } = mapping.backing { inode } else { 0 }
+}
+
+pub(super) fn is_same_file(a: &Mmap, b: &Mmap) -> bool {
+    inode(a) == inode(b) && a.path == b.path
+}
+
+pub(super) fn is_deleted(mapping: &Mmap) -> bool {
+    without_deleted(&mapping.path) != mapping.path
+}
+
+pub(super) fn overlapping<'a>(
+    maps: &'a [Mmap<'a>],
+    range: Range<u64>,
+) -> impl Iterator<Item = &'a Mmap<'a>> {
+    let first = maps.partition_point(|it| addresses(it).end <= range.start);
+    let all = maps[first..].iter().take_while(move |it| it.start < range.end);
+    // A list that changed while it was read may be out of order.
+    all.filter(move |it| addresses(it).end > range.start)
 }
 
 pub(super) fn hex(text: &str) -> Option<u64> {

@@ -3,8 +3,10 @@
 mod filter;
 mod host;
 mod kernel;
+mod mapped_file;
 mod maps;
 pub(crate) mod output;
+mod remapped;
 pub(crate) mod snapshot;
 
 use std::collections::BTreeSet;

@@ -6,10 +6,12 @@ use perfpipe_replay::{InitialState, Replay};
 use procfs::process::Stat;
 
 use super::maps::{hex, mappings};
+use super::remapped::former_mappings;
 
 pub(crate) struct ProcessSnapshot {
     pid: i32,
     thread_names: Vec<(i32, String)>,
+    /// Code that was replaced comes before what replaced it, as its record would have.
     maps: Vec<Mmap<'static>>,
 }
 
@@ -17,7 +19,10 @@ impl ProcessSnapshot {
     pub fn read(pid: i32) -> Self {
         let named = |tid: i32| Some((tid, proc::thread_name(pid, tid)?));
         let thread_names = proc::threads(pid).into_iter().filter_map(named).collect();
-        Self { pid, thread_names, maps: mappings(pid) }
+        let current = mappings(pid);
+        let mut maps = former_mappings(&current, pid);
+        maps.extend(current);
+        Self { pid, thread_names, maps }
     }
 
     /// Gives the replay its names, its code and, with `data`, its other mappings.
