@@ -130,3 +130,27 @@ impl LoadedFile {
         first.checked_add(address - addresses.start)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::vdso::{vdso_build_id, vdso_image};
+
+    #[test]
+    fn damaged_headers_give_no_image_larger_than_the_mappings() {
+        let Some(vdso) = vdso_image() else { return };
+        let mappings = vec![(0..vdso.len() as u64, 0)];
+        let loaded = LoadedFile { memory: tempfile::tempfile().unwrap(), mappings };
+        let id = ObjectId { path: "/memfd:a (deleted)".into(), build_id: None, file_id: None };
+        loaded.memory.write_all_at(vdso, 0).unwrap();
+        assert_eq!(loaded.image(&id).unwrap().1.build_id, vdso_build_id());
+        for offset in (0..512).step_by(4) {
+            for damage in [&[0xff; 8][..], &[0xff; 3], &[0; 8]] {
+                loaded.memory.write_all_at(vdso, 0).unwrap();
+                loaded.memory.write_all_at(damage, offset).unwrap();
+                let size = loaded.image(&id).map(|(file, _)| file.metadata().unwrap().len());
+                assert!(size <= Some(vdso.len() as u64), "at {offset}");
+            }
+        }
+    }
+}

@@ -137,8 +137,8 @@ impl ObjectId {
     }
 
     fn as_member(&self) -> Option<(&str, u64)> {
-        let (archive, start) = self.path.rsplit_once("!0x")?;
-        Some((archive, u64::from_str_radix(start, 16).ok()?))
+        let (archive, start) = self.path.rsplit_once('!')?;
+        Some((archive, u64::from_str_radix(start.strip_prefix("0x")?, 16).ok()?))
     }
 
     fn mapped_path(&self) -> &str {

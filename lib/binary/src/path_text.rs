@@ -25,6 +25,9 @@ pub fn escape_path(bytes: &[u8]) -> Cow<'_, str> {
 
 /// The inverse of [`escape_path`].
 pub fn unescape_path(text: &str) -> PathBuf {
+    if !text.contains('\\') {
+        return text.into();
+    }
     let (mut rest, mut bytes) = (text.as_bytes(), Vec::with_capacity(text.len()));
     while let Some(&first) = rest.first() {
         let (byte, length) = escaped_byte(rest).map_or((first, 1), |byte| (byte, 4));

@@ -1,7 +1,7 @@
 //! The objects that were mapped, under the names that perf gives them.
 
 use foldhash::HashMap;
-use perfpipe_binary::{Member, ObjectId, ObjectKind, is_jitdump};
+use perfpipe_binary::{Member, ObjectId, ObjectKind, is_jitdump, unescape_path};
 use perfpipe_perf::Mmap;
 use perfpipe_unwind::CfiTables;
 
@@ -152,8 +152,9 @@ impl Objects {
     }
 }
 
+/// Without escapes, so that it reads as the `comm` of the same program does.
 fn base_name(path: &str) -> String {
-    path.rsplit('/').next().unwrap_or(path).to_owned()
+    unescape_path(path.rsplit('/').next().unwrap_or(path)).to_string_lossy().into_owned()
 }
 
 pub(crate) fn jit_name(pid: i32) -> String {
