@@ -50,5 +50,6 @@ mod screen;
 mod subcommands;
 mod support;
 mod units;
+mod unusual_files;
 mod unwinding;
 mod user_frames;

@@ -30,7 +30,8 @@ impl Locator {
 
     /// Every local place that may hold the object, the best first.
     pub fn object_paths(&self, id: &ObjectId, build_id: Option<BuildId>) -> Vec<PathBuf> {
-        let path = Some(Path::new(id.file_path())).filter(|path| path.is_absolute());
+        let path = id.file_path();
+        let path = Some(&*path).filter(|path| path.is_absolute());
         let Some(key) = CacheKey::object(id) else {
             return Vec::from_iter(path.map(|path| self.search.local_path(path)));
         };
@@ -59,6 +60,7 @@ impl Locator {
                 // What is filed as a debug file may be the unstripped object.
                 paths.extend([entry.clone(), entry.with_extension("debug")]);
             }
+            paths.extend(CacheKey::image(id).and_then(|key| self.cached(&key)));
         }
         paths
     }

@@ -1,11 +1,15 @@
 //! How the files of a recording are known: by what perf wrote down about them.
 
 use std::fs::File;
+use std::ops::Range;
 use std::path::Path;
 use std::time::Duration;
 
 use foldhash::HashMap;
-use perfpipe_binary::{FileHistory, FileId, Finder, ObjectId, ObjectKind, UnwindTables};
+use perfpipe_binary::{
+    CodeOffset, FileHistory, FileId, Finder, Member, ObjectId, ObjectKind, UnwindTables,
+    unescape_path,
+};
 use perfpipe_perf::{Backing, Metadata, Mmap};
 use perfpipe_runtimes::jit;
 use rustix::process::{Pid, test_kill_process};
@@ -62,7 +66,7 @@ impl RecordedHost {
     fn identify_file(&mut self, id: &mut ObjectId, (inode, generation): (u64, u64), time: u64) {
         let (mapped, ended) = (self.clock.latest(time), self.clock.ended());
         let history = self.histories.entry(id.path.clone());
-        let now = history.or_insert_with(|| self.finder.history(Path::new(&id.path))).as_ref();
+        let now = history.or_insert_with(|| self.finder.history(&unescape_path(&id.path))).as_ref();
         let is_same = now.is_some_and(|now| now.is_inode(inode, generation));
         let by_inode = |inode| {
             let before = if self.clock.is_over() {
@@ -157,6 +161,22 @@ impl Host for RecordedHost {
         id
     }
 
+    fn find_member(
+        &mut self,
+        archive: &ObjectId,
+        _pid: i32,
+        _mapping: Range<u64>,
+        code: CodeOffset,
+    ) -> Option<Member> {
+        // The build id of a program says nothing about what is appended to it.
+        let history = self.histories.get(&archive.path).and_then(Option::as_ref);
+        let is_newer = history.is_some_and(|it| it.modified > self.clock.ended());
+        if archive.build_id.is_some() && self.clock.is_over() && is_newer {
+            return None;
+        }
+        self.finder.member(archive, code)
+    }
+
     fn note_start(&mut self, pid: i32, time: u64) {
         self.starts.insert(pid, time);
     }
@@ -187,7 +207,7 @@ impl Host for RecordedHost {
     }
 
     fn open_jitdump(&mut self, _pid: i32, path: &str) -> Option<File> {
-        let dump = jit::open_trusted(Path::new(path), None).ok()?;
+        let dump = jit::open_trusted(&unescape_path(path), None).ok()?;
         if !self.is_monotonic && !std::mem::replace(&mut self.has_warned_of_clock, true) {
             log::warn!(
                 "the samples are on another clock than {path}, so an address that held several \
