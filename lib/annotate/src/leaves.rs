@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use perfpipe_analysis::shorten;
-use perfpipe_binary::{Function, Location, ObjectId, ObjectKind, SampledSymbol};
+use perfpipe_binary::{FOLDED, Function, Location, ObjectId, ObjectKind, SampledSymbol};
 use perfpipe_table::RecordBatch;
 use perfpipe_table::columns::*;
 use perfpipe_table::view::{Addresses, Int32s, Int64s, Text};
@@ -74,7 +74,8 @@ impl<'a> Leaves<'a> {
         let matches_frame = |function: &Function| {
             let start = self.sym_offset.get(row).map(|offset| address.wrapping_sub(offset));
             let is_named = |name: &str| {
-                shorten(&function.name)
+                let name = name.trim_end_matches(FOLDED);
+                shorten(function.name.trim_end_matches(FOLDED))
                     == shorten(
                         name.split(" [clone").next().unwrap_or(name).trim_end_matches(".cold"),
                     )

@@ -6,7 +6,7 @@ use std::ptr;
 use std::sync::{Arc, LazyLock};
 
 /// A short mangled name can expand exponentially. One that outgrows this stays mangled.
-const MAX_LENGTH: usize = 1 << 16;
+pub const MAX_LENGTH: usize = 1 << 16;
 
 /// Suffixes that compilers give to the parts and specialised copies of a function.
 const CLONE_SUFFIXES: [&str; 10] = [
@@ -40,10 +40,18 @@ impl NameStyle {
     }
 }
 
+pub fn is_rust(raw: &[u8]) -> bool {
+    str::from_utf8(raw).is_ok_and(|name| parse_rust(name).is_some())
+}
+
+fn parse_rust(name: &str) -> Option<rustc_demangle::Demangle<'_>> {
+    // The crate also accepts names without the underscore, such as the C function `RNvC1a1b`.
+    name.starts_with('_').then(|| rustc_demangle::try_demangle(name).ok())?
+}
+
 /// Tried first, because a legacy Rust name is also a valid C++ name.
 fn rust(name: &str) -> Option<String> {
-    // The crate also accepts names without the underscore, such as the C function `RNvC1a1b`.
-    let demangled = name.starts_with('_').then(|| rustc_demangle::try_demangle(name).ok())??;
+    let demangled = parse_rust(name)?;
     let mut text = LimitedWriter::default();
     write!(text, "{demangled:#}").ok()?;
     Some(text.0)

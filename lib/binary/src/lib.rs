@@ -53,6 +53,7 @@ pub use mapping::Mapper;
 pub use miss::Miss;
 pub use names::Names;
 pub use object_id::{ObjectId, ObjectKind, is_jitdump};
+pub use symbols::FOLDED;
 pub use unwind_tables::{Section, UnwindTables};
 pub use vdso::{vdso_build_id, vdso_image};
 

@@ -2,12 +2,11 @@
 
 use std::cell::OnceCell;
 use std::ops::Range;
-use std::sync::Arc;
 
 use foldhash::HashMap;
 
 use crate::demangle::NameStyle;
-use crate::dwarf::{DebugInfo, DwarfFiles, SharedDwarf};
+use crate::dwarf::{DebugInfo, DwarfFiles, KnownFunction, SharedDwarf};
 use crate::elf::{Elf, FileOffset};
 use crate::fde::FdeIndex;
 use crate::location::{Detail, Location, SourceFrame, Symbol};
@@ -101,19 +100,14 @@ impl ObjectNames {
         let Some(address) = self.base.address(dso_offset) else {
             return Location::default();
         };
-        let has_frames = self.debug_info.is_some();
-        let (symbol, function) = match self.symbol(address) {
-            Some(LastSymbol { range, name, .. }) => {
-                let (offset, size) = (address - range.start, Some(range.end - range.start));
-                let function = name.function.as_ref().filter(|_| has_frames).cloned();
-                (Some(Symbol { name: name.symbol.clone(), offset, size }), function)
-            }
-            None => (None, None),
-        };
+        let symbol = self.symbol(address).map(|LastSymbol { range, name, .. }| {
+            let (offset, size) = (address - range.start, Some(range.end - range.start));
+            Symbol { name: name.symbol.clone(), offset, size }
+        });
         Location {
             address: Some(address).filter(|_| !matches!(self.base, OffsetBase::Symbols)),
+            frames: self.frames(address),
             symbol,
-            frames: self.frames(address, function),
         }
     }
 
@@ -155,21 +149,20 @@ impl ObjectNames {
             (found, ..) => found.map(|found| (found.range, RawName::Symbol(found.name)))?,
         };
         let style = self.style;
-        let format = || raw_name.format(range.start, style);
+        let format = || raw_name.format_code(&range, &self.symbols, style);
         let name = self.formatted.entry(range.clone()).or_insert_with(format).clone();
         Some(self.last.insert(LastSymbol { valid, range, name }))
     }
 
-    fn frames(&mut self, address: u64, function: Option<Arc<str>>) -> Vec<SourceFrame> {
+    /// The address must be the one whose symbol was asked for last.
+    fn frames(&mut self, address: u64) -> Vec<SourceFrame> {
         let Some(debug_info) = &mut self.debug_info else {
             return Vec::new();
         };
-        let mut frames = debug_info.frames(address);
-        // DWARF may have an internal alias (`__GI___libc_malloc`), a name without its scope, or
-        // none at all for assembly. The symbol is the same function, and has the better name.
-        if let (Some(real), Some(_)) = (frames.last_mut(), &function) {
-            real.function = function;
-        }
+        let symbol = self.last.as_ref().filter(|last| last.range.contains(&address));
+        let known = symbol
+            .map(|it| KnownFunction { range: Some(&it.range), name: it.name.function.as_ref() });
+        let mut frames = debug_info.frames(address, known.unwrap_or_default());
         if !self.detail.inlines {
             frames.drain(..frames.len().saturating_sub(1));
         }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::demangle::{NameStyle, without_clone_suffix};
 use crate::fde::FdeIndex;
-use crate::symbols::SymbolTable;
+use crate::symbols::{FOLDED, SymbolTable};
 
 /// The names of one symbol, made when it is first sampled.
 #[derive(Clone)]
@@ -23,6 +23,21 @@ pub enum RawName<'a> {
 }
 
 impl RawName<'_> {
+    /// Formats the name of code, with a mark if that stands for several functions.
+    pub fn format_code(
+        &self,
+        code: &Range<u64>,
+        symbols: &SymbolTable,
+        style: NameStyle,
+    ) -> FormattedName {
+        let name = self.format(code.start, style);
+        if !matches!(self, Self::Symbol(_)) || !symbols.is_folded(code) {
+            return name;
+        }
+        let mark = |name: Arc<str>| format!("{name}{FOLDED}").into();
+        FormattedName { symbol: mark(name.symbol), function: name.function.map(mark) }
+    }
+
     pub fn format(&self, start: u64, style: NameStyle) -> FormattedName {
         match *self {
             // The file was truncated after its symbols were listed.

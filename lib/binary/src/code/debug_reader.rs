@@ -22,8 +22,7 @@ impl DebugReader<'_> {
         addresses: impl Iterator<Item = u64>,
     ) -> FrameTable {
         let info = self.debug_info.as_mut();
-        info.map(|it| it.frame_table(addresses, variables, function.source_name.as_ref()))
-            .unwrap_or_default()
+        info.map(|it| it.frame_table(function, variables, addresses)).unwrap_or_default()
     }
 
     /// The parameters and locals of a function, and of those that were inlined into it.
@@ -33,12 +32,12 @@ impl DebugReader<'_> {
             let parts = function.parts.iter();
             parts.filter_map(|part| fdes?.frame_addresses(part.start)).flatten().collect()
         };
-        let info = self.debug_info.as_mut();
-        info.and_then(|info| info.variables(function.entry(), &frame_addresses)).unwrap_or_default()
+        let info = self.debug_info.as_ref();
+        info.and_then(|info| info.variables(function, &frame_addresses)).unwrap_or_default()
     }
 
     /// The names of the functions that were inlined into this one, at any depth.
     pub fn inlined(&mut self, function: &Function) -> Vec<Arc<str>> {
-        self.debug_info.as_mut().and_then(|info| info.inlined(function.entry())).unwrap_or_default()
+        self.debug_info.as_mut().and_then(|info| info.inlined(function)).unwrap_or_default()
     }
 }

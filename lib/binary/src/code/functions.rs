@@ -12,7 +12,7 @@ use super::source::CodeSource;
 use crate::demangle::{NameStyle, without_clone_suffix};
 use crate::function::Function;
 use crate::location::Symbol;
-use crate::raw_name::{RawName, name_in_file};
+use crate::raw_name::{FormattedName, RawName, name_in_file};
 use crate::symbols::SymbolTable;
 
 /// The demangled names of the symbols that one thread has looked up in one object.
@@ -56,6 +56,13 @@ impl FunctionIndex {
         }
     }
 
+    fn format(&self, range: &Range<u64>, name: &RawName<'_>) -> FormattedName {
+        match self.source.linked().is_some_and(|file| file.may_be_code(range.start)) {
+            true => name.format_code(range, &self.symbols, NameStyle::Demangled),
+            false => name.format(range.start, NameStyle::Demangled),
+        }
+    }
+
     pub fn symbol(&self, address: u64, names: &mut SymbolNames) -> Option<Symbol> {
         if let CodeSource::Jit(jit) = &self.source {
             let found = jit.symbol_at(address)?;
@@ -65,7 +72,7 @@ impl FunctionIndex {
         let last = names.last_function.as_ref().filter(|(range, _)| range.contains(&address));
         let (range, name) = last.cloned().or_else(|| {
             let (range, raw_name) = self.raw_name(address)?;
-            let format = || raw_name.format(range.start, NameStyle::Demangled).symbol;
+            let format = || self.format(&range, &raw_name).symbol;
             let name = names.by_range.entry(range.clone()).or_insert_with(format).clone();
             if address != range.start && self.is_one_function(&range) {
                 names.last_function = Some((range.clone(), name.clone()));
@@ -101,7 +108,7 @@ impl FunctionIndex {
         if let Some(parent) = cold.parent(range.start - bias) {
             (range, raw_name) = self.raw_name(parent.checked_add(bias)?)?;
         }
-        let formatted = raw_name.format(range.start, NameStyle::Demangled);
+        let formatted = self.format(&range, &raw_name);
         let others = cold.of(range.start - bias).iter();
         let others = others.map(|it| it.start.saturating_add(bias)..it.end.saturating_add(bias));
         let parts: Vec<_> = [range].into_iter().chain(others).collect();

@@ -1,92 +1,106 @@
-//! Walks the entries within a function, and finds their names wherever those are kept.
+//! An entry, and the ways from it to others, which may be in other units.
 
-use std::sync::Arc;
+use gimli::{AttributeValue, DwAt, DwTag, UnitOffset};
 
-use foldhash::HashMap;
-use gimli::{AttributeValue, DebugInfoOffset, DebuggingInformationEntry, Dwarf, Section};
-use gimli::{Unit, UnitOffset, UnitRef};
+use super::sections::Slice;
+use super::unit::Unit;
+use super::units::Units;
+use super::walk::Die;
 
-use super::slice::Slice;
+/// An inlined copy refers to the function, and that to its declaration. Link-time optimisation adds
+/// a few steps. More than this are a cycle.
+const MAX_ORIGINS: usize = 16;
 
-pub type Die = DebuggingInformationEntry<Slice>;
+/// Tells an entry from all others of its object.
+pub type EntryId = (usize, UnitOffset);
 
-/// An inlined copy refers to the function, and that to its declaration. More steps are a cycle.
-const MAX_REFERENCES: u8 = 4;
-
-/// Visits a function's entry and then those within it, each with its depth. A function that is
-/// nested in it has code of its own, and is left out.
-pub fn walk(
-    unit: UnitRef<'_, Slice>,
-    function: UnitOffset,
-    mut visit: impl FnMut(&Die, usize),
-) -> Option<()> {
-    let (mut entries, mut entry) = (unit.entries_raw(Some(function)).ok()?, Die::null());
-    let mut nested = None;
-    loop {
-        if entries.read_entry(&mut entry).ok()? {
-            let depth = usize::try_from(entry.depth()).ok()?;
-            nested = nested.filter(|&nested| depth > nested);
-            match nested {
-                Some(_) => {}
-                None if depth > 0 && entry.tag() == gimli::DW_TAG_subprogram => {
-                    nested = Some(depth)
-                }
-                None => visit(&entry, depth),
-            }
-        }
-        if entries.next_depth() <= 0 {
-            return Some(());
-        }
-    }
+#[derive(Clone)]
+pub struct Entry<'a> {
+    units: &'a Units,
+    pub unit: &'a Unit,
+    pub die: Die,
 }
 
-/// The other units that entries refer to, which link-time optimisation and dwz bring about.
-/// They are kept by the address of their section, since a supplement has units too.
-#[derive(Default)]
-pub struct OtherUnits {
-    starts: HashMap<usize, Vec<DebugInfoOffset>>,
-    parsed: HashMap<(usize, DebugInfoOffset), Option<Arc<Unit<Slice>>>>,
-}
-
-impl OtherUnits {
-    /// The linker's name for an entry if it has one, and otherwise the source's.
-    pub fn name(&mut self, unit: UnitRef<'_, Slice>, entry: &Die) -> Option<Slice> {
-        self.name_within(unit, entry, MAX_REFERENCES)
+impl<'a> Entry<'a> {
+    pub fn new(units: &'a Units, unit: &'a Unit, offset: UnitOffset) -> Option<Self> {
+        Some(Self { units, unit, die: unit.get().entry(offset).ok()? })
     }
 
-    fn name_within(&mut self, unit: UnitRef<'_, Slice>, entry: &Die, left: u8) -> Option<Slice> {
-        let first = |names: &[gimli::DwAt]| names.iter().find_map(|&name| entry.attr_value(name));
-        let names = [gimli::DW_AT_linkage_name, gimli::DW_AT_MIPS_linkage_name, gimli::DW_AT_name];
-        if let Some(name) = first(&names) {
-            return unit.attr_string(name).ok();
-        }
-        let left = left.checked_sub(1)?;
-        let origin = first(&[gimli::DW_AT_abstract_origin, gimli::DW_AT_specification])?;
-        let (dwarf, offset) = match origin {
-            AttributeValue::UnitRef(offset) => {
-                return self.name_within(unit, &unit.entry(offset).ok()?, left);
-            }
-            AttributeValue::DebugInfoRef(offset) => (unit.dwarf, offset),
-            AttributeValue::DebugInfoRefSup(offset) => (unit.dwarf.sup()?, offset),
+    /// Another entry of its unit.
+    pub fn at(&self, offset: UnitOffset) -> Option<Self> {
+        Self::new(self.units, self.unit, offset)
+    }
+
+    pub fn id(&self) -> EntryId {
+        (self.unit.id(), self.die.offset())
+    }
+
+    pub fn tag(&self) -> DwTag {
+        self.die.tag()
+    }
+
+    pub fn has(&self, name: DwAt) -> bool {
+        self.die.has_attr(name)
+    }
+
+    pub fn number(&self, name: DwAt) -> Option<u64> {
+        self.die.attr(name)?.udata_value()
+    }
+
+    pub fn string(&self, name: DwAt) -> Option<Slice> {
+        self.unit.get().attr_string(self.die.attr_value(name)?).ok()
+    }
+
+    pub fn linkage_name(&self) -> Option<Slice> {
+        self.string(gimli::DW_AT_linkage_name)
+            .or_else(|| self.string(gimli::DW_AT_MIPS_linkage_name))
+    }
+
+    /// The linker's name for it if it has one, and otherwise the source's.
+    pub fn name(self) -> Option<Slice> {
+        self.origins().find_map(|it| it.linkage_name().or_else(|| it.string(gimli::DW_AT_name)))
+    }
+
+    /// The entry that an attribute refers to.
+    pub fn follow(&self, name: DwAt) -> Option<Self> {
+        let (dwarf, offset) = match self.die.attr_value(name)? {
+            AttributeValue::UnitRef(offset) => return self.at(offset),
+            AttributeValue::DebugInfoRef(offset) => (&*self.unit.dwarf, offset),
+            AttributeValue::DebugInfoRefSup(offset) => (self.unit.dwarf.sup()?, offset),
             _ => return None,
         };
-        let other = self.holding(dwarf, offset)?;
-        let entry = other.entry(offset.to_unit_offset(&other.header)?).ok()?;
-        self.name_within(other.unit_ref(dwarf), &entry, left)
+        let unit = self.units.holding(dwarf, offset)?;
+        Self::new(self.units, unit, offset.to_unit_offset(&unit.get().header)?)
     }
 
-    fn holding(
-        &mut self,
-        dwarf: &Dwarf<Slice>,
-        offset: DebugInfoOffset,
-    ) -> Option<Arc<Unit<Slice>>> {
-        let section = dwarf.debug_info.reader().as_ptr().addr();
-        let starts = self.starts.entry(section).or_insert_with(|| {
-            let mut units = dwarf.units();
-            std::iter::from_fn(|| units.next().ok()??.debug_info_offset()).collect()
-        });
-        let start = *starts[..starts.partition_point(|&start| start <= offset)].last()?;
-        let parse = || dwarf.unit(dwarf.debug_info.header_from_offset(start).ok()?).ok();
-        self.parsed.entry((section, start)).or_insert_with(|| parse().map(Into::into)).clone()
+    /// The entry that it is a copy or the definition of.
+    pub fn origin(&self) -> Option<Self> {
+        self.follow(gimli::DW_AT_abstract_origin)
+            .or_else(|| self.follow(gimli::DW_AT_specification))
+    }
+
+    /// Itself, its origin, and so on to its declaration.
+    pub fn origins(self) -> impl Iterator<Item = Self> {
+        std::iter::successors(Some(self), Self::origin).take(MAX_ORIGINS)
+    }
+
+    /// The root entry of its unit.
+    pub fn root(&self) -> Option<Self> {
+        self.at(self.unit.get().header.root_offset())
+    }
+
+    /// The namespace, class or function that it is in.
+    pub fn parent(&self) -> Option<Self> {
+        self.at(self.unit.outline().ok()?.parent(self.die.offset())?)
+    }
+
+    pub fn children(&self) -> Option<Vec<Self>> {
+        let unit = self.unit.get();
+        let mut tree = unit.unit.entries_tree(Some(self.die.offset())).ok()?;
+        let (mut nodes, mut children) = (tree.root().ok()?.children(), Vec::new());
+        while let Some(node) = nodes.next().ok()? {
+            children.push(Self { die: node.entry().clone(), ..*self });
+        }
+        Some(children)
     }
 }

@@ -4,40 +4,38 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
 
-use addr2line::Context;
-use foldhash::HashMap;
-use gimli::{UnitOffset, UnitRef};
+use gimli::UnitOffset;
 
-use super::entries::{self, OtherUnits};
-use super::shared::SharedDwarf;
-use super::slice::Slice;
-use super::units::AllUnits;
+use super::name_cache::{FrameIds, NameCache};
+use super::outline::Subprogram;
+use super::shared::{Description, SharedDwarf};
+use super::unit::Unit;
 use super::variables::Variables;
 use crate::demangle::NameStyle;
 use crate::fde::FrameAddress;
+use crate::function::Function;
 use crate::intervals::Span;
 use crate::location::SourceFrame;
 
 /// One thread's reader of an object's DWARF.
 pub struct DebugInfo {
     names: NameCache,
-    others: OtherUnits,
-    all_units: AllUnits,
     /// The answer to the last lookup.
     frames: Vec<FrameIds>,
     /// The innermost frame of the addresses that follow, a line table row at a time, each with the
     /// row's end.
     rows: VecDeque<(u64, FrameIds)>,
-    /// Owns what the fields above borrow, so it comes last, to be dropped last.
     shared: Arc<SharedDwarf>,
 }
 
-/// A [`SourceFrame`] whose names are ids in a [`NameCache`].
-#[derive(Clone, Copy, PartialEq, Eq)]
-struct FrameIds {
-    function: Option<u32>,
-    file: Option<u32>,
-    line: Option<u32>,
+/// What the symbol table says about the function at an address.
+#[derive(Clone, Copy, Default)]
+pub struct KnownFunction<'a> {
+    /// The part of it that holds the address.
+    pub range: Option<&'a Range<u64>>,
+    /// DWARF may have an internal alias (`__GI___libc_malloc`), or no name at all for assembly. The
+    /// symbol is the same function, and has the better name.
+    pub name: Option<&'a Arc<str>>,
 }
 
 /// The frames of each of a list of addresses. Neighbours that have the same frames share them.
@@ -56,50 +54,46 @@ impl FrameTable {
 
 impl DebugInfo {
     pub fn new(shared: Arc<SharedDwarf>, style: NameStyle) -> Self {
-        let names = NameCache::new(style);
-        let (others, frames, rows) = Default::default();
-        Self { names, others, all_units: None, frames, rows, shared }
+        Self { names: NameCache::new(style), frames: Vec::new(), rows: VecDeque::new(), shared }
     }
 
     pub fn prepare(&self, addresses: impl Iterator<Item = u64>) {
-        self.shared.catch_panic(|| self.shared.units.prepare(addresses));
+        self.shared.prepare(addresses);
     }
 
     /// Innermost first.
-    pub fn frames(&mut self, address: u64) -> Vec<SourceFrame> {
-        self.look_up(address, None);
-        self.frames.iter().map(|&frame| self.names.frame(frame)).collect()
+    pub fn frames(&mut self, address: u64, known: KnownFunction<'_>) -> Vec<SourceFrame> {
+        self.look_up(address, known, None);
+        self.named_frames(known.name).collect()
     }
 
-    /// The frames at each address of a function, in ascending order. If `outermost` is given, it
-    /// names the real function.
+    /// The frames at each address of a function, in ascending order.
     ///
     /// Only the line can change between the boundaries of inlined calls, which `variables` knows.
     /// So one search and the line table's next rows answer for all the addresses in between.
     pub fn frame_table(
         &mut self,
-        addresses: impl Iterator<Item = u64>,
+        function: &Function,
         variables: &Variables,
-        outermost: Option<&Arc<str>>,
+        addresses: impl Iterator<Item = u64>,
     ) -> FrameTable {
         let (mut table, mut previous, mut range) = (FrameTable::default(), Vec::new(), 0..0);
         table.ranges.reserve(addresses.size_hint().0);
         table.frames.reserve(addresses.size_hint().0);
+        let name = function.source_name.as_ref();
         self.rows.clear();
         for address in addresses {
             while self.rows.pop_front_if(|(end, _)| *end <= address).is_some() {}
-            match self.rows.front() {
-                Some(&(_, innermost)) => self.frames[0] = innermost,
-                None => self.look_up(address, variables.same_calls_until(address)),
+            if let Some(&(_, innermost)) = self.rows.front() {
+                self.frames[0] = innermost;
+            } else {
+                let range = function.parts.iter().find(|part| part.contains(&address));
+                let end = variables.same_calls_until(address);
+                self.look_up(address, KnownFunction { range, name }, end);
             }
             if self.frames != previous {
                 range = table.frames.len()..table.frames.len() + self.frames.len();
-                table.frames.extend(self.frames.iter().map(|&frame| self.names.frame(frame)));
-                if let (Some(real), Some(name)) =
-                    (table.frames[range.clone()].last_mut(), outermost)
-                {
-                    real.function = Some(name.clone());
-                }
+                table.frames.extend(self.named_frames(name));
                 previous.clone_from(&self.frames);
             }
             table.ranges.push(range.clone());
@@ -107,140 +101,91 @@ impl DebugInfo {
         table
     }
 
-    /// The variables of the function at an address.
     pub fn variables(
-        &mut self,
-        address: u64,
+        &self,
+        function: &Function,
         call_frames: &dyn Fn() -> Vec<Span<FrameAddress>>,
     ) -> Option<Variables> {
-        let Self { shared, all_units, others, .. } = self;
-        with_function(shared, all_units, address, |unit, function| {
-            Variables::read(unit, function, others, call_frames)
-        })
+        let (unit, subprogram) = subprogram(&self.shared, function)?;
+        Variables::read(&self.shared.units, unit, subprogram.offset, call_frames)
     }
 
-    /// The names of the functions that were inlined into the one at an address.
-    pub fn inlined(&mut self, address: u64) -> Option<Vec<Arc<str>>> {
-        let Self { shared, all_units, others, names, .. } = self;
-        with_function(shared, all_units, address, |unit, function| {
-            let mut inlined = Vec::new();
-            entries::walk(unit, function, |entry, _| {
-                if entry.tag() == gimli::DW_TAG_inlined_subroutine {
-                    let id = others.name(unit, entry).map(|raw| names.function(raw));
-                    inlined.extend(id.map(|id| names.get(id)));
-                }
-            })?;
-            Some(inlined)
+    /// The names of the functions that were inlined into one.
+    pub fn inlined(&mut self, function: &Function) -> Option<Vec<Arc<str>>> {
+        let Self { shared, names, .. } = self;
+        let (unit, subprogram) = subprogram(shared, function)?;
+        let calls = subprogram.calls(unit.get()).ok()?.all.iter();
+        let name = |offset| names.function(&shared.units, unit, offset).map(|id| names.get(id));
+        Some(calls.map(|call| call.offset).filter_map(name).collect())
+    }
+
+    fn named_frames(&self, real: Option<&Arc<str>>) -> impl Iterator<Item = SourceFrame> {
+        self.frames.iter().enumerate().map(move |(depth, &frame)| match real {
+            Some(name) if depth + 1 == self.frames.len() => {
+                SourceFrame { function: Some(name.clone()), ..self.names.frame(frame) }
+            }
+            _ => self.names.frame(frame),
         })
     }
 
     /// Fills `self.frames`, and `self.rows` up to `end`. Damage gives no frames rather than some,
     /// since a truncated chain would report an inlined function's line as the real function's.
-    fn look_up(&mut self, address: u64, end: Option<u64>) {
-        let Self { shared, all_units, names, frames, rows, .. } = self;
-        frames.clear();
-        let read = || {
-            let found = shared.units.with_context(address, all_units, |context| {
-                let mut found = shared.find_frames(context, address)?;
-                while let Some(frame) = found.next()? {
-                    let location = frame.location.as_ref();
-                    frames.push(FrameIds {
-                        function: frame.function.map(|function| names.function(function.name)),
-                        file: location.and_then(|it| it.file).map(|file| names.file(file)),
-                        line: location.and_then(|it| it.line).filter(|&line| line != 0),
-                    });
-                }
-                if let (Some(end), Some(&innermost)) = (end, frames.first()) {
-                    add_rows(context, address..end, innermost, names, rows);
-                }
-                Ok(())
-            });
-            found.and_then(Option::transpose).inspect_err(|error| shared.warn(error)).ok()
-        };
-        if shared.catch_panic(read).flatten().is_none() {
-            frames.clear();
-            rows.clear();
+    fn look_up(&mut self, address: u64, known: KnownFunction<'_>, end: Option<u64>) {
+        self.frames.clear();
+        if let Err(error) = self.try_look_up(address, known, end) {
+            self.shared.warn(error);
         }
     }
-}
 
-/// Adds the line table's rows for a range whose first address has the frame `first`. It stops at a
-/// gap, and adds nothing if the rows are those of another unit that claims the same addresses.
-fn add_rows(
-    context: &Context<Slice>,
-    range: Range<u64>,
-    first: FrameIds,
-    names: &mut NameCache,
-    rows: &mut VecDeque<(u64, FrameIds)>,
-) {
-    let found = context.find_location_range(range.start, range.end);
-    for (start, length, location) in found.into_iter().flatten() {
-        let (file, line) =
-            (location.file.map(|it| names.file(it)), location.line.filter(|&it| it != 0));
-        let frame = FrameIds { file, line, ..first };
-        let continues = match rows.back() {
-            Some(&(end, _)) => start == end,
-            None => start <= range.start && frame == first,
+    fn try_look_up(
+        &mut self,
+        address: u64,
+        known: KnownFunction<'_>,
+        end: Option<u64>,
+    ) -> gimli::Result<()> {
+        let Self { shared, names, frames, rows } = self;
+        let Some(Description { unit, sequence, entries, function }) =
+            shared.describe(address, known.range)?
+        else {
+            return Ok(());
         };
-        if !continues {
-            break;
+        let calls = function.map(|it| it.calls(entries.get())).transpose()?;
+        let mut frame = |entry: Option<UnitOffset>, file: Option<u32>, line| FrameIds {
+            function: entry.and_then(|entry| names.function(&shared.units, entries, entry)),
+            file: file.and_then(|file| names.file(unit, file)),
+            line,
+        };
+        let mut following = sequence.into_iter().flat_map(|it| it.rows_from(address)).peekable();
+        let (mut file, mut line) =
+            following.peek().map_or((None, 0), |(it, _)| (Some(it.file), it.line));
+        for call in calls.into_iter().flat_map(|it| it.at(address)) {
+            frames.push(frame(Some(call.offset), file, line));
+            (file, line) = (call.file, call.line);
         }
-        rows.push_back((start.saturating_add(length).min(range.end), frame));
+        frames.push(frame(
+            function.filter(|_| known.name.is_none()).map(|it| it.offset),
+            file,
+            line,
+        ));
+        if let Some(end) = end {
+            for (row, row_end) in following.take_while(|(row, _)| row.address < end) {
+                let located = frame(None, Some(row.file), row.line);
+                rows.push_back((
+                    row_end.min(end),
+                    FrameIds { function: frames[0].function, ..located },
+                ));
+            }
+        }
+        Ok(())
     }
 }
 
-/// Calls `read` with the entry of the real function at an address.
-fn with_function<T>(
-    shared: &SharedDwarf,
-    all_units: &mut AllUnits,
-    address: u64,
-    read: impl FnOnce(UnitRef<'_, Slice>, UnitOffset) -> Option<T>,
-) -> Option<T> {
-    let warn = |error: &gimli::Error| shared.warn(error);
-    let found = shared.catch_panic(|| {
-        shared.units.with_context(address, all_units, |context| {
-            let mut frames = shared.find_frames(context, address).inspect_err(warn).ok()?;
-            let real = std::iter::from_fn(|| frames.next().inspect_err(warn).ok()?).last()?;
-            read(context.find_dwarf_and_unit(address).skip_all_loads()?, real.dw_die_offset?)
-        })
-    });
-    found?.inspect_err(warn).ok()??
-}
-
-/// Demangles and allocates each distinct name once. The keys are the addresses and lengths of the
-/// raw names, which stay in place as long as the debug info does. That saves hashing their text.
-struct NameCache {
-    style: NameStyle,
-    names: Vec<Arc<str>>,
-    functions: HashMap<(usize, usize), u32>,
-    files: HashMap<(usize, usize), u32>,
-}
-
-impl NameCache {
-    fn new(style: NameStyle) -> Self {
-        Self { style, names: Vec::new(), functions: HashMap::default(), files: HashMap::default() }
-    }
-
-    fn function(&mut self, raw: Slice) -> u32 {
-        *self.functions.entry((raw.as_ptr().addr(), raw.len())).or_insert_with(|| {
-            self.names.push(self.style.format(&raw));
-            self.names.len() as u32 - 1
-        })
-    }
-
-    fn file(&mut self, path: &str) -> u32 {
-        *self.files.entry((path.as_ptr().addr(), path.len())).or_insert_with(|| {
-            self.names.push(path.into());
-            self.names.len() as u32 - 1
-        })
-    }
-
-    fn get(&self, id: u32) -> Arc<str> {
-        self.names[id as usize].clone()
-    }
-
-    fn frame(&self, FrameIds { function, file, line }: FrameIds) -> SourceFrame {
-        let [function, file] = [function, file].map(|id| id.map(|id| self.get(id)));
-        SourceFrame { function, file, line }
-    }
+/// The entry of a function, and the unit that has it.
+fn subprogram<'a>(
+    shared: &'a SharedDwarf,
+    function: &Function,
+) -> Option<(&'a Unit, &'a Subprogram)> {
+    let found = shared.describe(function.entry(), function.parts.first());
+    let found = found.inspect_err(|error| shared.warn(error)).ok()??;
+    Some((found.entries, found.function?))
 }

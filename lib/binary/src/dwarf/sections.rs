@@ -4,10 +4,13 @@ use std::convert::Infallible;
 use std::thread;
 
 use bytes::Bytes;
-use gimli::{Dwarf, DwarfPackage, SectionId};
+use gimli::{Dwarf, DwarfPackage, EndianSlice, RunTimeEndian, SectionId};
 
-use super::slice::Slice;
 use crate::elf::Elf;
+
+/// The lifetime is really that of the [`Sections`] that made it, and must not leave `dwarf`.
+/// A reader that counts references would be safe, but it is cloned for every attribute.
+pub type Slice = EndianSlice<'static, RunTimeEndian>;
 
 /// What lines and inlined functions need. The locations of variables, which are as large again,
 /// are decompressed only for a listing.
@@ -111,9 +114,8 @@ impl Sections {
 
     fn keep(&mut self, bytes: Bytes, elf: &Elf) -> Slice {
         // SAFETY: the memory behind a `Bytes` neither moves nor changes while it is held, and
-        // `kept` holds it until `self` is dropped. Every `Slice` lives in the `SharedDwarf` that
-        // owns `self`, or in a `DebugInfo` that keeps that alive, in a field that is dropped
-        // earlier.
+        // `kept` holds it until `self` is dropped. Every `Slice` lives in the struct that owns
+        // `self`, in a field that is dropped earlier, or is used while that struct is borrowed.
         let slice = unsafe { std::slice::from_raw_parts(bytes.as_ptr(), bytes.len()) };
         self.kept.push(bytes);
         Slice::new(slice, elf.dwarf_endian())

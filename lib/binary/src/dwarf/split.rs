@@ -4,12 +4,10 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use addr2line::SplitDwarfLoad;
-use gimli::{Dwarf, DwarfPackage};
+use gimli::{Dwarf, DwarfPackage, UnitRef};
 
 use super::files::SplitSearch;
-use super::sections::Sections;
-use super::slice::Slice;
+use super::sections::{Sections, Slice};
 use crate::elf::Elf;
 use crate::files;
 
@@ -26,9 +24,10 @@ impl SplitFiles {
     /// Each unit carries a hash of its content, so a file from another build never matches.
     pub fn load(
         &mut self,
-        wanted: &SplitDwarfLoad<Slice>,
+        skeleton: UnitRef<'_, Slice>,
         sections: &mut Sections,
     ) -> Option<Dwarf<Slice>> {
+        let id = skeleton.dwo_id?;
         let packages = self.packages.get_or_insert_with(|| {
             self.search
                 .packages
@@ -38,20 +37,19 @@ impl SplitFiles {
                 })
                 .collect()
         });
-        if let Some(unit) = packages
-            .iter()
-            .find_map(|package| package.find_cu(wanted.dwo_id, &wanted.parent).ok()?)
+        if let Some(unit) =
+            packages.iter().find_map(|package| package.find_cu(id, skeleton.dwarf).ok()?)
         {
             return Some(unit);
         }
         let as_path = |slice: Slice| Path::new(OsStr::from_bytes(slice.slice()));
-        let name = as_path(wanted.path?);
-        let recorded = wanted.comp_dir.map_or(Path::new(""), as_path).join(name);
+        let name = as_path(skeleton.attr_string(skeleton.dwo_name().ok()??).ok()?);
+        let recorded = skeleton.comp_dir.map_or(Path::new(""), as_path).join(name);
         let found = self.candidates(&recorded, name).iter().find_map(|path| {
             let mut dwarf = sections.load_dwo(&Elf::open(&self.search.mapper, path).ok()?);
-            dwarf.make_dwo(&wanted.parent);
+            dwarf.make_dwo(skeleton.dwarf);
             let unit = dwarf.unit(dwarf.units().next().ok()??).ok()?;
-            (unit.dwo_id == Some(wanted.dwo_id)).then_some(dwarf)
+            (unit.dwo_id == Some(id)).then_some(dwarf)
         });
         if found.is_none() {
             self.search.warning.call_once(|| {

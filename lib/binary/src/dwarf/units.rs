@@ -1,188 +1,154 @@
-//! Opens compilation units on demand.
+//! Finds units by address and by offset, and opens them on demand.
 //!
-//! addr2line reads the abbreviations and line header of every unit before its first answer,
-//! which for the thousands of units in libc costs more than all the lookups. So where
-//! `.debug_aranges` says which unit holds an address, and that unit refers to no other, addr2line
-//! is shown that unit alone. This also confines damage to the unit that has it.
+//! Opening all the thousands of units in libc costs more than all the lookups. So they are opened
+//! only for an address that `.debug_aranges` does not have, and only those that it does not list.
+//!
+//! A linker does not remove the DWARF of code that it discards. It relocates it to address 0, where
+//! in a PIE or a shared library it overlaps live code. So a range counts only if it starts in code.
 
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::ops::Range;
+use std::sync::{Arc, OnceLock};
 
-use addr2line::{Context, LookupResult};
-use foldhash::HashMap;
-use gimli::{DebugInfoOffset, Dwarf, Reader, Section, UnitType};
-use rayon::prelude::*;
+use gimli::{DebugInfoOffset, Dwarf, UnitType};
 
-use super::slice::Slice;
+use super::sections::Slice;
+use super::unit::Unit;
+use crate::elf::Elf;
 use crate::intervals::{Intervals, Span};
 
-/// Threads share it, so that each unit is parsed once.
+struct LazyUnit {
+    offset: DebugInfoOffset,
+    /// Whether it may have code that `.debug_aranges` does not tell. Clang writes none by default,
+    /// and its objects may be linked with GCC's.
+    is_unlisted: bool,
+    unit: OnceLock<gimli::Result<Box<Unit>>>,
+}
+
+/// The code of some units, each of which is given by its index.
+struct UnitRanges {
+    live: Intervals<usize>,
+    /// The size of each discarded range, if it is known.
+    discarded: Vec<(Option<u64>, usize)>,
+}
+
+impl UnitRanges {
+    fn new(ranges: impl Iterator<Item = (Range<u64>, usize)>, code_start: u64) -> Self {
+        let (mut live, mut discarded) = (Vec::new(), Vec::new());
+        for (Range { start, end }, value) in ranges {
+            match start < code_start {
+                true => discarded.push((end.checked_sub(start), value)),
+                false => live.push(Span { start, end, value }),
+            }
+        }
+        Self { live: live.into(), discarded }
+    }
+}
+
 pub struct Units {
     dwarf: Arc<Dwarf<Slice>>,
-    ranges: Intervals<DebugInfoOffset>,
-    /// The units that `.debug_aranges` describes.
-    listed: HashMap<DebugInfoOffset, ListedUnit>,
-    lists_every_unit: OnceLock<bool>,
+    code_start: u64,
+    /// By offset.
+    all: Vec<LazyUnit>,
+    listed: UnitRanges,
+    unlisted: OnceLock<UnitRanges>,
+    supplement: OnceLock<Option<Box<Units>>>,
+    /// Why not all units could be listed.
+    pub damage: Option<gimli::Error>,
 }
-
-#[derive(Default)]
-struct ListedUnit {
-    /// The size of its largest function that the linker discarded. Those are left at address 0,
-    /// where they may overlap live code and give it wrong lines.
-    discarded: u64,
-    /// `None` for a unit that refers to other units. A context parses as it is used, so it needs a
-    /// lock.
-    context: OnceLock<gimli::Result<Option<Mutex<Context<Slice>>>>>,
-}
-
-/// A context of all units, for those that cannot be opened alone. Each thread has its own, since a
-/// lock on it would let only one of them work.
-pub type AllUnits = Option<gimli::Result<Context<Slice>>>;
 
 impl Units {
-    pub fn new(dwarf: Dwarf<Slice>) -> Self {
-        let (mut spans, mut listed) = (Vec::new(), HashMap::<_, ListedUnit>::default());
-        let mut headers = dwarf.debug_aranges.headers();
-        while let Ok(Some(header)) = headers.next() {
-            let value = header.debug_info_offset();
-            let unit = listed.entry(value).or_default();
-            let mut entries = header.entries();
-            while let Ok(Some(entry)) = entries.next() {
-                if entry.address() == 0 {
-                    unit.discarded = entry.length().max(unit.discarded);
-                } else {
-                    spans.push(Span { start: entry.address(), end: entry.range().end, value });
-                }
-            }
-        }
-        Self {
-            dwarf: Arc::new(dwarf),
-            ranges: spans.into(),
-            listed,
-            lists_every_unit: OnceLock::new(),
-        }
+    pub fn new(dwarf: Dwarf<Slice>, elf: &Elf) -> Self {
+        let code = elf.sections.iter().filter(|it| it.is_code && it.is_loaded);
+        Self::list(Arc::new(dwarf), code.map(|it| it.address).min().unwrap_or(0).max(1))
     }
 
-    /// Every unit that has a copy of an inline function lists the address of the copy that the
-    /// linker kept. That copy is the first unit's.
-    fn unit_at(&self, address: u64) -> Option<DebugInfoOffset> {
-        self.ranges.covering(address).map(|span| span.value).min()
-    }
-
-    fn context_of(&self, unit: DebugInfoOffset) -> gimli::Result<Option<&Mutex<Context<Slice>>>> {
-        let open = || Ok(open_single_unit(&self.dwarf, unit)?.map(Mutex::new));
-        self.listed[&unit].context.get_or_init(open).as_ref().map(Option::as_ref).map_err(|it| *it)
-    }
-
-    /// Parses the units and functions that hold these addresses, on all cores.
-    pub fn prepare(&self, addresses: impl Iterator<Item = u64>) {
-        const MIN_UNITS: usize = 8;
-
-        let mut wanted = HashMap::<_, Vec<u64>>::default();
-        for address in addresses {
-            let is_new = |unit: &DebugInfoOffset| self.listed[unit].context.get().is_none();
-            if let Some(unit) = self.unit_at(address).filter(is_new) {
-                wanted.entry(unit).or_default().push(address);
-            }
+    fn list(dwarf: Arc<Dwarf<Slice>>, code_start: u64) -> Self {
+        let lazy = |offset, is_unlisted| LazyUnit { offset, is_unlisted, unit: OnceLock::new() };
+        let (mut all, mut damage) = (Vec::new(), None);
+        let sets = Vec::from_iter(dwarf.debug_aranges.headers().map_while(Result::ok));
+        all.extend(sets.iter().map(|set| lazy(set.debug_info_offset(), false)));
+        for header in dwarf.units().map_while(|it| it.inspect_err(|&it| damage = Some(it)).ok()) {
+            let has_code = matches!(header.type_(), UnitType::Compilation | UnitType::Skeleton(_));
+            all.extend(header.debug_info_offset().map(|offset| lazy(offset, has_code)));
         }
-        if wanted.len() < MIN_UNITS {
-            return;
-        }
-        wanted.into_par_iter().for_each(|(unit, addresses)| {
-            let Ok(Some(context)) = self.context_of(unit) else { return };
-            let context = context.lock().unwrap_or_else(PoisonError::into_inner);
-            // The context keeps what a lookup parses. Split units are left to the real lookup.
-            for address in addresses {
-                if let LookupResult::Load { .. } = context.find_frames(address) {
-                    break;
-                }
-            }
+        all.sort_by_key(|it| it.offset);
+        all.dedup_by_key(|it| it.offset);
+        let ranges = sets.iter().flat_map(|set| {
+            let index = all.partition_point(|it| it.offset < set.debug_info_offset());
+            set.entries().flatten().map(move |it| (it.address()..it.range().end, index))
         });
+        let listed = UnitRanges::new(ranges, code_start);
+        let (unlisted, supplement) = Default::default();
+        Self { dwarf, code_start, all, listed, unlisted, supplement, damage }
     }
 
-    /// Calls `read` with the context that describes an address, if there is one.
-    pub fn with_context<T>(
-        &self,
-        address: u64,
-        all_units: &mut AllUnits,
-        read: impl FnOnce(&Context<Slice>) -> T,
-    ) -> gimli::Result<Option<T>> {
-        let is_complete = || lists_every_unit(&self.dwarf, &self.listed);
-        match self.unit_at(address) {
-            Some(unit) if address < self.listed[&unit].discarded => return Ok(None),
-            Some(unit) => {
-                if let Some(context) = self.context_of(unit)? {
-                    return Ok(Some(read(&context.lock().unwrap_or_else(PoisonError::into_inner))));
-                }
-            }
-            None if *self.lists_every_unit.get_or_init(is_complete) => return Ok(None),
-            None => {}
+    pub fn get(&self, index: usize) -> gimli::Result<&Unit> {
+        let LazyUnit { offset, unit, .. } = &self.all[index];
+        let open = || {
+            let header = self.dwarf.unit_header(*offset)?;
+            Unit::new(self.dwarf.clone(), header, self.code_start).map(Box::new)
+        };
+        unit.get_or_init(open).as_deref().map_err(|error| *error)
+    }
+
+    /// Whether no address has been looked up in a unit yet.
+    pub fn is_new(&self, index: usize) -> bool {
+        self.all[index].unit.get().is_none_or(|it| it.as_ref().is_ok_and(|it| it.is_new()))
+    }
+
+    fn unlisted(&self) -> &UnitRanges {
+        self.unlisted.get_or_init(|| {
+            let indexes = (0..self.all.len()).filter(|&index| self.all[index].is_unlisted);
+            let units = indexes.filter_map(|index| Some((index, self.get(index).ok()?)));
+            let ranges = units.clone().flat_map(|(index, unit)| {
+                code_ranges(unit).into_iter().map(move |range| (range, index))
+            });
+            let mut ranges = UnitRanges::new(ranges, self.code_start);
+            // In `.debug_ranges` the linker overwrites both ends of a discarded range.
+            let old = units.filter(|(_, unit)| unit.get().header.version() < 5);
+            ranges.discarded.extend(old.map(|(index, _)| (None, index)));
+            ranges
+        })
+    }
+
+    /// The units that claim an address. Every unit that has a copy of an inline function may claim
+    /// the copy that the linker kept. That copy is the first unit's.
+    pub fn at(&self, address: u64) -> impl Iterator<Item = usize> {
+        [true, false].into_iter().flat_map(move |is_listed| {
+            let ranges = if is_listed { &self.listed } else { self.unlisted() };
+            let mut units = Vec::from_iter(ranges.live.covering(address).map(|span| span.value));
+            units.sort_unstable();
+            units
+        })
+    }
+
+    /// The units that may have lost a piece of code of this size to the linker.
+    pub fn discarding(&self, size: u64) -> impl Iterator<Item = usize> {
+        let discarded = self.listed.discarded.iter().chain(&self.unlisted().discarded);
+        discarded.filter(move |it| it.0.is_none_or(|it| it == size)).map(|it| it.1)
+    }
+
+    /// The unit that holds an offset in the main file or the supplement, whichever `dwarf` is.
+    pub fn holding(&self, dwarf: &Dwarf<Slice>, offset: DebugInfoOffset) -> Option<&Unit> {
+        if !std::ptr::eq(dwarf, &*self.dwarf) {
+            let list = || Some(Box::new(Self::list(self.dwarf.sup.clone()?, self.code_start)));
+            return self.supplement.get_or_init(list).as_ref()?.holding(dwarf, offset);
         }
-        let context = all_units.get_or_insert_with(|| Context::from_arc_dwarf(self.dwarf.clone()));
-        context.as_ref().map(|context| Some(read(context))).map_err(|error| *error)
+        self.get(self.all.partition_point(|it| it.offset <= offset).checked_sub(1)?).ok()
     }
 }
 
-/// Clang writes no `.debug_aranges` by default, and its objects may be linked with GCC's.
-fn lists_every_unit(dwarf: &Dwarf<Slice>, listed: &HashMap<DebugInfoOffset, ListedUnit>) -> bool {
-    let mut units = dwarf.units();
-    loop {
-        match units.next() {
-            Ok(Some(unit)) => {
-                let may_have_code =
-                    matches!(unit.type_(), UnitType::Compilation | UnitType::Skeleton(_));
-                if may_have_code
-                    && unit.debug_info_offset().is_some_and(|offset| !listed.contains_key(&offset))
-                {
-                    return false;
-                }
-            }
-            Ok(None) => return true,
-            Err(_) => return false,
-        }
-    }
-}
-
-fn open_single_unit(
-    dwarf: &Dwarf<Slice>,
-    offset: DebugInfoOffset,
-) -> gimli::Result<Option<Context<Slice>>> {
-    let header = dwarf.debug_info.header_from_offset(offset)?;
-    if dwarf.sup.is_some() || may_refer_to_others(dwarf, header.debug_abbrev_offset().0)? {
-        return Ok(None);
-    }
-    let mut rest = *dwarf.debug_info.reader();
-    rest.skip(offset.0)?;
-    let unit = rest.split(header.length_including_self())?;
-    let alone = Dwarf {
-        debug_info: unit.into(),
-        debug_abbrev: dwarf.debug_abbrev,
-        debug_addr: dwarf.debug_addr,
-        debug_line: dwarf.debug_line,
-        debug_line_str: dwarf.debug_line_str,
-        debug_str: dwarf.debug_str,
-        debug_str_offsets: dwarf.debug_str_offsets,
-        ranges: dwarf.ranges,
-        locations: dwarf.locations,
-        ..Dwarf::default()
+/// The ranges that a unit states, or else those of its line table.
+fn code_ranges(unit: &Unit) -> Vec<Range<u64>> {
+    let stated = unit.get().unit_ranges().into_iter().flatten().map_while(Result::ok);
+    let ranges = Vec::from_iter(stated.map(|it| it.begin..it.end));
+    // The types that dwz has gathered have a line table, but only for the names of its files.
+    let is_partial = || {
+        let root = unit.get().entry(unit.get().header.root_offset());
+        root.is_ok_and(|it| it.tag() == gimli::DW_TAG_partial_unit)
     };
-    Context::from_dwarf(alone).map(Some)
-}
-
-/// Whether an abbreviation table has a form that points outside its unit. gimli's parsed table
-/// cannot be listed, so this reads the raw one.
-fn may_refer_to_others(dwarf: &Dwarf<Slice>, table: usize) -> gimli::Result<bool> {
-    let mut input = *dwarf.debug_abbrev.reader();
-    input.skip(table)?;
-    while !input.is_empty() && input.read_uleb128()? != 0 {
-        let (_tag, _has_children) = (input.read_uleb128()?, input.read_u8()?);
-        loop {
-            match (input.read_uleb128()?, gimli::DwForm(input.read_uleb128_u16()?)) {
-                (0, gimli::DW_FORM_null) => break,
-                (_, gimli::DW_FORM_ref_addr | gimli::DW_FORM_indirect) => return Ok(true),
-                (_, gimli::DW_FORM_implicit_const) => input.skip_leb128()?,
-                _ => {}
-            }
-        }
+    match ranges.is_empty() && !is_partial() {
+        true => unit.lines().into_iter().flat_map(|it| it.ranges()).collect(),
+        false => ranges,
     }
-    Ok(false)
 }

@@ -5,8 +5,11 @@ use std::ops::Range;
 use foldhash::HashMap;
 use gimli::{AttributeValue, Expression, Operation, UnitOffset, UnitRef};
 
-use super::entries::{self, Die, OtherUnits};
-use super::slice::Slice;
+use super::entries::Entry;
+use super::sections::Slice;
+use super::unit::Unit;
+use super::units::Units;
+use super::walk::{Die, walk};
 use crate::fde::FrameAddress;
 use crate::intervals::{Intervals, Span};
 
@@ -63,66 +66,80 @@ pub struct Variables {
 impl Variables {
     /// `call_frames` gives the function's canonical frame addresses, if they are needed.
     pub(super) fn read(
-        unit: UnitRef<'_, Slice>,
+        units: &Units,
+        owner: &Unit,
         function: UnitOffset,
-        others: &mut OtherUnits,
         call_frames: &dyn Fn() -> Vec<Span<FrameAddress>>,
     ) -> Option<Self> {
-        let mut found = Self::default();
+        let (mut found, unit) = (Self::default(), owner.get());
         let mut by_location = HashMap::<DwarfLocation, Vec<Span<usize>>>::default();
         // The depth and the scope of each entry around the current one that has code.
         let mut open: Vec<(usize, usize)> = Vec::new();
         let mut found_at = Vec::new();
-        entries::walk(unit, function, |entry, depth| {
-            open.truncate(open.partition_point(|&(outer, _)| outer < depth));
-            match (entry.tag(), open.last()) {
-                (gimli::DW_TAG_formal_parameter | gimli::DW_TAG_variable, Some(&(_, scope))) => {
-                    let ranges = &found.ranges[found.scopes[scope].ranges.clone()];
-                    found_at.clear();
-                    add_locations(
-                        unit,
-                        entry.attr_value(gimli::DW_AT_location),
-                        ranges,
-                        &mut found_at,
-                    );
-                    if !found_at.is_empty()
-                        && let Some(name) = others.name(unit, entry)
-                    {
-                        let (value, first) = (found.variables.len(), found.names.len());
-                        found.names.push_str(&name.to_string_lossy());
-                        found.variables.push(Variable { name: first..found.names.len(), scope });
-                        for (Range { start, end }, location) in found_at.drain(..) {
-                            by_location.entry(location).or_default().push(Span {
-                                start,
-                                end,
-                                value,
-                            });
+        walk(
+            unit,
+            function,
+            |_| true,
+            |entry, depth| {
+                open.truncate(open.partition_point(|&(outer, _)| outer < depth));
+                match (entry.tag(), open.last()) {
+                    (
+                        gimli::DW_TAG_formal_parameter | gimli::DW_TAG_variable,
+                        Some(&(_, scope)),
+                    ) => {
+                        let ranges = &found.ranges[found.scopes[scope].ranges.clone()];
+                        found_at.clear();
+                        add_locations(
+                            unit,
+                            entry.attr_value(gimli::DW_AT_location),
+                            ranges,
+                            &mut found_at,
+                        );
+                        if !found_at.is_empty()
+                            && let Some(name) =
+                                Entry::new(units, owner, entry.offset()).and_then(Entry::name)
+                        {
+                            let (value, first) = (found.variables.len(), found.names.len());
+                            found.names.push_str(&name.to_string_lossy());
+                            found
+                                .variables
+                                .push(Variable { name: first..found.names.len(), scope });
+                            for (Range { start, end }, location) in found_at.drain(..) {
+                                by_location.entry(location).or_default().push(Span {
+                                    start,
+                                    end,
+                                    value,
+                                });
+                            }
                         }
                     }
-                }
-                (
-                    gimli::DW_TAG_subprogram
-                    | gimli::DW_TAG_lexical_block
-                    | gimli::DW_TAG_inlined_subroutine,
-                    _,
-                ) => {
-                    let first = found.ranges.len();
-                    found.ranges.extend(ranges_of(unit, entry));
-                    let ranges = first..found.ranges.len();
-                    if depth == 0 {
-                        found.frame_base =
-                            frame_base(unit, entry, &found.ranges[first..], call_frames).into();
+                    (
+                        gimli::DW_TAG_subprogram
+                        | gimli::DW_TAG_lexical_block
+                        | gimli::DW_TAG_inlined_subroutine,
+                        _,
+                    ) => {
+                        let first = found.ranges.len();
+                        found.ranges.extend(ranges_of(unit, entry));
+                        let ranges = first..found.ranges.len();
+                        if depth == 0 {
+                            found.frame_base =
+                                frame_base(unit, entry, &found.ranges[first..], call_frames).into();
+                        }
+                        if entry.tag() != gimli::DW_TAG_lexical_block {
+                            let ends =
+                                found.ranges[first..].iter().flat_map(|it| [it.start, it.end]);
+                            found.call_boundaries.extend(ends);
+                        }
+                        open.push((depth, found.scopes.len()));
+                        found.scopes.push(Scope { ranges, depth });
                     }
-                    if entry.tag() != gimli::DW_TAG_lexical_block {
-                        let ends = found.ranges[first..].iter().flat_map(|it| [it.start, it.end]);
-                        found.call_boundaries.extend(ends);
-                    }
-                    open.push((depth, found.scopes.len()));
-                    found.scopes.push(Scope { ranges, depth });
+                    _ => {}
                 }
-                _ => {}
-            }
-        })?;
+                Ok(())
+            },
+        )
+        .ok()?;
         found.by_location =
             by_location.into_iter().map(|(location, spans)| (location, spans.into())).collect();
         found.call_boundaries.sort_unstable();

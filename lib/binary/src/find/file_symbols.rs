@@ -6,7 +6,7 @@ use super::locator::Locator;
 use crate::elf::Elf;
 use crate::object_id::ObjectId;
 use crate::object_names::{ObjectSymbols, OffsetBase};
-use crate::symbols::{self, TableBuilder};
+use crate::symbols::{self, Folding, TableBuilder};
 
 /// The object itself if it has what is wanted, or else a debug file that does.
 pub fn file_with(
@@ -47,10 +47,15 @@ pub fn file_symbols(
                 .is_none()
         }
     };
+    // Names must not depend on whether the caller wanted DWARF.
+    let any_dwarf =
+        || with_dwarf.clone().or_else(|| file_with(locator, id, &object, &Elf::has_dwarf));
+    let with_symbols = with_symtab.unwrap_or_else(|| object.clone());
+    let folding = Folding::new(with_symbols.elf, || Some(any_dwarf()?.elf));
     ObjectSymbols {
         dwarf: with_dwarf.map(|file| dwarf_files(locator, id, file)),
         base: OffsetBase::File(Box::new(object.elf)),
-        symbols: table.finish(),
+        symbols: table.finish().with_folding(folding),
         is_stripped,
     }
 }

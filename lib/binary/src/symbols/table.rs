@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use bytes::Bytes;
 
+use super::folding::{Alias, Folding};
 use crate::intervals::{Intervals, Span};
 
 /// From the least to the most public.
@@ -67,7 +68,8 @@ impl TableBuilder {
     }
 
     pub fn finish(self) -> SymbolTable {
-        SymbolTable { strings: self.strings, sized: self.sized.into(), labels: self.labels.into() }
+        let (sized, labels) = (self.sized.into(), self.labels.into());
+        SymbolTable { strings: self.strings, sized, labels, folding: None }
     }
 }
 
@@ -75,6 +77,8 @@ pub struct SymbolTable {
     strings: Vec<StringTable>,
     sized: Intervals<SymbolEntry>,
     labels: Intervals<SymbolEntry>,
+    /// `None` for a kernel, where symbols that share code are aliases.
+    folding: Option<Box<Folding>>,
 }
 
 /// The symbol that holds an address.
@@ -86,6 +90,21 @@ pub struct SymbolMatch<'a> {
 }
 
 impl SymbolTable {
+    pub fn with_folding(self, folding: Folding) -> Self {
+        Self { folding: Some(Box::new(folding)), ..self }
+    }
+
+    /// Whether the code of a symbol stands for several functions.
+    pub fn is_folded(&self, code: &Range<u64>) -> bool {
+        let Some(folding) = &self.folding else { return false };
+        let spans = self.sized.covering(code.start).take_while(|span| span.start == code.start);
+        let aliases = spans.filter(|span| span.end == code.end).filter_map(|span| {
+            let (name, is_local) = (self.name(span.value), span.value.binding == Binding::Local);
+            (!name.is_obsolete).then_some(Alias { name: name.text, is_local })
+        });
+        folding.is_folded(code, &Vec::from_iter(aliases))
+    }
+
     pub fn find(&self, address: u64) -> Option<SymbolMatch<'_>> {
         self.find_sized(address).or_else(|| self.find_label(address))
     }
