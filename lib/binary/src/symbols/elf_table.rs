@@ -3,7 +3,7 @@
 use object::read::elf::Sym;
 use object::{Endianness, elf};
 
-use super::dynamic::dynamic_symbols;
+use super::dynamic::{open_table, sized_table, symbols_size};
 use crate::elf::{Elf, SectionInfo, c_string};
 
 /// A symbol of either class.
@@ -37,7 +37,14 @@ impl<'a> ElfSymbolTable<'a> {
 
     /// The dynamic table, found without section headers.
     pub fn loaded(elf: &'a Elf) -> Option<Self> {
-        dynamic_symbols(elf).map(|(symbols, strings)| Self { elf, symbols, strings })
+        let table = Self::loaded_without_end(elf)?;
+        Some(Self { symbols: table.symbols.get(..symbols_size(elf)?)?, ..table })
+    }
+
+    /// The same for [`Self::get`] alone. Where nothing is exported, the table's size is unknown.
+    pub fn loaded_without_end(elf: &'a Elf) -> Option<Self> {
+        let strings = sized_table(elf, elf::DT_STRTAB, elf::DT_STRSZ)?;
+        Some(Self { elf, symbols: open_table(elf, elf::DT_SYMTAB)?, strings })
     }
 
     pub fn get(&self, index: usize) -> Option<ElfSymbol> {

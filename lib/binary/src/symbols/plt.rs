@@ -9,12 +9,16 @@ use std::sync::OnceLock;
 use foldhash::HashMap;
 use object::elf;
 
+use super::dynamic::dynamic_value;
 use super::relocations::Relocation;
 use super::table::SymbolTable;
 use crate::elf::{Elf, SectionInfo};
 use crate::intervals::{Intervals, Span};
 
 const SECTIONS: [&str; 4] = [".plt", ".plt.sec", ".plt.got", ".iplt"];
+
+/// Code is in one of the first few. A damaged file may list the same bytes thousands of times.
+const MAX_SEGMENTS: usize = 8;
 
 /// The stubs of one object. They are decoded when an address first falls into one of their
 /// sections.
@@ -25,6 +29,15 @@ pub struct Plt {
 
 impl Plt {
     pub fn new(elf: &Elf) -> Self {
+        if elf.sections.is_empty() {
+            let stubs = Stubs::search(elf);
+            let starts = stubs.slots.iter().map(|it| it.start);
+            let range = starts.min().zip(stubs.slots.iter().map(|it| it.end).max());
+            return Self {
+                sections: Vec::from_iter(range.map(|it| it.0..it.1)),
+                stubs: stubs.into(),
+            };
+        }
         let sections = elf.sections.iter().filter(|section| section.is_code && is_plt(section));
         Self { sections: sections.map(SectionInfo::range).collect(), stubs: OnceLock::new() }
     }
@@ -67,7 +80,9 @@ impl Stubs {
         let mut stubs = Vec::new();
         for section in elf.sections.iter().filter(|section| is_plt(section)) {
             match elf.architecture {
-                elf::EM_X86_64 | elf::EM_386 => decode_x86(elf, section, &mut stubs),
+                elf::EM_X86_64 | elf::EM_386 => {
+                    decode_x86(elf, section.address, &section.data, |it| stubs.push(it))
+                }
                 elf::EM_AARCH64 => decode_words(section, aarch64_stub, &mut stubs),
                 elf::EM_ARM => decode_words(section, arm_stub, &mut stubs),
                 _ => {}
@@ -79,14 +94,31 @@ impl Stubs {
             .map(|relocation| (relocation.slot, relocation));
         Self { relocations: relocations.collect(), slots: stubs.into() }
     }
+
+    /// Without section headers nothing says where the PLT is. But only its stubs jump through the
+    /// slots that its relocations name.
+    fn search(elf: &Elf) -> Self {
+        let relocations =
+            HashMap::from_iter(Relocation::loaded_jump_slots(elf).map(|it| (it.slot, it)));
+        let mut stubs = Vec::new();
+        if matches!(elf.architecture, elf::EM_X86_64 | elf::EM_386) && !relocations.is_empty() {
+            for segment in elf.segments.iter().take(MAX_SEGMENTS) {
+                let start = segment.address.wrapping_add(15) & !15;
+                decode_x86(elf, start, elf.bytes_from(start).unwrap_or_default(), |stub| {
+                    stubs.extend(relocations.contains_key(&stub.value).then_some(stub))
+                });
+            }
+        }
+        Self { relocations, slots: stubs.into() }
+    }
 }
 
 fn is_plt(section: &SectionInfo) -> bool {
     SECTIONS.iter().any(|name| section.name == name.as_bytes())
 }
 
-fn decode_x86(elf: &Elf, section: &SectionInfo, stubs: &mut Vec<Span<u64>>) {
-    let got = elf.global_offset_table();
+fn decode_x86(elf: &Elf, address: u64, code: &[u8], mut add: impl FnMut(Span<u64>)) {
+    let got = elf.global_offset_table().or_else(|| dynamic_value(elf, elf::DT_PLTGOT));
     let jump_slots = elf.section(".rela.plt").or_else(|| elf.section(".rel.plt"));
     let slot_of = |start: u64, stub: &[u8]| {
         let mut code = stub;
@@ -117,17 +149,15 @@ fn decode_x86(elf: &Elf, section: &SectionInfo, stubs: &mut Vec<Span<u64>>) {
         }
     };
     // A stub that is never bound lazily is just a jump and a two-byte no-op.
-    let size = match section.data[..] {
+    let size = match code {
         [0xff, 0x25 | 0xa3, _, _, _, _, 0x66, 0x90, ..] => 8,
         _ => 16,
     };
-    for (index, stub) in section.data.chunks_exact(size).enumerate() {
-        let start = section.address.wrapping_add((index * size) as u64);
-        stubs.extend(slot_of(start, stub).map(|value| Span {
-            start,
-            end: start.saturating_add(size as u64),
-            value,
-        }));
+    for (index, stub) in code.chunks_exact(size).enumerate() {
+        let start = address.wrapping_add((index * size) as u64);
+        if let Some(value) = slot_of(start, stub) {
+            add(Span { start, end: start.saturating_add(size as u64), value });
+        }
     }
 }
 
