@@ -142,7 +142,7 @@ fn stripped_code_has_a_row_per_function_until_its_debug_file_is_given() {
     shell.run("mkdir debug; objcopy --only-keep-debug split debug/split.debug; strip split");
     let ran = shell.run(&format!("{SAMPLE} -q -- ./split; psym out > named"));
     shell.shares("cat named", "sym").assert_near(&format!("sub_{}", address.trim()), 60.0);
-    assert!(ran.stderr.contains("/split (stripped): install"), "{ran:?}");
+    assert!(ran.stderr.contains("/split (stripped): no debug package"), "{ran:?}");
     shell.shares("psym --debug-dir debug out", "sym").assert_split();
 }
 

@@ -9,13 +9,21 @@ use anyhow::{Context, Result};
 use perfpipe_formats::{Input, Reader, seekable};
 use perfpipe_interop::{HEAD_BYTES, foreign_format};
 use perfpipe_perf::PerfData;
+use perfpipe_symbolize::has_placeholders;
 use perfpipe_table::Projection;
+use perfpipe_table::columns::{DSO_OFFSET, SYM};
 use rustix::pipe::{PipeFlags, SpliceFlags, pipe_with, tee};
+
+use crate::stages::NOTABLE;
+
+/// The first batch may have no rows.
+const PROBED_BATCHES: usize = 2;
 
 pub enum Contents {
     /// A recording of another tool, which `pimport` reads. One on a pipe is taken to have stacks.
     Foreign { has_stacks: bool },
-    /// A table with these columns. It is raw if a part of it has not met `psym`.
+    /// A table with these columns. It is raw if a part of it has not met `psym`, or if it
+    /// starts with stripped code, whose symbols may have been installed since.
     Table { columns: Vec<String>, is_raw: bool },
     /// A table on a pipe, whose columns are not known.
     PipedTable,
@@ -60,8 +68,14 @@ impl Probe {
 }
 
 fn table(input: &Input) -> Result<Contents> {
-    let reader = Reader::open(std::slice::from_ref(input), Projection::columns([""; 0]))?;
-    Ok(Contents::Table { columns: reader.column_names().to_vec(), is_raw: reader.has_raw_input() })
+    let mut reader = Reader::open(std::slice::from_ref(input), Projection::columns([SYM]))?;
+    let columns = reader.column_names().to_vec();
+    let is_raw = reader.has_raw_input();
+    let mut first = std::iter::from_fn(|| reader.next_batch().ok()?).take(PROBED_BATCHES);
+    let is_raw = is_raw
+        || columns.iter().any(|it| it == DSO_OFFSET)
+            && first.any(|it| has_placeholders(&it, NOTABLE));
+    Ok(Contents::Table { columns, is_raw })
 }
 
 /// The next bytes of a file or a pipe, which stay there to be read.

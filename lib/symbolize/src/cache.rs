@@ -11,6 +11,8 @@ use perfpipe_table::view::{Addresses, Text};
 use perfpipe_table::{RecordBatch, RowSet};
 use rayon::prelude::*;
 
+use crate::placeholder::is_placeholder;
+
 const IDENTITY: [&str; 3] = [DSO_PATH, BUILD_ID, FILE_ID];
 
 /// The fields that `psym` gives a frame, in a form that neighbouring addresses share. Text is an
@@ -114,19 +116,25 @@ impl AddressCache {
                 self.objects.push(Object { id, kind, names, addresses, wanted, last_used });
             }
         }
+        // The debug package may have been installed since, so these are looked up again.
+        let placeholders = Vec::from_iter(sym.dictionary().map(is_placeholder));
+        let is_stripped =
+            |row| sym.key(row).is_some_and(|it| placeholders[it]) && file.key(row).is_none();
         let lookup = |(row, &id): (usize, &u32)| {
             let object = &mut self.objects[id as usize];
             object.last_used = self.batches;
             let has_name = sym.key(row).or(func.key(row)).or(file.key(row)).is_some();
             match path.key(row).and(offsets.get(row)) {
                 _ if has_name && object.kind == ObjectKind::Jit => Lookup::JitNamed,
+                Some(offset) if !has_name || is_stripped(row) => {
+                    *object.addresses.entry(offset).or_insert_with(|| {
+                        object.wanted.push(offset);
+                        self.pending.push((id, offset));
+                        Lookup::Pending(self.pending.len() as u32 - 1)
+                    })
+                }
                 _ if has_name => Lookup::Named,
-                Some(offset) => *object.addresses.entry(offset).or_insert_with(|| {
-                    object.wanted.push(offset);
-                    self.pending.push((id, offset));
-                    Lookup::Pending(self.pending.len() as u32 - 1)
-                }),
-                None => Lookup::NoObject,
+                _ => Lookup::NoObject,
             }
         };
         Ok(objects.iter().enumerate().map(lookup).collect())

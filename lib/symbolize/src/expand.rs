@@ -90,6 +90,10 @@ fn fill(
     // A row that keeps anything of its own gets an entry of its own.
     for (row, index) in indices.iter_mut().enumerate() {
         let origin = |distance: Option<u64>| Some(offsets[row].wrapping_sub(distance?));
+        // A placeholder stays unless there is something better.
+        if sym(row) != NONE && *index != NONE && named[*index as usize].sym == NONE {
+            *index = NONE;
+        }
         let own = match *index {
             NONE => SymbolizedFrame {
                 address_origin: match lookups[row] {

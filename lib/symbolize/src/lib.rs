@@ -6,6 +6,8 @@
 mod cache;
 mod data;
 mod expand;
+mod placeholder;
+mod stripped;
 mod unnamed;
 
 use anyhow::Result;
@@ -16,6 +18,7 @@ use perfpipe_table::{Projection, RecordBatch, with_columns};
 
 use self::cache::AddressCache;
 use self::data::Variables;
+pub use self::placeholder::has_placeholders;
 pub use self::unnamed::UnnamedObject;
 use self::unnamed::UnnamedSamples;
 
@@ -56,8 +59,8 @@ impl Symbolizer {
         Self { finder, cache, variables, unnamed, most_objects }
     }
 
-    /// The batch with names on its leaves, stacks, branches and data addresses. What has a name is
-    /// left alone. Stacks may be lists or a call tree.
+    /// The batch with names on its leaves, stacks, branches and data addresses. What has a real name
+    /// is left alone. Stacks may be lists or a call tree.
     pub fn symbolize(&mut self, batch: &RecordBatch) -> Result<RecordBatch> {
         self.make_room();
         let (stacks, branches) = (expand::frames_of(batch), Branches::new(batch));

@@ -1,15 +1,17 @@
 //! Counts the samples that got no name, to say where they are and why.
 
-use std::collections::BTreeMap;
 use std::fmt;
 
-use perfpipe_binary::ObjectKind;
+use foldhash::HashMap;
+use perfpipe_binary::{ObjectId, ObjectKind};
 use perfpipe_table::RecordBatch;
 use perfpipe_table::columns::STATE;
 use perfpipe_table::intern::NONE;
 use perfpipe_table::view::{Text, Weights};
 
 use crate::cache::{AddressCache, Lookup};
+use crate::placeholder::is_placeholder;
+use crate::stripped;
 
 /// An object in which samples lack names.
 #[derive(Clone, Debug, PartialEq)]
@@ -19,7 +21,7 @@ pub struct UnnamedObject {
     /// Those samples, in percent of all.
     pub percent: f64,
     pub reason: String,
-    pub hint: &'static str,
+    pub hint: String,
 }
 
 impl fmt::Display for UnnamedObject {
@@ -30,7 +32,14 @@ impl fmt::Display for UnnamedObject {
 }
 
 /// Samples by path, reason and hint.
-type Counts = BTreeMap<(String, String, &'static str), f64>;
+type Counts = HashMap<(String, String, Hint), f64>;
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+enum Hint {
+    Fixed(&'static str),
+    /// It takes a search of the package database, so it is worked out only if it is shown.
+    Stripped(ObjectId),
+}
 
 /// An object with a smaller share of the samples is not remembered.
 const NEGLIGIBLE: f64 = 1e-4;
@@ -86,17 +95,23 @@ impl UnnamedSamples {
     pub fn unnamed(&self, cache: &AddressCache, least: f64) -> Vec<UnnamedObject> {
         let mut counts = self.counts(cache);
         counts.insert(
-            ("[unknown]".into(), "no object and offset".into(), UNMAPPED),
+            ("[unknown]".into(), "no object and offset".into(), Hint::Fixed(UNMAPPED)),
             self.without_object,
         );
-        let unnamed = counts.into_iter().map(|((path, reason, hint), count)| UnnamedObject {
-            path,
-            percent: 100.0 * count / self.total,
-            reason,
-            hint,
+        let shares = counts.into_iter().map(|(key, count)| (key, 100.0 * count / self.total));
+        let unnamed = shares.filter(|it| it.1 > least).map(|((path, reason, hint), percent)| {
+            let hint = match hint {
+                Hint::Fixed(hint) => hint.to_owned(),
+                Hint::Stripped(id) => stripped::hint(&id),
+            };
+            UnnamedObject { path, percent, reason, hint }
         });
-        let mut unnamed: Vec<_> = unnamed.filter(|it| it.percent > least).collect();
-        unnamed.sort_by(|a, b| b.percent.total_cmp(&a.percent));
+        let mut unnamed: Vec<_> = unnamed.collect();
+        unnamed.sort_by(|a, b| {
+            b.percent
+                .total_cmp(&a.percent)
+                .then_with(|| (&a.path, &a.reason).cmp(&(&b.path, &b.reason)))
+        });
         unnamed
     }
 }
@@ -105,13 +120,13 @@ const UNMAPPED: &str = "the input does not say what was at these addresses; reco
                         from the program's start, and import perf.data rather than text";
 
 /// Why the result has no name that a person gave, and the hint. `None` if it has one.
-fn explain(cache: &AddressCache, result: u32) -> Option<(String, &'static str)> {
+fn explain(cache: &AddressCache, result: u32) -> Option<(String, Hint)> {
     let (object, named) = cache.subject(result);
     let names = match object.names.as_ref()? {
         Ok(names) => names,
-        Err(miss) => return Some((miss.to_string(), miss.hint())),
+        Err(miss) => return Some((miss.to_string(), Hint::Fixed(miss.hint()))),
     };
-    let is_invented = |id| names.is_stripped() && cache.strings.get(id).starts_with("sub_");
+    let is_invented = |id| names.is_stripped() && is_placeholder(cache.strings.get(id));
     if named.func != NONE && !is_invented(named.func) {
         return None;
     }
@@ -119,9 +134,9 @@ fn explain(cache: &AddressCache, result: u32) -> Option<(String, &'static str)> 
         ObjectKind::Jit => ("not in the JIT map", "have the runtime list all of its code there"),
         ObjectKind::Vdso => ("stripped", "install the debug package of the kernel"),
         _ if names.is_stripped() => {
-            ("stripped", "install its debug package, pass --debug-dir, or set DEBUGINFOD_URLS")
+            return Some(("stripped".to_owned(), Hint::Stripped(object.id.clone())));
         }
         _ => ("no symbol holds the addresses", "`pagg -k dso,address` lists them"),
     };
-    Some((reason.to_owned(), hint))
+    Some((reason.to_owned(), Hint::Fixed(hint)))
 }

@@ -22,5 +22,6 @@ pub use import::Import;
 pub use print::Print;
 pub use render::{Drawing, Medium, Render, Settings, Style};
 pub use sample::Sample;
+pub(crate) use symbolize::NOTABLE;
 pub use symbolize::{LateNames, Symbolize};
 pub use view::{ScreenHooks, View, WarningSink};

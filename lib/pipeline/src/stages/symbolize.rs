@@ -16,7 +16,7 @@ use crate::output::{Output, Sink};
 use crate::stage::Stage;
 
 /// Objects with a smaller percentage of the samples may lack names without a word.
-const NOTABLE: f64 = 1.0;
+pub(crate) const NOTABLE: f64 = 1.0;
 
 pub struct Symbolize {
     finder: Finder,
