@@ -20,6 +20,7 @@ mod decoding;
 mod defaults;
 mod diffs;
 mod events;
+mod exact_names;
 mod faults;
 mod filters;
 mod flame;
