@@ -111,7 +111,7 @@ impl CppNames {
             None => self.unnamed_type(entry)?,
         };
         if is_function {
-            name += &self.signature(&declaration)?;
+            name += &self.signature(&with_parameters(entry).unwrap_or(declaration))?;
         }
         Some(text::abbreviated(name))
     }
@@ -301,6 +301,15 @@ fn is_cpp(language: u64) -> bool {
 
 fn source_name(entry: &Entry<'_>) -> Option<String> {
     Some(entry.string(DW_AT_name)?.to_string_lossy().into_owned())
+}
+
+/// The earliest of a function's entries that lists its parameters. That is its declaration, unless
+/// its class was moved to a type unit.
+fn with_parameters<'a>(function: &Entry<'a>) -> Option<Entry<'a>> {
+    let is_parameter =
+        |it: &Entry| it.tag() == gimli::DW_TAG_formal_parameter && it.has(DW_AT_type);
+    let origins = Vec::from_iter(function.clone().origins());
+    origins.into_iter().rfind(|it| it.children().is_some_and(|it| it.iter().any(is_parameter)))
 }
 
 /// Whether a function without a linkage name is `main` or `extern "C"`.
