@@ -110,6 +110,10 @@ fn a_listing_equals_its_pipeline_whatever_the_flags() {
 #[test]
 fn stages_that_a_file_does_not_need_are_left_out() {
     let Some(shell) = recordings() else { return skip(PERF) };
+    // Stripped code, such as that of `ls`, would meet psym again.
+    shell.run(
+        "pfilter 'dso == \"split\"' named.parquet -o own.parquet; mv own.parquet named.parquet",
+    );
     shell.run("pagg --children -g -k sym named.parquet -o report.arrow; pdiff named.parquet named.parquet -o diff.csv");
     shell.run("mkdir runs; cp raw.arrow named.parquet runs; cp raw.arrow ./-r");
     for (words, pipeline) in [
