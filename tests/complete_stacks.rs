@@ -8,13 +8,16 @@ const FRAMED: &str = "-fno-omit-frame-pointer";
 const FRAMELESS: &str = "-fomit-frame-pointer";
 const BUILD_RECURSION: &str = "cc -O2 -o recursion $F/recursion.c";
 
-const PYTHON: &str = "/usr/bin/python3 -c 'import argparse, json, zlib
-source = open(argparse.__file__).read()
-for _ in range(15): compile(source, \"\", \"exec\"); zlib.compress(json.dumps([[source]] * 9).encode())'";
-const PERL: &str =
-    "perl -e 'for (1..250000) { $h{\"k$_\"} = sprintf \"%f\", sqrt } @s = sort keys %h'";
+const PYTHON: &str = "/usr/bin/python3 work.py";
+const PERL: &str = "perl work.pl";
 const XZ: &str = "xz -kf bytes";
-const BUILD_XZ: &str = "head -c 1500000 $(command -v perfpipe) > bytes";
+
+/// With the files that those commands read.
+fn with_work() -> Shell {
+    let shell = Shell::new();
+    shell.run("cp $F/shipped/* .; head -c 1500000 $(command -v perfpipe) > bytes");
+    shell
+}
 
 /// Records the command into the file `out`, and gives the shares of its stacks.
 fn stacks(shell: &Shell, flags: &str, command: &str) -> Shares {
@@ -37,10 +40,9 @@ fn assert_complete(stacks: &Shares) {
 #[test]
 fn a_distributions_programs_reach_their_roots() {
     need!(can_sample() && works("/usr/bin/python3 -V && perl -v && xz -V"), "python3, perl and xz");
-    let shell = Shell::new();
-    shell.run(&format!("{BUILD_XZ}; cp $(command -v perfpipe) psample"));
-    shell.write("a.cc", "#include <regex>\nstd::regex pattern(\"a\");");
-    for command in [PYTHON, PERL, XZ, "g++ -c a.cc"] {
+    let shell = with_work();
+    shell.run("cp $(command -v perfpipe) psample");
+    for command in [PYTHON, PERL, XZ, "g++ -c work.cc"] {
         let user = if is_root() && command == PYTHON { AS_USER } else { "" };
         assert_complete(&shell.stacks(&format!("{user} ./psample -g -- {command} | psym")));
     }
@@ -77,10 +79,9 @@ fn every_frame_is_the_one_that_gdb_finds() {
     let tools =
         "gdb -batch -ex 'python pass' && /usr/bin/python3 -V && perl -v && xz -V && go version";
     need!(is_root() && can_sample() && works(tools), "root, gdb, python3, perl, xz and Go");
-    let shell = Shell::new();
+    let shell = with_work();
     shell.build(BUILD_RECURSION);
     shell.build("go build -o calls $F/calls.go");
-    shell.run(BUILD_XZ);
     for command in [PYTHON, PERL, XZ, "./calls 1000", "./recursion descend 1000 100000"] {
         let share = share_like_gdb(&shell, command);
         assert!(share >= 60.0, "{command}: {share}");

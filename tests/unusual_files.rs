@@ -236,6 +236,15 @@ fn paths_that_are_not_utf8() {
 }
 
 #[test]
+fn source_in_a_folder_that_is_not_utf8_is_listed() {
+    need!(can_sample(), SAMPLING);
+    let build = r#"mkdir "$folder"; cp $F/split.c "$folder"; cc -O2 -g -o split "$folder/split.c""#;
+    let line = format!("{FOLDER}; {build}; psample -- ./split | pannotate --top 1 | prender");
+    let listing = Shell::new().out(&line);
+    assert!(listing.contains("for ("), "{listing}");
+}
+
+#[test]
 fn an_import_of_paths_that_are_not_utf8() {
     need!(has_perf(), PERF);
     let shell = with_odd_folder();

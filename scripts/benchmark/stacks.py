@@ -18,24 +18,13 @@ PERF = "perf record -q -e cpu-clock -F 3917 -o perf.data"
 
 BUILD = f"""
 cp "$(command -v perfpipe)" psample
+cp {FIXTURES}/shipped/* .
 head -c 5000000 psample > bytes
 cc -O2 -o recursion {FIXTURES}/recursion.c
 cc -O2 -o pauses {FIXTURES}/pauses.c
 cc -O2 -fno-omit-frame-pointer -o framed-pauses {FIXTURES}/pauses.c
 go build -ldflags '-s -w' -o calls {FIXTURES}/calls.go
 """
-SOURCES = {
-    "work.py": """
-import argparse, json, re, zlib
-source = open(argparse.__file__).read()
-for _ in range(30):
-    compile(source, "", "exec")
-    sorted(json.loads(json.dumps({str(it): [it] for it in range(20000)})), key=lambda it: it[::-1])
-    zlib.compress(" ".join(re.findall(r"\\w+_\\w+", source)).encode())
-""",
-    "work.pl": 'for (1..600000) { $h{"k$_"} = sprintf "%f", sqrt; /(\\d)0/ } @s = sort keys %h',
-    "work.cc": "#include <regex>\nbool f(char *a) { return std::regex_match(a, std::regex(a)); }",
-}
 
 
 @dataclass(frozen=True)
@@ -170,8 +159,6 @@ def run_stacks(parent: Path, runs: int) -> None:
     with tempfile.TemporaryDirectory(prefix=parent.name) as name:
         folder = Path(name)
         folder.chmod(0o777)
-        for file, source in SOURCES.items():
-            (folder / file).write_text(source)
         shell(BUILD, folder)
         print("| Program | `psample -g` | perf `-g` | perf `dwarf` | samply | Target |")
         print("|---|---|---|---|---|---|")

@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::SystemTime;
 
 use foldhash::HashMap;
-use perfpipe_binary::open_regular;
+use perfpipe_binary::{open_regular, unescape_path};
 use perfpipe_formats::decode_text;
 
 use crate::access::FileAccess;
@@ -124,7 +124,7 @@ impl<'a> SourceFiles<'a> {
 
     fn open(&self, recorded: &Arc<str>, object: &Object) -> SharedFile {
         let shared = lock(&self.files).entry(recorded.clone()).or_default().clone();
-        let candidates = || self.paths.candidates(Path::new(&**recorded)).into_iter();
+        let candidates = || self.paths.candidates(&unescape_path(recorded)).into_iter();
         let read = || candidates().find_map(|path| SourceFile::read(path, self.paths));
         let (Some(file), Ok(decodable)) = (shared.get_or_init(read), &object.decodable) else {
             return shared;

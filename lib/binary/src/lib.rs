@@ -64,7 +64,7 @@ pub use member::{CodeOffset, Member};
 pub use miss::Miss;
 pub use names::Names;
 pub use object_id::{ObjectId, ObjectKind, is_jitdump, without_deleted};
-pub use path_text::{escape_path, unescape_path};
+pub use path_text::{escape_invalid, escape_path, unescape_path};
 pub use symbols::FOLDED;
 pub use unwind_tables::{Section, UnwindTables};
 pub use vdso::{vdso_build_id, vdso_image};

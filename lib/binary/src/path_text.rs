@@ -2,10 +2,23 @@
 
 use std::borrow::Cow;
 use std::ffi::OsString;
+use std::fmt::Write;
 use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
 
-use perfpipe_formats::escape_invalid;
+/// The text with each byte that is not UTF-8 written as `\xe9`, so that different names stay
+/// different. It is borrowed if there is no such byte.
+pub fn escape_invalid(bytes: &[u8]) -> Cow<'_, str> {
+    if let Ok(text) = str::from_utf8(bytes) {
+        return text.into();
+    }
+    let mut text = String::new();
+    for chunk in bytes.utf8_chunks() {
+        text.push_str(chunk.valid());
+        chunk.invalid().iter().for_each(|byte| _ = write!(text, "\\x{byte:02x}"));
+    }
+    text.into()
+}
 
 /// Writes each byte that is not UTF-8 as `\xe9`. A backslash that would be read as the start of
 /// such an escape becomes `\x5c`. Others stay, as in systemd's `a\x2db`.

@@ -19,5 +19,5 @@ pub use coalesce::Coalescer;
 pub use format::{FORMAT_VERSION, Format};
 pub use read::{FolderKinds, Input, Reader, is_header, seekable};
 pub use signature::Signature;
-pub use text::{decode_text, escape_invalid, without_joined_bom};
+pub use text::{decode_text, without_joined_bom};
 pub use write::{Ending, SafeFile, TableFile, Writer};

@@ -1,7 +1,5 @@
 //! The encodings of text. Every text input goes through [`decode_text`].
 
-use std::borrow::Cow;
-use std::fmt::Write;
 use std::io::Read;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
@@ -21,20 +19,6 @@ pub fn without_joined_bom(line: &[u8]) -> &[u8] {
     line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line)
 }
 
-/// The text with each byte that is not UTF-8 written as `\xe9`, so that different names stay
-/// different. It is borrowed if there is no such byte.
-pub fn escape_invalid(bytes: &[u8]) -> Cow<'_, str> {
-    if let Ok(text) = str::from_utf8(bytes) {
-        return text.into();
-    }
-    let mut text = String::new();
-    for chunk in bytes.utf8_chunks() {
-        text.push_str(chunk.valid());
-        chunk.invalid().iter().for_each(|byte| _ = write!(text, "\\x{byte:02x}"));
-    }
-    text.into()
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -46,10 +30,5 @@ mod tests {
         {
             assert_eq!(std::io::read_to_string(decode_text(bytes)).unwrap(), "é");
         }
-    }
-
-    #[test]
-    fn only_invalid_bytes_are_escaped() {
-        assert_eq!(escape_invalid(b"\xc3\xa9t\xe9"), "ét\\xe9");
     }
 }

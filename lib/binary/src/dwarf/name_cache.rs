@@ -1,5 +1,6 @@
 //! Formats and allocates the name of each function and file once.
 
+use std::os::unix::ffi::OsStrExt;
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -12,6 +13,7 @@ use super::unit::Unit;
 use super::units::Units;
 use crate::demangle::NameStyle;
 use crate::location::SourceFrame;
+use crate::path_text::escape_path;
 
 /// A [`SourceFrame`] whose names are ids in a [`NameCache`], and whose line is 0 if unknown.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -67,7 +69,8 @@ impl NameCache {
 
     pub fn file(&mut self, unit: &Unit, index: u32) -> Option<u32> {
         *self.files.entry((unit.id(), index)).or_insert_with(|| {
-            Some(push(&mut self.names, file_path(unit.get(), index)?.to_string_lossy().into()))
+            let path = file_path(unit.get(), index)?;
+            Some(push(&mut self.names, escape_path(path.as_os_str().as_bytes()).into()))
         })
     }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arrow_array::types::{Int32Type, Int64Type, UInt64Type};
 use arrow_array::{ArrayRef, BooleanArray, Int64Array};
 use perfpipe_analysis::UNKNOWN;
-use perfpipe_formats::escape_invalid;
+use perfpipe_binary::escape_invalid;
 use perfpipe_table::columns::*;
 use perfpipe_table::intern::{Distinct, NONE, Strings};
 use perfpipe_table::{RecordBatch, batch_of, numbers_of};

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::{Result, ensure};
 use arrow_array::{ArrayRef, Int32Array, Int64Array};
 use foldhash::HashMap;
-use perfpipe_formats::escape_invalid;
+use perfpipe_binary::escape_invalid;
 use perfpipe_table::columns::{self, COMM, CPU, PID, TID};
 use perfpipe_table::intern::{NONE, Strings};
 use perfpipe_table::limits::{LARGEST_PART, check_columns};

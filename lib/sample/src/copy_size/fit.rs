@@ -76,7 +76,8 @@ pub(crate) fn fit_copies(
     let remedy = match () {
         () if wanted < CallGraph::MAX_STACK_COPY => None,
         () if ring.is_limited => Some("raise `ulimit -l`, or lower the rate"),
-        () => varies.then_some("lower the rate"),
+        () if varies => Some("lower the rate"),
+        () => Some("if these events are rare, use --call-graph dwarf,65528"),
     };
     CopySize::new(SizeChoice::new(sizes, remedy)).map(Some)
 }

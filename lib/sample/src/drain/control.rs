@@ -39,6 +39,9 @@ pub(crate) struct Control {
 
 impl Control {
     pub fn run(mut self, mut drains: Vec<Drain>) -> Result<()> {
+        // A ring fills while its reader waits behind hundreds of the target's threads. On Linux
+        // this holds for one thread and those that it starts, and it takes a privilege.
+        let _ = rustix::process::setpriority_process(None, -20);
         let time = match &mut drains[..] {
             [] => return Ok(()),
             [only] => self.drain_until_stopped(only, || false)?,

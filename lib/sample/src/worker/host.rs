@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::fs::{File, Metadata};
 use std::ops::Range;
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::mpsc::Sender;
@@ -199,12 +199,9 @@ impl Host for LiveHost {
     }
 
     fn read_stack(&mut self, tid: i32, addresses: Range<u64>) -> Vec<u8> {
-        let mut bytes = vec![0u8; addresses.end.saturating_sub(addresses.start) as usize];
-        let local = libc::iovec { iov_base: bytes.as_mut_ptr().cast(), iov_len: bytes.len() };
-        let remote = libc::iovec { iov_base: addresses.start as *mut _, ..local };
-        // SAFETY: the kernel writes only to `bytes`, and checks the other process's addresses.
-        let length = unsafe { libc::process_vm_readv(tid, &local, 1, &remote, 1, 0) };
-        bytes.truncate(length.try_into().unwrap_or(0));
+        let mut bytes = vec![0; addresses.end.saturating_sub(addresses.start) as usize];
+        let read = memory(tid).and_then(|it| it.read_at(&mut bytes, addresses.start).ok());
+        bytes.truncate(read.unwrap_or(0));
         bytes
     }
 

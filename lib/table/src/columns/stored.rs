@@ -55,7 +55,7 @@ columns! {
         MODE "mode" Text .title("Mode");
         /// The object's name, as perf prints it
         DSO "dso" Text .title("Shared Object") .also_in(&[Listing]);
-        /// The object's path on the sampled machine
+        /// The object's path on the sampled machine. A byte that is not UTF-8 is written `\xe9`
         DSO_PATH "dso_path" Text;
         /// The object's build id, in lower-case hex
         BUILD_ID "build_id" Text .also_in(&[Listing]);
@@ -69,7 +69,8 @@ columns! {
         DSO_OFFSET "dso_offset" Address;
         /// The address as objdump prints it. Null in a kernel that is named from kallsyms
         ADDRESS "address" Address .title("Address") .by(PSYM) .also_in(&[Listing]);
-        /// The real, demangled symbol. A function known only from its unwind entry is `sub_1a2b0`
+        /// The real, demangled symbol. A function known only from its unwind entry is `sub_1a2b0`,
+        /// and code that stands for several identical functions is `NAME [folded]`
         SYM "sym" Text .title("Symbol") .by(PSYM) .also_in(&[Listing]);
         /// The distance from the start of `sym`
         SYM_OFFSET "sym_offset" Address .by(PSYM) .also_in(&[Listing]);

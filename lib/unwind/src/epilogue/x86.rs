@@ -88,7 +88,7 @@ fn plus(value: Value, distance: i64) -> Value {
 impl Path {
     /// The number of a register, if it is a whole general one.
     fn number(&self, register: Register) -> Option<usize> {
-        let is_whole = register.is_gpr() && register.size() == self.arch.word_size().into();
+        let is_whole = register.is_gpr() && register.size() == usize::from(self.arch.word_size());
         is_whole.then(|| register.number())
     }
 

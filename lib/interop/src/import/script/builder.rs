@@ -1,7 +1,7 @@
 //! Builds a row from a sample's line and the frames under it.
 
 use foldhash::HashMap;
-use perfpipe_formats::escape_invalid;
+use perfpipe_binary::escape_invalid;
 use perfpipe_table::intern::{NONE, Strings};
 use perfpipe_table::{RecordBatch, Unit};
 
