@@ -38,7 +38,7 @@ class Program:
 PROGRAMS = [
     Program("python3", "/usr/bin/python3 work.py"),
     Program("perl", "perl work.pl"),
-    Program("xz", "xz -kf bytes"),
+    Program("xz", "xz --no-warn -kf bytes"),
     Program("g++", "g++ -O2 -c work.cc"),
     Program("Go, stripped", "./calls 400"),
     Program("recursion to 200 kB", "./recursion descend 50 50000", 75),
@@ -52,6 +52,9 @@ COSTS = [
 PARANOIA = Path("/proc/sys/kernel/perf_event_paranoid")
 MOST_WRONG = 0.5
 WRONG = re.compile(r";left;.*right_leaf|;right;.*left_leaf")
+
+# An object's name, and an address within a page: the tools count addresses from different bases.
+Place = tuple[str, int]
 
 
 def shell(line: str, folder: Path) -> str:
@@ -77,34 +80,39 @@ def our_shares(command: str, user: str, folder: Path) -> tuple[float, float]:
     return 100 * complete / total, 100 * wrong / total
 
 
-def our_roots(command: str, folder: Path) -> set[int]:
-    """The offsets at which complete stacks end, and those next to them. The peers mark none."""
+def place(path: str, address: int) -> Place:
+    return Path(path).name, address % 4096
+
+
+def our_roots(command: str, folder: Path) -> set[Place]:
+    """Where complete stacks end, as a call or as its return address. The peers mark none."""
     line = f"psample -q -g -- {command} | pfilter 'not stack_truncated' | pagg -g -k '' --to jsonl"
-    rows = (json.loads(it) for it in shell(line, folder).splitlines())
-    offsets = {int(it["dso_offset"], 16) for row in rows for it in (row["stack"] or [])[-1:]}
-    return offsets | {offset + 1 for offset in offsets}
+    stacks = (json.loads(it)["stack"] for it in shell(line, folder).splitlines())
+    roots = [stack[-1] for stack in stacks if stack and stack[-1]["dso_offset"]]
+    return {place(it["dso"], int(it["dso_offset"], 16) + past) for it in roots for past in (0, 1)}
 
 
-def perf_roots(command: str, stacks: str, folder: Path) -> list[int]:
-    script = "perf script -F ip --no-inline --max-stack 9999"
+def perf_roots(command: str, stacks: str, folder: Path) -> list[Place]:
+    script = "perf script -F ip,dso --no-inline --max-stack 9999"
     samples = shell(f"{PERF} {stacks} -- {command}; {script}", folder).strip().split("\n\n")
-    return [int(sample.split()[-1], 16) if sample.strip() else 0 for sample in samples]
+    ends = (sample.split()[-2:] or ["0", ""] for sample in samples)
+    return [place(path.strip("()"), int(address, 16)) for address, path in ends]
 
 
-def samply_roots(command: str, folder: Path) -> list[int]:
+def samply_roots(command: str, folder: Path) -> list[Place]:
     """Of copies as large as its own. Its recorder needs a kernel.perf_event_paranoid below 2."""
     record = f"{PERF} --call-graph dwarf,32000 -- {command}"
     shell(f"{record}; samply import --save-only -o samply.json perf.data", folder)
-    found: list[int] = []
+    found: list[Place] = []
     for thread in json.loads((folder / "samply.json").read_text())["threads"]:
-        table, samples = thread["stackTable"], thread["samples"]
-        roots: list[int] = []
+        frames, table, samples = thread["frameTable"], thread["stackTable"], thread["samples"]
+        objects = [thread["stringArray"][it] for it in thread["resourceTable"]["name"]] + [""]
+        roots: list[Place] = []
         for frame, prefix in zip(table["frame"], table["prefix"], strict=True):
-            roots.append(
-                thread["frameTable"]["address"][frame] if prefix is None else roots[prefix]
-            )
+            path = objects[thread["funcTable"]["resource"][frames["func"][frame]]]
+            roots.append(place(path, frames["address"][frame]) if prefix is None else roots[prefix])
         for stack, weight in zip(samples["stack"], samples["weight"], strict=True):
-            found += [0 if stack is None else roots[stack]] * weight
+            found += [("", 0) if stack is None else roots[stack]] * weight
     return found
 
 
