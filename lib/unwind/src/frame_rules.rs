@@ -1,24 +1,32 @@
 //! The rule of every frame, by the frame's id.
 
+use std::rc::Rc;
+
 use foldhash::HashMap;
 
 use crate::calls::Site;
 use crate::rule::{AddressKind, FramePointerUse, SimpleCfiRule, UnwindRule};
 use crate::tables::{CfiTables, FrameRule};
 
+/// All that a step looks up by frame is together, so that it costs one cache miss.
+#[derive(Clone, Copy)]
+struct FrameEntry {
+    /// The position of its rule.
+    rule: u32,
+    site: Site,
+    frame_pointer: FramePointerUse,
+    is_listed: bool,
+}
+
 /// Frames are numbered from 0, in the order in which they are pushed.
 #[derive(Default)]
 pub struct FrameRules {
     /// The distinct rules. A program has a few hundred, which stay in the cache.
-    rules: Vec<UnwindRule>,
+    rules: Vec<Rc<UnwindRule>>,
     /// The same rules in their faster form, where they have one.
     simple_rules: Vec<Option<SimpleCfiRule>>,
-    index: HashMap<UnwindRule, u32>,
-    /// For each frame, the position of its rule.
-    rule_ids: Vec<u32>,
-    /// Stored apart from the rules, since every frame of every stack is looked up here.
-    frame_pointer_uses: Vec<FramePointerUse>,
-    sites: Vec<Site>,
+    index: HashMap<Rc<UnwindRule>, u32>,
+    frames: Vec<FrameEntry>,
     /// Whether code that no table covers is read to find its rule.
     infers: bool,
 }
@@ -32,7 +40,7 @@ impl FrameRules {
     /// The id that the next frame gets.
     #[inline]
     pub fn next_id(&self) -> u32 {
-        self.rule_ids.len() as u32
+        self.frames.len() as u32
     }
 
     /// Adds the rule of the next frame, which lies at that offset in the object of these tables.
@@ -54,33 +62,36 @@ impl FrameRules {
     }
 
     pub(crate) fn push_plain(&mut self, rule: UnwindRule, frame_pointer: FramePointerUse) {
-        self.push_rule(FrameRule { rule, frame_pointer, site: Site::Unknown });
+        self.push_rule(FrameRule { rule: Rc::new(rule), frame_pointer, site: Site::Unknown });
     }
 
     fn push_rule(&mut self, FrameRule { rule, frame_pointer, site }: FrameRule) {
+        let is_listed = matches!(*rule, UnwindRule::Cfi(_) | UnwindRule::Root);
         let id = self.index.entry(rule).or_insert_with_key(|rule| {
             self.simple_rules.push(SimpleCfiRule::of(rule));
             self.rules.push(rule.clone());
             self.rules.len() as u32 - 1
         });
-        self.rule_ids.push(*id);
-        self.frame_pointer_uses.push(frame_pointer);
-        self.sites.push(site);
+        self.frames.push(FrameEntry { rule: *id, site, frame_pointer, is_listed });
     }
 
     /// Forgets all frames but these. Each one's new id is its position in `frames`.
     pub fn retain(&mut self, frames: &[u32]) {
         let old = std::mem::replace(self, Self::new(self.infers));
         for &frame in frames {
-            let (frame_pointer, site) = (old.frame_pointer_use(frame), old.site(frame));
-            self.push_rule(FrameRule { rule: old.rule(frame).clone(), frame_pointer, site });
+            let FrameEntry { rule, site, frame_pointer, .. } = old.frames[frame as usize];
+            self.push_rule(FrameRule {
+                rule: old.rules[rule as usize].clone(),
+                frame_pointer,
+                site,
+            });
         }
     }
 
     /// Whether a table has the frame's rule.
     #[inline]
     pub fn is_listed(&self, frame: u32) -> bool {
-        matches!(self.rule(frame), UnwindRule::Cfi(_) | UnwindRule::Root)
+        self.frames[frame as usize].is_listed
     }
 
     /// Whether its rule comes from its code.
@@ -90,22 +101,22 @@ impl FrameRules {
 
     #[inline]
     pub fn site(&self, frame: u32) -> Site {
-        self.sites[frame as usize]
+        self.frames[frame as usize].site
     }
 
     #[inline]
     pub(crate) fn rule(&self, frame: u32) -> &UnwindRule {
-        &self.rules[self.rule_ids[frame as usize] as usize]
+        &self.rules[self.frames[frame as usize].rule as usize]
     }
 
     #[inline]
     pub(crate) fn simple_rule(&self, frame: u32) -> Option<&SimpleCfiRule> {
-        self.simple_rules[self.rule_ids[frame as usize] as usize].as_ref()
+        self.simple_rules[self.frames[frame as usize].rule as usize].as_ref()
     }
 
     #[inline]
     pub fn frame_pointer_use(&self, frame: u32) -> FramePointerUse {
-        self.frame_pointer_uses[frame as usize]
+        self.frames[frame as usize].frame_pointer
     }
 }
 

@@ -13,6 +13,7 @@ mod expression;
 mod frame_rules;
 mod go;
 mod rule;
+mod sections;
 mod state;
 mod tables;
 mod unwinder;

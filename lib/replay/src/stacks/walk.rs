@@ -31,6 +31,13 @@ pub(super) struct Walk<'a> {
     pub frame: u32,
 }
 
+/// Whether a return address can be the frame's. A table can be wrong too, as in assembly that
+/// pushes more than it declares.
+#[inline]
+fn may_be_returned_to(rules: &FrameRules, frame: u32) -> bool {
+    rules.frame_pointer_use(frame) != FramePointerUse::Unmapped && rules.site(frame) != Site::Inside
+}
+
 impl Walk<'_> {
     fn rules(&self) -> &FrameRules {
         self.resolver.rules()
@@ -173,7 +180,7 @@ impl Walk<'_> {
             let mut trial = unwinder.clone();
             let step = trial.step(self.rules(), self.frame);
             match self.caller_after(step, &trial) {
-                Ok(Some((caller, frame))) if self.may_have_called(frame) => {
+                Ok(Some((caller, frame))) if self.rules().site(frame) != Site::Entry => {
                     *unwinder = trial;
                     self.push(caller);
                     return Ok(true);
@@ -184,7 +191,6 @@ impl Walk<'_> {
         }
         let step = unwinder.step_by_frame_pointer();
         match self.caller_after(step, unwinder)? {
-            Some((_, frame)) if self.rules().site(frame) == Site::Inside => Err(StepError::Invalid),
             Some((caller, _)) => {
                 if self.hides_its_caller(usage) {
                     self.push_hidden_caller(caller);
@@ -200,12 +206,8 @@ impl Walk<'_> {
         }
     }
 
-    fn may_have_called(&self, frame: u32) -> bool {
-        !matches!(self.rules().site(frame), Site::Inside | Site::Entry)
-    }
-
     /// The caller that a step has found and its frame, or `None` at the root.
-    #[inline]
+    #[inline(always)]
     fn caller_after(
         &mut self,
         step: Step,
@@ -218,8 +220,8 @@ impl Walk<'_> {
         };
         let mut mapped = |caller: Caller| {
             let frame = self.resolver.frame(self.process, Mode::User, caller.address, caller.kind);
-            let usage = self.resolver.rules().frame_pointer_use(frame);
-            (usage != FramePointerUse::Unmapped).then_some((caller, frame))
+            (caller.kind == AddressKind::Exact || may_be_returned_to(self.resolver.rules(), frame))
+                .then_some((caller, frame))
         };
         let probed = || self.probed.iter().find(|it| it.sp == caller.sp).copied();
         mapped(caller).or_else(|| mapped(probed()?)).map(Some).ok_or(StepError::Invalid)
@@ -236,7 +238,7 @@ impl Walk<'_> {
                 (self.resolve(address, AddressKind::Return), chain.len() - index - 1);
             let (next, site) = (self.rules().frame_pointer_use(frame), self.rules().site(frame));
             let is_certain = usage == FramePointerUse::OwnFrame;
-            if next == FramePointerUse::Unmapped || site == Site::Inside && !is_certain {
+            if !may_be_returned_to(self.rules(), frame) {
                 return Err(left);
             } else if self.hides_its_caller(usage) {
                 self.push_hidden_caller(unplaced(address));
