@@ -30,6 +30,10 @@ pub struct Symbolize {
 pub struct LateNames(Receiver<Symbolizer>);
 
 fn warn_of_missing_names(symbolizer: &Symbolizer) {
+    // A hint can take a search of the package database.
+    if !log::log_enabled!(log::Level::Warn) {
+        return;
+    }
     symbolizer.unnamed(NOTABLE).iter().for_each(|object| log::warn!("{object}"));
 }
 

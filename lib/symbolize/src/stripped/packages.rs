@@ -14,26 +14,26 @@ pub struct Package {
 }
 
 fn read(path: &Path) -> Option<String> {
-    let bytes = fs::read(path).ok()?;
-    Some(
-        String::from_utf8(bytes).unwrap_or_else(|it| String::from_utf8_lossy(it.as_bytes()).into()),
-    )
+    Some(String::from_utf8_lossy(&fs::read(path).ok()?).into_owned())
 }
 
 fn file_name(path: &Path) -> &str {
     path.file_name().and_then(|it| it.to_str()).unwrap_or_default()
 }
 
-/// A folder's entries. Those that are named most like the file come first, which mostly saves
-/// reading the thousands of others.
-fn likeliest_first(folder: &Path, file: &str) -> Vec<PathBuf> {
+/// A folder's entries that have this ending. Those that are named most like the file or one of its
+/// folders come first, which mostly saves reading the thousands of others.
+fn likeliest_first(folder: &Path, ending: &str, file: &str) -> Vec<PathBuf> {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-    let mut paths = Vec::from_iter(entries.map(|it| it.path()));
-    let wanted = file_name(Path::new(file)).to_ascii_lowercase();
-    paths.sort_by_cached_key(|path| {
-        Reverse(file_name(path).bytes().zip(wanted.bytes()).take_while(|(a, b)| a == b).count())
-    });
-    paths
+    let names = entries.filter_map(|it| it.file_name().into_string().ok());
+    let (mut names, file) =
+        (Vec::from_iter(names.filter(|it| it.ends_with(ending))), file.to_lowercase());
+    let common = |a: &str, b: &str| {
+        let [a, b] = [a, b].map(|it| it.trim_start_matches("lib").bytes());
+        a.zip(b).take_while(|(a, b)| a == b).count()
+    };
+    names.sort_by_cached_key(|name| Reverse(file.split('/').map(|it| common(name, it)).max()));
+    names.iter().map(|name| folder.join(name)).collect()
 }
 
 /// The value of the first line that starts with `key`.
@@ -44,11 +44,10 @@ pub fn field<'a>(text: &'a str, key: &str) -> Option<&'a str> {
 pub fn dpkg_owner(root: &Path, file: &str) -> Option<Package> {
     // A package may predate the merging of /lib into /usr/lib.
     let lines = [file, file.strip_prefix("/usr").unwrap_or(file)].map(|it| format!("\n{it}\n"));
-    let has_file = |list: &PathBuf| {
-        list.extension().is_some_and(|it| it == "list")
-            && read(list).is_some_and(|text| lines.iter().any(|line| text.contains(line)))
-    };
-    let list = likeliest_first(&root.join("var/lib/dpkg/info"), file).into_iter().find(has_file)?;
+    let has_file =
+        |list: &PathBuf| read(list).is_some_and(|text| lines.iter().any(|it| text.contains(it)));
+    let lists = likeliest_first(&root.join("var/lib/dpkg/info"), ".list", file);
+    let list = lists.into_iter().find(has_file)?;
     let name = list.file_stem()?.to_str()?.split(':').next()?;
     let status = read(&root.join("var/lib/dpkg/status"))?;
     let record = status.split("\n\n").find(|it| field(it, "Package: ") == Some(name))?;
@@ -69,7 +68,7 @@ pub fn pacman_owner(root: &Path, file: &str) -> Option<Package> {
     let line = format!("\n{}\n", file.strip_prefix('/')?);
     let has_file = |it: &PathBuf| read(&it.join("files")).is_some_and(|text| text.contains(&line));
     let folder =
-        likeliest_first(&root.join("var/lib/pacman/local"), file).into_iter().find(has_file)?;
+        likeliest_first(&root.join("var/lib/pacman/local"), "", file).into_iter().find(has_file)?;
     // The folder is NAME-VERSION-RELEASE.
     let name = file_name(&folder).rsplitn(3, '-').last()?;
     Some(Package { name: name.to_owned(), source: name.to_owned() })
