@@ -69,21 +69,18 @@ pub(crate) fn member_start(
         headers_at(file, start)?.code_segments().find(|it| pages(it).contains(&page))
     };
     // BOLT moves a file's program headers to its end.
-    let has_late_headers = is_elf_at(file, 0) && headers_at(file, 0).is_none();
+    let has_late_headers = headers_at(file, 0).is_some_and(|elf| elf.segments.is_empty());
     if has_late_headers || code_segment(0).is_some_and(|segment| code.mapped <= segment.offset) {
         return None;
     }
     starts.filter(|&start| start > 0).find(|&start| code_segment(start).is_some())
 }
 
-fn is_elf_at(file: &impl FileExt, start: u64) -> bool {
-    let mut magic = [0; 4];
-    file.read_exact_at(&mut magic, start).is_ok() && magic == object::elf::ELFMAG
-}
-
 /// The first page of an ELF file, which has its program headers.
 pub(crate) fn headers_at(file: &impl FileExt, start: u64) -> Option<Elf> {
-    let mut page = is_elf_at(file, start).then(|| vec![0; PAGE as usize])?;
+    let mut magic = [0; 4];
+    file.read_exact_at(&mut magic, start).ok().filter(|()| magic == object::elf::ELFMAG)?;
+    let mut page = vec![0; PAGE as usize];
     let length = file.read_at(&mut page, start).ok()?;
     Elf::parse(Bytes::from(page).slice(..length)).ok()
 }

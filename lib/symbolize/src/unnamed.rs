@@ -8,6 +8,7 @@ use perfpipe_table::RecordBatch;
 use perfpipe_table::columns::STATE;
 use perfpipe_table::intern::NONE;
 use perfpipe_table::view::{Text, Weights};
+use rayon::prelude::*;
 
 use crate::cache::{AddressCache, Lookup};
 use crate::placeholder::is_placeholder;
@@ -99,7 +100,8 @@ impl UnnamedSamples {
             self.without_object,
         );
         let shares = counts.into_iter().map(|(key, count)| (key, 100.0 * count / self.total));
-        let unnamed = shares.filter(|it| it.1 > least).map(|((path, reason, hint), percent)| {
+        let notable = Vec::from_iter(shares.filter(|it| it.1 > least));
+        let unnamed = notable.into_par_iter().map(|((path, reason, hint), percent)| {
             let hint = match hint {
                 Hint::Fixed(hint) => hint.to_owned(),
                 Hint::Stripped(id) => stripped::hint(&id),
