@@ -38,15 +38,13 @@ pub(crate) fn union(first: &Fields, second: &Fields, on_conflict: OnConflict) ->
     let merged = first.iter().map(|field| {
         let Some((_, other)) = second.find(field.name()) else { return field.clone() };
         let (ours, theirs) = (field.data_type(), other.data_type());
-        let data_type = match (frame_fields(ours), frame_fields(theirs)) {
-            (Some(ours), Some(theirs)) => stack_type(union(ours, theirs, on_conflict)),
-            _ if let (DataType::Struct(ours), DataType::Struct(theirs)) = (ours, theirs) => {
+        let data_type = match (frame_fields(ours).zip(frame_fields(theirs)), ours, theirs) {
+            (Some((ours, theirs)), ..) => stack_type(union(ours, theirs, on_conflict)),
+            (_, DataType::Struct(ours), DataType::Struct(theirs)) => {
                 DataType::Struct(union(ours, theirs, on_conflict))
             }
             _ if ours == theirs || on_conflict == OnConflict::KeepFirst => ours.clone(),
-            _ if let (DataType::Timestamp(ours, zone), DataType::Timestamp(theirs, _)) =
-                (ours, theirs) =>
-            {
+            (_, DataType::Timestamp(ours, zone), DataType::Timestamp(theirs, _)) => {
                 DataType::Timestamp(*ours.max(theirs), zone.clone())
             }
             _ if ours.is_signed_integer() && theirs.is_signed_integer() => DataType::Int64,

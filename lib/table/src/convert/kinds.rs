@@ -49,7 +49,10 @@ fn to_type(array: &ArrayRef, data_type: &DataType) -> Result<ArrayRef> {
         DataType::Float64 => to_kind(array, Kind::Float),
         DataType::UInt64 => to_kind(array, Kind::Address),
         DataType::Boolean => to_kind(array, Kind::Bool),
-        DataType::Timestamp(unit, _) if let DataType::Timestamp(own, _) = array.data_type() => {
+        DataType::Timestamp(unit, _) => {
+            let DataType::Timestamp(own, _) = array.data_type() else {
+                return strictly(array, data_type);
+            };
             let zoneless = retyped(array, DataType::Timestamp(*own, None))?;
             retyped(&strictly(&zoneless, &DataType::Timestamp(*unit, None))?, data_type.clone())
         }

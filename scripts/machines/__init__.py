@@ -1,0 +1,1 @@
+"""Tests perfpipe in emulated machines."""
