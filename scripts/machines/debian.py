@@ -15,7 +15,9 @@ def mirror() -> str:
     """That of the host's own packages, unless one is given."""
     query = ["--no-release-info", "--format", "$(REPO_URI)", "Created-By: Packages"]
     own = run("apt-get", "indextargets", *query).split()
-    found = os.environ.get("DEBIAN_MIRROR") or next((it for it in own if it.endswith("/debian/")), "")
+    found = os.environ.get("DEBIAN_MIRROR") or next(
+        (it for it in own if it.endswith("/debian/")), ""
+    )
     if not found:
         raise Failure("apt knows no mirror of Debian; set DEBIAN_MIRROR to one")
     if not KEYRING.exists():

@@ -20,7 +20,12 @@ def require(program: str, remedy: str) -> None:
         raise Failure(f"{program} is missing; {remedy}")
 
 
-def run(*words: str | Path, cwd: Path = ROOT, env: Mapping[str, str] | None = None) -> str:
+def run(
+    *words: str | Path,
+    cwd: Path = ROOT,
+    env: Mapping[str, str] | None = None,
+    timeout: float | None = None,
+) -> str:
     """Gives what the command printed. `env` adds to the environment."""
     done = subprocess.run(
         words,
@@ -30,6 +35,7 @@ def run(*words: str | Path, cwd: Path = ROOT, env: Mapping[str, str] | None = No
         capture_output=True,
         text=True,
         check=False,
+        timeout=timeout,
     )
     if done.returncode != 0:
         raise Failure(f"{Path(words[0]).name} failed: {done.stderr.strip()[-3000:]}")

@@ -46,7 +46,9 @@ def arm_rust() -> str:
     if Path(subprocess.check_output(query, text=True).strip()).exists():
         return ""
     # The oldest that the project builds with, which this build then checks too.
-    version = tomllib.loads((ROOT / "Cargo.toml").read_text())["workspace"]["package"]["rust-version"]
+    version = tomllib.loads((ROOT / "Cargo.toml").read_text())["workspace"]["package"][
+        "rust-version"
+    ]
     folder = KEPT / f"rust-{version}"
     if not (folder / "lib/rustlib" / ARM).exists():
         require("micromamba", f"run `rustup target add {ARM}`, or install it")
@@ -54,11 +56,19 @@ def arm_rust() -> str:
         names = ["rust", "rust-std-x86_64-unknown-linux-gnu", f"rust-std-{ARM}"]
         flags = ["--yes", "--quiet", "--no-deps", "--override-channels", "--channel", "conda-forge"]
         private = {"MAMBA_ROOT_PREFIX": str(KEPT / "mamba"), "HOME": str(KEPT / "mamba")}
-        run("micromamba", "create", *flags, "--prefix", folder, *(f"{it}={version}" for it in names), env=private)
+        run(
+            "micromamba",
+            "create",
+            *flags,
+            "--prefix",
+            folder,
+            *(f"{it}={version}" for it in names),
+            env=private,
+        )
     return f"{folder}/bin/"
 
 
-def build_for_arm(profile: str) -> Path:
+def build_for_arm() -> Path:
     """Gives the folder of the executable."""
     rust, gcc = arm_rust(), str(arm_tool("gcc"))
     env = {
@@ -69,9 +79,9 @@ def build_for_arm(profile: str) -> Path:
         "AR_aarch64_unknown_linux_gnu": str(arm_tool("ar")),
     }
     print("building for arm64", flush=True)
-    flags = ["--locked", "--quiet", "--profile", profile, "--target", ARM, "--bin", "perfpipe"]
+    flags = ["--locked", "--quiet", "--profile", "emulated", "--target", ARM, "--bin", "perfpipe"]
     run(f"{rust}cargo", "build", *flags, env=env)
-    return KEPT / "build" / ARM / profile
+    return KEPT / "build" / ARM / "emulated"
 
 
 def build_for_host() -> Path:

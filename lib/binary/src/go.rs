@@ -129,6 +129,10 @@ impl GoTable {
         None
     }
 
+    pub fn function_start(&self, address: u64) -> Option<u64> {
+        Some(self.function_at(address)?.range.start)
+    }
+
     /// `None` outside Go's code.
     pub fn frame(&self, address: u64) -> Option<GoFrame> {
         const TOP_FRAME: u8 = 1;

@@ -19,6 +19,7 @@ mod options;
 mod probe;
 pub mod proc;
 mod refusal;
+mod silent;
 mod trial;
 mod uprobes;
 

@@ -13,15 +13,22 @@ pub struct MultiplexRatios(BTreeMap<String, (u64, u64)>);
 /// Counters are started one by one, so their times differ by a little.
 const SLACK: u64 = 1_000_000;
 
+fn is_short(&(counted, possible): &(u64, u64)) -> bool {
+    possible - counted > SLACK + possible / 100
+}
+
 impl MultiplexRatios {
     pub fn add(&mut self, event: String, counted: u64, possible: u64) {
         let times = self.0.entry(event).or_default();
         *times = (times.0 + counted.min(possible), times.1 + possible);
     }
 
+    /// The nanoseconds for which the event had no counter. They are given once.
+    pub fn take_missed(&mut self, event: &str) -> u64 {
+        self.0.remove(event).filter(is_short).map_or(0, |(counted, possible)| possible - counted)
+    }
+
     pub fn warning(&self) -> Option<String> {
-        let is_short =
-            |&(counted, possible): &(u64, u64)| possible - counted > SLACK + possible / 100;
         let share = |(event, (counted, possible)): (_, &(u64, u64))| {
             format!("{event} {:.0}%", (*counted as f64 * 100.0 / *possible as f64).floor())
         };
@@ -29,7 +36,7 @@ impl MultiplexRatios {
         (!shares.is_empty()).then(|| {
             format!(
                 "events were multiplexed, and their periods cover only this much of the time: {}; \
-                 sample fewer hardware events at once",
+                 `unsampled` estimates the rest, or sample fewer hardware events at once",
                 shares.join(", ")
             )
         })

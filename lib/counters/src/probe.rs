@@ -13,7 +13,11 @@ use crate::names::make_names_unique;
 use crate::open::{OpenError, OpenGroup};
 use crate::proc;
 use crate::refusal::{is_denial, is_unsupported, paranoid_level};
+use crate::silent::is_silent;
 use crate::trial::{TrialOpener, plain_event};
+
+const SILENT: &str =
+    "this machine's hardware counters give no samples, so cycles becomes cpu-clock";
 
 /// The events as they can be had.
 #[derive(Default)]
@@ -62,6 +66,13 @@ fn probe_group(opener: &TrialOpener, mut group: Group, probed: &mut ProbedEvents
     loop {
         let refused = match opener.open_leniently(&mut group) {
             Ok(trial) => {
+                let leader = &mut group.members[0];
+                let clock = leader.as_cpu_clock().filter(|_| leader.branches().is_none());
+                if let Some(clock) = clock.filter(|_| is_silent(leader)) {
+                    *leader = clock;
+                    probed.warnings.insert(SILENT.to_owned());
+                    continue;
+                }
                 let is_slow = group.members.iter().all(|it| it.code.kind == TRACEPOINT);
                 probed.trials.extend(is_slow.then_some(trial));
                 probed.groups.push(group);

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 /// The most that may wait, as records and as batches together.
-const QUEUE_BYTES: usize = 256 << 20;
+pub(crate) const QUEUE_BYTES: usize = 256 << 20;
 
 /// The bytes that are on their way from the rings to the output.
 #[derive(Clone, Default)]

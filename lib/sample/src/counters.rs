@@ -8,11 +8,11 @@ use perfpipe_counters::{
     CounterOptions, EventSpec, Group, MultiplexRatios, OpenAttempt, OpenGroup, Placement,
     StartMode, explain, no_such_process, proc,
 };
-use perfpipe_perf::{Event, Events};
+use perfpipe_perf::{Attr, Event, Events};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use crate::fallback::has_cpu_fallback;
-use crate::rings::Ring;
+use crate::rings::RingOutput;
 use crate::unsampled::CounterValue;
 
 /// How often a process's threads are listed at most. A thread that is born later has only inherited
@@ -42,7 +42,9 @@ impl OpenTarget<'_> {
 pub(crate) struct Setup<'a> {
     pub groups: &'a [Group],
     pub options: CounterOptions,
-    pub rings: &'a [Ring],
+    pub rings: &'a [RingOutput],
+    /// Is told each counter's id and attributes before its first record.
+    pub announce: &'a dyn Fn(u64, Attr),
     /// The CPUs to sample on. The others still report what processes do there.
     pub cpus: &'a [u32],
     /// Whether sampling waits for [`Counters::enable`].
@@ -251,7 +253,7 @@ impl Counters {
     }
 
     /// Tells whether the task is still there.
-    fn open_on_cpu(&mut self, setup: &Setup, task: TaskToOpen, ring: &Ring) -> Result<bool> {
+    fn open_on_cpu(&mut self, setup: &Setup, task: TaskToOpen, ring: &RingOutput) -> Result<bool> {
         let at_once = if task.on_exec { StartMode::OnExec } else { StartMode::Now };
         let first_size = self.copy_size;
         let placement = |group: &Group| {
@@ -312,7 +314,7 @@ impl Counters {
     fn add(
         &mut self,
         setup: &Setup,
-        ring: &Ring,
+        ring: &RingOutput,
         role: CounterRole,
         group: &Group,
         placement: Placement,
@@ -320,7 +322,11 @@ impl Counters {
     ) -> Result<bool> {
         let opened = OpenGroup::new(group, &setup.options, placement, tracks);
         let opened = opened.map_err(|it| (it.error, it.member)).and_then(|opened| {
-            opened.counters().try_for_each(|it| ring.receive(it)).map_err(|error| (error, 0))?;
+            for (member, counter) in opened.counters().enumerate() {
+                let id = counter.id().map_err(|error| (error, member))?;
+                (setup.announce)(id, setup.options.attr(group, member));
+                ring.receive(counter).map_err(|error| (error, member))?;
+            }
             Ok(opened)
         });
         match opened {
@@ -397,9 +403,15 @@ impl Counters {
             stats.fold(CounterValue::default(), |sum, it| CounterValue {
                 value: sum.value.saturating_add(it.count),
                 running: sum.running + it.time_running.unwrap_or(0),
+                waiting: 0,
             })
         };
-        self.by_event().into_iter().take(own).map(sum).collect()
+        let mut values: Vec<_> = self.by_event().into_iter().take(own).map(sum).collect();
+        let mut ratios = self.multiplex_ratios();
+        for (value, event) in values.iter_mut().zip(self.events()) {
+            value.waiting = ratios.take_missed(&event.name());
+        }
+        values
     }
 
     pub fn multiplex_ratios(&self) -> MultiplexRatios {

@@ -17,6 +17,7 @@ use crate::clock::now;
 use crate::config::{Config, Target};
 use crate::copy_size::{CopySize, fit_copies};
 use crate::counters::{Counters, OpenTarget, Setup};
+use crate::drain::early::while_opening;
 use crate::fallback::{CpuFallback, has_cpu_fallback};
 use crate::plan::Plan;
 use crate::return_depth::add_entry_probes;
@@ -74,21 +75,26 @@ pub(crate) fn prepare(config: &Config, plan: Plan, child: Option<i32>) -> Result
     let mut probed = probe_events(&TrialOpener { options, cpus: cpus.clone() }, groups)?;
     probes.iter_mut().try_for_each(|probes| add_entry_probes(&mut probed.groups, probes))?;
     check(config, &probed.groups)?;
-    let (rings, ring_size) = Ring::open_all(cpus, &online, &options, &probed.groups)?;
+    let (mut rings, ring_size) = Ring::open_all(cpus, &online, &options, &probed.groups)?;
     let may_vary = subject.threads() * cpus.len() <= MAX_VARYING_COUNTERS;
     let copy_size = fit_copies(&mut probed.groups, ring_size, may_vary)?;
     let groups = &probed.groups;
-    let setup = Setup { groups, options, rings: &rings, cpus, delayed: !config.delay.is_zero() };
     let (origin, wall) = (now(), SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default());
+    let processes = whole_processes(config, child);
+    let outputs = rings.iter().map(Ring::output).collect::<Result<Vec<_>, _>>()?;
     // Counters that took the last descriptors would leave none to open the sampled files with.
     let spare = (0..SPARE_FILES).map(|_| File::open("/")).collect::<Result<Vec<_>, _>>()?;
-    let mut counters = Counters::open(&setup, &subject)?;
-    let processes = whole_processes(config, child);
-    let targets = processes.clone().filter(|_| config.waiting.is_none());
-    let fallback = targets.and_then(|targets| {
-        let events = counters.open_fallback(&setup)?..counters.events().count();
-        Some(CpuFallback::new(events, targets, groups.iter().all(has_cpu_fallback)))
-    });
+    let (counters, fallback) = while_opening(&mut rings, |announce| {
+        let delayed = !config.delay.is_zero();
+        let setup = Setup { groups, options, rings: &outputs, announce, cpus, delayed };
+        let mut counters = Counters::open(&setup, &subject)?;
+        let targets = processes.clone().filter(|_| config.waiting.is_none());
+        let fallback = targets.and_then(|targets| {
+            let events = counters.open_fallback(&setup)?..counters.events().count();
+            Some(CpuFallback::new(events, targets, groups.iter().all(has_cpu_fallback)))
+        });
+        Ok((counters, fallback))
+    })?;
     drop(spare);
 
     let events = counters.describe(&options)?;

@@ -1,5 +1,6 @@
 //! One ring buffer for each CPU, which all counters on that CPU write to.
 
+use std::fs::File;
 use std::io;
 use std::os::fd::AsRawFd;
 
@@ -38,8 +39,16 @@ pub(crate) struct Ring {
     pub may_hide_a_loss: bool,
     /// Whether it was nearly full when it was last emptied.
     pub was_crowded: bool,
+    /// Records that were taken out of it before its shard's thread began.
+    pub early: Vec<u8>,
     bytes: usize,
     sampler: Sampler,
+}
+
+/// The way into a ring, while another thread empties it.
+pub(crate) struct RingOutput {
+    pub cpu: u32,
+    owner: File,
 }
 
 impl Ring {
@@ -68,6 +77,7 @@ impl Ring {
                     owner,
                     may_hide_a_loss: false,
                     was_crowded: false,
+                    early: Vec::new(),
                     bytes,
                     sampler,
                 }))
@@ -89,6 +99,8 @@ impl Ring {
     /// read must not keep the others waiting.
     #[inline]
     pub fn empty(&mut self, mut visit: impl FnMut(Header, &[u8])) {
+        let early = std::mem::take(&mut self.early);
+        records(&early).for_each(|(header, record)| visit(header, record));
         let Some(iter) = self.sampler.iter() else { return };
         let (mut iter, mut allowance) = (iter.into_cow(), self.bytes);
         while allowance > 0
@@ -105,16 +117,30 @@ impl Ring {
         }
     }
 
+    pub fn output(&self) -> io::Result<RingOutput> {
+        Ok(RingOutput { cpu: self.cpu, owner: self.owner.file().try_clone()? })
+    }
+}
+
+impl RingOutput {
     /// Sends the counter's records to this ring.
     pub fn receive(&self, counter: &Counter) -> io::Result<()> {
         const SET_OUTPUT: libc::Ioctl = libc::_IO(b'$' as u32, 5);
-        let (from, to) = (counter.file().as_raw_fd(), self.owner.file().as_raw_fd());
+        let (from, to) = (counter.file().as_raw_fd(), self.owner.as_raw_fd());
         // SAFETY: both descriptors are open, and this request takes a descriptor, not a pointer.
         match unsafe { libc::ioctl(from, SET_OUTPUT, to) } {
             0 => Ok(()),
             _ => Err(io::Error::last_os_error()),
         }
     }
+}
+
+/// Those that lie one after the other in these bytes.
+pub(crate) fn records(mut bytes: &[u8]) -> impl Iterator<Item = (Header, &[u8])> {
+    std::iter::from_fn(move || {
+        let header = Header::parse(bytes, Endian::Native)?;
+        Some((header, bytes.split_off(..header.size)?))
+    })
 }
 
 fn ring_error(error: &io::Error) -> Error {

@@ -2,7 +2,8 @@
 //!
 //! A thread's counter starts with a full period and ends with a part of one, which is all of a
 //! short thread's life. And the kernel takes the counters off a process that runs a setuid program,
-//! whose time then shows only in its CPU clock.
+//! whose time then shows only in its CPU clock. A multiplexed event is taken to have gone on at the
+//! same rate while it waited for a counter.
 
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -24,6 +25,8 @@ pub(crate) struct CounterValue {
     pub value: u64,
     /// In nanoseconds.
     pub running: u64,
+    /// For how much longer it would have run, had it not been multiplexed.
+    pub waiting: u64,
 }
 
 pub(crate) struct CounterReading {
@@ -73,15 +76,20 @@ impl EventBalance {
         let (value, running) =
             counts().fold((0, 0), |sum, it| (sum.0 + it.value, sum.1 + it.running));
         let sampled = self.events.iter().map(|&event| sampled(event)).sum();
+        let possible = running + counts().map(|it| it.waiting).sum::<u64>();
+        let scaled = |time: u64| (value as f64 * time as f64 / running.max(1) as f64) as u64;
         // A process takes a little time to start and to end, which no counter sees.
         let is_partial = reading.cpu_time > running + running / SIGNIFICANT;
         match self.kind {
             EventKind::Clock => (value.max(reading.cpu_time), sampled),
             EventKind::Cycles if is_partial && reading.is_complete && running > 0 => {
-                ((value as f64 * reading.cpu_time as f64 / running as f64) as u64, sampled)
+                (scaled(reading.cpu_time), sampled)
             }
             EventKind::Wall if is_partial => (reading.cpu_time, running),
             EventKind::Wall => (0, 0),
+            EventKind::Cycles | EventKind::Other if possible > running => {
+                (scaled(possible), sampled)
+            }
             EventKind::Cycles | EventKind::Other => (value, sampled),
         }
     }
@@ -174,7 +182,11 @@ mod tests {
         let unsampled = UnsampledTracker::new(&[groups[0].leader()], &[SampleUse::Rows], 2, false);
         unsampled.add(CounterReading {
             time: 1,
-            counts: vec![CounterValue { value: count.value * M, running: count.running * M }],
+            counts: vec![CounterValue {
+                value: count.value * M,
+                running: count.running * M,
+                waiting: count.waiting * M,
+            }],
             cpu_time: cpu_time * M,
             is_complete: true,
             is_last: true,
@@ -185,12 +197,26 @@ mod tests {
 
     #[test]
     fn time_outside_the_counters_counts_for_the_events_that_follow_time() {
-        let count = CounterValue { value: 500, running: 500 };
+        let count = CounterValue { value: 500, running: 500, waiting: 0 };
         assert_eq!(unsampled("cpu-clock", count, 0), 100);
         assert_eq!(unsampled("cpu-clock", count, 2000), 1600);
-        assert_eq!(unsampled("cycles", CounterValue { value: 500, running: 100 }, 300), 1100);
+        assert_eq!(
+            unsampled("cycles", CounterValue { value: 500, running: 100, waiting: 0 }, 300),
+            1100
+        );
         assert_eq!(unsampled("page-faults", count, 2000), 100);
-        assert_eq!(unsampled("page-faults", CounterValue { value: 390, running: 500 }, 0), 0);
+        assert_eq!(
+            unsampled("page-faults", CounterValue { value: 390, running: 500, waiting: 0 }, 0),
+            0
+        );
+    }
+
+    #[test]
+    fn what_a_multiplexed_event_missed_is_estimated() {
+        assert_eq!(
+            unsampled("instructions", CounterValue { value: 400, running: 100, waiting: 200 }, 0),
+            800
+        );
     }
 
     #[test]

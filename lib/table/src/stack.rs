@@ -24,16 +24,19 @@ pub enum StackFault {
     NotRecorded,
     /// The outer frames are those of the thread's previous sample. Nothing is missing.
     Joined,
+    /// The callers are from a later instant than a precise event's address, in another function.
+    Skid,
 }
 
 impl StackFault {
-    pub const ALL: [Self; 6] = [
+    pub const ALL: [Self; 7] = [
         Self::CopySize,
         Self::DepthLimit,
         Self::NoFramePointer,
         Self::FailedStep,
         Self::NotRecorded,
         Self::Joined,
+        Self::Skid,
     ];
 
     pub fn name(self) -> &'static str {
@@ -44,6 +47,7 @@ impl StackFault {
             StackFault::FailedStep => "failed_step",
             StackFault::NotRecorded => "not_recorded",
             StackFault::Joined => "joined",
+            StackFault::Skid => "skid",
         }
     }
 

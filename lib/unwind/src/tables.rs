@@ -46,6 +46,22 @@ impl CfiTables {
                 && self.row(arch, address).is_none_or(|row| row.function == address)
     }
 
+    /// The file offset at which the function around this one begins.
+    pub fn function_start(&mut self, offset: u64) -> Option<u64> {
+        let (arch, address) = (self.arch?, self.object.address(offset)?);
+        let go = self.object.go.as_ref().and_then(|table| table.function_start(address));
+        let start = go.or_else(|| Some(self.row(arch, address)?.function))?;
+        offset.checked_sub(address.checked_sub(start)?)
+    }
+
+    /// The file offset of the function that is called directly before this one.
+    pub fn called_before(&self, offset: u64) -> Option<u64> {
+        match self.call_before(self.arch?, self.object.address(offset)?)? {
+            Site::DirectCall(distance) => offset.checked_add_signed(distance.into()),
+            _ => None,
+        }
+    }
+
     fn call_before(&self, arch: Arch, address: u64) -> Option<Site> {
         let code = self.object.code(address.checked_sub(LONGEST_CALL as u64)?).first_chunk()?;
         let is_code =

@@ -38,6 +38,10 @@ impl<'a> Unwinder<'a> {
             mask &= mask.wrapping_sub(1);
         }
         let special = arch.special_registers();
+        // `perf record -g` saves the link register alone, which is all that a leaf needs.
+        if special.ra != special.pc && state.known == 1 << special.ra {
+            [special.sp, special.pc].into_iter().for_each(|it| state.set(it, Some(0)));
+        }
         state.base = state.register(special.sp).ok()?;
         state.register(special.pc).ok().map(|_| Self { special, state })
     }

@@ -84,7 +84,7 @@ fn tell(summary: &Summary) {
     if samples == 0 && seconds >= 0.5 {
         log::warn!(
             "nothing was sampled: the target was idle, is setuid or unreadable, or has none of \
-                 these events in the modes that were sampled; try -c 1, or run as root"
+                 these events in the modes that were sampled; try -c 1 or -e cpu-clock, or run as root"
         );
     }
     if lost > samples / 20 {

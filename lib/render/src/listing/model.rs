@@ -186,7 +186,8 @@ impl ListingBuilder {
             new(self.instruction_count - 1)
         };
         if ordered.last().is_none_or(|last| last.position() < position) {
-            return ordered.push_mut(new()).id;
+            ordered.push(new());
+            return ordered[ordered.len() - 1].id;
         }
         match ordered.binary_search_by_key(&position, Instruction::position) {
             Ok(index) => ordered[index].id,

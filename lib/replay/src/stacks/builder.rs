@@ -5,6 +5,7 @@ use perfpipe_perf::{Attr, Mode, Sample, UserState, Words};
 use perfpipe_table::stack::{Quality, StackFault};
 use perfpipe_unwind::{AddressKind, Arch, FramePointerUse, FrameRules, StackCopy, Step, Unwinder};
 
+use super::skid::with_skid;
 use super::{StackMethod, Stacks};
 use crate::frames::resolver::Resolver;
 use crate::processes::task::Process;
@@ -29,6 +30,8 @@ pub(super) struct ChainRest<'a> {
     pub user: Words<'a>,
     /// How many more addresses it had room for.
     pub room: usize,
+    /// Whether it has those addresses and no others.
+    is_user_only: bool,
 }
 
 impl StackBuilder<'_> {
@@ -36,6 +39,23 @@ impl StackBuilder<'_> {
         let Some(chain) = self.add_kernel_frames(attr, sample) else {
             return Quality::truncated_by(StackFault::FailedStep);
         };
+        let (leaf, lacks_kernel) =
+            (self.stack[0], sample.mode == Mode::Kernel && chain.is_user_only);
+        let quality = self.add_user_frames(event, attr, sample, &chain);
+        match () {
+            () if self.stack[0] != leaf => self.undo_skid(leaf, quality),
+            () if lacks_kernel && attr.precise_ip > 0 => with_skid(quality),
+            () => quality,
+        }
+    }
+
+    fn add_user_frames(
+        &mut self,
+        event: usize,
+        attr: &Attr,
+        sample: &Sample,
+        chain: &ChainRest,
+    ) -> Quality {
         let own = if attr.exclude_callchain_user {
             StackMethod::Dwarf
         } else {
@@ -45,17 +65,19 @@ impl StackBuilder<'_> {
         let state = sample.user.as_ref();
         let unwinder = state.and_then(|state| new_unwinder(self.stacks.arch?, attr, state));
         let quality = match unwinder {
-            _ if attr.has_branch_call_stack() => return self.follow_branches(sample, chain.user),
+            _ if attr.has_branch_call_stack() => {
+                return self.follow_branches(attr, sample, chain.user);
+            }
             Some(unwinder) if method != StackMethod::FramePointers => {
-                self.add_user_leaf(sample, Some(unwinder.pc()));
-                return self.unwind(attr, sample, method, unwinder, &chain);
+                self.add_user_leaf(attr, sample, Some(unwinder.pc()));
+                return self.unwind(attr, sample, method, unwinder, chain);
             }
             // There is a user stack, on a processor that nothing here can unwind.
             None if attr.exclude_callchain_user && state.is_some() => {
                 Quality::truncated_by(StackFault::FailedStep)
             }
             _ if attr.exclude_callchain_user => Quality::COMPLETE,
-            _ => match self.add_user_leaf(sample, chain.user.get(0)) {
+            _ => match self.add_user_leaf(attr, sample, chain.user.get(0)) {
                 Some(leaf) => {
                     self.resolver.callers(self.process, Mode::User, chain.user.skip(1), self.stack);
                     self.check_chain(attr, unwinder, leaf)
@@ -112,13 +134,23 @@ impl StackBuilder<'_> {
         }
         let limit =
             if attr.sample_max_stack == 0 { DEFAULT_MAX_STACK } else { attr.sample_max_stack };
-        Some(ChainRest { user, room: usize::from(limit).wrapping_sub(depth) })
+        let is_user_only = depth == user.len() && depth > 0;
+        Some(ChainRest { user, room: usize::from(limit).wrapping_sub(depth), is_user_only })
     }
 
-    /// Gives the position of the innermost user frame, which in a sample of the kernel is added.
-    fn add_user_leaf(&mut self, sample: &Sample, address: Option<u64>) -> Option<usize> {
+    /// Gives the position of the innermost user frame. In a sample of the kernel it is added, and
+    /// for a precise event it takes the leaf's place.
+    fn add_user_leaf(
+        &mut self,
+        attr: &Attr,
+        sample: &Sample,
+        address: Option<u64>,
+    ) -> Option<usize> {
         if sample.mode == Mode::User {
             self.stack.truncate(1);
+            if let Some(later) = address.filter(|_| attr.precise_ip > 0 && address != sample.ip) {
+                self.stack[0] = self.frame(later, AddressKind::Exact);
+            }
         } else {
             let frame = self.frame(address?, AddressKind::Exact);
             self.stack.push(frame);
@@ -183,8 +215,8 @@ impl StackBuilder<'_> {
     }
 
     /// Takes the user frames from branch records, which hold the calls that have not returned.
-    fn follow_branches(&mut self, sample: &Sample, chain: Words) -> Quality {
-        self.add_user_leaf(sample, chain.get(0).or(sample.branches.get(1)));
+    fn follow_branches(&mut self, attr: &Attr, sample: &Sample, chain: Words) -> Quality {
+        self.add_user_leaf(attr, sample, chain.get(0).or(sample.branches.get(1)));
         for address in sample.branches.iter().step_by(3) {
             let frame = self.frame(address, AddressKind::Exact);
             self.stack.push(frame);

@@ -24,6 +24,10 @@ impl<'a> UserChain<'a> {
         if has_extra {
             rest = rest.skip(1);
         }
+        // A precise event's chain is from a later instant than its registers.
+        if addresses.get(0) != Some(unwinder.pc()) && first != rest.get(0) {
+            rest = Words::default();
+        }
         Self { rest, record }
     }
 

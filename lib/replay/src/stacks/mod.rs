@@ -3,6 +3,7 @@
 mod builder;
 mod chain;
 mod join;
+mod skid;
 mod startup;
 mod user;
 mod walk;

@@ -34,7 +34,6 @@ impl StackBuilder<'_> {
         let copy = sample.user.as_ref().map_or(&[][..], |state| state.stack);
         // Without this the unwinder would wait for one cache miss after another.
         prefetch(&copy[..copy.len().min(4096)]);
-        // A precise event's address can differ from the one that these registers belong to.
         let frame = self.resolver.frame(self.process, Mode::User, start.pc(), AddressKind::Exact);
 
         let Stacks { threads, callers, needs, sees_all_cpus, .. } = &mut *self.stacks;

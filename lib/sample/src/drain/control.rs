@@ -10,7 +10,7 @@ use perfpipe_counters::UprobeDefinitions;
 
 use super::broadcast::LOSS_SHARD;
 use super::poller::CounterPoller;
-use super::{Drain, SamplingEnd};
+use super::{Drain, SamplingEnd, take_priority};
 use crate::clock::now;
 use crate::command::survivors::{Survivors, warn_of_survivors};
 use crate::command::tree::SharedTree;
@@ -39,9 +39,7 @@ pub(crate) struct Control {
 
 impl Control {
     pub fn run(mut self, mut drains: Vec<Drain>) -> Result<()> {
-        // A ring fills while its reader waits behind hundreds of the target's threads. On Linux
-        // this holds for one thread and those that it starts, and it takes a privilege.
-        let _ = rustix::process::setpriority_process(None, -20);
+        take_priority();
         let time = match &mut drains[..] {
             [] => return Ok(()),
             [only] => self.drain_until_stopped(only, || false)?,

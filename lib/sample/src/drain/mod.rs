@@ -6,6 +6,7 @@
 mod broadcast;
 pub(crate) mod chunks;
 pub(crate) mod control;
+pub(crate) mod early;
 pub(crate) mod poller;
 
 use std::collections::BTreeMap;
@@ -15,14 +16,14 @@ use std::sync::mpsc::{Receiver, Sender, channel};
 use std::time::Duration;
 
 use anyhow::Result;
-use perfpipe_perf::{Endian, Events, Header, kind};
+use perfpipe_perf::{Events, kind};
 use rustix::event::{PollFd, PollFlags, poll};
 
 use self::broadcast::{Broadcast, LOSS_SHARD, SideBandUpdate};
 use self::chunks::{Chunk, Chunks};
 use crate::backlog::Backlog;
 use crate::clock::now;
-use crate::rings::Ring;
+use crate::rings::{Ring, records};
 
 /// The longest that records take from a ring to a replay. A short-lived process's files must be
 /// opened while they can still be reached.
@@ -30,6 +31,24 @@ const TICK: Duration = Duration::from_millis(25);
 
 /// Nanoseconds that may pass between a record getting its time and reaching its ring.
 const SLACK: u64 = 10_000_000;
+
+/// Sleeps until a ring fills. Tells whether the pipe can be read, or has been closed.
+fn wait_for_records(rings: &[Ring], longest: Duration, pipe: Option<BorrowedFd>) -> Result<bool> {
+    let pipes = pipe.map(|pipe| PollFd::from_borrowed_fd(pipe, PollFlags::IN));
+    let rings = rings.iter().map(|ring| PollFd::new(ring.owner.file(), PollFlags::IN));
+    let mut watched: Vec<_> = pipes.into_iter().chain(rings).collect();
+    match poll(&mut watched, Some(&longest.try_into()?)) {
+        Ok(_) => Ok(pipe.is_some() && !watched[0].revents().is_empty()),
+        Err(rustix::io::Errno::INTR) => Ok(false),
+        Err(error) => Err(error.into()),
+    }
+}
+
+/// A ring fills while its reader waits behind hundreds of the target's threads. On Linux this holds
+/// for one thread and those that it starts, and it takes a privilege.
+fn take_priority() {
+    let _ = rustix::process::setpriority_process(None, -20);
+}
 
 /// What one pass over a shard's rings gives its replay.
 pub(crate) struct Round {
@@ -104,20 +123,12 @@ impl Drain {
         (drains, rounds)
     }
 
-    /// Sleeps until a ring fills, for a tick at most. Tells whether the pipe can be read, or
-    /// has been closed.
+    /// [`wait_for_records`], for a tick at most.
     fn wait(&mut self, longest: Duration, pipe: Option<BorrowedFd>) -> Result<bool> {
-        let timeout = self.tick.min(longest).try_into()?;
+        let timeout = self.tick.min(longest);
         // A record from another shard's ring waits for two ticks: that shard's, and this one's.
         self.tick = (self.tick * 3 / 2).min(if self.is_only_shard { TICK } else { TICK / 2 });
-        let pipes = pipe.map(|pipe| PollFd::from_borrowed_fd(pipe, PollFlags::IN));
-        let rings = self.rings.iter().map(|ring| PollFd::new(ring.owner.file(), PollFlags::IN));
-        let mut watched: Vec<_> = pipes.into_iter().chain(rings).collect();
-        match poll(&mut watched, Some(&timeout)) {
-            Ok(_) => Ok(pipe.is_some() && !watched[0].revents().is_empty()),
-            Err(rustix::io::Errno::INTR) => Ok(false),
-            Err(error) => Err(error.into()),
-        }
+        wait_for_records(&self.rings, timeout, pipe)
     }
 
     /// Takes the records out of the rings, and tells the other shards what concerns them.
@@ -163,10 +174,7 @@ impl Drain {
     /// Sends the replay a round. Tells whether the replay is still there.
     fn send_round(&mut self, end: Option<SamplingEnd>) -> bool {
         let (inbox, complete_until) = self.broadcast.collect(self.shard);
-        let mut rest = &inbox.records[..];
-        while let Some(header) = Header::parse(rest, Endian::Native)
-            && let Some(record) = rest.split_off(..header.size)
-        {
+        for (header, record) in records(&inbox.records) {
             self.chunks.push(&self.events, header, record);
         }
         // Each count becomes a row, so while the reader stalls they only add up.

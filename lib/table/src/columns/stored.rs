@@ -41,7 +41,7 @@ columns! {
         /// Whether the stack ends before its root
         STACK_TRUNCATED "stack_truncated" Bool .by(STACKS) .also_in(&[Report, Diff]);
         /// Why the stack is truncated or may skip callers: `copy_size`, `depth_limit`,
-        /// `no_frame_pointer`, `failed_step` or `not_recorded`. A complete one can be `joined`
+        /// `no_frame_pointer`, `failed_step`, `skid` or `not_recorded`. A complete one can be `joined`
         STACK_FAULT "stack_fault" Text .by(STACKS) .also_in(&[Report]);
         /// From `psample`: the period that the kernel counted and no sample stands for
         UNSAMPLED "unsampled" Int64 .role(Weight) .of(Period) .title("Unsampled") .by("psample")
