@@ -52,6 +52,11 @@ impl UnwindTables {
         }
     }
 
+    /// Those of an ELF file in memory, such as a vdso.
+    pub fn of_image(bytes: Bytes) -> Option<Self> {
+        Some(Self::new(&Elf::parse(bytes).ok()?))
+    }
+
     /// Whether `.eh_frame` describes the object's own code. One that was compiled without unwind
     /// tables still gets the few entries of the start-up code and the PLT.
     pub(crate) fn has_own_entries(&self) -> bool {

@@ -71,15 +71,14 @@ pub(crate) fn conform(batch: &RecordBatch, fields: &Fields) -> Result<RecordBatc
                 let stacks = Lists::of(array).context("the column holds no stacks")?;
                 stacks.with_table(conform(stacks.table(), frame)?)
             }
-            (Some(array), None)
-                if let DataType::Struct(inner) = field.data_type()
-                    && let Some(given) = array.as_struct_opt() =>
-            {
-                let columns = conform(&fields_of(given), inner)?.columns().to_vec();
-                let nulls = given.nulls().cloned();
-                Arc::new(StructArray::try_new_with_length(inner.clone(), columns, nulls, rows)?)
-            }
-            (Some(array), None) => to_earlier_type(name, array, field.data_type())?,
+            (Some(array), None) => match (field.data_type(), array.as_struct_opt()) {
+                (DataType::Struct(inner), Some(given)) => {
+                    let columns = conform(&fields_of(given), inner)?.columns().to_vec();
+                    let nulls = given.nulls().cloned();
+                    Arc::new(StructArray::try_new_with_length(inner.clone(), columns, nulls, rows)?)
+                }
+                (data_type, _) => to_earlier_type(name, array, data_type)?,
+            },
             (None, _) => match WEIGHTS.iter().position(|weight| weight == name) {
                 Some(index) => {
                     let weights = Weights::new(batch);

@@ -76,9 +76,14 @@ pub trait Host {
         true
     }
 
-    /// What a running thread's stack holds now, as far as it can be read.
-    fn read_stack(&mut self, _tid: i32, _addresses: Range<u64>) -> Vec<u8> {
+    /// What a running thread has at these addresses now, as far as it can be read.
+    fn read_memory(&mut self, _tid: i32, _addresses: Range<u64>) -> Vec<u8> {
         Vec::new()
+    }
+
+    /// The present, by the records' clock.
+    fn now(&self) -> u64 {
+        u64::MAX
     }
 
     fn unwind_tables(&mut self, id: &ObjectId) -> Option<UnwindTables>;

@@ -81,9 +81,9 @@ pub(crate) struct Counters {
     /// How many of the groups are on the target's threads. The others are the fallback.
     own_groups: usize,
     is_fallback_running: bool,
-    /// That of the variants that count, and whether the last change to it has been repeated.
+    /// That of the variants that count, and how many more times they are to be told so.
     copy_size: Option<u32>,
-    is_size_repeated: bool,
+    pending_updates: u8,
 }
 
 /// Its size of stack copy, if the group has variants.
@@ -102,7 +102,7 @@ impl Counters {
             own_groups: setup.groups.len(),
             is_fallback_running: false,
             copy_size: setup.groups.iter().filter_map(variant_size).max(),
-            is_size_repeated: true,
+            pending_updates: 0,
         };
         let task = TaskToOpen { tid: None, on_exec: false, sampled: true, inherited: true };
         match *subject {
@@ -121,11 +121,14 @@ impl Counters {
     /// it.
     pub fn open_fallback(&mut self, setup: &Setup) -> Option<usize> {
         let (events, counters) = (self.events().count(), self.all.len());
-        let is_wanted = |it: &&Group| has_cpu_fallback(it) && !self.is_idle_variant(it);
-        let mut groups: Vec<Group> = self.groups.iter().filter(is_wanted).cloned().collect();
+        let mut groups =
+            Vec::from_iter(self.groups.iter().filter(|it| has_cpu_fallback(it)).cloned());
         for event in groups.iter_mut().map(|group| &mut group.members[0]) {
             event.modifiers.exclude_idle |= event.code.is_clock();
-            event.has_variants = false;
+        }
+        // Variants take turns, so another counter has to track.
+        if groups.first().is_some_and(|it| it.leader().has_variants) {
+            groups.insert(0, Group::dummy());
         }
         let first = self.own_groups;
         let is_open = setup.rings.iter().all(|ring| {
@@ -159,12 +162,10 @@ impl Counters {
     fn is_due(&self, role: CounterRole) -> bool {
         let CounterRole::Sampler(index) = role else { return true };
         let group = &self.groups[index];
-        let is_replaced = self.is_fallback_running && has_cpu_fallback(group);
-        if index < self.own_groups {
-            !is_replaced && !self.is_idle_variant(group)
-        } else {
-            is_replaced
-        }
+        let is_own = index < self.own_groups;
+        let is_on =
+            if self.is_fallback_running { !(is_own && has_cpu_fallback(group)) } else { is_own };
+        is_on && !self.is_idle_variant(group)
     }
 
     /// Starts those of these groups' counters that are due, and stops the others.
@@ -183,17 +184,18 @@ impl Counters {
     /// Starts the fallback, and stops the counters that it stands in for.
     pub fn switch_to_fallback(&mut self) -> Result<()> {
         self.is_fallback_running = true;
-        self.update(has_cpu_fallback)
+        self.update(|group| has_cpu_fallback(group) || *group == Group::dummy())
     }
 
     /// Has the variants with this size of stack copy count. A thread that is born during a change
     /// can inherit the earlier state, so the next call repeats it.
     pub fn set_copy_size(&mut self, size: u32) -> Result<()> {
-        let is_same = self.copy_size.is_none_or(|current| current == size);
-        if std::mem::replace(&mut self.is_size_repeated, is_same) && is_same {
+        if self.copy_size.is_some_and(|current| current != size) {
+            (self.copy_size, self.pending_updates) = (Some(size), 2);
+        } else if self.pending_updates == 0 {
             return Ok(());
         }
-        self.copy_size = Some(size);
+        self.pending_updates -= 1;
         self.update(|group| group.leader().has_variants)
     }
 

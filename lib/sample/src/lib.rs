@@ -17,6 +17,7 @@ mod fallback;
 mod object_cache;
 mod plan;
 mod prepare;
+mod priority;
 mod return_depth;
 mod rings;
 mod rotation;

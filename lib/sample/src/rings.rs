@@ -37,7 +37,7 @@ pub(crate) struct Ring {
     pub owner: Counter,
     /// Whether its last records may have filled it. It reports a loss only with the next one.
     pub may_hide_a_loss: bool,
-    /// Whether it was nearly full when it was last emptied.
+    /// Whether it was over two thirds full when it was last emptied.
     pub was_crowded: bool,
     /// Records that were taken out of it before its shard's thread began.
     pub early: Vec<u8>,
@@ -110,7 +110,7 @@ impl Ring {
             allowance = allowance.saturating_sub(header.size);
             visit(header, record.as_raw());
         }
-        self.was_crowded = allowance <= self.bytes / 4;
+        self.was_crowded = allowance <= self.bytes / 3;
         // No record takes more than half a ring.
         if allowance < self.bytes {
             self.may_hide_a_loss = allowance <= self.bytes / 2;

@@ -20,6 +20,7 @@ use crate::drain::{Drain, Round};
 use crate::object_cache::CacheWriter;
 use crate::plan::Plan;
 use crate::prepare::prepare;
+use crate::priority::Priority;
 use crate::stop::{Stop, StopOnDrop};
 use crate::target_clock::TargetClock;
 use crate::unsampled::UnsampledTracker;
@@ -75,6 +76,7 @@ impl Session {
             .map(|(program, rest)| SuspendedChild::fork(program, rest, config.stdio))
             .transpose()?;
         let child = suspended.as_ref().map(|suspended| suspended.pid);
+        let _priority = Priority::raise();
         let prepared = prepare(config, plan, child)?;
         // The command can make an attached process exit at once, and its maps go with it. A whole
         // system takes too long to read while nobody empties the rings, so the workers do that.

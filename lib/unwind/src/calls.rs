@@ -16,8 +16,10 @@ pub enum Site {
     Entry,
     /// It follows no call, and is in the middle of a function.
     Inside,
-    /// The code cannot be read, or is of a runtime that makes up return addresses.
+    /// It follows no call, in a runtime or a trampoline where that means nothing.
     Unknown,
+    /// The code cannot be read.
+    Unread,
 }
 
 impl Site {

@@ -62,17 +62,29 @@ impl FrameRules {
     }
 
     pub(crate) fn push_plain(&mut self, rule: UnwindRule, frame_pointer: FramePointerUse) {
-        self.push_rule(FrameRule { rule: Rc::new(rule), frame_pointer, site: Site::Unknown });
+        self.push_rule(FrameRule { rule: Rc::new(rule), frame_pointer, site: Site::Unread });
     }
 
-    fn push_rule(&mut self, FrameRule { rule, frame_pointer, site }: FrameRule) {
+    fn push_rule(&mut self, rule: FrameRule) {
+        let entry = self.intern(rule);
+        self.frames.push(entry);
+    }
+
+    fn intern(&mut self, FrameRule { rule, frame_pointer, site }: FrameRule) -> FrameEntry {
         let is_listed = matches!(*rule, UnwindRule::Cfi(_) | UnwindRule::Root);
         let id = self.index.entry(rule).or_insert_with_key(|rule| {
             self.simple_rules.push(SimpleCfiRule::of(rule));
             self.rules.push(rule.clone());
             self.rules.len() as u32 - 1
         });
-        self.frames.push(FrameEntry { rule: *id, site, frame_pointer, is_listed });
+        FrameEntry { rule: *id, site, frame_pointer, is_listed }
+    }
+
+    /// Replaces the rule of a leaf whose table has failed by that of its code, if there is one.
+    pub fn infer(&mut self, frame: u32, tables: &CfiTables, offset: u64) -> bool {
+        let inferred =
+            self.is_listed(frame).then(|| tables.inferred_rule(offset, self.site(frame)));
+        inferred.flatten().map(|rule| self.frames[frame as usize] = self.intern(rule)).is_some()
     }
 
     /// Forgets all frames but these. Each one's new id is its position in `frames`.

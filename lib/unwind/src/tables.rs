@@ -83,9 +83,14 @@ impl CfiTables {
         let found = |(rule, frame_pointer), site| {
             Some(FrameRule { rule: Rc::new(rule), frame_pointer, site: call.unwrap_or(site) })
         };
+        let signal = || {
+            found(
+                (UnwindRule::Cfi(CfiRule::signal_return(arch)), FramePointerUse::Signal),
+                Site::Unknown,
+            )
+        };
         if self.object.code(address).starts_with(arch.signal_return()) {
-            let rule = UnwindRule::Cfi(CfiRule::signal_return(arch));
-            return found((rule, FramePointerUse::Signal), Site::Unknown);
+            return signal();
         } else if let Some(rule) = self.go_rule(arch, address) {
             return found(rule, Site::Unknown);
         } else if let Some(Row { rule, frame_pointer, function, .. }) = self.row(arch, address) {
@@ -99,11 +104,23 @@ impl CfiTables {
             let rule = UnwindRule::Cfi(CfiRule::just_return(arch));
             return found((rule, FramePointerUse::NoFrame), Site::Inside);
         }
-        let inferred = infers.then(|| epilogue::infer(arch, next, &|it| self.object.code(it)));
-        match inferred.flatten() {
-            Some((rule, usage)) => found((UnwindRule::Inferred(rule), usage), Site::Entry),
-            None => found((UnwindRule::FramePointer, FramePointerUse::Unknown), Site::Entry),
+        // The kernel leaves a thread after the trampoline's last instruction.
+        let before = self.object.code(address.saturating_sub(arch.signal_return().len() as u64));
+        if before.starts_with(arch.signal_return()) {
+            return signal();
         }
+        let inferred =
+            infers.then(|| self.inferred_rule(offset + kind as u64, call.unwrap_or(Site::Entry)));
+        inferred
+            .flatten()
+            .or_else(|| found((UnwindRule::FramePointer, FramePointerUse::Unknown), Site::Entry))
+    }
+
+    /// For the instruction at this offset.
+    pub(crate) fn inferred_rule(&self, offset: u64, site: Site) -> Option<FrameRule> {
+        let (arch, address) = (self.arch?, self.object.address(offset)?);
+        let (rule, frame_pointer) = epilogue::infer(arch, address, &|it| self.object.code(it))?;
+        Some(FrameRule { rule: Rc::new(UnwindRule::Inferred(rule)), frame_pointer, site })
     }
 
     fn go_rule(&mut self, arch: Arch, address: u64) -> Option<(UnwindRule, FramePointerUse)> {

@@ -78,6 +78,13 @@ impl<'a> Unwinder<'a> {
         self.state.read(address).ok()
     }
 
+    /// Whether a word of this stack memory is that address, signed or not.
+    pub fn has_address(&self, bytes: &[u8], address: u64) -> bool {
+        let length = if self.state.arch == Arch::Aarch64 { 6 } else { self.word_size() as usize };
+        let mut words = bytes.rchunks_exact(self.word_size() as usize);
+        words.any(|word| word[..length] == address.to_le_bytes()[..length])
+    }
+
     /// Where a frame that sets the frame pointer keeps its caller's, below its return address.
     /// The register cannot always tell: a prologue sets it late, and assembly may use it for data.
     #[inline]

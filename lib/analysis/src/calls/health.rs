@@ -59,7 +59,7 @@ impl StackHealth {
         let is_auto = method == Some("auto") || self.flawed.contains_key(&Quality::JOINED);
         let cause = match cause.filter(|_| truncated > TRUNCATED) {
             Some(StackFault::CopySize) if is_auto => {
-                "by the size of the stack copy, and no earlier sample proves their outer frames; \
+                "by the size of the stack copy, and no earlier sample has their outer frames; \
                  sample more often, or keep frame pointers and raise the sysctl \
                  kernel.perf_event_max_stack"
             }
@@ -81,13 +81,15 @@ impl StackHealth {
                  must be at hand, and code without tables needs frame pointers"
             }
             Some(StackFault::FailedStep) => {
-                "at generated code, a switch of stacks or a %return probe; build the code around \
-                 it with frame pointers"
+                "at generated code or a switch of stacks; that code needs frame pointers, which \
+                 Java keeps with -XX:+PreserveFramePointer"
             }
             Some(StackFault::NotRecorded) if method.is_some() => {
                 "after their first frame, since they are of waits that began before the recording"
             }
-            _ if without_pointers > WITHOUT_FRAME_POINTERS => {
+            _ if without_pointers > WITHOUT_FRAME_POINTERS
+                && method.is_none_or(|it| it == "fp") =>
+            {
                 return Some(format!(
                     "{without_pointers:.1}% of stacks met code without frame pointers, and may miss \
                      callers; record with `psample -g`, or --call-graph dwarf"

@@ -14,15 +14,11 @@ pub(crate) fn matches_glob(pattern: &str, name: &str) -> bool {
 pub(crate) fn suggestion(name: &str, known: impl IntoIterator<Item = String>) -> Option<String> {
     let name = name.to_lowercase();
     let most = (name.len() / 3).clamp(1, 3);
-    let distance = |known: &str| match known.to_lowercase() {
-        known
-            if known.len().abs_diff(name.len()) <= most
-                && let edits = strsim::osa_distance(&known, &name)
-                && edits <= most =>
-        {
-            Some(edits)
-        }
-        known => (name.len() >= 4 && known.contains(&name)).then_some(most + 1),
+    let distance = |known: &str| {
+        let known = known.to_lowercase();
+        let is_close = known.len().abs_diff(name.len()) <= most;
+        let edits = is_close.then(|| strsim::osa_distance(&known, &name)).filter(|&it| it <= most);
+        edits.or_else(|| (name.len() >= 4 && known.contains(&name)).then_some(most + 1))
     };
     let mut near: Vec<_> = known.into_iter().filter_map(|it| Some((distance(&it)?, it))).collect();
     near.sort_by_key(|(distance, name)| (*distance, name.len()));

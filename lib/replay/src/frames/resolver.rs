@@ -65,6 +65,17 @@ impl Resolver {
         self.rules.as_ref().expect("rules are kept whenever stacks are built")
     }
 
+    /// Reads the code of a leaf whose table has failed. Tells whether that gave it another rule.
+    pub fn infer_rule(&mut self, frame: u32) -> bool {
+        let (region, offset) = self.frames.get(frame);
+        let object = region.mapped.map(|it| &self.objects.list[it.object as usize]);
+        let tables = object.and_then(|it| it.tables.as_ref()?.as_ref());
+        self.rules
+            .as_mut()
+            .zip(tables)
+            .is_some_and(|(rules, tables)| rules.infer(frame, tables, offset))
+    }
+
     fn new_version(&mut self) -> u32 {
         self.last_version += 1;
         self.last_version

@@ -155,6 +155,7 @@ impl Processes {
         }
         let process = self.process(pid);
         (process.maps, process.startup, process.jit, process.version) = Default::default();
+        process.has_called_exec = true;
     }
 
     /// Notes the exit, and forgets the threads and processes that are long gone.

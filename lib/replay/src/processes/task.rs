@@ -20,6 +20,8 @@ pub(crate) struct Process {
     pub version: u32,
     pub jit: Option<Box<JitNames>>,
     pub startup: StartupFrames,
+    /// If so, records have told all of its mappings.
+    pub has_called_exec: bool,
     pub(super) threads: usize,
 }
 

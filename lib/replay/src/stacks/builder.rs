@@ -68,6 +68,14 @@ impl StackBuilder<'_> {
             _ if attr.has_branch_call_stack() => {
                 return self.follow_branches(attr, sample, chain.user);
             }
+            // During an exec the registers are those of the program that has gone.
+            Some(unwinder)
+                if sample.mode == Mode::Kernel
+                    && self.process.maps.find(unwinder.pc()).is_none()
+                    && self.process.has_called_exec =>
+            {
+                Quality::COMPLETE
+            }
             Some(unwinder) if method != StackMethod::FramePointers => {
                 self.add_user_leaf(attr, sample, Some(unwinder.pc()));
                 return self.unwind(attr, sample, method, unwinder, chain);

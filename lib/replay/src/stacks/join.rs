@@ -4,6 +4,7 @@
 //! same stack addresses. Even so, a thread can return and come back by another way between two
 //! samples, and build the same frames again. Its own samples show whether it does that, wherever
 //! an overlap is followed by frames that differ. Such a thread gets no joins on overlaps like those.
+//! That catches a thread that does so often, and `check` one that does so seldom.
 
 use super::Caller;
 
@@ -66,7 +67,7 @@ impl PreviousStack {
     }
 
     /// Takes a stack whose copy ended, and gives the frames beyond it from the root inwards, if
-    /// they are proved.
+    /// the overlap can be trusted.
     pub fn join(&mut self, callers: &[Caller]) -> Option<&[Caller]> {
         let overlap = self.compare(callers)?;
         let length = overlap.length()?;

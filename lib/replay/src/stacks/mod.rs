@@ -2,6 +2,7 @@
 
 mod builder;
 mod chain;
+mod check;
 mod join;
 mod skid;
 mod startup;
@@ -12,6 +13,7 @@ use foldhash::HashMap;
 use perfpipe_unwind::{AddressKind, Arch};
 
 pub(crate) use self::builder::StackBuilder;
+use self::check::JoinCheck;
 use self::join::PreviousStack;
 pub(crate) use self::startup::StartupFrames;
 use crate::options::Options;
@@ -50,8 +52,9 @@ struct ThreadHistory {
     previous: PreviousStack,
     /// The time of that stack.
     time: u64,
-    /// When its stack may next be read from outside.
-    next_read: u64,
+    check: JoinCheck,
+    /// When a hole in its stack was last read. Earlier samples still have that hole.
+    hole_read_at: u64,
     /// The callers whose return addresses a `%return` probe has replaced, outermost first.
     probed: Vec<Caller>,
 }
@@ -64,8 +67,8 @@ pub(crate) struct Stacks {
     threads: HashMap<i32, ThreadHistory>,
     /// Those of the sample at hand, innermost first.
     callers: Vec<Caller>,
-    /// For each recent sample of [`StackMethod::Auto`], the smallest copy that gives its stack. It
-    /// is `u32::MAX` where the copy was too small to tell.
+    /// For each recent sample of [`StackMethod::Auto`], the smallest copy that gives its stack.
+    /// Where the copy was too small to tell, it is one byte more than that.
     pub needs: Vec<u32>,
 }
 

@@ -14,9 +14,6 @@ use super::{Caller, StackMethod, Stacks};
 /// The nanoseconds after which a thread may have been sampled on a CPU that another replay has.
 const MAX_UNSEEN: u64 = 5_000_000;
 
-/// The nanoseconds between two readings of one thread's stack.
-const READ_PAUSE: u64 = 10_000_000;
-
 /// How many bytes beyond a hole are read.
 const BEYOND_HOLE: u64 = 8192;
 
@@ -46,19 +43,25 @@ impl StackBuilder<'_> {
         callers.clear();
         let (resolver, process, stack) =
             (&mut *self.resolver, &mut *self.process, &mut *self.stack);
-        let mut walk = Walk { resolver, process, stack, callers, probed: &thread.probed, frame };
+        let mut walk = Walk::new(resolver, process, (stack, callers), &thread.probed, frame);
         // A join needs to know where the frames are, so near the kernel's limit the copy is read.
         let prefers_chain = is_auto && chain.room > chain.user.len() / 4;
         let may_be_uprobe = attr.kind == TRACEPOINT && sample.mode == Mode::User;
         let user_chain = UserChain::new(chain.user, &start, may_be_uprobe);
         let mut outcome = walk.unwind(start.clone(), user_chain, prefers_chain);
 
+        if matches!(outcome, Err(Stop { error: StepError::Invalid, .. }))
+            && walk.callers.is_empty()
+            && walk.resolver.infer_rule(frame)
+        {
+            outcome = walk.unwind(start.clone(), user_chain, prefers_chain);
+        }
         if let Err(Stop { error: StepError::Hole(address), .. }) = outcome
             && walk.resolver.rules().is_listed(walk.frame)
-            && now >= thread.next_read
+            && now >= thread.hole_read_at
         {
-            thread.next_read = now.saturating_add(READ_PAUSE);
             read_past_hole(&mut walk, tid, (&start, frame), copy, address);
+            thread.hole_read_at = walk.resolver.host.now();
         }
         let in_copy = walk.position();
         if let Err(Stop { error, chain: Some(rest) }) = outcome
@@ -68,19 +71,30 @@ impl StackBuilder<'_> {
             outcome = Ok(());
         }
         let outermost = walk.callers[..in_copy.0].iter().rfind(|it| it.sp != Caller::UNPLACED);
+        let reached = outermost.map_or(base, |it| it.sp);
         let (quality, needed) = match outcome.map_err(|stop| stop.error) {
-            Ok(()) => (Quality::COMPLETE, outermost.map_or(base, |it| it.sp)),
-            Err(StepError::EndOfCopy) => (Quality::truncated_by(StackFault::CopySize), u64::MAX),
-            Err(_) => (Quality::truncated_by(StackFault::FailedStep), base),
+            Ok(()) => {
+                let fault = walk.has_skipped().then_some(StackFault::NoFramePointer);
+                (Quality { truncated: false, fault }, reached.saturating_sub(base))
+            }
+            Err(StepError::EndOfCopy) => {
+                (Quality::truncated_by(StackFault::CopySize), copy.len() as u64 + 1)
+            }
+            Err(_) => (Quality::truncated_by(StackFault::FailedStep), 0),
         };
         if !is_auto {
             return quality;
         }
-        needs.push(needed.saturating_sub(base).try_into().unwrap_or(u32::MAX));
+        needs.push(needed.try_into().unwrap_or(u32::MAX));
+        if thread.check.has_changed_unseen(now, if quality.truncated { reached } else { u64::MAX })
+        {
+            thread.previous.clear();
+        }
         if !quality.truncated {
             thread.previous.replace(walk.callers);
         } else if quality.fault == Some(StackFault::CopySize)
             && let Some(outer) = thread.previous.join(&walk.callers[..in_copy.0])
+            && thread.check.allows(&mut *walk.resolver.host, (tid, now), &start, outer)
         {
             walk.rewind(in_copy);
             outer.iter().rev().for_each(|&caller| walk.push(caller));
@@ -99,12 +113,12 @@ impl StackBuilder<'_> {
 #[cold]
 fn read_past_hole(walk: &mut Walk, tid: i32, start: (&Unwinder, u32), copy: &[u8], needed: u64) {
     let end = start.0.stack_pointer().wrapping_add(copy.len() as u64);
-    let later = walk.resolver.host.read_stack(tid, end..needed.saturating_add(BEYOND_HOLE));
+    let later = walk.resolver.host.read_memory(tid, end..needed.saturating_add(BEYOND_HOLE));
     let bytes = [copy, &later].concat();
     let unwinder = start.0.with_copy(StackCopy { bytes: &bytes, is_full: true });
     let chain = UserChain::new(Default::default(), &unwinder, false);
     let (resolver, process, frame) = (&mut *walk.resolver, &mut *walk.process, start.1);
     let (stack, callers) = (&mut Vec::new(), &mut Vec::new());
-    let _ = Walk { resolver, process, stack, callers, probed: &[], frame }
-        .unwind(unwinder, chain, false);
+    let _ =
+        Walk::new(resolver, process, (stack, callers), &[], frame).unwind(unwinder, chain, false);
 }

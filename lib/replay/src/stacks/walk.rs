@@ -26,9 +26,11 @@ pub(super) struct Walk<'a> {
     pub stack: &'a mut Vec<u32>,
     pub callers: &'a mut Vec<Caller>,
     /// The callers whose return addresses a probe has replaced.
-    pub probed: &'a [Caller],
+    probed: &'a [Caller],
     /// The frame that has been reached.
     pub frame: u32,
+    /// How many callers it had when it first passed one that it could not find.
+    skipped_at: Option<usize>,
 }
 
 /// Whether a return address can be the frame's. A table can be wrong too, as in assembly that
@@ -38,7 +40,21 @@ fn may_be_returned_to(rules: &FrameRules, frame: u32) -> bool {
     rules.frame_pointer_use(frame) != FramePointerUse::Unmapped && rules.site(frame) != Site::Inside
 }
 
-impl Walk<'_> {
+impl<'a> Walk<'a> {
+    pub fn new(
+        resolver: &'a mut Resolver,
+        process: &'a mut Process,
+        (stack, callers): (&'a mut Vec<u32>, &'a mut Vec<Caller>),
+        probed: &'a [Caller],
+        frame: u32,
+    ) -> Self {
+        Self { resolver, process, stack, callers, probed, frame, skipped_at: None }
+    }
+
+    pub fn has_skipped(&self) -> bool {
+        self.skipped_at.is_some()
+    }
+
     fn rules(&self) -> &FrameRules {
         self.resolver.rules()
     }
@@ -49,15 +65,22 @@ impl Walk<'_> {
 
     #[inline]
     pub fn push(&mut self, caller: Caller) {
-        self.frame = self.resolve(caller.address, caller.kind);
-        self.stack.push(self.frame);
+        let frame = self.resolve(caller.address, caller.kind);
+        self.push_resolved(caller, frame);
+    }
+
+    #[inline]
+    fn push_resolved(&mut self, caller: Caller, frame: u32) {
+        self.stack.push(frame);
         self.callers.push(caller);
+        self.frame = frame;
     }
 
     /// Goes back to where it had this many callers, and had reached this frame.
     pub fn rewind(&mut self, (callers, frame): (usize, u32)) {
         self.stack.truncate(self.stack.len() - (self.callers.len() - callers));
         self.callers.truncate(callers);
+        self.skipped_at.take_if(|it| *it >= callers);
         self.frame = frame;
     }
 
@@ -115,20 +138,29 @@ impl Walk<'_> {
                 && self.callers.last().is_some_and(|it| it.kind == AddressKind::Return)
     }
 
-    /// Adds the function that was called from this return address.
-    fn push_hidden_caller(&mut self, caller: Caller) {
-        let frame = self.resolve(caller.address, caller.kind);
-        if let Site::DirectCall(distance) = self.rules().site(frame) {
+    /// Adds a caller that the frame pointer has led to. If that pointer was not the frame's own, it
+    /// was that of the function that this caller called, which is added first.
+    #[inline]
+    fn push_by_pointer(&mut self, usage: FramePointerUse, caller: Caller, frame: u32) {
+        let (is_hidden, site) = (self.hides_its_caller(usage), self.rules().site(frame));
+        let may_be_hidden = is_hidden || self.rules().site(self.frame) == Site::Unread;
+        if let (true, Site::DirectCall(distance)) = (may_be_hidden, site) {
             let address = caller.address.wrapping_add_signed(distance.into());
-            self.push(Caller { address, kind: AddressKind::Exact, ..caller });
+            let called = self.resolve(address, AddressKind::Exact);
+            if is_hidden || self.rules().is_listed(called) {
+                self.push_resolved(Caller { address, kind: AddressKind::Exact, ..caller }, called);
+            }
+        } else if is_hidden {
+            self.skipped_at.get_or_insert(self.callers.len());
         }
+        self.push_resolved(caller, frame);
     }
 
     /// Generated code cannot be read, and a leaf there may have no frame. Then the top of the
     /// stack follows an indirect call. In a frame, such a word may be left from an earlier call,
     /// so the guess is not made where the frame pointer leads to more code without tables.
     fn guess_at_leaf(&mut self, unwinder: &mut Unwinder, mut chain: UserChain) {
-        if self.rules().site(self.frame) != Site::Unknown || self.rules().is_listed(self.frame) {
+        if self.rules().site(self.frame) != Site::Unread {
             return;
         }
         let mut guess = unwinder.clone();
@@ -158,10 +190,12 @@ impl Walk<'_> {
         let step = unwinder.step(self.rules(), self.frame);
         match self.caller_after(step, unwinder)? {
             Some((caller, frame)) => {
-                self.stack.push(frame);
-                self.callers.push(caller);
-                self.frame = frame;
+                self.push_resolved(caller, frame);
                 Ok(caller.kind == AddressKind::Exact || self.rules().site(frame) != Site::Entry)
+            }
+            // A null return address ends a stack, but in a leaf it is more often a wrong table.
+            None if self.callers.is_empty() && usage != FramePointerUse::Root => {
+                Err(StepError::Invalid)
             }
             None => {
                 self.learn_startup();
@@ -182,7 +216,7 @@ impl Walk<'_> {
             match self.caller_after(step, &trial) {
                 Ok(Some((caller, frame))) if self.rules().site(frame) != Site::Entry => {
                     *unwinder = trial;
-                    self.push(caller);
+                    self.push_resolved(caller, frame);
                     return Ok(true);
                 }
                 Err(error @ StepError::EndOfCopy) => return Err(error),
@@ -191,15 +225,14 @@ impl Walk<'_> {
         }
         let step = unwinder.step_by_frame_pointer();
         match self.caller_after(step, unwinder)? {
-            Some((caller, _)) => {
-                if self.hides_its_caller(usage) {
-                    self.push_hidden_caller(caller);
-                }
-                self.push(caller);
+            Some((caller, frame)) => {
+                self.push_by_pointer(usage, caller, frame);
                 Ok(true)
             }
             // A null frame pointer marks the root, but in other code the register may be anything.
-            None if self.callers.is_empty() || !self.rules().site(self.frame).is_call() => {
+            None if self.rules().site(self.frame) == Site::Unread
+                || self.rules().is_inferred(self.frame) =>
+            {
                 Err(StepError::Invalid)
             }
             None => Ok(false),
@@ -240,12 +273,9 @@ impl Walk<'_> {
             let is_certain = usage == FramePointerUse::OwnFrame;
             if !may_be_returned_to(self.rules(), frame) {
                 return Err(left);
-            } else if self.hides_its_caller(usage) {
-                self.push_hidden_caller(unplaced(address));
             }
-            self.stack.push(frame);
-            self.callers.push(unplaced(address));
-            (self.frame, usage) = (frame, next);
+            self.push_by_pointer(usage, unplaced(address), frame);
+            usage = next;
             if usage == FramePointerUse::Root || site == Site::Entry && is_certain {
                 return Ok(());
             } else if !self.leads_on(usage) {

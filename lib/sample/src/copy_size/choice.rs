@@ -10,6 +10,9 @@ const WINDOW: u32 = 2000;
 const MISSES_TO_CHOOSE: u32 = 4;
 const MISSES_TO_KEEP: u32 = 10;
 
+/// With crowded rings, one miss in this many samples is taken for none.
+const FEW: u32 = 100;
+
 /// The most windows to wait before a smaller size is tried again.
 const MAX_PATIENCE: u32 = 256;
 
@@ -17,7 +20,7 @@ const MAX_PATIENCE: u32 = 256;
 const FIRST_PAUSE: u64 = 500_000_000;
 
 pub(super) struct SizeChoice {
-    /// From the smallest up.
+    /// One, or the smallest, the middle and the largest.
     sizes: Vec<u32>,
     level: usize,
     /// The samples of this window, and how many of them need more than each size.
@@ -66,9 +69,10 @@ impl SizeChoice {
     /// A copy that was too small does not tell how much is missing, so this takes the largest.
     fn raise(&mut self, now: u64) -> Option<String> {
         self.calm = None;
-        if self.level + 1 < self.sizes.len() && now >= self.held_until {
-            (self.level, self.patience) =
-                (self.sizes.len() - 1, MAX_PATIENCE.min(4 * self.patience));
+        let largest = self.sizes.len() - 1;
+        let allowed = if now < self.held_until { largest.min(1) } else { largest };
+        if self.level < allowed {
+            (self.level, self.patience) = (allowed, MAX_PATIENCE.min(4 * self.patience));
             return None;
         }
         let size = self.size();
@@ -88,11 +92,13 @@ impl SizeChoice {
         }
     }
 
-    /// Goes down to the middle size for a while. The smallest would truncate most stacks, which is
-    /// worse than the loss of a few.
+    /// Goes down to the middle size for a while, or to the smallest if that has been enough so far.
+    /// Otherwise that would truncate most stacks, which is worse than the loss of a few.
     pub fn relieve(&mut self, now: u64) {
-        if self.level > 1 {
-            (self.level, self.calm) = (1, None);
+        let is_smallest_enough = self.seen >= FEW && self.misses[0] <= self.seen / FEW;
+        let level = usize::from(!is_smallest_enough);
+        if self.level > level {
+            (self.level, self.calm) = (level, None);
             (self.held_until, self.pause) = (now + self.pause, self.pause.saturating_mul(2));
         }
     }

@@ -60,8 +60,9 @@ pub(crate) fn fit_copies(
     events.iter_mut().for_each(|it| it.terms.call_graph = Some(Some(CallGraph::Auto(largest))));
 
     let varies = may_vary && groups.iter().any(can_vary);
-    let smaller = [CallGraph::LEAF_COPY, USUAL_COPY].into_iter();
-    let mut sizes: Vec<u32> = smaller.filter(|&size| varies && size <= largest / 2).collect();
+    let middle = USUAL_COPY.min(largest / 4 / 8 * 8);
+    let is_useful = varies && middle > CallGraph::LEAF_COPY;
+    let mut sizes = if is_useful { vec![CallGraph::LEAF_COPY, middle] } else { Vec::new() };
     let mut variants = Vec::new();
     for group in groups.iter_mut().filter(|group| !sizes.is_empty() && can_vary(group)) {
         group.members[0].has_variants = true;
@@ -101,8 +102,8 @@ mod tests {
     fn a_small_ring_lowers_the_copy_first_and_then_only_the_default_rate() {
         let (clock, hertz) = ("cpu-clock/freq=3917,call-graph=auto/", Rate::Frequency);
         assert_eq!(fitted(clock, 4096), [65528, 256, 8192].map(|size| (hertz(3917), size)));
-        assert_eq!(fitted(clock, 512), [8520, 256].map(|size| (hertz(3917), size)));
-        assert_eq!(fitted(clock, 64), [4096, 256].map(|size| (hertz(959), size)));
+        assert_eq!(fitted(clock, 512), [8520, 256, 2128].map(|size| (hertz(3917), size)));
+        assert_eq!(fitted(clock, 64), [4096, 256, 1024].map(|size| (hertz(959), size)));
         assert_eq!(fitted("cpu-clock/freq=4000,call-graph=auto/", 64)[0], (hertz(4000), 576));
     }
 

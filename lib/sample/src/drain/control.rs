@@ -10,7 +10,7 @@ use perfpipe_counters::UprobeDefinitions;
 
 use super::broadcast::LOSS_SHARD;
 use super::poller::CounterPoller;
-use super::{Drain, SamplingEnd, take_priority};
+use super::{Drain, SamplingEnd};
 use crate::clock::now;
 use crate::command::survivors::{Survivors, warn_of_survivors};
 use crate::command::tree::SharedTree;
@@ -39,7 +39,6 @@ pub(crate) struct Control {
 
 impl Control {
     pub fn run(mut self, mut drains: Vec<Drain>) -> Result<()> {
-        take_priority();
         let time = match &mut drains[..] {
             [] => return Ok(()),
             [only] => self.drain_until_stopped(only, || false)?,

@@ -9,7 +9,7 @@ use std::thread;
 use anyhow::{Result, anyhow};
 use perfpipe_perf::{Attr, Event, Events, append_trimmed};
 
-use super::{TICK, take_priority, wait_for_records};
+use super::{TICK, wait_for_records};
 use crate::backlog::QUEUE_BYTES;
 use crate::rings::Ring;
 
@@ -33,7 +33,6 @@ pub(crate) fn while_opening<T>(
 
 /// Past half of the backlog's bound it stops, and the kernel counts what is lost.
 fn keep_records(rings: &mut [Ring], events: &Mutex<Events>, over: &PipeReader) -> Result<()> {
-    take_priority();
     while rings.iter().map(|ring| ring.early.len()).sum::<usize>() < QUEUE_BYTES / 2
         && !wait_for_records(rings, TICK, Some(over.as_fd()))?
     {

@@ -44,12 +44,6 @@ fn wait_for_records(rings: &[Ring], longest: Duration, pipe: Option<BorrowedFd>)
     }
 }
 
-/// A ring fills while its reader waits behind hundreds of the target's threads. On Linux this holds
-/// for one thread and those that it starts, and it takes a privilege.
-fn take_priority() {
-    let _ = rustix::process::setpriority_process(None, -20);
-}
-
 /// What one pass over a shard's rings gives its replay.
 pub(crate) struct Round {
     pub chunks: Vec<Chunk>,

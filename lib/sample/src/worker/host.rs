@@ -35,6 +35,8 @@ pub(crate) struct LiveHost {
     boot: Option<FileId>,
     /// The file that was preserved last, whose unwind tables are asked for next.
     latest: Option<(ObjectId, Arc<File>)>,
+    /// That of 32-bit processes.
+    other_vdso: Option<UnwindTables>,
     /// The files that a process's descriptors and memory did not give, with that process.
     unreachable: HashSet<(i32, ObjectId)>,
 }
@@ -45,7 +47,7 @@ impl LiveHost {
             kernel::text_address().map(|text| FileId::Boot { release: kernel::release(), text });
         let finder = Finder::new(Search::default());
         let (starts, unreachable) = Default::default();
-        Self { starts, finder, output, boot, latest: None, unreachable }
+        Self { starts, finder, output, boot, latest: None, other_vdso: None, unreachable }
     }
 
     /// The mapped file, or else its image from memory, with its permanent identity.
@@ -124,6 +126,11 @@ impl Host for LiveHost {
     fn preserve(&mut self, id: &mut ObjectId, pid: i32, mapping: Range<u64>) -> bool {
         let item = match id.kind() {
             ObjectKind::Kernel | ObjectKind::Module => CacheItem::Kernel,
+            ObjectKind::Vdso if id.build_id.is_none() => {
+                let image = Some(self.read_memory(pid, mapping)).filter(|it| !it.is_empty());
+                self.other_vdso = image.and_then(|it| UnwindTables::of_image(it.into()));
+                return self.other_vdso.is_some();
+            }
             ObjectKind::Vdso => CacheItem::Vdso,
             ObjectKind::File => {
                 let Some((file, found)) = self.open(id, pid, &mapping) else { return false };
@@ -191,6 +198,9 @@ impl Host for LiveHost {
     }
 
     fn unwind_tables(&mut self, id: &ObjectId) -> Option<UnwindTables> {
+        if id.kind() == ObjectKind::Vdso && id.build_id.is_none() {
+            return self.other_vdso.clone();
+        }
         self.finder.unwind_tables(id).ok().or_else(|| {
             let (_, file) = self.latest.as_ref().filter(|(latest, _)| latest == id)?;
             let path = format!("/proc/self/fd/{}", file.as_raw_fd());
@@ -198,7 +208,11 @@ impl Host for LiveHost {
         })
     }
 
-    fn read_stack(&mut self, tid: i32, addresses: Range<u64>) -> Vec<u8> {
+    fn now(&self) -> u64 {
+        now()
+    }
+
+    fn read_memory(&mut self, tid: i32, addresses: Range<u64>) -> Vec<u8> {
         let mut bytes = vec![0; addresses.end.saturating_sub(addresses.start) as usize];
         let read = memory(tid).and_then(|it| it.read_at(&mut bytes, addresses.start).ok());
         bytes.truncate(read.unwrap_or(0));
