@@ -111,6 +111,8 @@ fn a_deep_stack_is_joined_only_where_that_is_proved() {
     }
     let sudden = stacks(&shell, "-g", "./recursion sudden 2000 1000000");
     assert!(sudden.with("[truncated]") > 50.0 && wrong(&sudden) <= 0.5, "{}", wrong(&sudden));
+    let switched = stacks(&shell, "-g", "./recursion switch 0 300000");
+    assert!(switched.with("right_leaf") > 50.0 && wrong(&switched) == 0.0, "{}", wrong(&switched));
     let forced = stacks(&shell, "--call-graph dwarf,65528", "./recursion descend 5 100000");
     assert!(forced.with("[truncated]") > 50.0);
 }
@@ -195,12 +197,47 @@ fn assembly_and_generated_code_keep_their_callers() {
     need!(cfg!(target_arch = "x86_64") && can_sample(), "x86-64");
     for compiler_flags in [FRAMED, FRAMELESS] {
         for flags in ["-g", "--call-graph dwarf"] {
-            hard("assembly", compiler_flags, flags).assert_has("main;bare_caller;busy_leaf", 97.0);
+            let stacks = hard("assembly", compiler_flags, flags);
+            stacks.assert_has("main;bare_caller;", 97.0);
+            stacks.assert_has("misdescribed", 20.0);
         }
         let stacks = hard("generated", compiler_flags, "-g");
         stacks.assert_has("main;run_generated;[[JIT]", 95.0);
         stacks.assert_has("];sort;qsort", 10.0);
     }
+    hard("pushing", FRAMED, "-g").assert_has("main;run_generated;[[JIT]", 95.0);
+}
+
+#[test]
+fn a_32_bit_system_call_keeps_its_callers() {
+    need!(is_root() && works("cc -m32 -o split $F/split.c && ./split 0"), "root and `cc -m32`");
+    let shell = Shell::new();
+    shell.build("cc -O2 -m32 -o stacks $F/stacks.c");
+    let stacks = shell.stacks("psample -g -- ./stacks kernel | psym");
+    stacks.assert_has("main;call_kernel", 95.0);
+    stacks.assert_has("getppid;", 10.0);
+}
+
+#[test]
+fn a_script_of_short_commands_has_complete_stacks() {
+    need!(is_root() && can_sample(), "root");
+    let script = "for i in $(seq 600); do /bin/true; done";
+    let stacks = Shell::new().stacks(&format!("psample -g -- sh -c '{script}' | psym"));
+    assert!(stacks.with("[truncated]") < 5.0, "{stacks:#?}");
+}
+
+#[test]
+fn attaching_to_hundreds_of_busy_threads_loses_nothing() {
+    need!(is_root() && can_sample(), "root");
+    let shell = Shell::new();
+    shell.build("cc -O2 -pthread -o spinners $F/spinners.c");
+    // On one CPU, so that other tests go on.
+    shell.run(
+        "taskset -c 0 ./spinners 200 & pid=$!; trap 'kill $pid' EXIT
+         until [ -e ready ]; do sleep 0.02; done; psample -g -p $pid --duration 0.3 -o out",
+    );
+    let rows = shell.rows("pagg -k '' out");
+    assert!(sum(&rows, "lost") == 0 && sum(&rows, "count") > 300, "{rows:?}");
 }
 
 #[test]

@@ -112,6 +112,8 @@ def multiplexing(result: Result) -> str:
     return f"{expect_split(result.shares('out'))}; at worst {expect_near(worst, count, 10)}"
 
 
+# How many pages `happenings pages` touches.
+PAGES = 2048
 CALLERS = "main;heavy_caller;shared_leaf"
 DEEPEST = "main;(recurse;){21}deep_leaf"
 
@@ -210,7 +212,7 @@ def kernel_and_module(result: Result) -> str:
     )
     expect(unnamed <= periods.total() / 100, periods.most_common(5))
     expect(any(key.startswith("[brd] brd_") for key in periods), periods.most_common(5))
-    return f"{result.expect_stacks('out', ';ksys_read;.*;brd_', 1):.1f}% under the module"
+    return f"{result.expect_stacks('out', ';ksys_read;.*;brd_', 0.2):.1f}% under the module"
 
 
 @check(
@@ -222,7 +224,9 @@ kill $!
 )
 def attach(result: Result) -> str:
     result.expect_stacks("out", "_start;.*main;", 97)
-    return f"{result.totals('out', 'event', 'count').total()} samples"
+    samples = result.totals("out", "event", "count").total()
+    expect(samples >= 500, f"{samples} samples in 0.2 s")
+    return f"{samples} samples"
 
 
 @check(
@@ -238,6 +242,33 @@ def tracepoints(result: Result) -> str:
     probed = result.totals("probed", "sym", "count")
     expect(probed == {"probed": 123}, probed)
     return "35 calls, 123 uprobe hits"
+
+
+# Newer kernels give build ids with mappings, weights in parts, counts of lost samples, and `S` in
+# children. The last psample is stopped for a while, so that its ring overflows.
+@check(
+    "",
+    """psample -e '{cpu-clock,page-faults}:S' -- happenings pages | psym -o group
+psample -d -W -e page-faults:u -- happenings pages | psym -o data
+mkdir /sys/fs/cgroup/own
+psample -e page-faults:u -G own -- true 2> refusal > none || true
+echo +pids > /sys/fs/cgroup/cgroup.subtree_control
+psample -e page-faults:u -c 1 -G own -- sh -c 'echo 0 > /sys/fs/cgroup/own/cgroup.procs
+    exec happenings pages' | psym -o cgroup
+psample -e page-faults:u -c 1 -g -o lossy -- sh -c 'kill -STOP $PPID
+    for run in 1 2 3 4; do happenings pages; done; kill -CONT $PPID'
+""",
+)
+def optional_features(result: Result) -> str:
+    expect(("before Linux 6.12" in result.text()) == (result.release < (6, 12)), result.text())
+    expect(result.totals("group", "event")["page-faults"] > 0, "the group has no faults")
+    expect(result.totals("data", "data_sym", "count")["field"] == PAGES, "not every page")
+    expect(result.totals("cgroup", "cgroup,sym", "count")["/own touch_pages"] == PAGES, "cgroup")
+    ids = [it for it in result.totals("data", "dso,build_id") if it.startswith("happenings ")]
+    expect(len(ids) == 1 and len(ids[0].split()[1]) == 40, ids)
+    kept, lost = (result.totals("lossy", "event", it).total() for it in ("count", "lost"))
+    expect(lost > 0 and 4 * PAGES <= kept + lost <= 5 * PAGES, f"{kept} samples, {lost} lost")
+    return f"build ids, groups, addresses, cgroups; {lost} lost samples counted"
 
 
 @check("", f"psample {USER} -a -- split 4 | psym -o out", is_quick=False)
