@@ -26,6 +26,8 @@ pub(crate) fn diagnose(opener: &TrialOpener, group: &Group, refused: &OpenError)
             "the kernel rejects the filter `{filter}` for {name}; name its fields without \
                  `trace_`, as in 'id == 1 && ret < 0'"
         )
+    } else if errno == libc::ENODATA && event.auxiliary.is_some() && group.is_leader_sampled() {
+        anyhow!("with -d, {name} cannot lead a group on this machine; drop the modifier S")
     } else if !is_vague {
         explain(&refused.error, OpenAttempt { event: Some(event), task: opener.task() })
     } else if refused.member > 0 && without(|_| ()) {

@@ -4,7 +4,9 @@ use std::ffi::CString;
 use std::fs::File;
 use std::io;
 
-use perf_event_open::config::{Cgroup, Cpu, Inherit, OnExecve, Opts, Proc, Target, sibling};
+use perf_event_open::config::{
+    Cgroup, Cpu, Inherit, OnExecve, Opts, Proc, SampleOn, Target, sibling,
+};
 use perf_event_open::count::Counter;
 use perf_event_open::count::group::CounterGroup;
 
@@ -37,14 +39,18 @@ pub struct OpenError {
 }
 
 /// The counters of a group, on one CPU.
-pub struct OpenGroup(CounterGroup);
+pub struct OpenGroup {
+    counters: CounterGroup,
+    /// Whether the leader is an auxiliary event, and so none of the members.
+    has_auxiliary: bool,
+}
 
 // SAFETY: the group is not `Send` only for the `Rc`s around its members. No copy of one outlives
 // `OpenGroup::new`, so they all move together.
 unsafe impl Send for OpenGroup {}
 
 impl OpenGroup {
-    /// With `tracks`, the leader also reports processes, threads and mappings.
+    /// With `tracks`, the first member also reports processes, threads and mappings.
     pub fn new(
         group: &Group,
         options: &CounterOptions,
@@ -63,24 +69,30 @@ impl OpenGroup {
             placement.task.is_some() && placement.inherited && !group.leader().terms.no_inherit;
         let inherit = || inherits.then_some(Inherit::NewChild);
 
-        let mut opts = options.of(group, 0);
-        if tracks {
-            opts = options.tracking(opts);
+        let opts_of = |member| match options.of(group, member) {
+            opts if tracks && member == 0 => options.tracking(opts),
+            opts => opts,
+        };
+        let (mut opts, auxiliary) = (opts_of(0), group.auxiliary_leader(options.data));
+        let has_auxiliary = auxiliary.is_some();
+        if has_auxiliary {
+            let Opts { exclude, pin_on_pmu, only_group, .. } = opts;
+            let sample_on = SampleOn::Count(0);
+            opts = Opts { exclude, pin_on_pmu, only_group, sample_on, ..options.non_sampling() };
         }
         // A leader waits until its group is complete.
-        let is_alone = group.members.len() == 1;
+        let is_alone = group.members.len() == 1 && !has_auxiliary;
         opts.enable = placement.start == StartMode::Now && is_alone;
         opts.on_execve = (placement.start == StartMode::OnExec).then_some(OnExecve::Enable);
         opts.inherit = inherit();
-        let code = group.leader().code;
+        let code = auxiliary.unwrap_or(group.leader().code);
         let leader = match code.breakpoint() {
             Some(breakpoint) => Counter::new(breakpoint, target, &opts),
             None => Counter::new(code.as_pmu_event(), target, &opts),
         };
         let mut counters = CounterGroup::from(leader.map_err(refused(0))?);
-        for (member, event) in group.members.iter().enumerate().skip(1) {
-            let opts =
-                sibling::Opts { inherit: inherit(), ..sibling_opts(options.of(group, member)) };
+        for (member, event) in group.members.iter().enumerate().skip(usize::from(!has_auxiliary)) {
+            let opts = sibling::Opts { inherit: inherit(), ..sibling_opts(opts_of(member)) };
             let added = match event.code.breakpoint() {
                 Some(breakpoint) => counters.add(breakpoint, opts),
                 None => counters.add(event.code.as_pmu_event(), opts),
@@ -88,7 +100,7 @@ impl OpenGroup {
             added.map_err(refused(member))?;
         }
 
-        let opened = Self(counters);
+        let opened = Self { counters, has_auxiliary };
         for (member, (event, counter)) in group.members.iter().zip(opened.counters()).enumerate() {
             let Some(filter) = event.filter.as_deref() else { continue };
             let set = CString::new(filter).map_err(io::Error::from);
@@ -103,11 +115,18 @@ impl OpenGroup {
 
     /// The others count only while it does.
     pub fn leader(&self) -> &Counter {
-        self.0.leader()
+        self.counters.leader()
     }
 
+    /// That of the first member.
+    pub fn first(&self) -> &Counter {
+        self.counters().next().expect("a group has a member")
+    }
+
+    /// Those of the members.
     pub fn counters(&self) -> impl Iterator<Item = &Counter> {
-        [self.leader()].into_iter().chain(self.0.siblings().iter().map(|counter| &**counter))
+        let siblings = self.counters.siblings().iter().map(|counter| &**counter);
+        [self.leader()].into_iter().chain(siblings).skip(usize::from(self.has_auxiliary))
     }
 }
 
@@ -125,6 +144,7 @@ fn sibling_opts(opts: Opts) -> sibling::Opts {
         sample_on: opts.sample_on,
         sample_skid: opts.sample_skid,
         sample_format: opts.sample_format,
+        extra_record: opts.extra_record,
         record_id_all: opts.record_id_all,
         record_id_format: opts.record_id_format,
         ..Default::default()

@@ -1,13 +1,14 @@
 //! Tries each event before sampling, and changes it as little as this machine and user need.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use anyhow::{Result, bail};
 use perfpipe_perf::generic::{DUMMY, TRACEPOINT};
 
 use crate::diagnose::diagnose;
 use crate::event::code::EventCode;
-use crate::event::spec::{EventSpec, Group};
+use crate::event::spec::{CoreType, EventSpec, Group};
 use crate::event::terms::{DEFAULT_FREQUENCY, Rate};
 use crate::names::make_names_unique;
 use crate::open::{OpenError, OpenGroup};
@@ -40,10 +41,7 @@ pub fn probe_events(opener: &TrialOpener, wanted: Vec<Group>) -> Result<ProbedEv
         match (outcome, core) {
             (Some(Ok(())), _) | (None, Some(_)) => {}
             (Some(Err(_)), Some(core)) => {
-                probed.warnings.insert(format!(
-                    "{name} cannot be sampled on {}, so those CPUs give no rows",
-                    core.pmu
-                ));
+                probed.warnings.insert(left_out(&name, core));
             }
             (Some(Err(error)), None) => return Err(error),
             // Another type's error will tell more.
@@ -52,9 +50,19 @@ pub fn probe_events(opener: &TrialOpener, wanted: Vec<Group>) -> Result<ProbedEv
             (None, None) => bail!("{name} counts on none of the chosen CPUs; change -C"),
         }
     }
+    for event in wanted.iter().flat_map(|group| &group.members) {
+        let is_sampled =
+            |core: &&Arc<CoreType>| core.cpus.iter().any(|it| opener.cpus.contains(it));
+        let missing = event.missing_on.iter().filter(is_sampled);
+        probed.warnings.extend(missing.map(|core| left_out(&event.name(), core)));
+    }
     probed.groups = make_names_unique(std::mem::take(&mut probed.groups));
     probed.warnings.iter().for_each(|warning| log::warn!("{warning}"));
     Ok(probed)
+}
+
+fn left_out(name: &str, core: &CoreType) -> String {
+    format!("{name} cannot be sampled on {}, so those CPUs give no rows", core.pmu)
 }
 
 fn probe_group(opener: &TrialOpener, mut group: Group, probed: &mut ProbedEvents) -> Result<()> {

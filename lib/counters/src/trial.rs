@@ -67,8 +67,9 @@ impl TrialOpener {
             if names_core && refused.error.raw_os_error() == Some(libc::ENOENT) {
                 // Before Linux 6.6, Arm rejects a core type in `config`. The CPU implies it anyway.
                 code.config[0] &= u64::from(u32::MAX);
-            } else if modifiers.exclude_guest && !modifiers.names_guests {
-                modifiers.exclude_guest = false;
+            } else if modifiers.exclude_guest == first.exclude_guest && !modifiers.names_guests {
+                // AMD's IBS rejects `exclude_guest`, and Apple's counters demand it.
+                modifiers.exclude_guest = !first.exclude_guest;
             } else if modifiers.most_precise && modifiers.precise_ip > 0 {
                 modifiers.precise_ip -= 1;
                 modifiers.exclude_guest = first.exclude_guest;

@@ -372,7 +372,7 @@ impl Counters {
     pub fn any_living(&mut self) -> bool {
         // One living thread is enough, so a poll seldom looks at more than one.
         while let Some(&last) = self.living.last() {
-            let mut watch = [PollFd::new(self.all[last].1.leader().file(), PollFlags::empty())];
+            let mut watch = [PollFd::new(self.all[last].1.first().file(), PollFlags::empty())];
             let polled = poll(&mut watch, Some(&Timespec::default()));
             if polled.is_err() || !watch[0].revents().contains(PollFlags::HUP) {
                 return true;

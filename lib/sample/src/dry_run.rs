@@ -77,7 +77,7 @@ impl Attributes {
                 sample_type: attr.sample_type,
                 branch_sample_type: attr.branch_sample_type,
                 sample_stack_user: opts.sample_format.user_stack.map_or(0, |size| size.0),
-                leader: (group.members.len() > 1).then(|| group.leader().name()),
+                leader: group.leader_name(options.data),
                 pmu: event.core.as_ref().map(|core| core.pmu.clone()),
                 probes: probes.collect(),
             }

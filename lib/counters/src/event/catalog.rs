@@ -68,6 +68,9 @@ impl Catalog {
             for written in &members {
                 events.extend(self.events(written, modifiers.unwrap_or_default())?);
             }
+            // perf needs the auxiliary leader written out. Here it is added when the group is opened.
+            let auxiliaries: Vec<_> = events.iter().filter_map(|event| event.auxiliary).collect();
+            events.retain(|event| event.auxiliary.is_some() || !auxiliaries.contains(&event.code));
             match modifiers {
                 Some(_) => groups.extend(by_core_type(events)),
                 None => groups.extend(events.into_iter().map(Group::of)),
@@ -95,7 +98,17 @@ impl Catalog {
                 events
             }
         };
+        let names_pmu = written.terms.is_some() && self.pmus().iter().any(|pmu| pmu.name == name);
+        let mut missing_on = Vec::new();
+        if !names_pmu && events.iter().any(|event| event.core.is_some()) {
+            missing_on.extend(self.pmus().iter().filter_map(|pmu| pmu.core.clone()));
+            missing_on.retain(|core| events.iter().all(|event| event.core.as_ref() != Some(core)));
+        }
         for event in &mut events {
+            event.missing_on = missing_on.clone();
+            if event.code.is_hardware() {
+                event.auxiliary = self.pmus().iter().find_map(|pmu| pmu.auxiliary_of(event));
+            }
             // What a pattern matched has its own name.
             event.stem = match event.format {
                 Some(_) => format!("{}{}", event.stem, &stem[name.len()..]),
@@ -130,7 +143,12 @@ impl Catalog {
                 false => pmus.truncate(1),
             }
         }
-        (!pmus.is_empty()).then(|| pmus.iter().map(|pmu| pmu.event(&terms)).collect()).transpose()
+        let mut events: Vec<_> = pmus.iter().map(|pmu| pmu.event(&terms)).collect();
+        // Core types differ in their events and terms, and one type that has them is enough.
+        if events.iter().any(Result::is_ok) {
+            events.retain(Result::is_ok);
+        }
+        (!events.is_empty()).then(|| events.into_iter().collect()).transpose()
     }
 
     fn named(&self, written: &ParsedEvent) -> Result<Vec<EventSpec>> {

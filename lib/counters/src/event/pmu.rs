@@ -9,7 +9,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::code::EventCode;
 use super::patterns::suggestion;
-use super::spec::{CoreType, EventSpec};
+use super::spec::{CoreType, EventSpec, MEM_LOADS_AUX};
 use super::syntax;
 use super::syntax::Term;
 use super::terms;
@@ -119,6 +119,19 @@ impl Pmu {
             self.set_bits(term, &mut event.code)?;
         }
         Ok(event)
+    }
+
+    /// Sapphire Rapids and Alder Lake's P-cores tell the data source of `mem-loads` only while
+    /// `mem-loads-aux` counts. The kernel lists that where it is needed, and knows `mem-loads` by its
+    /// event and umask, however it was written.
+    pub fn auxiliary_of(&self, event: &EventSpec) -> Option<EventCode> {
+        const EVENT_AND_UMASK: u64 = 0xffff;
+        if (self.kind, &self.core) != (event.code.kind, &event.core) {
+            return None;
+        }
+        let code = |key| Some(self.event(&[Term { key, value: None }]).ok()?.code);
+        let (auxiliary, loads) = (code(MEM_LOADS_AUX)?, code("mem-loads")?);
+        ((loads.config[0] ^ event.code.config[0]) & EVENT_AND_UMASK == 0).then_some(auxiliary)
     }
 
     fn counts_cores(&self) -> bool {

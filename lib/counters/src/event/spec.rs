@@ -12,6 +12,9 @@ use crate::branches::Branches;
 use crate::call_graph::CallGraph;
 use crate::cgroup::Cgroup;
 
+/// The name of [`EventSpec::auxiliary`] in sysfs.
+pub(crate) const MEM_LOADS_AUX: &str = "mem-loads-aux";
+
 /// Events that count at the same times. Most events are alone in theirs.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Group {
@@ -36,6 +39,10 @@ pub struct EventSpec {
     pub modifiers: Modifiers,
     pub terms: Terms,
     pub core: Option<Arc<CoreType>>,
+    /// The core types that its text asks for, and that have no such event.
+    pub missing_on: Vec<Arc<CoreType>>,
+    /// The event that must lead its group if its samples are to tell the source of their data.
+    pub auxiliary: Option<EventCode>,
     /// A tracepoint's `format` file.
     pub format: Option<String>,
     /// The kernel's test of a tracepoint's fields.
@@ -121,6 +128,19 @@ impl Group {
     /// Whether the leader alone samples, and reads the others' counts each time.
     pub fn is_leader_sampled(&self) -> bool {
         self.members.len() > 1 && self.leader().modifiers.read
+    }
+
+    /// The event that is opened ahead of the members, and gives no rows. `data` says whether
+    /// samples tell their data source. With `:S` the member that samples must itself lead.
+    pub(crate) fn auxiliary_leader(&self, data: bool) -> Option<EventCode> {
+        let code = self.members.iter().find_map(|event| event.auxiliary);
+        code.filter(|_| data && !self.is_leader_sampled())
+    }
+
+    /// The name of the leader as the kernel sees it, if it leads anything.
+    pub fn leader_name(&self, data: bool) -> Option<String> {
+        let auxiliary = self.auxiliary_leader(data).map(|_| MEM_LOADS_AUX.to_owned());
+        auxiliary.or_else(|| (self.members.len() > 1).then(|| self.leader().name()))
     }
 
     pub fn runs_on(&self, cpu: u32) -> bool {
