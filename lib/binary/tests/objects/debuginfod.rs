@@ -13,9 +13,9 @@ fn client(folder: &Folder, port: Option<u16>, timeout: Duration) -> Finder {
     let debuginfod = Debuginfod {
         urls: Vec::from_iter(port.map(|port| format!("http://127.0.0.1:{port}/"))),
         cache: folder.path("client"),
-        timeout,
-        max_time: timeout,
-        max_size: 1 << 30,
+        timeout: Some(timeout),
+        retry_limit: 2,
+        ..Debuginfod::default()
     };
     Finder::with_stores(
         Search::default(),
