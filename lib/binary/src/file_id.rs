@@ -30,7 +30,7 @@ pub enum FileId {
     Boot {
         /// As `uname -r` prints it.
         release: String,
-        /// The address of `_text`.
+        /// The address of `_text`, or of `_stext` if the recording gives that.
         text: u64,
     },
     /// The perf map of a process that began at this Unix time: `since:TIME`. One that was last

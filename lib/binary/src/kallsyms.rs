@@ -13,7 +13,7 @@ pub struct Module {
     pub name: String,
     /// The load address; 0 when addresses are hidden.
     pub start: u64,
-    /// Of its code and data together.
+    /// Of its code and data together. Since Linux 6.4 the data lies elsewhere.
     pub size: u64,
     /// Lower-case hex.
     pub build_id: Option<String>,
@@ -54,6 +54,18 @@ pub fn lines(text: &[u8]) -> impl Iterator<Item = KallsymsLine<'_>> {
         start = end + 1;
         KallsymsLine::parse(line)
     })
+}
+
+/// The lines of the kernel proper.
+pub fn kernel_lines(text: &[u8]) -> impl Iterator<Item = KallsymsLine<'_>> {
+    lines(text).filter(|line| line.module.is_none())
+}
+
+/// The address of the symbol that the kernel's offsets count from. The first code stands in for a
+/// missing `_text`.
+pub fn origin_address(text: &[u8], origin: &str) -> Option<u64> {
+    let first = || kernel_lines(text).find(KallsymsLine::is_code).filter(|_| origin == "_text");
+    Some(kernel_lines(text).find(|line| line.name == origin.as_bytes()).or_else(first)?.address)
 }
 
 /// The lines of one module, with distances from its load address for addresses, which makes

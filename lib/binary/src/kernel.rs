@@ -25,27 +25,38 @@ pub fn release() -> String {
     rustix::system::uname().release().to_string_lossy().into_owned()
 }
 
-/// The address of `_text` in this boot. `None` when addresses are hidden.
+/// The address of [`origin`] in this boot.
 pub fn text_address() -> Option<u64> {
-    // The kernel formats each line on demand, and the whole list takes it tens of milliseconds.
-    // Only per-CPU variables come before the code.
-    let mut first_code = None;
-    for line in BufReader::new(File::open(KALLSYMS).ok()?).split(b'\n') {
-        let line = line.ok()?;
-        let Some(line) = KallsymsLine::parse(&line) else {
-            continue;
-        };
-        if line.name == b"_text" {
-            return Some(line.address).filter(|&address| address != 0);
-        }
-        if line.is_code()
-            && (line.address == 0 || *first_code.get_or_insert(line.address) != line.address)
-        {
+    origin().map(|(_, address)| address)
+}
+
+/// The symbol that offsets in the running kernel count from, and its address. `None` when addresses
+/// are hidden.
+pub fn origin() -> Option<(&'static str, u64)> {
+    let (mut first, mut name) = (None, "_text");
+    for (address, symbol) in code_symbols() {
+        if symbol == b"_text" {
+            return Some(("_text", address));
+        } else if *first.get_or_insert(address) != address {
             break;
+        } else if symbol == b"_stext" {
+            name = "_stext";
         }
     }
-    // Some architectures list no `_text`. The list's reader then starts from the same symbol.
-    first_code
+    // Some architectures list no `_text`. Without `_stext` either, the list's reader also takes the
+    // first code for it.
+    Some((name, first?))
+}
+
+/// The kernel formats each line on demand, and the whole list takes it tens of milliseconds. Only
+/// per-CPU variables come before the code.
+fn code_symbols() -> impl Iterator<Item = (u64, Vec<u8>)> {
+    let lines = File::open(KALLSYMS).into_iter().flat_map(|it| BufReader::new(it).split(b'\n'));
+    let symbols = lines.map_while(Result::ok).filter_map(|line| {
+        let line = KallsymsLine::parse(&line).filter(|it| it.is_code() || it.name == b"_text")?;
+        Some((line.address, line.name.to_vec()))
+    });
+    symbols.take_while(|symbol| symbol.0 != 0)
 }
 
 /// The loaded modules.
@@ -65,8 +76,10 @@ pub fn modules() -> Vec<Module> {
 pub(crate) fn check_boot(id: &ObjectId) -> Result<(), Miss> {
     match &id.file_id {
         Some(FileId::Boot { release: sampled, text }) if *sampled == release() => {
+            // A module's id does not say which of the two symbols the recording gave.
+            let stext = || Some(code_symbols().find(|it| it.1 == b"_stext")?.0);
             match text_address() {
-                Some(running) if running == *text => Ok(()),
+                Some(running) if running == *text || stext() == Some(*text) => Ok(()),
                 Some(_) => Err(Miss::OtherKernel),
                 None => Err(Miss::HiddenAddresses),
             }

@@ -31,7 +31,7 @@ pub enum ObjectKind {
     File,
     /// `[vdso]`.
     Vdso,
-    /// `[kernel.kallsyms]`.
+    /// `[kernel.kallsyms]`, or `[kernel.kallsyms]_stext` if its offsets count from that symbol.
     Kernel,
     /// `[name]`, or the path of a `.ko`.
     Module,
@@ -91,6 +91,11 @@ impl ObjectId {
         } else {
             ObjectKind::File
         }
+    }
+
+    /// The symbol that the kernel's offsets count from.
+    pub(crate) fn kernel_origin(&self) -> &'static str {
+        if self.path.ends_with("]_stext") { "_stext" } else { "_text" }
     }
 
     /// The build id, if it is safe to search by.

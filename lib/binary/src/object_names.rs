@@ -18,7 +18,7 @@ use crate::unwind_tables::UnwindTables;
 pub enum OffsetBase {
     /// The start of this file.
     File(Box<Elf>),
-    /// `_text`, at this address in vmlinux.
+    /// `_text` or `_stext`, at this address in vmlinux.
     Text(u64),
     /// The same base as the symbols' values. The link-time addresses are unknown.
     Symbols,

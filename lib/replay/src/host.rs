@@ -61,7 +61,7 @@ pub trait Host {
     }
 
     /// The functions that the kernel had generated before sampling began, such as BPF programs.
-    /// Asked once, when a kernel address first lies outside every mapping.
+    /// Asked once, when a kernel address first lies outside the image.
     fn generated_kernel_code(&mut self) -> Vec<(Range<u64>, String)> {
         Vec::new()
     }

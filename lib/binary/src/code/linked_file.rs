@@ -10,7 +10,7 @@ use crate::unwind_tables::UnwindTables;
 
 pub struct LinkedFile {
     pub elf: Elf,
-    /// For a kernel, the address of `_text`, from which its offsets count.
+    /// For a kernel, the address of `_text` or `_stext`, from which its offsets count.
     pub text: Option<u64>,
     pub fdes: FdeIndex,
     pub plt: Plt,

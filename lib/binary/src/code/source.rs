@@ -26,7 +26,7 @@ pub enum CodeSource {
 }
 
 impl CodeSource {
-    /// For a kernel, `text` is the address of `_text`.
+    /// For a kernel, `text` is the address that its offsets count from.
     pub fn file(elf: Elf, text: Option<u64>) -> Self {
         Self::File(Box::new(LinkedFile::new(elf, text)))
     }

@@ -69,10 +69,11 @@ pub fn kernel_code(
         let OffsetBase::Text(text) = base else { return None };
         Some(ObjectCode::new(CodeSource::file(elf, Some(text)), symbols, dwarf, build_time))
     };
+    let origin = id.kernel_origin();
     let given = locator.search.vmlinux.as_ref().map(|path| {
         let file = open_given_vmlinux(locator, path, id)?;
         let code = Some(file).filter(|file| !file.elf.is_debug_only()).and_then(from_file);
-        code.ok_or_else(|| Miss::Unreadable("--vmlinux lacks code or the symbol _text".into()))
+        code.ok_or_else(|| Miss::Unreadable(format!("--vmlinux lacks code or the symbol {origin}")))
     });
     let miss = match given {
         Some(Ok(code)) => return Ok(code),
@@ -93,8 +94,8 @@ pub fn kernel_code(
         let list = lists.running().ok()?;
         let end = kallsyms::lines(&list).find(|line| line.name == b"_etext")?.address;
         let mut table = TableBuilder::default();
-        symbols::add_kernel_list(&mut table, &list).ok()?;
-        in_memory(&core, kernel::text_address()?..end, table)
+        symbols::add_kernel_list(&mut table, &list, origin).ok()?;
+        in_memory(&core, kallsyms::origin_address(&list, origin)?..end, table)
     };
     local(Elf::has_dwarf).or_else(|| local(Elf::has_symtab)).or_else(from_memory).ok_or(miss)
 }

@@ -44,15 +44,18 @@ pub fn kernel_symbols(
             Err(miss) => log::warn!("{}: not used for the kernel ({miss})", path.display()),
         }
     }
+    let origin = id.kernel_origin();
+    let from_list =
+        |list: Bytes| list_symbols(|table| symbols::add_kernel_list(table, &list, origin));
     if let Some(path) = &locator.search.kallsyms {
-        let list = lists.given(path)?;
-        return list_symbols(|table| symbols::add_kernel_list(table, &list)).map_err(|miss| {
-            match miss {
-                Miss::NotFound => {
-                    Miss::Unreadable(format!("{} lists no kernel symbols", path.display()))
-                }
-                other => other,
+        return from_list(lists.given(path)?).map_err(|miss| match miss {
+            Miss::NotFound if origin != "_text" => {
+                Miss::Unreadable(format!("{} does not list {origin}", path.display()))
             }
+            Miss::NotFound => {
+                Miss::Unreadable(format!("{} lists no kernel symbols", path.display()))
+            }
+            other => other,
         });
     }
     let running = kernel::build_id();
@@ -69,7 +72,6 @@ pub fn kernel_symbols(
     let stored = build_id.into_iter().flat_map(|build_id| {
         [locator.cached(&CacheKey::kallsyms(build_id)), locator.perf_cached(build_id, "kallsyms")]
     });
-    let from_list = |list: Bytes| list_symbols(|table| symbols::add_kernel_list(table, &list));
     if let Some(loaded) =
         stored.flatten().find_map(|path| from_list(locator.mapper.map_path(&path).ok()?).ok())
     {
@@ -94,7 +96,7 @@ fn given_vmlinux(
     detail: Detail,
 ) -> Result<ObjectSymbols, Miss> {
     vmlinux_symbols(locator, id, open_given_vmlinux(locator, path, id)?, detail)
-        .ok_or_else(|| Miss::Unreadable("it has no symbol _text".to_owned()))
+        .ok_or_else(|| Miss::Unreadable(format!("it has no symbol {}", id.kernel_origin())))
 }
 
 pub fn open_given_vmlinux(locator: &Locator, path: &Path, id: &ObjectId) -> Result<ElfFile, Miss> {
@@ -124,7 +126,7 @@ pub fn vmlinux_symbols(
     file: ElfFile,
     detail: Detail,
 ) -> Option<ObjectSymbols> {
-    let text = address_of(&file.elf, "_text")?;
+    let text = address_of(&file.elf, id.kernel_origin())?;
     let mut table = TableBuilder::default();
     symbols::add_elf(&mut table, &file.elf);
     let dwarf =

@@ -19,13 +19,14 @@ pub enum KallsymsError {
 }
 
 /// Adds the kernel proper. Modules and BPF programs lie elsewhere in each boot.
-pub fn add_kernel_list(builder: &mut TableBuilder, text: &Bytes) -> Result<(), KallsymsError> {
-    let core = || kallsyms::lines(text).filter(|line| line.module.is_none());
-    let origin =
-        core().find(|line| line.name == b"_text").or_else(|| core().find(KallsymsLine::is_code));
-    match origin.ok_or(KallsymsError::Absent)?.address {
+pub fn add_kernel_list(
+    builder: &mut TableBuilder,
+    text: &Bytes,
+    origin: &str,
+) -> Result<(), KallsymsError> {
+    match kallsyms::origin_address(text, origin).ok_or(KallsymsError::Absent)? {
         0 => Err(KallsymsError::Hidden),
-        origin => add_lines(builder, text, core(), origin),
+        origin => add_lines(builder, text, kallsyms::kernel_lines(text), origin),
     }
 }
 

@@ -17,8 +17,11 @@ pub(crate) struct KernelMaps {
 
 impl KernelMaps {
     pub fn find(&self, address: u64) -> Option<&Mapping> {
-        let image = self.image.as_ref().filter(|it| (it.start..it.end).contains(&address));
-        self.modules.find(address).or(image)
+        self.modules.find(address).or(self.image_at(address))
+    }
+
+    pub fn image_at(&self, address: u64) -> Option<&Mapping> {
+        self.image.as_ref().filter(|it| (it.start..it.end).contains(&address))
     }
 
     /// The address space of an address that comes without one, in a sample of that mode.
@@ -40,14 +43,27 @@ impl KernelMaps {
         if !mmap.path.starts_with(KERNEL) {
             let id = host.identify(&mmap.path, mmap);
             let object = objects.intern(id, ObjectRole::Plain, module_name);
-            self.modules.insert(Mapping::of(mmap, 0, object));
-            return;
+            return self.add_module(Mapping::of(mmap, 0, object));
         }
-        let (id, name) = (host.identify(KERNEL, mmap), host.kernel_name());
+        // Only the kernel's symbols tell how far `_stext` is from `_text`, so the path passes it on.
+        let path = if mmap.path.ends_with("]_stext") { &mmap.path } else { KERNEL };
+        let (id, name) = (host.identify(path, mmap), host.kernel_name());
         let role = if mmap.offset == 0 { ObjectRole::Hidden } else { ObjectRole::Plain };
         let object = objects.intern(id, role, |_| name.to_owned());
         let image = Mapping::of(mmap, mmap.start.wrapping_sub(mmap.offset), object);
         self.image = Some(if image.end == 0 { Mapping { end: u64::MAX, ..image } } else { image });
+    }
+
+    /// Since Linux 6.4 a module's size includes data that lies elsewhere, so its range can reach
+    /// over other code. Its own code comes first, and so ends where any other starts.
+    fn add_module(&mut self, module: Mapping) {
+        if let Some(&below) = self.modules.find(module.start).filter(|_| module.start < module.end)
+        {
+            self.modules.remove(module.start, below.end);
+        }
+        let next = self.modules.above(module.start).next().into_iter().chain(&self.image);
+        let starts = next.map(|it| it.start).filter(|&start| start > module.start);
+        self.modules.insert(Mapping { end: starts.fold(module.end, u64::min), ..module });
     }
 
     /// Adds a function that the kernel generated, or removes it when there is no name. Tells

@@ -227,17 +227,21 @@ impl Resolver {
     ) -> (u32, bool) {
         // The instruction after a call can be in the next line, or in the next function.
         let mut inside = address.wrapping_sub(kind as u64);
+        // Generated code can lie within the range that a module is listed with.
+        if mode == Mode::Kernel
+            && !self.has_generated_code
+            && self.kernel.image_at(inside).is_none()
+        {
+            self.has_generated_code = true;
+            for (range, name) in self.host.generated_kernel_code() {
+                self.kernel_symbol(range.start, range.end - range.start, Some(&name));
+            }
+        }
         let found = match mode {
             Mode::Kernel => self.kernel.find(inside),
             _ => process.maps.find(inside),
         };
         let Some(&mapping) = found else {
-            if mode == Mode::Kernel && !std::mem::replace(&mut self.has_generated_code, true) {
-                for (range, name) in self.host.generated_kernel_code() {
-                    self.kernel_symbol(range.start, range.end - range.start, Some(&name));
-                }
-                return self.look_up(process, mode, address, kind);
-            }
             return (self.unmapped_frame(mode), false);
         };
         let mapping = match mapping.is_provisional {

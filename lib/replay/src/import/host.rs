@@ -29,7 +29,7 @@ pub(super) struct RecordedHost {
     inodes: HashMap<String, Option<(u64, u64)>>,
     kernel: Option<(String, String)>,
     release: String,
-    /// The address of the kernel's `_text`, which tells one boot from another.
+    /// The address of the kernel's `_text` or `_stext`, which tells one boot from another.
     text: u64,
     clock: WallClock,
     /// The history of the file that is at each mapped path now.
@@ -129,12 +129,12 @@ impl RecordedHost {
 
 impl Host for RecordedHost {
     fn identify(&mut self, path: &str, mmap: &Mmap) -> ObjectId {
-        if path == KERNEL {
+        if path.starts_with(KERNEL) {
             self.text = mmap.offset;
         }
         let build_id = match &mmap.backing {
             Backing::BuildId(build_id) if !build_id.is_empty() => Some(build_id),
-            _ if path == KERNEL => self.kernel.as_ref().map(|(_, build_id)| build_id),
+            _ if path.starts_with(KERNEL) => self.kernel.as_ref().map(|(_, build_id)| build_id),
             _ => self.build_ids.get(path),
         };
         let mut id = ObjectId { path: path.to_owned(), build_id: build_id.cloned(), file_id: None };

@@ -28,10 +28,11 @@ pub(super) fn kernel_mappings() -> Vec<Mmap<'static>> {
         }
     };
     // With hidden addresses the image starts at 0 and has no length, which stands for everywhere.
-    let text = kernel::text_address();
+    let (origin, text) = kernel::origin().unzip();
+    let path = format!("[kernel.kallsyms]{}", origin.unwrap_or_default());
     let length = text.map_or(0, |text| text_size(text).unwrap_or(!text));
     let text = text.unwrap_or(0);
-    let image = mapping("[kernel.kallsyms]".into(), text, length, text, kernel::build_id());
+    let image = mapping(path, text, length, text, kernel::build_id());
     let modules = kernel::modules().into_iter().filter(|module| module.start != 0);
     let modules =
         modules.map(|it| mapping(format!("[{}]", it.name), it.start, it.size, 0, it.build_id));
