@@ -49,6 +49,8 @@ pub struct Attr {
     pub exclude_user: bool,
     pub exclude_kernel: bool,
     pub exclude_callchain_user: bool,
+    /// Whether the user part of a call chain comes in a later record.
+    pub defer_callchain: bool,
     pub sample_id_all: bool,
     /// Whether a record tells each time that a thread enters or leaves a CPU.
     pub context_switch: bool,
@@ -83,6 +85,7 @@ impl Attr {
             exclude_user: flag(4),
             exclude_kernel: flag(5),
             exclude_callchain_user: flag(22),
+            defer_callchain: flag(38),
             sample_id_all: flag(18),
             context_switch: flag(26),
             clockid: at(92).i32().filter(|_| flag(25)),

@@ -83,6 +83,11 @@ pub struct Words<'a> {
 }
 
 impl<'a> Words<'a> {
+    /// Words in this machine's byte order.
+    pub fn native(words: &'a [[u8; 8]]) -> Self {
+        Self { words, endian: Endian::Native }
+    }
+
     #[inline]
     pub fn iter(self) -> impl ExactSizeIterator<Item = u64> + 'a {
         self.words.iter().map(move |&bytes| match self.endian {

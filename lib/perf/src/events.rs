@@ -3,9 +3,16 @@
 use foldhash::HashMap;
 
 use crate::attr::Attr;
-use crate::attr::sample_type::{ADDR, CPU, ID, IDENTIFIER, IP, RAW, STREAM_ID, TID, TIME};
+use crate::attr::sample_type::{
+    ADDR, CALLCHAIN, CPU, ID, IDENTIFIER, IP, RAW, STREAM_ID, TID, TIME,
+};
 use crate::cursor::{Cursor, Endian, Words};
+use crate::generic::BPF_OUTPUT;
 use crate::record::{Header, kind};
+
+/// When `perf record --off-cpu` ends, it writes the total of each thread's waits at each stack. To
+/// sort these samples last, it gives them times from this one on.
+pub const OFF_CPU_TOTALS_TIME: u64 = u64::MAX << 32;
 
 #[derive(Clone, Debug, Default)]
 pub struct Event {
@@ -19,6 +26,11 @@ pub struct Event {
 }
 
 impl Event {
+    /// Whether it is the event of `perf record --off-cpu`, whose periods are the lengths of waits.
+    pub fn is_off_cpu(&self) -> bool {
+        (self.attr.kind, self.attr.config) == BPF_OUTPUT && self.name.starts_with("offcpu-time")
+    }
+
     /// Whether it is the tracepoint `sched_switch`, with its fields.
     pub fn is_sched_switch(&self) -> bool {
         let is_it = |format: &String| format.starts_with("name: sched_switch\n");
@@ -43,6 +55,16 @@ impl Events {
         self.by_id.extend(ids.into_iter().map(|id| (id, self.list.len())));
         self.untimed |= !(event.attr.has(TIME) && event.attr.sample_id_all);
         self.list.push(event);
+    }
+
+    pub fn has_off_cpu(&self) -> bool {
+        self.list.iter().any(Event::is_off_cpu)
+    }
+
+    /// Whether the kernel was asked for call chains of any kind.
+    pub fn have_call_chains(&self) -> bool {
+        let mut attrs = self.list.iter().filter(|it| !it.is_off_cpu()).map(|it| &it.attr);
+        attrs.any(|attr| attr.has(CALLCHAIN) || attr.has_branch_call_stack())
     }
 
     pub fn are_timed(&self) -> bool {

@@ -7,10 +7,11 @@ pub const HARDWARE_CACHE: u32 = 3;
 pub const RAW: u32 = 4;
 pub const BREAKPOINT: u32 = 5;
 
-/// The type and config of `cycles`, `cpu-clock` and `dummy`.
+/// The type and config of `cycles`, `cpu-clock`, `dummy` and `bpf-output`.
 pub const CYCLES: (u32, u64) = (HARDWARE, 0);
 pub const CPU_CLOCK: (u32, u64) = (SOFTWARE, 0);
 pub const DUMMY: (u32, u64) = (SOFTWARE, 9);
+pub const BPF_OUTPUT: (u32, u64) = (SOFTWARE, 10);
 
 /// Each event's type, config and names. The first name is the usual one.
 pub const EVENTS: &[(u32, u64, &[&str])] = &[

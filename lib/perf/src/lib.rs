@@ -5,6 +5,7 @@
 //! [`PerfData`] gives those of a file in that order.
 
 mod attr;
+mod core_type;
 mod cursor;
 mod data_source;
 mod events;
@@ -21,9 +22,10 @@ pub mod tracepoint;
 mod trim;
 
 pub use attr::{Attr, sample_type};
+pub use core_type::split_core_type;
 pub use cursor::{Cursor, Endian, Words};
 pub use data_source::DataSource;
-pub use events::{Event, Events};
+pub use events::{Event, Events, OFF_CPU_TOTALS_TIME};
 pub use file::metadata::Metadata;
 pub use file::{PerfData, Round};
 pub use prefetch::prefetch;

@@ -21,6 +21,7 @@ pub mod kind {
     pub const SWITCH_CPU_WIDE: u32 = 15;
     pub const KSYMBOL: u32 = 17;
     pub const CGROUP: u32 = 19;
+    pub const CALLCHAIN_DEFERRED: u32 = 22;
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -151,6 +151,18 @@ impl<'a> Sample<'a> {
         Some(SampleTail { weight, source, cgroup })
     }
 
+    /// Since Linux 6.16, `perf record --off-cpu` describes a wait in the raw data. The sample's own
+    /// fields are those of whichever task was running, so this replaces them.
+    pub fn read_off_cpu_data(&mut self) -> Option<()> {
+        let mut raw = Cursor::new(self.raw, self.rest.endian);
+        let ids = raw.u64()?;
+        (self.task, self.period) = (Some((ids as i32, (ids >> 32) as i32)), raw.u64()?);
+        self.chain = raw.u64().and_then(|count| raw.words(count))?;
+        // The cgroup follows, which is all that this event has in its tail.
+        self.rest = raw;
+        Some(())
+    }
+
     /// The branch records, newest first.
     pub fn branch_entries(&self) -> impl Iterator<Item = BranchEntry> {
         let (mut words, is_big) = (self.branches.iter(), self.rest.endian.is_big());

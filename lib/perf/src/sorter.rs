@@ -3,6 +3,7 @@
 use std::ops::{Deref, Range};
 use std::rc::Rc;
 
+use crate::events::OFF_CPU_TOTALS_TIME;
 use crate::prefetch::prefetch;
 
 /// Holds records until no earlier one can still arrive. They lie in shared chunks of type `C`.
@@ -30,12 +31,14 @@ impl<C: Deref<Target = [u8]>> Sorter<C> {
     /// Adds the record that lies at `bytes` in `chunk`.
     #[inline]
     pub fn push(&mut self, time: u64, chunk: &Rc<C>, bytes: Range<usize>) {
-        self.latest = self.latest.max(time);
+        if time < OFF_CPU_TOTALS_TIME {
+            self.latest = self.latest.max(time);
+        }
         let bytes = bytes.start as u32..bytes.end as u32;
         self.entries.push(Entry { time, chunk: Rc::clone(chunk), bytes });
     }
 
-    /// The greatest time that was pushed.
+    /// The greatest real time that was pushed.
     pub fn latest(&self) -> u64 {
         self.latest
     }

@@ -16,7 +16,7 @@ use crate::options::Options;
 use crate::plan::{EventPlans, WAITING};
 use crate::processes::Processes;
 use crate::processes::timeline::Phase;
-use crate::samples::Samples;
+use crate::samples::{AmendedSample, Samples};
 use crate::sweep::Sweeper;
 use crate::totals::Totals;
 use crate::waits::{InitialState, Waits};
@@ -30,6 +30,8 @@ pub struct Replay {
     losses: Losses,
     /// `None` unless the source is live.
     sweeper: Option<Sweeper>,
+    /// Whether samples can come any time after their process has exited.
+    keeps_exited: bool,
     /// The time of the latest side-band record.
     now: u64,
     throttled: u64,
@@ -56,11 +58,13 @@ impl Replay {
             batch: BatchBuilder::new(columns, &options),
         };
         context.processes.name_thread(0, 0, "swapper");
+        let keeps_exited = events.has_off_cpu();
         Self {
             context,
             waits: options.waiting.map(|_| Waits::new(&plans, &options)),
             losses: Losses::default(),
-            sweeper: options.is_live.then(Sweeper::default),
+            sweeper: (options.is_live && !keeps_exited).then(Sweeper::default),
+            keeps_exited,
             samples: Samples::new(plans, is_plain, options),
             now: 0,
             throttled: 0,
@@ -69,7 +73,7 @@ impl Replay {
     }
 
     /// Applies one record, header included.
-    #[inline]
+    #[inline(always)]
     pub fn apply(&mut self, events: &Events, record: &[u8]) {
         let applied = match Header::parse(record, events.endian) {
             Some(header) if header.kind == kind::SAMPLE => self.samples.apply(
@@ -82,6 +86,23 @@ impl Replay {
             _ => self.apply_side_band(events, record),
         };
         self.unreadable += u64::from(applied.is_none());
+    }
+
+    /// Applies a sample in place of its record. `None` stands for a damaged one.
+    pub(crate) fn apply_amended(&mut self, events: &Events, sample: Option<AmendedSample>) {
+        let (context, waits) = (&mut self.context, &mut self.waits);
+        let applied = sample.and_then(|it| self.samples.apply_amended(context, waits, events, &it));
+        self.unreadable += u64::from(applied.is_none());
+    }
+
+    /// Takes the time of a sample that is applied later, since it may be the recording's first.
+    pub(crate) fn note_time(&mut self, time: Option<u64>) {
+        self.context.batch.clock.elapsed(time);
+    }
+
+    /// The process of a thread that a record has named.
+    pub(crate) fn process_of(&mut self, tid: i32) -> Option<i32> {
+        self.context.processes.find_thread(tid).map(|thread| thread.pid)
     }
 
     /// `None` if the record is damaged.
@@ -165,7 +186,8 @@ impl Replay {
         if let Some((waits, time)) = self.waits.as_mut().zip(time) {
             waits.end_thread(&mut self.context, tid, time);
         }
-        self.context.processes.exit(tid, time.unwrap_or(0));
+        // Without a time, nothing expires.
+        self.context.processes.exit(tid, time.filter(|_| !self.keeps_exited).unwrap_or(0));
         self.samples.stacks.forget_thread(tid);
     }
 

@@ -1,7 +1,7 @@
 //! From a sample record to its rows.
 
 use perfpipe_perf::sample_type::READ;
-use perfpipe_perf::{Attr, Cursor, Events, Header, Mode, Sample};
+use perfpipe_perf::{Attr, Cursor, Events, Header, Mode, Sample, kind};
 use perfpipe_table::branches::Branch;
 use perfpipe_table::stack::Quality;
 use perfpipe_unwind::AddressKind;
@@ -32,6 +32,27 @@ pub(crate) struct Samples {
     /// Whether there are no optional columns and no waits.
     is_plain: bool,
     options: Options,
+}
+
+/// A sample whose record does not tell all, or not in the usual fields.
+pub(crate) struct AmendedSample<'a> {
+    pub event: usize,
+    /// The event's, but for what it says about call chains.
+    pub attr: Attr,
+    pub sample: Sample<'a>,
+    /// Whether the recording lacks the outer frames of its chain.
+    pub is_truncated: bool,
+}
+
+impl<'a> AmendedSample<'a> {
+    /// As yet unchanged. `None` if the record is no sample, or is damaged.
+    pub fn read(events: &Events, record: &'a [u8]) -> Option<Self> {
+        let header = Header::parse(record, events.endian).filter(|it| it.kind == kind::SAMPLE)?;
+        let (event, mut sample) = (events.of_sample(record)?, Sample::new(header.mode()));
+        let attr = events.list[event].attr.clone();
+        sample.read(&attr, Cursor::new(&record[Header::SIZE..], events.endian))?;
+        Some(Self { event, attr, sample, is_truncated: false })
+    }
 }
 
 #[inline]
@@ -94,18 +115,49 @@ impl Samples {
     ) -> Option<()> {
         let (attr, mut sample) = (&events.list[event].attr, Sample::new(mode));
         sample.read(attr, Cursor::new(&record[Header::SIZE..], events.endian))?;
-        let Options { stacks: has_stacks, lacks_stacks, .. } = self.options;
+        let known = self.options.lacks_stacks.then_some(Quality::NOT_RECORDED);
+        self.add_sample(context, waits, events, (event, attr), &sample, known)
+    }
+
+    /// Like [`Self::apply`], for a sample that has been read already.
+    #[inline(never)]
+    pub fn apply_amended(
+        &mut self,
+        context: &mut Context,
+        waits: &mut Option<Waits>,
+        events: &Events,
+        amended: &AmendedSample,
+    ) -> Option<()> {
+        let AmendedSample { event, attr, sample, is_truncated } = amended;
+        let known = is_truncated.then_some(Quality::NOT_RECORDED);
+        self.add_sample(context, waits, events, (*event, attr), sample, known)
+    }
+
+    /// `known` is the quality of the stack, if its frames cannot show that.
+    #[inline(always)]
+    fn add_sample(
+        &mut self,
+        context: &mut Context,
+        waits: &mut Option<Waits>,
+        events: &Events,
+        (event, attr): (usize, &Attr),
+        sample: &Sample,
+        known: Option<Quality>,
+    ) -> Option<()> {
+        let has_stacks = self.options.stacks;
         let (stack, stacks) = (&mut self.stack, &mut self.stacks);
-        let row = resolve_row(context, &self.options, event, &sample, |resolver, process, leaf| {
+        let row = resolve_row(context, &self.options, event, sample, |resolver, process, leaf| {
             if !has_stacks {
                 return Quality::COMPLETE;
             }
             stack.clear();
-            if lacks_stacks {
-                return Quality::NOT_RECORDED;
+            if let Some(quality) = known.filter(|_| sample.chain.is_empty()) {
+                return quality;
             }
             stack.push(leaf);
-            StackBuilder { resolver, process, stacks, stack }.build(event, attr, &sample)
+            let built =
+                StackBuilder { resolver, process, stacks, stack }.build(event, attr, sample);
+            known.unwrap_or(built)
         });
         let Some((row, quality)) = row else {
             // The kernel's total includes what the duplicate counter counted.
@@ -116,7 +168,7 @@ impl Samples {
             self.add_row(context, row, sample.period, quality);
             return Some(());
         }
-        self.add_rows_by_plan(context, waits, events, &sample, row, quality)
+        self.add_rows_by_plan(context, waits, events, sample, row, quality)
     }
 
     #[inline(always)]

@@ -29,6 +29,7 @@ pub(super) struct SampleRow {
     pub cpu: Option<i32>,
     pub comm: u32,
     pub ip: Option<u64>,
+    pub pmu: u32,
     pub is_truncated: bool,
 }
 
@@ -46,6 +47,7 @@ impl SampleRow {
             cpu: None,
             comm: NONE,
             ip: None,
+            pmu: NONE,
             is_truncated: false,
         }
     }
@@ -55,6 +57,8 @@ pub(super) struct BatchBuilder {
     pub frames: FrameTable,
     /// When the recording began, in microseconds since 1970.
     pub started: Option<i64>,
+    /// Whether there is a column `pmu`.
+    pub has_pmu: bool,
     rows: Vec<SampleRow>,
     leaves: Vec<u32>,
     stacks: Option<ListsBuilder>,
@@ -67,7 +71,15 @@ impl BatchBuilder {
         let mut frames = FrameTable::default();
         let unknown = frames.list.intern(Frame::UNKNOWN);
         let stacks = with_stacks.then(ListsBuilder::default);
-        Self { frames, started: None, rows: Vec::new(), leaves: Vec::new(), stacks, unknown }
+        Self {
+            frames,
+            started: None,
+            has_pmu: false,
+            rows: Vec::new(),
+            leaves: Vec::new(),
+            stacks,
+            unknown,
+        }
     }
 
     pub fn is_full(&self) -> bool {
@@ -115,6 +127,9 @@ impl BatchBuilder {
             };
             columns.push((STACK, stacks.finish_compact(frames.list.len(), |it| frames.table(it))));
             columns.extend(Quality::columns(&rows.iter().map(quality).collect::<Vec<_>>()));
+        }
+        if self.has_pmu {
+            columns.push((PMU, frames.strings.column(rows.iter().map(|it| it.pmu))));
         }
         for (name, array) in own {
             match columns.iter_mut().find(|column| column.0 == name) {

@@ -8,7 +8,7 @@ use super::tracing::add_formats;
 use super::user_kind;
 use crate::attr::Attr;
 use crate::cursor::{Cursor, Endian};
-use crate::events::{Event, Events};
+use crate::events::{Event, Events, OFF_CPU_TOTALS_TIME};
 use crate::generic;
 use crate::record::{Backing, Header, Mode};
 
@@ -128,7 +128,9 @@ impl Metadata {
             }
             feature::OSRELEASE => self.release = Some(body.counted_text()?.into()),
             feature::HOSTNAME => self.host = Some(body.counted_text()?.into()),
-            feature::SAMPLE_TIME => self.last_time = body.words(2)?.get(1),
+            feature::SAMPLE_TIME => {
+                self.last_time = body.words(2)?.get(1).filter(|&it| it < OFF_CPU_TOTALS_TIME)
+            }
             feature::ARCH => self.arch = Some(body.counted_text()?.into()),
             feature::NRCPUS => self.coverage.read_count(body)?,
             feature::EVENT_DESC => self.read_event_names(body)?,

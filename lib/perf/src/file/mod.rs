@@ -18,7 +18,6 @@ use perfpipe_binary::{Bytes, Mapper, open_regular};
 use self::header::OpenedFile;
 use self::metadata::Metadata;
 use self::stream::RecordStream;
-use crate::attr::sample_type;
 use crate::cursor::Cursor;
 use crate::events::Events;
 use crate::record::Header;
@@ -135,8 +134,7 @@ impl PerfData {
 
     /// Whether its samples have call chains of any kind.
     pub fn has_stacks(&self) -> bool {
-        let mut attrs = self.metadata.events.list.iter().map(|event| &event.attr);
-        attrs.any(|attr| attr.has(sample_type::CALLCHAIN) || attr.has_branch_call_stack())
+        self.metadata.events.have_call_chains() || self.metadata.events.has_off_cpu()
     }
 
     /// Reads on to the end of the next round. `None` after the last.
@@ -227,6 +225,7 @@ mod tests {
     use std::os::fd::OwnedFd;
 
     use super::*;
+    use crate::attr::sample_type;
     use crate::cursor::Endian;
     use crate::literal::{pair, record, words};
     use crate::record::kind;

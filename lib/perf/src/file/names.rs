@@ -1,14 +1,12 @@
 //! The names of a recording's events: the core types of a hybrid CPU share one, and all others
 //! differ.
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use crate::attr::Attr;
+use crate::core_type::{INTEL_CORE_TYPES, is_core_type, split_pmu};
 use crate::events::Event;
 use crate::generic::{EVENTS, HARDWARE, HARDWARE_CACHE, RAW};
-
-/// Intel's core types. Elsewhere only a generic event's attributes show that the CPU is hybrid.
-const CORE_TYPES: [&str; 3] = ["cpu_core", "cpu_atom", "cpu_lowpower"];
 
 /// The type of the PMU that a generic event is tied to, which only a hybrid CPU calls for.
 fn core_type(attr: &Attr) -> Option<u32> {
@@ -37,8 +35,12 @@ pub(super) fn default_name(attr: &Attr) -> String {
 /// Gives the events their final names. `pmus` has the name of each type of event.
 pub(super) fn make_unique(events: &mut [Event], pmus: &HashMap<u32, String>) {
     let mut seen: HashMap<(String, Option<String>), usize> = HashMap::default();
+    // An Arm CPU with one type of core names its PMU in the same way.
+    let named = events.iter().filter_map(|event| event.name.split('/').next());
+    let all = named.chain(pmus.values().map(String::as_str));
+    let is_hybrid = all.filter(|pmu| is_core_type(pmu)).collect::<HashSet<_>>().len() > 1;
     for event in events {
-        move_core_type(event, pmus);
+        move_core_type(event, pmus, is_hybrid);
         // Two events of one name would have their weights added.
         let times = seen.entry((event.name.clone(), event.pmu.clone())).or_default();
         *times += 1;
@@ -49,30 +51,20 @@ pub(super) fn make_unique(events: &mut [Event], pmus: &HashMap<u32, String>) {
 }
 
 /// Makes `cpu_core/cycles/u` the event `cycles:u` of the PMU `cpu_core`.
-fn move_core_type(event: &mut Event, pmus: &HashMap<u32, String>) {
+fn move_core_type(event: &mut Event, pmus: &HashMap<u32, String>, is_hybrid: bool) {
     let core_type = core_type(&event.attr);
-    let parts = event.name.split_once('/').and_then(|(pmu, rest)| {
-        let (terms, modifiers) = rest.rsplit_once('/')?;
-        // Without a PMU the slashes hold the event's terms, as in `cycles/period=1000/`.
-        let is_pmu = CORE_TYPES.contains(&pmu)
-            || core_type.is_some_and(|it| pmus.get(&it).is_none_or(|name| name == pmu));
-        is_pmu.then_some((pmu, terms, modifiers.trim_start_matches(':')))
-    });
-    let Some((pmu, terms, modifiers)) = parts else {
-        let own = pmus.get(&event.attr.kind).filter(|name| CORE_TYPES.contains(&name.as_str()));
+    let is_core = |pmu: &str| INTEL_CORE_TYPES.contains(&pmu) || is_hybrid && is_core_type(pmu);
+    // Without a PMU the slashes hold the event's terms, as in `cycles/period=1000/`.
+    let is_pmu = |pmu: &str| {
+        is_core(pmu) || core_type.is_some_and(|it| pmus.get(&it).is_none_or(|name| name == pmu))
+    };
+    if let Some((pmu, name)) = split_pmu(&event.name).filter(|it| is_pmu(it.0)) {
+        (event.pmu, event.name) = (Some(pmu.to_owned()), name);
+    } else {
+        let own = pmus.get(&event.attr.kind).filter(|name| is_core(name));
         let name = |it| pmus.get(&it).cloned().unwrap_or_else(|| it.to_string());
         event.pmu = core_type.map(name).or(own.cloned());
-        return;
-    };
-    event.pmu = Some(pmu.to_owned());
-    event.name = match terms.split_once(',') {
-        None if terms.contains('=') => return,
-        None if modifiers.is_empty() => terms.to_owned(),
-        None => format!("{terms}:{modifiers}"),
-        Some((name, terms)) if core_type.is_some() => format!("{name}/{terms}/{modifiers}"),
-        // Such terms mean something else on each core type.
-        Some(_) => return,
-    };
+    }
 }
 
 #[cfg(test)]
@@ -89,6 +81,7 @@ mod tests {
             ("instructions/period=9/", 0, 4 << 32 | 1, "instructions/period=9/ cpu_core"),
             ("armv8_cortex_a53/cycles/", 0, 8 << 32, "cycles armv8_cortex_a53"),
             ("cpu_core/event=0x3c/", 4, 0x3c, "cpu_core/event=0x3c/ cpu_core"),
+            ("armv8_cortex_a72/br_retired/u", 9, 0x21, "br_retired:u armv8_cortex_a72"),
             ("cpu/cycles/", 5, 0x3c, "cpu/cycles/ -"),
             ("cpu-clock", 1, 0, "cpu-clock -"),
         ];

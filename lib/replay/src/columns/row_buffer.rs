@@ -219,7 +219,7 @@ impl RowBuffer {
                 .events
                 .list
                 .iter()
-                .map(|it| it.attr.is_clock())
+                .map(|it| it.attr.is_clock() || it.is_off_cpu())
                 .chain([true])
                 .map(|it| it.then_some(Unit::Nanoseconds)),
         );

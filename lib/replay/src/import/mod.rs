@@ -1,9 +1,12 @@
 //! Replays a `perf.data`, from its first record to its last batch.
 
+mod deferred_chains;
+mod feed;
 mod host;
+mod off_cpu;
 mod wall_clock;
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use arrow_array::RecordBatch;
@@ -13,13 +16,13 @@ use perfpipe_table::Projection;
 use perfpipe_table::columns::{CPU, IP, PID, TID, TIME};
 use perfpipe_unwind::Arch;
 
+use self::feed::Feed;
 use self::host::RecordedHost;
 use self::wall_clock::FileDates;
 use crate::clock::Clock;
 use crate::columns::optional::OptionalColumns;
 use crate::options::Options;
 use crate::plan::WaitMode;
-use crate::replay::Replay;
 use crate::totals::Totals;
 
 /// How long rows wait for their batch to fill, when the recording is still being made.
@@ -62,8 +65,13 @@ pub fn optional_columns(
     let has_records = events.list.iter().any(|event| event.attr.context_switch);
     // The tracepoint names the thread that enters, but only fires for the one that leaves.
     let sees_all = |event: &Event| event.is_sched_switch() && !event.attr.enable_on_exec;
+    let shows_waits = has_records || events.list.iter().any(sees_all);
     ensure!(
-        waiting.is_none() || has_records || events.list.iter().any(sees_all),
+        waiting.is_none() || shows_waits || !events.has_off_cpu(),
+        "its waits are already the event `offcpu-time`; import it without --off-cpu and --wall"
+    );
+    ensure!(
+        waiting.is_none() || shows_waits,
         "it has no records of context switches, so it shows no waits; {RECORD_WAITS}"
     );
     ensure!(
@@ -100,29 +108,21 @@ impl Import {
         let (metadata, dates) = (data.metadata(), FileDates::of(data.file_status()));
         let is_live = dates.is_none();
         let host = RecordedHost::new(metadata, Finder::new(self.search.clone()), dates);
-        let mut replay =
-            Replay::new(Box::new(host), &metadata.events, self.options(&data, is_live));
-        emit(replay.take_batch(&metadata.events))?;
-        let mut flushed = Instant::now();
+        let options = self.options(&data, is_live);
+        let mut feed = Feed::new(Box::new(host), &metadata.events, options, emit);
+        feed.flush(&metadata.events)?;
         while let Some(mut round) = data.next_round()? {
-            let events = round.events;
-            while let Some(record) = round.next_record() {
-                replay.apply(events, record);
-                if replay.is_full() {
-                    emit(replay.take_batch(events))?;
-                    flushed = Instant::now();
-                }
-            }
-            if is_live && flushed.elapsed() >= LIVE_FLUSH {
-                emit(replay.take_batch(events))?;
-                flushed = Instant::now();
-                replay.next_round(round.complete_until);
+            feed.apply_round(&mut round)?;
+            if is_live && feed.flushed.elapsed() >= LIVE_FLUSH {
+                feed.flush(round.events)?;
+                feed.replay.next_round(round.complete_until);
             }
         }
-        replay.end_at(data.latest_time());
-        replay.finish(false);
-        emit(replay.take_batch(&data.metadata().events))?;
-        let totals = replay.totals();
+        feed.release(&data.metadata().events, true)?;
+        feed.replay.end_at(data.latest_time());
+        feed.replay.finish(false);
+        feed.flush(&data.metadata().events)?;
+        let totals = feed.replay.totals();
         ensure!(
             totals.unfinished_waits <= totals.waits,
             "it shows when threads left the CPU, but not when they came back; {RECORD_WAITS}"
@@ -141,7 +141,7 @@ impl Import {
                 && !tells_samples_apart
                 && !is_live,
             stacks: self.stacks,
-            lacks_stacks: !data.has_stacks(),
+            lacks_stacks: !metadata.events.have_call_chains(),
             waiting: self.waiting,
             columns: Some(self.columns.clone()),
             hides_preemption: metadata.predates((4, 17)),

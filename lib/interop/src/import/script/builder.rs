@@ -5,8 +5,9 @@ use perfpipe_binary::escape_invalid;
 use perfpipe_table::intern::{NONE, Strings};
 use perfpipe_table::{RecordBatch, Unit};
 
+use super::dialect::Dialect;
 use super::frame::{PrintedFrame, SourceLine, split_rest};
-use super::header::{Header, words};
+use super::header::{Header, core_type_of, words};
 use crate::import::batch::{BatchBuilder, SampleRow};
 use crate::import::frames::{Frame, FrameTable};
 use crate::import::lines::decimal;
@@ -48,19 +49,23 @@ pub(super) struct SampleBuilder {
     /// Kept for one batch only, because hardly two are alike.
     traces: (Strings, Vec<u32>),
     origin: Option<i64>,
+    /// As it is printed, with the id of its name without the core type.
     event: CachedText,
+    pmu: u32,
     /// That of the latest sample.
     unit: Option<Unit>,
     comm: CachedText,
 }
 
 impl SampleBuilder {
-    pub fn new(with_stacks: bool) -> Self {
+    pub fn new(with_stacks: bool, dialect: &Dialect) -> Self {
         let mut rows = BatchBuilder::new(with_stacks);
+        rows.has_pmu = dialect.is_hybrid;
         Self {
             event: CachedText::new(SAMPLES.as_bytes(), &mut rows.frames),
             comm: CachedText::new(b"", &mut rows.frames),
             rows,
+            pmu: NONE,
             open: None,
             leaf: None,
             stack: Vec::new(),
@@ -104,13 +109,25 @@ impl SampleBuilder {
             cpu,
             comm: self.comm.id,
             unit: self.unit,
+            pmu: self.pmu,
             ..SampleRow::new(self.event.id, count, period)
+        }
+    }
+
+    fn set_event(&mut self, event: &[u8]) {
+        if self.event.text != event {
+            let (frames, split) = (&mut self.rows.frames, core_type_of(event));
+            event.clone_into(&mut self.event.text);
+            (self.pmu, self.event.id) = match split {
+                Some((pmu, name)) => (frames.text(pmu.as_bytes()), frames.text(name.as_bytes())),
+                None => (NONE, frames.text(event)),
+            };
         }
     }
 
     /// Starts a sample. The one before must have been closed.
     pub fn open(&mut self, header: &Header) {
-        self.event.set(header.event.unwrap_or(SAMPLES.as_bytes()), &mut self.rows.frames);
+        self.set_event(header.event.unwrap_or(SAMPLES.as_bytes()));
         // Without the field `period` a sample weighs 1, even that of a clock.
         self.unit = header.event.filter(|_| header.period.is_some()).and_then(unit_of);
         self.open = Some(self.row(header, 1, header.period.unwrap_or(1)));
@@ -186,10 +203,10 @@ impl SampleBuilder {
     }
 }
 
-/// The periods of perf's two clocks are nanoseconds. Those of its other events are counts.
+/// The periods of perf's two clocks and of its waits are nanoseconds. All others are counts.
 fn unit_of(event: &[u8]) -> Option<Unit> {
     let name = event.split(|byte| b":/".contains(byte)).next()?;
-    matches!(name, b"cpu-clock" | b"task-clock").then_some(Unit::Nanoseconds)
+    matches!(name, b"cpu-clock" | b"task-clock" | b"offcpu-time").then_some(Unit::Nanoseconds)
 }
 
 /// The outermost frame at an address is a real function. perf marks that too as inlined if its name

@@ -1,7 +1,7 @@
 //! Recognizes the text of `perf script`, and which of its fields start a sample.
 
 use super::frame::{PrintedFrame, split_rest};
-use super::header::Header;
+use super::header::{Header, core_type_of};
 
 /// What the first lines tell about all of them.
 #[derive(Clone, Copy)]
@@ -11,6 +11,8 @@ pub(super) struct Dialect {
     pub is_timed: bool,
     /// Whether samples have neither a time nor an event, so that any line can start one.
     pub is_bare: bool,
+    /// Whether events name their core type.
+    pub is_hybrid: bool,
 }
 
 impl Dialect {
@@ -36,6 +38,10 @@ impl Dialect {
         (is_timed || has_frames || has_events && has_task).then_some(Self {
             is_certain: is_timed || has_objects || has_events && has_task && has_frames,
             is_timed,
+            is_hybrid: any(|line| {
+                let header = Header::timed(line).or_else(|| Header::untimed(line));
+                header.and_then(|it| core_type_of(it.event?)).is_some()
+            }),
             is_bare: !is_timed && !has_events,
         })
     }

@@ -4,6 +4,8 @@
 //! thread's name can hold anything, so the fields are read outwards from the time or the event.
 //! Where words alone leave doubt, the widths that perf pads its numbers to decide.
 
+use perfpipe_perf::split_core_type;
+
 use crate::import::lines::{decimal, hexadecimal};
 
 /// The columns that a number takes at least, with the space before it.
@@ -107,6 +109,11 @@ fn is_task_or_cpu(word: &[u8]) -> bool {
 
 fn event(word: &[u8]) -> Option<&[u8]> {
     word.strip_suffix(b":").filter(|name| name.iter().any(u8::is_ascii_alphabetic))
+}
+
+/// The core type of an event of a hybrid CPU, and the name that all core types share.
+pub(super) fn core_type_of(event: &[u8]) -> Option<(&str, String)> {
+    split_core_type(str::from_utf8(event).ok()?)
 }
 
 #[derive(Debug, Default, PartialEq, Eq)]

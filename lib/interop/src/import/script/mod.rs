@@ -45,7 +45,7 @@ struct Script {
 
 impl OpenInput for Script {
     fn columns(&self) -> RecordBatch {
-        SampleBuilder::new(false).take()
+        SampleBuilder::new(false, &self.dialect).take()
     }
 
     fn import(self: Box<Self>, name: &str, reading: Reading, emit: Emit) -> Result<()> {

@@ -45,7 +45,7 @@ impl Parser {
     pub fn new(dialect: Dialect, reading: Reading, is_live: bool) -> Self {
         Self {
             dialect,
-            samples: SampleBuilder::new(reading.stacks),
+            samples: SampleBuilder::new(reading.stacks, &dialect),
             details: HashMap::default(),
             unreadable: UnreadableLines::default(),
             has_begun: false,
