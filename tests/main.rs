@@ -38,6 +38,7 @@ mod listing;
 mod lives;
 mod memory_and_branches;
 mod notebooks;
+mod other_hardware;
 mod packages;
 mod peer;
 mod pipeline;

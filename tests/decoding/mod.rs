@@ -4,7 +4,7 @@ mod branches;
 mod data;
 mod labels;
 mod long_runs;
-mod recording;
+pub mod recording;
 mod tracepoints;
 mod waiting;
 

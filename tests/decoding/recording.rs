@@ -134,6 +134,15 @@ impl Recording {
         self.side_band(1, 1 << 13, &[self.at[1], start, length, offset], Some(path))
     }
 
+    pub fn map_kernel(&mut self, start: u64, length: u64, offset: u64, path: &str) -> &mut Self {
+        let body = [bytes(&[u64::MAX, start, length, offset]), padded(path), bytes(&[0, 0, 0, 1])];
+        self.record(1, 1, &body.concat())
+    }
+
+    pub fn deferred_chain(&mut self, cookie: u64, chain: &[u64]) -> &mut Self {
+        self.side_band(22, 0, &[&[cookie, chain.len() as u64], chain].concat(), None)
+    }
+
     pub fn cgroup(&mut self, id: u64, path: &str) -> &mut Self {
         self.side_band(19, 0, &[id], Some(path))
     }
@@ -163,6 +172,13 @@ impl Recording {
         let ([time, task, cpu], fields) = (self.at, self.events[id as usize - 1].fields);
         let (address, rest) = more.split_at(usize::from(fields & ADDR != 0));
         self.record(9, 2, &bytes(&[&[id, ip, task, time], address, &[cpu, period], rest].concat()))
+    }
+
+    /// Like [`Self::sample`], in the kernel and with a period of 1.
+    pub fn kernel_sample(&mut self, id: u64, ip: u64, more: &[u64]) -> &mut Self {
+        let misc = self.bytes.len() + 4;
+        self.sample(id, ip, 1, more).bytes[misc] = 1;
+        self
     }
 
     /// A sample of a tracepoint, whose fields start at offset 8.
