@@ -261,6 +261,7 @@ psample -e page-faults:u -c 1 -g -o lossy -- sh -c 'kill -STOP $PPID
 )
 def optional_features(result: Result) -> str:
     expect(("before Linux 6.12" in result.text()) == (result.release < (6, 12)), result.text())
+    result.says("subtree_control", "refusal")
     expect(result.totals("group", "event")["page-faults"] > 0, "the group has no faults")
     expect(result.totals("data", "data_sym", "count")["field"] == PAGES, "not every page")
     expect(result.totals("cgroup", "cgroup,sym", "count")["/own touch_pages"] == PAGES, "cgroup")

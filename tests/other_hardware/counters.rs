@@ -113,3 +113,14 @@ fn core_types_in_text_are_one_event() {
         .write("in", names.map(|it| format!("app 1 1.0: 1 {}:\n\t10 f (/app)\n\n", it.0)).concat());
     assert_eq!(shell.cells("pimport in", "event,pmu"), names.map(|it| it.1));
 }
+
+#[test]
+fn cycles_that_never_fire_become_the_clock() {
+    need!(can_sample(), SAMPLING);
+    let shell = with_mock();
+    for (driver, event) in [("silent", "cpu-clock:u"), ("intel", "cycles:u")] {
+        let ran = shell.run(&format!("{} -e cycles:u -o out -- {SPIN}", psample(driver, "server")));
+        assert_eq!(ran.stderr.contains("give no samples"), driver == "silent", "{ran:?}");
+        assert_eq!(shell.shares("cat out", "event").of(event), 100.0);
+    }
+}

@@ -1,4 +1,4 @@
-//! Deferred call chains, and the waits of `perf record --off-cpu`.
+//! Deferred call chains, those of precise events, and the waits of `perf record --off-cpu`.
 
 use serde_json::Value;
 
@@ -143,4 +143,34 @@ fn a_wait_in_raw_data_has_its_own_task_length_and_stack() {
     assert_eq!(stacks(&shell, "", &format!("{WAIT},cgroup")), expected);
     assert_eq!(shell.cells("pimport --no-stacks data | pagg -k dso", "dso,period"), ["app 600"]);
     shell.refuses("pimport --off-cpu data > out", 1, "offcpu-time");
+}
+
+#[test]
+fn a_precise_events_later_chain_invents_no_call() {
+    need!(cfg!(target_arch = "x86_64"), "x86-64");
+    const PRECISE: u64 = 2 << 15;
+    let shell = Shell::new();
+    shell.build("cc -nostdlib -static -Wl,-e,main,-Ttext=0x401000 -o skid $F/skid.s");
+    let [main, outer, inner, other] = [0, 1, 2, 3].map(|index| 0x40_1000 + 0x100 * index);
+    let mut recording =
+        Recording::new([Event { fields: CALLCHAIN, flags: PRECISE, ..Event::default() }]);
+    let path = shell.path("skid");
+    recording.at(0, 7).exec("skid").map_code(0x40_0000, 0x2000, path.to_str().unwrap());
+    // The interrupt comes in the same function, after a return, after a call, and elsewhere.
+    for (ip, chain) in [
+        (inner + 4, vec![inner + 5, outer + 10, main + 10]),
+        (inner + 4, vec![outer + 11, main + 10]),
+        (outer + 4, vec![inner + 4, outer + 10, main + 10]),
+        (inner + 4, vec![other + 4, outer + 10, main + 10]),
+    ] {
+        recording.sample(1, ip, 1, &[&[chain.len() as u64 + 1, USER], &chain[..]].concat());
+    }
+    recording.save(&shell, "data");
+    let describe = |row: &Value| {
+        let names = row["stack"].as_array().unwrap().iter().rev().map(|it| text(&it["sym"]));
+        format!("{} {}", names.collect::<Vec<_>>().join(";"), text(&row["stack_fault"]))
+    };
+    let stacks: Vec<_> = shell.rows("pimport data | psym").iter().map(describe).collect();
+    let whole = "main;outer;inner null";
+    assert_eq!(stacks, [whole, whole, "main;outer null", "main;outer;inner skid"]);
 }

@@ -28,6 +28,14 @@ pub(crate) fn diagnose(opener: &TrialOpener, group: &Group, refused: &OpenError)
         )
     } else if errno == libc::ENODATA && event.auxiliary.is_some() && group.is_leader_sampled() {
         anyhow!("with -d, {name} cannot lead a group on this machine; drop the modifier S")
+    } else if errno == libc::ENOENT
+        && group.cgroup.is_some()
+        && opener.opens_alone(&Group { cgroup: None, ..group.clone() }, event.clone())
+    {
+        anyhow!(
+            "the kernel cannot sample this cgroup until its hierarchy has a controller; run \
+             `echo +pids | sudo tee /sys/fs/cgroup/cgroup.subtree_control`"
+        )
     } else if !is_vague {
         explain(&refused.error, OpenAttempt { event: Some(event), task: opener.task() })
     } else if refused.member > 0 && without(|_| ()) {
