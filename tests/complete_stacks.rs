@@ -63,7 +63,9 @@ fn share_like_gdb(shell: &Shell, command: &str) -> f64 {
     };
     let rows = shell.rows("pfilter 'event ~ \"^cs\" and comm != \"gdb\"' out");
     let ours: HashSet<(String, bool)> = rows.iter().map(places).collect();
-    let theirs = shell.out("cat backtraces");
+    // On Go's system stacks gdb finds other roots, some of which are false.
+    let root = "$(awk '{ print $NF }' backtraces | sort | uniq -c | sort -rn | awk 'NR == 1 { print $2 }')";
+    let theirs = shell.out(&format!("grep -F {root} backtraces"));
     let is_same = |line: &&str| {
         let starts_it = |it: &(String, bool)| it.1 && !it.0.is_empty() && line.starts_with(&it.0);
         let is_same = ours.contains(&(line.to_string(), false));

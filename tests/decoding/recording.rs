@@ -1,5 +1,8 @@
 //! Writes recordings in pipe mode, for what no machine at hand would record.
 
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
 use crate::support::*;
 
 pub const ADDR: u64 = 1 << 3;
@@ -128,6 +131,14 @@ impl Recording {
 
     pub fn map_code(&mut self, start: u64, length: u64, path: &str) -> &mut Self {
         self.side_band(1, 0, &[self.at[1], start, length, 0], Some(path))
+    }
+
+    /// Maps a file that exists, with its inode.
+    pub fn map_file(&mut self, start: u64, length: u64, path: &Path) -> &mut Self {
+        const READ_AND_EXECUTE: u64 = 5;
+        let inode = path.metadata().unwrap().ino();
+        let fields = [self.at[1], start, length, 0, 0, inode, 0, READ_AND_EXECUTE];
+        self.side_band(10, 2, &fields, path.to_str())
     }
 
     pub fn map_data(&mut self, start: u64, length: u64, offset: u64, path: &str) -> &mut Self {

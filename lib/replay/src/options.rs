@@ -5,7 +5,17 @@ use perfpipe_unwind::Arch;
 use crate::clock::Clock;
 use crate::columns::optional::OptionalColumns;
 use crate::plan::WaitMode;
-use crate::stacks::StackMethod;
+
+/// How an event's user frames are found.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum StackMethod {
+    /// The kernel follows frame pointers.
+    FramePointers,
+    /// A copy of the stack is unwound.
+    Dwarf,
+    /// Both, and what neither reaches is joined from the thread's previous sample.
+    Auto,
+}
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {

@@ -3,6 +3,7 @@
 mod cgroups;
 pub(crate) mod jit;
 pub(crate) mod maps;
+pub(crate) mod startup;
 pub(crate) mod task;
 pub(crate) mod timeline;
 

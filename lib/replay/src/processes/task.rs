@@ -4,9 +4,9 @@ use foldhash::HashMap;
 
 use super::jit::JitNames;
 use super::maps::Maps;
+use super::startup::StartupFrames;
 use super::timeline::Timeline;
 use crate::id_ref::IdRef;
-use crate::stacks::StartupFrames;
 
 /// The last value of each counter that samples carry, by the counter's id.
 pub(crate) type CounterReadings = HashMap<u64, u64>;

@@ -5,9 +5,10 @@ use perfpipe_perf::{Attr, Mode, Sample, UserState, Words};
 use perfpipe_table::stack::{Quality, StackFault};
 use perfpipe_unwind::{AddressKind, Arch, FramePointerUse, FrameRules, StackCopy, Step, Unwinder};
 
-use super::skid::with_skid;
-use super::{StackMethod, Stacks};
+use super::history::Stacks;
+use super::skid::{undo_skid, with_skid};
 use crate::frames::resolver::Resolver;
+use crate::options::StackMethod;
 use crate::processes::task::Process;
 
 /// The kernel's `perf_event_max_stack` unless someone changes it.
@@ -43,7 +44,7 @@ impl StackBuilder<'_> {
             (self.stack[0], sample.mode == Mode::Kernel && chain.is_user_only);
         let quality = self.add_user_frames(event, attr, sample, &chain);
         match () {
-            () if self.stack[0] != leaf => self.undo_skid(leaf, quality),
+            () if self.stack[0] != leaf => undo_skid(self.resolver, self.stack, leaf, quality),
             () if lacks_kernel && attr.precise_ip > 0 => with_skid(quality),
             () => quality,
         }

@@ -7,7 +7,7 @@
 
 use perfpipe_unwind::Unwinder;
 
-use super::Caller;
+use super::caller::Caller;
 use crate::host::Host;
 
 /// Of a deeper stack, only this many of the outermost bytes are read.

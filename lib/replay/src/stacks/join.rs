@@ -6,7 +6,7 @@
 //! an overlap is followed by frames that differ. Such a thread gets no joins on overlaps like those.
 //! That catches a thread that does so often, and `check` one that does so seldom.
 
-use super::Caller;
+use super::caller::Caller;
 
 /// The least overlap, in bytes.
 const MIN_OVERLAP: u64 = 512;

@@ -3,7 +3,7 @@
 
 use perfpipe_table::stack::{Quality, StackFault};
 
-use super::builder::StackBuilder;
+use crate::frames::resolver::Resolver;
 
 /// How many bytes from a sampled address a call is looked for.
 const NEAR: u64 = 128;
@@ -18,51 +18,51 @@ struct Place {
 }
 
 impl Place {
+    fn of(resolver: &mut Resolver, frame: u32) -> Option<Self> {
+        let (region, offset) = resolver.frames.get(frame);
+        let object = region.mapped?.object;
+        let tables = resolver.objects.list[object as usize].tables.as_mut();
+        let listed = tables.and_then(|it| it.as_mut()?.function_start(offset));
+        Some(Self { object, offset, function: region.symbol.map(|it| it.start).or(listed) })
+    }
+
     /// Without tables only the objects can be told apart.
     fn is_with(self, other: Self) -> bool {
         (self.object, self.function) == (other.object, other.function)
     }
-}
 
-impl StackBuilder<'_> {
-    /// The stack starts with the frame of the interrupt. This makes it start with `leaf`.
-    pub(super) fn undo_skid(&mut self, leaf: u32, quality: Quality) -> Quality {
-        let later = std::mem::replace(&mut self.stack[0], leaf);
-        let Some((sampled, reached)) = self.place(leaf).zip(self.place(later)) else {
-            return quality;
-        };
-        let caller = self.stack.get(1).copied().and_then(|frame| self.place(frame));
-        if sampled.is_with(reached) {
-            return quality;
-        } else if caller.is_some_and(|it| it.is_with(sampled)) {
-            self.stack.remove(1);
-        } else if self.calls(reached, reached.offset.saturating_sub(NEAR), sampled) {
-            self.stack.insert(1, later);
-        } else if !self.calls(sampled, sampled.offset, reached) {
-            return with_skid(quality);
-        }
-        quality
-    }
-
-    fn place(&mut self, frame: u32) -> Option<Place> {
-        let (region, offset) = self.resolver.frames.get(frame);
-        let object = region.mapped?.object;
-        let tables = self.resolver.objects.list[object as usize].tables.as_mut();
-        let listed = tables.and_then(|it| it.as_mut()?.function_start(offset));
-        Some(Place { object, offset, function: region.symbol.map(|it| it.start).or(listed) })
-    }
-
-    /// Whether the code of `caller` from this offset on soon calls the function of `callee`.
-    fn calls(&self, caller: Place, from: u64, callee: Place) -> bool {
-        let tables = self.resolver.objects.list[caller.object as usize].tables.as_ref();
+    /// Whether its function, from this offset on, soon calls that of `callee`.
+    fn calls(self, resolver: &Resolver, from: u64, callee: Self) -> bool {
+        let tables = resolver.objects.list[self.object as usize].tables.as_ref();
         let (Some(Some(tables)), Some(first), Some(target)) =
-            (tables, caller.function, callee.function)
+            (tables, self.function, callee.function)
         else {
             return false;
         };
-        let mut returns = from.max(first) + 1..=from.saturating_add(NEAR);
-        caller.object == callee.object && returns.any(|it| tables.called_before(it) == Some(target))
+        let mut returns = from.max(first).saturating_add(1)..=from.saturating_add(NEAR);
+        self.object == callee.object && returns.any(|it| tables.called_before(it) == Some(target))
     }
+}
+
+/// The stack starts with the frame of the interrupt. This makes it start with `leaf`.
+pub(super) fn undo_skid(
+    resolver: &mut Resolver,
+    stack: &mut Vec<u32>,
+    leaf: u32,
+    quality: Quality,
+) -> Quality {
+    let later = std::mem::replace(&mut stack[0], leaf);
+    let places = Place::of(resolver, leaf).zip(Place::of(resolver, later));
+    let Some((sampled, reached)) = places.filter(|it| !it.0.is_with(it.1)) else { return quality };
+    let caller = stack.get(1).and_then(|&frame| Place::of(resolver, frame));
+    if caller.is_some_and(|it| it.is_with(sampled)) {
+        stack.remove(1);
+    } else if reached.calls(resolver, reached.offset.saturating_sub(NEAR), sampled) {
+        stack.insert(1, later);
+    } else if !sampled.calls(resolver, sampled.offset, reached) {
+        return with_skid(quality);
+    }
+    quality
 }
 
 pub(super) fn with_skid(quality: Quality) -> Quality {

@@ -7,9 +7,11 @@ use perfpipe_table::stack::{Quality, StackFault};
 use perfpipe_unwind::{AddressKind, StackCopy, StepError, Unwinder};
 
 use super::builder::{ChainRest, StackBuilder};
+use super::caller::Caller;
 use super::chain::UserChain;
+use super::history::Stacks;
 use super::walk::{Stop, Walk};
-use super::{Caller, StackMethod, Stacks};
+use crate::options::StackMethod;
 
 /// The nanoseconds after which a thread may have been sampled on a CPU that another replay has.
 const MAX_UNSEEN: u64 = 5_000_000;

@@ -4,9 +4,10 @@
 use perfpipe_perf::{Mode, Words};
 use perfpipe_unwind::{AddressKind, FramePointerUse, FrameRules, Site, Step, StepError, Unwinder};
 
+use super::caller::Caller;
 use super::chain::UserChain;
-use super::{Caller, startup};
 use crate::frames::resolver::Resolver;
+use crate::processes::startup;
 use crate::processes::task::Process;
 
 /// Far more frames than the largest copy of a stack holds, so only a cycle reaches it.
@@ -299,7 +300,8 @@ impl<'a> Walk<'a> {
         if uses == [FramePointerUse::NoFrame, FramePointerUse::Root] {
             let region = |frame| self.resolver.frames.get(frame).0;
             let others = inner.iter().rev().take_while(|&&it| region(it) == region(*outer)).count();
-            self.process.startup.learn(&self.callers[self.callers.len() - 2 - others..]);
+            let callers = &self.callers[self.callers.len() - 2 - others..];
+            self.process.startup.learn(callers.iter().map(|it| it.address));
         }
     }
 }

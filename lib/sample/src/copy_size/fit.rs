@@ -3,7 +3,8 @@
 use anyhow::Result;
 use perfpipe_counters::{CallGraph, DEFAULT_FREQUENCY, EventSpec, Group, Rate};
 
-use super::{CopySize, SizeChoice};
+use super::choice::SizeChoice;
+use super::shared::CopySize;
 use crate::rings::{RECORD_WITHOUT_COPY, RingSize, peak_rate};
 
 /// The milliseconds of samples that a ring must hold, as its reader may have to wait for a CPU.

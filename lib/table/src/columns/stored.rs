@@ -64,7 +64,8 @@ columns! {
         /// End minus start of the one mapping, as in perf. For the kernel it is the text alone,
         /// where perf may add its data
         DSO_SIZE "dso_size" Int64 .of(Bytes) .title("DSO size");
-        /// The offset in the file or vdso, from `_text` in the kernel, from the load address in a
+        /// The offset in the file or vdso, from `_text` in the kernel (`_stext` if `dso_path` ends in
+        /// that), from the load address in a
         /// module; the address itself in JIT code. A caller's is one before its return address
         DSO_OFFSET "dso_offset" Address;
         /// The address as objdump prints it. Null in a kernel that is named from kallsyms

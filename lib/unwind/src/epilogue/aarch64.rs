@@ -1,8 +1,10 @@
 //! Finds out whether an aarch64 function returns through the link register as it stands.
 
-use super::MAX_INSTRUCTIONS;
 use crate::arch::Arch;
 use crate::rule::CfiRule;
+
+/// How many are read for one address.
+const MAX_INSTRUCTIONS: usize = 256;
 
 const LINK: u32 = 30;
 const STACK: u32 = 31;

@@ -7,9 +7,6 @@ mod x86;
 use crate::arch::Arch;
 use crate::rule::{CfaRule, CfiRule, FramePointerUse, RegisterRule};
 
-/// How many instructions are read for one address.
-const MAX_INSTRUCTIONS: usize = 1024;
-
 /// `code` gives the bytes from an address on. `None` if no return can be followed.
 pub(crate) fn infer<'a>(
     arch: Arch,

@@ -8,9 +8,11 @@ use iced_x86::{
     OpKind, Register,
 };
 
-use super::MAX_INSTRUCTIONS;
 use crate::arch::Arch;
 use crate::rule::{CfaRule, CfiRule, RegisterRule};
+
+/// How many are read for one address.
+const MAX_INSTRUCTIONS: usize = 1024;
 
 /// Registers are numbered as instructions encode them.
 const SP: usize = 4;
