@@ -154,7 +154,8 @@ fn a_precise_events_later_chain_invents_no_call() {
     let [main, outer, inner, other] = [0, 1, 2, 3].map(|index| 0x40_1000 + 0x100 * index);
     let mut recording =
         Recording::new([Event { fields: CALLCHAIN, flags: PRECISE, ..Event::default() }]);
-    recording.at(0, 7).exec("skid").map_file(0x40_0000, 0x2000, &shell.path("skid"));
+    // Long after the machine started, so that the program is older than its mapping.
+    recording.at(1 << 60, 7).exec("skid").map_file(0x40_0000, 0x2000, &shell.path("skid"));
     // The interrupt comes in the same function, after a return, after a call, and elsewhere.
     for (ip, chain) in [
         (inner + 4, vec![inner + 5, outer + 10, main + 10]),

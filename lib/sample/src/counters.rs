@@ -49,6 +49,8 @@ pub(crate) struct Setup<'a> {
     pub cpus: &'a [u32],
     /// Whether sampling waits for [`Counters::enable`].
     pub delayed: bool,
+    /// That of the variants that count from the start.
+    pub copy_size: Option<u32>,
 }
 
 #[derive(Clone, Copy)]
@@ -101,7 +103,9 @@ impl Counters {
             living: Vec::new(),
             own_groups: setup.groups.len(),
             is_fallback_running: false,
-            copy_size: setup.groups.iter().filter_map(variant_size).max(),
+            copy_size: setup
+                .copy_size
+                .filter(|_| setup.groups.iter().any(|it| it.leader().has_variants)),
             pending_updates: 0,
         };
         let task = TaskToOpen { tid: None, on_exec: false, sampled: true, inherited: true };
@@ -257,11 +261,10 @@ impl Counters {
     /// Tells whether the task is still there.
     fn open_on_cpu(&mut self, setup: &Setup, task: TaskToOpen, ring: &RingOutput) -> Result<bool> {
         let at_once = if task.on_exec { StartMode::OnExec } else { StartMode::Now };
-        let first_size = self.copy_size;
         let placement = |group: &Group| {
             // A wait that outlasts the delay needs the stack from before it.
             let waits = setup.delayed && !group.leader().switches
-                || variant_size(group).is_some_and(|size| Some(size) != first_size);
+                || variant_size(group).is_some_and(|size| Some(size) != setup.copy_size);
             let start = if waits { StartMode::WhenEnabled } else { at_once };
             Placement { task: task.tid, cpu: ring.cpu, start, inherited: task.inherited }
         };
@@ -301,7 +304,7 @@ impl Counters {
                     ring,
                     CounterRole::Reference,
                     &dummy,
-                    placement(group),
+                    placement(&dummy),
                     false,
                 )? {
                     return Ok(false);
@@ -368,7 +371,8 @@ impl Counters {
         Ok(events)
     }
 
-    pub fn enable(&self) -> Result<()> {
+    pub fn enable(&mut self) -> Result<()> {
+        self.pending_updates = 1;
         Ok(self.leaders(|role| self.is_due(role)).try_for_each(Counter::enable)?)
     }
 

@@ -85,14 +85,22 @@ pub(crate) fn prepare(config: &Config, plan: Plan, child: Option<i32>) -> Result
     // Counters that took the last descriptors would leave none to open the sampled files with.
     let spare = (0..SPARE_FILES).map(|_| File::open("/")).collect::<Result<Vec<_>, _>>()?;
     let (counters, fallback) = while_opening(&mut rings, |announce| {
-        let delayed = !config.delay.is_zero();
-        let setup = Setup { groups, options, rings: &outputs, announce, cpus, delayed };
+        // Until records are replayed nothing tells what size the stacks need, so running threads
+        // are sampled only once all have their counters.
+        let is_attached = matches!(subject, OpenTarget::Running { .. });
+        let starts_together = is_attached && any(groups, |event| event.has_variants);
+        let delayed = starts_together || !config.delay.is_zero();
+        let copy_size = copy_size.as_ref().map(|it| it.wanted(false, false));
+        let setup = Setup { groups, options, rings: &outputs, announce, cpus, delayed, copy_size };
         let mut counters = Counters::open(&setup, &subject)?;
         let targets = processes.clone().filter(|_| config.waiting.is_none());
         let fallback = targets.and_then(|targets| {
             let events = counters.open_fallback(&setup)?..counters.events().count();
             Some(CpuFallback::new(events, targets, groups.iter().all(has_cpu_fallback)))
         });
+        if starts_together && config.delay.is_zero() {
+            counters.enable()?;
+        }
         Ok((counters, fallback))
     })?;
     drop(spare);

@@ -1,7 +1,8 @@
 //! A ring fills while its reader waits behind the target's threads, of which there can be hundreds.
 
-/// A thread at this level gets as much time as nine usual ones.
-const NICE: i32 = -10;
+/// After it has run, a thread waits until the others have had their shares. At this level one thread
+/// has the share of 87.
+const NICE: i32 = -20;
 
 /// The nanoseconds of a time slice. Since Linux 6.12, a thread that asks for short ones runs sooner
 /// after it wakes, which takes no privilege.

@@ -37,9 +37,8 @@ pub(super) struct SizeChoice {
 }
 
 impl SizeChoice {
-    pub fn new(sizes: Vec<u32>, remedy: Option<&'static str>) -> Self {
-        let (level, misses) = (sizes.len() - 1, vec![0; sizes.len()]);
-        let (calm, pause) = (None, FIRST_PAUSE);
+    pub fn new(sizes: Vec<u32>, level: usize, remedy: Option<&'static str>) -> Self {
+        let (misses, calm, pause) = (vec![0; sizes.len()], None, FIRST_PAUSE);
         Self { sizes, level, seen: 0, misses, calm, patience: 1, held_until: 0, pause, remedy }
     }
 
@@ -109,7 +108,7 @@ mod tests {
     use super::*;
 
     fn choice() -> SizeChoice {
-        SizeChoice::new(vec![256, 8192, 65528], Some("lower the rate"))
+        SizeChoice::new(vec![256, 8192, 65528], 2, Some("lower the rate"))
     }
 
     fn size_after(choice: &mut SizeChoice, need: u32, samples: u32, now: u64) -> u32 {

@@ -10,6 +10,9 @@ use crate::rings::{RECORD_WITHOUT_COPY, RingSize, peak_rate};
 /// The milliseconds of samples that a ring must hold, as its reader may have to wait for a CPU.
 const LEAST_HOLD: usize = 15;
 
+/// Those that it holds at the start, and throughout if the copy cannot be lowered later.
+const SAFE_HOLD: usize = 60;
+
 /// Enough for most stacks, and perf's default.
 const USUAL_COPY: u32 = 8192;
 
@@ -35,13 +38,17 @@ pub(crate) fn fit_copies(
     ring: RingSize,
     may_vary: bool,
 ) -> Result<Option<CopySize>> {
+    let (is_steady, varies) =
+        (groups.iter().any(can_vary), may_vary && groups.iter().any(can_vary));
     let members = groups.iter_mut().flat_map(|group| &mut group.members);
     let mut events: Vec<_> = members.filter(|event| auto_size(event).is_some()).collect();
     let Some(wanted) = events.iter().filter_map(|event| auto_size(event)).min() else {
         return Ok(None);
     };
     let rates = events.iter().map(|event| peak_rate(event)).fold(0, usize::saturating_add);
-    let mut room = ring.bytes / (rates.saturating_mul(LEAST_HOLD) / 1000).max(2);
+    // The rates of other events are guesses on the high side already.
+    let hold = if is_steady && !varies { SAFE_HOLD } else { LEAST_HOLD };
+    let mut room = ring.bytes / (rates.saturating_mul(hold) / 1000).max(2);
     let least = (LEAST_USEFUL_COPY + RECORD_WITHOUT_COPY).min(ring.bytes / 2);
     let is_default = |event: &&mut EventSpec| {
         event.terms.rate == Some(Rate::Frequency(DEFAULT_FREQUENCY))
@@ -60,7 +67,6 @@ pub(crate) fn fit_copies(
     let largest = fitting.max(CallGraph::LEAF_COPY).min(wanted);
     events.iter_mut().for_each(|it| it.terms.call_graph = Some(Some(CallGraph::Auto(largest))));
 
-    let varies = may_vary && groups.iter().any(can_vary);
     let middle = USUAL_COPY.min(largest / 4 / 8 * 8);
     let is_useful = varies && middle > CallGraph::LEAF_COPY;
     let mut sizes = if is_useful { vec![CallGraph::LEAF_COPY, middle] } else { Vec::new() };
@@ -74,14 +80,16 @@ pub(crate) fn fit_copies(
         }
     }
     groups.extend(variants);
+    let is_safe = room * hold / SAFE_HOLD >= largest as usize;
+    let first = sizes.len().saturating_sub(usize::from(!is_safe));
     sizes.push(largest);
     let remedy = match () {
         () if wanted < CallGraph::MAX_STACK_COPY => None,
         () if ring.is_limited => Some("raise `ulimit -l`, or lower the rate"),
-        () if varies => Some("lower the rate"),
+        () if is_steady => Some("lower the rate"),
         () => Some("if these events are rare, use --call-graph dwarf,65528"),
     };
-    CopySize::new(SizeChoice::new(sizes, remedy)).map(Some)
+    CopySize::new(SizeChoice::new(sizes, first, remedy)).map(Some)
 }
 
 #[cfg(test)]
