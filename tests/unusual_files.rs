@@ -241,7 +241,7 @@ fn source_in_a_folder_that_is_not_utf8_is_listed() {
     let build = r#"mkdir "$folder"; cp $F/split.c "$folder"; cc -O2 -g -o split "$folder/split.c""#;
     let line = format!("{FOLDER}; {build}; psample -- ./split | pannotate --top 1 | prender");
     let listing = Shell::new().out(&line);
-    assert!(listing.contains("for ("), "{listing}");
+    assert!(listing.contains("seed = steps;"), "{listing}");
 }
 
 #[test]

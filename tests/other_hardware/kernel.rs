@@ -30,10 +30,10 @@ fn a_running_kernel_that_lists_no_text_is_placed_by_stext() {
     let has_both = "test $(grep -c '^f.* _s\\?text$' /proc/kallsyms) = 2";
     need!(is_root() && can_sample() && works(&format!("unshare -m true && {has_both}")), "root");
     let shell = Shell::new();
+    shell.run("grep -v ' _text$' /proc/kallsyms | sed -n '/ _stext$/,$p' > list");
     shell.write(
         "run",
-        "grep -v ' _text$' /proc/kallsyms | sed -n '/ _stext$/,$p' > list
-         mount --bind list /proc/kallsyms
+        "mount --bind list /proc/kallsyms
          psample -N -e cpu-clock:k -- dd if=/dev/urandom of=/dev/null bs=1M count=20 status=none",
     );
     let rows = shell.rows("unshare -m sh run | psym --kallsyms list | pagg -k dso_path,sym");
