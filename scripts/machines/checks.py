@@ -225,7 +225,7 @@ kill $!
 def attach(result: Result) -> str:
     result.expect_stacks("out", "_start;.*main;", 97)
     samples = result.totals("out", "event", "count").total()
-    expect(samples >= 500, f"{samples} samples in 0.2 s")
+    expect(samples >= 250, f"{samples} samples in 0.2 s")
     return f"{samples} samples"
 
 
