@@ -21,6 +21,9 @@ const PAGE: u64 = 4 << 10;
 /// How far a header is looked for. Runtimes map sparse files of terabytes as code.
 const MAX_PAGES: usize = 64 << 10;
 
+/// How far it is looked for within the file's own code.
+const PAGES_IN_CODE: usize = 256;
+
 /// An object, and the part of a file that holds it.
 #[derive(Clone, Debug)]
 pub struct Member {
@@ -70,10 +73,13 @@ pub(crate) fn member_start(
     };
     // BOLT moves a file's program headers to its end.
     let has_late_headers = headers_at(file, 0).is_some_and(|elf| elf.segments.is_empty());
-    if has_late_headers || code_segment(0).is_some_and(|segment| code.mapped <= segment.offset) {
-        return None;
-    }
-    starts.filter(|&start| start > 0).find(|&start| code_segment(start).is_some())
+    let limit = match code_segment(0) {
+        None if !has_late_headers => usize::MAX,
+        // Mostly a program that has mapped a part of its code again, as node does.
+        Some(segment) if code.mapped > segment.offset => PAGES_IN_CODE,
+        _ => 0,
+    };
+    starts.take(limit).filter(|&start| start > 0).find(|&start| code_segment(start).is_some())
 }
 
 /// The first page of an ELF file, which has its program headers.

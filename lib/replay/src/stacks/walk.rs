@@ -230,14 +230,18 @@ impl<'a> Walk<'a> {
                 self.push_by_pointer(usage, caller, frame);
                 Ok(true)
             }
-            // A null frame pointer marks the root, but in other code the register may be anything.
-            None if self.rules().site(self.frame) == Site::Unread
-                || self.rules().is_inferred(self.frame) =>
-            {
-                Err(StepError::Invalid)
-            }
+            None if !self.may_be_root() => Err(StepError::Invalid),
             None => Ok(false),
         }
+    }
+
+    /// A null frame pointer marks the root, but not in code that returns. Where the code cannot be
+    /// read, the null must have been saved by a frame before.
+    fn may_be_root(&self) -> bool {
+        let is_unread = |frame: u32| self.rules().site(frame) == Site::Unread;
+        let inner = self.stack.iter().nth_back(1).filter(|_| !self.callers.is_empty());
+        !self.rules().is_inferred(self.frame)
+            && (!is_unread(self.frame) || inner.is_some_and(|&it| is_unread(it)))
     }
 
     /// The caller that a step has found and its frame, or `None` at the root.
