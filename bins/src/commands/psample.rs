@@ -42,6 +42,9 @@ pub struct Flags {
     /// Record stacks by `auto`, as -g does, or only by `fp`, `lbr`, or `dwarf[,SIZE]`, which unwinds SIZE bytes [default SIZE: 16384]
     #[arg(long, value_name = "METHOD")]
     call_graph: Option<CallGraph>,
+    /// Leave Python, Java, .NET and Node alone, and give only their native frames
+    #[arg(long)]
+    no_runtimes: bool,
     /// Record the address that each sample touched, and from hardware its cost and source
     #[arg(short, long)]
     data: bool,
@@ -177,6 +180,7 @@ impl Flags {
             delay: self.delay.unwrap_or_default(),
             duration: self.duration,
             tags: self.tag.clone(),
+            no_runtimes: self.no_runtimes,
             cache: !self.no_buildid_cache,
             threads: self.num_threads.map(Into::into),
         })

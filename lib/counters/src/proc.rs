@@ -98,6 +98,10 @@ pub fn process_of(tid: i32) -> Option<i32> {
     Some(status(tid)?.tgid)
 }
 
+pub fn parent(pid: i32) -> Option<i32> {
+    Some(stat(pid)?.ppid)
+}
+
 /// The children of a process's threads.
 pub fn children(pid: i32) -> Vec<i32> {
     static ARE_LISTED: LazyLock<bool> =
@@ -134,11 +138,16 @@ pub fn owner(pid: i32) -> Option<u32> {
     fs::metadata(live_folder(pid)).ok().map(|metadata| metadata.uid())
 }
 
+/// When a process began, in clock ticks since the machine did.
+pub fn start_ticks(pid: i32) -> Option<u64> {
+    Some(stat(pid)?.starttime)
+}
+
 /// A Unix time that is a little before the process began.
 pub fn start_time(pid: i32) -> Option<i64> {
     /// The seconds that two clocks and a file's time can each be rounded by.
     const SLACK: i64 = 3;
-    let ticks = stat(pid)?.starttime;
+    let ticks = start_ticks(pid)?;
     static BOOT: LazyLock<i64> = LazyLock::new(|| {
         clock_gettime(ClockId::Realtime).tv_sec - clock_gettime(ClockId::Boottime).tv_sec
     });

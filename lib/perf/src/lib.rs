@@ -30,7 +30,7 @@ pub use file::metadata::Metadata;
 pub use file::{PerfData, Round};
 pub use prefetch::prefetch;
 pub use record::{Backing, Header, Mmap, Mode, SampleId, SideBand, kind};
-pub use sample::{BranchEntry, CounterValues, Sample, SampleTail, UserState};
+pub use sample::{BranchEntry, CounterValues, Sample, SampleTail, UserState, capture_of};
 pub use sorter::Sorter;
 pub use thread_record::{ThreadChange, ThreadRecord};
 pub use trim::append_trimmed;

@@ -2,9 +2,9 @@
 
 use crate::attr::Attr;
 use crate::attr::sample_type::*;
-use crate::cursor::{Cursor, Words};
+use crate::cursor::{Cursor, Endian, Words};
 use crate::data_source::DataSource;
-use crate::record::Mode;
+use crate::record::{Header, Mode};
 
 /// A sample's fields, borrowed from its record.
 pub struct Sample<'a> {
@@ -25,6 +25,8 @@ pub struct Sample<'a> {
     /// Three words for each branch: from, to and flags.
     pub branches: Words<'a>,
     pub user: Option<UserState<'a>>,
+    /// What [`capture_of`] gives for its record. [`Self::read`] leaves it alone.
+    pub capture: &'a [u8],
     /// Left unread until [`Self::tail`], since most recordings need nothing of it.
     rest: Cursor<'a>,
 }
@@ -97,6 +99,7 @@ impl<'a> Sample<'a> {
             raw: &[],
             branches: Words::default(),
             user: None,
+            capture: &[],
             rest: Cursor::default(),
         }
     }
@@ -184,6 +187,11 @@ impl<'a> Sample<'a> {
     }
 }
 
+/// What a BPF program copied at a sample. A live source puts that right after the record.
+pub fn capture_of(record: &[u8], endian: Endian) -> &[u8] {
+    Header::parse(record, endian).and_then(|header| record.get(header.size..)).unwrap_or_default()
+}
+
 #[inline(always)]
 fn counters<'a>(attr: &Attr, body: &mut Cursor<'a>) -> Option<CounterValues<'a>> {
     const TIMES: u64 = 0b11;
@@ -234,7 +242,6 @@ fn user_state<'a>(attr: &Attr, body: &mut Cursor<'a>) -> Option<Option<UserState
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::cursor::Endian;
     use crate::literal::{pair, words};
 
     fn read<'a>(attr: &Attr, body: &'a [u8]) -> Option<Sample<'a>> {

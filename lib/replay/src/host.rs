@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::ops::Range;
 
-use perfpipe_binary::{CodeOffset, Member, ObjectId, UnwindTables};
+use perfpipe_binary::{CodeOffset, FileId, Member, ObjectId, Program, UnwindTables};
 use perfpipe_perf::Mmap;
 
 /// The path under which the kernel's image is mapped.
@@ -84,6 +84,24 @@ pub trait Host {
     /// The present, by the records' clock.
     fn now(&self) -> u64 {
         u64::MAX
+    }
+
+    /// The file of a mapping, to look for a language runtime in it.
+    fn open_program(&mut self, _id: &ObjectId, _pid: i32, _mapping: Range<u64>) -> Option<Program> {
+        None
+    }
+
+    /// The parent of a process that is older than the recording, if that has not called exec since.
+    fn forked_from(&mut self, _pid: i32) -> Option<i32> {
+        None
+    }
+
+    /// Tells this process's perf map from that of another with the same id.
+    fn lifetime_of(&self, pid: i32) -> Option<FileId>;
+
+    fn identify_perf_map(&self, pid: i32) -> ObjectId {
+        let path = format!("/tmp/perf-{pid}.map");
+        ObjectId { path, build_id: None, file_id: self.lifetime_of(pid) }
     }
 
     fn unwind_tables(&mut self, id: &ObjectId) -> Option<UnwindTables>;

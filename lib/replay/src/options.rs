@@ -1,5 +1,8 @@
 //! What a source tells the replay.
 
+use std::sync::Arc;
+
+use perfpipe_runtimes::Shared;
 use perfpipe_unwind::Arch;
 
 use crate::clock::Clock;
@@ -49,6 +52,8 @@ pub struct Options {
     pub has_duplicate_counters: bool,
     /// Whether the processes still run, so that their JIT files can grow.
     pub is_live: bool,
+    /// What the language runtimes of a live source share, unless they are not wanted.
+    pub runtimes: Option<Arc<Shared>>,
     /// Whether the source compares its samples with the kernel's counts.
     pub has_unsampled: bool,
 }

@@ -1,8 +1,12 @@
 //! Applies records in time order, and gives a row for each sample, each wait and each loss.
 
+use std::time::Duration;
+
 use arrow_array::RecordBatch;
 use perfpipe_perf::sample_type::STACK_USER;
-use perfpipe_perf::{Cursor, Events, Header, Mmap, Mode, SampleId, SideBand, kind};
+use perfpipe_perf::{
+    Cursor, Events, Header, Mmap, Mode, Sample, SampleId, SideBand, capture_of, kind,
+};
 use perfpipe_unwind::FrameRules;
 
 use crate::columns::batch::BatchBuilder;
@@ -16,7 +20,7 @@ use crate::options::Options;
 use crate::plan::{EventPlans, WAITING};
 use crate::processes::Processes;
 use crate::processes::timeline::Phase;
-use crate::samples::{AmendedSample, Samples};
+use crate::samples::{AmendedSample, Samples, for_runtimes};
 use crate::sweep::Sweeper;
 use crate::totals::Totals;
 use crate::waits::{InitialState, Waits};
@@ -54,7 +58,7 @@ impl Replay {
         let rules = options.stacks.then(|| FrameRules::new(has_copies));
         let mut context = Context {
             processes: Processes::default(),
-            resolver: Resolver::new(host, lifetime, rules),
+            resolver: Resolver::new(host, lifetime, rules, &options),
             batch: BatchBuilder::new(columns, &options),
         };
         context.processes.name_thread(0, 0, "swapper");
@@ -86,6 +90,35 @@ impl Replay {
             _ => self.apply_side_band(events, record),
         };
         self.unreadable += u64::from(applied.is_none());
+    }
+
+    /// Whether any process has had a language runtime, so that [`Self::observe`] is of use.
+    pub fn has_runtimes(&self) -> bool {
+        self.context.resolver.has_found_runtime
+    }
+
+    /// Shows runtimes a record that has just left its ring, as `Runtime::observe` describes.
+    pub fn observe(
+        &mut self,
+        events: &Events,
+        record: &[u8],
+        now: Option<u64>,
+    ) -> Option<Duration> {
+        let header = Header::parse(record, events.endian)?;
+        let (body, processes) =
+            (Cursor::new(&record[Header::SIZE..], events.endian), &mut self.context.processes);
+        if header.kind == kind::FORK
+            && let SideBand::Fork { pid, parent_pid, .. } = SideBand::parse(header, body)?
+            && pid != parent_pid
+        {
+            processes.find(parent_pid)?.runtimes.iter_mut().for_each(|it| it.observe_fork(pid));
+        }
+        let event = (header.kind == kind::SAMPLE).then(|| events.of_sample(record))??;
+        let mut sample = Sample::new(header.mode());
+        sample.read(&events.list[event].attr, body)?;
+        sample.capture = capture_of(record, events.endian);
+        let runtimes = processes.find(sample.task?.0)?.runtimes.iter_mut();
+        runtimes.filter_map(|runtime| runtime.observe(for_runtimes(&sample), now)).min()
     }
 
     /// Applies a sample in place of its record. `None` stands for a damaged one.
@@ -156,7 +189,11 @@ impl Replay {
     }
 
     fn fork(&mut self, task: (i32, i32), parent: (i32, i32), time: Option<u64>) {
-        self.context.processes.fork(task, parent);
+        let Context { processes, resolver, .. } = &mut self.context;
+        if let Some(process) = processes.find(parent.0).filter(|_| task.0 != parent.0) {
+            resolver.prepare_fork(process);
+        }
+        processes.fork(task, parent, time.unwrap_or(u64::MAX));
         let Some(time) = time else { return };
         if task.0 != parent.0 {
             self.context.resolver.host.note_start(task.0, time);

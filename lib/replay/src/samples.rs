@@ -1,7 +1,7 @@
 //! From a sample record to its rows.
 
 use perfpipe_perf::sample_type::READ;
-use perfpipe_perf::{Attr, Cursor, Events, Header, Mode, Sample, kind};
+use perfpipe_perf::{Attr, Cursor, Events, Header, Mode, Sample, capture_of, kind};
 use perfpipe_table::branches::Branch;
 use perfpipe_table::stack::Quality;
 use perfpipe_unwind::AddressKind;
@@ -95,7 +95,7 @@ impl Samples {
         if self.options.sums_by_leaf && add_to_sums(context, event, &sample) {
             return Some(());
         }
-        let no_stack = |_: &mut Resolver, _: &mut Process, _| Quality::COMPLETE;
+        let no_stack = |_: &mut Resolver, _: &mut Process, _: &mut u32| Quality::COMPLETE;
         if let Some((row, quality)) = resolve_row(context, &self.options, event, &sample, no_stack)
         {
             context.batch.push(&with_period(row, sample.period), None, quality, &self.optional);
@@ -115,6 +115,9 @@ impl Samples {
     ) -> Option<()> {
         let (attr, mut sample) = (&events.list[event].attr, Sample::new(mode));
         sample.read(attr, Cursor::new(&record[Header::SIZE..], events.endian))?;
+        if context.resolver.has_found_runtime {
+            sample.capture = capture_of(record, events.endian);
+        }
         let known = self.options.lacks_stacks.then_some(Quality::NOT_RECORDED);
         self.add_sample(context, waits, events, (event, attr), &sample, known)
     }
@@ -147,17 +150,24 @@ impl Samples {
         let has_stacks = self.options.stacks;
         let (stack, stacks) = (&mut self.stack, &mut self.stacks);
         let row = resolve_row(context, &self.options, event, sample, |resolver, process, leaf| {
-            if !has_stacks {
+            if !has_stacks && process.runtimes.is_empty() {
                 return Quality::COMPLETE;
             }
             stack.clear();
             if let Some(quality) = known.filter(|_| sample.chain.is_empty()) {
                 return quality;
             }
-            stack.push(leaf);
+            stack.push(*leaf);
+            let mut builder = StackBuilder { resolver, process, stacks, stack };
             let built =
-                StackBuilder { resolver, process, stacks, stack }.build(event, attr, sample);
-            known.unwrap_or(built)
+                if has_stacks { builder.build(event, attr, sample) } else { Quality::COMPLETE };
+            let mut quality = known.unwrap_or(built);
+            if !builder.process.runtimes.is_empty() {
+                quality = builder.merge_runtimes(for_runtimes(sample), quality);
+                *leaf = stack[0];
+                stack.truncate(if has_stacks { usize::MAX } else { 0 });
+            }
+            quality
         });
         let Some((row, quality)) = row else {
             // The kernel's total includes what the duplicate counter counted.
@@ -296,7 +306,12 @@ impl Samples {
     }
 }
 
-/// The row without its period, and what `build_stack` made of its leaf. `None` if the sample is
+pub(crate) fn for_runtimes<'a>(sample: &Sample<'a>) -> perfpipe_runtimes::Sample<'a> {
+    let (tid, time) = (sample.task.map_or(-1, |task| task.1), sample.time.unwrap_or(0));
+    perfpipe_runtimes::Sample { tid, time, capture: sample.capture }
+}
+
+/// The row without its period, and what `build_stack` made of its leaf, which it may replace. `None` if the sample is
 /// from a duplicate counter.
 #[inline(always)]
 fn resolve_row(
@@ -304,7 +319,7 @@ fn resolve_row(
     options: &Options,
     event: usize,
     sample: &Sample,
-    build_stack: impl FnOnce(&mut Resolver, &mut Process, u32) -> Quality,
+    build_stack: impl FnOnce(&mut Resolver, &mut Process, &mut u32) -> Quality,
 ) -> Option<(Row, Quality)> {
     let Sample { task, cpu, ip, mode, .. } = *sample;
     let (pid, tid) = task.unwrap_or((-1, -1));
@@ -316,11 +331,11 @@ fn resolve_row(
     let (comm, time) = (processes.comm(pid, tid), batch.clock.elapsed(sample.time));
     let process = processes.process(pid);
     resolver.enter(process, sample.time.unwrap_or(0));
-    let leaf = match ip {
+    let mut leaf = match ip {
         Some(ip) => resolver.leaf(process, mode, ip),
         None => resolver.unmapped_frame(mode),
     };
-    let quality = build_stack(resolver, process, leaf);
+    let quality = build_stack(resolver, process, &mut leaf);
     let row = Row { event, count: 1, period: 0, lost: 0, time, task, cpu, comm, ip, leaf };
     Some((row, quality))
 }

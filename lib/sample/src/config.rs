@@ -29,6 +29,8 @@ pub struct Config {
     /// How long to sample, after the delay.
     pub duration: Option<Duration>,
     pub tags: Vec<(String, String)>,
+    /// Whether language runtimes are left alone, and get only their native frames.
+    pub no_runtimes: bool,
     /// Whether to keep copies of the sampled objects for later stages.
     pub cache: bool,
     /// How many threads empty the rings, and how many more turn their records into rows. Unless

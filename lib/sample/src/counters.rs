@@ -9,6 +9,7 @@ use perfpipe_counters::{
     StartMode, explain, no_such_process, proc,
 };
 use perfpipe_perf::{Attr, Event, Events};
+use perfpipe_runtimes::Capturer;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use crate::fallback::has_cpu_fallback;
@@ -51,6 +52,7 @@ pub(crate) struct Setup<'a> {
     pub delayed: bool,
     /// That of the variants that count from the start.
     pub copy_size: Option<u32>,
+    pub capturer: Option<&'a Capturer>,
 }
 
 #[derive(Clone, Copy)]
@@ -331,6 +333,12 @@ impl Counters {
                 let id = counter.id().map_err(|error| (error, member))?;
                 (setup.announce)(id, setup.options.attr(group, member));
                 ring.receive(counter).map_err(|error| (error, member))?;
+                let has_stacks = group.members[member].call_graph().is_some();
+                // Tracepoints and probes refuse it, and their samples get no captures.
+                let _ = setup.capturer.filter(|_| has_stacks).map(|it| match placement.task {
+                    Some(_) => it.attach(counter.file()),
+                    None => it.attach_later(counter.file()),
+                });
             }
             Ok(opened)
         });

@@ -6,6 +6,7 @@
 //! host the rings are divided into shards, each with its own first two threads.
 
 mod backlog;
+mod captures;
 mod clock;
 mod command;
 mod config;
@@ -15,12 +16,14 @@ mod drain;
 mod dry_run;
 mod fallback;
 mod object_cache;
+mod pace;
 mod plan;
 mod prepare;
 mod priority;
 mod return_depth;
 mod rings;
 mod rotation;
+mod runtimes;
 mod session;
 mod stop;
 mod target_clock;

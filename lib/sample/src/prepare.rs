@@ -22,6 +22,7 @@ use crate::fallback::{CpuFallback, has_cpu_fallback};
 use crate::plan::Plan;
 use crate::return_depth::add_entry_probes;
 use crate::rings::Ring;
+use crate::runtimes::Runtimes;
 
 const SPARE_FILES: usize = 8;
 
@@ -38,6 +39,7 @@ pub(crate) struct Prepared {
     pub events: Events,
     pub fallback: Option<CpuFallback>,
     pub copy_size: Option<CopySize>,
+    pub runtimes: Option<Runtimes>,
     /// The target, if it is whole processes on all CPUs.
     pub processes: Option<Vec<i32>>,
     /// How their records are to be replayed.
@@ -79,6 +81,9 @@ pub(crate) fn prepare(config: &Config, plan: Plan, child: Option<i32>) -> Result
     let may_vary = subject.threads() * cpus.len() <= MAX_VARYING_COUNTERS;
     let copy_size = fit_copies(&mut probed.groups, ring_size, may_vary)?;
     let groups = &probed.groups;
+    let stacks = config.waiting.is_some() || any(groups, |it| it.call_graph().is_some());
+    let runtimes = Runtimes::new(config, stacks, &mut rings, &options);
+    let capturer = runtimes.as_ref().and_then(|it| it.0.capturer());
     let (origin, wall) = (now(), SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default());
     let processes = whole_processes(config, child);
     let outputs = rings.iter().map(Ring::output).collect::<Result<Vec<_>, _>>()?;
@@ -91,7 +96,16 @@ pub(crate) fn prepare(config: &Config, plan: Plan, child: Option<i32>) -> Result
         let starts_together = is_attached && any(groups, |event| event.has_variants);
         let delayed = starts_together || !config.delay.is_zero();
         let copy_size = copy_size.as_ref().map(|it| it.wanted(false, false));
-        let setup = Setup { groups, options, rings: &outputs, announce, cpus, delayed, copy_size };
+        let setup = Setup {
+            groups,
+            options,
+            rings: &outputs,
+            announce,
+            cpus,
+            delayed,
+            copy_size,
+            capturer,
+        };
         let mut counters = Counters::open(&setup, &subject)?;
         let targets = processes.clone().filter(|_| config.waiting.is_none());
         let fallback = targets.and_then(|targets| {
@@ -110,7 +124,8 @@ pub(crate) fn prepare(config: &Config, plan: Plan, child: Option<i32>) -> Result
     let replay = perfpipe_replay::Options {
         stack_methods: counters.events().map(stack_method).collect(),
         sees_all_cpus: shards == 1 && config.cpus.is_none(),
-        stacks: config.waiting.is_some() || any(groups, |it| it.call_graph().is_some()),
+        stacks,
+        runtimes: runtimes.as_ref().map(|it| it.0.clone()),
         branch_depth,
         waiting: config.waiting,
         cgroups: options.is_system,
@@ -130,6 +145,7 @@ pub(crate) fn prepare(config: &Config, plan: Plan, child: Option<i32>) -> Result
         events,
         fallback,
         copy_size,
+        runtimes,
         processes,
         replay,
         samples_kernel,

@@ -13,7 +13,10 @@ use perfpipe_counters::{
     proc,
 };
 use perfpipe_perf::{Endian, Header};
+use perfpipe_runtimes::Capturer;
 use rustix::param::page_size;
+
+use crate::captures::Captures;
 
 /// The bytes of one ring, and of all together. They are locked in memory.
 const MIN_RING: usize = 512 << 10;
@@ -41,6 +44,7 @@ pub(crate) struct Ring {
     pub was_crowded: bool,
     /// Records that were taken out of it before its shard's thread began.
     pub early: Vec<u8>,
+    captures: Option<Captures>,
     bytes: usize,
     sampler: Sampler,
 }
@@ -78,6 +82,7 @@ impl Ring {
                     may_hide_a_loss: false,
                     was_crowded: false,
                     early: Vec::new(),
+                    captures: None,
                     bytes,
                     sampler,
                 }))
@@ -95,12 +100,23 @@ impl Ring {
         }
     }
 
-    /// Gives `visit` each record, but no more than the ring holds: one that fills as fast as it is
+    /// Has the programs of the capturer write to it too.
+    pub fn take_captures(
+        &mut self,
+        capturer: &Capturer,
+        options: &CounterOptions,
+    ) -> io::Result<()> {
+        let captures = Captures::open(self.cpu, options)?;
+        self.output()?.receive(&captures.counter)?;
+        capturer.set_output(self.cpu, self.captures.insert(captures).counter.file())
+    }
+
+    /// Gives `visit` each record with its capture, but no more than the ring holds: one that fills as fast as it is
     /// read must not keep the others waiting.
     #[inline]
-    pub fn empty(&mut self, mut visit: impl FnMut(Header, &[u8])) {
+    pub fn empty(&mut self, mut visit: impl FnMut(Header, &[u8], &[u8])) {
         let early = std::mem::take(&mut self.early);
-        records(&early).for_each(|(header, record)| visit(header, record));
+        records(&early).for_each(|(header, record)| visit(header, record, &[]));
         let Some(iter) = self.sampler.iter() else { return };
         let (mut iter, mut allowance) = (iter.into_cow(), self.bytes);
         while allowance > 0
@@ -108,7 +124,12 @@ impl Ring {
             && let Some(header) = Header::parse(record.as_raw(), Endian::Native)
         {
             allowance = allowance.saturating_sub(header.size);
-            visit(header, record.as_raw());
+            let record = record.as_raw();
+            if let Some(capture) =
+                self.captures.as_mut().map_or(Some(&[][..]), |it| it.pair(header, record))
+            {
+                visit(header, record, capture);
+            }
         }
         self.was_crowded = allowance <= self.bytes / 3;
         // No record takes more than half a ring.

@@ -18,9 +18,11 @@ use crate::drain::control::Control;
 use crate::drain::poller::CounterPoller;
 use crate::drain::{Drain, Round};
 use crate::object_cache::CacheWriter;
+use crate::pace::Pace;
 use crate::plan::Plan;
 use crate::prepare::prepare;
 use crate::priority::Priority;
+use crate::runtimes::{Runtimes, variables};
 use crate::stop::{Stop, StopOnDrop};
 use crate::target_clock::TargetClock;
 use crate::unsampled::UnsampledTracker;
@@ -62,6 +64,7 @@ pub struct Session {
     online: Option<Vec<u32>>,
     has_probes: bool,
     _stop_on_drop: StopOnDrop,
+    _runtimes: Option<Runtimes>,
     drain: JoinHandle<Result<()>>,
     shards: Vec<JoinHandle<Result<(Totals, u64)>>>,
 }
@@ -73,7 +76,9 @@ impl Session {
         let suspended = config
             .command
             .split_first()
-            .map(|(program, rest)| SuspendedChild::fork(program, rest, config.stdio))
+            .map(|(program, rest)| {
+                SuspendedChild::fork(program, rest, variables(config), config.stdio)
+            })
             .transpose()?;
         let child = suspended.as_ref().map(|suspended| suspended.pid);
         let _priority = Priority::raise();
@@ -121,8 +126,9 @@ impl Session {
             _probes: prepared.probes,
         };
         let (backlog, (sender, output)) = (Backlog::default(), channel());
+        let pace = Pace::default();
         let (drains, rounds) =
-            Drain::assign(prepared.rings, prepared.shards, &prepared.events, &backlog);
+            Drain::assign(prepared.rings, prepared.shards, &prepared.events, &backlog, &pace);
         let worker = ReplayWorker {
             shard: 0,
             shards: prepared.shards,
@@ -137,6 +143,7 @@ impl Session {
             data: config.data,
             samples_kernel: prepared.samples_kernel,
             backlog,
+            pace,
             output: sender,
         };
         let replay = |(shard, rounds): (usize, Receiver<Round>)| {
@@ -152,6 +159,7 @@ impl Session {
             online: config.cpus.is_none().then_some(prepared.online),
             has_probes,
             _stop_on_drop: stop_on_drop,
+            _runtimes: prepared.runtimes,
             drain: thread::Builder::new().name("drain".into()).spawn(|| control.run(drains))?,
             shards: rounds.into_iter().enumerate().map(replay).collect::<Result<_, _>>()?,
         };

@@ -141,5 +141,12 @@ fn fill(
         (FILE, text(|it| it.file)),
         (LINE, take(&numbers_of::<Int32Type, _>(&named, |it| it.line), &indices)),
     ];
-    with_columns(frames, columns)
+    if frames.column_by_name(ADDRESS).is_some() || frames.column_by_name(LANGUAGE).is_none() {
+        return with_columns(frames, columns);
+    }
+    // `address` keeps the position that it has in a table without these.
+    let (last, others): (Vec<_>, Vec<_>) =
+        named_columns(frames).partition(|it| SOURCE_COLUMNS.contains(&it.0));
+    let ordered = others.into_iter().chain([columns[0].clone()]).chain(last);
+    with_columns(&batch_of(frames.num_rows(), ordered), columns)
 }

@@ -26,10 +26,12 @@ pub enum StackFault {
     Joined,
     /// The callers are from a later instant than a precise event's address, in another function.
     Skid,
+    /// A runtime's frames were read after the sample, and its registers do not confirm them.
+    ReadLate,
 }
 
 impl StackFault {
-    pub const ALL: [Self; 7] = [
+    pub const ALL: [Self; 8] = [
         Self::CopySize,
         Self::DepthLimit,
         Self::NoFramePointer,
@@ -37,6 +39,7 @@ impl StackFault {
         Self::NotRecorded,
         Self::Joined,
         Self::Skid,
+        Self::ReadLate,
     ];
 
     pub fn name(self) -> &'static str {
@@ -48,6 +51,7 @@ impl StackFault {
             StackFault::NotRecorded => "not_recorded",
             StackFault::Joined => "joined",
             StackFault::Skid => "skid",
+            StackFault::ReadLate => "read_late",
         }
     }
 

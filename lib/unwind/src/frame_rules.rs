@@ -4,7 +4,9 @@ use std::rc::Rc;
 
 use foldhash::HashMap;
 
+use crate::arch::Arch;
 use crate::calls::Site;
+use crate::epilogue;
 use crate::rule::{AddressKind, FramePointerUse, SimpleCfiRule, UnwindRule};
 use crate::tables::{CfiTables, FrameRule};
 
@@ -54,6 +56,17 @@ impl FrameRules {
     /// Adds a frame whose code cannot be read.
     pub fn push_unknown(&mut self) {
         self.push_plain(UnwindRule::FramePointer, FramePointerUse::Unknown);
+    }
+
+    /// Adds a frame of generated code, with the instructions from there to the end of its function.
+    pub fn push_generated(&mut self, arch: Arch, code: &[u8]) {
+        match epilogue::infer(arch, 0, &|at| code.get(at as usize..).unwrap_or_default()) {
+            Some((rule, frame_pointer @ FramePointerUse::NoFrame)) => {
+                let rule = Rc::new(UnwindRule::Inferred(rule));
+                self.push_rule(FrameRule { rule, frame_pointer, site: Site::Unknown });
+            }
+            _ => self.push_unknown(),
+        }
     }
 
     /// Adds a frame whose address holds no code.

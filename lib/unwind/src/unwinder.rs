@@ -78,6 +78,28 @@ impl<'a> Unwinder<'a> {
         self.state.read(address).ok()
     }
 
+    /// Like [`Self::read`], but tells why the copy does not have it.
+    #[inline]
+    pub fn try_read(&self, address: u64) -> Result<u64, StepError> {
+        self.state.read(address)
+    }
+
+    /// The value of the register with this DWARF number. Beyond the leaf, only those that a call
+    /// preserves mean anything.
+    #[inline]
+    pub fn register(&self, number: u8) -> Option<u64> {
+        self.state.register(number).ok()
+    }
+
+    /// Moves to a caller that has been found by other means, which restore no other registers.
+    pub fn move_to(&mut self, pc: u64, sp: u64, fp: u64) {
+        self.state.known = 0;
+        let SpecialRegisters { pc: pc_number, sp: sp_number, fp: fp_number, .. } = self.special;
+        for (number, value) in [(pc_number, pc), (sp_number, sp), (fp_number, fp)] {
+            self.state.set(number, Some(value));
+        }
+    }
+
     /// Whether a word of this stack memory is that address, signed or not.
     pub fn has_address(&self, bytes: &[u8], address: u64) -> bool {
         let length = if self.state.arch == Arch::Aarch64 { 6 } else { self.word_size() as usize };

@@ -10,7 +10,7 @@ mod plt;
 mod relocations;
 mod table;
 
-pub use elf_table::{address_of, function_names};
+pub use elf_table::{ElfSymbolTable, address_of, function_names};
 pub use folding::{FOLDED, Folding};
 pub use from_elf::{add_elf, add_module};
 pub use from_go::add_go;

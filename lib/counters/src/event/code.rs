@@ -55,7 +55,7 @@ impl EventCode {
         })
     }
 
-    pub(crate) fn as_pmu_event(&self) -> DynamicPmu {
+    pub fn as_pmu_event(&self) -> DynamicPmu {
         let [config, config1, config2] = self.config;
         DynamicPmu { ty: self.kind, config, config1, config2, config3: 0 }
     }

@@ -66,12 +66,13 @@ impl DeferredSamples {
             if !process.as_mut().is_none_or(|it| resolver.refresh_jit(it)) && !is_over {
                 return true;
             }
-            let (mut jit, mut start) = (process.and_then(|it| it.jit.as_deref_mut()), 0);
+            let mut start = 0;
             for Entry { row, quality, optional, time, end } in &mut queue.rows {
                 let stack = &mut queue.frames[std::mem::replace(&mut start, *end)..*end];
-                if let Some(jit) = &mut jit {
+                if let Some(process) = &process {
                     let frames = stack.iter_mut().chain([&mut row.leaf]).chain(optional.frames());
-                    frames.for_each(|frame| *frame = resolver.name_deferred(*frame, jit, *time));
+                    frames
+                        .for_each(|frame| *frame = resolver.name_deferred(*frame, process, *time));
                 }
                 out.push(row, Some(stack), *quality, optional);
             }

@@ -106,7 +106,7 @@ impl OptionalBuilder {
         let mut rows = Self::default();
         (0..count).for_each(|_| rows.push(&OptionalValues::default()));
         let ((events, names), frames) =
-            (&Default::default(), &FrameStore::new(FrameLifetime::Batch));
+            (&Default::default(), &FrameStore::new(FrameLifetime::Batch, false));
         let tables = IdTables { events, plans: &[], frames, objects: &[], names };
         rows.finish(&vec![0; count], columns, &tables)
     }

@@ -194,7 +194,9 @@ impl RowBuffer {
             (IP, self.ips.finish()),
         ];
         let leaves = frames.table(&self.leaves, objects);
-        columns.extend(named_columns(&leaves));
+        let (last_columns, leaves): (Vec<_>, Vec<_>) =
+            named_columns(&leaves).partition(|it| SOURCE_COLUMNS.contains(&it.0));
+        columns.extend(leaves);
         if let Some((stacks, qualities)) = self.stacks {
             let table = |ids: &[u32]| frames.table(ids, objects);
             columns.push((STACK, stacks.finish_compact(frames.len(), table)));
@@ -228,6 +230,6 @@ impl RowBuffer {
             UNIT,
             take(&units, &Vec::from_iter(self.events.iter().map(|&it| it.min(last)))),
         ));
-        batch_of(rows, columns)
+        batch_of(rows, columns.into_iter().chain(last_columns))
     }
 }

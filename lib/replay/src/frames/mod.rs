@@ -2,8 +2,10 @@
 
 mod cache;
 pub(crate) mod data;
+mod generated;
 mod kernel;
 pub(crate) mod objects;
 mod origin;
 pub(crate) mod resolver;
+mod runtimes;
 pub(crate) mod store;

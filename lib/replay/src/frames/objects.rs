@@ -1,8 +1,9 @@
 //! The objects that were mapped, under the names that perf gives them.
 
 use foldhash::HashMap;
-use perfpipe_binary::{Member, ObjectId, ObjectKind, is_jitdump, unescape_path};
+use perfpipe_binary::{Member, ObjectId, ObjectKind, Program, is_jitdump, unescape_path};
 use perfpipe_perf::Mmap;
+use perfpipe_runtimes::Library;
 use perfpipe_unwind::CfiTables;
 
 use crate::host::Host;
@@ -21,6 +22,8 @@ pub(crate) struct Object {
     /// Whether a process was seen to exec it.
     pub is_program: bool,
     pub searches: Searches,
+    /// The language runtime that it holds, once its file has been opened.
+    pub runtime: Option<Option<(Program, Library)>>,
 }
 
 /// How often each kind of search may fail for one object. A JIT makes thousands of mappings.
@@ -34,11 +37,17 @@ pub(crate) struct Searches {
     pub plain_offsets: Vec<u64>,
     /// How often its code was replaced by something other than a copy.
     pub mismatches: usize,
+    /// How often it could not be opened to look for a runtime.
+    pub unopened: usize,
 }
 
 impl Searches {
     pub fn may_have_member(&self, offset: u64) -> bool {
         self.plain_offsets.len() < MAX_FAILURES && !self.plain_offsets.contains(&offset)
+    }
+
+    pub fn may_be_opened(&self) -> bool {
+        self.unopened < MAX_FAILURES
     }
 
     pub fn may_be_copied(&self) -> bool {
@@ -59,6 +68,8 @@ pub(crate) enum ObjectRole {
     KernelSymbol,
     /// A kernel whose addresses were hidden, so that no offset can be given.
     Hidden,
+    /// The source file of an interpreter's frames.
+    Script,
 }
 
 #[derive(Default)]
@@ -73,7 +84,16 @@ impl Object {
     fn new(name: String, id: ObjectId, role: ObjectRole) -> Self {
         let not_preserved_in = (role == ObjectRole::Plain).then_some(i32::MIN);
         let searches = Searches::default();
-        Self { name, id, role, not_preserved_in, tables: None, is_program: false, searches }
+        Self {
+            name,
+            id,
+            role,
+            not_preserved_in,
+            tables: None,
+            is_program: false,
+            searches,
+            runtime: None,
+        }
     }
 
     /// Has the host improve its identity and keep a copy, unless that is done or has just failed.
@@ -82,6 +102,14 @@ impl Object {
             let is_preserved = host.preserve(&mut self.id, pid, mapping.start..mapping.end);
             self.not_preserved_in = (!is_preserved).then_some(pid);
         }
+    }
+
+    /// Whether it is a file but no ELF file, like those that JIT compilers map their code from.
+    pub fn may_hold_generated_code(&mut self, host: &mut dyn Host) -> bool {
+        self.id.build_id.is_none()
+            && self.role == ObjectRole::Plain
+            && self.id.kind() == ObjectKind::File
+            && self.tables(host).is_none()
     }
 
     pub fn tables(&mut self, host: &mut dyn Host) -> Option<&mut CfiTables> {
@@ -107,20 +135,38 @@ impl Objects {
         })
     }
 
-    /// Adds a mapping to a process, with the object behind it.
-    pub fn map_user(&mut self, host: &mut dyn Host, process: &mut Process, mmap: &Mmap) {
+    /// The object that stands for a process's generated code.
+    pub fn of_jit(&mut self, host: &mut dyn Host, pid: i32) -> u32 {
+        self.intern(host.identify_perf_map(pid), ObjectRole::Jit, |_| jit_name(pid))
+    }
+
+    pub fn of_script(&mut self, path: &str) -> u32 {
+        let id = ObjectId { path: path.to_owned(), build_id: None, file_id: None };
+        self.intern(id, ObjectRole::Script, |path| {
+            path.rsplit('/').next().unwrap_or(path).to_owned()
+        })
+    }
+
+    /// Adds a mapping to a process, with the object behind it, and gives that mapping.
+    pub fn map_user(
+        &mut self,
+        host: &mut dyn Host,
+        process: &mut Process,
+        mmap: &Mmap,
+    ) -> Option<Mapping> {
         let (mut offset, path) = (mmap.offset, mmap.path.as_ref());
         let area = Area::of(path);
         let object = if mmap.executable && area.is_some() {
             offset = mmap.start;
-            let path = format!("/tmp/perf-{}.map", mmap.pid);
-            self.intern(host.identify(&path, mmap), ObjectRole::Jit, |_| jit_name(mmap.pid))
+            process.jit();
+            self.of_jit(host, mmap.pid)
         } else {
             if path == "[vdso]" {
                 offset = 0;
             } else if is_jitdump(path) {
                 // The runtime maps it only to announce it.
-                return process.jit.get_or_insert_default().add_dump(path);
+                process.jit().add_dump(path);
+                return None;
             }
             self.intern(host.identify(path, mmap), ObjectRole::Plain, base_name)
         };
@@ -138,6 +184,7 @@ impl Objects {
         if process.maps.insert(mapping) {
             process.version = 0;
         }
+        Some(mapping)
     }
 
     /// Forgets all others. These keep their ids.

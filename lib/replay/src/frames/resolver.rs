@@ -1,20 +1,27 @@
 //! From an address in a process to a frame.
 
-use perfpipe_binary::ObjectId;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use foldhash::HashMap;
 use perfpipe_perf::{Mmap, Mode, Words};
+use perfpipe_runtimes::{Function, Shared};
 use perfpipe_table::intern::NONE;
-use perfpipe_unwind::{AddressKind, FrameRules};
+use perfpipe_unwind::{AddressKind, Arch, FrameRules};
 
 use super::cache::AddressCache;
 use super::data::{DataLocation, DataLocator};
 use super::kernel::KernelMaps;
-use super::objects::{ObjectRole, Objects, jit_name};
+use super::objects::{ObjectRole, Objects};
 use super::origin::confirm;
-use super::store::{Frame, FrameLifetime, FrameStore, MappedObject, Region};
+use super::store::{Frame, FrameLifetime, FrameStore, GeneratedSymbol, MappedObject, Region};
 use crate::host::Host;
-use crate::processes::jit::{GeneratedSymbol, JitNames};
+use crate::options::Options;
 use crate::processes::maps::Mapping;
 use crate::processes::task::Process;
+
+/// A runtime's function, a line in it, and whether it is inlined.
+type SourceKey = (*const Function, Option<u32>, bool);
 
 pub(crate) struct Resolver {
     pub host: Box<dyn Host>,
@@ -25,7 +32,7 @@ pub(crate) struct Resolver {
     /// The time of the sample at hand, which JIT names can depend on.
     pub now: u64,
     /// Rises whenever JIT files may have grown.
-    round: u64,
+    pub(super) round: u64,
     /// Whether the sample at hand is in code that its jitdump does not list.
     pub saw_unlisted: bool,
     pub kernel: KernelMaps,
@@ -34,17 +41,28 @@ pub(crate) struct Resolver {
     kernel_version: u32,
     last_version: u32,
     /// The object of the jitdump that a frame was last found in.
-    last_dump: Option<u32>,
+    pub(super) last_dump: Option<u32>,
+    pub(super) arch: Option<Arch>,
+    /// `None` unless language runtimes are looked for.
+    pub(super) runtimes: Option<Arc<Shared>>,
+    pub has_found_runtime: bool,
+    /// The ids of runtimes' frames. Each holds on to its function, whose address is in its key.
+    pub(super) source_frames: HashMap<SourceKey, (u32, Rc<Function>)>,
     cache: AddressCache,
     /// The mapping of a file that was last looked up, its address space's version, and its region.
     last_file: Option<(Mapping, u32, u32)>,
 }
 
 impl Resolver {
-    pub fn new(host: Box<dyn Host>, lifetime: FrameLifetime, rules: Option<FrameRules>) -> Self {
+    pub fn new(
+        host: Box<dyn Host>,
+        lifetime: FrameLifetime,
+        rules: Option<FrameRules>,
+        options: &Options,
+    ) -> Self {
         Self {
             host,
-            frames: FrameStore::new(lifetime),
+            frames: FrameStore::new(lifetime, options.is_live),
             objects: Objects::default(),
             rules,
             now: 0,
@@ -55,6 +73,10 @@ impl Resolver {
             kernel_version: 1,
             last_version: 1,
             last_dump: None,
+            arch: options.arch,
+            runtimes: options.runtimes.clone(),
+            has_found_runtime: false,
+            source_frames: HashMap::default(),
             cache: AddressCache::default(),
             last_file: None,
         }
@@ -82,7 +104,10 @@ impl Resolver {
     }
 
     pub fn map_user(&mut self, process: &mut Process, mmap: &Mmap) {
-        self.objects.map_user(&mut *self.host, process, mmap);
+        let mapping = self.objects.map_user(&mut *self.host, process, mmap);
+        if let Some(mapping) = mapping.filter(Mapping::is_file_code) {
+            self.find_runtime(process, &mapping);
+        }
     }
 
     pub fn map_kernel(&mut self, mmap: &Mmap) {
@@ -121,29 +146,6 @@ impl Resolver {
         if process.version == 0 {
             process.version = self.new_version();
         }
-    }
-
-    /// Reads what is new in the process's JIT files, and tells whether there was anything.
-    #[inline]
-    pub fn refresh_jit(&mut self, process: &mut Process) -> bool {
-        let jit = process.jit.as_mut().filter(|jit| jit.is_in_use());
-        let renamed = jit.is_some_and(|jit| jit.refresh(self.round, process.pid, &mut *self.host));
-        if renamed {
-            process.version = 0;
-        }
-        renamed
-    }
-
-    /// The frame with the name that it had at `time`, if it was unlisted and is listed now.
-    pub fn name_deferred(&mut self, id: u32, jit: &mut JitNames, time: u64) -> u32 {
-        let (region, address) = self.frames.get(id);
-        let is_unlisted =
-            |it: MappedObject| self.objects.list[it.object as usize].role == ObjectRole::Unlisted;
-        if region.symbol.is_some() || !region.mapped.is_some_and(is_unlisted) {
-            return id;
-        }
-        let symbol = jit.name(address, time, &mut self.frames.symbols);
-        self.jit_frame(Region { symbol, ..region }, address)
     }
 
     /// The id of the frame that was sampled.
@@ -264,9 +266,18 @@ impl Resolver {
             object.preserve(&mut *self.host, process.pid, &mapping);
         }
         let role = object.role;
+        let is_user_code = mode == Mode::User && mapping.executable;
+        let may_be_generated = role == ObjectRole::Jit
+            || is_user_code && object.may_hold_generated_code(&mut *self.host);
+        if may_be_generated
+            && let Some(found) = self.generated_frame(process, &mapping, address, kind)
+        {
+            return found;
+        }
+        let object = &mut self.objects.list[mapping.object as usize];
         let name =
             (role == ObjectRole::KernelSymbol).then(|| self.frames.symbols.intern(&object.name));
-        let unwindable = mode == Mode::User && role == ObjectRole::Plain && mapping.executable;
+        let unwindable = is_user_code && role == ObjectRole::Plain;
         // A `%return` probe's trampoline stands in the place of the real caller.
         let is_code = mapping.executable && object.id.path != "[uprobes]";
         let mut tables =
@@ -277,31 +288,14 @@ impl Resolver {
             (inside, kind) = (address, AddressKind::Exact);
         }
         let (offset, mapping_size) = (mapping.offset_of(inside), mapping.end - mapping.start);
-        let mut is_cacheable = true;
-        let symbol = match role {
-            ObjectRole::Plain | ObjectRole::Hidden | ObjectRole::Unlisted => None,
-            ObjectRole::KernelSymbol => {
-                name.map(|name| GeneratedSymbol { name, start: 0, size: mapping_size })
-            }
-            ObjectRole::Jit => {
-                let jit = process.jit.get_or_insert_default();
-                jit.refresh(self.round, process.pid, &mut *self.host);
-                is_cacheable = !jit.depends_on_time();
-                jit.name(inside, self.now, &mut self.frames.symbols)
-            }
-        };
+        let symbol =
+            name.map(|name| GeneratedSymbol { name, source: NONE, start: 0, size: mapping_size });
         let has_offsets = role != ObjectRole::Hidden;
         let mapped = MappedObject { object: mapping.object, mapping_size, has_offsets };
-        if role == ObjectRole::Jit {
-            let dump = self.dump_of(process);
-            self.saw_unlisted |= dump.is_some() && symbol.is_none();
-            let mapped = Some(MappedObject { object: dump.unwrap_or(mapped.object), ..mapped });
-            let is_cacheable = if symbol.is_some() { is_cacheable } else { dump.is_none() };
-            return (self.jit_frame(Region { mode, mapped, symbol }, offset), is_cacheable);
-        }
         let region = self.frames.regions.intern(Region { mode, mapped: Some(mapped), symbol });
         let id = self.frames.add(Frame { region, offset: if has_offsets { offset } else { 0 } });
-        if mode == Mode::User && role == ObjectRole::Plain {
+        // Parts of a file that is not ELF may be generated code.
+        if mode == Mode::User && role == ObjectRole::Plain && !may_be_generated {
             self.last_file = Some((mapping, process.version, region));
         }
         match (self.rules.as_mut().filter(|rules| rules.next_id() == id), tables) {
@@ -310,7 +304,7 @@ impl Resolver {
             (Some(rules), None) => rules.push_unmapped(),
             (None, _) => {}
         }
-        (id, is_cacheable)
+        (id, true)
     }
 
     /// Forgets every address, and all frames and objects but these and the kernel's. Each frame's
@@ -322,28 +316,7 @@ impl Resolver {
         }
         let own = self.kernel.objects().chain(self.frames.objects());
         self.objects.retain(own.chain(objects));
-        (self.cache, self.last_file) = Default::default();
+        (self.cache, self.last_file, self.source_frames) = Default::default();
         (self.kernel_version, self.last_version, self.last_dump) = (1, 1, None);
-    }
-
-    /// Where there is a jitdump a frame gets its path, which leads later stages to the code, and
-    /// to a name that the dump did not have yet.
-    fn dump_of(&mut self, process: &Process) -> Option<u32> {
-        let path = process.jit.as_ref()?.dump()?;
-        if self.last_dump.is_none_or(|last| self.objects.list[last as usize].id.path != path) {
-            let id = ObjectId { path: path.to_owned(), build_id: None, file_id: None };
-            self.last_dump =
-                Some(self.objects.intern(id, ObjectRole::Unlisted, |_| jit_name(process.pid)));
-        }
-        self.last_dump
-    }
-
-    fn jit_frame(&mut self, region: Region, offset: u64) -> u32 {
-        let region = self.frames.regions.intern(region);
-        let id = self.frames.add(Frame { region, offset });
-        if let Some(rules) = self.rules.as_mut().filter(|rules| rules.next_id() == id) {
-            rules.push_unknown();
-        }
-        id
     }
 }

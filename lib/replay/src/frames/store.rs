@@ -1,14 +1,16 @@
 //! The frames of a recording. Rows and stacks hold their ids.
 
-use arrow_array::types::Int64Type;
-use arrow_array::{ArrayRef, RecordBatch};
+use std::sync::Arc;
+
+use arrow_array::types::{Int32Type, Int64Type};
+use arrow_array::{ArrayRef, BooleanArray, RecordBatch};
 use perfpipe_perf::Mode;
+use perfpipe_runtimes::SourceFrame;
 use perfpipe_table::columns::*;
 use perfpipe_table::intern::{Distinct, NONE, Renumbering, Strings};
-use perfpipe_table::{batch_of, distances, numbers_of, take};
+use perfpipe_table::{Language, batch_of, distances, numbers_of, take};
 
 use super::objects::Object;
-use crate::processes::jit::GeneratedSymbol;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct Frame {
@@ -25,6 +27,33 @@ pub(crate) struct Region {
     pub mapped: Option<MappedObject>,
     /// Only for code that the source has to name itself.
     pub symbol: Option<GeneratedSymbol>,
+}
+
+impl Region {
+    /// The frames that a runtime puts in place of native ones have no place in any code.
+    fn has_code(&self) -> bool {
+        self.symbol.is_none() || self.mapped.is_some_and(|it| it.has_offsets)
+    }
+}
+
+/// A function that was made at run time, which only the source can name.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct GeneratedSymbol {
+    pub name: u32,
+    /// The id of its [`Source`], or `NONE`.
+    pub source: u32,
+    /// As a `dso_offset`.
+    pub start: u64,
+    pub size: u64,
+}
+
+/// What a language runtime says about a frame besides its name.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct Source {
+    language: Option<Language>,
+    file: u32,
+    line: Option<u32>,
+    is_inlined: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -49,13 +78,29 @@ pub(crate) struct FrameStore {
     distinct: Distinct<Frame>,
     of_batch: Vec<Frame>,
     pub regions: Distinct<Region>,
+    /// The names of functions and of their files.
     pub symbols: Strings,
+    sources: Distinct<Source>,
+    /// Whether its tables have the fields that language runtimes fill.
+    has_sources: bool,
 }
 
 impl FrameStore {
-    pub fn new(lifetime: FrameLifetime) -> Self {
-        let (distinct, of_batch, regions, symbols) = Default::default();
-        Self { lifetime, distinct, of_batch, regions, symbols }
+    pub fn new(lifetime: FrameLifetime, has_sources: bool) -> Self {
+        let (distinct, of_batch, regions, symbols, sources) = Default::default();
+        Self { lifetime, distinct, of_batch, regions, symbols, sources, has_sources }
+    }
+
+    /// The ids of the name and of the source of a runtime's frame.
+    pub fn intern_source(&mut self, frame: &SourceFrame) -> (u32, u32) {
+        let SourceFrame { ref function, line, is_inlined } = *frame;
+        let [name, file] =
+            [&function.name, &function.file].map(|it| self.symbols.intern_optional(it.as_deref()));
+        (name, self.sources.intern(Source { language: function.language, file, line, is_inlined }))
+    }
+
+    fn source_of(&self, region: &Region) -> Option<Source> {
+        self.sources.get(region.symbol?.source as usize).copied()
     }
 
     #[inline]
@@ -87,10 +132,14 @@ impl FrameStore {
 
     /// Forgets all frames but these. Each one's new id is its position in `ids`.
     pub fn retain(&mut self, ids: &[u32]) {
-        let old = std::mem::replace(self, Self::new(self.lifetime));
+        let old = std::mem::replace(self, Self::new(self.lifetime, self.has_sources));
         for (mut region, offset) in ids.iter().map(|&id| old.get(id)) {
+            let mut keep =
+                |id| self.symbols.intern_optional((id != NONE).then(|| old.symbols.get(id)));
+            let source = old.source_of(&region).map(|it| Source { file: keep(it.file), ..it });
             if let Some(symbol) = &mut region.symbol {
-                symbol.name = self.symbols.intern(old.symbols.get(symbol.name));
+                symbol.name = keep(symbol.name);
+                symbol.source = source.map_or(NONE, |it| self.sources.intern(it));
             }
             let region = self.regions.intern(region);
             self.add(Frame { region, offset });
@@ -137,13 +186,33 @@ impl FrameStore {
             (DSO_PATH, of_object(|object| Some(object.id.path.clone()))),
             (BUILD_ID, of_object(|object| object.id.build_id.clone())),
             (FILE_ID, of_object(|object| object.id.file_id.as_ref().map(ToString::to_string))),
-            (DSO_SIZE, sizes(|it| Some(it.mapped?.mapping_size))),
+            (DSO_SIZE, sizes(|it| Some(it.mapped.filter(|_| it.has_code())?.mapping_size))),
             (DSO_OFFSET, offsets_from(|it| it.mapped?.has_offsets.then_some(0))),
             (SYM, names.clone()),
-            (SYM_OFFSET, offsets_from(|it| Some(it.symbol?.start))),
-            (SYM_SIZE, sizes(|it| Some(it.symbol?.size))),
+            (SYM_OFFSET, offsets_from(|it| Some(it.symbol.filter(|_| it.has_code())?.start))),
+            (SYM_SIZE, sizes(|it| Some(it.symbol.filter(|_| it.has_code())?.size))),
             (FUNC, names),
         ];
-        batch_of(ids.len(), columns)
+        let sources = self.has_sources.then(|| self.source_columns(&regions));
+        let sources = sources.into_iter().flatten().map(|(name, it)| (name, take(&it, &indices)));
+        batch_of(ids.len(), columns.into_iter().chain(sources))
+    }
+
+    /// The columns of [`SOURCE_COLUMNS`], with a row for each region.
+    fn source_columns(&self, regions: &[Region]) -> [(&'static str, ArrayRef); 4] {
+        let sources: Vec<_> = regions.iter().map(|region| self.source_of(region)).collect();
+        let mut names = Strings::default();
+        let language = |it: &Option<Source>| {
+            names.intern_optional(it.and_then(|it| Some(it.language?.name())))
+        };
+        let languages: Vec<u32> = sources.iter().map(language).collect();
+        let inlined: Vec<bool> =
+            sources.iter().map(|it| it.is_some_and(|it| it.is_inlined)).collect();
+        [
+            (INLINED, Arc::new(BooleanArray::from(inlined))),
+            (FILE, self.symbols.column(sources.iter().map(|it| it.map_or(NONE, |it| it.file)))),
+            (LINE, numbers_of::<Int32Type, _>(&sources, |it| it.as_ref()?.line?.try_into().ok())),
+            (LANGUAGE, names.column(languages)),
+        ]
     }
 }

@@ -97,20 +97,6 @@ impl RecordedHost {
         }
     }
 
-    /// When a perf map can have been last written, if it belongs to this process.
-    fn lifetime_of(&self, pid: i32) -> Option<FileId> {
-        let seconds = |date: Duration| date.as_secs() as i64;
-        let Some(&start) = self.starts.get(&pid) else {
-            return self.clock.boot().map(|boot| FileId::Since(seconds(boot) - SLACK, None));
-        };
-        let is_gone = Pid::from_raw(pid.max(0))
-            .is_some_and(|it| test_kill_process(it) == Err(rustix::io::Errno::SRCH));
-        let has_ended =
-            self.is_of_command && self.clock.is_over() && self.clock.is_this_machine && is_gone;
-        let end = has_ended.then(|| seconds(self.clock.ended()) + SLACK);
-        Some(FileId::Since(seconds(self.clock.earliest(start)) - SLACK, end))
-    }
-
     /// perf notes one build id for a path, which cannot be right for two files.
     fn warn_if_replaced(&mut self, path: &str, inode: u64, generation: u64) {
         let first = self.inodes.entry(path.to_owned()).or_insert(Some((inode, generation)));
@@ -150,7 +136,6 @@ impl Host for RecordedHost {
         }
         id.file_id = match (id.kind(), &mmap.backing) {
             _ if build_id.is_some() => None,
-            (ObjectKind::Jit, _) => self.lifetime_of(mmap.pid),
             // A 32-bit process has a vdso of its own.
             (ObjectKind::Vdso, _) if mmap.start >> 32 == 0 => None,
             (ObjectKind::Kernel | ObjectKind::Module | ObjectKind::Vdso, _) if self.text != 0 => {
@@ -198,6 +183,20 @@ impl Host for RecordedHost {
 
     fn unwind_tables(&mut self, id: &ObjectId) -> Option<UnwindTables> {
         self.finder.unwind_tables(id).ok()
+    }
+
+    /// When a perf map can have been last written, if it belongs to this process.
+    fn lifetime_of(&self, pid: i32) -> Option<FileId> {
+        let seconds = |date: Duration| date.as_secs() as i64;
+        let Some(&start) = self.starts.get(&pid) else {
+            return self.clock.boot().map(|boot| FileId::Since(seconds(boot) - SLACK, None));
+        };
+        let is_gone = Pid::from_raw(pid.max(0))
+            .is_some_and(|it| test_kill_process(it) == Err(rustix::io::Errno::SRCH));
+        let has_ended =
+            self.is_of_command && self.clock.is_over() && self.clock.is_this_machine && is_gone;
+        let end = has_ended.then(|| seconds(self.clock.ended()) + SLACK);
+        Some(FileId::Since(seconds(self.clock.earliest(start)) - SLACK, end))
     }
 
     fn open_perf_map(&mut self, pid: i32) -> Option<File> {

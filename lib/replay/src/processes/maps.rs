@@ -67,7 +67,7 @@ impl Mapping {
         Self { start, end, offset: self.offset_of(start), ..*self }
     }
 
-    fn is_file_code(&self) -> bool {
+    pub fn is_file_code(&self) -> bool {
         self.executable && self.area.is_none()
     }
 

@@ -3,6 +3,7 @@
 mod cgroups;
 pub(crate) mod jit;
 pub(crate) mod maps;
+pub(crate) mod runtimes;
 pub(crate) mod startup;
 pub(crate) mod task;
 pub(crate) mod timeline;
@@ -134,17 +135,24 @@ impl Processes {
         }
     }
 
-    pub fn fork(&mut self, (pid, tid): (i32, i32), (parent_pid, parent_tid): (i32, i32)) {
+    pub fn fork(
+        &mut self,
+        (pid, tid): (i32, i32),
+        (parent_pid, parent_tid): (i32, i32),
+        time: u64,
+    ) {
         let parent = self.threads.get(&parent_tid);
         let (comm, cgroup) = parent.map_or((NONE, None), |parent| (parent.comm, parent.cgroup));
         self.add_thread(pid, tid, comm);
         self.thread(pid, tid).cgroup = cgroup;
         if pid != parent_pid {
-            let parent = self.processes.get(&parent_pid);
-            let inherited = parent.map(|it| (it.maps.clone(), it.startup.clone()));
+            let inherited = self.processes.get(&parent_pid).map(|it| {
+                let jit = it.jit.as_ref().map(|jit| jit.forked(pid, time));
+                (it.maps.clone(), it.startup.clone(), jit, it.runtimes.forked(pid))
+            });
             let child = self.process(pid);
-            (child.maps, child.startup) = inherited.unwrap_or_default();
-            (child.jit, child.version) = (None, 0);
+            (child.maps, child.startup, child.jit, child.runtimes) = inherited.unwrap_or_default();
+            (child.version, child.is_forked) = (0, true);
         }
     }
 
@@ -156,7 +164,7 @@ impl Processes {
         }
         let process = self.process(pid);
         (process.maps, process.startup, process.jit, process.version) = Default::default();
-        process.has_called_exec = true;
+        (process.runtimes, process.has_called_exec) = (Default::default(), true);
     }
 
     /// Notes the exit, and forgets the threads and processes that are long gone.
@@ -164,6 +172,11 @@ impl Processes {
         if let Some(thread) = self.threads.get_mut(&tid) {
             thread.exited = Some(time);
             self.exits.push_back((time, tid));
+            let pid = thread.pid;
+            // They hold its memory open.
+            if !self.process(pid).runtimes.is_empty() && self.siblings(pid, tid).is_empty() {
+                self.process(pid).runtimes = Default::default();
+            }
         }
         self.expire(time);
     }
@@ -200,7 +213,7 @@ impl Processes {
     pub fn invalidate_caches(&mut self) {
         for process in self.processes.values_mut() {
             process.version = 0;
-            process.jit.iter_mut().for_each(|jit| jit.forget_names());
+            process.jit.iter_mut().for_each(|jit| jit.forget_ids());
         }
     }
 

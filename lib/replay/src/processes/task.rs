@@ -4,6 +4,7 @@ use foldhash::HashMap;
 
 use super::jit::JitNames;
 use super::maps::Maps;
+use super::runtimes::Runtimes;
 use super::startup::StartupFrames;
 use super::timeline::Timeline;
 use crate::id_ref::IdRef;
@@ -19,10 +20,19 @@ pub(crate) struct Process {
     /// the resolver gives it a new one.
     pub version: u32,
     pub jit: Option<Box<JitNames>>,
+    pub runtimes: Runtimes,
     pub startup: StartupFrames,
     /// If so, records have told all of its mappings.
     pub has_called_exec: bool,
+    /// Whether a record has told of its fork.
+    pub is_forked: bool,
     pub(super) threads: usize,
+}
+
+impl Process {
+    pub fn jit(&mut self) -> &mut JitNames {
+        self.jit.get_or_insert_with(|| JitNames::new(self.pid))
+    }
 }
 
 #[derive(Default)]

@@ -36,7 +36,9 @@ pub(super) struct ChainRest<'a> {
 }
 
 impl StackBuilder<'_> {
-    pub fn build(mut self, event: usize, attr: &Attr, sample: &Sample) -> Quality {
+    pub fn build(&mut self, event: usize, attr: &Attr, sample: &Sample) -> Quality {
+        self.stacks.callers.clear();
+        self.stacks.leaf = None;
         let Some(chain) = self.add_kernel_frames(attr, sample) else {
             return Quality::truncated_by(StackFault::FailedStep);
         };
@@ -72,8 +74,8 @@ impl StackBuilder<'_> {
             // During an exec the registers are those of the program that has gone.
             Some(unwinder)
                 if sample.mode == Mode::Kernel
-                    && self.process.maps.find(unwinder.pc()).is_none()
-                    && self.process.has_called_exec =>
+                    && self.process.has_called_exec
+                    && self.process.maps.find(unwinder.pc()).is_none() =>
             {
                 Quality::COMPLETE
             }

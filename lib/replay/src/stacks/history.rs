@@ -1,6 +1,7 @@
 //! What is kept from one sample's stack to the next.
 
 use foldhash::HashMap;
+use perfpipe_runtimes::Frame;
 use perfpipe_unwind::{AddressKind, Arch};
 
 use super::caller::Caller;
@@ -32,6 +33,10 @@ pub(crate) struct Stacks {
     pub(super) threads: HashMap<i32, ThreadHistory>,
     /// Those of the sample at hand, innermost first.
     pub(super) callers: Vec<Caller>,
+    /// The stack pointer and the context of the frame within those, if they were unwound.
+    pub(super) leaf: Option<(u64, u64)>,
+    /// The room in which runtimes are given the frames.
+    pub(super) spare: Vec<Frame>,
     /// For each recent sample of [`StackMethod::Auto`], the smallest copy that gives its stack.
     /// Where the copy was too small to tell, it is one byte more than that.
     pub needs: Vec<u32>,
@@ -46,6 +51,8 @@ impl Stacks {
             sees_all_cpus: options.sees_all_cpus,
             threads: HashMap::default(),
             callers: Vec::new(),
+            leaf: None,
+            spare: Vec::new(),
             needs: Vec::new(),
         }
     }
@@ -56,7 +63,7 @@ impl Stacks {
         let probed = &mut self.threads.entry(tid).or_default().probed;
         let sp = sp.wrapping_add(self.arch.map_or(0, Arch::pushed_by_call));
         probed.truncate(probed.partition_point(|outer| outer.sp > sp));
-        probed.push(Caller { sp, address, kind: AddressKind::Return });
+        probed.push(Caller::new(sp, address, AddressKind::Return));
     }
 
     /// Says that samples are missing, so that no stack follows from the one before it.

@@ -130,10 +130,8 @@ mod tests {
     /// A root, one frame at this address, and a recursion under it. Each frame has 1 kB.
     fn stack(entry: u64, depth: usize) -> Vec<Caller> {
         let addresses = [1, entry].into_iter().chain([9].repeat(depth));
-        let caller = |(index, address)| Caller {
-            sp: (1 << 30) - 1024 * index as u64,
-            address,
-            kind: AddressKind::Return,
+        let caller = |(index, address)| {
+            Caller::new((1 << 30) - 1024 * index as u64, address, AddressKind::Return)
         };
         let mut callers: Vec<_> = addresses.enumerate().map(caller).collect();
         callers.reverse();

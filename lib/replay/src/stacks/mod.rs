@@ -6,6 +6,7 @@ mod chain;
 mod check;
 mod history;
 mod join;
+mod runtimes;
 mod skid;
 mod user;
 mod walk;

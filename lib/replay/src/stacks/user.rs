@@ -35,21 +35,22 @@ impl StackBuilder<'_> {
         prefetch(&copy[..copy.len().min(4096)]);
         let frame = self.resolver.frame(self.process, Mode::User, start.pc(), AddressKind::Exact);
 
-        let Stacks { threads, callers, needs, sees_all_cpus, .. } = &mut *self.stacks;
+        let Stacks { threads, callers, leaf, needs, sees_all_cpus, .. } = &mut *self.stacks;
         let (tid, now) = (sample.task.map_or(-1, |task| task.1), self.resolver.now);
         let thread = threads.entry(tid).or_default();
         let unseen = now.saturating_sub(std::mem::replace(&mut thread.time, now));
         if unseen > MAX_UNSEEN && !*sees_all_cpus {
             thread.previous.clear();
         }
-        callers.clear();
+        let addresses =
+            if self.process.runtimes.need_every_step() { Default::default() } else { chain.user };
         let (resolver, process, stack) =
             (&mut *self.resolver, &mut *self.process, &mut *self.stack);
         let mut walk = Walk::new(resolver, process, (stack, callers), &thread.probed, frame);
         // A join needs to know where the frames are, so near the kernel's limit the copy is read.
         let prefers_chain = is_auto && chain.room > chain.user.len() / 4;
         let may_be_uprobe = attr.kind == TRACEPOINT && sample.mode == Mode::User;
-        let user_chain = UserChain::new(chain.user, &start, may_be_uprobe);
+        let user_chain = UserChain::new(addresses, &start, may_be_uprobe);
         let mut outcome = walk.unwind(start.clone(), user_chain, prefers_chain);
 
         if matches!(outcome, Err(Stop { error: StepError::Invalid, .. }))
@@ -65,6 +66,7 @@ impl StackBuilder<'_> {
             read_past_hole(&mut walk, tid, (&start, frame), copy, address);
             thread.hole_read_at = walk.resolver.host.now();
         }
+        *leaf = Some((base, walk.leaf_context));
         let in_copy = walk.position();
         if let Err(Stop { error, chain: Some(rest) }) = outcome
             && (is_auto || error != StepError::EndOfCopy)

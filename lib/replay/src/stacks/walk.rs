@@ -2,11 +2,13 @@
 //! code's own epilogue, the frame pointer, or the top of the stack.
 
 use perfpipe_perf::{Mode, Words};
+use perfpipe_runtimes::Stepped;
 use perfpipe_unwind::{AddressKind, FramePointerUse, FrameRules, Site, Step, StepError, Unwinder};
 
 use super::caller::Caller;
 use super::chain::UserChain;
 use crate::frames::resolver::Resolver;
+use crate::processes::maps::Mapping;
 use crate::processes::startup;
 use crate::processes::task::Process;
 
@@ -32,6 +34,8 @@ pub(super) struct Walk<'a> {
     pub frame: u32,
     /// How many callers it had when it first passed one that it could not find.
     skipped_at: Option<usize>,
+    /// What a language runtime has read from the first frame, or 0.
+    pub leaf_context: u64,
 }
 
 /// Whether a return address can be the frame's. A table can be wrong too, as in assembly that
@@ -49,7 +53,7 @@ impl<'a> Walk<'a> {
         probed: &'a [Caller],
         frame: u32,
     ) -> Self {
-        Self { resolver, process, stack, callers, probed, frame, skipped_at: None }
+        Self { resolver, process, stack, callers, probed, frame, skipped_at: None, leaf_context: 0 }
     }
 
     pub fn has_skipped(&self) -> bool {
@@ -100,8 +104,15 @@ impl<'a> Walk<'a> {
         let unwinder = &mut unwinder;
         // The chain is tried again only beyond the frame at which it failed.
         let mut untried = if prefers_chain { usize::MAX } else { 0 };
-        self.guess_at_leaf(unwinder, chain);
         while self.callers.len() < MAX_UNWOUND {
+            if !self.process.runtimes.is_empty()
+                && let Some(result) = self.step_in_runtime(unwinder)
+            {
+                result.map_err(|error| Stop { error, chain: None })?;
+                continue;
+            } else if self.callers.is_empty() && self.guess_at_leaf(unwinder, chain) {
+                continue;
+            }
             let usage = self.rules().frame_pointer_use(self.frame);
             let record =
                 self.leads_on(usage).then(|| unwinder.frame_record(self.rules(), self.frame));
@@ -121,6 +132,25 @@ impl<'a> Walk<'a> {
             }
         }
         Err(Stop { error: StepError::Invalid, chain: None })
+    }
+
+    /// Shows the frame to the process's runtimes. `None` unless one of them steps out of it.
+    fn step_in_runtime(&mut self, unwinder: &mut Unwinder) -> Option<Result<(), StepError>> {
+        let kind = self.callers.last().map_or(AddressKind::Exact, |it| it.kind);
+        let now = self.resolver.now;
+        let stepped = self.process.runtimes.iter_mut().find_map(|it| it.step(unwinder, kind, now));
+        let Stepped { context, result } = stepped?;
+        *self.callers.last_mut().map_or(&mut self.leaf_context, |it| &mut it.context) = context;
+        if result == Err(StepError::EndOfCopy) && context == 0 && !self.callers.is_empty() {
+            // What the frame ran may lie beyond the copy too, and a join can bring it back whole.
+            self.rewind((self.callers.len() - 1, self.stack[self.stack.len() - 2]));
+        }
+        Some(result.and_then(|()| {
+            let step = Step::Caller(unwinder.pc(), AddressKind::Return);
+            let (caller, frame) = self.caller_after(step, unwinder)?.ok_or(StepError::Invalid)?;
+            self.push_resolved(caller, frame);
+            Ok(())
+        }))
     }
 
     /// Whether the frame pointer, as it is in the frame at hand, leads to the next frames.
@@ -159,27 +189,29 @@ impl<'a> Walk<'a> {
 
     /// Generated code cannot be read, and a leaf there may have no frame. Then the top of the
     /// stack follows an indirect call. In a frame, such a word may be left from an earlier call,
-    /// so the guess is not made where the frame pointer leads to more code without tables.
-    fn guess_at_leaf(&mut self, unwinder: &mut Unwinder, mut chain: UserChain) {
+    /// so the guess is not made where the frame pointer leads to more code without tables. Tells
+    /// whether it was made.
+    fn guess_at_leaf(&mut self, unwinder: &mut Unwinder, mut chain: UserChain) -> bool {
         if self.rules().site(self.frame) != Site::Unread {
-            return;
+            return false;
         }
         let mut guess = unwinder.clone();
-        let Step::Caller(address, kind) = guess.step_from_leaf() else { return };
+        let Step::Caller(address, kind) = guess.step_from_leaf() else { return false };
         // Most words are no addresses, and looking those up would fill the store of frames.
-        if !self.process.maps.find(address).is_some_and(|it| it.executable && it.area.is_none()) {
-            return;
+        if !self.process.maps.find(address).is_some_and(Mapping::is_file_code) {
+            return false;
         }
         let by_pointer = unwinder.frame_pointer().and_then(|it| chain.seek(it, unwinder));
         let by_pointer = by_pointer.and_then(|it| it.get(0)).map(|it| self.resolve(it, kind));
         let (caller, rules) = (self.resolve(address, kind), self.rules());
-        if rules.site(caller) == Site::IndirectCall
+        let is_likely = rules.site(caller) == Site::IndirectCall
             && rules.is_listed(caller)
-            && by_pointer.is_none_or(|it| rules.frame_pointer_use(it) != FramePointerUse::Unknown)
-        {
+            && by_pointer.is_none_or(|it| rules.frame_pointer_use(it) != FramePointerUse::Unknown);
+        if is_likely {
             *unwinder = guess;
-            self.push(Caller { sp: unwinder.stack_pointer(), address, kind });
+            self.push(Caller::new(unwinder.stack_pointer(), address, kind));
         }
+        is_likely
     }
 
     /// Adds the next caller. Tells whether there may be more.
@@ -254,7 +286,7 @@ impl<'a> Walk<'a> {
         let caller = match step {
             Step::Root => return Ok(None),
             Step::Failed(error) => return Err(error),
-            Step::Caller(address, kind) => Caller { sp: unwinder.stack_pointer(), address, kind },
+            Step::Caller(address, kind) => Caller::new(unwinder.stack_pointer(), address, kind),
         };
         let mut mapped = |caller: Caller| {
             let frame = self.resolver.frame(self.process, Mode::User, caller.address, caller.kind);
@@ -268,8 +300,7 @@ impl<'a> Walk<'a> {
     /// Adds the callers that the kernel found, as far as each frame has led it to the next. Unless
     /// they reach the root, it tells how many of the addresses are left.
     pub fn follow_chain(&mut self, chain: Words) -> Result<(), usize> {
-        let unplaced =
-            |address| Caller { sp: Caller::UNPLACED, address, kind: AddressKind::Return };
+        let unplaced = |address| Caller::new(Caller::UNPLACED, address, AddressKind::Return);
         let mut usage = self.rules().frame_pointer_use(self.frame);
         for (index, address) in chain.iter().enumerate() {
             let (frame, left) =

@@ -2,7 +2,7 @@
 
 use std::fs::File;
 
-use perfpipe_binary::{Function, JitObject, JitSymbol, Miss, SampledSymbol};
+use perfpipe_binary::{Bytes, Function, JitObject, JitSymbol, Miss, SampledSymbol};
 
 use super::jitdump::Jitdumps;
 use super::perf_map::PerfMaps;
@@ -53,6 +53,22 @@ impl JitCode {
             return self.find_untimed(address);
         }
         self.dumps.find(address, time).or_else(|| self.maps.find(address))
+    }
+
+    /// Like [`find`](Self::find), for a process that was forked when there were this many symbols.
+    /// Later lines of a perf map are about the parent alone, unless they were merely written late.
+    pub fn find_inherited(&self, address: u64, time: u64, symbols: u32) -> Option<u32> {
+        let earlier = || self.maps.all_at(address).filter(|&index| index < symbols).max();
+        (!self.has_jitdump()).then(earlier).flatten().or_else(|| self.find(address, time))
+    }
+
+    pub fn symbol_count(&self) -> u32 {
+        self.symbols.entries.len() as u32
+    }
+
+    /// The instructions of a symbol, if a jitdump has them.
+    pub fn instructions(&self, index: u32) -> Option<Bytes> {
+        self.dumps.code(index, self.symbol(index).size)
     }
 
     /// Like [`find`](Self::find) without a time: a jitdump answers only if it has one name there.

@@ -37,7 +37,11 @@ impl PerfMaps {
     }
 
     pub fn find(&self, address: u64) -> Option<u32> {
-        self.index.covering(address).map(|span| span.value).max()
+        self.all_at(address).max()
+    }
+
+    pub fn all_at(&self, address: u64) -> impl Iterator<Item = u32> {
+        self.index.covering(address).map(|span| span.value)
     }
 
     pub fn refresh(&mut self, symbols: &mut SymbolList) -> bool {

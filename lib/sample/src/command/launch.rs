@@ -24,7 +24,12 @@ pub(crate) struct SuspendedChild {
 }
 
 impl SuspendedChild {
-    pub fn fork(program: &OsString, arguments: &[OsString], stdio: CommandStdio) -> Result<Self> {
+    pub fn fork(
+        program: &OsString,
+        arguments: &[OsString],
+        variables: Vec<(&str, OsString)>,
+        stdio: CommandStdio,
+    ) -> Result<Self> {
         // Some supervisors ignore SIGCHLD, and then the kernel drops a child's status and its id.
         if is_ignored(libc::SIGCHLD) {
             // SAFETY: this action runs no code.
@@ -33,7 +38,7 @@ impl SuspendedChild {
         let ((mut pid_reader, mut pid_writer), (mut go_reader, go)) = (io::pipe()?, io::pipe()?);
         let go_descriptor = go.as_raw_fd();
         let mut command = Command::new(program);
-        command.args(arguments);
+        command.args(arguments).envs(variables);
         if stdio == CommandStdio::StdoutToStderr {
             command.stdout(io::stderr());
         }

@@ -30,14 +30,16 @@ impl Chunks {
     }
 
     #[inline]
-    pub fn push(&mut self, events: &Events, header: Header, record: &[u8]) {
-        let has_room = |last: &Chunk| last.bytes.capacity() - last.bytes.len() >= record.len();
+    pub fn push(&mut self, events: &Events, header: Header, record: &[u8], capture: &[u8]) {
+        let size = record.len() + capture.len();
+        let has_room = |last: &Chunk| last.bytes.capacity() - last.bytes.len() >= size;
         if !self.list.last().is_some_and(has_room) {
-            self.add_chunk(record.len());
+            self.add_chunk(size);
         }
         let chunk = self.list.last_mut().expect("it was there or has been added");
         let start = chunk.bytes.len();
         append_trimmed(events, header, record, &mut chunk.bytes);
+        chunk.bytes.extend_from_slice(capture);
         chunk.records.push((events.time(header, record), start..chunk.bytes.len()));
     }
 

@@ -39,7 +39,7 @@ fn keep_records(rings: &mut [Ring], events: &Mutex<Events>, over: &PipeReader) -
         let events = events.lock().unwrap_or_else(PoisonError::into_inner);
         for ring in &mut *rings {
             let mut early = std::mem::take(&mut ring.early);
-            ring.empty(|header, record| append_trimmed(&events, header, record, &mut early));
+            ring.empty(|header, record, _| append_trimmed(&events, header, record, &mut early));
             ring.early = early;
         }
     }

@@ -23,6 +23,7 @@ use self::broadcast::{Broadcast, LOSS_SHARD, SideBandUpdate};
 use self::chunks::{Chunk, Chunks};
 use crate::backlog::Backlog;
 use crate::clock::now;
+use crate::pace::Pace;
 use crate::rings::{Ring, records};
 
 /// The longest that records take from a ring to a replay. A short-lived process's files must be
@@ -77,6 +78,7 @@ pub(crate) struct Drain {
     is_only_shard: bool,
     replay: Sender<Round>,
     tick: Duration,
+    pace: Pace,
     /// What has been found, and not yet sent.
     chunks: Chunks,
     dropped: BTreeMap<(usize, u32), u64>,
@@ -90,6 +92,7 @@ impl Drain {
         shards: usize,
         events: &Events,
         backlog: &Backlog,
+        pace: &Pace,
     ) -> (Vec<Self>, Vec<Receiver<Round>>) {
         let broadcast = Arc::new(Broadcast::new(shards));
         let new = |shard| {
@@ -104,6 +107,7 @@ impl Drain {
                 replay,
                 // A command that is over at once should not cost a full tick.
                 tick: Duration::from_millis(1),
+                pace: pace.clone(),
                 chunks: Chunks::new(backlog.clone()),
                 dropped: BTreeMap::new(),
                 has_dropped_switches: false,
@@ -119,7 +123,7 @@ impl Drain {
 
     /// [`wait_for_records`], for a tick at most.
     fn wait(&mut self, longest: Duration, pipe: Option<BorrowedFd>) -> Result<bool> {
-        let timeout = self.tick.min(longest);
+        let timeout = self.tick.min(longest).min(self.pace.get());
         // A record from another shard's ring waits for two ticks: that shard's, and this one's.
         self.tick = (self.tick * 3 / 2).min(if self.is_only_shard { TICK } else { TICK / 2 });
         wait_for_records(&self.rings, timeout, pipe)
@@ -136,7 +140,7 @@ impl Drain {
         for ring in &mut self.rings {
             let cpu = ring.cpu;
             let mut drop = |event| *self.dropped.entry((event, cpu)).or_default() += 1;
-            ring.empty(|header, record| match header.kind {
+            ring.empty(|header, record, capture| match header.kind {
                 kind::SAMPLE if full => drop(self.events.of_sample(record).unwrap_or(0)),
                 kind::SWITCH | kind::SWITCH_CPU_WIDE if full => {
                     self.has_dropped_switches = true;
@@ -153,7 +157,7 @@ impl Drain {
                         _ if self.is_only_shard => {}
                         _ => update.for_all.extend_from_slice(record),
                     }
-                    self.chunks.push(&self.events, header, record);
+                    self.chunks.push(&self.events, header, record, capture);
                 }
             });
         }
@@ -169,7 +173,7 @@ impl Drain {
     fn send_round(&mut self, end: Option<SamplingEnd>) -> bool {
         let (inbox, complete_until) = self.broadcast.collect(self.shard);
         for (header, record) in records(&inbox.records) {
-            self.chunks.push(&self.events, header, record);
+            self.chunks.push(&self.events, header, record, &[]);
         }
         // Each count becomes a row, so while the reader stalls they only add up.
         let has_room = end.is_some() || !self.backlog.is_full();
@@ -198,7 +202,8 @@ mod tests {
     #[test]
     fn drops_add_up_until_the_queue_has_room_or_sampling_ends() {
         let backlog = Backlog::default();
-        let (mut drains, rounds) = Drain::assign(Vec::new(), 1, &Events::default(), &backlog);
+        let (mut drains, rounds) =
+            Drain::assign(Vec::new(), 1, &Events::default(), &backlog, &Pace::default());
         let mut drop_one = |end| {
             *drains[0].dropped.entry((0, 0)).or_default() += 1;
             drains[0].send_round(end);

@@ -10,8 +10,8 @@ use std::sync::Arc;
 use std::sync::mpsc::Sender;
 
 use perfpipe_binary::{
-    CodeOffset, FileId, Finder, Member, ObjectId, ObjectKind, Search, UnwindTables, kernel,
-    unescape_path, vdso_build_id,
+    CodeOffset, FileId, Finder, Member, ObjectId, ObjectKind, Program, Search, UnwindTables,
+    kernel, unescape_path, vdso_build_id,
 };
 use perfpipe_counters::{cgroup, proc};
 use perfpipe_perf::{Backing, Mmap};
@@ -30,6 +30,8 @@ use crate::object_cache::CacheItem;
 pub(crate) struct LiveHost {
     /// For the processes that began during the recording, a Unix time a little before that.
     starts: HashMap<i32, i64>,
+    /// The ids that processes with generated code have in their own namespaces.
+    own_pids: HashMap<i32, i32>,
     finder: Finder,
     output: Sender<WorkerOutput>,
     boot: Option<FileId>,
@@ -46,8 +48,8 @@ impl LiveHost {
         let boot =
             kernel::text_address().map(|text| FileId::Boot { release: kernel::release(), text });
         let finder = Finder::new(Search::default());
-        let (starts, unreachable) = Default::default();
-        Self { starts, finder, output, boot, latest: None, other_vdso: None, unreachable }
+        let (starts, own_pids, unreachable) = Default::default();
+        Self { starts, own_pids, finder, output, boot, latest: None, other_vdso: None, unreachable }
     }
 
     /// The mapped file, or else its image from memory, with its permanent identity.
@@ -80,19 +82,12 @@ impl LiveHost {
             let _ = self.output.send(WorkerOutput::Cache(CacheItem::File(id.clone(), file)));
         }
     }
-
-    /// A process may have gone before its first sample is replayed.
-    fn lifetime_of(&self, pid: i32) -> Option<FileId> {
-        let start = proc::start_time(pid).or_else(|| self.starts.get(&pid).copied());
-        start.map(|start| FileId::Since(start, None))
-    }
 }
 
 impl Host for LiveHost {
     fn identify(&mut self, path: &str, mmap: &Mmap) -> ObjectId {
         let mut id = ObjectId { path: path.to_owned(), build_id: None, file_id: None };
         match (id.kind(), &mmap.backing) {
-            (ObjectKind::Jit, _) => id.file_id = self.lifetime_of(mmap.pid),
             (kind, Backing::BuildId(build_id)) => {
                 id.build_id = Some(build_id.clone());
                 // Until it is preserved, this keeps it apart from another file with this path and
@@ -177,11 +172,13 @@ impl Host for LiveHost {
 
     fn note_start(&mut self, pid: i32, time: u64) {
         let age = (now().saturating_sub(time) / 1_000_000_000) as i64;
+        self.own_pids.remove(&pid);
         self.starts.insert(pid, clock_gettime(ClockId::Realtime).tv_sec - age - 2);
     }
 
     fn retain_processes(&mut self, is_known: &dyn Fn(i32) -> bool) {
         self.starts.retain(|&pid, _| is_known(pid));
+        self.own_pids.retain(|&pid, _| is_known(pid));
         self.unreachable.retain(|&(pid, _)| is_known(pid));
     }
 
@@ -219,16 +216,36 @@ impl Host for LiveHost {
         bytes
     }
 
+    fn open_program(&mut self, id: &ObjectId, pid: i32, mapping: Range<u64>) -> Option<Program> {
+        let (file, _) = open_as(&usual_paths(&id.path, pid, &mapping), id)?;
+        Program::open(self.finder.mapper(), &file)
+    }
+
+    fn forked_from(&mut self, pid: i32) -> Option<i32> {
+        // It has addresses that the kernel chooses anew in each exec.
+        let vector = |pid| std::fs::read(format!("{}/auxv", proc::live_folder(pid))).ok();
+        let own = vector(pid).filter(|it| !it.is_empty())?;
+        proc::parent(pid).filter(|&parent| vector(parent).is_some_and(|it| it == own))
+    }
+
+    /// A process may have gone before its first sample is replayed.
+    fn lifetime_of(&self, pid: i32) -> Option<FileId> {
+        let start = proc::start_time(pid).or_else(|| self.starts.get(&pid).copied());
+        start.map(|start| FileId::Since(start, None))
+    }
+
     fn open_perf_map(&mut self, pid: i32) -> Option<File> {
         // A process in a container writes the map in its own /tmp, under the pid that it knows.
-        let own = proc::innermost_pid(pid).unwrap_or(pid);
+        let own =
+            *self.own_pids.entry(pid).or_insert_with(|| proc::innermost_pid(pid).unwrap_or(pid));
         let paths = [
             format!("{}/root/tmp/perf-{own}.map", proc::live_folder(pid)),
             format!("/tmp/perf-{pid}.map"),
         ];
-        let (owner, id) = (proc::owner(pid), self.lifetime_of(pid));
-        let mut maps = paths.iter().filter_map(|it| jit::open_trusted(Path::new(it), owner).ok());
-        maps.find(|map| !jit::is_stale(map, id.as_ref()))
+        // Most JIT compilers never write one, and this is asked many times a second.
+        let existing = paths.iter().map(Path::new).filter(|it| it.exists());
+        let mut maps = existing.filter_map(|it| jit::open_trusted(it, proc::owner(pid)).ok());
+        maps.find(|map| !jit::is_stale(map, self.lifetime_of(pid).as_ref()))
     }
 
     fn open_jitdump(&mut self, pid: i32, path: &str) -> Option<File> {

@@ -5,6 +5,7 @@ mod host;
 mod kernel;
 mod mapped_file;
 mod maps;
+mod observer;
 pub(crate) mod output;
 mod remapped;
 pub(crate) mod snapshot;
@@ -23,6 +24,7 @@ use perfpipe_replay::{Replay, Totals};
 use self::filter::RecordFilter;
 use self::host::LiveHost;
 use self::kernel::kernel_mappings;
+use self::observer::Observer;
 use self::output::WorkerOutput;
 use self::snapshot::{ProcessSnapshot, thread_state};
 use crate::backlog::{Backlog, Reservation};
@@ -31,6 +33,7 @@ use crate::copy_size::CopySize;
 use crate::drain::Round;
 use crate::drain::chunks::Chunk;
 use crate::fallback::CpuFallback;
+use crate::pace::Pace;
 use crate::unsampled::UnsampledTracker;
 
 /// Rows wait no longer than this and one tick of the rings, 100 ms together.
@@ -57,6 +60,7 @@ pub(crate) struct ReplayWorker {
     pub data: bool,
     pub samples_kernel: bool,
     pub backlog: Backlog,
+    pub pace: Pace,
     pub output: Sender<WorkerOutput>,
 }
 
@@ -93,7 +97,7 @@ impl ReplayWorker {
         self.flush(&mut replay);
         self.read_initial_state(&mut replay);
         let (mut pending, mut flushed) = (PendingRecords::default(), Instant::now());
-        let mut next_rescan = 0;
+        let (mut observer, mut next_rescan) = (Observer::new(self.pace.clone()), 0);
         let follows_threads = matches!(self.target, Target::Command | Target::Tasks { .. });
         let mut filter = RecordFilter::new(
             self.fallback.clone(),
@@ -103,6 +107,7 @@ impl ReplayWorker {
         );
         loop {
             let round = rounds.recv().context("sampling ended unexpectedly")?;
+            observer.observe(&mut replay, &self.events, &round.chunks);
             round.chunks.into_iter().for_each(|chunk| pending.add(chunk));
             if round.has_overflowed {
                 replay.note_overflow();

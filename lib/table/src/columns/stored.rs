@@ -41,7 +41,8 @@ columns! {
         /// Whether the stack ends before its root
         STACK_TRUNCATED "stack_truncated" Bool .by(STACKS) .also_in(&[Report, Diff]);
         /// Why the stack is truncated or may skip callers: `copy_size`, `depth_limit`,
-        /// `no_frame_pointer`, `failed_step`, `skid` or `not_recorded`. A complete one can be `joined`
+        /// `no_frame_pointer`, `failed_step`, `skid` or `not_recorded`. A complete one can be `joined`,
+        /// or have Python frames that were `read_late`
         STACK_FAULT "stack_fault" Text .by(STACKS) .also_in(&[Report]);
         /// From `psample`: the period that the kernel counted and no sample stands for
         UNSAMPLED "unsampled" Int64 .role(Weight) .of(Period) .title("Unsampled") .by("psample")
@@ -79,12 +80,14 @@ columns! {
         SYM_SIZE "sym_size" Int64 .of(Bytes) .title("Symbol size") .by(PSYM);
         /// The source function. The leaf's is the innermost. Without debug info it is `sym`
         FUNC "func" Text .title("Function") .by(PSYM) .also_in(&[Listing]);
-        /// Whether `func` is inlined in `sym`
+        /// Whether `func` is inlined in `sym`, or a Java method in its caller
         INLINED "inlined" Bool .by(PSYM);
         /// The source file, as the compiler recorded it
         FILE "file" Text .by(PSYM) .also_in(&[Listing]);
         /// The source line
         LINE "line" Int32 .by(PSYM) .also_in(&[Listing]);
+        /// From `psample`: `python`, `java`, `dotnet` or `javascript`. Null for native code
+        LANGUAGE "language" Text .title("Language") .by("psample") .also_in(&[Listing]);
     }
     /// What a sample has only with some events and flags.
     OPTIONAL_COLUMNS by "psample or pimport" {
