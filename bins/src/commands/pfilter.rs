@@ -19,7 +19,7 @@ use crate::flags::{Common, TableDestination, words};
 )]
 pub struct Flags {
     /// Tests of keys with == != < <= > >= ~ !~, in (...) and is null, joined by and, or and not;
-    /// '' keeps all rows
+    /// '' keeps all rows, and can be left out beside a flag about frames
     #[arg(default_value = "", hide_default_value = true)]
     expression: String,
     /// Tables in Arrow, Parquet, JSONL, CSV or TSV, or folders of them [default: standard input]
@@ -37,6 +37,9 @@ pub struct Flags {
     /// Take all other frames out of the stacks
     #[arg(long, value_name = "RE", value_parser = regex)]
     show: Option<Regex>,
+    /// Keep only the frames for which this holds, such as 'language == "python"'
+    #[arg(long, value_name = "EXPRESSION")]
+    frames: Option<String>,
     /// Keep just these keys, and fields such as stack.func, with the event and the weights
     #[arg(long, value_name = "NAME,...")]
     columns: Vec<String>,
@@ -48,18 +51,30 @@ pub struct Flags {
 
 pub fn pipeline(matches: &ArgMatches) -> Result<Pipeline> {
     let flags = Flags::from_arg_matches(matches)?;
-    let Flags { expression, focus, ignore, hide, show, columns, .. } = flags;
+    let Flags { mut expression, focus, ignore, hide, show, frames, columns, mut files, .. } = flags;
+    let is_file = expression.contains(['.', '/']) && Path::new(&expression).exists();
+    let has_flags =
+        [&focus, &ignore, &hide, &show].iter().any(|it| it.is_some()) || frames.is_some();
+    if is_file && has_flags {
+        files.insert(0, std::mem::take(&mut expression).into());
+    }
     ensure!(
-        !(expression.contains(['.', '/']) && Path::new(&expression).exists()),
+        !is_file || has_flags,
         Usage(format!("the expression comes before the files; to keep all rows: '' {expression}"))
     );
     let filtering = Filtering {
         expression: Expression::parse(&expression)?,
-        patterns: FramePatterns { focus, ignore, hide, show },
+        patterns: FramePatterns {
+            focus,
+            ignore,
+            hide,
+            show,
+            frames: frames.as_deref().map(Expression::parse).transpose()?,
+        },
         columns: (!columns.is_empty()).then(|| words(&columns)),
     };
     let keeps_everything =
         expression.trim().is_empty() && filtering.patterns.is_empty() && columns.is_empty();
     let stage = FilterRows { filtering, keeps_everything };
-    Ok(Pipeline::new(Input::from_args(&flags.files), stage, flags.destination.into()))
+    Ok(Pipeline::new(Input::from_args(&files), stage, flags.destination.into()))
 }

@@ -12,6 +12,7 @@ use perfpipe_table::{RecordBatch, batch_of, numbers_of};
 
 use crate::branch_counts::BranchCounts;
 use crate::profile::Profile;
+use crate::sampled_function::Hit;
 
 /// An id in a batch's strings, or null.
 #[derive(Clone, Copy)]
@@ -48,10 +49,33 @@ pub(crate) struct InstructionColumns {
     pub loop_lines: StringId,
     pub legend: StringId,
     pub code_fault: StringId,
+    pub language: StringId,
+}
+
+/// What differs between an instruction's rows.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Measures {
+    pub weight: Weight,
+    pub callee: Weight,
+    pub branch_counts: Option<BranchCounts>,
+}
+
+impl Measures {
+    pub fn add<P>(&mut self, hit: &Hit<P>) {
+        self.weight += hit.weight;
+        self.callee += hit.callee;
+    }
+
+    /// The sum of those of the hits that are of this event.
+    pub fn of<P>(hits: &[Hit<P>], event: usize) -> Self {
+        let mut sum = Self::default();
+        hits.iter().filter(|hit| hit.event == event).for_each(|hit| sum.add(hit));
+        sum
+    }
 }
 
 /// The text columns of [`InstructionColumns`].
-const TEXT_COLUMNS: usize = 14;
+const TEXT_COLUMNS: usize = 15;
 
 /// Collects the rows of one batch, column by column.
 pub(crate) struct BatchBuilder<'a> {
@@ -66,6 +90,8 @@ pub(crate) struct BatchBuilder<'a> {
     loop_depths: PrimitiveBuilder<Int32Type>,
     counts: Vec<i64>,
     periods: Vec<i64>,
+    /// Empty unless the profile has stacks.
+    callees: Vec<Weight>,
     /// Empty unless the profile has branch records.
     branch_counts: Vec<Option<BranchCounts>>,
     /// Empty but in the last batch.
@@ -88,6 +114,7 @@ impl<'a> BatchBuilder<'a> {
             loop_depths: PrimitiveBuilder::with_capacity(rows),
             counts: Vec::with_capacity(rows),
             periods: Vec::with_capacity(rows),
+            callees: Vec::new(),
             branch_counts: Vec::new(),
             losses: Vec::new(),
         }
@@ -98,7 +125,7 @@ impl<'a> BatchBuilder<'a> {
         let mut last = Self::new(profile, 1);
         for (index, event) in profile.events.iter().enumerate() {
             if !event.losses.is_zero() {
-                last.push_row(&InstructionColumns::default(), index, Weight::default(), None);
+                last.push_row(&InstructionColumns::default(), index, Measures::default());
                 last.losses.push(event.losses);
             }
         }
@@ -110,14 +137,9 @@ impl<'a> BatchBuilder<'a> {
     }
 
     /// Adds a row for each event, with what `measures` gives for its index.
-    pub fn push(
-        &mut self,
-        columns: &InstructionColumns,
-        measures: impl Fn(usize) -> (Weight, Option<BranchCounts>),
-    ) {
+    pub fn push(&mut self, columns: &InstructionColumns, measures: impl Fn(usize) -> Measures) {
         for event in 0..self.event_names.len() {
-            let (weight, branch_counts) = measures(event);
-            self.push_row(columns, event, weight, branch_counts);
+            self.push_row(columns, event, measures(event));
         }
     }
 
@@ -126,8 +148,7 @@ impl<'a> BatchBuilder<'a> {
         &mut self,
         it: &InstructionColumns,
         event: usize,
-        weight: Weight,
-        branch_counts: Option<BranchCounts>,
+        Measures { weight, callee, branch_counts }: Measures,
     ) {
         let texts = [
             it.dso,
@@ -144,6 +165,7 @@ impl<'a> BatchBuilder<'a> {
             it.loop_lines,
             it.legend,
             it.code_fault,
+            it.language,
         ];
         self.texts.iter_mut().zip(texts).for_each(|(column, text)| column.push(text.0));
         let addresses = [it.address, it.sym_offset, it.target, it.block, it.header, it.loop_parent];
@@ -153,6 +175,7 @@ impl<'a> BatchBuilder<'a> {
         self.events.push(event as u32);
         self.counts.push(weight.count);
         self.periods.push(weight.period);
+        self.callees.extend(self.profile.has_stacks.then_some(callee));
         if self.profile.fall_throughs.is_some() {
             self.branch_counts.push(branch_counts);
         }
@@ -176,6 +199,7 @@ impl<'a> BatchBuilder<'a> {
             loop_lines,
             legend,
             code_fault,
+            language,
         ] = self.texts.map(|ids| self.strings.column(ids));
         let [address, sym_offset, target, block, header, loop_parent] = self.addresses.map(finish);
         let events = || self.events.iter().map(|&event| event as usize);
@@ -223,6 +247,15 @@ impl<'a> BatchBuilder<'a> {
         }
         columns.push((SAMPLES_ID, self.strings.column(std::iter::repeat_n(samples_id.0, rows))));
         columns.extend(profile.has_unsampled.then(|| (UNSAMPLED, losses(|it| it.unsampled))));
+        if profile.has_stacks {
+            let callees =
+                |field: fn(&Weight) -> i64| integers(self.callees.iter().map(field).collect());
+            columns.extend([
+                (CALLEE_COUNT, callees(|it| it.count)),
+                (CALLEE_PERIOD, callees(|it| it.period)),
+            ]);
+        }
+        columns.extend(profile.has_languages.then_some((LANGUAGE, language)));
         batch_of(rows, columns)
     }
 }

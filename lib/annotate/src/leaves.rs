@@ -11,7 +11,7 @@ use perfpipe_table::view::{Addresses, Int32s, Int64s, Text};
 
 use crate::code_fault::CodeFault;
 use crate::objects::DecodableCode;
-use crate::sampled_function::{FunctionBody, Hit, SourcePosition};
+use crate::sampled_function::{FunctionBody, Hit, SourceFunction, SourcePosition};
 
 pub(crate) struct Leaves<'a> {
     pub event: Text<'a>,
@@ -26,6 +26,7 @@ pub(crate) struct Leaves<'a> {
     func: Text<'a>,
     file: Text<'a>,
     line: Int32s<'a>,
+    language: Text<'a>,
 }
 
 impl<'a> Leaves<'a> {
@@ -47,7 +48,16 @@ impl<'a> Leaves<'a> {
             func,
             file,
             line,
+            language: Text::new(table, LANGUAGE),
         }
+    }
+
+    /// The function and the line of a runtime's frame.
+    pub fn source(&self, row: usize) -> Option<(SourceFunction, i32)> {
+        let [sym, file, language] = [self.sym, self.file, self.language].map(|it| it.get(row));
+        let function =
+            SourceFunction { language: language?.into(), sym: sym?.into(), file: file?.into() };
+        Some((function, self.line.get(row).unwrap_or(0)))
     }
 
     pub fn address_in(&self, row: usize, decodable: &DecodableCode) -> Option<u64> {
@@ -66,7 +76,8 @@ impl<'a> Leaves<'a> {
         let code = &decodable.code;
         let address = self.address_in(row, decodable).ok_or(CodeFault::NoAddress)?;
         let sampled = SampledSymbol {
-            name: self.sym.get(row),
+            // A runtime has changed the name that its jitdump has.
+            name: self.sym.get(row).filter(|_| self.language.key(row).is_none()),
             offset: self.sym_offset.get(row),
             size: self.sym_size.get(row).and_then(|size| size.try_into().ok()),
         };
@@ -89,7 +100,10 @@ impl<'a> Leaves<'a> {
         {
             return Err(CodeFault::Unverified);
         }
-        let function = function?;
+        let mut function = function?;
+        if let Some(name) = self.language.key(row).and(self.sym.get(row)) {
+            function.name = name.into();
+        }
         let mut parts = function.parts.iter();
         match parts.all(|it| code.bytes(&function, it.start).len() as u64 >= it.end - it.start) {
             true => Ok((function, address)),
@@ -108,18 +122,19 @@ impl<'a> Leaves<'a> {
     /// of those that `psym` has not named.
     pub fn without_code(
         &self,
-        hits: Vec<(CodeFault, Hit<usize>)>,
+        hits: Vec<(CodeFault, Hit<()>)>,
         look_up: impl FnOnce(&[u64]) -> Option<Vec<Location>>,
     ) -> impl Iterator<Item = FunctionBody> {
         let unnamed = |row: usize| {
             let is_named = self.sym.key(row).is_some() || self.address.get(row).is_some();
             self.dso_offset.get(row).filter(|_| !is_named)
         };
-        let offsets: Vec<u64> = hits.iter().filter_map(|(_, hit)| unnamed(hit.position)).collect();
+        let offsets: Vec<u64> = hits.iter().filter_map(|(_, hit)| unnamed(hit.leaf)).collect();
         let found = if offsets.is_empty() { None } else { look_up(&offsets) };
         let mut found = found.into_iter().flatten();
         let mut groups = HashMap::<_, Vec<_>>::default();
-        for (fault, Hit { position: row, event, weight }) in hits {
+        for (fault, hit) in hits {
+            let row = hit.leaf;
             let (sym, position) = match unnamed(row).and_then(|_| found.next()) {
                 Some(location) => position_of(location),
                 None => self.position(row),
@@ -127,7 +142,7 @@ impl<'a> Leaves<'a> {
             // The start keeps static functions of one name apart.
             let start =
                 position.address.zip(position.sym_offset).map(|(at, by)| at.wrapping_sub(by));
-            groups.entry((sym, start, fault)).or_default().push(Hit { position, event, weight });
+            groups.entry((sym, start, fault)).or_default().push(hit.at(position));
         }
         groups.into_iter().map(|((sym, _, fault), mut hits)| {
             hits.sort_by(|a, b| a.position.cmp(&b.position));

@@ -7,6 +7,7 @@
 mod access;
 mod batch;
 mod branch_counts;
+mod callees;
 mod code_fault;
 mod leaves;
 mod listing;
@@ -21,6 +22,7 @@ mod samples;
 mod select;
 mod source;
 mod source_columns;
+mod source_lines;
 
 use std::path::Path;
 

@@ -6,9 +6,8 @@ use foldhash::HashMap;
 use perfpipe_binary::{DebugReader, Function, SymbolNames};
 use perfpipe_flow::{Analyzer, FunctionRanges, Graph, InstructionText, Syntax};
 use perfpipe_table::RecordBatch;
-use perfpipe_table::view::Weight;
 
-use crate::batch::{BatchBuilder, InstructionColumns};
+use crate::batch::{BatchBuilder, InstructionColumns, Measures};
 use crate::branch_counts::count_branches;
 use crate::loop_lines::loop_lines;
 use crate::objects::{DecodableCode, Object};
@@ -17,6 +16,7 @@ use crate::program::FunctionContext;
 use crate::sampled_function::{FunctionBody, Hit, SampledFunction, SourcePosition};
 use crate::source::SourceFiles;
 use crate::source_columns::SourceColumns;
+use crate::source_lines::list_source_lines;
 
 /// What one thread needs to list functions.
 pub(crate) struct Lister<'a> {
@@ -57,6 +57,9 @@ impl<'a> Lister<'a> {
                         &mut rows,
                     );
                 }
+                FunctionBody::Source { function, hits } => {
+                    list_source_lines(function, hits, self.files.reader(object), shared, &mut rows);
+                }
             }
         }
         rows.finish()
@@ -77,9 +80,7 @@ impl<'a> Lister<'a> {
             let source = rows.intern(text.as_deref());
             rows.push(
                 &InstructionColumns { address, sym_offset, func, file, line, source, ..shared },
-                |event| {
-                    (hits.iter().filter(|hit| hit.event == event).map(|hit| hit.weight).sum(), None)
-                },
+                |event| Measures::of(hits, event),
             );
         }
     }
@@ -150,8 +151,9 @@ impl<'a> Lister<'a> {
                 legend: rows.intern(legend(&text, &mut buffer)),
                 ..columns
             };
-            rows.push(&columns, |event| {
-                (weights[index * events + event], counts.get(event).map(|it| it[index]))
+            rows.push(&columns, |event| Measures {
+                branch_counts: counts.get(event).map(|it| it[index]),
+                ..weights[index * events + event]
             });
         }
     }
@@ -164,12 +166,12 @@ fn listing_order(graph: &Graph, function: &Function) -> impl Iterator<Item = usi
 }
 
 /// The weight of each event in turn, for each instruction in turn.
-fn weights(graph: &Graph, hits: &[Hit<u64>], events: usize) -> Vec<Weight> {
-    let mut weights = vec![Weight::default(); graph.instructions.len() * events];
+fn weights(graph: &Graph, hits: &[Hit<u64>], events: usize) -> Vec<Measures> {
+    let mut weights = vec![Measures::default(); graph.instructions.len() * events];
     for hit in hits {
         // Not an exact match, because a jump past a prefix lands inside an instruction.
         let after = graph.instructions.partition_point(|it| it.address <= hit.position);
-        weights[after.saturating_sub(1) * events + hit.event] += hit.weight;
+        weights[after.saturating_sub(1) * events + hit.event].add(hit);
     }
     weights
 }

@@ -57,8 +57,13 @@ impl ObjectCache {
         })
     }
 
-    /// The objects of a table of frames, and for each row the index of its own.
-    pub fn of(&mut self, frames: &RecordBatch) -> Result<(Vec<Object>, Vec<usize>)> {
+    /// The objects of a table of frames, and for each row the index of its own. With `only`, those
+    /// of other names are not opened.
+    pub fn of(
+        &mut self,
+        frames: &RecordBatch,
+        only: Option<&str>,
+    ) -> Result<(Vec<Object>, Vec<usize>)> {
         let mut identities = RowSet::new([DSO, DSO_PATH, BUILD_ID, FILE_ID])?;
         let identity_of_row = identities.intern(frames)?;
         let identities = identities.to_batch();
@@ -79,7 +84,7 @@ impl ObjectCache {
                 objects.push(Object { dso, build_id, decodable, ids: Vec::new() });
                 objects.len() - 1
             });
-            objects[index].ids.extend(id);
+            objects[index].ids.extend(id.filter(|_| only.is_none() || only == dso));
             object_of_identity.push(index);
         }
         self.open(&mut objects);

@@ -8,10 +8,22 @@ use perfpipe_table::view::Weight;
 use crate::code_fault::CodeFault;
 
 /// The samples of one event at one position.
+#[derive(Clone)]
 pub(crate) struct Hit<P> {
     pub position: P,
+    /// The index of the leaf that it comes from.
+    pub leaf: usize,
     pub event: usize,
     pub weight: Weight,
+    /// That of what it called.
+    pub callee: Weight,
+}
+
+impl<P> Hit<P> {
+    pub fn at<Q>(self, position: Q) -> Hit<Q> {
+        let Self { leaf, event, weight, callee, .. } = self;
+        Hit { position, leaf, event, weight, callee }
+    }
 }
 
 /// All that is known of an address whose code cannot be read.
@@ -24,9 +36,28 @@ pub(crate) struct SourcePosition {
     pub line: Option<i32>,
 }
 
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(crate) struct SourceFunction {
+    pub sym: Arc<str>,
+    pub file: Arc<str>,
+    pub language: Arc<str>,
+}
+
 pub(crate) enum FunctionBody {
-    Code { function: Function, hits: Vec<Hit<u64>> },
-    NoCode { sym: Option<Arc<str>>, fault: CodeFault, hits: Vec<Hit<SourcePosition>> },
+    Code {
+        function: Function,
+        hits: Vec<Hit<u64>>,
+    },
+    NoCode {
+        sym: Option<Arc<str>>,
+        fault: CodeFault,
+        hits: Vec<Hit<SourcePosition>>,
+    },
+    /// A function of a language runtime, whose positions are its lines.
+    Source {
+        function: SourceFunction,
+        hits: Vec<Hit<i32>>,
+    },
 }
 
 /// A function, or the samples of an object that lie in none.
@@ -44,17 +75,46 @@ impl SampledFunction {
         match &self.body {
             FunctionBody::Code { function, .. } => Some(&function.name),
             FunctionBody::NoCode { sym, .. } => sym.as_ref(),
+            FunctionBody::Source { function, .. } => Some(&function.sym),
         }
     }
 
-    /// Weights, each with its event.
-    pub fn weights(&self) -> impl Iterator<Item = (usize, Weight)> {
-        let (code, without_code): (&[_], &[_]) = match &self.body {
-            FunctionBody::Code { hits, .. } => (hits, &[]),
-            FunctionBody::NoCode { hits, .. } => (&[], hits),
-        };
-        let code = code.iter().map(|hit| (hit.event, hit.weight));
-        code.chain(without_code.iter().map(|hit| (hit.event, hit.weight)))
+    /// Without their positions.
+    pub fn hits(&self) -> Vec<Hit<()>> {
+        fn bare<P: Clone>(hits: &[Hit<P>]) -> Vec<Hit<()>> {
+            hits.iter().map(|hit| hit.clone().at(())).collect()
+        }
+        match &self.body {
+            FunctionBody::Code { hits, .. } => bare(hits),
+            FunctionBody::NoCode { hits, .. } => bare(hits),
+            FunctionBody::Source { hits, .. } => bare(hits),
+        }
+    }
+
+    /// Gives each hit of a caller the weight below its frame, which `callees` has for each event, and
+    /// drops those that have none. Tells whether the function is worth listing.
+    pub fn add_callees(&mut self, callees: &[(usize, Vec<Weight>)]) -> bool {
+        fn add<P: Clone>(hits: &mut Vec<Hit<P>>, callees: &[(usize, Vec<Weight>)]) -> bool {
+            for hit in std::mem::take(hits) {
+                let below = callees.iter().map(|(event, all)| Hit {
+                    event: *event,
+                    callee: all[hit.leaf],
+                    ..hit.clone()
+                });
+                match hit.weight.is_zero() {
+                    true => hits.extend(below.filter(|it| !it.callee.is_zero())),
+                    false => hits.push(hit),
+                }
+            }
+            !hits.is_empty()
+        }
+        match &mut self.body {
+            FunctionBody::Code { hits, .. } => add(hits, callees),
+            FunctionBody::Source { hits, .. } => add(hits, callees),
+            FunctionBody::NoCode { hits, .. } => {
+                add(hits, callees) && hits.iter().any(|it| !it.weight.is_zero())
+            }
+        }
     }
 
     /// About how many bytes of code its rows stand for.
@@ -62,6 +122,7 @@ impl SampledFunction {
         match &self.body {
             FunctionBody::Code { function, .. } => function.size(),
             FunctionBody::NoCode { hits, .. } => hits.len() as u64,
+            FunctionBody::Source { hits, .. } => 16 * hits.len() as u64,
         }
     }
 }

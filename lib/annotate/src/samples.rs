@@ -11,22 +11,29 @@ use perfpipe_table::view::{Addresses, Losses, Text, Weight, Weights};
 use perfpipe_table::{RecordBatch, RowSet, numbers_of, with_columns};
 use twox_hash::XxHash3_64;
 
+use crate::callees::CallStacks;
+
 /// The names are kept for the samples whose code cannot be read.
-const KEYS: [&str; 14] = [
+const KEYS: [&str; 15] = [
     EVENT, DSO, DSO_PATH, BUILD_ID, FILE_ID, DSO_OFFSET, IP, ADDRESS, SYM, SYM_OFFSET, SYM_SIZE,
-    FUNC, FILE, LINE,
+    FUNC, FILE, LINE, LANGUAGE,
 ];
 
 /// The weights of a samples table, by event and leaf.
 pub struct Samples {
     leaves: RowSet,
-    /// The weight and the losses of each leaf. The ends of branches are leaves without any.
+    /// The weight and the losses of each leaf. The ends of branches and the frames of
+    /// stacks are leaves without any.
     pub(crate) sums: Vec<Option<(Weight, Losses)>>,
     /// With branch records: the number of samples that have each fall-through range. The key is the
     /// event's id in `events`, and the leaves of the range's first instruction, its last
     /// instruction, and the jump's target.
     pub(crate) fall_throughs: Option<HashMap<[u32; 4], i64>>,
     pub(crate) events: Strings,
+    /// With stacks. Their events are ids in `events`, plus one so that null is 0.
+    pub(crate) stacks: Option<CallStacks>,
+    /// The `dso` of the only object that is to be opened, if one function is all that is wanted.
+    pub only_object: Option<String>,
     grand_total: GrandTotal,
     pub(crate) has_unsampled: bool,
     /// A hash of the sampled addresses and their periods. It is a sum, so it does not depend on how
@@ -42,6 +49,8 @@ impl Default for Samples {
             sums: Vec::new(),
             fall_throughs: None,
             events: Strings::default(),
+            stacks: None,
+            only_object: None,
             grand_total: GrandTotal::default(),
             has_unsampled: false,
             checksum: 0,
@@ -52,7 +61,7 @@ impl Default for Samples {
 impl Samples {
     /// The columns that [`Self::add`] reads.
     pub fn columns() -> Vec<String> {
-        KEYS.into_iter().chain(WEIGHTS).chain([BRANCHES]).map(str::to_owned).collect()
+        KEYS.into_iter().chain(WEIGHTS).chain([BRANCHES, STACK]).map(str::to_owned).collect()
     }
 
     pub fn add(&mut self, batch: &RecordBatch) -> Result<()> {
@@ -64,6 +73,11 @@ impl Samples {
 
         if let Some(branches) = Branches::new(batch) {
             self.add_fall_throughs(batch, &branches)?;
+        }
+        if batch.column_by_name(STACK).is_some() {
+            let event = Text::new(batch, EVENT).ids(&mut self.events);
+            let stacks = self.stacks.get_or_insert_default();
+            stacks.add(batch, &mut self.leaves, |row| event(row).wrapping_add(1) as usize)?;
         }
         self.sums.resize(self.leaves.len(), Default::default());
         self.grand_total.add(batch)?;

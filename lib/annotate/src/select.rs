@@ -116,7 +116,14 @@ fn own_names(objects: &[Object], functions: &[SampledFunction]) -> NameLists {
             }
             _ => Vec::new(),
         };
-        sampled.name().cloned().into_iter().chain(others).collect()
+        // A method can be named without its class.
+        let method = match &sampled.body {
+            FunctionBody::Source { function, .. } => {
+                function.sym.rsplit_once('.').map(|it| it.1.into())
+            }
+            _ => None,
+        };
+        sampled.name().cloned().into_iter().chain(others).chain(method).collect()
     });
     names.collect()
 }
@@ -134,7 +141,7 @@ fn inlined_names(objects: &[Object], functions: &[SampledFunction]) -> NameLists
             (FunctionBody::NoCode { hits, .. }, _) => {
                 hits.iter().filter_map(|hit| hit.position.func.clone()).collect()
             }
-            (FunctionBody::Code { .. }, Err(_)) => Vec::new(),
+            (FunctionBody::Code { .. } | FunctionBody::Source { .. }, _) => Vec::new(),
         },
     );
     names.collect()

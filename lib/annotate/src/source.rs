@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::SystemTime;
 
 use foldhash::HashMap;
-use perfpipe_binary::{open_regular, unescape_path};
+use perfpipe_binary::{FileOwner, open_regular, unescape_path};
 use perfpipe_formats::decode_text;
 
 use crate::access::FileAccess;
@@ -81,6 +81,19 @@ impl SourceFile {
         Some(Self { path, modified, access, text, starts })
     }
 
+    /// A program can claim any file as its source, and whose it was is not recorded. So a file must
+    /// have a language's extension, or else be one that anybody can read.
+    fn may_be_script(&self) -> bool {
+        const EXTENSIONS: [&str; 10] =
+            ["py", "java", "kt", "scala", "groovy", "clj", "js", "mjs", "cjs", "ts"];
+        const NOBODY: FileOwner = FileOwner { uid: u32::MAX, gid: 0 };
+        let is_source = |real: PathBuf| {
+            real.extension().is_some_and(|it| EXTENSIONS.iter().any(|known| it == *known))
+        };
+        self.access.as_ref().is_none_or(|it| it.allows(NOBODY))
+            || self.path.canonicalize().is_ok_and(is_source)
+    }
+
     fn line(&self, number: i32) -> Option<Cow<'_, str>> {
         let index = usize::try_from(number).ok()?.checked_sub(1)?;
         let &[start, end] = self.starts.get(index..)?.first_chunk()?;
@@ -122,11 +135,18 @@ impl<'a> SourceFiles<'a> {
         lock(&self.withheld).pop_first()
     }
 
-    fn open(&self, recorded: &Arc<str>, object: &Object) -> SharedFile {
+    fn open(&self, recorded: &Arc<str>, object: &Object, is_script: bool) -> SharedFile {
         let shared = lock(&self.files).entry(recorded.clone()).or_default().clone();
         let candidates = || self.paths.candidates(&unescape_path(recorded)).into_iter();
         let read = || candidates().find_map(|path| SourceFile::read(path, self.paths));
-        let (Some(file), Ok(decodable)) = (shared.get_or_init(read), &object.decodable) else {
+        let Some(file) = shared.get_or_init(read) else { return shared };
+        let Ok(decodable) = &object.decodable else {
+            if is_script && !file.may_be_script() {
+                lock(&self.withheld)
+                    .entry(file.path.clone())
+                    .or_insert_with(|| "the process".into());
+                return SharedFile::default();
+            }
             return shared;
         };
         let (code, dso) = (&decodable.code, || object.dso.clone().unwrap_or_default());
@@ -154,8 +174,16 @@ pub(crate) struct SourceReader<'a> {
 
 impl SourceReader<'_> {
     pub fn line(&mut self, file: Option<&Arc<str>>, line: Option<i32>) -> Option<Cow<'_, str>> {
-        let (file, line) = file.zip(line)?;
-        let open = || self.files.open(file, self.object);
+        self.read(file?, line?, false)
+    }
+
+    /// The same for a file that a running program has named.
+    pub fn line_of_script(&mut self, file: &Arc<str>, line: i32) -> Option<Cow<'_, str>> {
+        self.read(file, line, true)
+    }
+
+    fn read(&mut self, file: &Arc<str>, line: i32, is_script: bool) -> Option<Cow<'_, str>> {
+        let open = || self.files.open(file, self.object, is_script);
         self.opened.entry(file.clone()).or_insert_with(open).get()?.as_ref()?.line(line)
     }
 }

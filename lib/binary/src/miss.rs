@@ -70,8 +70,8 @@ impl Miss {
                  kernel.perf_event_paranoid to 1"
             }
             Self::NoJitMap => {
-                "have the runtime write one: node --perf-basic-prof, java \
-                 -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit, python -X perf"
+                "have the runtime write one; if it does so at its exit, save the table and run \
+                 psym on it again, or use `perfpipe record`"
             }
             Self::UntrustedJitMap => "run as the user who owns the map",
             Self::NoObject => "if this is generated code, have its runtime write a perf map",

@@ -20,12 +20,11 @@ pub struct Function {
 pub struct SourceFrame {
     pub function: Rc<Function>,
     pub line: Option<u32>,
-    pub is_inlined: bool,
 }
 
 impl SourceFrame {
     pub(crate) fn new(function: Rc<Function>, line: Option<u32>) -> Self {
-        Self { function, line, is_inlined: false }
+        Self { function, line }
     }
 
     /// For generated code, whose symbol has said all this.

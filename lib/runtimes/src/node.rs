@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use memchr::memmem;
 use percent_encoding::percent_decode_str;
-use perfpipe_binary::Program;
+use perfpipe_binary::{JitSymbol, Program};
 use perfpipe_counters::proc;
 use perfpipe_table::Language;
 
@@ -124,8 +124,8 @@ impl Runtime for Node {
         None
     }
 
-    fn parse_symbol(&self, symbol: &str) -> Option<SourceFrame> {
-        parse(symbol)
+    fn parse_symbol(&mut self, symbol: JitSymbol) -> Option<SourceFrame> {
+        parse(symbol.name)
     }
 }
 

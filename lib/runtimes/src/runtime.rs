@@ -4,6 +4,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
+use perfpipe_binary::JitSymbol;
 use perfpipe_table::stack::Quality;
 use perfpipe_unwind::{AddressKind, StepError, Unwinder};
 
@@ -39,10 +40,16 @@ pub struct Sample<'a> {
 }
 
 /// The user frames of a sample.
+#[derive(Default)]
 pub struct Stack {
     /// Leaf first.
     pub frames: Vec<Frame>,
     pub quality: Quality,
+    /// Whether the runtime's own frames reach the first that it ran in the thread, even if the native
+    /// ones end earlier.
+    pub reaches_entry: bool,
+    /// Whether they were read after the sample, and nothing confirms them.
+    pub is_read_late: bool,
 }
 
 /// A step out of a frame that only the runtime can unwind.
@@ -83,7 +90,7 @@ pub trait Runtime {
     }
 
     /// What a symbol of the process's perf map or jitdump says, if it is one of this runtime's.
-    fn parse_symbol(&self, _symbol: &str) -> Option<SourceFrame> {
+    fn parse_symbol(&mut self, _symbol: JitSymbol) -> Option<SourceFrame> {
         None
     }
 

@@ -141,12 +141,14 @@ fn fill(
         (FILE, text(|it| it.file)),
         (LINE, take(&numbers_of::<Int32Type, _>(&named, |it| it.line), &indices)),
     ];
-    if frames.column_by_name(ADDRESS).is_some() || frames.column_by_name(LANGUAGE).is_none() {
+    let has = |name| frames.column_by_name(name).is_some();
+    if has(ADDRESS) || has(INLINED) || !has(LANGUAGE) {
         return with_columns(frames, columns);
     }
-    // `address` keeps the position that it has in a table without these.
+    // `address` and `inlined` keep the positions that they have in a table without these.
     let (last, others): (Vec<_>, Vec<_>) =
         named_columns(frames).partition(|it| SOURCE_COLUMNS.contains(&it.0));
-    let ordered = others.into_iter().chain([columns[0].clone()]).chain(last);
+    let ordered =
+        others.into_iter().chain([&columns[0], &columns[5]].map(Clone::clone)).chain(last);
     with_columns(&batch_of(frames.num_rows(), ordered), columns)
 }

@@ -133,7 +133,11 @@ fn explain(cache: &AddressCache, result: u32) -> Option<(String, Hint)> {
         return None;
     }
     let (reason, hint) = match object.kind {
-        ObjectKind::Jit => ("not in the JIT map", "have the runtime list all of its code there"),
+        ObjectKind::Jit => (
+            "not in the JIT map",
+            "have the runtime list all of its code there; if it does so late, save the table and \
+             run psym on it again",
+        ),
         ObjectKind::Vdso => ("stripped", "install the debug package of the kernel"),
         _ if names.is_stripped() => {
             return Some(("stripped".to_owned(), Hint::Stripped(object.id.clone())));

@@ -21,16 +21,6 @@ impl Language {
         }
     }
 
-    /// What a legend calls it.
-    pub fn title(self) -> &'static str {
-        match self {
-            Self::Python => "Python",
-            Self::Java => "Java",
-            Self::DotNet => ".NET",
-            Self::JavaScript => "JavaScript",
-        }
-    }
-
     pub fn from_name(name: &str) -> Option<Self> {
         Self::ALL.into_iter().find(|language| language.name() == name)
     }

@@ -99,6 +99,11 @@ impl Arch {
         if self == Arch::Aarch64 { 0 } else { self.word_size().into() }
     }
 
+    /// Code that only returns. At its entry, any function has the rule of that.
+    pub fn return_instruction(self) -> &'static [u8] {
+        if self == Arch::Aarch64 { &[0xc0, 0x03, 0x5f, 0xd6] } else { &[0xc3] }
+    }
+
     /// The bits of a return address that are address. aarch64 signs pointers in the others.
     #[inline]
     pub(crate) fn address_mask(self) -> u64 {

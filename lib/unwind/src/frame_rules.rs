@@ -58,7 +58,7 @@ impl FrameRules {
         self.push_plain(UnwindRule::FramePointer, FramePointerUse::Unknown);
     }
 
-    /// Adds a frame of generated code, with the instructions from there to the end of its function.
+    /// Adds a frame of generated code, with some instructions from there on.
     pub fn push_generated(&mut self, arch: Arch, code: &[u8]) {
         match epilogue::infer(arch, 0, &|at| code.get(at as usize..).unwrap_or_default()) {
             Some((rule, frame_pointer @ FramePointerUse::NoFrame)) => {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail, ensure};
 use perfpipe_calltree::{PrunedTree, ROOT, RowStacks};
+use perfpipe_table::Language;
 use perfpipe_table::columns::{BEFORE_TOTAL, DELTA, EVENT, OVERHEAD, STACK_COLUMNS};
 use perfpipe_table::intern::Distinct;
 use perfpipe_table::stack::Quality;
@@ -118,7 +119,8 @@ impl Folding {
         let Some(marks) = self.as_text else { return label };
         let mark = match label.code {
             CodeKind::Kernel if marks.kernel => "_[k]",
-            CodeKind::Jit if marks.jit => "_[j]",
+            CodeKind::Runtime(Language::Python) => "",
+            CodeKind::Jit | CodeKind::Runtime(_) if marks.jit => "_[j]",
             CodeKind::Inlined if marks.inlined => "_[i]",
             _ => "",
         };

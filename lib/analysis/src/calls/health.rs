@@ -82,7 +82,7 @@ impl StackHealth {
             }
             Some(StackFault::FailedStep) => {
                 "at generated code or a switch of stacks; that code needs frame pointers, which \
-                 Java keeps with -XX:+PreserveFramePointer"
+                 a JVM that cannot be read keeps with -XX:+PreserveFramePointer"
             }
             Some(StackFault::NotRecorded) if method.is_some() => {
                 "after their first frame, since they are of waits that began before the recording"

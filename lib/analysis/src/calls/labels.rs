@@ -3,13 +3,13 @@
 use anyhow::Result;
 use perfpipe_table::columns::*;
 use perfpipe_table::view::{Addresses, Flags, Int32s, Text};
-use perfpipe_table::{RecordBatch, RowSet, Value};
+use perfpipe_table::{Language, RecordBatch, RowSet, Value};
 
 use crate::UNKNOWN;
 use crate::derive::base_name;
 
 /// The fields that a function's label is made from.
-pub(crate) const NAMING: [&str; 5] = [FUNC, SYM, DSO, MODE, INLINED];
+pub(crate) const NAMING: [&str; 6] = [FUNC, SYM, DSO, MODE, INLINED, LANGUAGE];
 
 /// What tells frames apart.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -28,6 +28,7 @@ pub enum CodeKind {
     Kernel,
     Jit,
     Inlined,
+    Runtime(Language),
     /// No code: the value of a key, or the root of truncated stacks.
     None,
 }
@@ -67,7 +68,7 @@ impl Labeller {
             FrameKey::Srcline => &[FILE, LINE],
         };
         let frames = RowSet::new(NAMING.iter().chain(more));
-        Self { key, frames: frames.expect("ten columns fit"), ids: Vec::new() }
+        Self { key, frames: frames.expect("eleven columns fit"), ids: Vec::new() }
     }
 
     /// For each row of a table of frames, the id that `intern` gave its label.
@@ -98,6 +99,7 @@ fn label(frames: &RecordBatch, row: usize, key: FrameKey) -> Label {
         _ if dso.starts_with("[JIT]") || dso.starts_with("jitted-") => CodeKind::Jit,
         _ => CodeKind::User,
     };
+    let code = text(LANGUAGE).and_then(Language::from_name).map_or(code, CodeKind::Runtime);
     let line = text(FILE).map(|file| {
         srcline(
             base_name(file),

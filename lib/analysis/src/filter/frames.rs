@@ -7,11 +7,13 @@ use perfpipe_table::columns::{FILE, FUNC, INLINED, SYM};
 use perfpipe_table::view::{Flags, Text, Weights};
 use regex::Regex;
 
+use super::frame_test::FrameTest;
 use super::hide::{Part, without_hidden};
 use crate::expr::pattern::MatchCache;
+use crate::expr::syntax::Expression;
 
-/// Patterns for a frame's `func` or `file`.
-#[derive(Clone, Debug, Default)]
+/// Patterns for a frame's `func` or `file`, and an expression about its fields.
+#[derive(Default)]
 pub struct FramePatterns {
     /// Keeps the samples that have such a frame.
     pub focus: Option<Regex>,
@@ -21,6 +23,8 @@ pub struct FramePatterns {
     pub hide: Option<Regex>,
     /// Takes all other frames out.
     pub show: Option<Regex>,
+    /// Takes out the frames for which it does not hold.
+    pub frames: Option<Expression>,
 }
 
 impl FramePatterns {
@@ -29,13 +33,14 @@ impl FramePatterns {
     }
 
     pub(super) fn changes_stacks(&self) -> bool {
-        self.hide.is_some() || self.show.is_some()
+        self.hide.is_some() || self.show.is_some() || self.frames.is_some()
     }
 }
 
 pub(super) struct FrameFilter {
     /// `focus`, `ignore`, `hide` and `show`.
     patterns: [Option<(Regex, MatchCache)>; 4],
+    test: Option<FrameTest>,
     changes_stacks: bool,
     /// Samples that were dropped because none of their frames was left.
     pub emptied: i64,
@@ -60,18 +65,17 @@ impl Matches {
 }
 
 impl FrameFilter {
-    pub fn new(patterns: FramePatterns) -> Self {
+    pub fn new(patterns: FramePatterns) -> Result<Self> {
         let changes_stacks = patterns.changes_stacks();
+        let test = patterns.frames.map(FrameTest::new).transpose()?;
         let patterns = [patterns.focus, patterns.ignore, patterns.hide, patterns.show];
-        Self {
-            patterns: patterns.map(|it| Some((it?, MatchCache::default()))),
-            changes_stacks,
-            emptied: 0,
-        }
+        let patterns = patterns.map(|it| Some((it?, MatchCache::default())));
+        Ok(Self { patterns, test, changes_stacks, emptied: 0 })
     }
 
     /// Of each frame's source function, or else with `as_real` of the real function that holds it.
-    fn matches(&mut self, frames: &RecordBatch, as_real: bool) -> Vec<Matches> {
+    fn matches(&mut self, frames: &RecordBatch, as_real: bool) -> Result<Vec<Matches>> {
+        let holds = self.test.as_mut().map(|test| test.holds(frames, as_real)).transpose()?;
         let names = if as_real { [SYM, FUNC, ""] } else { [FUNC, SYM, FILE] };
         let texts = names.map(|name| Text::new(frames, name));
         let [focus, ignore, hide, show] = self.patterns.each_mut().map(|pattern| {
@@ -84,17 +88,22 @@ impl FrameFilter {
             is_focus: focus.as_ref().is_none_or(|matches| matches(row)),
             is_ignored: ignore.as_ref().is_some_and(|matches| matches(row)),
             is_shown: show.as_ref().is_none_or(|it| it(row))
-                && !hide.as_ref().is_some_and(|it| it(row)),
+                && !hide.as_ref().is_some_and(|it| it(row))
+                && holds.as_ref().is_none_or(|holds| holds[row]),
         };
-        (0..frames.num_rows()).map(matched).collect()
+        Ok((0..frames.num_rows()).map(matched).collect())
     }
 
     /// Clears `keeps` for the rows to drop, and gives the batch without its hidden frames. A sample
     /// without a stack has one frame, or two if it is inlined.
     pub fn apply(&mut self, batch: &RecordBatch, keeps: &mut [bool]) -> Result<RecordBatch> {
         let (stacks, weights) = (Stacks::new(batch), Weights::new(batch));
-        let (leaves, reals) = (self.matches(batch, false), self.matches(batch, true));
-        let frames = stacks.as_ref().map(|it| self.matches(it.frames(), false)).unwrap_or_default();
+        self.test
+            .iter()
+            .try_for_each(|it| it.check(stacks.as_ref().map_or(batch, Stacks::frames)))?;
+        let (leaves, reals) = (self.matches(batch, false)?, self.matches(batch, true)?);
+        let frames = stacks.as_ref().map(|it| self.matches(it.frames(), false));
+        let frames = frames.transpose()?.unwrap_or_default();
         // For each node, what holds for some frame of its stack.
         let any = |outer: Matches, frame| outer.or(frames[frame as usize]);
         let nodes =

@@ -1,5 +1,6 @@
 //! Keeps some rows, frames and columns of a table: the work of `pfilter`.
 
+mod frame_test;
 mod frames;
 mod hide;
 mod key_totals;
@@ -44,7 +45,8 @@ impl Filtering {
             self.columns.as_ref()?.iter().map(|it| frame_field(it).map_or(&**it, |_| STACK));
         let of_frames = [FUNC, SYM, FILE, INLINED, STACK, CHILDREN_ROW]
             .into_iter()
-            .filter(|_| !self.patterns.is_empty());
+            .filter(|_| !self.patterns.is_empty())
+            .chain(self.patterns.frames.iter().flat_map(Expression::keys));
         Some(keys::columns_for(
             chosen.chain(self.expression.keys()).chain(of_frames).chain([STARTED]),
         ))
@@ -98,6 +100,7 @@ impl Filter {
             fields.clear();
         }
         if !patterns.is_empty()
+            && patterns.frames.is_none()
             && !columns.iter().any(|it| [SYM, STACK, FILE].contains(&it.as_str()))
         {
             keys::require(columns, FUNC, "matching frames")?;
@@ -125,7 +128,7 @@ impl Filter {
             coverage: follows_callers.then(StackCoverage::default),
             predicate,
             changes_stacks: patterns.changes_stacks(),
-            frames: (!patterns.is_empty()).then(|| FrameFilter::new(patterns)),
+            frames: (!patterns.is_empty()).then(|| FrameFilter::new(patterns)).transpose()?,
             clock: (is_chosen(TIME) && !is_chosen(STARTED)).then(CommonClock::default),
             chosen: typed.map(|_| chosen),
             fields,

@@ -9,6 +9,7 @@ use fxprof_processed_profile::{
     ReferenceTimestamp, SamplingInterval, ThreadHandle, Timestamp, WeightType,
 };
 use perfpipe_calltree::NodeMap;
+use perfpipe_table::Language;
 use perfpipe_table::Unit;
 use perfpipe_table::intern::NONE;
 
@@ -82,12 +83,15 @@ fn frame_infos(profile: &mut Profile, functions: &[ExportedFrame]) -> Vec<FrameI
         ("JIT", CategoryColor::Green),
     ]
     .map(|(name, color)| profile.add_category(name, color));
+    let mut languages = HashMap::default();
     let info = |function: &ExportedFrame| {
-        let category = match function.dso {
+        let add = |it: &Language| profile.add_category(it.name(), CategoryColor::Blue);
+        let language = function.language.map(|it| *languages.entry(it).or_insert_with_key(add));
+        let category = language.unwrap_or(match function.dso {
             _ if function.is_kernel => kernel,
             Some(dso) if dso.starts_with("[JIT]") || dso.starts_with("jitted-") => jit,
             _ => user,
-        };
+        });
         let frame = Frame::Label(profile.intern_string(&function.label()));
         FrameInfo { frame, category_pair: category.into(), flags: FrameFlags::empty() }
     };

@@ -4,9 +4,9 @@ use std::borrow::Cow;
 
 use foldhash::HashMap;
 use perfpipe_analysis::UNKNOWN;
-use perfpipe_table::RecordBatch;
 use perfpipe_table::columns::*;
 use perfpipe_table::view::{Addresses, Flags, Int32s, Text};
+use perfpipe_table::{Language, RecordBatch};
 
 use crate::names::TRUNCATED;
 
@@ -14,7 +14,7 @@ use crate::names::TRUNCATED;
 pub(super) const TRUNCATION_FRAME: u32 = u32::MAX;
 
 /// The fields that tell functions apart, and those that tell a function's addresses apart.
-pub(super) const FUNCTION_FIELDS: [&str; 5] = [MODE, DSO, SYM, FUNC, FILE];
+pub(super) const FUNCTION_FIELDS: [&str; 6] = [MODE, DSO, SYM, FUNC, FILE, LANGUAGE];
 pub(super) const ADDRESS_FIELDS: [&str; 6] =
     [DSO_PATH, BUILD_ID, DSO_OFFSET, ADDRESS, LINE, INLINED];
 
@@ -22,6 +22,7 @@ pub(super) const ADDRESS_FIELDS: [&str; 6] =
 pub(super) struct ExportedFrame<'a> {
     pub name: Option<&'a str>,
     pub is_kernel: bool,
+    pub language: Option<Language>,
     pub dso: Option<&'a str>,
     pub dso_path: Option<&'a str>,
     pub build_id: Option<&'a str>,
@@ -48,15 +49,17 @@ pub(super) struct ExportedFrames<'a>(Vec<ExportedFrame<'a>>);
 
 impl<'a> ExportedFrames<'a> {
     pub fn new(table: &'a RecordBatch) -> Self {
-        let texts = [FUNC, SYM, MODE, DSO, DSO_PATH, BUILD_ID, FILE].map(|it| Text::new(table, it));
+        let texts = [FUNC, SYM, MODE, DSO, DSO_PATH, BUILD_ID, FILE, LANGUAGE]
+            .map(|it| Text::new(table, it));
         let (offsets, lines) = (Addresses::new(table, DSO_OFFSET), Int32s::new(table, LINE));
         let (inlined, addresses) = (Flags::new(table, INLINED), Addresses::new(table, ADDRESS));
         let frames = (0..table.num_rows()).map(|row| {
-            let [func, sym, mode, dso, dso_path, build_id, file] =
+            let [func, sym, mode, dso, dso_path, build_id, file, language] =
                 texts.map(|column| column.get(row).filter(|text| !text.is_empty()));
             ExportedFrame {
                 name: func.or(sym),
                 is_kernel: matches!(mode, Some("kernel" | "guest")),
+                language: language.and_then(Language::from_name),
                 dso,
                 dso_path,
                 build_id,

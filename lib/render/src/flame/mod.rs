@@ -104,6 +104,9 @@ fn write_header(
     let title = xml(options.title.as_deref().unwrap_or(usual));
     let lost = losses(folded.losses, full_period as f64);
     let partial = if options.is_partial { ". Partial: the input was truncated" } else { "" };
+    let key = options.subject.key(folded.labels());
+    let key_start = -80 * key.len().max(4) as i32;
+    let reset = key_start - 10;
     let summary = xml(&options.subject.summary(folded, total, full_period));
     write!(
         out,
@@ -115,10 +118,10 @@ fn write_header(
 <svg x="99.5%" overflow="visible">
 <foreignObject x="-320" y="8" width="320" height="26"><input xmlns="http://www.w3.org/1999/xhtml" id="search" type="search" placeholder="Search (regular expression)" aria-label="Search"/></foreignObject>
 <text id="matched" x="-330" y="24" text-anchor="end"></text>
-<text id="reset" x="-330" y="48" text-anchor="end" visibility="hidden">Reset zoom</text>
+<text id="reset" x="{reset}" y="48" text-anchor="end" visibility="hidden">Reset zoom</text>
 "##
     )?;
-    for (x, (name, [r, g, b])) in (-320..0).step_by(80).zip(options.subject.key()) {
+    for (x, (name, [r, g, b])) in (key_start..0).step_by(80).zip(key) {
         writeln!(
             out,
             r#"<circle cx="{}" cy="44" r="6" fill="rgb({r},{g},{b})"/><text x="{}" y="48">{name}</text>"#,

@@ -1,8 +1,8 @@
 //! What a frame's colour and tooltip say, in a profile and in a diff.
 
-use perfpipe_analysis::{CodeKind, Folded};
-use perfpipe_table::Unit;
+use perfpipe_analysis::{CodeKind, Folded, Label};
 use perfpipe_table::view::Weight;
+use perfpipe_table::{Language, Unit};
 use twox_hash::XxHash3_128;
 
 use crate::numbers::{counted, in_parentheses};
@@ -11,11 +11,15 @@ use crate::numbers::{counted, in_parentheses};
 pub(crate) type Color = [u8; 3];
 
 /// Each sort of code with its name, its darkest colour and its lightest.
-const PALETTE: [(CodeKind, &str, Color, Color); 5] = [
+const PALETTE: [(CodeKind, &str, Color, Color); 9] = [
     (CodeKind::User, "user", [240, 150, 70], [255, 210, 100]),
     (CodeKind::Kernel, "kernel", [175, 150, 235], [205, 190, 255]),
     (CodeKind::Jit, "JIT", [110, 195, 100], [165, 230, 135]),
     (CodeKind::Inlined, "inlined", [105, 195, 215], [160, 225, 235]),
+    (CodeKind::Runtime(Language::Python), "Python", [105, 145, 245], [150, 180, 255]),
+    (CodeKind::Runtime(Language::Java), "Java", [70, 190, 150], [135, 225, 185]),
+    (CodeKind::Runtime(Language::DotNet), ".NET", [235, 135, 195], [250, 180, 220]),
+    (CodeKind::Runtime(Language::JavaScript), "JS", [185, 205, 60], [220, 232, 110]),
     (CodeKind::None, "", [200, 200, 200], [220, 220, 220]),
 ];
 
@@ -33,11 +37,15 @@ pub enum Subject {
 }
 
 impl Subject {
-    /// The names of the colours.
-    pub fn key(self) -> Vec<(&'static str, Color)> {
+    /// The names of the colours. A language has one only if some of these frames are in it.
+    pub fn key(self, labels: &[Label]) -> Vec<(&'static str, Color)> {
+        let is_used = |code| match code {
+            CodeKind::Runtime(_) => labels.iter().any(|label| label.code == code),
+            other => other != CodeKind::None,
+        };
         match self {
             Subject::Profile => {
-                PALETTE[..4].iter().map(|&(_, name, dark, _)| (name, dark)).collect()
+                PALETTE.iter().filter(|it| is_used(it.0)).map(|it| (it.1, it.2)).collect()
             }
             Subject::Diff => vec![("shrank", SHRANK), ("same", SAME), ("grew", GREW)],
         }

@@ -35,7 +35,8 @@ impl DiffFlame {
         let event = printable(&folded.event).into_owned();
         let full_period = Subject::Diff.full_period(layout.total(), folded.given_total);
         let outline = Outline::new(folded, options.look.full_names);
-        let mut flame = Self { event, key: color_key(Subject::Diff), outline, ..Self::default() };
+        let mut flame =
+            Self { event, key: color_key(Subject::Diff, &[]), outline, ..Self::default() };
         for it in &layout.boxes {
             flame.names.push(&it.name, &it.full_name);
             flame.parents.push(it.parent.unwrap_or(0));

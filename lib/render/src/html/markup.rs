@@ -5,6 +5,8 @@ use std::fmt;
 use html_escape::encode_double_quoted_attribute;
 use perfpipe_table::printable;
 
+use perfpipe_analysis::Label;
+
 use crate::flame::Subject;
 
 /// Text for an element or a quoted attribute.
@@ -21,6 +23,6 @@ pub(super) fn color([red, green, blue]: [u8; 3]) -> String {
 }
 
 /// The names of a flame graph's colours.
-pub(super) fn color_key(subject: Subject) -> Vec<(&'static str, String)> {
-    subject.key().into_iter().map(|(name, rgb)| (name, color(rgb))).collect()
+pub(super) fn color_key(subject: Subject, labels: &[Label]) -> Vec<(&'static str, String)> {
+    subject.key(labels).into_iter().map(|(name, rgb)| (name, color(rgb))).collect()
 }

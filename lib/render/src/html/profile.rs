@@ -105,7 +105,7 @@ impl ProfileData {
             labels: Labels::new(frames, &functions.names, full_names),
             functions,
             frames: frames.all().iter().map(frame).collect(),
-            key: color_key(Subject::Profile),
+            key: color_key(Subject::Profile, frames.labels()),
             stacks: PackedStacks::new(timeline),
         })
     }

@@ -94,6 +94,11 @@ impl LineBuilder<'_> {
         let mut labels: Vec<String> = code.iter().map(|it| self.label(it)).collect();
         let label_width = labels.iter().map(|label| columns_of(label)).max().unwrap_or(0);
         let commented = self.commented();
+        let sources =
+            code.iter().filter(|it| it.is_source()).filter_map(|it| self.listing.text(it.source));
+        let indents =
+            sources.filter(|it| !it.is_empty()).map(|it| it.len() - it.trim_ascii_start().len());
+        let margin = indents.min().unwrap_or(0);
         let passing = |kind, positions, loops: &[u64]| Line {
             kind,
             positions,
@@ -126,7 +131,9 @@ impl LineBuilder<'_> {
                 continue;
             }
             let instruction = &code[position];
-            if let Some(text) = self.source_line(instruction, &mut last_source) {
+            if !instruction.is_source()
+                && let Some(text) = self.source_line(instruction, &mut last_source)
+            {
                 lines.push(Line { text, indent: nest.len(), ..between(LineKind::Source) });
             }
             let after = nests.get(index + 1).copied().unwrap_or(&[]);
@@ -145,9 +152,14 @@ impl LineBuilder<'_> {
                 label: std::mem::take(&mut labels[position]),
                 indent: nest.len(),
                 arrow: Some(self.arrow(instruction, position, &positions)).filter(|&it| it != ' '),
-                text: self.assembly(instruction),
+                text: match instruction.is_source() {
+                    true => self.script_line(instruction, margin),
+                    false => self.assembly(instruction),
+                },
                 link: self.link(instruction, &positions),
-                srcline: commented[position].then(|| self.listing.srcline(instruction)).flatten(),
+                srcline: (commented[position] && !instruction.is_source())
+                    .then(|| self.listing.srcline(instruction))
+                    .flatten(),
                 note: self.branch_note(instruction),
             });
         }
@@ -179,6 +191,9 @@ impl LineBuilder<'_> {
     fn label(&self, instruction: &Instruction) -> String {
         let is_bare = self.options.raw || instruction.raw == NONE && instruction.text == NONE;
         match (instruction.address.or(instruction.offset), self.listing.text(instruction.label)) {
+            _ if instruction.is_source() => {
+                instruction.line.map_or("?".into(), |it| it.to_string())
+            }
             (Some(address), _) if is_bare => format!("{address:x}:"),
             (_, Some(label)) => format!("{}:", printable(label)),
             _ => String::new(),
@@ -217,6 +232,16 @@ impl LineBuilder<'_> {
         match text[start..].find(' ') {
             Some(end) => format!("{:6} {}", &text[..start + end], text[start + end..].trim_start()),
             None => text.into_owned(),
+        }
+    }
+
+    /// A line of a runtime's function, without the first `margin` bytes of its indentation.
+    fn script_line(&self, line: &Instruction, margin: usize) -> String {
+        match self.listing.text(line.source) {
+            Some(text) => {
+                printable(&text.get(margin..).unwrap_or("").replace('\t', "    ")).into_owned()
+            }
+            None => self.listing.srcline(line).unwrap_or_default(),
         }
     }
 
@@ -273,6 +298,7 @@ impl LineBuilder<'_> {
             (Some(only), None) => format!(", with <{only}>"),
             (None, _) => String::new(),
         };
-        format!("{} {} cold instructions{labels}", self.glyphs.fold, code.len())
+        let what = if code[0].is_source() { "lines" } else { "instructions" };
+        format!("{} {} cold {what}{labels}", self.glyphs.fold, code.len())
     }
 }

@@ -1,18 +1,31 @@
-//! The columns of figures at the left of a function's listing, one for each event.
+//! The columns of figures at the left of a function's listing, one for each event, and one more
+//! for what the function has called.
 
 use perfpipe_table::view::Weight;
 
 use super::line::{Figure, FigureColumn};
 use super::model::{Function, Instruction, Listing};
 use crate::Shown;
+use crate::numbers::in_parentheses;
 
 /// Smaller percentages are left blank.
 const FAINT: f64 = 0.1;
 
+/// A function whose calls are a smaller percentage of it, as interrupts are, has no column for them.
+const LEAST_CALLS: f64 = 1.0;
+
+struct Column {
+    event: usize,
+    is_of_calls: bool,
+    /// The period that is 100%.
+    whole: i64,
+}
+
 pub(super) struct Figures<'a> {
     listing: &'a Listing,
     pub events: &'a [usize],
-    /// The function's weight for each of the events.
+    columns: Vec<Column>,
+    /// The function's weight in each column.
     pub totals: Vec<Weight>,
     shown: Shown,
 }
@@ -24,19 +37,55 @@ impl<'a> Figures<'a> {
         function: &Function,
         shown: Shown,
     ) -> Self {
-        let mut figures = Self { listing, events, totals: Vec::new(), shown };
+        let mut columns = Vec::new();
+        for &event in events {
+            let [own, calls] = [Listing::weight, Listing::callee].map(|weight| {
+                function
+                    .instructions
+                    .iter()
+                    .map(|it| weight(listing, it, event))
+                    .sum::<Weight>()
+                    .period
+            });
+            let whole = own.saturating_add(calls);
+            let has_calls = calls > 0 && 100.0 * calls as f64 >= LEAST_CALLS * whole as f64;
+            columns.push(Column {
+                event,
+                is_of_calls: false,
+                whole: if has_calls { whole } else { own },
+            });
+            columns.extend(has_calls.then_some(Column { event, is_of_calls: true, whole }));
+        }
+        let mut figures = Self { listing, events, columns, totals: Vec::new(), shown };
         figures.totals = figures.sum(&function.instructions);
         figures
     }
 
-    /// The weight of some instructions, for each event.
+    /// The weight of some instructions, for each column.
     pub fn sum(&self, code: &[Instruction]) -> Vec<Weight> {
-        let of_event = |&event: &usize| code.iter().map(|it| self.listing.weight(it, event)).sum();
-        self.events.iter().map(of_event).collect()
+        let of_column = |column: &Column| {
+            let weight = if column.is_of_calls { Listing::callee } else { Listing::weight };
+            code.iter().map(|it| weight(self.listing, it, column.event)).sum()
+        };
+        self.columns.iter().map(of_column).collect()
+    }
+
+    /// For each column, the function's share of its event.
+    pub fn shares(&self) -> impl Iterator<Item = String> {
+        self.columns.iter().zip(&self.totals).map(|(column, total)| {
+            let event = &self.listing.events[column.event];
+            let period = if column.is_of_calls { column.whole } else { total.period };
+            let percent = 100.0 * period as f64 / event.total.max(1) as f64;
+            let amount = in_parentheses(period, event.unit);
+            match column.is_of_calls {
+                true => format!("{percent:.1}% with its calls{amount}"),
+                false => format!("{percent:.1}% of {}{amount}", self.listing.name(event.name)),
+            }
+        })
     }
 
     fn percent(&self, column: usize, weight: Weight) -> f64 {
-        100.0 * weight.period as f64 / self.totals[column].period.max(1) as f64
+        100.0 * weight.period as f64 / self.columns[column].whole.max(1) as f64
     }
 
     /// The greatest share of the function that the weights are, for any event.
@@ -57,18 +106,22 @@ impl<'a> Figures<'a> {
         weights.iter().enumerate().all(|(column, &weight)| self.cell(column, weight).is_empty())
     }
 
-    pub fn title(&self, column: usize) -> String {
-        self.listing.name(self.listing.events[self.events[column]].name)
+    fn title(&self, column: usize) -> String {
+        match &self.columns[column] {
+            Column { is_of_calls: true, .. } => "calls".to_owned(),
+            _ if self.events.len() == 1 && self.columns.len() > 1 => "self".to_owned(),
+            own => self.listing.name(self.listing.events[own.event].name),
+        }
     }
 
     pub fn columns(&self) -> Vec<FigureColumn> {
         let column = |column| {
             let event = self.title(column);
-            let title = if self.events.len() > 1 { event.chars().count() } else { 0 };
+            let title = if self.columns.len() > 1 { event.chars().count() } else { 0 };
             let width = self.cell(column, self.totals[column]).len().max(title).max(5);
             FigureColumn { event, width }
         };
-        (0..self.events.len()).map(column).collect()
+        (0..self.columns.len()).map(column).collect()
     }
 
     pub fn cells(&self, weights: &[Weight]) -> Vec<Figure> {

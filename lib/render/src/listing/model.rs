@@ -33,14 +33,20 @@ pub(super) struct Instruction {
     pub loop_lines: u32,
     pub legend: u32,
     pub code_fault: u32,
+    /// If it has one, it is no instruction but a line of that language.
+    pub language: u32,
 }
 
-/// An instruction's offset and address.
-type Position = (Option<u64>, Option<u64>);
+/// An instruction's offset and address, or else its line.
+type Position = (Option<u64>, Option<u64>, Option<i32>);
 
 impl Instruction {
     fn position(&self) -> Position {
-        (self.offset, self.address)
+        (self.offset, self.address, self.line.filter(|_| self.is_source()))
+    }
+
+    pub fn is_source(&self) -> bool {
+        self.language != NONE
     }
 }
 
@@ -86,6 +92,7 @@ pub struct Listing {
     pub(super) functions: Vec<Function>,
     /// By instruction and event. Most instructions have none.
     weights: HashMap<(u32, usize), Weight>,
+    callees: HashMap<(u32, usize), Weight>,
     branch_counts: HashMap<(u32, usize), BranchCounts>,
 }
 
@@ -96,7 +103,7 @@ pub struct ListingBuilder {
     events: Vec<Event>,
     units: EventUnits,
     recordings: Recordings,
-    /// Stretches of code: the object, build id and symbol, and the address that offset 0 would have.
+    /// Stretches of code: the object, its build id or source file, the symbol, and the address that offset 0 would have.
     parts: Distinct<([u32; 3], Option<u64>)>,
     /// Of each part, those that came in the order of their positions, as `pannotate` writes them.
     instructions: Vec<Vec<Instruction>>,
@@ -104,6 +111,7 @@ pub struct ListingBuilder {
     unordered: HashMap<(u32, Position), Instruction>,
     instruction_count: u32,
     weights: HashMap<(u32, usize), Weight>,
+    callees: HashMap<(u32, usize), Weight>,
     branch_counts: HashMap<(u32, usize), BranchCounts>,
 }
 
@@ -111,55 +119,74 @@ impl ListingBuilder {
     pub fn add(&mut self, batch: &RecordBatch) -> Result<()> {
         self.units.add(batch)?;
         let mut texts = |name| Text::new(batch, name).ids(&mut self.strings);
-        let [event, dso, build_id, sym, func, file, source, samples_id] =
-            [EVENT, DSO, BUILD_ID, SYM, FUNC, FILE, SOURCE_TEXT, SAMPLES_ID].map(&mut texts);
+        let [event, dso, build_id, sym, func, file, source, samples_id, language] =
+            [EVENT, DSO, BUILD_ID, SYM, FUNC, FILE, SOURCE_TEXT, SAMPLES_ID, LANGUAGE]
+                .map(&mut texts);
         let [raw, text, label, flow, target_sym, loop_lines, legend, code_fault] =
             [RAW, TEXT, LABEL, FLOW, TARGET_SYM, LOOP_LINES, LEGEND, CODE_FAULT].map(&mut texts);
         let [addresses, offsets, target, block, in_loop, loop_parent] =
             [ADDRESS, SYM_OFFSET, TARGET, BLOCK, LOOP, LOOP_PARENT]
                 .map(|it| Addresses::new(batch, it));
         let (line, totals) = (Int32s::new(batch, LINE), Int64s::new(batch, EVENT_PERIOD));
-        let [executed, taken] = [EXECUTED, TAKEN].map(|name| Int64s::new(batch, name));
+        let [executed, taken, callee_count, callee_period] =
+            [EXECUTED, TAKEN, CALLEE_COUNT, CALLEE_PERIOD].map(|name| Int64s::new(batch, name));
         let (weights, trips) = (Weights::new(batch), Floats::new(batch, LOOP_TRIPS));
         for row in 0..batch.num_rows() {
             let (weight, event) = (weights.get(row), self.event(event(row)));
             let sums = &mut self.events[event];
             sums.listed += weight;
             sums.losses += weights.losses(row);
-            if weight.is_zero() && raw(row) == NONE && text(row) == NONE {
+            let [count, period] =
+                [&callee_count, &callee_period].map(|it| it.get(row).unwrap_or(0));
+            let (callee, is_source) = (Weight { count, period }, language(row) != NONE);
+            if weight.is_zero()
+                && callee.is_zero()
+                && raw(row) == NONE
+                && text(row) == NONE
+                && !is_source
+            {
                 continue;
             }
             let (address, offset) = (addresses.get(row), offsets.get(row));
             let start = address.zip(offset).map(|(address, offset)| address.wrapping_sub(offset));
-            let part = self.parts.intern(([dso(row), build_id(row), sym(row)], start));
+            let version = if is_source { file(row) } else { build_id(row) };
+            let part = self.parts.intern(([dso(row), version, sym(row)], start));
             self.instructions.resize_with(self.parts.len(), Vec::new);
-            let id = self.instruction(part, (offset, address), |id| Instruction {
-                id,
-                address,
-                offset,
-                func: func(row),
-                file: file(row),
-                line: line.get(row),
-                source: source(row),
-                raw: raw(row),
-                text: text(row),
-                label: label(row),
-                flow: flow(row),
-                target: target.get(row),
-                target_sym: target_sym(row),
-                block: block.get(row),
-                in_loop: in_loop.get(row),
-                loop_parent: loop_parent.get(row),
-                loop_lines: loop_lines(row),
-                legend: legend(row),
-                code_fault: code_fault(row),
-            });
+            let id = self.instruction(
+                part,
+                (offset, address, line.get(row).filter(|_| is_source)),
+                |id| Instruction {
+                    id,
+                    address,
+                    offset,
+                    func: func(row),
+                    file: file(row),
+                    line: line.get(row),
+                    source: source(row),
+                    raw: raw(row),
+                    text: text(row),
+                    label: label(row),
+                    flow: flow(row),
+                    target: target.get(row),
+                    target_sym: target_sym(row),
+                    block: block.get(row),
+                    in_loop: in_loop.get(row),
+                    loop_parent: loop_parent.get(row),
+                    loop_lines: loop_lines(row),
+                    legend: legend(row),
+                    code_fault: code_fault(row),
+                    language: language(row),
+                },
+            );
             let event_period = totals.get(row).unwrap_or(0);
             let recording = Recording { event, event_period, samples_id: samples_id(row) };
             let is_entry = offset == Some(0) && raw(row) != NONE;
             self.recordings.add(recording, weight.period, is_entry.then_some(id));
             if !weight.is_zero() {
                 *self.weights.entry((id, event)).or_default() += weight;
+            }
+            if !callee.is_zero() {
+                *self.callees.entry((id, event)).or_default() += callee;
             }
             if let Some(executed) = executed.get(row).filter(|&executed| executed > 0) {
                 let branch_counts =
@@ -251,8 +278,8 @@ impl ListingBuilder {
             }
         }
         functions.iter_mut().for_each(|it| it.instructions.sort_by_key(Instruction::position));
-        let Self { strings, events, weights, branch_counts, .. } = self;
-        Ok(Listing { strings, events, functions, weights, branch_counts })
+        let Self { strings, events, weights, callees, branch_counts, .. } = self;
+        Ok(Listing { strings, events, functions, weights, callees, branch_counts })
     }
 }
 
@@ -268,6 +295,11 @@ impl Listing {
 
     pub(super) fn weight(&self, instruction: &Instruction, event: usize) -> Weight {
         self.weights.get(&(instruction.id, event)).copied().unwrap_or_default()
+    }
+
+    /// That of what it called.
+    pub(super) fn callee(&self, instruction: &Instruction, event: usize) -> Weight {
+        self.callees.get(&(instruction.id, event)).copied().unwrap_or_default()
     }
 
     pub(super) fn branch_counts(

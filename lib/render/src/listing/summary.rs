@@ -9,7 +9,7 @@ use super::figures::Figures;
 use super::gutter::{Loops, is_header};
 use super::line::{HOT, HotSpot, Line, LineKind, heat};
 use super::model::{Function, Listing};
-use crate::numbers::{counted, in_parentheses};
+use crate::numbers::counted;
 
 /// Makes the summary of one function.
 pub(super) struct Summarizer<'a> {
@@ -24,13 +24,11 @@ pub(super) struct Summarizer<'a> {
 impl Summarizer<'_> {
     pub fn facts(&self) -> Vec<String> {
         let (listing, function) = (self.listing, self.function);
-        let share = |(column, &event): (usize, &usize)| {
-            let period = self.figures.totals[column].period;
-            let percent = 100.0 * period as f64 / listing.events[event].total.max(1) as f64;
-            let amount = in_parentheses(period, listing.events[event].unit);
-            format!("{percent:.1}% of {}{amount}", self.figures.title(column))
-        };
-        let mut facts: Vec<String> = self.figures.events.iter().enumerate().map(share).collect();
+        let mut facts: Vec<String> = self.figures.shares().collect();
+        if let Some(line) = function.instructions.first().filter(|it| it.is_source()) {
+            facts.push(format!("lines of {}", listing.name(line.file)));
+            return facts;
+        }
         let code_fault = function.instructions.iter().find_map(|it| listing.text(it.code_fault));
         facts.push(match (code_fault, self.loops.parents.len()) {
             (Some(code_fault), 0) => format!("no code: {}", printable(code_fault)),

@@ -69,7 +69,7 @@ impl DeferredSamples {
             let mut start = 0;
             for Entry { row, quality, optional, time, end } in &mut queue.rows {
                 let stack = &mut queue.frames[std::mem::replace(&mut start, *end)..*end];
-                if let Some(process) = &process {
+                if let Some(process) = &mut process {
                     let frames = stack.iter_mut().chain([&mut row.leaf]).chain(optional.frames());
                     frames
                         .for_each(|frame| *frame = resolver.name_deferred(*frame, process, *time));

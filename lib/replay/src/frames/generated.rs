@@ -12,9 +12,9 @@ use crate::processes::jit::JitNames;
 use crate::processes::maps::Mapping;
 use crate::processes::task::Process;
 
-/// A function of up to this many bytes may be a trampoline that keeps no frame pointer, so its
-/// instructions are read.
-const MAX_TRAMPOLINE: u64 = 64;
+/// How many bytes of generated code are read to find a return. That covers a trampoline or a small
+/// function without a frame, and the end of any function.
+const MAX_CODE: u64 = 64;
 
 impl Resolver {
     /// Reads what is new in the process's JIT files, and tells whether there was anything.
@@ -37,7 +37,7 @@ impl Resolver {
     }
 
     /// The frame with the name that it had at `time`, if it was unlisted and is listed now.
-    pub fn name_deferred(&mut self, id: u32, process: &Process, time: u64) -> u32 {
+    pub fn name_deferred(&mut self, id: u32, process: &mut Process, time: u64) -> u32 {
         let (region, address) = self.frames.get(id);
         let is_unlisted =
             |it: MappedObject| self.objects.list[it.object as usize].role == ObjectRole::Unlisted;
@@ -76,14 +76,19 @@ impl Resolver {
         let mapped =
             MappedObject { object, mapping_size: mapping.end - mapping.start, has_offsets: true };
         let rest = |resolver: &mut Self| {
-            let GeneratedSymbol { start, size, .. } =
-                symbol.filter(|it| it.size <= MAX_TRAMPOLINE)?;
+            let GeneratedSymbol { start, size, .. } = symbol?;
+            let length = start.saturating_add(size).checked_sub(address)?;
+            if address == start {
+                return Some(resolver.arch?.return_instruction().to_vec());
+            } else if kind == AddressKind::Return && size > MAX_CODE {
+                return None;
+            }
             let (files, index) = jit.find(inside, resolver.now)?;
-            let dumped = files.borrow().code.instructions(index).map(|it| it.to_vec());
-            let code = dumped.unwrap_or_else(|| {
-                resolver.host.read_memory(pid, start..start.saturating_add(size))
-            });
-            Some(code.get((address - start) as usize..)?.to_vec())
+            let dumped =
+                files.borrow().code.instructions(index, address - start, length.min(MAX_CODE));
+            dumped.or_else(|| {
+                Some(resolver.host.read_memory(pid, address..address + length.min(MAX_CODE)))
+            })
         };
         let frame =
             self.add_frame(Region { mode: Mode::User, mapped: Some(mapped), symbol }, inside, rest);
@@ -111,13 +116,18 @@ impl Resolver {
     }
 
     /// What held the address at that time.
-    fn symbol(&mut self, process: &Process, address: u64, time: u64) -> Option<GeneratedSymbol> {
+    fn symbol(
+        &mut self,
+        process: &mut Process,
+        address: u64,
+        time: u64,
+    ) -> Option<GeneratedSymbol> {
         let (files, index) = process.jit.as_ref()?.find(address, time)?;
         let files = &mut *files.borrow_mut();
         let symbol = files.code.symbol(index);
         files.ids.resize(files.ids.len().max(index as usize + 1), None);
         let (name, source) = *files.ids[index as usize].get_or_insert_with(|| {
-            match process.runtimes.parse_symbol(symbol.name) {
+            match process.runtimes.parse_symbol(symbol) {
                 Some(frame) => self.frames.intern_source(&frame),
                 None => (self.frames.symbols.intern(symbol.name), NONE),
             }
@@ -136,7 +146,7 @@ impl Resolver {
         self.last_dump
     }
 
-    /// `rest` gives the instructions from the frame to the end of its function, if they are wanted.
+    /// `rest` gives the instructions from the frame on, if they may tell how to leave it.
     pub(super) fn add_frame(
         &mut self,
         region: Region,

@@ -20,8 +20,8 @@ use crate::options::Options;
 use crate::processes::maps::Mapping;
 use crate::processes::task::Process;
 
-/// A runtime's function, a line in it, and whether it is inlined.
-type SourceKey = (*const Function, Option<u32>, bool);
+/// A runtime's function, and a line in it.
+type SourceKey = (*const Function, Option<u32>);
 
 pub(crate) struct Resolver {
     pub host: Box<dyn Host>,

@@ -38,7 +38,7 @@ impl Resolver {
 
     #[inline]
     pub fn source_frame(&mut self, process: &mut Process, frame: &SourceFrame) -> u32 {
-        let key = (Rc::as_ptr(&frame.function), frame.line, frame.is_inlined);
+        let key = (Rc::as_ptr(&frame.function), frame.line);
         if let Some(known) = self.source_frames.get(&key) {
             return known.0;
         }

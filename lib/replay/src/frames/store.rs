@@ -1,9 +1,7 @@
 //! The frames of a recording. Rows and stacks hold their ids.
 
-use std::sync::Arc;
-
 use arrow_array::types::{Int32Type, Int64Type};
-use arrow_array::{ArrayRef, BooleanArray, RecordBatch};
+use arrow_array::{ArrayRef, RecordBatch};
 use perfpipe_perf::Mode;
 use perfpipe_runtimes::SourceFrame;
 use perfpipe_table::columns::*;
@@ -53,7 +51,6 @@ pub(crate) struct Source {
     language: Option<Language>,
     file: u32,
     line: Option<u32>,
-    is_inlined: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -93,10 +90,10 @@ impl FrameStore {
 
     /// The ids of the name and of the source of a runtime's frame.
     pub fn intern_source(&mut self, frame: &SourceFrame) -> (u32, u32) {
-        let SourceFrame { ref function, line, is_inlined } = *frame;
+        let SourceFrame { ref function, line } = *frame;
         let [name, file] =
             [&function.name, &function.file].map(|it| self.symbols.intern_optional(it.as_deref()));
-        (name, self.sources.intern(Source { language: function.language, file, line, is_inlined }))
+        (name, self.sources.intern(Source { language: function.language, file, line }))
     }
 
     fn source_of(&self, region: &Region) -> Option<Source> {
@@ -199,17 +196,14 @@ impl FrameStore {
     }
 
     /// The columns of [`SOURCE_COLUMNS`], with a row for each region.
-    fn source_columns(&self, regions: &[Region]) -> [(&'static str, ArrayRef); 4] {
+    fn source_columns(&self, regions: &[Region]) -> [(&'static str, ArrayRef); 3] {
         let sources: Vec<_> = regions.iter().map(|region| self.source_of(region)).collect();
         let mut names = Strings::default();
         let language = |it: &Option<Source>| {
             names.intern_optional(it.and_then(|it| Some(it.language?.name())))
         };
         let languages: Vec<u32> = sources.iter().map(language).collect();
-        let inlined: Vec<bool> =
-            sources.iter().map(|it| it.is_some_and(|it| it.is_inlined)).collect();
         [
-            (INLINED, Arc::new(BooleanArray::from(inlined))),
             (FILE, self.symbols.column(sources.iter().map(|it| it.map_or(NONE, |it| it.file)))),
             (LINE, numbers_of::<Int32Type, _>(&sources, |it| it.as_ref()?.line?.try_into().ok())),
             (LANGUAGE, names.column(languages)),

@@ -1,5 +1,6 @@
 //! The language runtimes that one process has loaded. Most have none, and few have several.
 
+use perfpipe_runtimes::jit::JitSymbol;
 use perfpipe_runtimes::{Runtime, SourceFrame};
 
 #[derive(Default)]
@@ -46,7 +47,7 @@ impl Runtimes {
         Some(new.iter_mut().filter_map(|it| it.1.prepare_generated_code(has_names)).collect())
     }
 
-    pub fn parse_symbol(&self, symbol: &str) -> Option<SourceFrame> {
-        self.list.iter().find_map(|it| it.1.parse_symbol(symbol))
+    pub fn parse_symbol(&mut self, symbol: JitSymbol) -> Option<SourceFrame> {
+        self.list.iter_mut().find_map(|it| it.1.parse_symbol(symbol))
     }
 }

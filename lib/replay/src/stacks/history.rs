@@ -1,7 +1,9 @@
 //! What is kept from one sample's stack to the next.
 
+use std::rc::Rc;
+
 use foldhash::HashMap;
-use perfpipe_runtimes::Frame;
+use perfpipe_runtimes::{Frame, Function};
 use perfpipe_unwind::{AddressKind, Arch};
 
 use super::caller::Caller;
@@ -23,6 +25,9 @@ pub(super) struct ThreadHistory {
     pub hole_read_at: u64,
     /// The callers whose return addresses a `%return` probe has replaced, outermost first.
     pub probed: Vec<Caller>,
+    /// The outermost function of a language runtime in its last complete stack, and the native frames
+    /// beyond that.
+    pub entry: Option<(Rc<Function>, Vec<u32>)>,
 }
 
 pub(crate) struct Stacks {
@@ -75,7 +80,9 @@ impl Stacks {
         self.threads.remove(&tid);
     }
 
+    /// For a sweep, which also changes the ids of frames.
     pub fn retain_threads(&mut self, mut is_known: impl FnMut(i32) -> bool) {
         self.threads.retain(|&tid, _| is_known(tid));
+        self.threads.values_mut().for_each(|thread| thread.entry = None);
     }
 }

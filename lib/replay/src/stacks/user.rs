@@ -60,7 +60,8 @@ impl StackBuilder<'_> {
             outcome = walk.unwind(start.clone(), user_chain, prefers_chain);
         }
         if let Err(Stop { error: StepError::Hole(address), .. }) = outcome
-            && walk.resolver.rules().is_listed(walk.frame)
+            && (walk.resolver.rules().is_listed(walk.frame)
+                || walk.resolver.rules().is_inferred(walk.frame))
             && now >= thread.hole_read_at
         {
             read_past_hole(&mut walk, tid, (&start, frame), copy, address);

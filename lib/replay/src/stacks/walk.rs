@@ -252,7 +252,7 @@ impl<'a> Walk<'a> {
                     self.push_resolved(caller, frame);
                     return Ok(true);
                 }
-                Err(error @ StepError::EndOfCopy) => return Err(error),
+                Err(error @ (StepError::EndOfCopy | StepError::Hole(_))) => return Err(error),
                 _ => {}
             }
         }

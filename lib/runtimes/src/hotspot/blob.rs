@@ -238,8 +238,7 @@ impl Compiled {
             let mut stream = Stream::new(self.scopes.get(scope as usize..)?, major);
             scope = stream.unsigned()?;
             let method = self.metadata.word(8 * u64::from(stream.unsigned()?.checked_sub(1)?))?;
-            let own = frame(method, stream.unsigned()?.saturating_sub(1))?;
-            frames.push(SourceFrame { is_inlined: scope != 0, ..own });
+            frames.push(frame(method, stream.unsigned()?.saturating_sub(1))?);
             if scope == 0 {
                 return (method == self.method).then_some(frames);
             }

@@ -2,7 +2,7 @@
 
 use std::fs::File;
 
-use perfpipe_binary::{Bytes, Function, JitObject, JitSymbol, Miss, SampledSymbol};
+use perfpipe_binary::{Function, JitObject, JitSymbol, Miss, SampledSymbol};
 
 use super::jitdump::Jitdumps;
 use super::perf_map::PerfMaps;
@@ -66,9 +66,9 @@ impl JitCode {
         self.symbols.entries.len() as u32
     }
 
-    /// The instructions of a symbol, if a jitdump has them.
-    pub fn instructions(&self, index: u32) -> Option<Bytes> {
-        self.dumps.code(index, self.symbol(index).size)
+    /// Some of the instructions of a symbol, if a jitdump has them.
+    pub fn instructions(&self, index: u32, offset: u64, length: u64) -> Option<Vec<u8>> {
+        self.dumps.code(index, offset, length)
     }
 
     /// Like [`find`](Self::find) without a time: a jitdump answers only if it has one name there.
@@ -98,7 +98,7 @@ impl JitObject for JitCode {
                 && sampled.size.is_none_or(|size| size == symbol.size)
         });
         let mut functions = matching.map(|(index, symbol)| {
-            Function::jit(symbol.name, symbol.start, self.dumps.code(index, symbol.size)?)
+            Function::jit(symbol.name, symbol.start, self.dumps.code(index, 0, symbol.size)?.into())
         });
         let first = functions.next().flatten().ok_or(Miss::NotInJitDump)?;
         match functions.all(|other| other.as_ref() == Some(&first)) {

@@ -6,7 +6,6 @@ use std::os::unix::fs::FileExt;
 
 use foldhash::HashMap;
 use gimli::{EndianSlice, Reader, RunTimeEndian};
-use perfpipe_binary::Bytes;
 use perfpipe_binary::intervals::{Intervals, Span};
 
 use super::symbols::{SymbolEntry, SymbolList};
@@ -98,12 +97,12 @@ impl Jitdumps {
         self.files.iter().find_map(|file| Some(file.file_header?.elf_machine))
     }
 
-    pub fn code(&self, symbol: u32, size: u64) -> Option<Bytes> {
+    pub fn code(&self, symbol: u32, offset: u64, size: u64) -> Option<Vec<u8>> {
         self.files.iter().find_map(|file| {
             let index = file.code.binary_search_by_key(&symbol, |&(symbol, _)| symbol).ok()?;
             let mut bytes = vec![0; size as usize];
-            file.file.read_exact_at(&mut bytes, file.code[index].1).ok()?;
-            Some(bytes.into())
+            file.file.read_exact_at(&mut bytes, file.code[index].1 + offset).ok()?;
+            Some(bytes)
         })
     }
 

@@ -160,10 +160,8 @@ impl Python {
         let exists = |code: &code::Code| code.exists(memory, &build.layout);
         let (frames, is_confirmed) = readings.frames(&near, &evidence, native.is_complete, exists);
         native.merge(stack, &frames, 0, &build.unknown);
-        let has_python = stack.frames.iter().any(|frame| frame.native().is_none());
-        if !is_confirmed && has_python && !stack.quality.truncated {
-            stack.quality.fault = Some(StackFault::ReadLate);
-        }
+        stack.reaches_entry = !frames.is_empty() && near.iter().all(|it| !it.is_truncated);
+        stack.is_read_late = !is_confirmed && stack.frames.iter().any(|it| it.native().is_none());
     }
 }
 
@@ -226,6 +224,7 @@ impl Runtime for Python {
             Some(python) => {
                 let skipped = usize::from(self.native.has_extra_activation(&python));
                 self.native.merge(stack, &python.frames, skipped, &self.build.unknown);
+                stack.reaches_entry = !python.frames.is_empty() && !python.is_truncated;
                 if python.is_truncated && !stack.quality.truncated {
                     // The native frames beyond would pass for the callers of the last one.
                     let last = stack.frames.iter().rposition(|frame| frame.native().is_none());

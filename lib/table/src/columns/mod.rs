@@ -16,7 +16,7 @@ pub const WEIGHTS: [&str; 4] = [COUNT, PERIOD, LOST, UNSAMPLED];
 pub const STACK_COLUMNS: [&str; 3] = [STACK, STACK_TRUNCATED, STACK_FAULT];
 
 /// The fields that `psample` gives the frames of language runtimes. They are the last of a table.
-pub const SOURCE_COLUMNS: [&str; 4] = [INLINED, FILE, LINE, LANGUAGE];
+pub const SOURCE_COLUMNS: [&str; 3] = [FILE, LINE, LANGUAGE];
 
 /// What the columns of a tracepoint's fields start with.
 pub const TRACE_PREFIX: &str = "trace_";

@@ -9,6 +9,7 @@ const STACKS: &str = "psample -g, or pimport of a recording with call chains";
 const DATA: &str = "psample -d, or pimport of a recording with data addresses";
 const LOADS: &str = "psample -d with a hardware event that samples loads or stores";
 const TRACED: &str = "pannotate, of a recording with branch records";
+const WITH_CALLEES: &str = "pannotate, of a recording with stacks";
 const PSYM: &str = "psym";
 
 columns! {
@@ -80,7 +81,7 @@ columns! {
         SYM_SIZE "sym_size" Int64 .of(Bytes) .title("Symbol size") .by(PSYM);
         /// The source function. The leaf's is the innermost. Without debug info it is `sym`
         FUNC "func" Text .title("Function") .by(PSYM) .also_in(&[Listing]);
-        /// Whether `func` is inlined in `sym`, or a Java method in its caller
+        /// Whether `func` is inlined in `sym`
         INLINED "inlined" Bool .by(PSYM);
         /// The source file, as the compiler recorded it
         FILE "file" Text .by(PSYM) .also_in(&[Listing]);
@@ -172,6 +173,11 @@ columns! {
         LOOP_TRIPS "loop_trips" Float .title("Trips") .by(TRACED);
         /// A hash of the input's samples, which tells joined tables apart
         SAMPLES_ID "samples_id" Text;
+        /// With stacks: the samples taken in what it called, or in the kernel on its behalf. A sample
+        /// counts once for each function, at its outermost frame, and not for that of its leaf
+        CALLEE_COUNT "callee_count" Int64 .role(Measure) .title("Callee samples") .by(WITH_CALLEES);
+        /// With stacks: their summed periods
+        CALLEE_PERIOD "callee_period" Int64 .role(Measure) .of(Period) .title("Callees") .by(WITH_CALLEES);
     }
     /// The measures of a diff.
     DIFF_COLUMNS by "pdiff" {

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, ensure};
 use arrow_array::types::Int64Type;
 use arrow_array::{ArrayRef, UInt32Array};
-use arrow_select::take::{take, take_record_batch};
+use arrow_select::take::take;
 use foldhash::HashMap;
 use perfpipe_analysis::shorten;
 use perfpipe_annotate::{Annotator, Samples, Selection};
@@ -162,9 +162,10 @@ fn real_function_of(name: &str, batches: &[RecordBatch]) -> Option<(String, Opti
         .map(|(function, _)| function)
 }
 
-/// The samples of one object, so that no other is opened. It may have callers alone.
+/// The samples that are in one object, or that the function has called. No other object is opened.
 fn samples_in(batches: &[RecordBatch], sym: &str, dso: Option<&str>) -> Result<Samples> {
     let mut samples = Samples::default();
+    samples.only_object = dso.map(str::to_owned);
     for batch in batches {
         ensure!(
             batch.column_by_name(DSO_PATH).is_some(),
@@ -176,19 +177,21 @@ fn samples_in(batches: &[RecordBatch], sym: &str, dso: Option<&str>) -> Result<S
             samples.add(batch)?;
             continue;
         }
-        let object = Zoom::new(DSO, dso);
-        let is_within = object.mask(batch)?;
-        samples.add(&keep_rows(batch, |row| is_within[row])?)?;
-        let Some(stacks) = Stacks::new(batch).filter(|_| batch.num_rows() > 0) else { continue };
-        let (frames, names) = (stacks.frames(), Text::new(stacks.frames(), SYM));
-        let is_within = object.mask(frames)?;
-        let within = (0..frames.num_rows()).filter(|&row| is_within[row]);
-        if let Some(row) = within.max_by_key(|&row| names.get(row) == Some(sym)) {
-            let frame = take_record_batch(frames, &UInt32Array::from(vec![row as u32]))?;
-            let event = batch.column_by_name(EVENT).map(|it| (EVENT, it.slice(0, 1)));
-            let weights = [COUNT, PERIOD].map(|name| (name, constant(&frame, 0)));
-            samples.add(&with_columns(&frame, weights.into_iter().chain(event)))?;
-        }
+        let (is_within, stacks) = (Zoom::new(DSO, dso).mask(batch)?, Stacks::new(batch));
+        let has_function = stacks.as_ref().map(|stacks| {
+            let names = Text::new(stacks.frames(), SYM);
+            let key = names.dictionary().position(|name| name == sym);
+            stacks
+                .tree()
+                .map(false, |has, frame| has || key.is_some() && names.key(frame as usize) == key)
+        });
+        let is_called = |row| {
+            has_function
+                .as_ref()
+                .zip(stacks.as_ref())
+                .is_some_and(|(has, it)| has[it.node(row) as usize])
+        };
+        samples.add(&keep_rows(batch, |row| is_within[row] || is_called(row))?)?;
     }
     Ok(samples)
 }

@@ -11,8 +11,8 @@ use iced_x86::{
 use crate::arch::Arch;
 use crate::rule::{CfaRule, CfiRule, RegisterRule};
 
-/// How many are read for one address.
-const MAX_INSTRUCTIONS: usize = 1024;
+/// How many are read for one address. The kernels of BLAS libraries are unrolled to thousands.
+const MAX_INSTRUCTIONS: usize = 8192;
 
 /// Registers are numbered as instructions encode them.
 const SP: usize = 4;
@@ -70,6 +70,7 @@ pub(super) fn infer<'a>(
                     paths.push_back(Path { address: instruction.next_ip(), ..path });
                     break;
                 }
+                FlowControl::Next if instruction.op0_register().is_vector_register() => {}
                 FlowControl::Next if instruction.mnemonic() != Mnemonic::Hlt => {
                     path.run(&instruction, &mut info);
                 }
