@@ -34,7 +34,7 @@ UNITS = ["nanoseconds", "bytes"]
 # The share of an event's period that may come from recordings without stacks.
 WITHOUT_STACKS = 0.01
 # What a frame's label is made from, in trees and flame graphs.
-NAMING = ["func", "sym", "dso", "mode", "inlined"]
+NAMING = ["func", "sym", "dso", "mode", "inlined", "language"]
 # The keys of which each frame of a stack has a value of its own.
 OF_FRAMES = {*NAMING, *SOURCES, "dso_path", "build_id", "file_id", "dso_size", "dso_offset"}
 OF_FRAMES |= {"address", "sym_offset", "sym_size", "file", "line", "ip"}

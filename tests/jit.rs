@@ -49,7 +49,10 @@ fn a_map_that_is_written_at_exit_serves_a_saved_recording() {
         shell.shares("cat named", "sym").assert_has("null", 90.0);
     }
     drop(map);
-    assert!(shell.run("psym out > named").stderr.contains("(no JIT map): have the runtime"));
+    let advice = shell.run("psym out > named").stderr;
+    assert!(
+        advice.contains("(no JIT map): have the runtime") && advice.contains("psym on it again")
+    );
 }
 
 #[test]
@@ -105,6 +108,17 @@ fn a_container_has_its_own_map_under_its_own_pid() {
 }
 
 #[test]
+fn generated_code_keeps_its_name_in_any_memory_and_in_a_child_that_outlives_its_parent() {
+    need!(can_sample() && cfg!(target_arch = "x86_64"), MACHINE);
+    let shell = Shell::new();
+    shell.build("cc -O1 -o generated $F/runtimes/generated.c");
+    for way in ["memfd stay", "file stay", "anonymous fork", "memfd fork"] {
+        shell.run(&format!("{SAMPLE} -- sh -c './generated {way} | cat'"));
+        assert!(shell.shares("cat out", "sym").of("generated_loop") > 90.0, "{way}");
+    }
+}
+
+#[test]
 fn node_with_a_map_and_with_jitdump() {
     need!(can_sample() && works("node --version"), "node");
     for (flag, stacks) in [("--perf-basic-prof", "-g"), ("--perf-prof", "--call-graph dwarf,65528")]
@@ -143,12 +157,14 @@ fn java_with_a_map_written_at_exit() {
         "a JDK, 16 or later"
     );
     let shell = Shell::new();
-    let _map =
-        Map::of(&shell.run(&format!("javac -d . $F/Hot.java; {SAMPLE} -- java {flags} Hot")));
+    let _map = Map::of(
+        &shell.run(&format!("javac -d . $F/Hot.java; {SAMPLE} --no-runtimes -- java {flags} Hot")),
+    );
     shell.shares("psym out", "sym").assert_has(" Hot.", 50.0);
     // `record` has named the other frames by then, and goes over the file again.
     let command = format!("sh -c 'echo $$ > pid; exec java {flags} Hot'");
-    let ran = shell.run(&format!("perfpipe record -- {command}; rm /tmp/perf-$(cat pid).map"));
+    let ran = shell
+        .run(&format!("perfpipe record --no-runtimes -- {command}; rm /tmp/perf-$(cat pid).map"));
     shell.shares("cat perfpipe.arrow", "sym").assert_has(" Hot.", 50.0);
     assert!(!ran.stderr.contains("JIT") && !shell.path("perfpipe.arrow.old").exists(), "{ran:?}");
 }

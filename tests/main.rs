@@ -44,6 +44,7 @@ mod peer;
 mod pipeline;
 mod privileges;
 mod reports;
+mod runtimes;
 mod safety;
 mod sampling;
 mod saved_text;

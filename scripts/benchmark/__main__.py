@@ -13,6 +13,7 @@ from benchmark.growth import run_growth
 from benchmark.live import run_live
 from benchmark.measure import Failure, best_of, verdict
 from benchmark.rows import ROWS, Row
+from benchmark.runtimes import run_long_recording, run_runtimes
 from benchmark.scaling import run_scaling
 from benchmark.stacks import run_stacks
 from benchmark.tables import run_tables
@@ -72,7 +73,17 @@ def main() -> int:
     parser.add_argument("--runs", type=int, default=3, help="take the best of this many")
     parser.add_argument("--folder", type=Path, required=True, help="where recordings are kept")
     arguments = parser.parse_args()
-    others = ["tables", "live", "stacks", "views", "scaling", "growth", "alarms"]
+    others = [
+        "tables",
+        "live",
+        "stacks",
+        "runtimes",
+        "long",
+        "views",
+        "scaling",
+        "growth",
+        "alarms",
+    ]
     names = [*(row.name for row in ROWS), *others]
     if unknown := [name for name in arguments.rows if name not in names]:
         parser.error(f"no row {unknown[0]}; the rows are {', '.join(names)}")
@@ -85,6 +96,8 @@ def main() -> int:
         print("tables\n    the sizes of stored profiles, and Parquet beside DuckDB")
         print("live\n    what recording costs, beside perf record")
         print("stacks\n    how many stacks -g completes and what it costs, beside perf and samply")
+        print("runtimes\n    what Python's frames cost the program, beside py-spy")
+        print("long\n    psample's memory in ten minutes of a Python that keeps making code")
         print("views\n    how soon pview shows a new view, and how soon the HTML page is ready")
         print("scaling\n    each stage on ten times the node recording")
         print("growth\n    many mappings, forks and events, and a slow rate")
@@ -106,6 +119,8 @@ def main() -> int:
     parts = {
         "live": run_live,
         "stacks": run_stacks,
+        "runtimes": run_runtimes,
+        "long": run_long_recording,
         "views": run_views,
         "scaling": run_scaling,
         "growth": run_growth,

@@ -178,6 +178,9 @@ impl Objects {
         if mmap.executable {
             let own = &mut self.list[object as usize];
             let is_file = own.id.kind() == ObjectKind::File;
+            if is_file && path.starts_with("/memfd:") {
+                process.jit();
+            }
             own.is_program |= is_file && mmap.time != 0 && process.maps.is_new();
             mapping.is_provisional = may_be_copy || is_file && own.searches.may_have_member(offset);
         }

@@ -1,0 +1,71 @@
+//! Python, Java, .NET and Node get their own frames, with no flags.
+
+mod dotnet;
+mod java;
+mod node;
+mod python;
+mod views;
+
+use std::path::Path;
+
+use crate::support::*;
+
+const SAMPLE: &str = "psample -q -e cpu-clock -g -o out";
+
+const RUNTIMES: &str = "the runtimes that scripts/test installs with micromamba";
+
+/// Root without its capabilities has no BPF, like an ordinary user, but can still reach every file.
+const WITHOUT_PRIVILEGE: &str = "setpriv --bounding-set=-all --inh-caps=-all";
+
+/// The words to put before `psample` for each way in which this user can record, with whether that
+/// is privileged.
+fn privileges() -> Vec<(&'static str, bool)> {
+    if is_root() { vec![("", true), (WITHOUT_PRIVILEGE, false)] } else { vec![("", false)] }
+}
+
+/// A file of a runtime that `scripts/test` has installed.
+fn installed(name: &str, file: &str) -> Option<String> {
+    let path = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("../runtimes/{name}/{file}"));
+    (can_sample() && path.exists()).then(|| path.display().to_string())
+}
+
+/// A line that starts the command, waits for it to make a file, runs `then` on `$pid`, and ends it.
+fn once_it_makes(file: &str, command: &str, then: &str) -> String {
+    let wait = format!("until [ -e {file} ]; do kill -0 $pid || exit; sleep 0.05; done");
+    format!("rm -f {file}; {command} > /dev/null & pid=$!; trap 'kill $pid' EXIT; {wait}; {then}")
+}
+
+/// The stacks of the recording, with only the frames of one language.
+fn pure(shell: &Shell, language: &str) -> Shares {
+    shell.stacks(&format!("psym -q out | pfilter -q --frames 'language == \"{language}\"'"))
+}
+
+/// The frames of the commonest stack, leaf first, as `sym file line`.
+fn commonest(shell: &Shell, language: &str) -> Vec<String> {
+    let only = format!("pfilter -q --frames 'language == \"{language}\"' --columns stack out");
+    let rows = shell.rows(&format!("{only} | pagg -k event -g"));
+    let row = rows.iter().max_by_key(|row| row["count"].as_i64()).unwrap();
+    cells(row["stack"].as_array().unwrap(), "sym,file,line")
+}
+
+/// Checks the shares that a program has printed, as lines of a name and a percentage.
+#[track_caller]
+fn assert_printed_shares(printed: &str, stacks: &Shares, points: f64, context: &str) {
+    let printed = Vec::from_iter(printed.lines().map(|line| line.split_once(' ').unwrap()));
+    let share = |name: &str| {
+        let is_it = |frame: &str| frame.rsplit('.').next() == Some(name);
+        stacks.0.iter().filter(|it| it.0.split(';').any(is_it)).map(|it| it.1).sum::<f64>()
+    };
+    let all: f64 = printed.iter().map(|it| share(it.0)).sum();
+    assert!(printed.len() == 3 && all > 70.0, "{context}: {stacks:#?}");
+    for (name, expected) in printed {
+        let (found, expected) = (100.0 * share(name) / all, expected.parse::<f64>().unwrap());
+        assert!((found - expected).abs() < points, "{context}: {name} is {found}, not {expected}");
+    }
+}
+
+/// The number of the fixture's line that has this remark.
+fn line_of(fixture: &str, remark: &str) -> usize {
+    let text = std::fs::read_to_string(repository().join("tests/fixtures/runtimes").join(fixture));
+    text.unwrap().lines().position(|line| line.contains(remark)).unwrap() + 1
+}
