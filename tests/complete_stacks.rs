@@ -52,8 +52,9 @@ fn a_distributions_programs_reach_their_roots() {
 /// one. A thread leaves the CPU as gdb stops it, so a sample of the switch has the same stack.
 fn share_like_gdb(shell: &Shell, command: &str) -> f64 {
     let gdb = "gdb -q -batch -x $F/backtraces.py --args";
-    shell
-        .run(&format!("STOPS=20 psample -g -e cpu-clock -e cs/period=1/ -- {gdb} {command} > out"));
+    shell.run(&format!(
+        "STOPS=20 psample -g --no-runtimes -e cpu-clock -e cs/period=1/ -- {gdb} {command} > out"
+    ));
     let places = |row: &serde_json::Value| {
         let frames =
             row["stack"].as_array().into_iter().flatten().filter(|it| it["mode"] == "user");

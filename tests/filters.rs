@@ -75,7 +75,7 @@ fn a_fault_is_shown_where_it_is() {
     ] {
         shell.refuses(&format!("pfilter '{expression}' in > out"), 2, words);
     }
-    shell.refuses("pfilter --hide x ./in", 2, "comes before the files");
+    shell.refuses("pfilter ./in", 2, "comes before the files");
     shell.refuses("pfilter 'func == \"x\"' in", 1, "it comes from psym");
 }
 

@@ -124,13 +124,13 @@ fn a_forgotten_psym_is_named_once() {
     need!(can_sample(), SAMPLING);
     let shell = Shell::with_split("");
     shell.run("psample -o raw -- ./split 10");
-    for line in ["pagg raw | prender", "prender raw", "pfold raw"] {
+    for line in ["pagg raw | prender", "prender raw", "pfold raw", "pagg -k srcline raw"] {
         let ran = shell.run(line);
         assert_eq!((ran.stderr.lines().count(), ran.stderr.matches("`psym`").count()), (1, 1));
     }
     assert_eq!(shell.run("pagg -k comm,dso raw | prender").stderr, "");
     assert_eq!(shell.run("pagg -q raw").stderr, "");
-    shell.refuses("pagg -k srcline raw", 1, "it comes from psym");
+    shell.refuses("pagg -k address raw", 1, "it comes from psym");
 }
 
 #[test]

@@ -52,7 +52,19 @@ fn the_table_has_the_columns_of_its_schema_and_no_weights_without_samples() {
     let mut absent = runs(schema["columns"].as_array().unwrap(), "column");
     assert!(columns.iter().all(|name| absent.contains(name)));
     absent.retain(|name| !columns.contains(name));
-    assert_eq!(absent, ["unsampled", "unit", "executed", "taken", "loop_trips"]);
+    assert_eq!(
+        absent,
+        [
+            "unsampled",
+            "unit",
+            "language",
+            "executed",
+            "taken",
+            "loop_trips",
+            "callee_count",
+            "callee_period"
+        ]
+    );
     assert!(rows.iter().all(|row| row["event"].is_null() && row["dso"] == "split"));
     assert_eq!(["count", "period", "lost"].map(|column| sum(&rows, column)), [0; 3]);
     assert!(runs(of(&rows, "main"), "text").contains(&"call puts()".to_owned()));

@@ -105,6 +105,7 @@ fn generated_code_comes_from_the_jitdump() {
     let looping: Vec<_> = rows.iter().filter(|row| row["loop"].is_string()).cloned().collect();
     assert!(sum(&looping, "count") * 2 > sum(&rows, "count"));
 
+    shell.run(&format!("psample -q -e cpu-clock:u --no-runtimes -o samples -- {node}"));
     let ran = shell.run("rm jit-*.dump; pannotate samples --to jsonl");
     assert!(ran.stderr.contains("(no jitdump): have the runtime"), "{}", ran.stderr);
     assert_eq!(sum(&parse(&ran.stdout), "count"), sum(&shell.rows("pagg samples"), "count"));

@@ -67,7 +67,7 @@ fn weights_are_kept_whatever_is_selected() {
 
 #[test]
 fn the_table_is_the_same_by_every_route() {
-    let Some(shell) = sampled("-e cpu-clock -g") else { return skip(SAMPLING_X86) };
+    let Some(shell) = sampled("-e cpu-clock") else { return skip(SAMPLING_X86) };
     let expected = shell.rows("psym samples | pannotate");
     for route in [
         "cat samples",

@@ -18,7 +18,7 @@ pub struct Flags {
     #[command(flatten)]
     tables: Tables,
     #[arg(short, long, visible_short_alias = 's', visible_alias = "sort", help = keys_help())]
-    #[arg(value_name = "KEY,...", default_value = "comm,dso,sym")]
+    #[arg(value_name = "KEY,...")]
     keys: Vec<String>,
     /// Also credit each key with the samples of what it called
     #[arg(long, overrides_with = "no_children")]
@@ -46,7 +46,10 @@ pub struct Flags {
 
 fn keys_help() -> String {
     let derived: Vec<&str> = DERIVED_COLUMNS.iter().map(|column| column.name).collect();
-    format!("Any columns, or these derived ones: {}", derived.join(", "))
+    format!(
+        "Any columns, or these derived ones: {} [default: comm,dso,sym, and for waits app_sym,state]",
+        derived.join(", ")
+    )
 }
 
 fn quantum(text: &str) -> Result<i64> {
@@ -57,7 +60,7 @@ fn quantum(text: &str) -> Result<i64> {
 pub fn pipeline(matches: &ArgMatches) -> Result<Pipeline> {
     let flags = Flags::from_arg_matches(matches)?;
     let stage = Aggregate {
-        keys: words(&flags.keys),
+        keys: (!flags.keys.is_empty()).then(|| words(&flags.keys)),
         children: flags.children,
         stacks: flags.call_graph,
         distinct: words(&flags.distinct),

@@ -52,9 +52,10 @@ pub struct Flags {
 pub fn pipeline(matches: &ArgMatches) -> Result<Pipeline> {
     let flags = Flags::from_arg_matches(matches)?;
     let Flags { mut expression, focus, ignore, hide, show, frames, columns, mut files, .. } = flags;
-    let is_file = expression.contains(['.', '/']) && Path::new(&expression).exists();
     let has_flags =
         [&focus, &ignore, &hide, &show].iter().any(|it| it.is_some()) || frames.is_some();
+    let may_be_file = expression.contains(['.', '/']) || has_flags && files.is_empty();
+    let is_file = may_be_file && Path::new(&expression).exists();
     if is_file && has_flags {
         files.insert(0, std::mem::take(&mut expression).into());
     }

@@ -29,6 +29,12 @@ pub struct Flags {
     /// Like --off-cpu, in one event with the running time
     #[arg(long)]
     wall: bool,
+    /// Say which thread and stack ended each wait, from sched:sched_waking; implies --off-cpu without --wall
+    #[arg(long)]
+    wakers: bool,
+    /// Add `parallelism` and `latency`, from the records of `perf record --switch-events`
+    #[arg(long)]
+    latency: bool,
     /// Keep the data addresses that perf takes along with DWARF stacks, whatever the event
     #[arg(short, long)]
     data: bool,
@@ -51,7 +57,8 @@ pub fn pipeline(matches: &ArgMatches) -> Result<Pipeline> {
     let Flags { two_counts, comm_root, .. } = flags;
     let stage = Import {
         reading: Reading { stacks: !flags.no_stacks, two_counts, comm_root, ..Reading::default() },
-        waiting: flags.wall.then_some(WaitMode::Wall).or(flags.off_cpu.then_some(WaitMode::OffCpu)),
+        waiting: WaitMode::of_flags([flags.off_cpu, flags.wall, flags.wakers]),
+        latency: flags.latency,
         all_data: flags.data,
         search: flags.objects.search()?,
     };

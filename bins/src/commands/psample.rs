@@ -11,7 +11,7 @@ use perfpipe_counters::{Branches, CallGraph, Catalog, Cgroup, Group, Rate, parse
 use perfpipe_pipeline::stages::{Print, Sample};
 use perfpipe_pipeline::{Destination, Pipeline, Usage};
 use perfpipe_replay::WaitMode;
-use perfpipe_sample::{CommandStdio, Config, Plan, Rotation, Target};
+use perfpipe_sample::{CommandStdio, Config, Others, Plan, Rotation, Target};
 use perfpipe_table::columns::{self, TRACE_PREFIX};
 
 use crate::flags::{self, Common, TableDestination, events};
@@ -63,13 +63,28 @@ pub struct Flags {
     /// Give running and waiting time as one event, which adds up to each thread's lifetime
     #[arg(long, conflicts_with = "off_cpu")]
     wall: bool,
+    /// Say which thread and stack ended each wait; implies --off-cpu without --wall
+    #[arg(long)]
+    wakers: bool,
+    /// Add `parallelism`, the number of threads that were running, and `latency`, a sample's share of elapsed time
+    #[arg(long)]
+    latency: bool,
+    /// Add `cmdline`, the arguments of each process, which can hold secrets, and `ppid`
+    #[arg(long)]
+    cmdline: bool,
     /// Sample the whole system, as happens when no target is named
-    #[arg(short, long, conflicts_with_all = ["pid", "tid"])]
+    #[arg(short, long, conflicts_with_all = ["pid", "tid", "uid"])]
     all_cpus: bool,
     /// Sample these processes, with their threads and what they start
     #[arg(short, long, value_name = "PID,...", value_delimiter = ',')]
     #[arg(value_parser = value_parser!(i32).range(1..))]
     pid: Vec<i32>,
+    /// With -p or -u, also sample the children that they have already, and theirs
+    #[arg(long, conflicts_with_all = ["all_cpus", "cgroup"])]
+    subprocesses: bool,
+    /// Sample the processes of this user, with what they start
+    #[arg(short, long, value_name = "USER", value_parser = Others::find_user)]
+    uid: Option<u32>,
     /// Sample these threads
     #[arg(short, long, value_name = "TID,...", value_delimiter = ',')]
     #[arg(value_parser = value_parser!(i32).range(1..))]
@@ -79,7 +94,7 @@ pub struct Flags {
     cpu: Option<::std::vec::Vec<u32>>,
     /// Sample whatever runs in this cgroup, such as system.slice/nginx.service
     #[arg(short = 'G', long, value_name = "CGROUP,...", value_delimiter = ',')]
-    #[arg(conflicts_with_all = ["pid", "tid"], value_parser = NonEmptyStringValueParser::new())]
+    #[arg(conflicts_with_all = ["pid", "tid", "uid"], value_parser = NonEmptyStringValueParser::new())]
     cgroup: Vec<String>,
     /// Wait this many milliseconds before sampling
     #[arg(short = 'D', long, value_name = "MS")]
@@ -99,7 +114,7 @@ pub struct Flags {
     #[arg(short = 'N', long)]
     no_buildid_cache: bool,
     /// How many threads empty the rings, and how many more make rows [default: one for 48 CPUs, or for 12 with DWARF]
-    #[arg(long, value_name = "N", conflicts_with_all = ["off_cpu", "wall"])]
+    #[arg(long, value_name = "N", conflicts_with_all = ["off_cpu", "wall", "wakers", "latency"])]
     num_threads: Option<std::num::NonZero<usize>>,
     /// Show the events that can be sampled here: all, a kind such as `tracepoint`, or those that match
     #[arg(long, value_name = "PATTERN", num_args = 0..=1, default_missing_value = "")]
@@ -150,7 +165,7 @@ impl Flags {
         if let Some(pair) = keys.windows(2).find(|pair| pair[0] == pair[1]) {
             return Err(Usage(format!("the tag `{}` is given twice; drop one", pair[0])).into());
         }
-        let target = if !self.pid.is_empty() || !self.tid.is_empty() {
+        let target = if !self.pid.is_empty() || !self.tid.is_empty() || self.uid.is_some() {
             Target::Tasks { processes: self.pid.clone(), threads: self.tid.clone() }
         } else if !self.cgroup.is_empty() {
             Target::Cgroups(
@@ -168,10 +183,11 @@ impl Flags {
             data: self.data,
             weight: self.weight,
             branches: self.branch_filter.or(self.branch_any.then_some(Branches::ANY)),
-            waiting: self
-                .off_cpu
-                .then_some(WaitMode::OffCpu)
-                .or(self.wall.then_some(WaitMode::Wall)),
+            waiting: WaitMode::of_flags([self.off_cpu, self.wall, self.wakers]),
+            longest_open_wait: None,
+            latency: self.latency,
+            cmdline: self.cmdline,
+            others: Others { subprocesses: self.subprocesses, user: self.uid },
             call_graph: self.call_graph.or(self.stacks.then_some(CallGraph::AUTO)),
             target,
             cpus: self.cpu.clone(),

@@ -33,7 +33,7 @@ pub const REPORT: Subcommand = Subcommand {
     ],
     long_only: &["data"],
     own_flags: || {
-        let keys = "The keys to sum by: any columns, or derived ones such as srcline [default: comm,dso,sym]";
+        let keys = "The keys to sum by: any columns, or derived ones such as srcline [default: comm,dso,sym, and for waits app_sym,state]";
         let sort = "The keys, as in perf; beside -k or -s, the columns to order the rows by";
         let graph = "Keep the stacks, and print them as `prender -g SPEC` does";
         let mut flags = reading_and_writing();

@@ -45,8 +45,10 @@ fn import(bytes: &[u8]) -> Result<()> {
     let (head, rest) = input.open(PerfData::HEAD)?;
     anyhow::ensure!(PerfData::is_head(&head));
     let data = PerfData::open(input.path(), head, rest, seekable)?;
-    let waiting =
-        Some(WaitMode::Wall).filter(|&it| optional_columns(&data, Some(it), true).is_ok());
+    let waiting = [true, false]
+        .into_iter()
+        .map(|wakers| WaitMode { is_wall: true, wakers })
+        .find(|&it| optional_columns(&data, (Some(it), false), true).is_ok());
     let (stacks, columns) = (data.has_stacks(), optional_columns(&data, waiting, true)?);
     Import { stacks, waiting, columns, ..Import::default() }.run(data, |_| Ok(())).map(drop)
 }

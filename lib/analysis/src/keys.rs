@@ -3,8 +3,21 @@
 use perfpipe_table::branches::MISPREDICTED;
 use perfpipe_table::columns::{self, *};
 
-/// The keys of a report when none are given.
+/// The keys of a report when none are given, unless it is of waits.
 pub const DEFAULT: [&str; 3] = [COMM, DSO, SYM];
+
+/// Every wait has the scheduler for its leaf, so the usual keys would say nothing.
+pub const DEFAULT_OF_WAITS: [&str; 2] = [APP_SYM, STATE];
+
+/// The keys of a report of a table with these columns, when none are given.
+pub fn default_for(columns: &[String]) -> &'static [&'static str] {
+    let has = |name| columns.iter().any(|column| column == name);
+    match table_kind(columns) == TableKind::Samples && has(STATE) {
+        true if has(STACK) => &DEFAULT_OF_WAITS,
+        true => &[COMM, STATE],
+        false => &DEFAULT,
+    }
+}
 
 /// perf's names for our columns.
 const ALIASES: [(&str, &str); 12] = [
@@ -32,6 +45,8 @@ pub enum KeyError {
     Measure(String),
     #[error("`stack` is no key; -g keeps a row for each stack")]
     Stack,
+    #[error("`waker_stack` is no key; use waker_sym, or -g to keep a row for each stack")]
+    WakerStack,
     #[error("`branches` is no key; symbol_from, symbol_to and mispredict count them")]
     Branches,
     #[error("the input has no column `{column}`, which {wanted_by} needs; it comes from {made_by}")]
@@ -60,7 +75,7 @@ fn made_of(key: &str) -> Vec<&str> {
         None | Some(Rule::Mispredicted) => vec![key],
         Some(Rule::BranchFrom(key) | Rule::BranchTo(key)) => made_of(key),
         Some(Rule::UserFrame(fields)) => fields.to_vec(),
-        Some(Rule::Caller) => vec![SYM, FUNC],
+        Some(Rule::Caller | Rule::AppFrame) => vec![SYM, FUNC],
         Some(_) => sources(key).to_vec(),
     }
 }
@@ -71,6 +86,7 @@ fn reads(key: &str) -> impl Iterator<Item = &str> {
         Some(Rule::CodePage) => &[DSO_PATH, BUILD_ID, DSO_OFFSET],
         Some(Rule::RoundedDown(_)) => &[PID],
         Some(Rule::UserFrame(_)) => &[MODE, INLINED],
+        Some(Rule::AppFrame) => &[MODE, INLINED, DSO, LANGUAGE],
         Some(Rule::Caller) => &[INLINED],
         Some(Rule::BranchFrom(SYMOFF) | Rule::BranchTo(SYMOFF)) => &[ADDRESS, DSO_OFFSET],
         Some(Rule::Mispredicted) => &[MISPREDICTED],
@@ -82,12 +98,14 @@ fn reads(key: &str) -> impl Iterator<Item = &str> {
 /// The columns that tell the lines of a table apart. Samples are summed by the default keys.
 pub fn of_lines(columns: &[String]) -> Result<Vec<String>, KeyError> {
     match table_kind(columns) {
-        TableKind::Samples => return resolve(DEFAULT, columns),
+        TableKind::Samples => return resolve(default_for(columns).iter().copied(), columns),
         TableKind::Listing => return resolve([DSO, SYM], columns),
         TableKind::Report | TableKind::Diff => {}
     }
     let has_stacks = columns.iter().any(|column| column == STACK);
-    let of_stacks = |name: &str| name == BRANCHES || has_stacks && STACK_COLUMNS.contains(&name);
+    let of_stacks = |name: &str| {
+        [BRANCHES, WAKER_STACK].contains(&name) || has_stacks && STACK_COLUMNS.contains(&name)
+    };
     // Stages put the keys that were asked for before `event` and the measures.
     let mut asked = columns.iter().take_while(|it| *it != EVENT && !is_measure(it));
     let is_unit_asked = asked.any(|name| name == UNIT);
@@ -124,7 +142,9 @@ pub fn with_companions(mut keys: Vec<String>, columns: &[String]) -> Vec<String>
 pub fn columns_for<'a>(keys: impl IntoIterator<Item = &'a str>) -> Vec<String> {
     let of_key = |key: &'a str| {
         let proper = proper_name(key);
-        let others = companion(proper).chain((proper == TIME).then_some(STARTED));
+        // `state` and `ip` tell which rows last for their periods.
+        let others = companion(proper)
+            .chain([STARTED, STATE, IP].into_iter().filter(move |_| proper == TIME));
         [key, proper].into_iter().chain(reads(proper)).chain(others.map(|name| -> &'a str { name }))
     };
     keys.into_iter()
@@ -190,6 +210,7 @@ pub fn resolve<'a>(
         let key = match as_column(key, columns) {
             key if is_measure(key) => return Err(KeyError::Measure(key.to_owned())),
             STACK => return Err(KeyError::Stack),
+            WAKER_STACK => return Err(KeyError::WakerStack),
             BRANCHES => return Err(KeyError::Branches),
             _ => resolve_column(key, columns)?.to_owned(),
         };
@@ -233,8 +254,9 @@ fn unknown(name: &str, columns: &[String]) -> KeyError {
         .into_iter()
         .filter(|(_, proper)| !is_measure(proper) && applies(proper))
         .map(|it| it.0);
-    let known =
-        known.filter(|it| !is_measure(it) && ![STACK, BRANCHES].contains(it)).chain(aliases);
+    let known = known
+        .filter(|it| !is_measure(it) && ![STACK, WAKER_STACK, BRANCHES].contains(it))
+        .chain(aliases);
     let known: Vec<String> = known.map(str::to_owned).collect();
     let distance = |key: &&String| strsim::damerau_levenshtein(key, name);
     let near = known.iter().min_by_key(distance).filter(|key| distance(key) <= name.len() / 3);

@@ -14,6 +14,7 @@ pub mod merged;
 mod reshape;
 mod shorten;
 pub mod timeline;
+pub mod waits;
 
 pub use aggregate::histogram::{Aggregation, Histogram};
 pub use aggregate::order::RowOrder;

@@ -116,8 +116,8 @@ fn fall_back(opener: &TrialOpener, group: &mut Group, refused: &OpenError) -> Op
         let mut dummy = event.in_user_mode()?;
         (dummy.code, dummy.terms.call_graph) = (EventCode::new(DUMMY), None);
         let warning = format!(
-            "waits have their lengths but no stacks, because {}; run as root, or \
-                 `sudo sysctl kernel.perf_event_paranoid=1`",
+            "only waits of a few milliseconds or more get stacks, without kernel frames, because {}; \
+             for all, run as root, or `sudo sysctl kernel.perf_event_paranoid=1`",
             setting()
         );
         (dummy, warning)

@@ -102,6 +102,17 @@ pub fn parent(pid: i32) -> Option<i32> {
     Some(stat(pid)?.ppid)
 }
 
+/// A process's arguments, joined by spaces. `None` during an exec, and after the exit.
+pub fn command_line(pid: i32) -> Option<String> {
+    let arguments = read(&format!("{}/cmdline", live_folder(pid)))?;
+    Some(arguments.trim_end_matches('\0').replace('\0', " ")).filter(|line| !line.is_empty())
+}
+
+/// The real user of a process, which a setuid program does not change.
+pub fn user(pid: i32) -> Option<u32> {
+    Some(status(pid)?.ruid)
+}
+
 /// The children of a process's threads.
 pub fn children(pid: i32) -> Vec<i32> {
     static ARE_LISTED: LazyLock<bool> =

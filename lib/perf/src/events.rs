@@ -23,6 +23,8 @@ pub struct Event {
     pub pmu: Option<String>,
     /// A tracepoint's `format` file.
     pub format: Option<String>,
+    /// Whether a live source has added it to follow waits, and not because the user named it.
+    pub is_for_waits: bool,
 }
 
 impl Event {
@@ -33,8 +35,16 @@ impl Event {
 
     /// Whether it is the tracepoint `sched_switch`, with its fields.
     pub fn is_sched_switch(&self) -> bool {
-        let is_it = |format: &String| format.starts_with("name: sched_switch\n");
-        self.attr.has(RAW) && self.format.as_ref().is_some_and(is_it)
+        self.has_format("name: sched_switch\n")
+    }
+
+    /// Whether it is the tracepoint `sched_waking`, with its fields.
+    pub fn is_sched_waking(&self) -> bool {
+        self.has_format("name: sched_waking\n")
+    }
+
+    fn has_format(&self, start: &str) -> bool {
+        self.attr.has(RAW) && self.format.as_ref().is_some_and(|format| format.starts_with(start))
     }
 }
 

@@ -57,6 +57,12 @@ impl<C: Deref<Target = [u8]>> Sorter<C> {
         self.released = self.entries.partition_point(|record| record.time <= time);
     }
 
+    /// The time of the record that [`Self::pop`] gives next.
+    #[inline]
+    pub fn next_time(&self) -> Option<u64> {
+        Some(self.entries[..self.released].get(self.taken)?.time)
+    }
+
     /// The earliest released record.
     #[inline]
     pub fn pop(&mut self) -> Option<&[u8]> {

@@ -15,6 +15,10 @@ pub enum ThreadChange<'a> {
     Exec,
     Map,
     Exit,
+    /// It left its CPU to wait for more than that CPU.
+    Blocked,
+    /// It entered a CPU, or was preempted.
+    Switch,
     /// Any other record about the thread.
     Other,
 }
@@ -53,7 +57,9 @@ impl<'a> ThreadRecord<'a> {
                 pid = own;
                 ThreadChange::Exit
             }
-            SideBand::Comm { .. } | SideBand::Switch { .. } => ThreadChange::Other,
+            SideBand::Switch { leaves: true, preempted: false } => ThreadChange::Blocked,
+            SideBand::Switch { .. } => ThreadChange::Switch,
+            SideBand::Comm { .. } => ThreadChange::Other,
             _ => return None,
         };
         Some(Self { event: events.with_id(id), pid, tid, time, cpu, change })

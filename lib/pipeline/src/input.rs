@@ -30,7 +30,7 @@ impl Inputs {
         let Some(queue) = self.queue.as_ref().map(QueueReader::open) else {
             return self.open_files(&self.files);
         };
-        let (mut header, projection) = (Header::default(), self.projection.clone());
+        let mut header = Header::default();
         let first = loop {
             match queue.recv().map_err(|_| Disconnected)? {
                 Message::Header(given) => header = given,
@@ -41,6 +41,7 @@ impl Inputs {
         let carried = named_columns(&first).map(|(name, _)| name.to_owned());
         let skipped = header.columns.iter().filter(|it| first.column_by_name(it).is_none());
         header.columns = carried.chain(skipped.cloned()).collect();
+        let projection = self.projection.for_table(&header.columns);
         let source =
             Source::Queue { queue, header, projection, first: Some(first), is_complete: false };
         Ok(Rows {

@@ -38,6 +38,14 @@ impl Destination {
         self.path.as_deref().filter(|path| *path != Path::new("-"))
     }
 
+    /// Whether it is a file that is read only once it is complete.
+    pub(crate) fn is_stored(&self) -> bool {
+        match self.file() {
+            Some(path) => path.metadata().ok().is_none_or(|it| it.is_file()),
+            None => Stdout::metadata().is_ok_and(|it| it.is_file()),
+        }
+    }
+
     /// Whether it leaves standard output to others.
     pub(crate) fn spares_stdout(&self) -> bool {
         let identity = |it: io::Result<Metadata>| it.ok().map(|it| (it.dev(), it.ino()));

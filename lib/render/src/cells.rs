@@ -91,6 +91,9 @@ impl CellFormat<'_> {
             (SIGNIFICANT, _, Value::Bool(is_so)) => out.write_str(if is_so { "yes" } else { "no" }),
             (DELTA | SIGNIFICANT | STACK_FAULT | CODE_FAULT, _, Value::Null) => out.write_str("-"),
             (LOOP | LOOP_PARENT | LOOP_LINES | LOOP_TRIPS, _, Value::Null) => out.write_str("-"),
+            (WAKER_PID | WAKER_TID | WAKER_COMM | WAKER_SYM | PARALLELISM, _, Value::Null) => {
+                out.write_str("-")
+            }
             (LOOP_TRIPS, _, Value::Float(trips)) => write!(out, "{trips:.1}"),
             (LOOP | LOOP_PARENT, _, Value::Address(header)) => write!(out, "<{header:x}>"),
             (_, Quantity::Period, Value::Int(it)) => out.write_str(&amount(it as i64, self.unit)),

@@ -1,8 +1,10 @@
 //! Which columns a report shows.
 
 use perfpipe_analysis::keys;
+use perfpipe_analysis::waits::is_wait_event;
 use perfpipe_table::RecordBatch;
 use perfpipe_table::columns::{self, *};
+use perfpipe_table::view::Text;
 
 /// The columns that a user asked for.
 #[derive(Clone, Debug, Default)]
@@ -29,6 +31,13 @@ pub(crate) fn find<'a>(columns: &'a [String], name: &str) -> Result<&'a str, Fie
     column.map(String::as_str).ok_or_else(missing)
 }
 
+/// Whether the lines are functions by their waits. A share of all threads' time says little there.
+fn ranks_waits(table: &RecordBatch, keys: &[String]) -> bool {
+    let events = Text::new(table, EVENT);
+    keys.iter().any(|key| key == APP_SYM || key == WAKER_SYM)
+        && (0..table.num_rows()).any(|row| events.get(row).is_some_and(is_wait_event))
+}
+
 impl Fields {
     /// Whether the user asked for this column of periods, and so wants its exact numbers.
     pub(crate) fn asks_for(&self, name: &str) -> bool {
@@ -51,6 +60,7 @@ impl Fields {
             let usual =
                 [CHILDREN_OVERHEAD, OVERHEAD, DELTA, BEFORE_PERIOD, AFTER_PERIOD, SIGNIFICANT];
             shown.extend(usual.into_iter().filter(has_values));
+            shown.extend(Some(PERIOD).filter(has_values).filter(|_| ranks_waits(table, keys)));
             let others = columns.iter().filter(|it| is_measure(it) && columns::find(it).is_none());
             shown.extend(others.chain(keys).map(String::as_str));
         }

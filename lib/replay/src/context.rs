@@ -1,6 +1,7 @@
 //! The parts of a replay that samples, waits and losses all change.
 
 use crate::columns::batch::BatchBuilder;
+use crate::columns::row::Scalars;
 use crate::frames::resolver::Resolver;
 use crate::processes::Processes;
 
@@ -11,11 +12,13 @@ pub(crate) struct Context {
 }
 
 impl Context {
-    /// The value of the column `cgroup`, if there is that column. `id` is the one that a sample
-    /// names.
+    /// The optional values that all rows of this thread have. `cgroup` is the id that a sample names.
     #[inline]
-    pub fn cgroup(&mut self, task: (i32, i32), id: Option<u64>) -> Option<u32> {
-        let host = &mut *self.resolver.host;
-        self.batch.columns.cgroup.then(|| self.processes.cgroup(task, id, host))?
+    pub fn thread_values(&mut self, task: (i32, i32), cgroup: Option<u64>) -> Scalars {
+        let (host, columns) = (&mut *self.resolver.host, &self.batch.columns);
+        let cgroup = columns.cgroup.then(|| self.processes.cgroup(task, cgroup, host)).flatten();
+        let process = columns.ppid.then(|| self.processes.find(task.0)).flatten();
+        let (ppid, cmdline) = process.map_or((None, None), |it| (it.parent, it.cmdline));
+        Scalars { cgroup, ppid, cmdline, ..Scalars::default() }
     }
 }

@@ -10,6 +10,7 @@
 //! | `samples` | What each event's samples are for, and the sample at hand |
 //! | `stacks` | What each thread's earlier stacks tell; `samples` has it build the next one |
 //! | `waits` | What context switches have shown so far |
+//! | `parallelism` | Which threads are on a CPU |
 //! | `losses` | The counts of lost samples |
 //!
 //! The others change the first three, which they are lent as a `Context`.
@@ -23,6 +24,7 @@ mod id_ref;
 mod import;
 mod losses;
 mod options;
+mod parallelism;
 mod plan;
 mod processes;
 mod replay;
@@ -40,4 +42,4 @@ pub use options::{Options, StackMethod};
 pub use plan::{SampleUse, WaitMode, sample_uses};
 pub use replay::Replay;
 pub use totals::Totals;
-pub use waits::InitialState;
+pub use waits::{BlockedStack, InitialState};

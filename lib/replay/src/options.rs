@@ -23,6 +23,12 @@ pub enum StackMethod {
 #[derive(Clone, Debug, Default)]
 pub struct Options {
     pub waiting: Option<WaitMode>,
+    /// Whether samples say how many threads were running.
+    pub latency: bool,
+    /// Whether rows have `ppid` even without waits.
+    pub ppid: bool,
+    /// Whether they have `cmdline`.
+    pub cmdline: bool,
     /// When waits start to count, if that is after the clock's origin.
     pub began: Option<u64>,
     /// Whether rows have a `cgroup` even if their samples name none.

@@ -7,11 +7,23 @@ use perfpipe_perf::{Attr, Event, Events};
 
 /// What to make of context switches.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum WaitMode {
-    /// The event `off-cpu`: a row for each wait.
-    OffCpu,
-    /// The event `wall`: the waits, and the running time between them.
-    Wall,
+pub struct WaitMode {
+    /// Whether the event is `wall`, with the running time between the waits, and not `off-cpu`.
+    pub is_wall: bool,
+    /// Whether a blocked wait ends at its wake-up, and says who woke it.
+    pub wakers: bool,
+}
+
+impl WaitMode {
+    /// What the flags of these names ask for.
+    pub fn of_flags([off_cpu, wall, wakers]: [bool; 3]) -> Option<Self> {
+        (off_cpu || wall || wakers).then_some(Self { is_wall: wall, wakers })
+    }
+
+    /// The column `event` of its rows.
+    pub fn event(self) -> &'static str {
+        if self.is_wall { "wall" } else { "off-cpu" }
+    }
 }
 
 /// What an event's samples are for.
@@ -21,6 +33,10 @@ pub enum SampleUse {
     Rows,
     /// They tell where a thread left the CPU.
     SwitchOut,
+    /// They tell only in what state it left.
+    SwitchState,
+    /// They tell which thread woke another, and where.
+    Waking,
     /// They tell where a thread spent its running time.
     RunningTime,
 }
@@ -67,20 +83,26 @@ impl EventPlans {
     pub fn new(events: &Events, waiting: Option<WaitMode>) -> Self {
         const CONTEXT_SWITCHES: (u32, u64) = (SOFTWARE, 3);
         let running_time_event =
-            running_time_event(&events.list).filter(|_| waiting == Some(WaitMode::Wall));
+            running_time_event(&events.list).filter(|_| waiting.is_some_and(|it| it.is_wall));
         let plan = |event: &Event| {
             let attr = &event.attr;
             let is_switch = (attr.kind, attr.config) == CONTEXT_SWITCHES || event.is_sched_switch();
-            // A live source sets `context_switch` on the event that it adds for waits. One that the
-            // user named keeps its rows.
-            let is_switch = is_switch && (events.are_imported || attr.context_switch);
+            // An event that the user of a live source has named keeps its rows.
+            let waiting =
+                waiting.filter(|_| events.are_imported || event.is_for_waits || attr.is_dummy());
             let purpose = match () {
+                () if waiting.is_some() && event.is_sched_switch() && !events.are_imported => {
+                    SampleUse::SwitchState
+                }
                 () if waiting.is_some() && (is_switch || attr.is_dummy()) => SampleUse::SwitchOut,
+                () if waiting.is_some_and(|it| it.wakers) && event.is_sched_waking() => {
+                    SampleUse::Waking
+                }
                 () if running_time_event == Some(event.name.as_str()) => SampleUse::RunningTime,
                 () => SampleUse::Rows,
             };
-            let has =
-                |fields| attr.has(fields) && purpose != SampleUse::SwitchOut && !attr.is_dummy();
+            let has_rows = matches!(purpose, SampleUse::Rows | SampleUse::RunningTime);
+            let has = |fields| attr.has(fields) && has_rows && !attr.is_dummy();
             let has_weight = has(WEIGHT | WEIGHT_STRUCT) && is_hardware(attr);
             let is_generic = [HARDWARE, HARDWARE_CACHE].contains(&attr.kind);
             let is_about_data = attr.is_fault()
@@ -109,7 +131,7 @@ impl EventPlans {
 
     /// The name of the event of the rows about waiting.
     pub fn waiting_event(&self) -> Option<&'static str> {
-        self.waiting.map(|mode| if mode == WaitMode::Wall { "wall" } else { "off-cpu" })
+        self.waiting.map(WaitMode::event)
     }
 
     pub fn purpose(&self, event: usize) -> SampleUse {

@@ -17,13 +17,13 @@ use crate::frames::store::FrameLifetime;
 use crate::host::Host;
 use crate::losses::Losses;
 use crate::options::Options;
-use crate::plan::{EventPlans, WAITING};
+use crate::plan::{EventPlans, SampleUse, WAITING};
 use crate::processes::Processes;
 use crate::processes::timeline::Phase;
 use crate::samples::{AmendedSample, Samples, for_runtimes};
 use crate::sweep::Sweeper;
 use crate::totals::Totals;
-use crate::waits::{InitialState, Waits};
+use crate::waits::{BlockedStack, InitialState, Waits};
 
 /// Hands each record to the part that it is for.
 pub struct Replay {
@@ -49,12 +49,15 @@ impl Replay {
         let own = || OptionalColumns::of(events, plans.waiting, true);
         let mut columns = options.columns.take().unwrap_or_else(own);
         columns.cgroup |= options.cgroups;
+        columns.ppid |= options.ppid || options.cmdline;
+        columns.cmdline |= options.cmdline;
+        columns.latency |= options.latency;
         let is_plain = columns.is_empty() && plans.waiting.is_none();
         let lifetime = match options.is_flat(is_plain) {
             true => FrameLifetime::Batch,
             false => FrameLifetime::UntilSweep,
         };
-        let has_copies = events.list.iter().any(|event| event.attr.has(STACK_USER));
+        let has_copies = events.list.iter().any(|it| it.attr.has(STACK_USER) || it.is_for_waits);
         let rules = options.stacks.then(|| FrameRules::new(has_copies));
         let mut context = Context {
             processes: Processes::default(),
@@ -114,11 +117,34 @@ impl Replay {
             processes.find(parent_pid)?.runtimes.iter_mut().for_each(|it| it.observe_fork(pid));
         }
         let event = (header.kind == kind::SAMPLE).then(|| events.of_sample(record))??;
+        if self.samples.plans.purpose(event) == SampleUse::SwitchState {
+            return None;
+        }
         let mut sample = Sample::new(header.mode());
         sample.read(&events.list[event].attr, body)?;
         sample.capture = capture_of(record, events.endian);
         let runtimes = processes.find(sample.task?.0)?.runtimes.iter_mut();
         runtimes.filter_map(|runtime| runtime.observe(for_runtimes(&sample), now)).min()
+    }
+
+    /// Shows runtimes a thread that is blocked right now.
+    pub fn observe_blocked(&mut self, reading: &BlockedStack) {
+        let (_, sample) = reading.as_sample(None);
+        for runtime in self
+            .context
+            .processes
+            .find(reading.task.0)
+            .into_iter()
+            .flat_map(|it| it.runtimes.iter_mut())
+        {
+            runtime.observe(for_runtimes(&sample), sample.time);
+        }
+    }
+
+    /// Gives an open wait its stack. The records up to the start of the reading have been applied,
+    /// and no later ones.
+    pub fn add_blocked_stack(&mut self, reading: &BlockedStack) {
+        self.samples.add_blocked_stack(&mut self.context, reading);
     }
 
     /// Applies a sample in place of its record. `None` stands for a damaged one.
@@ -157,12 +183,21 @@ impl Replay {
                 }
                 self.name_thread(pid, tid, &name);
             }
+            SideBand::Fork { existing: true, pid, parent_pid, .. } if pid != parent_pid => {
+                self.name_parent(pid, parent_pid)
+            }
             SideBand::Fork { existing: true, .. } | SideBand::Other => {}
             SideBand::Fork { pid, tid, parent_pid, parent_tid, .. } => {
                 self.fork((pid, tid), (parent_pid, parent_tid), time)
             }
-            SideBand::Exit { tid, .. } => self.exit(tid, time),
+            SideBand::Exit { tid, .. } => {
+                self.samples.running.iter_mut().for_each(|running| running.exit(cpu, tid));
+                self.exit(tid, time)
+            }
             SideBand::Switch { leaves, preempted } => {
+                if let Some((running, task)) = self.samples.running.as_mut().zip(sample_id.task) {
+                    running.switch(cpu, task.1, leaves);
+                }
                 if let Some(waits) = &mut self.waits {
                     waits.switch(context, &self.samples.plans, &sample_id, leaves, preempted);
                 }
@@ -172,6 +207,7 @@ impl Replay {
                 if let Some(waits) = &mut self.waits {
                     waits.invalidate(context, cpu, self.now);
                 }
+                self.samples.running.iter_mut().for_each(|running| running.invalidate(cpu));
                 self.losses.add_reported(count);
                 self.add_lost(events.event_for_loss(id), count, time, cpu);
             }
@@ -242,6 +278,17 @@ impl Replay {
         self.context.processes.name_thread(pid, tid, name);
     }
 
+    /// Gives a process its parent, unless the record of its fork has.
+    pub fn name_parent(&mut self, pid: i32, parent: i32) {
+        self.context.processes.process(pid).parent.get_or_insert(parent);
+    }
+
+    /// Gives a process its arguments, until it calls exec.
+    pub fn set_command_line(&mut self, pid: i32, line: &str) {
+        let processes = &mut self.context.processes;
+        processes.process(pid).cmdline = Some(processes.names.intern(line));
+    }
+
     /// Whether the process runs, or has exited so recently that it may still be sampled.
     pub fn knows_process(&self, pid: i32) -> bool {
         self.context.processes.contains(pid)
@@ -261,8 +308,16 @@ impl Replay {
 
     /// Says that switch records up to this time were dropped on their way here.
     pub fn invalidate_waits(&mut self, until: u64) {
+        self.samples.running.iter_mut().for_each(|running| running.invalidate(None));
         if let Some(waits) = &mut self.waits {
             waits.invalidate(&mut self.context, None, until);
+        }
+    }
+
+    /// Adds a row, up to `now`, for each open wait that has had none since `before`.
+    pub fn split_open_waits(&mut self, before: u64, now: u64) {
+        if let Some(waits) = &mut self.waits {
+            waits.split_open(&mut self.context, before, now);
         }
     }
 

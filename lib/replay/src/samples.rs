@@ -12,12 +12,13 @@ use crate::columns::syscalls::syscall_abi;
 use crate::context::Context;
 use crate::frames::resolver::Resolver;
 use crate::options::Options;
+use crate::parallelism::RunningThreads;
 use crate::plan::{EventPlans, SampleUse, WAITING};
 use crate::processes::task::{CounterReadings, Process};
 use crate::processes::timeline::{State, SwitchOut};
 use crate::stacks::{StackBuilder, Stacks};
-use crate::waits::Waits;
-use crate::waits::sched_switch::SchedSwitch;
+use crate::waits::sched_switch::{SchedSwitch, SchedWaking};
+use crate::waits::{BlockedStack, Waits, Waker};
 
 pub(crate) struct Samples {
     pub plans: EventPlans,
@@ -26,6 +27,8 @@ pub(crate) struct Samples {
     /// Those of the counters that no thread inherits.
     readings: CounterReadings,
     pub stacks: Stacks,
+    /// `None` unless the columns of latency are wanted.
+    pub running: Option<RunningThreads>,
     /// The stack and the optional values of the sample at hand.
     stack: Vec<u32>,
     optional: OptionalValues,
@@ -67,6 +70,7 @@ impl Samples {
             plans,
             readings: CounterReadings::default(),
             stacks: Stacks::new(&options),
+            running: options.latency.then(RunningThreads::default),
             stack: Vec::new(),
             optional: OptionalValues::default(),
             is_plain,
@@ -136,20 +140,66 @@ impl Samples {
         self.add_sample(context, waits, events, (*event, attr), sample, known)
     }
 
-    /// `known` is the quality of the stack, if its frames cannot show that.
-    #[inline(always)]
-    fn add_sample(
+    /// Unwinds the stack of a thread that is still in the wait during which it was read.
+    pub fn add_blocked_stack(&mut self, context: &mut Context, reading: &BlockedStack) {
+        let ((attr, sample), tid) = (reading.as_sample(self.options.arch), reading.task.1);
+        if Waits::is_blocked(context, tid)
+            && let Some((row, quality)) = self.resolve(context, (WAITING, &attr), &sample, None)
+        {
+            let (is_unlisted, read_at) = (self.is_unlisted(context), reading.times[1]);
+            let at = SwitchOut {
+                ip: row.ip,
+                leaf: row.leaf,
+                quality,
+                state: None,
+                is_unlisted,
+                read_at,
+            };
+            Waits::set_stack(context, tid, (at, &self.stack));
+        }
+    }
+
+    /// Takes a sample of the scheduler's tracepoints. Most wake-ups are of threads that are not
+    /// sampled, and their stacks are never unwound.
+    #[inline(never)]
+    fn add_for_wakers(
         &mut self,
         context: &mut Context,
-        waits: &mut Option<Waits>,
+        waits: &mut Waits,
         events: &Events,
         (event, attr): (usize, &Attr),
         sample: &Sample,
-        known: Option<Quality>,
     ) -> Option<()> {
+        let (plan, raw) = (&self.plans.list[event], Cursor::new(sample.raw, events.endian));
+        let (task, time) = sample.task.zip(sample.time)?;
+        if plan.purpose == SampleUse::SwitchState {
+            waits.note_state(context, task, &SchedSwitch::parse(plan.format.as_ref(), raw));
+            return Some(());
+        }
+        let fields = SchedWaking::parse(plan.format.as_ref(), raw)?;
+        let Some(woken) = waits.find_thread(context, fields.thread) else { return Some(()) };
+        let has_waker =
+            !fields.is_in_interrupt && task.1 > 0 && Waits::is_blocked(context, woken.1);
+        let row = has_waker.then(|| self.resolve(context, (event, attr), sample, None)).flatten();
+        // A lone frame of the scheduler's would say nothing.
+        let stack = if sample.chain.is_empty() { &[] } else { &self.stack[..] };
+        waits.wake(context, woken, time, row.map(|(row, _)| Waker { task, comm: row.comm, stack }));
+        Some(())
+    }
+
+    /// The sample's row, and its stack in `self.stack`. `known` is the quality of the stack, if its
+    /// frames cannot show that.
+    #[inline(always)]
+    fn resolve(
+        &mut self,
+        context: &mut Context,
+        (event, attr): (usize, &Attr),
+        sample: &Sample,
+        known: Option<Quality>,
+    ) -> Option<(Row, Quality)> {
         let has_stacks = self.options.stacks;
         let (stack, stacks) = (&mut self.stack, &mut self.stacks);
-        let row = resolve_row(context, &self.options, event, sample, |resolver, process, leaf| {
+        resolve_row(context, &self.options, event, sample, |resolver, process, leaf| {
             if !has_stacks && process.runtimes.is_empty() {
                 return Quality::COMPLETE;
             }
@@ -168,8 +218,25 @@ impl Samples {
                 stack.truncate(if has_stacks { usize::MAX } else { 0 });
             }
             quality
-        });
-        let Some((row, quality)) = row else {
+        })
+    }
+
+    #[inline(always)]
+    fn add_sample(
+        &mut self,
+        context: &mut Context,
+        waits: &mut Option<Waits>,
+        events: &Events,
+        (event, attr): (usize, &Attr),
+        sample: &Sample,
+        known: Option<Quality>,
+    ) -> Option<()> {
+        if let Some(waits) = waits
+            && matches!(self.plans.purpose(event), SampleUse::SwitchState | SampleUse::Waking)
+        {
+            return self.add_for_wakers(context, waits, events, (event, attr), sample);
+        }
+        let Some((row, quality)) = self.resolve(context, (event, attr), sample, known) else {
             // The kernel's total includes what the duplicate counter counted.
             self.add_period(event, sample.period);
             return Some(());
@@ -231,12 +298,20 @@ impl Samples {
                 let raw = Cursor::new(sample.raw, events.endian);
                 let fields = SchedSwitch::parse(plan.format.as_ref(), raw);
                 let (state, is_unlisted) = (fields.state, self.is_unlisted(context));
-                let at = SwitchOut { ip: row.ip, leaf: row.leaf, quality, state, is_unlisted };
+                let at = SwitchOut {
+                    ip: row.ip,
+                    leaf: row.leaf,
+                    quality,
+                    state,
+                    is_unlisted,
+                    read_at: 0,
+                };
                 waits.switch_out(context, &self.plans, sample, fields, (at, &self.stack));
             }
             (SampleUse::RunningTime, Some(waits)) => {
                 if let Some(length) = waits.running_time(context, attr, sample) {
                     self.optional.scalars.state = Some(State::Running);
+                    self.optional.scalars.is_uninterruptible = Some(false);
                     self.add_row(context, Row { event: WAITING, ..row }, length, quality);
                     self.optional.scalars.state = None;
                 }
@@ -267,7 +342,7 @@ impl Samples {
         sample: &Sample,
     ) -> Option<()> {
         let (task, tail) = (sample.task.unwrap_or((-1, -1)), sample.tail(attr)?);
-        let cgroup = context.cgroup(task, tail.cgroup);
+        let of_thread = context.thread_values(task, tail.cgroup);
         let (resolver, process) = (&mut context.resolver, context.processes.process(task.0));
         let (plan, columns, optional) =
             (&self.plans.list[event], &context.batch.columns, &mut self.optional);
@@ -284,8 +359,8 @@ impl Samples {
             has_branches: columns.branches && plan.has_branches,
             traced: is_traced.then_some(event as u32),
             abi: syscall_abi(plan, self.options.arch, process),
-            state: None,
-            cgroup,
+            parallelism: self.running.as_mut().map(|it| it.at_sample(sample.cpu, task.1)),
+            ..of_thread
         };
         optional.raw.clear();
         optional.raw.extend_from_slice(if is_traced { sample.raw } else { &[] });

@@ -6,6 +6,8 @@ use std::time::Duration;
 use perfpipe_counters::{Branches, CallGraph, Cgroup, CounterOptions, Group, Rate};
 use perfpipe_replay::WaitMode;
 
+use crate::others::Others;
+
 #[derive(Clone, Debug, Default)]
 pub struct Config {
     /// `cycles` unless told, or unless waits are asked for.
@@ -19,7 +21,15 @@ pub struct Config {
     pub weight: bool,
     pub branches: Option<Branches>,
     pub waiting: Option<WaitMode>,
+    /// How long a wait may be open before its part so far gets a row. Without it, a wait is one row.
+    pub longest_open_wait: Option<Duration>,
+    /// Whether samples say how many of the target's threads were running.
+    pub latency: bool,
+    /// Whether rows have their process's arguments.
+    pub cmdline: bool,
     pub target: Target,
+    /// The running processes that are sampled besides those that the target names.
+    pub others: Others,
     /// The CPUs to sample on; all that are online unless told.
     pub cpus: Option<Vec<u32>>,
     /// A command to launch. Sampling ends with it, whatever the target is.

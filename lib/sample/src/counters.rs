@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, anyhow, ensure};
 use perf_event_open::count::Counter;
 use perfpipe_counters::{
     CounterOptions, EventSpec, Group, MultiplexRatios, OpenAttempt, OpenGroup, Placement,
@@ -13,6 +13,7 @@ use perfpipe_runtimes::Capturer;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use crate::fallback::has_cpu_fallback;
+use crate::others::Others;
 use crate::rings::RingOutput;
 use crate::unsampled::CounterValue;
 
@@ -28,14 +29,20 @@ pub(crate) enum OpenTarget<'a> {
     Running {
         processes: &'a [i32],
         threads: &'a [i32],
+        others: Others,
     },
 }
 
 impl OpenTarget<'_> {
     /// How many get counters of their own on each CPU.
     pub fn threads(&self) -> usize {
-        let Self::Running { processes, threads } = self else { return 1 };
-        threads.len() + processes.iter().map(|&pid| proc::threads(pid).len()).sum::<usize>()
+        let Self::Running { processes, threads, others } = self else { return 1 };
+        threads.len()
+            + processes
+                .iter()
+                .chain(&others.list(processes).0)
+                .map(|&pid| proc::threads(pid).len())
+                .sum::<usize>()
     }
 }
 
@@ -63,6 +70,8 @@ struct TaskToOpen {
     sampled: bool,
     /// Whether what it starts is sampled too. It is always tracked.
     inherited: bool,
+    /// Whether it gets only the events that are for every CPU, and not those for the target.
+    is_beside_target: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -82,6 +91,8 @@ pub(crate) struct Counters {
     timed: Vec<(usize, usize)>,
     /// One counter of each sampled thread that is not known to have ended.
     living: Vec<usize>,
+    /// The running processes that have been given counters.
+    pub attached: Vec<i32>,
     /// How many of the groups are on the target's threads. The others are the fallback.
     own_groups: usize,
     is_fallback_running: bool,
@@ -103,6 +114,7 @@ impl Counters {
             all: Vec::new(),
             timed: Vec::new(),
             living: Vec::new(),
+            attached: Vec::new(),
             own_groups: setup.groups.len(),
             is_fallback_running: false,
             copy_size: setup
@@ -110,14 +122,26 @@ impl Counters {
                 .filter(|_| setup.groups.iter().any(|it| it.leader().has_variants)),
             pending_updates: 0,
         };
-        let task = TaskToOpen { tid: None, on_exec: false, sampled: true, inherited: true };
+        let task = TaskToOpen {
+            tid: None,
+            on_exec: false,
+            sampled: true,
+            inherited: true,
+            is_beside_target: false,
+        };
+        if !matches!(subject, OpenTarget::System)
+            && setup.groups.iter().any(|it| it.leader().is_system_wide)
+        {
+            counters.open_task(setup, TaskToOpen { is_beside_target: true, ..task })?;
+            counters.living.clear();
+        }
         match *subject {
             OpenTarget::System => counters.open_task(setup, task)?,
             OpenTarget::Launched(pid) => {
                 counters.open_task(setup, TaskToOpen { tid: Some(pid), on_exec: true, ..task })?;
             }
-            OpenTarget::Running { processes, threads } => {
-                counters.attach(setup, processes, threads)?
+            OpenTarget::Running { processes, threads, others } => {
+                counters.attach(setup, processes, threads, others)?
             }
         }
         Ok(counters)
@@ -216,23 +240,36 @@ impl Counters {
 
     /// Lists threads until a listing has no new one: a thread can be born to one that has no
     /// counters yet. One that inherited its counters then has two sets, and the replay picks one.
-    fn attach(&mut self, setup: &Setup, processes: &[i32], threads: &[i32]) -> Result<()> {
+    fn attach(
+        &mut self,
+        setup: &Setup,
+        processes: &[i32],
+        threads: &[i32],
+        others: Others,
+    ) -> Result<()> {
         let process_of = |&task: &i32| proc::process_of(task).ok_or_else(|| no_such_process(task));
-        let processes_sampled: BTreeSet<i32> =
+        let mut processes_sampled: BTreeSet<i32> =
             processes.iter().map(process_of).collect::<Result<_>>()?;
         // Any thread can map the code that a sampled one runs, so all of them are tracked.
         let mut tracked: BTreeSet<i32> = threads.iter().map(process_of).collect::<Result<_>>()?;
-        tracked.extend(&processes_sampled);
-        let mut seen = BTreeSet::new();
+        let (named, mut seen) = (Vec::from_iter(processes_sampled.clone()), BTreeSet::new());
         for _ in 0..ATTACH_ROUNDS {
             let known = seen.len();
+            processes_sampled.extend(others.list(&named).0);
+            tracked.extend(&processes_sampled);
             for &pid in &tracked {
                 let inherited = processes_sampled.contains(&pid);
                 for tid in proc::threads(pid).into_iter().filter(|&tid| seen.insert(tid)) {
                     let sampled = inherited || threads.contains(&tid);
                     self.open_task(
                         setup,
-                        TaskToOpen { tid: Some(tid), on_exec: false, sampled, inherited },
+                        TaskToOpen {
+                            tid: Some(tid),
+                            on_exec: false,
+                            sampled,
+                            inherited,
+                            is_beside_target: false,
+                        },
                     )?;
                 }
             }
@@ -242,8 +279,13 @@ impl Counters {
         }
         ensure!(
             !self.living.is_empty(),
-            no_such_process(processes.iter().chain(threads).copied().next().unwrap_or(0))
+            processes.iter().chain(threads).next().map_or_else(
+                || anyhow!("that user has no process that you may sample; look for one with `ps -u`, or run as root"),
+                |&task| no_such_process(task)
+            )
         );
+        self.attached = Vec::from_iter(processes_sampled);
+        others.warn_of_the_rest(&named, &self.attached);
         Ok(())
     }
 
@@ -265,13 +307,17 @@ impl Counters {
         let at_once = if task.on_exec { StartMode::OnExec } else { StartMode::Now };
         let placement = |group: &Group| {
             // A wait that outlasts the delay needs the stack from before it.
-            let waits = setup.delayed && !group.leader().switches
+            let waits = setup.delayed && !group.leader().switches && !group.leader().is_for_waits
                 || variant_size(group).is_some_and(|size| Some(size) != setup.copy_size);
             let start = if waits { StartMode::WhenEnabled } else { at_once };
             Placement { task: task.tid, cpu: ring.cpu, start, inherited: task.inherited }
         };
         let sampled = task.sampled && setup.cpus.contains(&ring.cpu);
-        let groups = setup.groups.iter().enumerate().filter(|it| sampled && it.1.runs_on(ring.cpu));
+        let is_here = |group: &Group| match group.leader().is_system_wide {
+            true => task.tid.is_none(),
+            false => sampled && !task.is_beside_target && group.runs_on(ring.cpu),
+        };
+        let groups = setup.groups.iter().enumerate().filter(|it| is_here(it.1));
         // The first event tracks too, when it runs wherever and whenever a tracker would.
         let mut tracks = groups.clone().next().is_some_and(|(_, first)| {
             let is_everywhere = first.cgroup.is_none() && !first.leader().terms.no_inherit;
@@ -374,7 +420,10 @@ impl Counters {
             let (event, attr) = (&group.members[member], options.attr(group, member));
             let pmu = event.core.as_ref().map(|core| core.pmu.clone());
             let format = event.format.clone().filter(|_| event.entry_of.is_none());
-            events.add(Event { name: event.name(), attr, pmu, format }, ids);
+            events.add(
+                Event { name: event.name(), attr, pmu, format, is_for_waits: event.is_for_waits },
+                ids,
+            );
         }
         Ok(events)
     }

@@ -6,10 +6,10 @@ use perfpipe_counters::{
     make_names_unique,
 };
 use perfpipe_perf::generic::{BREAKPOINT, TRACEPOINT};
-use perfpipe_replay::WaitMode;
 use perfpipe_table::metadata::{CALL_GRAPH, Metadata};
 
 use crate::config::{Config, Target};
+use crate::wakers;
 
 /// What is to be opened, before it has been tried on this machine.
 #[derive(Clone, Debug)]
@@ -26,7 +26,8 @@ impl Plan {
             groups = catalog.parse("cycles")?;
         }
         let tells_time = |it: &Group| it.leader().code.is_clock() || it.leader().code.is_cycles();
-        let needs_clock = config.waiting == Some(WaitMode::Wall) && !groups.iter().any(tells_time);
+        let needs_clock =
+            config.waiting.is_some_and(|it| it.is_wall) && !groups.iter().any(tells_time);
         let mut groups = in_cgroups(config, groups)?;
         if needs_clock {
             let mut clock = catalog.parse("cpu-clock")?;
@@ -38,10 +39,21 @@ impl Plan {
                 config.cpus.is_none(),
                 "a thread on another CPU would seem to wait; drop -C, or filter by `cpu` later"
             );
-            let name = if waiting == WaitMode::Wall { "wall" } else { "off-cpu" };
+            let name = waiting.event();
             let mut switches = catalog.parse(&format!("context-switches/period=1,name={name}/"))?;
-            switches[0].members[0].switches = true;
+            (switches[0].members[0].switches, switches[0].members[0].is_for_waits) = (true, true);
             groups.splice(..0, in_each_cgroup(config, &switches));
+            if waiting.wakers {
+                let [switch, waking] = wakers::tracepoints(catalog)?;
+                groups.extend(in_each_cgroup(config, &[switch]).into_iter().chain([waking]));
+            }
+        } else if config.latency {
+            // Any user may have the records of switches, though not their samples.
+            let mut switches = Group::dummy();
+            (switches.members[0].switches, switches.members[0].terms.call_graph) =
+                (true, Some(None));
+            switches.members[0].terms.rate = Some(Rate::Period(1));
+            groups.extend(in_each_cgroup(config, &[switches]));
         }
 
         let needs_hardware = config.branches.is_some() || config.call_graph == Some(CallGraph::Lbr);

@@ -1,6 +1,5 @@
 //! From a plan to open rings and counters.
 
-use std::collections::BTreeSet;
 use std::fs::File;
 use std::time::SystemTime;
 
@@ -19,10 +18,12 @@ use crate::copy_size::{CopySize, fit_copies};
 use crate::counters::{Counters, OpenTarget, Setup};
 use crate::drain::early::while_opening;
 use crate::fallback::{CpuFallback, has_cpu_fallback};
+use crate::others::Others;
 use crate::plan::Plan;
 use crate::return_depth::add_entry_probes;
 use crate::rings::Ring;
 use crate::runtimes::Runtimes;
+use crate::wakers;
 
 const SPARE_FILES: usize = 8;
 
@@ -40,6 +41,8 @@ pub(crate) struct Prepared {
     pub fallback: Option<CpuFallback>,
     pub copy_size: Option<CopySize>,
     pub runtimes: Option<Runtimes>,
+    /// The configured one, with the other processes that were found.
+    pub target: Target,
     /// The target, if it is whole processes on all CPUs.
     pub processes: Option<Vec<i32>>,
     /// How their records are to be replayed.
@@ -57,7 +60,9 @@ pub(crate) fn prepare(config: &Config, plan: Plan, child: Option<i32>) -> Result
         (Target::System | Target::Cgroups(_), _) => OpenTarget::System,
         (Target::Command, Some(pid)) => OpenTarget::Launched(pid),
         (Target::Command, None) => bail!("there is no command to sample"),
-        (Target::Tasks { processes, threads }, _) => OpenTarget::Running { processes, threads },
+        (Target::Tasks { processes, threads }, _) => {
+            OpenTarget::Running { processes, threads, others: config.others }
+        }
     };
     ensure!(
         proc::is_own_namespace() || matches!(subject, OpenTarget::Launched(_)),
@@ -73,6 +78,7 @@ pub(crate) fn prepare(config: &Config, plan: Plan, child: Option<i32>) -> Result
 
     let options = config.counter_options().negotiate(first_cpu)?;
     let Plan { mut groups, branch_depth } = plan;
+    let _trial = wakers::check_privilege(&groups, &options, first_cpu)?;
     let mut probes = UprobeDefinitions::define(&mut groups)?;
     let mut probed = probe_events(&TrialOpener { options, cpus: cpus.clone() }, groups)?;
     probes.iter_mut().try_for_each(|probes| add_entry_probes(&mut probed.groups, probes))?;
@@ -85,7 +91,6 @@ pub(crate) fn prepare(config: &Config, plan: Plan, child: Option<i32>) -> Result
     let runtimes = Runtimes::new(config, stacks, &mut rings, &options);
     let capturer = runtimes.as_ref().and_then(|it| it.0.capturer());
     let (origin, wall) = (now(), SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default());
-    let processes = whole_processes(config, child);
     let outputs = rings.iter().map(Ring::output).collect::<Result<Vec<_>, _>>()?;
     // Counters that took the last descriptors would leave none to open the sampled files with.
     let spare = (0..SPARE_FILES).map(|_| File::open("/")).collect::<Result<Vec<_>, _>>()?;
@@ -107,7 +112,8 @@ pub(crate) fn prepare(config: &Config, plan: Plan, child: Option<i32>) -> Result
             capturer,
         };
         let mut counters = Counters::open(&setup, &subject)?;
-        let targets = processes.clone().filter(|_| config.waiting.is_none());
+        let targets =
+            whole_processes(config, child, &counters).filter(|_| config.waiting.is_none());
         let fallback = targets.and_then(|targets| {
             let events = counters.open_fallback(&setup)?..counters.events().count();
             Some(CpuFallback::new(events, targets, groups.iter().all(has_cpu_fallback)))
@@ -119,6 +125,13 @@ pub(crate) fn prepare(config: &Config, plan: Plan, child: Option<i32>) -> Result
     })?;
     drop(spare);
 
+    let processes = whole_processes(config, child, &counters);
+    let target = match config.target.clone() {
+        Target::Tasks { threads, .. } => {
+            Target::Tasks { processes: counters.attached.clone(), threads }
+        }
+        target => target,
+    };
     let events = counters.describe(&options)?;
     let shards = shards(config, groups, cpus.len());
     let replay = perfpipe_replay::Options {
@@ -128,6 +141,9 @@ pub(crate) fn prepare(config: &Config, plan: Plan, child: Option<i32>) -> Result
         runtimes: runtimes.as_ref().map(|it| it.0.clone()),
         branch_depth,
         waiting: config.waiting,
+        latency: config.latency,
+        ppid: config.others != Others::default(),
+        cmdline: config.cmdline,
         cgroups: options.is_system,
         arch: Arch::native(),
         clock: Clock { origin: Some(origin), reference: Some((origin, wall.as_nanos() as u64)) },
@@ -146,6 +162,7 @@ pub(crate) fn prepare(config: &Config, plan: Plan, child: Option<i32>) -> Result
         fallback,
         copy_size,
         runtimes,
+        target,
         processes,
         replay,
         samples_kernel,
@@ -154,15 +171,11 @@ pub(crate) fn prepare(config: &Config, plan: Plan, child: Option<i32>) -> Result
     })
 }
 
-fn whole_processes(config: &Config, child: Option<i32>) -> Option<Vec<i32>> {
+fn whole_processes(config: &Config, child: Option<i32>, counters: &Counters) -> Option<Vec<i32>> {
     match &config.target {
         _ if config.cpus.is_some() => None,
         Target::Command => Some(vec![child?]),
-        Target::Tasks { processes, threads } if threads.is_empty() => {
-            let pids: BTreeSet<i32> =
-                processes.iter().filter_map(|&it| proc::process_of(it)).collect();
-            Some(pids.into_iter().collect())
-        }
+        Target::Tasks { threads, .. } if threads.is_empty() => Some(counters.attached.clone()),
         _ => None,
     }
 }
@@ -179,14 +192,18 @@ fn stack_method(event: &EventSpec) -> StackMethod {
     }
 }
 
-/// How many shards the rings are assigned to. Waits and `%return` probes need a single one, since
+/// How many shards the rings are assigned to. Waits, latency and `%return` probes need a single one, since
 /// they follow a thread from CPU to CPU.
 fn shards(config: &Config, groups: &[Group], cpus: usize) -> usize {
     let unwinds = any(groups, |event| stack_method(event) != StackMethod::FramePointers);
     let cpus_for_each = if unwinds { 12 } else { 48 };
     let shards = config.threads.unwrap_or(cpus.div_ceil(cpus_for_each));
     let follows_calls = any(groups, |event| event.entry_of.is_some());
-    if config.waiting.is_some() || follows_calls { 1 } else { shards.clamp(1, cpus) }
+    if config.waiting.is_some() || config.latency || follows_calls {
+        1
+    } else {
+        shards.clamp(1, cpus)
+    }
 }
 
 /// Looks for what the kernel accepts, but that would give no answer, or a misleading one.

@@ -186,7 +186,7 @@ pub(crate) fn peak_rate(event: &EventSpec) -> usize {
         Some(Rate::Period(time)) if event.code.is_clock() => {
             (1_000_000_000 / time.max(10_000)) as usize
         }
-        Some(Rate::Period(1)) if !event.switches => 5 * BURST,
+        Some(Rate::Period(1)) if !event.switches && !event.is_for_waits => 5 * BURST,
         Some(Rate::Period(_)) => BURST,
     }
 }

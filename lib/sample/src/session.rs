@@ -87,7 +87,8 @@ impl Session {
         // system takes too long to read while nobody empties the rings, so the workers do that.
         let is_attached = matches!(config.target, Target::Tasks { .. });
         let snapshots = (is_attached && child.is_some()).then(|| {
-            running_processes(&config.target).into_iter().map(ProcessSnapshot::read).collect()
+            let read = |pid| ProcessSnapshot::read(pid, config.cmdline);
+            running_processes(&prepared.target).into_iter().map(read).collect()
         });
         // What the command has used before its exec is not its own.
         let preparing = child.map_or(0, own_time);
@@ -138,7 +139,9 @@ impl Session {
             entries,
             events: prepared.events,
             options: perfpipe_replay::Options { began: Some(began), ..prepared.replay },
-            target: config.target.clone(),
+            target: prepared.target,
+            command: child,
+            longest_open_wait: config.longest_open_wait,
             snapshots,
             data: config.data,
             samples_kernel: prepared.samples_kernel,

@@ -119,7 +119,7 @@ impl UnsampledTracker {
         for (index, (event, purpose)) in events.iter().zip(uses).enumerate() {
             let kind = match purpose {
                 _ if event.entry_of.is_some() || counts_idle && event.code.is_clock() => continue,
-                SampleUse::SwitchOut => continue,
+                SampleUse::SwitchOut | SampleUse::SwitchState | SampleUse::Waking => continue,
                 SampleUse::RunningTime if event.code.is_clock() => EventKind::Wall,
                 SampleUse::RunningTime => continue,
                 SampleUse::Rows if event.terms.no_inherit => EventKind::Other,

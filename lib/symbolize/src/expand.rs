@@ -25,16 +25,15 @@ pub(crate) fn innermost(
     fill(frames, lookups, picks, cache)
 }
 
-/// The table of the frames in the batch's stacks.
-pub(crate) fn frames_of(batch: &RecordBatch) -> Option<RecordBatch> {
-    let column = batch.column_by_name(STACK)?;
+/// The table of the frames in a column of stacks.
+pub(crate) fn frames_of(column: &ArrayRef) -> Option<RecordBatch> {
     let of_lists = Lists::of(column).map(|lists| lists.table().clone());
     of_lists.or_else(|| Some(Stacks::of(column)?.frames().clone()))
 }
 
-/// The stack column, with a frame for each function that is inlined.
+/// A column of stacks, with a frame for each function that is inlined.
 pub(crate) fn stacks(
-    batch: &RecordBatch,
+    column: &ArrayRef,
     frames: &RecordBatch,
     lookups: &[Lookup],
     cache: &mut AddressCache,
@@ -47,10 +46,10 @@ pub(crate) fn stacks(
         bounds.push(picks.len() as u32);
     }
     let has_inlined = picks.len() > lookups.len();
-    if let Some(lists) = Lists::of(&batch[STACK]).filter(|_| !has_inlined) {
+    if let Some(lists) = Lists::of(column).filter(|_| !has_inlined) {
         return lists.with_table(fill(frames, lookups, picks, cache));
     }
-    let batch = from_lists(batch);
+    let batch = from_lists(&batch_of(column.len(), [(STACK, column.clone())]));
     let stacks = Stacks::new(&batch).expect("it has frames");
     if !has_inlined {
         return stacks.with_frames(fill(frames, lookups, picks, cache));
@@ -142,13 +141,15 @@ fn fill(
         (LINE, take(&numbers_of::<Int32Type, _>(&named, |it| it.line), &indices)),
     ];
     let has = |name| frames.column_by_name(name).is_some();
-    if has(ADDRESS) || has(INLINED) || !has(LANGUAGE) {
+    if has(ADDRESS)
+        || has(INLINED)
+        || !LAST_COLUMNS.iter().any(|it| ![FILE, LINE].contains(it) && has(it))
+    {
         return with_columns(frames, columns);
     }
-    // `address` and `inlined` keep the positions that they have in a table without these.
     let (last, others): (Vec<_>, Vec<_>) =
-        named_columns(frames).partition(|it| SOURCE_COLUMNS.contains(&it.0));
-    let ordered =
-        others.into_iter().chain([&columns[0], &columns[5]].map(Clone::clone)).chain(last);
-    with_columns(&batch_of(frames.num_rows(), ordered), columns)
+        named_columns(frames).partition(|it| LAST_COLUMNS.contains(&it.0));
+    let last =
+        Vec::from_iter(last.into_iter().filter(|it| columns.iter().all(|own| own.0 != it.0)));
+    with_columns(&with_columns(&batch_of(frames.num_rows(), others), columns), last)
 }

@@ -12,6 +12,7 @@ mod unnamed;
 
 use anyhow::Result;
 use perfpipe_binary::{Detail, Finder};
+use perfpipe_calltree::lists_column;
 use perfpipe_table::branches::Branches;
 use perfpipe_table::columns::*;
 use perfpipe_table::{Projection, RecordBatch, with_columns};
@@ -48,7 +49,7 @@ impl Symbolizer {
     /// Only the columns and fields of `wanted` get their values. Without any that come from debug
     /// info, none is read.
     pub fn new(finder: Finder, asked: Detail, wanted: &Projection) -> Self {
-        let has_frames = wanted.has_column(STACK) || wanted.has_column(BRANCHES);
+        let has_frames = [STACK, WAKER_STACK, BRANCHES].iter().any(|it| wanted.has_column(it));
         let needs = |name| wanted.has_column(name) || has_frames && wanted.has_field(name);
         // A sample with inlined frames also counts as a caller, which has no `ip`.
         let tells_inlined = has_frames && wanted.has_column(IP);
@@ -63,18 +64,28 @@ impl Symbolizer {
     /// is left alone. Stacks may be lists or a call tree.
     pub fn symbolize(&mut self, batch: &RecordBatch) -> Result<RecordBatch> {
         self.make_room();
-        let (stacks, branches) = (expand::frames_of(batch), Branches::new(batch));
-        let mut leaves = self.cache.request(batch)?;
-        let mut frames = stacks.as_ref().map(|it| self.cache.request(it)).transpose()?;
+        let (mut leaves, branches) = (self.cache.request(batch)?, Branches::new(batch));
+        let mut stacks = Vec::new();
+        for name in [STACK, WAKER_STACK] {
+            if let Some(table) = batch.column_by_name(name).and_then(expand::frames_of) {
+                stacks.push((name, self.cache.request(&table)?, table));
+            }
+        }
         let ends = branches.iter().flat_map(|it| it.ends()).map(|end| self.cache.request(end));
         let mut ends = ends.collect::<Result<Vec<_>>>()?;
-        let lookups = [&mut leaves].into_iter().chain(&mut frames).chain(&mut ends).flatten();
+        let frames = stacks.iter_mut().map(|it| &mut it.1);
+        let lookups = [&mut leaves].into_iter().chain(frames).chain(&mut ends).flatten();
         self.cache.look_up(&self.finder, lookups);
         self.unnamed.add(batch, &leaves);
         let named = expand::innermost(batch, &leaves, &mut self.cache);
         let mut lists = Vec::new();
-        if let Some((table, frames)) = stacks.zip(frames) {
-            lists.push((STACK, expand::stacks(batch, &table, &frames, &mut self.cache)));
+        for (name, frames, table) in stacks {
+            let column = expand::stacks(&batch[name], &table, &frames, &mut self.cache);
+            // Only `stack` may be a call tree.
+            lists.push((
+                name,
+                (name != STACK).then(|| lists_column(&column)).flatten().unwrap_or(column),
+            ));
         }
         if let Some(branches) = branches {
             let name =

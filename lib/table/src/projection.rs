@@ -1,10 +1,14 @@
 //! The part of a table that a stage needs.
 
+use crate::columns::STATE;
+
 /// The columns, and the fields of frames, that a stage reads. Sources and readers skip the others.
 #[derive(Clone, Debug, Default)]
 pub struct Projection {
     /// `None` for all.
     names: Option<Vec<String>>,
+    /// More names, which count only in a table of waits.
+    of_waits: Vec<String>,
     /// Whether `names` also chooses among the fields of the frames in `stack` and `branches`.
     has_fields: bool,
     allows_summing: bool,
@@ -48,6 +52,18 @@ impl Projection {
             names.extend(more.into_iter().map(str::to_owned));
         }
         self
+    }
+
+    /// The same with these names too, once [`Self::for_table`] has found that the table has waits.
+    pub fn with_for_waits(self, of_waits: Vec<String>) -> Self {
+        Self { of_waits, ..self }
+    }
+
+    /// What is needed of a table with these columns.
+    pub fn for_table(&self, columns: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        let has_waits = !self.of_waits.is_empty()
+            && columns.into_iter().any(|it| it.as_ref().trim().eq_ignore_ascii_case(STATE));
+        self.clone().with(self.of_waits.iter().filter(|_| has_waits).map(String::as_str))
     }
 
     pub fn is_all(&self) -> bool {

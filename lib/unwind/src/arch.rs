@@ -64,6 +64,12 @@ impl Arch {
         self.mask(|register| [pc, sp, fp, ra].contains(&register))
     }
 
+    /// The `sample_regs_user` of the stack pointer and the program counter, which come in that order.
+    pub fn least_registers(self) -> u64 {
+        let SpecialRegisters { pc, sp, .. } = self.special_registers();
+        self.mask(|register| [pc, sp].contains(&register))
+    }
+
     fn mask(self, wanted: impl Fn(u8) -> bool) -> u64 {
         (0..64).filter(|&bit| self.dwarf_number(bit).is_some_and(&wanted)).map(|bit| 1 << bit).sum()
     }

@@ -12,6 +12,7 @@ mod epilogue;
 mod expression;
 mod frame_rules;
 mod go;
+mod prologue;
 mod rule;
 mod sections;
 mod state;

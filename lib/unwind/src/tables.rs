@@ -8,7 +8,7 @@ use crate::arch::Arch;
 use crate::calls::{LONGEST_CALL, Site, call_before};
 use crate::rule::{AddressKind, CfaRule, CfiRule, FramePointerUse, UnwindRule};
 use crate::sections::{Row, SectionReader};
-use crate::{epilogue, go};
+use crate::{epilogue, go, prologue};
 
 /// All that an unwinder knows of one address.
 pub(crate) struct FrameRule {
@@ -52,6 +52,15 @@ impl CfiTables {
         let go = self.object.go.as_ref().and_then(|table| table.function_start(address));
         let start = go.or_else(|| Some(self.row(arch, address)?.function))?;
         offset.checked_sub(address.checked_sub(start)?)
+    }
+
+    /// How far the frame pointer is above the stack pointer, at least, in the function that begins at
+    /// this file offset.
+    pub fn frame_pointer_distance(&self, start: u64) -> Option<u64> {
+        Some(prologue::frame_pointer_distance(
+            self.arch?,
+            self.object.code(self.object.address(start)?),
+        ))
     }
 
     /// The file offset of the function that is called directly before this one.

@@ -62,6 +62,10 @@ impl<'a> Unwinder<'a> {
         self.state.register(self.special.fp).ok()
     }
 
+    pub fn set_frame_pointer(&mut self, value: u64) {
+        self.state.set(self.special.fp, Some(value));
+    }
+
     #[inline]
     pub fn stack_pointer(&self) -> u64 {
         self.state.values[usize::from(self.special.sp)]

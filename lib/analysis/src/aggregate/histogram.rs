@@ -12,6 +12,7 @@ use super::kept::{KeptStacks, Sums};
 use super::weigh::weighed_by;
 use crate::clock::CommonClock;
 use crate::events::GrandTotal;
+use crate::waits::split_into_intervals;
 
 /// What to sum by, and what to add to the sums. Keys are as [`crate::keys::resolve`] gives them.
 #[derive(Clone, Debug, Default)]
@@ -25,6 +26,8 @@ pub struct Aggregation {
     pub distinct: Vec<String>,
     /// The key `time` is rounded down to a multiple of this many nanoseconds.
     pub time_quantum: Option<i64>,
+    /// Whether the rows are samples, so that a wait can reach into several of those intervals.
+    pub splits_waits: bool,
     /// What those intervals are counted on, unless `started` is a key too.
     pub clock: CommonClock,
     /// A column of whole numbers that stands in for each sample's period.
@@ -45,6 +48,8 @@ pub struct Histogram {
     pub(super) stacks: Option<KeptStacks>,
     pub(super) distinct: Vec<DistinctCount>,
     weigh_by: Option<String>,
+    /// The length of the intervals into which waits are split, if they are.
+    wait_quantum: Option<i64>,
     pub(super) units: EventUnits,
 }
 
@@ -64,15 +69,24 @@ impl Histogram {
             grand_total: GrandTotal::default(),
             sums: Vec::new(),
             children: aggregation.children.then(Children::default),
-            stacks: aggregation.stacks.then(KeptStacks::with_branches),
+            stacks: aggregation.stacks.then(KeptStacks::with_lists),
             distinct: distinct.collect::<Result<_>>()?,
             weigh_by: aggregation.weigh_by.clone(),
+            wait_quantum: quantum.filter(|_| aggregation.splits_waits && has(TIME)),
         })
     }
 
     pub fn add(&mut self, batch: &RecordBatch) -> Result<()> {
         let aligned = self.clock.as_mut().map(|(clock, _)| clock.align(batch));
-        let batch = self.grouper.expand_branches(aligned.as_ref().unwrap_or(batch))?;
+        let batch = aligned.as_ref().unwrap_or(batch);
+        match self.wait_quantum {
+            Some(quantum) => split_into_intervals(batch, quantum, |parts| self.add_rows(parts)),
+            None => self.add_rows(batch),
+        }
+    }
+
+    fn add_rows(&mut self, batch: &RecordBatch) -> Result<()> {
+        let batch = self.grouper.expand_branches(batch)?;
         let batch = &match &self.weigh_by {
             Some(column) => weighed_by(&batch, column)?,
             None => batch,

@@ -3,14 +3,17 @@
 use anyhow::Result;
 use arrow_array::ArrayRef;
 use perfpipe_calltree::{CallTreeBuilder, FrameId, NodeId, NodeMap, ROOT, Stacks, StacksBuilder};
-use perfpipe_table::branches::Branches;
-use perfpipe_table::columns::{self, BRANCHES, STACK};
+use perfpipe_table::columns::{self, BRANCHES, STACK, WAKER_STACK};
 use perfpipe_table::intern::{Distinct, NONE};
+use perfpipe_table::lists::Lists;
 use perfpipe_table::stack::Quality;
 use perfpipe_table::view::{Losses, Weight, Weights};
 use perfpipe_table::{RecordBatch, RowSet, batch_of, named_columns};
 
-use super::kept_branches::KeptBranches;
+use super::kept_lists::KeptLists;
+
+/// The columns of lists that can be kept with a stack.
+const LISTS: [&str; 2] = [BRANCHES, WAKER_STACK];
 
 /// The most rows in a batch without stacks.
 const BATCH_ROWS: usize = 1 << 16;
@@ -37,8 +40,8 @@ struct KeptStack {
     callers: NodeId,
     /// [`NONE`] for an empty stack. Most leaves are new, so they are not looked for in the tree.
     leaf: FrameId,
-    /// The id of its list of branches, or [`NONE`].
-    branches: u32,
+    /// For each of [`LISTS`], the id of its list, or [`NONE`].
+    lists: [u32; 2],
     quality: Quality,
 }
 
@@ -48,26 +51,25 @@ pub(crate) struct KeptStacks {
     frames: Option<RowSet>,
     tree: CallTreeBuilder,
     stacks: Distinct<KeptStack>,
-    keeps_branches: bool,
-    /// Made when the first batch has branches.
-    branches: Option<KeptBranches>,
+    keeps_lists: bool,
+    /// Each is made when the first batch has its column.
+    lists: [Option<KeptLists>; 2],
     pub(super) sums: Vec<Sums>,
 }
 
 impl KeptStacks {
-    pub fn with_branches() -> Self {
-        Self { keeps_branches: true, ..Self::default() }
+    pub fn with_lists() -> Self {
+        Self { keeps_lists: true, ..Self::default() }
     }
 
-    fn intern_branches(&mut self, batch: &RecordBatch) -> Result<Option<Vec<u32>>> {
-        let Some(branches) = Branches::new(batch).filter(|_| self.keeps_branches) else {
-            return Ok(None);
-        };
-        let kept = match &mut self.branches {
+    fn intern_lists(&mut self, batch: &RecordBatch, which: usize) -> Result<Option<Vec<u32>>> {
+        let column = batch.column_by_name(LISTS[which]).filter(|_| self.keeps_lists);
+        let Some(lists) = column.and_then(Lists::of) else { return Ok(None) };
+        let kept = match &mut self.lists[which] {
             Some(kept) => kept,
-            none => none.insert(KeptBranches::new()?),
+            none => none.insert(KeptLists::new(LISTS[which])?),
         };
-        kept.intern(batch, &branches).map(Some)
+        kept.intern(batch, &lists).map(Some)
     }
 
     pub fn add(&mut self, batch: &RecordBatch, groups: &[u32]) -> Result<()> {
@@ -76,7 +78,7 @@ impl KeptStacks {
         let frames = stacks.as_ref().map(|it| self.intern_frames(it.frames())).transpose()?;
         let mut stacks =
             stacks.zip(frames).map(|(it, frames)| (NodeMap::new(it.tree()), it, frames));
-        let branches = self.intern_branches(batch)?;
+        let lists = [self.intern_lists(batch, 0)?, self.intern_lists(batch, 1)?];
         for (row, &group) in groups.iter().enumerate() {
             let sums = Sums { weight: weights.get(row), losses: weights.losses(row) };
             if sums == Sums::default() {
@@ -92,12 +94,12 @@ impl KeptStacks {
                     if leaf == ROOT { NONE } else { frame(leaf) },
                 )
             });
-            let branches = branches.as_ref().map_or(NONE, |lists| lists[row]);
+            let lists = lists.each_ref().map(|ids| ids.as_ref().map_or(NONE, |ids| ids[row]));
             let id = self.stacks.intern(KeptStack {
                 group,
                 callers,
                 leaf,
-                branches,
+                lists,
                 quality: quality(row),
             });
             let id = id as usize;
@@ -137,7 +139,7 @@ impl KeptStacks {
         batches.chain(rows.is_empty().then_some(rows))
     }
 
-    /// `stack`, the columns of its quality, and any `branches`. A row without a kept stack gets a null.
+    /// `stack`, the columns of its quality, and any lists. A row without a kept stack gets a null.
     pub fn columns(
         &self,
         rows: impl ExactSizeIterator<Item = Option<u32>>,
@@ -148,7 +150,7 @@ impl KeptStacks {
             group: NONE,
             callers: NONE,
             leaf: NONE,
-            branches: NONE,
+            lists: [NONE; 2],
             quality: Quality::COMPLETE,
         };
         for stack in rows.map(|row| row.map_or(null, |it| self.stacks[it as usize])) {
@@ -159,13 +161,17 @@ impl KeptStacks {
             };
             builder.push_node(node);
             qualities.push(stack.quality);
-            lists.push(stack.branches);
+            lists.push(stack.lists);
         }
         let stacks = match &self.frames {
             Some(frames) => builder.finish_compact(frames.len(), |ids| frames.take_seen(ids)),
             None => builder.finish(batch_of::<&str>(0, [])),
         };
-        let branches = self.branches.as_ref().map(|it| (BRANCHES, it.column(lists.into_iter())));
-        [(STACK, stacks)].into_iter().chain(Quality::columns(&qualities)).chain(branches)
+        let column = |which: usize| {
+            let kept = self.lists[which].as_ref()?;
+            Some((kept.name, kept.column(lists.iter().map(|it| it[which]))))
+        };
+        let lists = [0, 1].map(column).into_iter().flatten();
+        [(STACK, stacks)].into_iter().chain(Quality::columns(&qualities)).chain(lists)
     }
 }

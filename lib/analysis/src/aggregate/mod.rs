@@ -6,7 +6,7 @@ pub mod group;
 pub mod histogram;
 mod joined;
 pub mod kept;
-mod kept_branches;
+mod kept_lists;
 pub mod order;
 mod output;
 pub mod report;

@@ -15,7 +15,7 @@ use perfpipe_table::{
 use super::joined::{are_joined, check_alike, check_lines, without_shares};
 use crate::aggregate::group::Grouper;
 use crate::events::{GrandTotal, ImpliedTotal};
-use crate::{CallGraph, FrameKey, RowOrder, keys};
+use crate::{CallGraph, FrameKey, Order, RowOrder, keys};
 
 /// Takes the rows of a table.
 pub struct ReportBuilder {
@@ -120,6 +120,11 @@ impl ReportBuilder {
             units: EventUnits::default(),
             has_origin: false,
         })
+    }
+
+    /// Says which way the trees will lead, so that a waker's stack can follow the wait's own.
+    pub fn set_tree_order(&mut self, order: Order) {
+        self.calls.iter_mut().for_each(|calls| calls.order = order);
     }
 
     pub fn keys(&self) -> &[String] {

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use arrow_array::Int64Array;
-use perfpipe_table::columns::{Quantity, quantity};
+use perfpipe_table::columns::{Quantity, UNIT, quantity};
 use perfpipe_table::convert::{is_duration, nanoseconds};
 use perfpipe_table::view::Weights;
-use perfpipe_table::{RecordBatch, Unit, Value, Values};
+use perfpipe_table::{RecordBatch, Unit, Value, Values, with_columns};
 
 use crate::reshape::with_periods;
 
@@ -34,5 +34,8 @@ pub(super) fn weighed_by(batch: &RecordBatch, column: &str) -> Result<RecordBatc
         each.and_then(|each| each.checked_mul(weights.get(row).count)).with_context(refusal)
     };
     let periods = (0..batch.num_rows()).map(period).collect::<Result<Vec<i64>>>()?;
-    Ok(with_periods(batch, Arc::new(Int64Array::from(periods)), unit))
+    let weighed = with_periods(batch, Arc::new(Int64Array::from(periods)), unit);
+    // A part of the period, as `latency` is, has the period's unit.
+    let own_unit = batch.column_by_name(UNIT).filter(|_| quantity(column) == Quantity::Period);
+    Ok(with_columns(&weighed, own_unit.map(|it| (UNIT, it.clone()))))
 }

@@ -6,19 +6,20 @@ use std::sync::Arc;
 use anyhow::{Result, bail, ensure};
 use perfpipe_calltree::{PrunedTree, ROOT, RowStacks};
 use perfpipe_table::Language;
-use perfpipe_table::columns::{BEFORE_TOTAL, DELTA, EVENT, OVERHEAD, STACK_COLUMNS};
+use perfpipe_table::columns::{BEFORE_TOTAL, DELTA, EVENT, OVERHEAD, STACK_COLUMNS, WAKER_STACK};
 use perfpipe_table::intern::Distinct;
 use perfpipe_table::stack::Quality;
 use perfpipe_table::view::{Floats, Int64s, Losses, Text, Weight, Weights};
 use perfpipe_table::{EventUnits, RecordBatch, Unit, Value, Values, printable};
 
 use super::diff_weights::{INCLUSIVE, diff_as_weights};
+use super::wakers::with_waker_stacks;
 use super::weighted::WeightedStacks;
 use crate::aggregate::group::Grouper;
 use crate::calls::labels::{CodeKind, FrameKey, Label, Labeller, NAMING};
 use crate::events::{GrandTotal, ImpliedTotal, choose_event, is_event, list, refuse_negative};
 use crate::keys::columns_for;
-use crate::{UNKNOWN, shorten, with_branch_history};
+use crate::{Order, UNKNOWN, shorten, with_branch_history};
 
 /// The sorts of code whose frames get FlameGraph's marks.
 #[derive(Clone, Copy, Debug, Default)]
@@ -55,7 +56,7 @@ pub struct Folding {
 
 /// Every column that folding by function under these keys may need.
 pub fn folded_columns<'a>(keys: impl IntoIterator<Item = &'a str>) -> Vec<String> {
-    columns_for(keys.into_iter().chain(NAMING).chain(STACK_COLUMNS))
+    columns_for(keys.into_iter().chain(NAMING).chain(STACK_COLUMNS).chain([WAKER_STACK]))
 }
 
 /// Takes the rows of a table. A sample without a stack is a stack of one frame.
@@ -161,7 +162,10 @@ impl StackCollapser {
         let groups = self.grouper.rows(batch)?;
         self.label_new_groups()?;
         let (weights, quality) = (Weights::new(batch), Quality::reader(batch));
-        let mut stacks = RowStacks::new(batch, |frames| self.label(frames))?;
+        let order = if self.folding.reverse { Order::Callee } else { Order::Caller };
+        let joined = with_waker_stacks(batch, order)?;
+        let mut stacks =
+            RowStacks::new(joined.as_ref().unwrap_or(batch), |frames| self.label(frames))?;
         let truncated = self.labels.intern(Label::truncated());
 
         let (overheads, totals) = (Floats::new(batch, OVERHEAD), Int64s::new(batch, BEFORE_TOTAL));

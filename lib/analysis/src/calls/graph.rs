@@ -13,6 +13,7 @@ use perfpipe_table::view::{Weight, Weights};
 
 use super::index::Index;
 use super::labels::{CodeKind, FrameKey, Label, Labeller};
+use super::wakers::with_waker_stacks;
 use crate::aggregate::group::Grouper;
 
 /// Which end of a chain comes first in a tree.
@@ -30,6 +31,8 @@ pub struct CallGraph {
     inclusive: bool,
     /// Whether callers start at the real function, past what was inlined into it.
     pub(crate) skips_inlined_start: bool,
+    /// Which way the trees of waits with wakers will lead.
+    pub(crate) order: Order,
     key: FrameKey,
     labeller: Labeller,
     labels: Distinct<Label>,
@@ -72,6 +75,7 @@ impl CallGraph {
         Self {
             inclusive,
             skips_inlined_start: false,
+            order: Order::Callee,
             key,
             labeller: Labeller::new(key),
             labels: Distinct::default(),
@@ -90,7 +94,9 @@ impl CallGraph {
         groups: &[u32],
         grouper: &mut Grouper,
     ) -> Result<()> {
-        let Some(stacks) = Stacks::new(batch) else { return Ok(()) };
+        // A waker's functions have no part in the inclusive figures.
+        let joined = if self.inclusive { None } else { with_waker_stacks(batch, self.order)? };
+        let Some(stacks) = Stacks::new(joined.as_ref().unwrap_or(batch)) else { return Ok(()) };
         self.index.take();
         let (weights, quality) = (Weights::new(batch), Quality::reader(batch));
         // Only inlining shows in a tree, so that namesakes in other sorts of code merge.

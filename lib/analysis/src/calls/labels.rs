@@ -11,6 +11,9 @@ use crate::derive::base_name;
 /// The fields that a function's label is made from.
 pub(crate) const NAMING: [&str; 6] = [FUNC, SYM, DSO, MODE, INLINED, LANGUAGE];
 
+/// What stands between the frames of a wait and those of its waker.
+pub(crate) const WOKEN_BY: &str = "[woken by]";
+
 /// What tells frames apart.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum FrameKey {
@@ -93,6 +96,7 @@ fn label(frames: &RecordBatch, row: usize, key: FrameKey) -> Label {
     let number = |name| Addresses::new(frames, name).get(row);
     let dso = text(DSO).unwrap_or(UNKNOWN);
     let code = match text(MODE) {
+        None if text(SYM) == Some(WOKEN_BY) => CodeKind::None,
         _ if Flags::new(frames, INLINED).get(row) => CodeKind::Inlined,
         Some("kernel" | "guest") => CodeKind::Kernel,
         None if dso.starts_with("[kernel.") => CodeKind::Kernel,

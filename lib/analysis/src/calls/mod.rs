@@ -8,4 +8,5 @@ pub mod history;
 mod index;
 pub mod keyed;
 pub mod labels;
+mod wakers;
 mod weighted;

@@ -8,6 +8,7 @@ use perfpipe_table::columns::{CODE_PAGE, DERIVED_COLUMNS, Rule, TIME};
 use perfpipe_table::view::{Addresses, Int64s};
 use perfpipe_table::{RecordBatch, named_columns, with_columns};
 
+use super::app_frame::app_functions;
 use super::branches::{BranchKey, row_per_branch};
 use super::code_pages::CodePages;
 use super::text_keys::TextKey;
@@ -19,6 +20,8 @@ pub(crate) struct Deriver {
     /// Each key, its source, and the multiple.
     rounded: Vec<(&'static str, &'static str, u64)>,
     users: Vec<UserKey>,
+    /// Each key, and the column of stacks that it comes from.
+    apps: Vec<(&'static str, &'static str)>,
     code_pages: Option<CodePages>,
     branches: Vec<BranchKey>,
     /// `time` is rounded down to a multiple of this.
@@ -29,13 +32,14 @@ impl Deriver {
     pub fn new(keys: &[String], quantum: Option<i64>) -> Result<Self> {
         let wanted = |name: &str| keys.iter().any(|key| key == name);
         let derived = || DERIVED_COLUMNS.iter().filter(|column| wanted(column.name));
-        let (mut rounded, mut users) = (Vec::new(), Vec::new());
+        let (mut rounded, mut users, mut apps) = (Vec::new(), Vec::new(), Vec::new());
         for column in derived() {
             match column.rule {
                 Some(Rule::RoundedDown(bytes)) => {
                     rounded.push((column.name, column.sources[0], bytes))
                 }
                 Some(Rule::UserFrame(fields)) => users.push(UserKey::new(column.name, fields)),
+                Some(Rule::AppFrame) => apps.push((column.name, column.sources[0])),
                 _ => {}
             }
         }
@@ -43,6 +47,7 @@ impl Deriver {
             texts: derived().filter_map(TextKey::new).collect(),
             rounded,
             users,
+            apps,
             code_pages: wanted(CODE_PAGE).then(CodePages::new).transpose()?,
             branches: derived().filter_map(BranchKey::new).collect(),
             quantum: quantum.filter(|_| wanted(TIME)),
@@ -72,6 +77,11 @@ impl Deriver {
         }
         columns
             .extend(self.users.iter_mut().filter_map(|key| Some((key.name, key.column(table)?))));
+        columns.extend(
+            self.apps
+                .iter()
+                .filter_map(|&(key, stacks)| Some((key, app_functions(table, key, stacks)?))),
+        );
         for key in &mut self.branches {
             columns.push((key.name, key.values(table)?));
         }

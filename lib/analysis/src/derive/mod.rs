@@ -1,5 +1,6 @@
 //! Computes the keys that the table of columns derives from other columns.
 
+mod app_frame;
 mod branches;
 mod code_pages;
 mod deriver;

@@ -68,6 +68,26 @@ impl Predicate {
         Ok(Self { caches: keys.iter().map(|_| MatchCache::default()).collect(), keys, expression })
     }
 
+    /// The values of a key of whole numbers from which on its tests give another answer, in order.
+    pub fn thresholds(&self, key: &str) -> Vec<i64> {
+        let (mut found, mut nodes) = (Vec::new(), vec![&self.expression.root]);
+        while let Some(node) = nodes.pop() {
+            match node {
+                Node::Any(inner) | Node::All(inner) => nodes.extend(inner),
+                Node::Not(inner) => nodes.push(inner),
+                Node::Test(tested, Test::Compares(orderings, operands))
+                    if self.keys[*tested] == key =>
+                {
+                    found.extend(operands.iter().filter_map(|it| threshold(orderings, &it.1)))
+                }
+                Node::Test(..) => {}
+            }
+        }
+        found.sort_unstable();
+        found.dedup();
+        found
+    }
+
     /// For a batch that has every key as a column.
     pub fn holds(&mut self, batch: &RecordBatch) -> Result<Vec<bool>> {
         // A stack is tested as the JSON of its list.
@@ -89,6 +109,24 @@ impl Predicate {
         let evaluation =
             Evaluation { expression: &self.expression, rows: batch.num_rows(), columns };
         Ok(evaluation.node(&self.expression.root, &mut self.caches)?)
+    }
+}
+
+/// `None` for a test of equality.
+fn threshold(orderings: &[Ordering], operand: &Operand) -> Option<i64> {
+    let bound = match operand {
+        Operand::Number(bound, _) => *bound,
+        Operand::Text(text, _) => number(text)?,
+        _ => return None,
+    };
+    let (floor, ceiling) = match bound {
+        Number::Whole(whole) => (whole.try_into().ok()?, whole.try_into().ok()?),
+        Number::Fraction(fraction) => (fraction.floor() as i64, fraction.ceil() as i64),
+    };
+    match orderings {
+        [Ordering::Equal] => None,
+        [Ordering::Less] | [Ordering::Greater, Ordering::Equal] => Some(ceiling),
+        _ => floor.checked_add(1),
     }
 }
 

@@ -25,6 +25,7 @@ use crate::expr::predicate::Predicate;
 use crate::expr::syntax::Expression;
 use crate::keys;
 use crate::reshape::with_fields;
+use crate::waits::Parts;
 
 /// What to keep.
 pub struct Filtering {
@@ -65,6 +66,8 @@ fn needs_all_stacks(name: &str) -> bool {
 /// Filters the batches of one table. What was lost always stays.
 pub struct Filter {
     predicate: Predicate,
+    /// The times at which waits are split, since the expression may hold for only one side.
+    bounds: Vec<i64>,
     frames: Option<FrameFilter>,
     /// Whether the derived keys of a report no longer hold.
     changes_stacks: bool,
@@ -107,7 +110,9 @@ impl Filter {
         }
         let is_of_stacks = |key: &String| match has(key) {
             true => has(STACK) && STACK_COLUMNS.contains(&key.as_str()),
-            false => keys::sources(key).iter().any(|it| [STACK, BRANCHES].contains(it)),
+            false => {
+                keys::sources(key).iter().any(|it| [STACK, WAKER_STACK, BRANCHES].contains(it))
+            }
         };
         let splits_lines = !patterns.is_empty() || predicate.keys.iter().any(is_of_stacks);
         if has(CHILDREN_ROW) && !has(STACK) && !patterns.is_empty() {
@@ -126,6 +131,11 @@ impl Filter {
             splits_lines,
             totals: KeyTotals::new(columns, &predicate.keys)?,
             coverage: follows_callers.then(StackCoverage::default),
+            bounds: if is_result(columns.iter().map(String::as_str)) {
+                Vec::new()
+            } else {
+                predicate.thresholds(TIME)
+            },
             predicate,
             changes_stacks: patterns.changes_stacks(),
             frames: (!patterns.is_empty()).then(|| FrameFilter::new(patterns)).transpose()?,
@@ -167,6 +177,13 @@ impl Filter {
     /// What is left of the batch, unless that depends on later ones.
     pub fn add(&mut self, batch: &RecordBatch) -> Result<Option<RecordBatch>> {
         self.coverage.iter_mut().for_each(|coverage| coverage.add(batch));
+        if let Some(parts) =
+            (!self.bounds.is_empty()).then(|| Parts::at(batch, &self.bounds)).flatten()
+        {
+            // A test of `period` is about the whole wait.
+            let tested = parts.with_times(batch);
+            return self.apply(&parts.weigh(&tested), Some(&tested)).map(Some);
+        }
         match &mut self.totals {
             Some(totals) => totals.add(batch).map(|()| None),
             None => self.apply(batch, None).map(Some),

@@ -7,6 +7,15 @@ use perfpipe_table::view::Weight;
 /// Slots grow tenfold when there would be more, so that they begin at round times.
 pub(super) const MOST_SLOTS: u64 = 20_000;
 
+/// What a thread was doing.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Activity {
+    /// The index of its function and state in `Timeline::states`.
+    pub state: u32,
+    /// Whether it lasts for its period. One that is longer than a slot starts where its slot does.
+    pub lasts: bool,
+}
+
 /// Samples that cannot be told apart.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
@@ -15,8 +24,16 @@ pub struct Bucket {
     pub node: NodeId,
     pub event: u32,
     pub thread: u32,
+    /// `None` outside `wall` and `off-cpu`.
+    pub activity: Option<Activity>,
     /// Their time, divided by the length of a slot.
     pub slot: Option<i64>,
+}
+
+impl Bucket {
+    fn lasts(&self) -> bool {
+        self.activity.is_some_and(|it| it.lasts)
+    }
 }
 
 pub(super) struct Buckets {
@@ -41,19 +58,36 @@ impl Buckets {
 
     /// Adds a bucket whose `slot` is a time.
     pub fn add(&mut self, bucket: Bucket, weight: Weight) {
-        self.insert(
-            Bucket { slot: bucket.slot.map(|it| it.div_euclid(self.slot_length)), ..bucket },
-            weight,
-        );
+        self.insert_at_time(bucket, weight);
         while self.slots() > MOST_SLOTS {
             *self = self.coarser();
+        }
+    }
+
+    /// What a wait has beyond its first slot goes to the next, so that any range of slots has an
+    /// exact part of it.
+    fn insert_at_time(&mut self, bucket: Bucket, weight: Weight) {
+        let slot = bucket.slot.map(|time| time.div_euclid(self.slot_length));
+        let room = bucket
+            .slot
+            .filter(|_| bucket.lasts())
+            .map(|it| self.slot_length - it.rem_euclid(self.slot_length));
+        let rest = room.map_or(0, |room| (weight.period - room).max(0));
+        self.insert(Bucket { slot, ..bucket }, Weight { period: weight.period - rest, ..weight });
+        if rest > 0 {
+            self.insert(
+                Bucket { slot: slot.map(|it| it + 1), ..bucket },
+                Weight { count: 0, period: rest },
+            );
         }
     }
 
     pub fn insert(&mut self, bucket: Bucket, weight: Weight) {
         if let Some(slot) = bucket.slot {
             let (first, last) = self.span.unwrap_or((slot, slot));
-            self.span = Some((first.min(slot), last.max(slot)));
+            let more =
+                if bucket.lasts() { (weight.period - 1).max(0) / self.slot_length } else { 0 };
+            self.span = Some((first.min(slot), last.max(slot.saturating_add(more))));
         }
         let id = self.buckets.intern(bucket) as usize;
         self.weights.resize(self.buckets.len(), Weight::default());
@@ -75,8 +109,8 @@ impl Buckets {
     pub fn coarser(&self) -> Self {
         let mut coarser = Self::new(self.slot_length.saturating_mul(10));
         for (bucket, weight) in self.iter() {
-            coarser
-                .insert(Bucket { slot: bucket.slot.map(|it| it.div_euclid(10)), ..bucket }, weight);
+            let time = bucket.slot.map(|it| it.saturating_mul(self.slot_length));
+            coarser.insert_at_time(Bucket { slot: time, ..bucket }, weight);
         }
         coarser
     }

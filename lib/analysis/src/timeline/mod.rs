@@ -10,14 +10,15 @@ use std::sync::OnceLock;
 
 use anyhow::Result;
 use perfpipe_calltree::{CallTreeBuilder, ROOT, RowStacks};
-use perfpipe_table::columns::{COMM, EVENT, OVERHEAD, PID, TID, TIME};
-use perfpipe_table::intern::NONE;
+use perfpipe_table::columns::*;
+use perfpipe_table::intern::{Distinct, NONE};
+use perfpipe_table::lists::Lists;
 use perfpipe_table::stack::Quality;
 use perfpipe_table::view::{Floats, Int32s, Int64s, Losses, Text, Weight, Weights};
 use perfpipe_table::{EventUnits, RecordBatch, Unit, Value, Values};
 
-pub use self::buckets::Bucket;
 use self::buckets::Buckets;
+pub use self::buckets::{Activity, Bucket};
 pub use self::frames::{Frame, FrameTable, Function};
 use self::function_totals::FunctionTotals;
 pub use self::pruning::PrunedStacks;
@@ -26,7 +27,9 @@ pub use self::threads::Thread;
 use self::threads::ThreadTable;
 use crate::aggregate::group::Grouper;
 use crate::calls::health::StackCoverage;
+use crate::derive::Deriver;
 use crate::events::{GrandTotal, ImpliedTotal, is_event, refuse_negative};
+use crate::waits::{durations, is_wait_event};
 use crate::{CommonClock, FrameKey, Label, UNKNOWN};
 
 /// Takes the rows of a table. Its memory follows the distinct stacks of each slot of time.
@@ -34,6 +37,9 @@ pub struct Timeline {
     pub events: Vec<EventSums>,
     pub frames: FrameTable,
     pub has_stacks: bool,
+    /// The `app_sym` and `state` of waits and running time, for [`FrameTable::text`].
+    pub states: Distinct<(u32, u32)>,
+    app_functions: Deriver,
     keys: Vec<String>,
     wanted: Option<String>,
     grouper: Grouper,
@@ -84,6 +90,8 @@ impl Timeline {
             events: Vec::new(),
             frames: FrameTable::new(frame_key),
             has_stacks: false,
+            states: Distinct::default(),
+            app_functions: Deriver::new(&[APP_SYM.to_owned()], None)?,
             grouper: Grouper::new(&keys, None)?,
             keys,
             wanted: event,
@@ -115,9 +123,17 @@ impl Timeline {
         let (weights, quality) = (Weights::new(batch), Quality::reader(batch));
         let mut stacks = RowStacks::new(batch, |table| self.frames.intern(table))?;
         let truncated = self.frames.plain(Label::truncated());
-        let ([pids, tids], times) =
-            ([PID, TID].map(|it| Int32s::new(batch, it)), Int64s::new(batch, TIME));
-        let (comms, overheads) = (self.frames.text_ids(batch, COMM), Floats::new(batch, OVERHEAD));
+        let ([pids, tids, ppids], times) =
+            ([PID, TID, PPID].map(|it| Int32s::new(batch, it)), Int64s::new(batch, TIME));
+        let of_waits: Vec<bool> = self.events.iter().map(|it| is_wait_event(&it.name)).collect();
+        let keyed =
+            if of_waits.contains(&true) { self.app_functions.apply(batch)? } else { batch.clone() };
+        let [comms, cmdlines, functions, states] =
+            [COMM, CMDLINE, APP_SYM, STATE].map(|it| self.frames.text_ids(&keyed, it));
+        let (overheads, duration) = (Floats::new(batch, OVERHEAD), durations(batch));
+        let wakers = batch.column_by_name(WAKER_STACK).and_then(Lists::of);
+        let waker_labels =
+            wakers.as_ref().map_or(Ok(Vec::new()), |it| self.frames.label(it.table()))?;
 
         for (row, &group) in groups.iter().enumerate() {
             let (Some(event), roots) = &self.roots[group as usize] else { continue };
@@ -135,22 +151,38 @@ impl Timeline {
             }
             let outer = roots.iter().copied().chain(is_truncated.then_some(truncated));
             let base = self.stacks.descend(ROOT, outer);
-            let node = stacks.add(row, &mut self.stacks, base, base);
+            let mut node = stacks.add(row, &mut self.stacks, base, base);
             self.has_stacks |= stacks.has_stack(row);
-            let leaf = self.frames.all()[self.stacks.tree().frame(node) as usize].functions[0];
-            if self.frames.functions()[leaf as usize].name == NONE {
+            let leaf = self.stacks.tree().frame(node);
+            if self.frames.functions()[self.frames.all()[leaf as usize].functions[0] as usize].name
+                == NONE
+            {
                 sums.unnamed += weight;
+            }
+            if let Some(waker) = wakers.as_ref().map(|it| it.get(row)).filter(|it| !it.is_empty()) {
+                let labels = waker.iter().rev().map(|&frame| Some(waker_labels[frame as usize]));
+                node = self.stacks.descend(
+                    node,
+                    [None].into_iter().chain(labels).map(|it| self.frames.of_waker(it, leaf)),
+                );
             }
             let time = times.get(row);
             let (pid, tid, comm) = (pids.get(row), tids.get(row), comms(row));
             let thread = self.threads.intern(Thread {
                 pid,
                 tid,
+                ppid: ppids.get(row),
+                cmdline: cmdlines(row),
                 comm,
                 origin: origins[row],
                 named_at: time,
             });
-            self.buckets.add(Bucket { node, event, thread, slot: time }, weight);
+            // The waits of one thread follow each other, but a sum over several threads is no length.
+            let activity = of_waits[event as usize].then(|| Activity {
+                state: self.states.intern((functions(row), states(row))),
+                lasts: tid.is_some() && overheads.get(row).is_none() && duration(row).is_some(),
+            });
+            self.buckets.add(Bucket { node, event, thread, activity, slot: time }, weight);
         }
         Ok(())
     }

@@ -13,6 +13,9 @@ const HOST: &str = "host";
 pub struct Thread {
     pub pid: Option<i32>,
     pub tid: Option<i32>,
+    pub ppid: Option<i32>,
+    /// That of its process, for `FrameTable::text`.
+    pub cmdline: u32,
     /// Its last name, for `FrameTable::text`.
     pub comm: u32,
     pub(super) origin: u32,

@@ -51,6 +51,10 @@ pub struct EventSpec {
     pub uprobe: Option<Uprobe>,
     /// Whether it is the one that follows threads on and off the CPUs.
     pub switches: bool,
+    /// Whether it was added to follow waits, so that its samples make no rows of their own.
+    pub is_for_waits: bool,
+    /// Whether it counts on every CPU, whatever the target is.
+    pub is_system_wide: bool,
     /// The `%return` probe whose calls this one follows, by its index among the events.
     pub entry_of: Option<usize>,
     /// Whether it is opened once for each size of stack copy, of which one counts at a time.

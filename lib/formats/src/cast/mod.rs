@@ -43,7 +43,9 @@ pub(crate) fn normalize(batch: &RecordBatch) -> Result<RecordBatch> {
 
 /// Like [`normalize`] for frames. Lists within them could nest without end.
 fn normalize_frames(frames: &RecordBatch) -> Result<RecordBatch> {
-    match [columns::STACK, columns::BRANCHES].iter().find(|it| frames.column_by_name(it).is_some())
+    match [columns::STACK, columns::WAKER_STACK, columns::BRANCHES]
+        .iter()
+        .find(|it| frames.column_by_name(it).is_some())
     {
         Some(name) => bail!("a frame cannot have a field `{name}`; rename it"),
         None => normalize(frames),

@@ -221,7 +221,8 @@ impl Reader {
             |wanted: &str| columns.iter().find(|(name, _)| *name == wanted).map(|it| &it.1);
         self.awaits_psym |= is_raw(|name| column(name).is_some())
             && column(SYM).map_or(batch.num_rows(), |sym| sym.logical_null_count()) > 0;
-        columns.retain(|(name, _)| self.wanted.has_column(name));
+        let wanted = self.wanted.for_table(&queued.names);
+        columns.retain(|(name, _)| wanted.has_column(name));
         let batch = normalize(&batch_of(batch.num_rows(), columns))?;
         check_depths(&batch)?;
         Ok(batch)

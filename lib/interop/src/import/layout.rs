@@ -5,7 +5,7 @@ use arrow_array::{ArrayRef, new_null_array};
 use arrow_cast::cast;
 use arrow_schema::DataType;
 use perfpipe_calltree::Stacks;
-use perfpipe_table::columns::{Kind, UNIT, is_frame_field};
+use perfpipe_table::columns::{Kind, LAST_COLUMNS, UNIT, is_frame_field};
 use perfpipe_table::{RecordBatch, batch_of, named_columns};
 
 /// The columns of some inputs, apart from those of stacks.
@@ -30,12 +30,14 @@ impl Layout {
         self.fit_to(batch, |_| true)
     }
 
-    /// Moves `unit` after all other columns, where each source has it. It is null if missing.
+    /// Moves `unit` after the usual columns, where each source has it. It is null if missing.
     pub fn with_unit_last(batch: &RecordBatch) -> RecordBatch {
         let nulls = || new_null_array(&Kind::Text.data_type(), batch.num_rows());
         let unit = batch.column_by_name(UNIT).cloned().unwrap_or_else(nulls);
         let others = named_columns(batch).filter(|column| column.0 != UNIT);
-        batch_of(batch.num_rows(), others.chain([(UNIT, unit)]))
+        let is_last = |name| LAST_COLUMNS.contains(&name) && !is_frame_field(name);
+        let (last, others): (Vec<_>, Vec<_>) = others.partition(|column| is_last(column.0));
+        batch_of(batch.num_rows(), others.into_iter().chain([(UNIT, unit)]).chain(last))
     }
 
     fn fit_to(&self, batch: &RecordBatch, is_wanted: fn(&str) -> bool) -> Result<RecordBatch> {

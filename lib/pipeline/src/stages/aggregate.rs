@@ -2,7 +2,9 @@
 
 use anyhow::Result;
 use perfpipe_analysis::{Aggregation, CommonClock, Histogram, keys};
-use perfpipe_table::columns::{BRANCHES, CALLER, STACK, STACK_COLUMNS, TIME};
+use perfpipe_table::columns::{
+    BRANCHES, CALLER, STACK, STACK_COLUMNS, TIME, WAKER_STACK, is_result,
+};
 use perfpipe_table::{Projection, RecordBatch};
 
 use super::stacks::read_stacks;
@@ -14,7 +16,8 @@ use crate::stage::Stage;
 
 /// Keys are as the user typed them.
 pub struct Aggregate {
-    pub keys: Vec<String>,
+    /// `None` for those that suit the table.
+    pub keys: Option<Vec<String>>,
     pub children: bool,
     /// Keeps a row for each distinct stack.
     pub stacks: bool,
@@ -26,14 +29,20 @@ pub struct Aggregate {
 
 impl Aggregate {
     fn named(&self) -> impl Iterator<Item = &str> {
-        self.keys.iter().chain(&self.distinct).chain(&self.weigh_by).map(String::as_str)
+        let named = self.keys.iter().flatten().chain(&self.distinct).chain(&self.weigh_by);
+        named.map(String::as_str).chain(keys::DEFAULT.into_iter().filter(|_| self.keys.is_none()))
     }
 
     fn aggregation(&self, input: &Inputs, columns: &[String]) -> Result<Aggregation> {
         let resolve = |names: &[String]| keys::resolve(names.iter().map(String::as_str), columns);
         let has_time = self.named().any(|key| keys::proper_name(key) == TIME);
+        let keys = match &self.keys {
+            Some(typed) => resolve(typed)?,
+            None => keys::resolve(keys::default_for(columns).iter().copied(), columns)?,
+        };
         Ok(Aggregation {
-            keys: keys::with_companions(resolve(&self.keys)?, columns),
+            keys: keys::with_companions(keys, columns),
+            splits_waits: !is_result(columns.iter().map(String::as_str)),
             children: self.children,
             stacks: self.stacks,
             distinct: resolve(&self.distinct)?,
@@ -48,13 +57,15 @@ impl Stage for Aggregate {
     fn needs(&self, _: &Projection) -> Projection {
         let reads_stacks = self.children || self.stacks || self.named().any(keys::needs_stacks);
         let stack_columns = STACK_COLUMNS.into_iter().filter(|_| reads_stacks);
-        let branches = self.stacks.then_some(BRANCHES);
+        let branches = [BRANCHES, WAKER_STACK].into_iter().filter(|_| self.stacks);
         let names = keys::columns_for(self.named().chain(stack_columns).chain(branches));
-        match (self.stacks, &self.weigh_by) {
+        let of_waits = keys::DEFAULT_OF_WAITS.into_iter().filter(|_| self.keys.is_none());
+        let projection = match (self.stacks, &self.weigh_by) {
             (true, _) => Projection::columns(names),
             (false, Some(_)) => Projection::columns_and_fields(names),
             (false, None) => Projection::columns_and_fields(names).summed(),
-        }
+        };
+        projection.with_for_waits(keys::columns_for(of_waits))
     }
 
     fn run(self: Box<Self>, input: Inputs, output: Output) -> Result<Outcome> {

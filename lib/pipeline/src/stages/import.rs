@@ -20,6 +20,7 @@ use crate::stage::Stage;
 pub struct Import {
     pub reading: Reading,
     pub waiting: Option<WaitMode>,
+    pub latency: bool,
     /// Keeps the data addresses that perf takes along with DWARF stacks, whatever the event.
     pub all_data: bool,
     /// Where the unwind tables are.
@@ -81,7 +82,8 @@ impl Import {
         projection: Projection,
         write: &mut dyn FnMut(RecordBatch) -> Result<()>,
     ) -> Result<Outcome> {
-        let (Self { mut reading, waiting, all_data, search }, inputs) = (self, &input.files);
+        let (Self { mut reading, waiting, latency, all_data, search }, inputs) =
+            (self, &input.files);
         // All are opened first, because each gives the table its columns. A file is opened again in
         // its turn: there can be more than a process may keep open.
         let (mut stacks, mut layout, mut opened) = (false, Layout::default(), Vec::new());
@@ -91,11 +93,14 @@ impl Import {
             match &source {
                 Source::PerfData(data) => {
                     stacks |= data.has_stacks();
-                    let own = optional_columns(data, waiting, all_data);
+                    let own = optional_columns(data, (waiting, latency), all_data);
                     columns.merge(&own.with_context(|| file.to_string())?);
                 }
-                Source::Foreign(_) if waiting.is_some() => {
-                    bail!("{file}: only a perf.data from `perf record --switch-events` shows waits")
+                Source::Foreign(_) if waiting.is_some() || latency => {
+                    let what = if waiting.is_some() { "waits" } else { "latency" };
+                    bail!(
+                        "{file}: only a perf.data from `perf record --switch-events` shows {what}"
+                    )
                 }
                 Source::Foreign(foreign) => {
                     (stacks, has_foreign) = (true, true);
@@ -108,7 +113,8 @@ impl Import {
         // The leaves of waits and of other tools' samples come from their stacks.
         let needs_stacks = STACK_COLUMNS.iter().any(|it| projection.has_column(it));
         let stacks = stacks && reading.stacks && (needs_stacks || waiting.is_some() || has_foreign);
-        let import = perfpipe_replay::Import { stacks, search, waiting, columns, projection };
+        let import =
+            perfpipe_replay::Import { stacks, search, waiting, latency, columns, projection };
         let (mut rows, mut truncated) = (0, Vec::new());
         for (file, source) in inputs.iter().zip(opened) {
             let source = source.map_or_else(|| open(file, reading), Ok)?;

@@ -21,6 +21,11 @@ use crate::stdout::Stdout;
 /// How long a command may take to end by itself after Ctrl-C, which reached it too.
 const GRACE: Duration = Duration::from_secs(3);
 
+/// How long an open wait is kept from a pipe, behind which there may be a live view. Only the last
+/// part of a wait has its waker, so with wakers it is longer.
+const OPEN_WAIT: Duration = Duration::from_millis(250);
+const OPEN_WAIT_WITH_WAKERS: Duration = Duration::from_secs(10);
+
 pub struct Sample {
     pub config: Config,
     pub plan: Plan,
@@ -156,6 +161,12 @@ impl Stage for Sample {
         if output.destination.spares_stdout() {
             config.stdio = CommandStdio::Inherit;
         }
+        config.longest_open_wait = match (rotate, config.waiting) {
+            (Some(interval), _) => Some(interval / 10),
+            _ if output.destination.is_stored() => None,
+            (None, Some(waiting)) if waiting.wakers => Some(OPEN_WAIT_WITH_WAKERS),
+            (None, _) => Some(OPEN_WAIT),
+        };
         let is_last = output.queue.is_none();
         let command = if let Some(interval) = rotate {
             let no_folder = "--rotate writes a folder of files; name it with -o FOLDER";

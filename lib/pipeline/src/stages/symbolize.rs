@@ -78,7 +78,7 @@ impl Stage for Symbolize {
 
     fn run(self: Box<Self>, input: Inputs, output: Output) -> Result<Outcome> {
         let Self { finder, detail, late_names, .. } = *self;
-        let mut symbolizer = Symbolizer::new(finder, detail, &output.projection);
+        let wanted = output.projection.clone();
         output.table()?.fill(|output| {
             let rows = input.open()?.keeping_lists();
             if ![SYM, FUNC, STACK].iter().any(|name| rows.has(name)) {
@@ -86,6 +86,7 @@ impl Stage for Symbolize {
                     .iter()
                     .try_for_each(|it| require(rows.columns(), it, "psym"))?;
             }
+            let mut symbolizer = Symbolizer::new(finder, detail, &wanted.for_table(rows.columns()));
             output.announce(rows.header())?;
             let outcome = output
                 .write_ahead(|write| rows.read(false, |it| write(symbolizer.symbolize(it)?)))?;

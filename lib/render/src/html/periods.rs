@@ -1,13 +1,13 @@
 //! What the periods of an event are, and how the page shows them.
 
+use perfpipe_analysis::waits::is_wait_event;
 use perfpipe_table::Unit;
 use serde::{Serialize, Serializer};
 
 use crate::numbers::grouped;
 
-/// The events whose periods are nanoseconds: those that only tick, and those with a row per wait.
+/// The events whose periods are nanoseconds, besides those of waits.
 const CLOCKS: [&str; 2] = ["cpu-clock", "task-clock"];
-const WAITS: [&str; 2] = ["off-cpu", "wall"];
 
 /// `PeriodFormat` in `page/numbers.js`, which formats by the same rules.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -21,7 +21,7 @@ pub(super) enum PeriodFormat {
 
 impl PeriodFormat {
     pub fn new(event: &str, unit: Option<Unit>) -> Self {
-        let is_clock = is_among(&CLOCKS, event) || has_waits(event);
+        let is_clock = is_among(&CLOCKS, event) || is_wait_event(event);
         unit.map_or(if is_clock { Self::Clock } else { Self::Number }, Self::Unit)
     }
 
@@ -42,11 +42,6 @@ impl Serialize for PeriodFormat {
             Self::Unit(unit) => unit.name(),
         })
     }
-}
-
-/// Whether the event's rows last for their periods.
-pub(super) fn has_waits(event: &str) -> bool {
-    is_among(&WAITS, event)
 }
 
 fn is_among(names: &[&str], event: &str) -> bool {

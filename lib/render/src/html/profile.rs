@@ -5,6 +5,7 @@ use std::io::{self, Write};
 
 use anyhow::Result;
 use perfpipe_analysis::timeline::{EventSums, FrameTable};
+use perfpipe_analysis::waits::is_wait_event;
 use perfpipe_analysis::{self as analysis, Timeline, UNKNOWN, choose_event, shorten_apart};
 use perfpipe_table::intern::{Distinct, NONE};
 use perfpipe_table::printable;
@@ -15,7 +16,7 @@ use super::facts::{Facts, percent, write_note};
 use super::listings::ListingsMarkup;
 use super::markup::color;
 use super::markup::color_key;
-use super::periods::{PeriodFormat, duration, has_waits};
+use super::periods::{PeriodFormat, duration};
 use super::stacks::PackedStacks;
 use super::table::write_plain;
 use crate::embed::Names;
@@ -29,6 +30,7 @@ pub(super) struct ProfileData {
     has_stacks: bool,
     events: Vec<Event>,
     threads: Vec<Thread>,
+    states: States,
     objects: Vec<String>,
     functions: Functions,
     labels: Labels,
@@ -55,6 +57,14 @@ struct Thread {
     origin: String,
     pid: Option<i32>,
     tid: Option<i32>,
+    ppid: Option<i32>,
+    cmdline: Option<String>,
+}
+
+#[derive(Default, Serialize)]
+struct States {
+    functions: Names,
+    names: Vec<String>,
 }
 
 #[derive(Default, Serialize)]
@@ -90,9 +100,12 @@ impl ProfileData {
             origin: printable(&origin).into_owned(),
             pid: it.pid,
             tid: it.tid,
+            ppid: it.ppid,
+            cmdline: frames.text(it.cmdline).map(|it| printable(it).into_owned()),
         };
         let frame = |it: &analysis::timeline::Frame| {
-            let is_inlined = frames.labels()[it.label as usize].code == analysis::CodeKind::Inlined;
+            let is_inlined = frames.labels()[it.label as usize].code == analysis::CodeKind::Inlined
+                || it.is_of_waker;
             [it.label as i32, it.functions[0] as i32, it.functions[1] as i32, is_inlined.into()]
         };
         let mut objects = Distinct::default();
@@ -101,6 +114,7 @@ impl ProfileData {
             has_stacks: timeline.has_stacks,
             events: events.into_iter().map(|id| Event::new(id, timeline)).collect(),
             threads: timeline.threads().iter().zip(timeline.thread_origins()).map(thread).collect(),
+            states: States::new(timeline, full_names),
             objects: objects.iter().map(|&id| text(id)).collect(),
             labels: Labels::new(frames, &functions.names, full_names),
             functions,
@@ -183,10 +197,23 @@ impl Event {
             id,
             name: printable(&sums.name).into_owned(),
             format: PeriodFormat::new(&sums.name, sums.unit),
-            has_waits: has_waits(&sums.name),
+            has_waits: is_wait_event(&sums.name),
             total: sums.total(),
             sums: [0, 1].map(|it| timeline.functions(id, it).into_iter().map(row).collect()),
         }
+    }
+}
+
+impl States {
+    fn new(timeline: &Timeline, full_names: bool) -> Self {
+        let (mut states, text) =
+            (Self::default(), |id| timeline.frames.text(id).unwrap_or(UNKNOWN));
+        let functions: Vec<&str> = timeline.states.iter().map(|it| text(it.0)).collect();
+        for (full, short) in functions.iter().zip(shorten_apart(&functions)) {
+            states.functions.push(if full_names { full } else { &short }, full);
+        }
+        states.names.extend(timeline.states.iter().map(|it| printable(text(it.1)).into_owned()));
+        states
     }
 }
 

@@ -1,11 +1,10 @@
 //! The stacks of samples and their weights, as the bytes that are most of a large page.
 
 use perfpipe_analysis::Timeline;
-use perfpipe_analysis::timeline::{Bucket, PrunedStacks};
+use perfpipe_analysis::timeline::{Activity, Bucket, PrunedStacks};
 use perfpipe_table::view::Weight;
 use serde::Serialize;
 
-use super::periods::has_waits;
 use crate::embed::{push_column, push_numbers, walk};
 
 /// The nodes that a browser reads within a second, and the fewest that pruning leaves.
@@ -53,8 +52,6 @@ impl PackedStacks {
         let PrunedStacks { nodes, buckets, slot_length, span, pruned, .. } =
             timeline.stacks_within(most_nodes, most_nodes / NODES_PER_BUCKET);
         let (first_slot, last_slot) = span.unwrap_or((0, -1));
-        let last_slot =
-            last_slot.max(end_of_waits(timeline, &buckets, slot_length).unwrap_or(last_slot));
         let slot_count = last_slot - first_slot + 1;
         let mut columns = Vec::new();
         push_numbers(&mut columns, walk(nodes[1..].iter().copied()));
@@ -68,6 +65,8 @@ impl PackedStacks {
             &mut columns,
             buckets.iter().map(|it| it.0.slot.map_or(-1, |it| it - first_slot)),
         );
+        let activity = |it: Activity| 2 * i64::from(it.state) + i64::from(it.lasts);
+        push_column(&mut columns, buckets.iter().map(|it| it.0.activity.map_or(0, activity)));
         push_column(&mut columns, buckets.iter().map(|it| it.1.count));
         push_column(&mut columns, buckets.iter().map(|it| it.1.period));
 
@@ -87,21 +86,4 @@ impl PackedStacks {
             size,
         }
     }
-}
-
-/// The last slot that a wait reaches. `isWait` in `page/stacks.js` has the same rule.
-fn end_of_waits(
-    timeline: &Timeline,
-    buckets: &[(Bucket, Weight)],
-    slot_length: i64,
-) -> Option<i64> {
-    let has_waits: Vec<bool> = timeline.events.iter().map(|it| has_waits(&it.name)).collect();
-    let waits = buckets.iter().filter(|(bucket, _)| {
-        has_waits[bucket.event as usize] && timeline.threads()[bucket.thread as usize].tid.is_some()
-    });
-    waits
-        .filter_map(|(bucket, weight)| {
-            Some(bucket.slot? + (weight.period.max(1) - 1) / slot_length)
-        })
-        .max()
 }

@@ -52,7 +52,7 @@ impl BatchBuilder {
         optional: &OptionalValues,
     ) {
         self.rows.push(row, stack, quality, optional);
-        self.samples += 1;
+        self.samples += row.count as u64;
     }
 
     /// Adds a sample to the row of its key. If there is none, `row` makes one, and tells whether
@@ -79,7 +79,7 @@ impl BatchBuilder {
         time: u64,
     ) {
         self.deferred.push(row, stack, quality, optional, time);
-        self.samples += 1;
+        self.samples += row.count as u64;
     }
 
     /// Adds the deferred rows that can be named, or that have waited too long by the time `now`.

@@ -1,13 +1,15 @@
 //! The optional columns. A table has each only if some event fills it.
 
 use std::hash::Hash;
+use std::sync::Arc;
 
-use arrow_array::types::{Int64Type, UInt64Type};
-use arrow_array::{ArrayRef, RecordBatch};
+use arrow_array::types::{Int32Type, Int64Type, UInt64Type};
+use arrow_array::{ArrayRef, BooleanArray, Int64Array, RecordBatch};
 use perfpipe_perf::{Cursor, DataSource, Events, sample_type};
 use perfpipe_table::branches::BranchesBuilder;
 use perfpipe_table::columns::*;
 use perfpipe_table::intern::{Distinct, NONE, Strings};
+use perfpipe_table::lists::ListsBuilder;
 use perfpipe_table::{batch_of, numbers_of};
 
 use super::id_tables::IdTables;
@@ -32,13 +34,20 @@ pub struct OptionalColumns {
     pub(crate) state: bool,
     pub(crate) pmu: bool,
     pub(crate) cgroup: bool,
+    pub(crate) ppid: bool,
+    pub(crate) cmdline: bool,
+    /// `waker_*` and `uninterruptible`.
+    wakers: bool,
+    /// `parallelism` and `latency`.
+    pub(crate) latency: bool,
     fields: TracepointColumns,
 }
 
 impl OptionalColumns {
     /// Without `all_data`, addresses that only came along with DWARF stacks do not count.
     pub(crate) fn of(events: &Events, waiting: Option<WaitMode>, all_data: bool) -> Self {
-        let mut columns = Self { state: waiting.is_some(), ..Self::default() };
+        let (state, wakers) = (waiting.is_some(), waiting.is_some_and(|it| it.wakers));
+        let mut columns = Self { state, ppid: state, wakers, ..Self::default() };
         for (event, plan) in events.list.iter().zip(EventPlans::new(events, waiting).list) {
             let wants_data = all_data || !plan.is_address_incidental;
             columns.data |= plan.has_address && wants_data;
@@ -63,12 +72,30 @@ impl OptionalColumns {
         self.state |= other.state;
         self.pmu |= other.pmu;
         self.cgroup |= other.cgroup;
+        self.ppid |= other.ppid;
+        self.wakers |= other.wakers;
+        self.latency |= other.latency;
         self.fields.merge(&other.fields);
     }
 
     pub fn is_empty(&self) -> bool {
-        let Self { data, weight, source, branches, state, pmu, cgroup, ref fields } = *self;
-        !(data || weight || source || branches || state || pmu || cgroup) && fields.is_empty()
+        let Self {
+            data,
+            weight,
+            source,
+            branches,
+            state,
+            pmu,
+            cgroup,
+            ppid,
+            cmdline,
+            wakers,
+            latency,
+            ref fields,
+        } = *self;
+        ![data, weight, source, branches, state, pmu, cgroup, ppid, cmdline, wakers, latency]
+            .contains(&true)
+            && fields.is_empty()
     }
 
     /// Just these columns, null in all the rows.
@@ -83,6 +110,7 @@ pub(super) struct OptionalBuilder {
     /// Each with the end of its raw data.
     scalars: Vec<(Scalars, usize)>,
     branches: BranchesBuilder,
+    waker_stacks: ListsBuilder,
     raw: Vec<u8>,
 }
 
@@ -96,10 +124,14 @@ impl OptionalBuilder {
         } else {
             self.branches.push_null();
         }
+        match &optional.waker_stack[..] {
+            [] => self.waker_stacks.push_null(),
+            stack => self.waker_stacks.push(stack),
+        }
     }
 
     pub fn is_full(&self) -> bool {
-        self.branches.is_full() || self.raw.len() >= RAW_BYTES
+        self.branches.is_full() || self.waker_stacks.is_full() || self.raw.len() >= RAW_BYTES
     }
 
     fn nulls(columns: &OptionalColumns, count: usize) -> Vec<(&str, ArrayRef)> {
@@ -108,13 +140,13 @@ impl OptionalBuilder {
         let ((events, names), frames) =
             (&Default::default(), &FrameStore::new(FrameLifetime::Batch, false));
         let tables = IdTables { events, plans: &[], frames, objects: &[], names };
-        rows.finish(&vec![0; count], columns, &tables)
+        rows.finish((&vec![0; count], &vec![0; count]), columns, &tables)
     }
 
-    /// `events` has the event of each row.
+    /// Takes the event and the period of each row.
     pub fn finish<'a>(
         self,
-        events: &[u32],
+        (events, periods): (&[u32], &[i64]),
         columns: &'a OptionalColumns,
         tables: &IdTables,
     ) -> Vec<(&'a str, ArrayRef)> {
@@ -174,6 +206,47 @@ impl OptionalBuilder {
                 ))
             });
             arrays.extend(columns.fields.decode(tables.plans, &traced.collect::<Vec<RawData>>()));
+        }
+        if columns.ppid {
+            arrays.push((PPID, numbers_of::<Int32Type, _>(&self.scalars, |row| row.0.ppid)));
+        }
+        if columns.cmdline {
+            arrays.push((
+                CMDLINE,
+                tables.names.column(scalars().map(|it| it.cmdline.unwrap_or(NONE))),
+            ));
+        }
+        if columns.wakers {
+            let table = |ids: &[u32]| tables.frames.table(ids, tables.objects);
+            arrays.extend([
+                (
+                    WAKER_PID,
+                    numbers_of::<Int32Type, _>(&self.scalars, |row| Some(row.0.waker?.0.0)),
+                ),
+                (
+                    WAKER_TID,
+                    numbers_of::<Int32Type, _>(&self.scalars, |row| Some(row.0.waker?.0.1)),
+                ),
+                (
+                    WAKER_COMM,
+                    tables.names.column(scalars().map(|it| it.waker.map_or(NONE, |it| it.1))),
+                ),
+                (WAKER_STACK, self.waker_stacks.finish_compact(tables.frames.len(), table)),
+                (
+                    UNINTERRUPTIBLE,
+                    Arc::new(BooleanArray::from_iter(scalars().map(|it| it.is_uninterruptible))),
+                ),
+            ]);
+        }
+        if columns.latency {
+            let share = |(row, period): (&Scalars, &i64)| {
+                let threads = i64::from(row.parallelism?);
+                Some(period.saturating_add(threads / 2) / threads)
+            };
+            arrays.extend([
+                (PARALLELISM, numbers_of::<Int32Type, _>(&self.scalars, |row| row.0.parallelism)),
+                (LATENCY, Arc::new(Int64Array::from_iter(scalars().zip(periods).map(share)))),
+            ]);
         }
         if columns.branches {
             let table = |ids: &[u32]| tables.frames.table(ids, tables.objects);

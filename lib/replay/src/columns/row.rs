@@ -35,6 +35,7 @@ pub(crate) struct OptionalValues {
     pub scalars: Scalars,
     pub branches: Vec<Branch>,
     pub raw: Vec<u8>,
+    pub waker_stack: Vec<u32>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -50,20 +51,27 @@ pub(crate) struct Scalars {
     pub state: Option<State>,
     /// The id of the cgroup's path.
     pub cgroup: Option<u32>,
+    pub ppid: Option<i32>,
+    /// The id of the process's arguments.
+    pub cmdline: Option<u32>,
+    /// The waker's process and thread, and the id of its name.
+    pub waker: Option<((i32, i32), u32)>,
+    pub is_uninterruptible: Option<bool>,
+    pub parallelism: Option<i32>,
 }
 
 impl OptionalValues {
-    pub fn from_scalars(scalars: Scalars) -> Self {
-        Self { scalars, ..Self::default() }
-    }
-
+    /// Those in the row's own process.
     pub fn frames(&mut self) -> impl Iterator<Item = &mut u32> {
         self.branches.iter_mut().flat_map(|branch| [&mut branch.from, &mut branch.to])
     }
 
     pub fn visit(&mut self, visit: &mut impl FnMut(IdRef)) {
         self.frames().for_each(|frame| visit(IdRef::Frame(frame)));
-        self.scalars.cgroup.iter_mut().for_each(|name| visit(IdRef::Name(name)));
+        self.waker_stack.iter_mut().for_each(|frame| visit(IdRef::Frame(frame)));
+        let Scalars { cgroup, cmdline, waker, .. } = &mut self.scalars;
+        let names = cgroup.iter_mut().chain(cmdline).chain(waker.iter_mut().map(|it| &mut it.1));
+        names.for_each(|name| visit(IdRef::Name(name)));
         if let Some(DataLocation { owner: DataOwner::Object(object), .. }) = self.scalars.location {
             visit(IdRef::Object(object));
         }

@@ -180,6 +180,10 @@ impl RowBuffer {
             Some(started) => TimestampMicrosecondArray::from_value(started, rows),
             None => TimestampMicrosecondArray::new_null(rows),
         };
+        let optional = self
+            .optional
+            .map(|it| it.finish((&self.events, &self.periods), layout.optional, tables));
+        let is_last = |it: &(&str, ArrayRef)| LAST_COLUMNS.contains(&it.0);
         let mut columns: Vec<(&str, ArrayRef)> = vec![
             (EVENT, names.column(self.events.iter().map(name))),
             (COUNT, Arc::new(Int64Array::from(self.counts))),
@@ -194,17 +198,13 @@ impl RowBuffer {
             (IP, self.ips.finish()),
         ];
         let leaves = frames.table(&self.leaves, objects);
-        let (last_columns, leaves): (Vec<_>, Vec<_>) =
-            named_columns(&leaves).partition(|it| SOURCE_COLUMNS.contains(&it.0));
-        columns.extend(leaves);
+        columns.extend(named_columns(&leaves));
         if let Some((stacks, qualities)) = self.stacks {
             let table = |ids: &[u32]| frames.table(ids, objects);
             columns.push((STACK, stacks.finish_compact(frames.len(), table)));
             columns.extend(Quality::columns(&qualities));
         }
-        if let Some(optional) = self.optional {
-            columns.extend(optional.finish(&self.events, layout.optional, tables));
-        }
+        columns.extend(optional.into_iter().flatten());
         for (key, value) in layout.tags {
             columns.retain(|column| column.0 != key);
             let id = names.intern(value);
@@ -230,6 +230,7 @@ impl RowBuffer {
             UNIT,
             take(&units, &Vec::from_iter(self.events.iter().map(|&it| it.min(last)))),
         ));
-        batch_of(rows, columns.into_iter().chain(last_columns))
+        columns.sort_by_key(is_last);
+        batch_of(rows, columns)
     }
 }

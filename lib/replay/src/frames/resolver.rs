@@ -98,6 +98,15 @@ impl Resolver {
             .is_some_and(|(rules, tables)| rules.infer(frame, tables, offset))
     }
 
+    /// The offset at which the frame's function begins, and the least distance there from the stack
+    /// pointer to the frame pointer.
+    pub fn prologue(&mut self, frame: u32) -> Option<(u64, u64)> {
+        let (region, offset) = self.frames.get(frame);
+        let tables = self.objects.list[region.mapped?.object as usize].tables.as_mut()?.as_mut()?;
+        let start = tables.function_start(offset)?;
+        Some((start, tables.frame_pointer_distance(start)?))
+    }
+
     fn new_version(&mut self) -> u32 {
         self.last_version += 1;
         self.last_version

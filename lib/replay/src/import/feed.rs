@@ -34,7 +34,8 @@ impl<'a> Feed<'a> {
         let mut attrs = events.list.iter().map(|event| &event.attr);
         let defers = options.stacks && attrs.clone().any(|attr| attr.defer_callchain);
         // Waits, and the counts of `:S`, are differences between one record and the next.
-        let keeps_order = options.waiting.is_some() || attrs.any(|attr| attr.has(READ));
+        let keeps_order =
+            options.waiting.is_some() || options.latency || attrs.any(|attr| attr.has(READ));
         Self {
             replay: Replay::new(host, events, options),
             emit,

@@ -39,6 +39,7 @@ pub struct Import {
     /// Where to look for the objects that unwinding needs.
     pub search: Search,
     pub waiting: Option<WaitMode>,
+    pub latency: bool,
     /// The optional columns of all the recordings that make the table.
     pub columns: OptionalColumns,
     /// What the next stage reads. Other columns may be left out, or have no meaning.
@@ -58,7 +59,7 @@ pub struct Imported {
 /// count only with `all_data`.
 pub fn optional_columns(
     data: &PerfData,
-    waiting: Option<WaitMode>,
+    (waiting, latency): (Option<WaitMode>, bool),
     all_data: bool,
 ) -> Result<OptionalColumns> {
     let events = &data.metadata().events;
@@ -78,7 +79,17 @@ pub fn optional_columns(
         waiting.is_none() || events.are_timed(),
         "its records have no times, so it shows no waits; record without --no-timestamp"
     );
-    Ok(OptionalColumns::of(events, waiting, all_data))
+    ensure!(
+        waiting.is_none_or(|it| !it.wakers) || events.list.iter().any(Event::is_sched_waking),
+        "it has no wake-ups; record with `perf record -a -g -e sched:sched_switch,sched:sched_waking`"
+    );
+    ensure!(
+        !latency || has_records && events.are_timed(),
+        "it has no timed records of context switches, so it shows no latency; record with `perf record --switch-events`"
+    );
+    let mut columns = OptionalColumns::of(events, waiting, all_data);
+    columns.latency = latency;
+    Ok(columns)
 }
 
 impl Import {
@@ -143,6 +154,7 @@ impl Import {
             stacks: self.stacks,
             lacks_stacks: !metadata.events.have_call_chains(),
             waiting: self.waiting,
+            latency: self.latency,
             columns: Some(self.columns.clone()),
             hides_preemption: metadata.predates((4, 17)),
             arch: metadata.arch.as_deref().map_or(Arch::native(), Arch::from_name),

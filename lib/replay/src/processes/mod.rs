@@ -30,7 +30,7 @@ pub(crate) struct Processes {
     /// The time and thread of each recent exit, oldest first.
     exits: VecDeque<(u64, i32)>,
     cgroups: CgroupPaths,
-    /// The names of threads and the paths of cgroups.
+    /// The names of threads, the paths of cgroups, and command lines.
     pub names: Strings,
 }
 
@@ -150,7 +150,9 @@ impl Processes {
                 let jit = it.jit.as_ref().map(|jit| jit.forked(pid, time));
                 (it.maps.clone(), it.startup.clone(), jit, it.runtimes.forked(pid))
             });
+            let cmdline = self.processes.get(&parent_pid).and_then(|it| it.cmdline);
             let child = self.process(pid);
+            (child.parent, child.cmdline) = (Some(parent_pid), cmdline);
             (child.maps, child.startup, child.jit, child.runtimes) = inherited.unwrap_or_default();
             (child.version, child.is_forked) = (0, true);
         }
@@ -164,7 +166,8 @@ impl Processes {
         }
         let process = self.process(pid);
         (process.maps, process.startup, process.jit, process.version) = Default::default();
-        (process.runtimes, process.has_called_exec) = (Default::default(), true);
+        (process.runtimes, process.has_called_exec, process.cmdline) =
+            (Default::default(), true, None);
     }
 
     /// Notes the exit, and forgets the threads and processes that are long gone.
@@ -200,7 +203,8 @@ impl Processes {
     pub fn visit(&mut self, visit: &mut impl FnMut(IdRef)) {
         self.cgroups.paths().for_each(|path| visit(IdRef::Name(path)));
         self.threads.values_mut().for_each(|thread| thread.visit(visit));
-        for process in self.processes.values() {
+        for process in self.processes.values_mut() {
+            process.cmdline.iter_mut().for_each(|line| visit(IdRef::Name(line)));
             // Most mappings of a process that has many are of one object.
             let mut last = NONE;
             let objects =

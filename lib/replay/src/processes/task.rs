@@ -15,6 +15,9 @@ pub(crate) type CounterReadings = HashMap<u64, u64>;
 #[derive(Default)]
 pub(crate) struct Process {
     pub pid: i32,
+    pub parent: Option<i32>,
+    /// The id of its arguments.
+    pub cmdline: Option<u32>,
     pub maps: Maps,
     /// Identifies this state of the maps in the cache of addresses. After a change it is 0, until
     /// the resolver gives it a new one.

@@ -2,12 +2,17 @@
 
 use perfpipe_table::stack::Quality;
 
+/// The nanoseconds that a context switch takes at most.
+const SWITCH_TIME: u64 = 100_000;
+
 /// The values of the column `state`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum State {
     Running,
     Blocked,
     Preempted,
+    /// Woken, and still without a CPU.
+    Runnable,
 }
 
 impl State {
@@ -16,6 +21,7 @@ impl State {
             State::Running => "running",
             State::Blocked => "blocked",
             State::Preempted => "preempted",
+            State::Runnable => "runnable",
         }
     }
 }
@@ -44,11 +50,13 @@ pub(crate) struct Interval {
     pub state: Option<State>,
     /// Whether it is the time before the thread first ran.
     pub is_birth: bool,
+    /// Whether an earlier part of it has a row already.
+    pub is_continued: bool,
 }
 
 impl Interval {
     pub fn running(start: u64, length: u64) -> Self {
-        Self { start, length, state: Some(State::Running), is_birth: false }
+        Self { start, length, state: Some(State::Running), is_birth: false, is_continued: false }
     }
 }
 
@@ -62,6 +70,8 @@ pub(crate) struct SwitchOut {
     pub state: Option<State>,
     /// Whether the stack has code that a jitdump did not list.
     pub is_unlisted: bool,
+    /// If the stack was read from outside, when. A wait that was over by then has another.
+    pub read_at: u64,
 }
 
 #[derive(Default)]
@@ -75,6 +85,12 @@ pub(crate) struct Timeline {
     pub switch_out: Option<SwitchOut>,
     /// The stack at `switch_out`.
     pub stack: Vec<u32>,
+    /// Whether no signal could end its last wait, if that is known.
+    pub is_uninterruptible: Option<bool>,
+    /// Whether a part of the open wait has a row already.
+    pub is_continued: bool,
+    /// When it was woken before it had left its CPU, if that was just before its last switch.
+    pub woken_early: Option<u64>,
     /// How many waits were dropped because their end never came.
     pub unfinished: u64,
     /// Its first sample since it was last known to wait or to run.
@@ -97,13 +113,49 @@ impl Timeline {
             length,
             state,
             is_birth: self.phase == Phase::Born,
+            is_continued: std::mem::take(&mut self.is_continued),
         })
+    }
+
+    /// The state of the wait that is open, if one is.
+    fn open_wait(&self) -> Option<Option<State>> {
+        match self.phase {
+            Phase::Waiting(state) => Some(state),
+            Phase::Presumed(State::Blocked) => Some(Some(State::Blocked)),
+            _ => None,
+        }
+    }
+
+    /// Whether a wake-up would end its wait.
+    pub fn is_blocked(&self) -> bool {
+        matches!(self.open_wait(), Some(None | Some(State::Blocked)))
+    }
+
+    /// Whether it has a wait that has been open, or without a row, since before this time.
+    pub fn waits_since(&self, time: u64) -> bool {
+        self.open_wait().is_some() && self.since <= time
+    }
+
+    /// Gives the open wait up to this time, and leaves the rest of it open.
+    pub fn split(&mut self, time: u64) -> Option<Interval> {
+        let part = self.wait(time, self.open_wait()?)?;
+        (self.is_continued, self.woken_early) = (true, None);
+        Some(part)
+    }
+
+    pub fn wake(&mut self, time: u64) -> Option<Interval> {
+        if !self.is_blocked() {
+            self.woken_early = Some(time).filter(|_| self.phase == Phase::Running);
+            return None;
+        }
+        let wait = self.wait(time, Some(State::Blocked));
+        self.phase = Phase::Waiting(Some(State::Runnable));
+        wait
     }
 
     /// Whether a sample at this time shows that it runs. A counter can interrupt the switch
     /// itself, a moment before the record of the thread's entering.
     pub fn is_running_at(&mut self, time: u64, can_be_early: bool) -> bool {
-        const SWITCH_TIME: u64 = 100_000;
         match self.phase {
             Phase::Running | Phase::Started => true,
             Phase::Waiting(_) => false,
@@ -123,11 +175,16 @@ impl Timeline {
 
     pub fn leave(&mut self, time: u64, state: Option<State>) {
         self.run(time);
-        self.phase = Phase::Waiting(state);
+        (self.phase, self.is_continued) = (Phase::Waiting(state), false);
+        self.woken_early.take_if(|woken| time.saturating_sub(*woken) > SWITCH_TIME);
     }
 
     pub fn enter(&mut self, time: u64) -> Option<Interval> {
+        let was_woken = self.woken_early.take().is_some();
         let wait = match self.phase {
+            Phase::Waiting(Some(State::Blocked)) if was_woken => {
+                self.wait(time, Some(State::Runnable))
+            }
             Phase::Waiting(state) => self.wait(time, state),
             Phase::Presumed(State::Blocked) => self.wait(time, Some(State::Blocked)),
             Phase::Presumed(_) | Phase::Born => self.wait(time, Some(State::Preempted)),
@@ -183,6 +240,25 @@ mod tests {
         assert_eq!(span(timeline.enter(150)), Some((110, 40, Some(State::Blocked))));
         timeline.exit(155);
         assert_eq!((timeline.ran, timeline.close(200)), (12, None));
+    }
+
+    #[test]
+    fn a_wake_up_divides_a_wait_even_if_it_comes_before_the_switch() {
+        let mut timeline = from(Phase::Running);
+        timeline.leave(110, Some(State::Blocked));
+        assert_eq!(span(timeline.wake(150)), Some((110, 40, Some(State::Blocked))));
+        assert_eq!(span(timeline.enter(153)), Some((150, 3, Some(State::Runnable))));
+        assert_eq!(timeline.wake(160), None);
+        timeline.leave(161, Some(State::Blocked));
+        assert_eq!(span(timeline.enter(165)), Some((161, 4, Some(State::Runnable))));
+    }
+
+    #[test]
+    fn only_the_first_part_of_a_wait_is_a_new_one() {
+        let mut timeline = from(Phase::Presumed(State::Blocked));
+        let parts = [timeline.split(200), timeline.split(300), timeline.enter(350)];
+        let parts = parts.map(|it| it.map(|it| (it.start, it.length, it.is_continued)).unwrap());
+        assert_eq!(parts, [(100, 100, false), (200, 100, true), (300, 50, true)]);
     }
 
     #[test]

@@ -114,6 +114,9 @@ impl<'a> Walk<'a> {
                 continue;
             }
             let usage = self.rules().frame_pointer_use(self.frame);
+            if usage == FramePointerUse::OwnFrame && unwinder.frame_pointer().is_none() {
+                self.find_frame_pointer(unwinder).inspect(|&it| unwinder.set_frame_pointer(it));
+            }
             let record =
                 self.leads_on(usage).then(|| unwinder.frame_record(self.rules(), self.frame));
             let rest = record.flatten().and_then(|record| chain.seek(record, unwinder));
@@ -132,6 +135,33 @@ impl<'a> Walk<'a> {
             }
         }
         Err(Stop { error: StepError::Invalid, chain: None })
+    }
+
+    /// `/proc` does not tell a blocked thread's frame pointer. It is where the prologue has put it,
+    /// or else below the first address that returns from a call of this very function.
+    #[cold]
+    fn find_frame_pointer(&mut self, unwinder: &Unwinder) -> Option<u64> {
+        let (start, distance) = self.resolver.prologue(self.frame)?;
+        let (first, word) = (unwinder.stack_pointer().checked_add(distance)?, unwinder.word_size());
+        let records = (first..u64::MAX - word).step_by(word as usize);
+        let mut records = records.map_while(|record| Some((record, unwinder.read(record + word)?)));
+        let found = records.find(|&(record, address)| {
+            if self.process.maps.find(address).is_none_or(|it| record > first && !it.is_file_code())
+            {
+                return false;
+            }
+            let caller = self.resolve(address, AddressKind::Return);
+            match self.rules().site(caller) {
+                _ if record == first => may_be_returned_to(self.rules(), caller),
+                Site::DirectCall(distance) => {
+                    let called = self
+                        .resolve(address.wrapping_add_signed(distance.into()), AddressKind::Exact);
+                    self.resolver.frames.get(called).1 == start
+                }
+                _ => false,
+            }
+        });
+        found.map(|it| it.0)
     }
 
     /// Shows the frame to the process's runtimes. `None` unless one of them steps out of it.

@@ -1,15 +1,16 @@
 //! Turns context switches into the rows of `off-cpu` and `wall`.
 
+mod blocked;
 mod intervals;
 mod running;
 pub(crate) mod sched_switch;
 
 use foldhash::HashMap;
-use perfpipe_perf::{Attr, Mode, Sample, SampleId};
-use perfpipe_table::stack::Quality;
-use perfpipe_unwind::AddressKind;
+use perfpipe_perf::{Attr, Sample, SampleId};
 
+pub use self::blocked::BlockedStack;
 use self::intervals::IntervalWriter;
+pub(crate) use self::intervals::Waker;
 use self::running::take_running_time;
 use self::sched_switch::{NamespacedIds, SchedSwitch};
 use crate::context::Context;
@@ -24,8 +25,9 @@ use crate::totals::Totals;
 pub enum InitialState {
     /// On a CPU, or waiting for one.
     Runnable,
-    /// Asleep, at this user address if that is tables.
-    Blocked(Option<u64>),
+    Blocked {
+        is_uninterruptible: bool,
+    },
 }
 
 /// Follows threads on and off the CPUs, by switch records and by the samples of switches.
@@ -38,6 +40,10 @@ pub(crate) struct Waits {
     pub end: Option<u64>,
     has_duplicate_counters: bool,
     hides_preemption: bool,
+}
+
+fn timeline_of(context: &mut Context, tid: i32) -> Option<&mut Timeline> {
+    context.processes.find_thread(tid).filter(|it| it.exited.is_none())?.timeline.as_deref_mut()
 }
 
 impl Waits {
@@ -59,22 +65,65 @@ impl Waits {
 
     /// Starts the timeline of a thread that is older than its counters.
     pub fn watch_thread(&mut self, context: &mut Context, task: (i32, i32), initial: InitialState) {
-        let (state, ip) = match initial {
-            InitialState::Runnable => (State::Running, None),
-            InitialState::Blocked(ip) => (State::Blocked, ip),
-        };
-        let switch_out = ip.map(|ip| {
-            let (resolver, process) = (&mut context.resolver, context.processes.process(task.0));
-            resolver.enter(process, resolver.now);
-            let leaf = resolver.frame(process, Mode::User, ip, AddressKind::Exact);
-            let quality = Quality::NOT_RECORDED;
-            SwitchOut { ip: Some(ip), leaf, quality, state: None, is_unlisted: false }
-        });
         self.writer.update(context, task, |timeline| {
-            (timeline.phase, timeline.switch_out) = (Phase::Presumed(state), switch_out);
-            timeline.stack = switch_out.iter().map(|it| it.leaf).collect();
+            (timeline.phase, timeline.is_uninterruptible) = match initial {
+                InitialState::Runnable => (Phase::Presumed(State::Running), None),
+                InitialState::Blocked { is_uninterruptible } => {
+                    (Phase::Presumed(State::Blocked), Some(is_uninterruptible))
+                }
+            };
             None
         });
+    }
+
+    /// Gives the open wait of a thread its place and stack.
+    pub fn set_stack(context: &mut Context, tid: i32, (switch_out, stack): (SwitchOut, &[u32])) {
+        if let Some(timeline) = timeline_of(context, tid) {
+            timeline.switch_out = Some(switch_out);
+            stack.clone_into(&mut timeline.stack);
+        }
+    }
+
+    pub fn is_blocked(context: &mut Context, tid: i32) -> bool {
+        timeline_of(context, tid).is_some_and(|it| it.is_blocked())
+    }
+
+    /// The sampled thread that a tracepoint calls this.
+    pub fn find_thread(&self, context: &mut Context, global: i32) -> Option<(i32, i32)> {
+        self.namespaced_ids
+            .find(global, &mut context.processes)
+            .filter(|task| timeline_of(context, task.1).is_some())
+    }
+
+    /// Takes a wake-up. An interrupt is no waker.
+    pub fn wake(
+        &mut self,
+        context: &mut Context,
+        task: (i32, i32),
+        time: u64,
+        waker: Option<Waker>,
+    ) {
+        self.writer.update_by(context, task, waker, |timeline| timeline.wake(time));
+    }
+
+    /// Adds a row, up to `now`, for each wait that has had none since `before`.
+    pub fn split_open(&mut self, context: &mut Context, before: u64, now: u64) {
+        for task in context
+            .processes
+            .living(|it| it.timeline.as_ref().is_some_and(|it| it.waits_since(before)))
+        {
+            self.writer.update(context, task, |timeline| timeline.split(now));
+        }
+    }
+
+    /// Takes what `sched_switch` says about the thread that leaves.
+    pub fn note_state(&mut self, context: &mut Context, task: (i32, i32), fields: &SchedSwitch) {
+        let Some(global) = fields.previous else { return };
+        self.namespaced_ids.learn(global, task);
+        self.writer.update(context, task, |_| None);
+        timeline_of(context, task.1)
+            .into_iter()
+            .for_each(|it| it.is_uninterruptible = fields.is_uninterruptible);
     }
 
     /// Takes the record of a fork or an exec.
@@ -142,10 +191,7 @@ impl Waits {
             None
         });
         // Only now, since the row of the wait has the CPU that the thread left.
-        if !leaves
-            && let Some(thread) = context.processes.find_thread(task.1)
-            && let Some(timeline) = &mut thread.timeline
-        {
+        if !leaves && let Some(timeline) = timeline_of(context, task.1) {
             timeline.cpu = cpu;
         }
     }
@@ -175,17 +221,13 @@ impl Waits {
             timeline.cpu = sample.cpu;
             None
         });
-        let thread = context.processes.find_thread(task.1).filter(|it| it.exited.is_none());
-        if let Some(timeline) = thread.and_then(|thread| thread.timeline.as_mut()) {
-            timeline.switch_out = Some(switch_out);
-            stack.clone_into(&mut timeline.stack);
-        }
+        self.note_state(context, task, &fields);
+        Self::set_stack(context, task.1, (switch_out, stack));
         // Without switch records, only `sched_switch` tells that the next thread has entered.
-        if !has_switch_records && let Some((previous, next)) = fields.previous.zip(fields.next) {
-            self.namespaced_ids.learn(previous, task);
-            if let Some(next) = self.namespaced_ids.find(next, &mut context.processes) {
-                self.writer.update(context, next, |timeline| timeline.enter(time));
-            }
+        if let Some(next) = fields.next.filter(|_| !has_switch_records)
+            && let Some(next) = self.namespaced_ids.find(next, &mut context.processes)
+        {
+            self.writer.update(context, next, |timeline| timeline.enter(time));
         }
     }
 

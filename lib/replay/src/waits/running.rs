@@ -2,9 +2,8 @@
 
 use perfpipe_perf::{Attr, Sample};
 
-use super::intervals::{IntervalWriter, add_interval};
+use super::intervals::{IntervalWriter, add_running_time};
 use crate::context::Context;
-use crate::processes::timeline::Interval;
 
 /// A sample of a clock stands for the running time since the one before, up to this many periods.
 /// More has passed where the event takes no samples, as in a kernel that it leaves out.
@@ -35,8 +34,7 @@ pub(super) fn take_running_time(
         None
     });
     if excess > 0 {
-        let running = Interval::running(time.saturating_sub(taken + excess), excess);
-        add_interval(context, task, sample.cpu, running, None);
+        add_running_time(context, (task, sample.cpu), time.saturating_sub(taken + excess), excess);
     }
     (taken > 0).then_some(taken)
 }

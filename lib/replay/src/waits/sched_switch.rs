@@ -1,4 +1,4 @@
-//! What the tracepoint `sched_switch` says about a context switch.
+//! What the scheduler's tracepoints say about a context switch and a wake-up.
 
 use foldhash::HashMap;
 use perfpipe_perf::Cursor;
@@ -13,6 +13,24 @@ pub(crate) struct SchedSwitch {
     pub next: Option<i32>,
     /// That of the thread that leaves.
     pub state: Option<State>,
+    pub is_uninterruptible: Option<bool>,
+}
+
+/// The fields of `sched_waking`.
+pub(crate) struct SchedWaking {
+    /// The thread that is woken.
+    pub thread: i32,
+    /// If so, the thread that was running has nothing to do with it.
+    pub is_in_interrupt: bool,
+}
+
+impl SchedWaking {
+    pub fn parse(format: Option<&Format>, mut raw: Cursor) -> Option<Self> {
+        /// The bits of `common_flags` for a hardware interrupt, a softirq and an NMI.
+        const IN_INTERRUPT: u8 = 0x08 | 0x10 | 0x40;
+        let thread = format?.field("pid")?.number(raw)? as i32;
+        Some(Self { thread, is_in_interrupt: raw.take(3)?[2] & IN_INTERRUPT != 0 })
+    }
 }
 
 impl SchedSwitch {
@@ -20,10 +38,13 @@ impl SchedSwitch {
         let field = |name| format?.field(name)?.number(raw);
         // A higher bit marks a preemption.
         let state = |bits| if bits & 0xff == 0 { State::Preempted } else { State::Blocked };
+        let bits = field("prev_state");
         Self {
             previous: field("prev_pid").map(|tid| tid as i32),
             next: field("next_pid").map(|tid| tid as i32),
-            state: field("prev_state").map(state),
+            state: bits.map(state),
+            // Before Linux 4.14 an idle kernel thread has this bit too, with a higher one.
+            is_uninterruptible: bits.map(|bits| bits & 0x402 == 2),
         }
     }
 }

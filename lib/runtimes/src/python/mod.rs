@@ -91,6 +91,8 @@ struct Python {
     registered_at: Option<u64>,
     /// Whether its last sample had a capture, so that the next will need no evidence.
     is_captured: bool,
+    /// Whether samples without captures come between those with them, as those of tracepoints do.
+    is_mixed: bool,
     /// Those of the sample at hand.
     activations: Activations,
     native: NativeStack,
@@ -108,6 +110,7 @@ impl Python {
             readings,
             registered_at,
             is_captured,
+            is_mixed: false,
             activations,
             native,
         }
@@ -235,7 +238,8 @@ impl Runtime for Python {
             None => self.merge_late(sample, stack),
         }
         self.activations.clear();
-        self.is_captured = !sample.capture.is_empty();
+        self.is_mixed |= self.is_captured && sample.capture.is_empty();
+        self.is_captured = !sample.capture.is_empty() && !self.is_mixed;
     }
 }
 

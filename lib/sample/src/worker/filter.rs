@@ -119,7 +119,7 @@ impl RecordFilter {
                     _ => self.second.samples += 1,
                 }
             }
-            ThreadChange::Exec | ThreadChange::Other => {}
+            _ => {}
         }
         is_ours
     }

@@ -1,5 +1,7 @@
 //! A thread that turns the rings' records into batches.
 
+mod blocked;
+mod command_lines;
 mod filter;
 mod host;
 mod kernel;
@@ -19,11 +21,13 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use perfpipe_counters::{Cgroup, cgroup, proc};
 use perfpipe_perf::{Events, Sorter};
-use perfpipe_replay::{Replay, Totals};
+use perfpipe_replay::{InitialState, Replay, Totals};
 
+use self::blocked::read_stack;
 use self::filter::RecordFilter;
 use self::host::LiveHost;
 use self::kernel::kernel_mappings;
+use self::maps::mappings;
 use self::observer::Observer;
 use self::output::WorkerOutput;
 use self::snapshot::{ProcessSnapshot, thread_state};
@@ -42,6 +46,9 @@ const FLUSH: Duration = Duration::from_millis(75);
 /// The nanoseconds between two readings of `/proc` after overflows, which they would make worse.
 const RESCAN_PAUSE: u64 = 500_000_000;
 
+/// The bytes that are read at most of a thread that was blocked from the start.
+const LARGEST_STACK: u64 = 1 << 20;
+
 #[derive(Clone)]
 pub(crate) struct ReplayWorker {
     pub shard: usize,
@@ -54,6 +61,9 @@ pub(crate) struct ReplayWorker {
     pub events: Events,
     pub options: perfpipe_replay::Options,
     pub target: Target,
+    /// The process that was launched, whose fork has no record.
+    pub command: Option<i32>,
+    pub longest_open_wait: Option<Duration>,
     /// The target's processes, if they had to be read before a command was released.
     pub snapshots: Option<Arc<[ProcessSnapshot]>>,
     /// Whether mappings of data matter too.
@@ -97,7 +107,8 @@ impl ReplayWorker {
         self.flush(&mut replay);
         self.read_initial_state(&mut replay);
         let (mut pending, mut flushed) = (PendingRecords::default(), Instant::now());
-        let (mut observer, mut next_rescan) = (Observer::new(self.pace.clone()), 0);
+        let mut observer = Observer::new(self.pace.clone(), &self.events, self.options.cmdline);
+        let (mut next_rescan, mut next_split) = (0, 0);
         let follows_threads = matches!(self.target, Target::Command | Target::Tasks { .. });
         let mut filter = RecordFilter::new(
             self.fallback.clone(),
@@ -107,17 +118,20 @@ impl ReplayWorker {
         );
         loop {
             let round = rounds.recv().context("sampling ended unexpectedly")?;
-            observer.observe(&mut replay, &self.events, &round.chunks);
+            let until =
+                observer.observe(&mut replay, &self.events, &round.chunks, round.complete_until);
             round.chunks.into_iter().for_each(|chunk| pending.add(chunk));
             if round.has_overflowed {
                 replay.note_overflow();
             }
-            pending.sorter.release(round.complete_until);
-            replay.next_round(round.complete_until);
+            pending.sorter.release(until);
+            replay.next_round(until);
             self.read_processes(&mut replay, &filter.take_unknown_processes());
-            while let Some(record) = pending.sorter.pop() {
+            while let Some((time, record)) = pending.sorter.next_time().zip(pending.sorter.pop()) {
+                observer.before_record(&mut replay, time);
                 if filter.passes(&self.events, record, &mut replay) {
                     replay.apply(&self.events, record);
+                    observer.after_record(&mut replay, &self.events, record);
                 }
                 if round.complete_until >= next_rescan
                     && let Some(pids) = replay.take_stale_processes()
@@ -130,6 +144,7 @@ impl ReplayWorker {
                 }
             }
             pending.free_chunks();
+            observer.end_round(&mut replay, until);
             let needs = replay.take_copy_needs();
             self.copy_size.iter().for_each(|size| size.report(&needs));
             filter.sweep(|pid| replay.knows_process(pid));
@@ -140,8 +155,7 @@ impl ReplayWorker {
             if let Some(time) = round.switches_dropped_until {
                 replay.invalidate_waits(time);
             }
-            for (event, period, time) in
-                self.unsampled.report(self.shard, round.complete_until, replay.periods())
+            for (event, period, time) in self.unsampled.report(self.shard, until, replay.periods())
             {
                 replay.add_unsampled(event, period, time);
             }
@@ -153,6 +167,14 @@ impl ReplayWorker {
                 replay.finish(end.are_losses_reported);
                 self.flush(&mut replay);
                 return Ok((replay.totals(), end.time));
+            }
+            // While the reader stalls, the rows would only pile up.
+            if let Some(longest) =
+                self.longest_open_wait.filter(|_| until >= next_split && !self.backlog.is_full())
+            {
+                let longest = longest.as_nanos() as u64;
+                replay.split_open_waits(until.saturating_sub(longest), until);
+                next_split = until + longest / 4;
             }
             if replay.has_rows() && flushed.elapsed() >= FLUSH && !self.backlog.is_full() {
                 self.flush(&mut replay);
@@ -179,6 +201,7 @@ impl ReplayWorker {
             Some(snapshots) => snapshots.iter().for_each(|it| it.apply(replay, self.data)),
             None => self.read_processes(replay, &pids),
         }
+        self.command.inspect(|&pid| replay.name_parent(pid, std::process::id() as i32));
         if self.samples_kernel {
             kernel_mappings().iter().for_each(|mmap| replay.map(mmap));
         }
@@ -186,31 +209,52 @@ impl ReplayWorker {
             cgroup::all().iter().for_each(|(id, name)| replay.name_cgroup(*id, name));
         }
         if self.options.waiting.is_some() {
-            self.watch_threads(replay, pids);
+            self.watch_threads(replay, &pids);
+        }
+        // Any process can be a waker.
+        if self.options.waiting.is_some_and(|it| it.wakers) {
+            let is_new = |pid: &i32| !pids.contains(pid) && self.command != Some(*pid);
+            self.read_processes(
+                replay,
+                &Vec::from_iter(proc::processes().into_iter().filter(is_new)),
+            );
         }
     }
 
     /// Tells the replay what each sampled thread of these processes is doing.
-    fn watch_threads(&self, replay: &mut Replay, pids: Vec<i32>) {
+    fn watch_threads(&self, replay: &mut Replay, pids: &[i32]) {
         let (processes_sampled, single) = match &self.target {
             Target::Tasks { processes, threads } => (processes_of(processes), threads.clone()),
             Target::Cgroups(all) => (Vec::new(), all.iter().flat_map(Cgroup::threads).collect()),
-            _ => (pids, Vec::new()),
+            _ => (pids.to_vec(), Vec::new()),
         };
         let of_process = |pid| proc::threads(pid).into_iter().map(move |tid| (pid, tid));
         let single = single.into_iter().filter_map(|tid| Some((proc::process_of(tid)?, tid)));
+        let mut maps = (0, Vec::new());
         for (pid, tid) in
             BTreeSet::from_iter(processes_sampled.into_iter().flat_map(of_process).chain(single))
         {
-            if let Some(found) = thread_state(pid, tid) {
-                replay.watch_thread(pid, tid, found);
+            let Some(state) = thread_state(pid, tid) else { continue };
+            replay.watch_thread(pid, tid, state);
+            if state != InitialState::Runnable && maps.0 != pid {
+                maps = (pid, mappings(pid));
+            }
+            let size = |sp: u64| {
+                let ends = maps.1.iter().map(|it| it.start + it.length).filter(|&end| end > sp);
+                ends.min().map_or(0, |end| (end - sp).min(LARGEST_STACK))
+            };
+            if let Some(reading) = read_stack((pid, tid), size) {
+                replay.observe_blocked(&reading);
+                replay.add_blocked_stack(&reading);
             }
         }
     }
 
     /// Tells the replay what `/proc` says about these processes now.
     fn read_processes(&self, replay: &mut Replay, pids: &[i32]) {
-        pids.iter().for_each(|&pid| ProcessSnapshot::read(pid).apply(replay, self.data));
+        pids.iter().for_each(|&pid| {
+            ProcessSnapshot::read(pid, self.options.cmdline).apply(replay, self.data)
+        });
     }
 }
 

@@ -111,6 +111,8 @@ pub enum Rule {
     RoundedDown(u64),
     /// The first of these fields that the innermost frame in user mode has.
     UserFrame(&'static [&'static str]),
+    /// The program's own innermost function in the source, which is a column of stacks.
+    AppFrame,
     /// The real function that called the frame's own. Each frame of a stack has a value.
     Caller,
     /// This key of the frame that a branch left.

@@ -3,7 +3,9 @@
 
 use super::column::Rule::*;
 use super::column::{Column, Kind, columns};
-use super::stored::{BRANCHES, DATA_ADDR, DSO, FILE, FUNC, IP, LINE, STACK, SYM, SYM_OFFSET};
+use super::stored::{
+    BRANCHES, DATA_ADDR, DSO, FILE, FUNC, IP, LINE, STACK, SYM, SYM_OFFSET, WAKER_STACK,
+};
 use crate::value::Value;
 
 columns! {
@@ -25,6 +27,11 @@ columns! {
         USER_SYM "user_sym" Text .title("User Symbol") .from(&[STACK], UserFrame(&[SYM, FUNC]));
         /// The object of that frame
         USER_DSO "user_dso" Text .title("User Object") .from(&[STACK], UserFrame(&[DSO]));
+        /// The innermost function that has a `language`, or else the innermost outside the kernel and
+        /// the standard libraries
+        APP_SYM "app_sym" Text .title("App Symbol") .from(&[STACK], AppFrame);
+        /// The same in the stack of the thread that ended the wait
+        WAKER_SYM "waker_sym" Text .title("Waker Symbol") .from(&[WAKER_STACK], AppFrame);
         /// `ip`, rounded down to 4096 bytes. A page of a file's code has one address for all
         /// processes: that of its first sample
         CODE_PAGE "code_page" Address .from(&[IP], CodePage);

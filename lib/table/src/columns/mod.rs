@@ -15,8 +15,21 @@ pub const WEIGHTS: [&str; 4] = [COUNT, PERIOD, LOST, UNSAMPLED];
 /// A stack, and the columns that say how it ends.
 pub const STACK_COLUMNS: [&str; 3] = [STACK, STACK_TRUNCATED, STACK_FAULT];
 
-/// The fields that `psample` gives the frames of language runtimes. They are the last of a table.
-pub const SOURCE_COLUMNS: [&str; 3] = [FILE, LINE, LANGUAGE];
+/// The columns that follow all others in a table of samples, so that those keep their positions.
+pub const LAST_COLUMNS: [&str; 12] = [
+    FILE,
+    LINE,
+    LANGUAGE,
+    PPID,
+    CMDLINE,
+    WAKER_PID,
+    WAKER_TID,
+    WAKER_COMM,
+    WAKER_STACK,
+    UNINTERRUPTIBLE,
+    PARALLELISM,
+    LATENCY,
+];
 
 /// What the columns of a tracepoint's fields start with.
 pub const TRACE_PREFIX: &str = "trace_";

@@ -10,6 +10,8 @@ const DATA: &str = "psample -d, or pimport of a recording with data addresses";
 const LOADS: &str = "psample -d with a hardware event that samples loads or stores";
 const TRACED: &str = "pannotate, of a recording with branch records";
 const WITH_CALLEES: &str = "pannotate, of a recording with stacks";
+const WAKERS: &str = "psample or pimport, with --wakers";
+const RUNNING_THREADS: &str = "psample or pimport, with --latency";
 const PSYM: &str = "psym";
 
 columns! {
@@ -17,7 +19,7 @@ columns! {
     SAMPLE_COLUMNS by "psample or pimport" {
         /// The event that was really opened, named as perf does
         EVENT "event" Text .title("Event") .also_in(&[Report, Listing, Diff]);
-        /// The samples that the row stands for. A row that counts a loss has 0
+        /// The samples that the row stands for. It is 0 for a loss, and for the later parts of a wait
         COUNT "count" Int64 .role(Weight) .title("Samples") .also_in(&[Report, Listing]);
         /// The summed periods of those samples
         PERIOD "period" Int64 .role(Weight) .of(Period) .title("Period") .also_in(&[Report, Listing]);
@@ -122,7 +124,7 @@ columns! {
         /// With `-b`: the last taken branches, newest first. Each has the frames `from` and `to`,
         /// the bool `mispredicted` and the int64 `cycles`
         BRANCHES "branches" Branches .by("psample -b, or pimport of a recording with branch records");
-        /// With `--off-cpu` or `--wall`: `blocked`, `preempted` or `running`
+        /// With `--off-cpu` or `--wall`: `running`, `blocked`, `preempted`, or with `--wakers` also `runnable`
         STATE "state" Text .by("psample or pimport, with --off-cpu or --wall");
         /// With `raw_syscalls:*`: the name of the system call whose number is in `trace_id`
         SYSCALL "syscall" Text .by("a recording of raw_syscalls:sys_enter or raw_syscalls:sys_exit");
@@ -130,6 +132,24 @@ columns! {
         PMU "pmu" Text .by("a recording on a hybrid CPU");
         /// In a recording of the whole system: the path of the thread's control group
         CGROUP "cgroup" Text .by("psample -a or -G, or pimport of `perf record --all-cgroups`");
+        /// With waits, `--cmdline`, `--subprocesses` or `-u`: the process that started this one
+        PPID "ppid" Int32 .title("Parent") .by("psample --cmdline");
+        /// With `--cmdline`: the process's arguments, joined by spaces. Null if it ended before they were read
+        CMDLINE "cmdline" Text .title("Command line") .by("psample --cmdline");
+        /// With `--wakers`: the process that ended a blocked wait. Null for a timer or another interrupt
+        WAKER_PID "waker_pid" Int32 .title("Waker pid") .by(WAKERS);
+        /// With `--wakers`: its thread
+        WAKER_TID "waker_tid" Int32 .title("Waker tid") .by(WAKERS);
+        /// With `--wakers`: that thread's name
+        WAKER_COMM "waker_comm" Text .title("Waker") .by(WAKERS);
+        /// With `--wakers`: that thread's stack, leaf first
+        WAKER_STACK "waker_stack" Stack .by(WAKERS) .also_in(&[Report]);
+        /// With `--wakers`: whether no signal could end the wait, as when it is for a disk
+        UNINTERRUPTIBLE "uninterruptible" Bool .title("Uninterruptible") .by(WAKERS);
+        /// With `--latency`: how many of the target's threads were running. Null for a wait
+        PARALLELISM "parallelism" Int32 .title("Parallelism") .by(RUNNING_THREADS);
+        /// With `--latency`: `period` divided by `parallelism`, which is the sample's share of elapsed time
+        LATENCY "latency" Int64 .of(Period) .title("Latency") .by(RUNNING_THREADS);
     }
     /// What an instruction has besides the fields of its frame and its weights.
     ANNOTATION_COLUMNS by "pannotate" {

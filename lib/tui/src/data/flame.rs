@@ -107,7 +107,7 @@ impl FlameCache {
         let parameters = (zooms.to_vec(), direction);
         let (flame, selection) =
             self.graph.get((scope.rows.version(), parameters.clone()), || {
-                if let Some(selection) = scope.select(zooms)?.filter(|_| !schema.has_history) {
+                if let Some(selection) = scope.select(zooms)?.filter(|_| !schema.extends_stacks()) {
                     let tree = flame_tree(&selection, direction.order(), least);
                     let flame = lay_out(&tree, &selection.index.labels, None);
                     return Ok(((!selection.total().is_zero()).then_some(flame), Some(selection)));

@@ -9,7 +9,8 @@ use super::query::Query;
 use crate::options::{Options, Style};
 
 /// The keys that one press after another goes through, after those of the start.
-const USUAL_KEYS: [&[&str]; 10] = [
+const USUAL_KEYS: [&[&str]; 13] = [
+    &[APP_SYM, WAKER_SYM],
     &[COMM, DSO, SYM],
     &[DSO, SYM],
     &[DSO, FUNC],
@@ -19,6 +20,8 @@ const USUAL_KEYS: [&[&str]; 10] = [
     &[DSO],
     &[COMM],
     &[COMM, PID, TID],
+    &[CMDLINE],
+    &[PARALLELISM],
     &[CPU],
 ];
 
@@ -37,7 +40,9 @@ impl InputSchema {
         let kind = table_kind(&columns);
         let has_history = options.graph.branch && columns.iter().any(|it| it == BRANCHES);
         let mut schema = Self { columns, kind, has_history, own_keys: Vec::new() };
-        let usual = keys::DEFAULT.into_iter().filter(|key| schema.has(key)).map(str::to_owned);
+        let usual = keys::default_for(&schema.columns).iter();
+        let usual =
+            usual.filter(|&&key| schema.has(key) || key == APP_SYM).map(|key| key.to_string());
         schema.own_keys = match usual.collect::<Vec<_>>() {
             usual if kind == TableKind::Samples && !usual.is_empty() => usual,
             _ if !options.keys.is_empty() => keys::of_lines(&schema.columns).unwrap_or_default(),
@@ -51,6 +56,11 @@ impl InputSchema {
 
     pub fn has(&self, name: &str) -> bool {
         self.columns.iter().any(|column| column == name)
+    }
+
+    /// Whether the stacks that are drawn have more frames than the column `stack`.
+    pub fn extends_stacks(&self) -> bool {
+        self.has_history || self.has(WAKER_STACK)
     }
 
     pub fn has_trees(&self) -> bool {

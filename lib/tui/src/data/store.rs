@@ -4,10 +4,11 @@ use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use perfpipe_analysis::waits::{Parts, durations};
 use perfpipe_analysis::{Aggregation, CommonClock, Histogram};
 use perfpipe_formats::Coalescer;
 use perfpipe_table::columns::*;
-use perfpipe_table::view::{Int64s, Text, Weights};
+use perfpipe_table::view::Int64s;
 use perfpipe_table::{RecordBatch, RowSet, batch_of, named_columns};
 
 use super::zoom::keep_rows;
@@ -71,20 +72,20 @@ fn nanoseconds(duration: Duration) -> i64 {
     duration.as_nanos().try_into().unwrap_or(i64::MAX)
 }
 
-/// A function from a row to its time. That of a wait is its end, when its row was written.
-fn ends(batch: &RecordBatch) -> impl Fn(usize) -> Option<i64> + '_ {
-    let (times, states, weights) =
-        (Int64s::new(batch, TIME), Text::new(batch, STATE), Weights::new(batch));
-    move |row| {
-        let is_wait = states.get(row).is_some_and(|state| state != "running");
-        Some(times.get(row)?.saturating_add(if is_wait { weights.get(row).period } else { 0 }))
-    }
+/// The first and the last moment that the rows cover.
+fn span(batch: &RecordBatch) -> Option<(i64, i64)> {
+    let (times, duration) = (Int64s::new(batch, TIME), durations(batch));
+    let covered =
+        |row| duration(row).map(|it| (it.start, it.end)).or(times.get(row).map(|it| (it, it)));
+    (0..batch.num_rows()).filter_map(covered).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))
 }
 
-/// The first and the last of the rows' times.
-fn span(batch: &RecordBatch) -> Option<(i64, i64)> {
-    let times = (0..batch.num_rows()).filter_map(ends(batch));
-    times.map(|it| (it, it)).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))
+/// The rows after that time, and the parts of waits.
+fn after(batch: &RecordBatch, time: i64) -> Result<RecordBatch> {
+    let parts = Parts::at(batch, &[time.saturating_add(1)]);
+    let batch = &parts.map_or_else(|| batch.clone(), |it| it.weigh(&it.with_times(batch)));
+    let times = Int64s::new(batch, TIME);
+    keep_rows(batch, |row| times.get(row) > Some(time))
 }
 
 impl Store {
@@ -166,10 +167,7 @@ impl Store {
         for TimedBatch { batch, times } in &self.batches {
             match times.zip(start) {
                 Some(((_, last), start)) if last <= start => {}
-                Some(((first, _), start)) if first <= start => {
-                    let end = ends(batch);
-                    batches.push(keep_rows(batch, |row| end(row) > Some(start))?);
-                }
+                Some(((first, _), start)) if first <= start => batches.push(after(batch, start)?),
                 _ => batches.push(batch.clone()),
             }
         }
@@ -186,8 +184,11 @@ impl Store {
         let Some(last) = self.batches.back().filter(|_| rows > self.merged.1 * 3 / 2) else {
             return Ok(());
         };
-        let is_key =
-            |name: &str| !is_measure(name) && name != TIME && !STACK_COLUMNS.contains(&name);
+        let is_key = |name: &str| {
+            !is_measure(name)
+                && ![TIME, WAKER_STACK].contains(&name)
+                && !STACK_COLUMNS.contains(&name)
+        };
         let keys: Vec<_> = named_columns(&last.batch).filter(|(name, _)| is_key(name)).collect();
         // Lists, such as branch records, would come back as text.
         if keys.len() >= RowSet::MAX_COLUMNS || keys.iter().any(|it| it.1.data_type().is_nested()) {
@@ -217,6 +218,7 @@ impl Store {
 mod tests {
     use arrow_array::types::Int64Type;
     use perfpipe_table::numbers_of;
+    use perfpipe_table::view::Weights;
 
     use super::*;
 
@@ -247,16 +249,16 @@ mod tests {
     }
 
     #[test]
-    fn a_wait_that_began_before_the_window_counts_when_it_ends_in_it() {
+    fn a_window_has_the_part_of_a_wait_that_lies_in_it() {
         let mut store = Store::new(Some(Duration::from_secs(1)), false);
-        store.add(second(5), Instant::now()).unwrap();
-        let mut states = perfpipe_table::intern::Strings::default();
-        let blocked = states.intern("blocked");
+        let mut events = perfpipe_table::intern::Strings::default();
+        let event = events.intern("off-cpu");
         let number = |number: i64| numbers_of::<Int64Type, _>(&[number], |&it| Some(it));
         let wait =
-            [(TIME, number(0)), (PERIOD, number(5_500_000_000)), (STATE, states.column([blocked]))];
+            [(TIME, number(0)), (PERIOD, number(5_500_000_000)), (EVENT, events.column([event]))];
         store.add(batch_of(1, wait), Instant::now()).unwrap();
-        assert_eq!(samples(&store.rows(false).unwrap()), 1001);
+        let rows = store.rows(false).unwrap().batches.remove(0);
+        assert_eq!((rows.num_rows(), Weights::new(&rows).get(0).period), (1, 999_999_999));
     }
 
     #[test]

@@ -95,7 +95,7 @@ impl TreeCache {
                 Ok(())
             };
             if let Some((lines, index)) =
-                indexed.zip(scope.index.as_ref()).filter(|_| !schema.has_history)
+                indexed.zip(scope.index.as_ref()).filter(|_| !schema.extends_stacks())
             {
                 add(&lines.report.table, &index.labels, &|row, order| {
                     line_tree(lines, row, order, inclusive, least)

@@ -49,6 +49,7 @@ impl Decoder {
         let encodings: Vec<_> = schema.fields().into_iter().flatten().collect();
         let stored = try_fb_to_schema(schema).context(DAMAGED)?;
         let names: Vec<&str> = stored.fields().iter().map(|it| it.name().as_str()).collect();
+        let wanted = &wanted.for_table(&names);
         let chosen = needed_columns(&names, wanted);
 
         let (mut fields, mut frames, mut needed) = (stored.fields().to_vec(), None, Vec::new());

@@ -26,7 +26,7 @@ use super::source::{Batches, Step};
 use crate::format::TRUNCATION_KEY;
 use perfpipe_table::Projection;
 use perfpipe_table::batch_of;
-use perfpipe_table::columns::{BRANCHES, Kind, STACK};
+use perfpipe_table::columns::{BRANCHES, Kind, STACK, WAKER_STACK};
 
 /// Rows per batch. Lists come expanded, at about a hundred bytes for each frame of each row.
 const FLAT_ROWS: usize = 1 << 16;
@@ -53,9 +53,11 @@ pub(super) fn open(file: File, wanted: &Projection) -> Result<Batches> {
     let encoded = Schema::new(fields.iter().map(with_dictionaries).collect::<Vec<_>>());
     let options = ArrowReaderOptions::new().with_schema(Arc::new(encoded));
     let metadata = ArrowReaderMetadata::try_new(metadata.metadata().clone(), options)?;
+    let wanted = &wanted.for_table(fields.iter().map(|it| it.name()));
     let mask = projection(metadata.parquet_schema(), wanted);
-    let deep =
-        [STACK, BRANCHES].iter().any(|it| wanted.has_column(it) && fields.find(it).is_some());
+    let deep = [STACK, WAKER_STACK, BRANCHES]
+        .iter()
+        .any(|it| wanted.has_column(it) && fields.find(it).is_some());
     let plan = Plan { file, metadata, mask, rows: if deep { STACK_ROWS } else { FLAT_ROWS } };
 
     // The columns that were left out keep their names, and in the first batch their types.

@@ -42,22 +42,24 @@ fn report(
     rows: Rows,
     output: &mut TextOutput,
 ) -> Result<Outcome> {
+    let usual = keys::default_for(rows.columns());
     let (report, outcome) = read_report(drawing, kind, rows)?;
     let options = drawing.tables(look(drawing, output), &outcome);
     match drawing.settings.style {
         Style::Perf => write_report(output.writer(), &report, &options)?,
         Style::Pmcstat => write_pmcstat(output.writer(), &report, &options)?,
     }
-    if kind == TableKind::Samples && hides_a_default_key(&drawing.fields.chosen) {
-        log::warn!("the rows are still those of comm,dso,sym; to sum by fewer keys, use `pagg -k`");
+    if kind == TableKind::Samples && hides_a_key(&drawing.fields.chosen, usual) {
+        let usual = usual.join(",");
+        log::warn!("the rows are still those of {usual}; to sum by fewer keys, use `pagg -k`");
     }
     Ok(outcome)
 }
 
-fn hides_a_default_key(fields: &[String]) -> bool {
+fn hides_a_key(fields: &[String], usual: &[&str]) -> bool {
     let fields: Vec<&str> = fields.iter().map(|it| keys::proper_name(it)).collect();
     fields.first().is_some_and(|first| !first.starts_with('+'))
-        && !keys::DEFAULT.iter().all(|key| fields.contains(key))
+        && !usual.iter().all(|key| fields.contains(key))
 }
 
 fn read_report(drawing: &Drawing, kind: TableKind, rows: Rows) -> Result<(Report, Outcome)> {
@@ -79,6 +81,7 @@ fn read_report(drawing: &Drawing, kind: TableKind, rows: Rows) -> Result<(Report
         Style::Perf => ReportBuilder::new(&columns, has_trees.then_some(graph.key))?,
         Style::Pmcstat => ReportBuilder::by_keys(pmcstat_keys(rows.columns())?)?,
     };
+    graph.order.inspect(|&order| builder.set_tree_order(order));
     // Shares that are given need no weights.
     if kind != TableKind::Diff && !(has(OVERHEAD) && settings.style == Style::Perf && !has(STACK)) {
         rows.check_weights()?;

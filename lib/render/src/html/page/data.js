@@ -12,7 +12,7 @@
  * @property {number} id What buckets call it.
  * @property {string} name
  * @property {PeriodFormat} format
- * @property {boolean} hasWaits Whether its rows last for their periods.
+ * @property {boolean} hasWaits Whether it is `wall` or `off-cpu`.
  * @property {number} total The period that is 100%. A filtered report has less.
  * @property {Sums[][]} sums Of the whole recording: by real function, and by source function.
  */
@@ -34,6 +34,8 @@
  * @property {Int32Array} events
  * @property {Int32Array} threads
  * @property {Int32Array} slots Counted from the first slot; -1 without a time.
+ * @property {Int32Array} activities In an event with waits: twice an index into `states`, plus 1 if
+ *   the bucket lasts for its period from the start of its slot.
  * @property {Float64Array} counts
  * @property {Float64Array} periods
  * @property {number} firstSlot
@@ -42,10 +44,21 @@
  */
 
 /**
+ * @typedef {object} Thread
+ * @property {string} comm
+ * @property {string} origin What tells its host and recording from others.
+ * @property {?number} pid
+ * @property {?number} tid
+ * @property {?number} ppid
+ * @property {?string} cmdline
+ */
+
+/**
  * @typedef {object} Profile
  * @property {boolean} hasStacks
  * @property {SampledEvent[]} events
- * @property {{comm: string, origin: string, pid: ?number, tid: ?number}[]} threads
+ * @property {Thread[]} threads
+ * @property {{functions: Names, names: string[]}} states Each pair of `app_sym` and `state`.
  * @property {string[]} objects
  * @property {{names: Names, objects: number[], listings: number[]}} functions -1 is no listing.
  * @property {{names: Names, functions: number[], colors: string[]}} labels
@@ -97,9 +110,9 @@ async function readData() {
   const { stacks, frames, labels, functions } = /** @type {Profile} */ (data.profile);
   const nodes = readNodes(columns, stacks.nodeCount, frames.length);
   const firstBuckets = readFirstBuckets(columns, stacks.nodeCount);
-  const [events, threads, slots] = Array.from({ length: 3 }, () => readSmall(columns));
+  const [events, threads, slots, activities] = Array.from({ length: 4 }, () => readSmall(columns));
   const [counts, periods] = Array.from({ length: 2 }, () => readLarge(columns));
-  Object.assign(stacks, { events, threads, slots, counts, periods });
+  Object.assign(stacks, { events, threads, slots, activities, counts, periods });
   stacks.nodes = { ...nodes, firstBuckets };
   labels.functions.forEach((id, label) => {
     if (id < 0) return;

@@ -12,6 +12,8 @@ function makeViews({ profile, report, diff, diffFlames, percentLimit, switches }
   if (profile?.events.length) {
     const timeline = new Timeline(profile);
     byId("profile").append(timeline.element);
+    if (profile.hasStacks && profile.states.names.some((it) => it !== "[unknown]"))
+      views.push(waitsView(profile, timeline));
     views.push(
       functionsView(profile, timeline, percentLimit),
       flameView(profile, timeline, percentLimit),

@@ -37,15 +37,12 @@ class CallTree {
 }
 
 /**
- * Whether the bucket lasts for its period, from its slot on. The waits of one thread follow each
- * other, but a sum over several threads is no length.
- * @param {Profile} profile
- * @param {SampledEvent} event
+ * Whether the bucket lasts for its period, from its slot on.
+ * @param {PackedStacks} stacks
  * @param {number} bucket
  */
-function isWait({ stacks, threads }, event, bucket) {
-  if (!event.hasWaits || stacks.slots[bucket] < 0 || stacks.periods[bucket] <= 0) return false;
-  return threads[stacks.threads[bucket]].tid !== null;
+function isWait({ activities }, bucket) {
+  return activities[bucket] % 2 === 1;
 }
 
 /**
@@ -72,16 +69,13 @@ function runningSums(profile, { event, slots: range, threads: chosen }) {
   const [countSums, periodSums] = [0, 0].map(() => new Float64Array(counts.length + 1));
   const { id, hasWaits } = event;
   for (let bucket = 0; bucket < counts.length; bucket++) {
-    let period = periods[bucket];
-    let isIn = events[bucket] === id && (chosen === null || chosen.has(threads[bucket]));
-    if (isIn && hasWaits && isWait(profile, event, bucket)) {
+    const isChosen = events[bucket] === id && (chosen === null || chosen.has(threads[bucket]));
+    const startsIn = isChosen && slots[bucket] >= from && slots[bucket] < to;
+    let period = startsIn ? periods[bucket] : 0;
+    if (isChosen && hasWaits && isWait(profile.stacks, bucket))
       period = periodWithin(profile.stacks, bucket, from, to);
-      isIn = period > 0;
-    } else {
-      isIn &&= slots[bucket] >= from && slots[bucket] < to;
-    }
-    countSums[bucket + 1] = countSums[bucket] + (isIn ? counts[bucket] : 0);
-    periodSums[bucket + 1] = periodSums[bucket] + (isIn ? period : 0);
+    countSums[bucket + 1] = countSums[bucket] + (startsIn ? counts[bucket] : 0);
+    periodSums[bucket + 1] = periodSums[bucket] + period;
   }
   return { counts: countSums, periods: periodSums };
 }

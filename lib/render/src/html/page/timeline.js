@@ -1,7 +1,6 @@
 // A lane for each thread. What is selected here is what the other views of the samples sum.
 
-/** The bars of a lane at most, and the lanes that are made at a time. */
-const BARS = 300;
+/** The lanes that are made at a time. */
 const LANES = 30;
 
 class Timeline {
@@ -29,12 +28,15 @@ class Timeline {
     this.status = make("span", { class: "status", role: "status" });
     this.clear = button("Clear", () => state.go(NO_SELECTION));
     const range = make("span", { class: "range" }, this.bounds[0], "to", this.bounds[1], "s");
+    const keys = LAYERS.map((it) => make("span", { class: it.name }, it.title));
+    this.legend = make("span", { class: "states" }, ...keys);
     const tools = make(
       "div",
       { class: "tools" },
       make("h2", {}, "Threads"),
       this.status,
       this.clear,
+      hasTime && this.legend,
       hasTime && range,
     );
     this.axis = make("div", { class: "track axis" }, ...(hasTime ? this.ticks() : []));
@@ -125,7 +127,7 @@ class Timeline {
 
   /** @param {SampledEvent} event */
   drawLanes(event) {
-    const { events, threads, slots, counts, periods, slotCount } = this.profile.stacks;
+    const { events, threads, counts, periods, slotCount } = this.profile.stacks;
     const [sums, sampled] = [0, 0].map(() => new Float64Array(this.profile.threads.length));
     for (let bucket = 0; bucket < events.length; bucket++) {
       if (events[bucket] !== event.id) continue;
@@ -138,55 +140,31 @@ class Timeline {
     const heaviest = [...totals].sort((a, b) => b[1] - a[1]);
     const total = sums.reduce((a, b) => a + b, 0);
 
-    // Each bar has whole slots and several samples. Otherwise its height would only show rounding.
-    const enough = event.hasWaits ? BARS : sampled.reduce((a, b) => a + b, 0) / 20;
-    const wanted = Math.max(30, Math.min(BARS, enough));
-    const barSlots = Math.max(1, Math.ceil(slotCount / wanted));
-    const barCount = Math.ceil(slotCount / barSlots);
-    const bars = new Map(
-      heaviest.slice(0, this.mostLanes).map(([id]) => [id, new Float64Array(barCount)]),
-    );
-    for (let bucket = 0; bucket < events.length; bucket++) {
-      const lane = events[bucket] === event.id && bars.get(threads[bucket]);
-      if (!lane || slots[bucket] < 0) continue;
-      const first = Math.floor(slots[bucket] / barSlots);
-      if (!isWait(this.profile, event, bucket)) {
-        lane[first] += periods[bucket];
-        continue;
-      }
-      for (let at = first; at < barCount; at++) {
-        const part = periodWithin(this.profile.stacks, bucket, at * barSlots, (at + 1) * barSlots);
-        if (part === 0) break;
-        lane[at] += part;
-      }
-    }
-    const highest = [...bars.values()].reduce((most, lane) => Math.max(most, ...lane), 1);
+    const shown = heaviest.slice(0, this.mostLanes).map(([id]) => id);
+    const samples = sampled.reduce((a, b) => a + b, 0);
+    const charts = laneCharts(this.profile, event, shown, samples);
 
-    const lanes = [...bars].map(([id, heights]) => {
+    const lanes = inTreeOrder(this.profile.threads, shown).map(([id, depth]) => {
       const share = percentOf(totals.get(id) ?? 0, total);
-      const track = make(
-        "div",
-        { class: "track" },
-        barChart(heights, highest, slotCount / barSlots),
-      );
       return make(
         "div",
-        { class: "lane" },
+        { class: "lane", style: `--depth:${depth}` },
         this.label(id),
         bar(formatPercent(share), share),
-        slotCount > 1 && track,
+        slotCount > 1 && make("div", { class: "track" }, charts.get(id) ?? ""),
       );
     });
-    const more = button(`Show more of ${counted(totals.size - bars.size, "other thread")}`, () => {
+    this.legend.hidden = !event.hasWaits;
+    const more = button(`Show more of ${counted(totals.size - shown.length, "other thread")}`, () => {
       this.mostLanes *= 3;
       state.announce();
     });
-    this.lanes.replaceChildren(...lanes, ...(totals.size > bars.size ? [more] : []));
+    this.lanes.replaceChildren(...lanes, ...(totals.size > shown.length ? [more] : []));
   }
 
   /** @param {number} id */
   label(id) {
-    const { comm, origin, pid, tid } = this.profile.threads[id];
+    const { comm, origin, pid, tid, cmdline } = this.profile.threads[id];
     const name = comm + origin;
     const box = make("input", { type: "checkbox", value: String(id) });
     box.addEventListener("change", () => {
@@ -196,7 +174,7 @@ class Timeline {
         .filter((it) => it !== "" && it !== box.value);
       state.go({ threads: [...others, ...(box.checked ? [box.value] : [])].join(".") });
     });
-    const title = [name, pid !== null && `process ${pid}`, tid !== null && `thread ${tid}`]
+    const title = [name, pid !== null && `process ${pid}`, tid !== null && `thread ${tid}`, cmdline]
       .filter(Boolean)
       .join(", ");
     return make(
@@ -250,24 +228,4 @@ class Timeline {
     addEventListener("pointerup", finish, { signal });
     addEventListener("pointercancel", finish, { signal });
   }
-}
-
-/**
- * @param {Float64Array} heights
- * @param {number} highest
- * @param {number} width In bars. The last may be narrower than the others, and is scaled up.
- */
-function barChart(heights, highest, width) {
-  const [chart, path] = ["svg", "path"].map((tag) =>
-    document.createElementNS("http://www.w3.org/2000/svg", tag),
-  );
-  const tops = Array.from(heights, (height, at) => {
-    const share = height / Math.min(1, width - at) / highest;
-    return `V${(height > 0 ? 0.94 * (1 - Math.min(1, share)) : 1).toFixed(3)}h1`;
-  });
-  chart.setAttribute("viewBox", `0 0 ${Math.max(width, 1)} 1`);
-  chart.setAttribute("preserveAspectRatio", "none");
-  path.setAttribute("d", `M0 1${tops.join("")}V1z`);
-  chart.append(path);
-  return chart;
 }
