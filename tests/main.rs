@@ -56,3 +56,4 @@ mod units;
 mod unusual_files;
 mod unwinding;
 mod user_frames;
+mod waits;

@@ -56,6 +56,15 @@ pub fn has_uprobes() -> bool {
 /// The words that make root run a command as `nobody`.
 pub const AS_USER: &str = "setpriv --reuid=65534 --regid=65534 --clear-groups";
 
+/// Root without its capabilities is like an ordinary user, but can still reach every file.
+pub const WITHOUT_PRIVILEGE: &str = "setpriv --bounding-set=-all --inh-caps=-all";
+
+/// A line that starts the command, waits for it to make a file, runs `then` on `$pid`, and ends it.
+pub fn once_it_makes(file: &str, command: &str, then: &str) -> String {
+    let wait = format!("until [ -e {file} ]; do kill -0 $pid || exit; sleep 0.05; done");
+    format!("rm -f {file}; {command} > /dev/null & pid=$!; trap 'kill $pid' EXIT; {wait}; {then}")
+}
+
 pub const COMMANDS: [&str; 10] = [
     "psample",
     "pimport",

@@ -21,7 +21,10 @@ fn a_clock_is_in_nanoseconds_and_other_events_are_plain_numbers() {
         units.iter_mut().for_each(|it| *it = it.replace(":u", ""));
         assert_eq!(units, ["page-faults null", "ticks nanoseconds"], "{source}");
         let header = shell.out(&format!("{source} | pfilter '' --to csv | sed -n 1p"));
-        assert!([",unit\n", ",unit,file,line,language\n"].iter().any(|it| header.ends_with(it)), "{header}");
+        assert!(
+            [",unit\n", ",unit,file,line,language\n"].iter().any(|it| header.ends_with(it)),
+            "{header}"
+        );
     }
     let listed = shell.rows("pfilter 'event ~ \"ticks\"' own.arrow | pannotate --top 1");
     assert!(listed.iter().all(|row| row["unit"] == "nanoseconds"));

@@ -18,6 +18,7 @@ from benchmark.scaling import run_scaling
 from benchmark.stacks import run_stacks
 from benchmark.tables import run_tables
 from benchmark.views import run_views
+from benchmark.waits import run_waits
 from benchmark.workloads import record
 
 PACKAGES = {
@@ -79,6 +80,7 @@ def main() -> int:
         "stacks",
         "runtimes",
         "long",
+        "waits",
         "views",
         "scaling",
         "growth",
@@ -98,6 +100,7 @@ def main() -> int:
         print("stacks\n    how many stacks -g completes and what it costs, beside perf and samply")
         print("runtimes\n    what Python's frames cost the program, beside py-spy")
         print("long\n    psample's memory in ten minutes of a Python that keeps making code")
+        print("waits\n    what --wall costs a program that does little but switch, beside perf record")
         print("views\n    how soon pview shows a new view, and how soon the HTML page is ready")
         print("scaling\n    each stage on ten times the node recording")
         print("growth\n    many mappings, forks and events, and a slow rate")
@@ -121,6 +124,7 @@ def main() -> int:
         "stacks": run_stacks,
         "runtimes": run_runtimes,
         "long": run_long_recording,
+        "waits": run_waits,
         "views": run_views,
         "scaling": run_scaling,
         "growth": run_growth,

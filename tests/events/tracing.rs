@@ -72,7 +72,11 @@ fn tracepoints_are_listed_suggested_or_said_to_need_tracefs() {
     ] {
         shell.refuses(&with_tracefs(&format!("psample --dry-run -e '{event}'")), 2, words);
     }
-    let line = without_tracefs("psample -e sched:sched_switch -- true > out");
+    shell.run(&without_tracefs("psample -e sched:sched_switch -o out -- sleep 0.01"));
+    assert!(sum(&shell.rows("pagg out"), "count") > 0);
+    let line = without_tracefs(&format!(
+        "{WITHOUT_PRIVILEGE} psample -e sched:sched_switch -- true > out"
+    ));
     shell.refuses(&line, 1, "mount -t tracefs nodev /sys/kernel/tracing");
 }
 

@@ -14,9 +14,6 @@ const SAMPLE: &str = "psample -q -e cpu-clock -g -o out";
 
 const RUNTIMES: &str = "the runtimes that scripts/test installs with micromamba";
 
-/// Root without its capabilities has no BPF, like an ordinary user, but can still reach every file.
-const WITHOUT_PRIVILEGE: &str = "setpriv --bounding-set=-all --inh-caps=-all";
-
 /// The words to put before `psample` for each way in which this user can record, with whether that
 /// is privileged.
 fn privileges() -> Vec<(&'static str, bool)> {
@@ -27,12 +24,6 @@ fn privileges() -> Vec<(&'static str, bool)> {
 fn installed(name: &str, file: &str) -> Option<String> {
     let path = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("../runtimes/{name}/{file}"));
     (can_sample() && path.exists()).then(|| path.display().to_string())
-}
-
-/// A line that starts the command, waits for it to make a file, runs `then` on `$pid`, and ends it.
-fn once_it_makes(file: &str, command: &str, then: &str) -> String {
-    let wait = format!("until [ -e {file} ]; do kill -0 $pid || exit; sleep 0.05; done");
-    format!("rm -f {file}; {command} > /dev/null & pid=$!; trap 'kill $pid' EXIT; {wait}; {then}")
 }
 
 /// The stacks of the recording, with only the frames of one language.

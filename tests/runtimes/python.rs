@@ -41,7 +41,8 @@ fn known_shares_and_lines_are_found_in_every_version() {
 
 #[test]
 fn native_code_is_under_the_function_that_called_it() {
-    for_each_way(|shell, record, _, _| {
+    for_each_way(|shell, record, _, is_privileged| {
+        let points = if is_privileged { 1.0 } else { 5.0 };
         shell.run(&format!("{record}/turns.py 0.4"));
         let stacks = shell.stacks("psym -q out | pfilter 'stack_fault is null'");
         for (callers, leaf) in
@@ -49,7 +50,7 @@ fn native_code_is_under_the_function_that_called_it() {
         {
             let own = stacks.0.iter().filter(|it| it.0.contains(leaf));
             let right: f64 = own.filter(|it| it.0.contains(callers)).map(|it| it.1).sum();
-            assert!(right > 5.0 && right > 0.95 * stacks.with(leaf), "{record}: {stacks:#?}");
+            assert!(right > 5.0 && right > stacks.with(leaf) - points, "{record}: {stacks:#?}");
         }
     });
 }

@@ -49,7 +49,7 @@ fn import(bytes: &[u8]) -> Result<()> {
         .into_iter()
         .map(|wakers| WaitMode { is_wall: true, wakers })
         .find(|&it| optional_columns(&data, (Some(it), false), true).is_ok());
-    let (stacks, columns) = (data.has_stacks(), optional_columns(&data, waiting, true)?);
+    let (stacks, columns) = (data.has_stacks(), optional_columns(&data, (waiting, false), true)?);
     Import { stacks, waiting, columns, ..Import::default() }.run(data, |_| Ok(())).map(drop)
 }
 

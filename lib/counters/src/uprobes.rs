@@ -5,14 +5,14 @@
 
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, Write};
-use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Result, anyhow};
+use rustix::process::geteuid;
 use rustix::time::{ClockId, clock_gettime};
 
 use crate::event::spec::{EventSpec, Group};
-use crate::event::tracefs::Tracefs;
+use crate::event::tracefs::{Tracefs, path_of};
 use crate::event::uprobe::Uprobe;
 use crate::proc;
 use crate::refusal::is_denial;
@@ -23,28 +23,6 @@ const PREFIX: &str = "perfpipe_";
 pub struct UprobeDefinitions {
     tracefs: Tracefs,
     defined: Vec<String>,
-    /// Where tracefs is not mounted, a mount of it that belongs to no folder.
-    _mount: Option<OwnedFd>,
-}
-
-fn path_of(descriptor: &impl AsRawFd) -> PathBuf {
-    format!("/proc/self/fd/{}", descriptor.as_raw_fd()).into()
-}
-
-fn mount_privately() -> io::Result<OwnedFd> {
-    const CLOEXEC: libc::c_long = 1;
-    const CREATE: libc::c_long = 6;
-    const NONE: libc::c_long = 0;
-    let checked = |it| if it < 0 { Err(io::Error::last_os_error()) } else { Ok(it as i32) };
-    // SAFETY: the only pointer is to a string with a NUL, and each descriptor is new.
-    unsafe {
-        let opened = libc::syscall(libc::SYS_fsopen, c"tracefs".as_ptr(), CLOEXEC);
-        let context = OwnedFd::from_raw_fd(checked(opened)?);
-        checked(libc::syscall(libc::SYS_fsconfig, opened, CREATE, NONE, NONE, NONE))?;
-        let mount = checked(libc::syscall(libc::SYS_fsmount, opened, CLOEXEC, NONE))?;
-        drop(context);
-        Ok(OwnedFd::from_raw_fd(mount))
-    }
 }
 
 impl UprobeDefinitions {
@@ -69,18 +47,20 @@ impl UprobeDefinitions {
     }
 
     fn open() -> io::Result<Self> {
-        let (tracefs, _mount) = match Tracefs::find() {
-            Ok(tracefs) => (tracefs, None),
-            Err(_) => mount_privately().map(|mount| (Tracefs(path_of(&mount)), Some(mount)))?,
+        let unavailable = if geteuid().is_root() {
+            io::ErrorKind::NotFound
+        } else {
+            io::ErrorKind::PermissionDenied
         };
-        let probes = Self { tracefs, defined: Vec::new(), _mount };
+        let probes =
+            Self { tracefs: Tracefs::find().map_err(|_| unavailable)?, defined: Vec::new() };
         probes.remove_abandoned()?;
         Ok(probes)
     }
 
     /// Those of a psample that was killed. One that is in use cannot be removed.
     fn remove_abandoned(&self) -> io::Result<()> {
-        let list = fs::read(self.tracefs.0.join("uprobe_events"))?;
+        let list = fs::read(self.tracefs.root.join("uprobe_events"))?;
         for line in String::from_utf8_lossy(&list).lines() {
             let name = line.split([':', ' ']).nth(1).unwrap_or_default();
             let owner = name.strip_prefix(PREFIX).and_then(|rest| rest.split(['_', '/']).next());
@@ -118,7 +98,7 @@ impl UprobeDefinitions {
     fn command(&self, line: &str) -> io::Result<()> {
         // Opened in any other way, the list is emptied of everyone's probes.
         let mut list =
-            OpenOptions::new().append(true).open(self.tracefs.0.join("uprobe_events"))?;
+            OpenOptions::new().append(true).open(self.tracefs.root.join("uprobe_events"))?;
         list.write_all(format!("{line}\n").as_bytes())
     }
 }

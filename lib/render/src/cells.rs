@@ -75,10 +75,28 @@ struct CellFormat<'a> {
     look: &'a Look,
 }
 
+/// A command line in short. What tells a build's commands apart is a file among their many options.
+fn without_options(line: &str) -> String {
+    let mut words: Vec<&str> =
+        line.split(' ').map(|it| if it.starts_with('-') { "…" } else { it }).collect();
+    words[0] = words[0].rsplit('/').next().unwrap_or_default();
+    words.dedup_by(|a, b| *a == "…" && a == b);
+    words.join(" ")
+}
+
 impl CellFormat<'_> {
+    fn is_too_wide(&self, text: &str) -> bool {
+        /// The columns that the figures and a short key take.
+        const OTHERS: usize = 24;
+        !self.look.full_names && self.look.width.is_some_and(|width| text.len() + OTHERS > width)
+    }
+
     fn write(&self, out: &mut String, value: Value) -> Style {
         // Writing to a string cannot fail.
         let _ = match (self.name, self.quantity, value) {
+            (CMDLINE, _, Value::Text(line)) if self.is_too_wide(line) => {
+                out.write_str(&printable(&without_options(line)))
+            }
             (_, _, Value::Text(text)) => out.write_str(&printable(text)),
             (DELTA, _, Value::Float(delta)) => {
                 let _ = write!(out, "{delta:+.2}%");
@@ -178,6 +196,14 @@ mod tests {
     use perfpipe_table::intern::Strings;
 
     use super::*;
+
+    #[test]
+    fn a_short_command_line_keeps_its_files() {
+        assert_eq!(
+            without_options("/usr/lib/gcc/cc1 -quiet -O2 net/tcp.c -o /tmp/x.s"),
+            "cc1 … net/tcp.c … /tmp/x.s"
+        );
+    }
 
     #[test]
     fn names_stay_full_only_in_rows_that_would_look_alike() {

@@ -4,7 +4,6 @@ use anyhow::{Result, bail};
 use perfpipe_counters::{
     Catalog, CounterOptions, Group, OpenGroup, Placement, StartMode, Unavailable, is_denial,
 };
-use rustix::process::geteuid;
 
 const NEEDS: &str = "--wakers watches the scheduler on every CPU, which takes CAP_PERFMON and the right to read \
                      /sys/kernel/tracing; run as root, or drop --wakers";
@@ -17,8 +16,8 @@ pub(crate) fn tracepoints(catalog: &Catalog) -> Result<[Group; 2]> {
             groups[0].members[0].is_for_waits = true;
             Ok(groups.remove(0))
         }
-        Err(error) if geteuid().is_root() => {
-            Err(Unavailable(format!("--wakers needs tracepoints: {error}")))
+        Err(error) if !error.is::<Unavailable>() => {
+            Err(Unavailable(format!("this kernel cannot tell wakers: {error}")))
         }
         Err(_) => Err(Unavailable(NEEDS.to_owned())),
     };

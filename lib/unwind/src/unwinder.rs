@@ -1,6 +1,7 @@
 //! Moves the registers of one sample outwards, a frame at a time.
 
 use crate::arch::{Arch, REGISTERS, SpecialRegisters};
+use crate::epilogue;
 use crate::expression::evaluate;
 use crate::frame_rules::FrameRules;
 use crate::rule::{AddressKind, CfaRule, CfiRule, RegisterRule, SimpleCfiRule, UnwindRule};
@@ -172,6 +173,16 @@ impl<'a> Unwinder<'a> {
     /// Steps as if the frame had not touched the stack.
     pub fn step_from_leaf(&mut self) -> Step {
         self.follow(&UnwindRule::Cfi(CfiRule::just_return(self.state.arch)))
+    }
+
+    /// Steps as the function's own instructions will when it returns. It has this code from `start` on.
+    pub fn step_by_epilogue(&mut self, start: u64, code: &[u8]) -> Step {
+        let from =
+            |address: u64| code.get(address.wrapping_sub(start) as usize..).unwrap_or_default();
+        match epilogue::infer(self.state.arch, self.pc(), &from) {
+            Some((rule, _)) => self.follow(&UnwindRule::Inferred(rule)),
+            None => Step::Failed(StepError::Invalid),
+        }
     }
 
     #[inline(never)]

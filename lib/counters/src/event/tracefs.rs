@@ -1,7 +1,8 @@
 //! Tracepoints, as tracefs lists them.
 
 use std::fs;
-use std::io::ErrorKind;
+use std::io::{self, ErrorKind};
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -14,7 +15,31 @@ use super::unavailable::Unavailable;
 use crate::proc;
 use crate::proc::folder_entries;
 
-pub(crate) struct Tracefs(pub PathBuf);
+pub(crate) struct Tracefs {
+    pub root: PathBuf,
+    /// Where tracefs is not mounted, a mount of it that belongs to no folder.
+    _mount: Option<OwnedFd>,
+}
+
+pub(crate) fn path_of(descriptor: &impl AsRawFd) -> PathBuf {
+    format!("/proc/self/fd/{}", descriptor.as_raw_fd()).into()
+}
+
+fn mount_privately() -> io::Result<OwnedFd> {
+    const CLOEXEC: libc::c_long = 1;
+    const CREATE: libc::c_long = 6;
+    const NONE: libc::c_long = 0;
+    let checked = |it| if it < 0 { Err(io::Error::last_os_error()) } else { Ok(it as i32) };
+    // SAFETY: the only pointer is to a string with a NUL, and each descriptor is new.
+    unsafe {
+        let opened = libc::syscall(libc::SYS_fsopen, c"tracefs".as_ptr(), CLOEXEC);
+        let context = OwnedFd::from_raw_fd(checked(opened)?);
+        checked(libc::syscall(libc::SYS_fsconfig, opened, CREATE, NONE, NONE, NONE))?;
+        let mount = checked(libc::syscall(libc::SYS_fsmount, opened, CLOEXEC, NONE))?;
+        drop(context);
+        Ok(OwnedFd::from_raw_fd(mount))
+    }
+}
 
 fn unreadable(root: &Path) -> Unavailable {
     Unavailable(format!(
@@ -34,12 +59,15 @@ impl Tracefs {
                 _ => continue,
             };
             match fs::read_dir(root.join("events")) {
-                Ok(_) => return Ok(Self(root)),
+                Ok(_) => return Ok(Self { root, _mount: None }),
                 Err(error) if error.kind() == ErrorKind::PermissionDenied => {
                     closed = closed.or(Some(root));
                 }
                 Err(_) => {}
             }
+        }
+        if let Ok(mount) = mount_privately() {
+            return Ok(Self { root: path_of(&mount), _mount: Some(mount) });
         }
         let absent = "tracepoints need tracefs, which is not mounted; run \
                       `sudo mount -t tracefs nodev /sys/kernel/tracing`";
@@ -48,7 +76,7 @@ impl Tracefs {
 
     /// Each `subsystem:event` that the two patterns match.
     pub fn names(&self, subsystem: &str, event: &str) -> Vec<String> {
-        let events = self.0.join("events");
+        let events = self.root.join("events");
         let mut names = Vec::new();
         // The tracers' own records are there too, and most cannot be opened.
         let is_wanted =
@@ -64,8 +92,8 @@ impl Tracefs {
 
     /// The tracepoint with one of those names.
     pub fn event(&self, name: &str) -> Result<EventSpec> {
-        let path = self.0.join("events").join(name.replacen(':', "/", 1)).join("format");
-        let format = fs::read(path).map_err(|_| unreadable(&self.0))?;
+        let path = self.root.join("events").join(name.replacen(':', "/", 1)).join("format");
+        let format = fs::read(path).map_err(|_| unreadable(&self.root))?;
         let format = String::from_utf8_lossy(&format).into_owned();
         let id = format.lines().find_map(|line| line.strip_prefix("ID:")?.trim().parse().ok());
         let id = id.ok_or_else(|| Unavailable(format!("tracefs gives `{name}` no id to open")))?;

@@ -9,23 +9,40 @@ use std::rc::Rc;
 
 use perfpipe_binary::{JitSymbol, Program};
 use perfpipe_counters::proc;
-use perfpipe_unwind::{AddressKind, Unwinder};
+use perfpipe_unwind::{AddressKind, Step, Unwinder};
 
 use self::diagnostics::{Channel, PerfMap};
 use crate::frame::SourceFrame;
 use crate::leftovers::Folder;
+use crate::memory::Memory;
 use crate::runtime::{Library, Process, Runtime, Stepped};
 
 pub fn recognize(program: &Program) -> Option<Library> {
     // A program that is published as a single file has the runtime linked in, and exports this too.
     program.export("DotNetRuntimeInfo").or_else(|| program.export("coreclr_initialize"))?;
-    Some(Rc::new(|process| Box::new(DotNet { process, replacements: BTreeMap::new() })))
+    Some(Rc::new(|process| {
+        Box::new(DotNet {
+            memory: Memory::new(&process, "optimized .NET"),
+            process,
+            replacements: BTreeMap::new(),
+        })
+    }))
 }
 
 struct DotNet {
     process: Process,
-    /// The start and the end of each method that was compiled for on-stack replacement.
-    replacements: BTreeMap<u64, u64>,
+    memory: Memory,
+    /// By their first address.
+    replacements: BTreeMap<u64, Replacement>,
+}
+
+/// A method that was compiled for on-stack replacement.
+struct Replacement {
+    size: u64,
+    /// How far its frame pointer is below that of the frame that it has replaced.
+    distance: Option<u64>,
+    /// How often its code may still be read to find that.
+    attempts: u8,
 }
 
 impl Runtime for DotNet {
@@ -65,7 +82,11 @@ impl Runtime for DotNet {
 
     fn parse_symbol(&mut self, symbol: JitSymbol) -> Option<SourceFrame> {
         if symbol.name.ends_with("OSR]") {
-            self.replacements.insert(symbol.start, symbol.start.saturating_add(symbol.size));
+            self.replacements.entry(symbol.start).or_insert(Replacement {
+                size: symbol.size,
+                distance: None,
+                attempts: 16,
+            });
         }
         names::parse(symbol.name)
     }
@@ -76,16 +97,28 @@ impl Runtime for DotNet {
 
     /// A long loop goes on in an optimized replacement of its method. That has a frame of its own,
     /// below the first one, with a copy of its frame pointer. Following that copy would give the
-    /// method twice and skip its caller, so the original is looked for.
+    /// method twice and skip its caller. Its epilogue, which removes both frames, tells where the
+    /// original is.
     fn step(&mut self, unwinder: &mut Unwinder, _: AddressKind, _: u64) -> Option<Stepped> {
-        const MAX_FRAME: u64 = 64 << 10;
+        const MAX_CODE: u64 = 1 << 20;
         let pc = unwinder.pc();
-        self.replacements.range(..=pc).next_back().filter(|(_, end)| pc < **end)?;
+        let (&start, method) =
+            self.replacements.range_mut(..=pc).next_back().filter(|it| pc - it.0 < it.1.size)?;
         let record = unwinder.frame_pointer()?;
-        let outer = unwinder.read(record).filter(|it| it.wrapping_sub(record) < MAX_FRAME)?;
-        let original = (record + 16..outer)
-            .step_by(8)
-            .find(|&it| unwinder.read(it).is_none_or(|it| it == outer))?;
+        let outer = unwinder.read(record)?;
+        if method.distance.is_none() {
+            method.attempts = method.attempts.checked_sub(1)?;
+            let (code, mut trial) =
+                (self.memory.bytes(start, method.size.min(MAX_CODE))?, unwinder.clone());
+            let has_returned = matches!(trial.step_by_epilogue(start, &code.0), Step::Caller(..));
+            method.distance = trial
+                .stack_pointer()
+                .checked_sub(record + 16)
+                .filter(|_| has_returned && trial.frame_pointer() == Some(outer));
+        }
+        let original = record
+            .checked_add(method.distance?)
+            .filter(|&it| unwinder.read(it).is_none_or(|it| it == outer))?;
         let result =
             unwinder.try_read(original + 8).map(|pc| unwinder.move_to(pc, original + 16, outer));
         Some(Stepped { context: 0, result })

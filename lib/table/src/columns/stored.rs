@@ -125,7 +125,7 @@ columns! {
         /// the bool `mispredicted` and the int64 `cycles`
         BRANCHES "branches" Branches .by("psample -b, or pimport of a recording with branch records");
         /// With `--off-cpu` or `--wall`: `running`, `blocked`, `preempted`, or with `--wakers` also `runnable`
-        STATE "state" Text .by("psample or pimport, with --off-cpu or --wall");
+        STATE "state" Text .title("State") .by("psample or pimport, with --off-cpu or --wall");
         /// With `raw_syscalls:*`: the name of the system call whose number is in `trace_id`
         SYSCALL "syscall" Text .by("a recording of raw_syscalls:sys_enter or raw_syscalls:sys_exit");
         /// On a hybrid CPU: the type of core
