@@ -29,6 +29,7 @@ mod fleets;
 mod formats;
 mod gate;
 mod growth;
+mod heap;
 mod html;
 mod identity;
 mod interop;

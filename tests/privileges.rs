@@ -36,7 +36,7 @@ fn an_ordinary_user_gets_the_lengths_of_waits_and_is_told_of_their_stacks() {
     shell.build("cc -O1 -pthread -o happenings $F/happenings.c");
     for (flag, event) in [("--off-cpu", "off-cpu"), ("--wall", "wall")] {
         let ran = shell.run(&format!("{user} ./psample {flag} -- ./happenings nap > out"));
-        assert_eq!(ran.stderr.matches("lengths but no stacks").count(), 1, "{ran:?}");
+        assert_eq!(ran.stderr.matches("without kernel frames").count(), 1, "{ran:?}");
         let rows = shell.rows("pagg -k state out");
         let time =
             |state| total(&rows, "period", &[("event", event), ("state", state)]) / 1_000_000;

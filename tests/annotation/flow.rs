@@ -47,7 +47,8 @@ fn the_table_has_the_columns_of_its_schema_and_no_weights_without_samples() {
     // Scripts read CSV by position.
     let order = "dso build_id sym address sym_offset func file line source raw text label flow \
         target target_sym block loop loop_parent loop_depth loop_lines legend code_fault \
-        event_period event count period lost samples_id";
+        event_period event count period lost samples_id field loop_vector_bits \
+        inlined_at_file inlined_at_line inlined_at_source";
     assert_eq!(columns.join(" "), order);
     let mut absent = runs(schema["columns"].as_array().unwrap(), "column");
     assert!(columns.iter().all(|name| absent.contains(name)));

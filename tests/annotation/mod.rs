@@ -1,6 +1,9 @@
 //! The table that `pannotate` writes.
 
+mod calls;
+mod fields;
 mod flow;
+mod large;
 mod names;
 mod objects;
 mod sources;

@@ -66,21 +66,25 @@ fn a_stripped_function_has_its_loop() {
 #[test]
 fn another_instruction_set_keeps_its_weights_by_address_and_line() {
     let shell = Shell::new();
-    let build = "clang --target=aarch64-linux-gnu -fuse-ld=lld -nostdlib -shared -fPIC -O1 -g \
-                 -Wl,-z,separate-loadable-segments -o arm $F/named.c";
+    let build = "clang --target=riscv64-linux-gnu -mno-relax -fuse-ld=lld -nostdlib -shared -fPIC -O1 -g \
+                 -Wl,-z,separate-loadable-segments -o riscv $F/named.c";
     need!(shell.try_run(build).status == 0, "clang and lld, for aarch64");
-    let address = shell.out("readelf -sW arm | awk '$8 == \"scale\" { print $2; exit }'");
+    let address = shell.out("readelf -sW riscv | awk '$8 == \"scale\" { print $2; exit }'");
     let address = u64::from_str_radix(address.trim(), 16).unwrap();
     shell.write(
         "in",
-        format!("dso_path,dso_offset,count\n{},{address:#x},5\n", shell.path("arm").display()),
+        format!("dso_path,dso_offset,count\n{},{address:#x},5\n", shell.path("riscv").display()),
     );
     let ran = shell.run("pannotate in --to jsonl");
-    assert!(ran.stderr.contains("in arm (aarch64 code): only x86-64"), "{}", ran.stderr);
+    assert!(
+        ran.stderr.contains("in riscv (another instruction set): only x86-64"),
+        "{}",
+        ran.stderr
+    );
     let [row] = &parse(&ran.stdout)[..] else { panic!("{}", ran.stdout) };
     assert!(row["sym"] == "scale" && row["count"] == 5 && row["raw"].is_null(), "{row}");
     assert!(hex(&row["address"]) == address && text(&row["source"]).starts_with("long scale("));
-    shell.refuses("pannotate --binary arm", 1, "arm: aarch64 code; only x86-64");
+    shell.refuses("pannotate --binary riscv", 1, "riscv: another instruction set; only x86-64");
 }
 
 #[test]

@@ -299,7 +299,7 @@ fn a_wait_is_drawn_and_selected_over_its_length() {
     let mut browser = Browser::on(&shell, "page.html");
     assert_eq!(browser.fact("Duration"), "10.00 s");
     let seconds = browser.eval(
-        "[...document.querySelectorAll('.lanes path')].map(path => {
+        "[...document.querySelectorAll('.lanes path.blocked')].map(path => {
             const width = path.ownerSVGElement.viewBox.baseVal.width;
             const isFull = second => path.isPointInFill({x: width * (second + 0.5) / 10, y: 0.1});
             return Array.from({length: 10}, (_, second) => isFull(second) ? '#' : '.').join('');
@@ -308,8 +308,19 @@ fn a_wait_is_drawn_and_selected_over_its_length() {
     assert_eq!(seconds, json!(["####.#####", "..#......."]));
 
     browser.open(&shell, "page.html#from=3&to=8");
-    assert_eq!(browser.text("#timeline .status"), "Selected: 40.00%, 2 samples, 4.00 s");
-    assert_eq!(browser.rows()[..2], ["75.00% 75.00% 1 sleep app", "25.00% 25.00% 1 read app"]);
+    assert_eq!(browser.text("#timeline .status"), "Selected: 40.00%, 1 sample, 4.00 s");
+    assert_eq!(browser.rows()[..2], ["75.00% 75.00% 1 sleep app", "25.00% 25.00% 0 read app"]);
+}
+
+#[test]
+fn waits_are_listed_by_function_and_state_with_their_part_of_a_selection() {
+    need_browser!();
+    let shell = Shell::with_rows(&crate::waits::slices::known_rows());
+    shell.run("prender in -o page.html");
+    let mut browser = Browser::on(&shell, "page.html#view=waits&from=1&to=2");
+    let rows = browser.rows();
+    assert!(rows[0].ends_with("1.00 s nap blocked"), "{rows:?}");
+    assert!(rows[1].ends_with("500.0 ms copy running"), "{rows:?}");
 }
 
 #[test]

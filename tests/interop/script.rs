@@ -116,7 +116,8 @@ const LAYOUTS: &str = "-L --ns --reltime --deltatime --full-source-path --show-k
 fn no_field_or_layout_changes_what_the_samples_are() {
     need!(cfg!(target_arch = "x86_64") && is_root() && has_perf(), "root, and perf on x86-64");
     let shell = Shell::with_split("-fno-omit-frame-pointer");
-    let record = "perf record -q -N -k mono -d -W --phys-data --data-page-size --code-page-size \
+    // With --show-round-events perf does not sort, so all records must be of one CPU.
+    let record = "taskset -c 0 perf record -q -N -k mono -d -W --phys-data --data-page-size --code-page-size \
                   --sample-cpu -Iax --user-regs=sp --namespaces --all-cgroups --switch-events \
                   -e cpu-clock/freq=300/u -e page-faults/period=9/u -o data";
     for chains in ["", "-g"] {

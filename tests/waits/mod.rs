@@ -2,7 +2,7 @@
 
 mod latency;
 mod processes;
-mod slices;
+pub mod slices;
 mod stacks;
 mod wakers;
 

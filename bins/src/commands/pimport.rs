@@ -32,7 +32,7 @@ pub struct Flags {
     /// Say which thread and stack ended each wait, from sched:sched_waking; implies --off-cpu without --wall
     #[arg(long)]
     wakers: bool,
-    /// Add `parallelism` and `latency`, from the records of `perf record --switch-events`
+    /// Add `parallelism` and `latency`, from perf's records of context switches
     #[arg(long)]
     latency: bool,
     /// Keep the data addresses that perf takes along with DWARF stacks, whatever the event

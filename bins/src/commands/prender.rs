@@ -47,6 +47,9 @@ pub struct Flags {
     /// Show no source lines
     #[arg(long, help_heading = "Listings")]
     no_source: bool,
+    /// Show source lines with their costs and loops, and no instructions
+    #[arg(long, conflicts_with_all = ["no_source", "no_simplify"], help_heading = "Listings")]
+    source_only: bool,
     /// Draw arrows and loops in ASCII
     #[arg(long, help_heading = "Listings")]
     ascii: bool,
@@ -119,6 +122,7 @@ pub fn pipeline(matches: &ArgMatches) -> Result<Pipeline> {
             ascii: flags.ascii,
             ..ListingOptions::default()
         },
+        source_only: flags.source_only,
         width: flags.width,
         reverse: flags.reverse,
         title: flags.title,

@@ -11,7 +11,9 @@ use perfpipe_counters::{Branches, CallGraph, Catalog, Cgroup, Group, Rate, parse
 use perfpipe_pipeline::stages::{Print, Sample};
 use perfpipe_pipeline::{Destination, Pipeline, Usage};
 use perfpipe_replay::WaitMode;
-use perfpipe_sample::{CommandStdio, Config, Others, Plan, Rotation, Target};
+use perfpipe_sample::{
+    CommandStdio, Config, DEFAULT_HEAP_INTERVAL, Others, Plan, Rotation, Target,
+};
 use perfpipe_table::columns::{self, TRACE_PREFIX};
 
 use crate::flags::{self, Common, TableDestination, events};
@@ -66,6 +68,10 @@ pub struct Flags {
     /// Say which thread and stack ended each wait; implies --off-cpu without --wall
     #[arg(long)]
     wakers: bool,
+    /// Sample the command's allocations with their stacks, one in this many bytes on average [default: 256K]
+    #[arg(long, value_name = "BYTES", num_args = 0..=1, require_equals = true, value_parser = bytes)]
+    #[arg(conflicts_with_all = ["off_cpu", "wall", "wakers", "latency", "delay", "num_threads"])]
+    heap: Option<Option<u64>>,
     /// Add `parallelism`, the number of threads that were running, and `latency`, a sample's share of elapsed time
     #[arg(long)]
     latency: bool,
@@ -138,6 +144,11 @@ fn frequency(text: &str) -> Result<u64> {
     hertz.filter(|&hertz| hertz > 0).context("expected a whole number above 0, or `max`")
 }
 
+fn bytes(text: &str) -> Result<u64> {
+    let bytes = perfpipe_binary::parse_size(text).filter(|it| (1..=1 << 40).contains(it));
+    bytes.context("expected a number of bytes above 0, such as 4096 or 64K")
+}
+
 fn interval(text: &str) -> Result<Duration> {
     let interval = flags::duration(text, Duration::from_secs(1))?;
     let is_possible = (Rotation::SHORTEST..=Rotation::LONGEST).contains(&interval);
@@ -176,6 +187,8 @@ impl Flags {
         } else {
             Target::Command
         };
+        let launch = "--heap must start the program itself; give the command after `--`, and no other target";
+        ensure!(self.heap.is_none() || target == Target::Command, Usage(launch.to_owned()));
         let rate = self.count.map(Rate::Period).or(self.freq.map(Rate::Frequency));
         Ok(Config {
             events,
@@ -186,6 +199,7 @@ impl Flags {
             waiting: WaitMode::of_flags([self.off_cpu, self.wall, self.wakers]),
             longest_open_wait: None,
             latency: self.latency,
+            heap_interval: self.heap.map(|bytes| bytes.unwrap_or(DEFAULT_HEAP_INTERVAL)),
             cmdline: self.cmdline,
             others: Others { subprocesses: self.subprocesses, user: self.uid },
             call_graph: self.call_graph.or(self.stacks.then_some(CallGraph::AUTO)),

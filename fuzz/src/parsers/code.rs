@@ -54,10 +54,15 @@ pub const ELF: Parser = Parser {
         names.lookup_all(&Vec::from_iter((0..4096).step_by(64).chain([u64::MAX])));
         let _ = (names.variable(START), finder.unwind_tables(&id));
         let code = finder.code(&id).ok().context("it has no code")?;
-        let mut debug_reader = code.debug_reader();
+        let (mut debug_reader, mut types) = (code.debug_reader(), code.types());
         for function in code.functions().iter().take(16) {
             let _ = (code.landing_pads(function), code.bytes(function, function.entry()));
-            let _ = (debug_reader.variables(function), debug_reader.inlined(function));
+            let variables = debug_reader.variables(function, &mut types);
+            for register in 0..16 {
+                let pointee = variables.pointee((function.entry(), register), None, &mut types);
+                let _ = pointee.map(|it| (types.field(it, 8), types.target(it)));
+            }
+            let _ = (debug_reader.inlined(function), types.global("statistics"));
         }
         Ok(())
     },
@@ -65,11 +70,13 @@ pub const ELF: Parser = Parser {
         made_by(&[
             "cc -O2 -g -shared -fPIC -nostdlib -Wl,-z,noseparate-code -o out $F/named.c",
             "c++ -O2 -g -gz -shared -fPIC -nostdlib -Wl,-z,noseparate-code -o out $F/retry.cc",
+            "cc -O2 -g -shared -fPIC -nostdlib -Wl,-z,noseparate-code -o out $F/fields.c",
         ])
     },
 };
 
 const EM_386: u16 = 3;
+const EM_AARCH64: u16 = 183;
 const EM_X86_64: u16 = 62;
 
 struct Image<'a>(&'a [u8]);
@@ -84,7 +91,8 @@ pub const FLOW_GRAPH: Parser = Parser {
     name: "flow_graph",
     read: |bytes| {
         let (&choice, bytes) = bytes.split_first().context("it is empty")?;
-        let elf_machine = [EM_X86_64, EM_386][usize::from(choice & 1)];
+        let elf_machine =
+            [EM_X86_64, EM_386, EM_AARCH64, EM_AARCH64][usize::from(choice & 1 | choice >> 1 & 2)];
         let architecture = Architecture::from_elf_machine(elf_machine).context("no decoder")?;
         let syntax = [Syntax::Att, Syntax::Intel][usize::from(choice >> 1 & 1)];
         // What follows the function is there for its tables and its callees.

@@ -50,6 +50,11 @@ pub(crate) struct InstructionColumns {
     pub legend: StringId,
     pub code_fault: StringId,
     pub language: StringId,
+    pub field: StringId,
+    pub loop_vector_bits: Option<i32>,
+    pub inlined_at_file: StringId,
+    pub inlined_at_line: Option<i32>,
+    pub inlined_at_source: StringId,
 }
 
 /// What differs between an instruction's rows.
@@ -57,6 +62,7 @@ pub(crate) struct InstructionColumns {
 pub(crate) struct Measures {
     pub weight: Weight,
     pub callee: Weight,
+    pub call_targets: StringId,
     pub branch_counts: Option<BranchCounts>,
 }
 
@@ -74,8 +80,7 @@ impl Measures {
     }
 }
 
-/// The text columns of [`InstructionColumns`].
-const TEXT_COLUMNS: usize = 15;
+const TEXT_COLUMNS: usize = 19;
 
 /// Collects the rows of one batch, column by column.
 pub(crate) struct BatchBuilder<'a> {
@@ -86,8 +91,7 @@ pub(crate) struct BatchBuilder<'a> {
     events: Vec<u32>,
     texts: [Vec<u32>; TEXT_COLUMNS],
     addresses: [PrimitiveBuilder<UInt64Type>; 6],
-    lines: PrimitiveBuilder<Int32Type>,
-    loop_depths: PrimitiveBuilder<Int32Type>,
+    numbers: [PrimitiveBuilder<Int32Type>; 4],
     counts: Vec<i64>,
     periods: Vec<i64>,
     /// Empty unless the profile has stacks.
@@ -110,8 +114,7 @@ impl<'a> BatchBuilder<'a> {
             events: Vec::with_capacity(rows),
             texts: std::array::from_fn(|_| Vec::with_capacity(rows)),
             addresses: std::array::from_fn(|_| PrimitiveBuilder::with_capacity(rows)),
-            lines: PrimitiveBuilder::with_capacity(rows),
-            loop_depths: PrimitiveBuilder::with_capacity(rows),
+            numbers: std::array::from_fn(|_| PrimitiveBuilder::with_capacity(rows)),
             counts: Vec::with_capacity(rows),
             periods: Vec::with_capacity(rows),
             callees: Vec::new(),
@@ -148,7 +151,7 @@ impl<'a> BatchBuilder<'a> {
         &mut self,
         it: &InstructionColumns,
         event: usize,
-        Measures { weight, callee, branch_counts }: Measures,
+        Measures { weight, callee, call_targets, branch_counts }: Measures,
     ) {
         let texts = [
             it.dso,
@@ -166,12 +169,16 @@ impl<'a> BatchBuilder<'a> {
             it.legend,
             it.code_fault,
             it.language,
+            call_targets,
+            it.field,
+            it.inlined_at_file,
+            it.inlined_at_source,
         ];
         self.texts.iter_mut().zip(texts).for_each(|(column, text)| column.push(text.0));
         let addresses = [it.address, it.sym_offset, it.target, it.block, it.header, it.loop_parent];
         self.addresses.iter_mut().zip(addresses).for_each(|(column, it)| column.append_option(it));
-        self.lines.append_option(it.line);
-        self.loop_depths.append_option(it.loop_depth);
+        let numbers = [it.line, it.loop_depth, it.loop_vector_bits, it.inlined_at_line];
+        self.numbers.iter_mut().zip(numbers).for_each(|(column, it)| column.append_option(it));
         self.events.push(event as u32);
         self.counts.push(weight.count);
         self.periods.push(weight.period);
@@ -200,8 +207,13 @@ impl<'a> BatchBuilder<'a> {
             legend,
             code_fault,
             language,
+            call_targets,
+            field,
+            inlined_at_file,
+            inlined_at_source,
         ] = self.texts.map(|ids| self.strings.column(ids));
         let [address, sym_offset, target, block, header, loop_parent] = self.addresses.map(finish);
+        let [line, loop_depth, loop_vector_bits, inlined_at_line] = self.numbers.map(finish);
         let events = || self.events.iter().map(|&event| event as usize);
         let losses = |field: fn(&Losses) -> i64| {
             let mut values: Vec<i64> = self.losses.iter().map(field).collect();
@@ -216,7 +228,7 @@ impl<'a> BatchBuilder<'a> {
             (SYM_OFFSET, sym_offset),
             (FUNC, func),
             (FILE, file),
-            (LINE, finish(self.lines)),
+            (LINE, line),
             (SOURCE_TEXT, source),
             (RAW, raw),
             (TEXT, text),
@@ -227,7 +239,7 @@ impl<'a> BatchBuilder<'a> {
             (BLOCK, block),
             (LOOP, header),
             (LOOP_PARENT, loop_parent),
-            (LOOP_DEPTH, finish(self.loop_depths)),
+            (LOOP_DEPTH, loop_depth),
             (LOOP_LINES, loop_lines),
             (LEGEND, legend),
             (CODE_FAULT, code_fault),
@@ -253,8 +265,16 @@ impl<'a> BatchBuilder<'a> {
             columns.extend([
                 (CALLEE_COUNT, callees(|it| it.count)),
                 (CALLEE_PERIOD, callees(|it| it.period)),
+                (CALL_TARGETS, call_targets),
             ]);
         }
+        columns.extend([
+            (FIELD, field),
+            (LOOP_VECTOR_BITS, loop_vector_bits),
+            (INLINED_AT_FILE, inlined_at_file),
+            (INLINED_AT_LINE, inlined_at_line),
+            (INLINED_AT_SOURCE, inlined_at_source),
+        ]);
         columns.extend(profile.has_languages.then_some((LANGUAGE, language)));
         batch_of(rows, columns)
     }

@@ -1,6 +1,7 @@
 //! Works out the weight of what each call has called.
 
 use anyhow::Result;
+use foldhash::HashMap;
 use perfpipe_calltree::{CallTreeBuilder, NodeId, ROOT, RowStacks};
 use perfpipe_table::view::{Weight, Weights};
 use perfpipe_table::{RecordBatch, RowSet};
@@ -11,6 +12,14 @@ pub(crate) struct CallStacks {
     tree: CallTreeBuilder,
     /// For each event, the weight that ends at each node.
     weights: Vec<Vec<Weight>>,
+}
+
+/// What the frames of a profile have called, for one event.
+pub(crate) struct Callees {
+    /// By frame.
+    pub weights: Vec<Weight>,
+    /// The same, by frame and the function that it called.
+    pub targets: HashMap<(usize, usize), Weight>,
 }
 
 impl CallStacks {
@@ -45,12 +54,21 @@ impl CallStacks {
 
     /// For each event, the weight below each frame. `function_of` has the index of each frame's
     /// function. A sample counts at the outermost frame of each function but that of its leaf.
-    pub fn callees(&self, function_of: &[usize], functions: usize) -> Vec<Vec<Weight>> {
+    pub fn callees(
+        &self,
+        function_of: &[usize],
+        functions: usize,
+        is_inlined: impl Fn(usize) -> bool,
+    ) -> Vec<Callees> {
         let tree = self.tree.tree();
         let frame = |node: NodeId| tree.frame(node) as usize;
         // For each node, its outermost ancestor in the same function, which may be itself.
         let (mut outermost, mut entered) = (vec![ROOT; tree.node_count()], vec![ROOT; functions]);
-        let mut path: Vec<NodeId> = Vec::new();
+        // For each node, the first below that ancestor that is a real call.
+        let (mut path, mut called) = (Vec::<NodeId>::new(), vec![ROOT; tree.node_count()]);
+        // For the outermost node of each function on the path, the call that the path takes from it.
+        let (mut taken, mut caller_of) =
+            (vec![ROOT; tree.node_count()], vec![ROOT; tree.node_count()]);
         for (node, _) in tree.preorder() {
             while let Some(left) = path.pop_if(|last| *last != tree.parent(node)) {
                 if outermost[left as usize] == left {
@@ -60,18 +78,34 @@ impl CallStacks {
             let first = &mut entered[function_of[frame(node)]];
             *first = if *first == ROOT { node } else { *first };
             outermost[node as usize] = *first;
+            let mut ancestors = tree.ancestors(tree.parent(node));
+            let caller = ancestors.find(|&it| !is_inlined(frame(it))).unwrap_or(ROOT);
+            if caller != ROOT && outermost[caller as usize] == caller && !is_inlined(frame(node)) {
+                (taken[caller as usize], caller_of[node as usize]) = (node, caller);
+            }
+            let is_recursive = *first != node && (caller != *first || !is_inlined(frame(node)));
+            called[node as usize] = if is_recursive { taken[*first as usize] } else { ROOT };
             path.push(node);
         }
         let of_event = |own: &Vec<Weight>| {
             let (mut callees, mut all) = (vec![Weight::default(); function_of.len()], own.clone());
+            let mut targets = HashMap::<_, Weight>::default();
             all.resize(tree.node_count(), Weight::default());
             for (node, total) in (0..).zip(tree.totals(all)).skip(1) {
                 let first = outermost[node as usize];
                 let added = if first == node { total } else { Weight::default() };
-                callees[frame(first)] +=
-                    added - own.get(node as usize).copied().unwrap_or_default();
+                let own = own.get(node as usize).copied().unwrap_or_default();
+                callees[frame(first)] += added - own;
+                let calls = [(node, total), (called[node as usize], Weight::default() - own)];
+                for (call, weight) in calls.into_iter().filter(|it| !it.1.is_zero()) {
+                    if let caller @ 1.. = caller_of[call as usize] {
+                        *targets.entry((frame(caller), function_of[frame(call)])).or_default() +=
+                            weight;
+                    }
+                }
             }
-            callees
+            targets.retain(|_, weight| !weight.is_zero());
+            Callees { weights: callees, targets }
         };
         self.weights.iter().map(of_event).collect()
     }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use perfpipe_binary::{Machine, Miss, ObjectCode};
+use perfpipe_binary::{Miss, ObjectCode};
 use perfpipe_flow::Architecture;
 
 /// `Display` gives the column `code_fault`.
@@ -15,7 +15,6 @@ pub(crate) enum CodeFault {
     NoAddress,
     /// The frame has no identity to check, and the file has another function at its address.
     Unverified,
-    Aarch64,
     OtherMachine,
     /// The file ends before the function does.
     Truncated,
@@ -24,10 +23,7 @@ pub(crate) enum CodeFault {
 impl CodeFault {
     /// The instruction set of some code, if it can be decoded.
     pub fn check_architecture(code: &ObjectCode) -> Result<Architecture, Self> {
-        Architecture::from_elf_machine(code.elf_machine()).ok_or(match code.machine() {
-            Machine::Aarch64 => Self::Aarch64,
-            _ => Self::OtherMachine,
-        })
+        Architecture::from_elf_machine(code.elf_machine()).ok_or(Self::OtherMachine)
     }
 
     pub fn hint(&self) -> String {
@@ -41,7 +37,7 @@ impl CodeFault {
             }
             Self::NoAddress => "keep the column dso_offset, and record as root for the kernel",
             Self::Unverified => "import the perf.data, which has build ids and offsets",
-            Self::Aarch64 | Self::OtherMachine => {
+            Self::OtherMachine => {
                 let known = Architecture::all_names();
                 return format!("only {known} are decoded, so read `pagg -k sym,srcline` instead");
             }
@@ -58,8 +54,7 @@ impl fmt::Display for CodeFault {
             Self::Unmapped => "no mapping",
             Self::NoAddress => "no address",
             Self::Unverified => "the file does not match, and there is no build id",
-            Self::Aarch64 => "aarch64 code",
-            Self::OtherMachine => "not x86 code",
+            Self::OtherMachine => "another instruction set",
             Self::Truncated => "the file is cut short",
         })
     }

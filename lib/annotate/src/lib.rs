@@ -7,6 +7,7 @@
 mod access;
 mod batch;
 mod branch_counts;
+mod call_targets;
 mod callees;
 mod code_fault;
 mod leaves;
@@ -107,6 +108,8 @@ impl Annotator {
         notices.extend(notice::newer_sources(files.take_newer()));
         notices
             .extend(files.take_withheld().map(|(file, object)| Notice::Withheld { file, object }));
+        let missing = files.take_missing();
+        notices.extend((!missing.is_empty()).then_some(Notice::MissingSources(missing)));
         Ok(notices)
     }
 }

@@ -3,8 +3,8 @@
 use std::cell::RefCell;
 
 use foldhash::HashMap;
-use perfpipe_binary::{DebugReader, Function, SymbolNames};
-use perfpipe_flow::{Analyzer, FunctionRanges, Graph, InstructionText, Syntax};
+use perfpipe_binary::{DebugReader, Function, SymbolNames, TypeTable};
+use perfpipe_flow::{Analyzer, Flow, FunctionRanges, Graph, InstructionText, Syntax};
 use perfpipe_table::RecordBatch;
 
 use crate::batch::{BatchBuilder, InstructionColumns, Measures};
@@ -12,7 +12,7 @@ use crate::branch_counts::count_branches;
 use crate::loop_lines::loop_lines;
 use crate::objects::{DecodableCode, Object};
 use crate::profile::Profile;
-use crate::program::FunctionContext;
+use crate::program::{FunctionContext, pointee};
 use crate::sampled_function::{FunctionBody, Hit, SampledFunction, SourcePosition};
 use crate::source::SourceFiles;
 use crate::source_columns::SourceColumns;
@@ -24,7 +24,14 @@ pub(crate) struct Lister<'a> {
     files: &'a SourceFiles<'a>,
     syntax: Syntax,
     /// By object, since they remember what they have read.
-    readers: HashMap<usize, (Analyzer, DebugReader<'a>, RefCell<SymbolNames>)>,
+    readers: HashMap<usize, ObjectReaders<'a>>,
+}
+
+struct ObjectReaders<'a> {
+    analyzer: Analyzer,
+    debug_reader: DebugReader<'a>,
+    symbol_names: RefCell<SymbolNames>,
+    types: RefCell<TypeTable<'a>>,
 }
 
 impl<'a> Lister<'a> {
@@ -95,11 +102,16 @@ impl<'a> Lister<'a> {
     ) {
         let (object, events) = (&self.profile.objects[index], self.profile.events.len());
         let Ok(DecodableCode { code, architecture }) = &object.decodable else { return };
-        let new =
-            || (Analyzer::new(*architecture, self.syntax), code.debug_reader(), RefCell::default());
-        let (analyzer, debug_reader, symbol_names) = self.readers.entry(index).or_insert_with(new);
-        let variables = debug_reader.variables(function);
-        let program = FunctionContext { code, function, variables, symbol_names };
+        let new = || ObjectReaders {
+            analyzer: Analyzer::new(*architecture, self.syntax),
+            debug_reader: code.debug_reader(),
+            symbol_names: RefCell::default(),
+            types: code.types().into(),
+        };
+        let ObjectReaders { analyzer, debug_reader, symbol_names, types } =
+            self.readers.entry(index).or_insert_with(new);
+        let variables = debug_reader.variables(function, types.get_mut());
+        let program = FunctionContext { code, function, variables, symbol_names, types };
         let ranges = FunctionRanges { entry: function.entry(), ranges: &function.parts };
         let graph = analyzer.analyze(&ranges, &program);
 
@@ -110,7 +122,8 @@ impl<'a> Lister<'a> {
         );
         let loop_lines = loop_lines(&graph, &frames);
         let loop_lines: Vec<_> = loop_lines.iter().map(|it| rows.intern(it.as_deref())).collect();
-        let weights = weights(&graph, hits, events);
+        let loop_vector_bits = loop_vector_bits(&graph);
+        let weights = weights(&graph, hits, self.profile, rows);
         let ranges = self.profile.fall_throughs.iter().map(|by_object| &by_object[index]);
         let counts =
             ranges.flat_map(|it| (0..events).map(|event| count_branches(&graph, it, event)));
@@ -124,7 +137,7 @@ impl<'a> Lister<'a> {
             let instruction = &graph.instructions[index];
             let (address, in_loop, flow) =
                 (instruction.address, instruction.in_loop, instruction.flow);
-            source.fill(frames.get(index).first(), &mut columns, rows);
+            source.fill(frames.get(index), &mut columns, rows);
             analyzer.format(&graph, instruction, &program, &mut text);
             let has_label =
                 instruction.is_jump_target || in_loop.is_some_and(|it| it.header == address);
@@ -134,7 +147,11 @@ impl<'a> Lister<'a> {
                 rows.intern(&*buffer)
             });
             let loop_index = in_loop.and_then(|it| graph.loop_index(it.header));
+            let access = instruction.access;
+            let field = access.and_then(|it| types.borrow_mut().field(pointee(it.at), it.size));
             let columns = InstructionColumns {
+                field: rows.intern(field.as_deref()),
+                loop_vector_bits: loop_index.map(|index| loop_vector_bits[index]),
                 address: Some(address),
                 sym_offset: function.offset_of(address),
                 raw: rows.intern(&*text.raw),
@@ -165,13 +182,42 @@ fn listing_order(graph: &Graph, function: &Function) -> impl Iterator<Item = usi
     function.parts.iter().flat_map(move |part| first_from(part.start)..first_from(part.end))
 }
 
+/// For each loop, the widest packed arithmetic of its own instructions.
+fn loop_vector_bits(graph: &Graph) -> Vec<i32> {
+    let mut widest = vec![0; graph.loops.len()];
+    for instruction in graph.instructions.iter().filter(|it| it.vector_bits > 0) {
+        if let Some(index) = instruction.in_loop.and_then(|it| graph.loop_index(it.header)) {
+            widest[index] = i32::from(instruction.vector_bits).max(widest[index]);
+        }
+    }
+    widest
+}
+
 /// The weight of each event in turn, for each instruction in turn.
-fn weights(graph: &Graph, hits: &[Hit<u64>], events: usize) -> Vec<Measures> {
+fn weights(
+    graph: &Graph,
+    hits: &[Hit<u64>],
+    profile: &Profile,
+    rows: &mut BatchBuilder,
+) -> Vec<Measures> {
+    let events = profile.events.len();
     let mut weights = vec![Measures::default(); graph.instructions.len() * events];
+    let mut callers = HashMap::<_, Vec<_>>::default();
     for hit in hits {
         // Not an exact match, because a jump past a prefix lands inside an instruction.
-        let after = graph.instructions.partition_point(|it| it.address <= hit.position);
-        weights[after.saturating_sub(1) * events + hit.event].add(hit);
+        let index =
+            graph.instructions.partition_point(|it| it.address <= hit.position).saturating_sub(1);
+        weights[index * events + hit.event].add(hit);
+        // A caller's frame is at the end of its call. One at the start was interrupted there.
+        let instruction = &graph.instructions[index];
+        if !hit.callee.is_zero()
+            && (instruction.flow != Flow::Call || instruction.address != hit.position)
+        {
+            callers.entry(index * events + hit.event).or_default().push(hit);
+        }
+    }
+    for (index, hits) in callers {
+        weights[index].call_targets = rows.intern(profile.call_targets.describe(hits).as_deref());
     }
     weights
 }

@@ -28,6 +28,8 @@ pub enum Notice {
     MoreNewerSources(usize),
     /// This file, and maybe others, could not have been read by the object's owner.
     Withheld { file: PathBuf, object: String },
+    /// The source files of listed functions that were not found.
+    MissingSources(Vec<String>),
 }
 
 impl fmt::Display for Notice {
@@ -61,6 +63,17 @@ impl fmt::Display for Notice {
                  code, name its folder with --source-map",
                 file.display()
             ),
+            Self::MissingSources(files) => {
+                let more = match files.len() {
+                    ..=1 => String::new(),
+                    all => format!(" and {} more", all - 1),
+                };
+                let first = files.first().map_or("", String::as_str);
+                write!(
+                    f,
+                    "cannot find the source {first}{more}; if it has moved, pass --source-map OLD=NEW"
+                )
+            }
             Self::MoreNewerSources(1) => write!(f, "1 more source file is newer than its binary"),
             Self::MoreNewerSources(count) => {
                 write!(f, "{count} more source files are newer than their binaries")

@@ -4,10 +4,12 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use foldhash::HashMap;
+use perfpipe_table::columns::INLINED;
 use perfpipe_table::intern::{Distinct, NONE};
-use perfpipe_table::view::{Losses, Weight};
+use perfpipe_table::view::{Flags, Losses, Weight};
 
 use crate::branch_counts::FallThrough;
+use crate::call_targets::CallTargets;
 use crate::code_fault::CodeFault;
 use crate::leaves::Leaves;
 use crate::objects::{Object, ObjectCache};
@@ -26,6 +28,7 @@ pub(crate) struct Profile {
     pub events: Vec<Event>,
     /// In the order of the table.
     pub functions: Vec<SampledFunction>,
+    pub call_targets: CallTargets,
     pub has_unsampled: bool,
     pub has_stacks: bool,
     /// Whether a runtime's functions were sampled.
@@ -45,6 +48,7 @@ impl Profile {
             objects,
             events,
             functions,
+            call_targets: CallTargets::default(),
             has_unsampled: false,
             has_stacks: false,
             has_languages: false,
@@ -76,15 +80,29 @@ impl Profile {
         let callers = is_caller.enumerate().filter(|it| it.1);
         hits.extend(callers.map(|(leaf, _)| Hit { position: (), leaf, event: 0, weight, callee }));
         let mut functions = group(hits, &leaves, (&objects, &object_of), finder);
+        let mut call_targets = CallTargets::default();
         if let Some(stacks) = &samples.stacks {
             let mut function_of = vec![0; table.num_rows()];
             for (index, function) in functions.iter().enumerate() {
                 function.hits().iter().for_each(|hit| function_of[hit.leaf] = index);
             }
-            let callees = (0u32..).zip(stacks.callees(&function_of, functions.len()));
+            let inlined = Flags::new(&table, INLINED);
+            let is_inlined = |frame| inlined.get(frame);
+            let callees = (0u32..).zip(stacks.callees(&function_of, functions.len(), is_inlined));
             let event = |id: u32| id.checked_sub(1).map(|id| samples.events.get(id));
             let index = |id| names.iter().position(|&name| name == event(id));
             let callees: Vec<_> = callees.filter_map(|(id, all)| Some((index(id)?, all))).collect();
+            let name = |it: &SampledFunction| (it.name().cloned(), objects[it.object].dso.clone());
+            call_targets.functions = functions.iter().map(name).collect();
+            for (event, all) in &callees {
+                for (&(frame, function), &weight) in &all.targets {
+                    call_targets
+                        .by_frame
+                        .entry((*event, frame))
+                        .or_default()
+                        .push((function, weight));
+                }
+            }
             functions.retain_mut(|function| function.add_callees(&callees));
         }
         let fall_throughs = samples.fall_throughs.as_ref().map(|counts| {
@@ -112,6 +130,7 @@ impl Profile {
                 .iter()
                 .any(|it| matches!(it.body, FunctionBody::Source { .. })),
             functions,
+            call_targets,
             has_unsampled: samples.has_unsampled,
             has_stacks: samples.stacks.is_some(),
             id: Some(samples.id()),

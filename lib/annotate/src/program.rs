@@ -2,20 +2,68 @@
 
 use std::borrow::Cow;
 use std::cell::RefCell;
+use std::ops::Range;
 
 use perfpipe_binary::{
-    Function, ObjectCode, SymbolNames, VariableLocation as DwarfLocation, Variables,
+    Function, ObjectCode, Pointee, SymbolNames, TypeId, TypeTable,
+    VariableLocation as DwarfLocation, Variables,
 };
-use perfpipe_flow::{LandingPad, Program, Symbol, VariableLocation};
+use perfpipe_flow::{LandingPad, Pointer, Program, Symbol, Types, VariableLocation};
 
-pub(crate) struct FunctionContext<'a> {
+pub(crate) struct FunctionContext<'a, 'object> {
     pub code: &'a ObjectCode,
     pub function: &'a Function,
     pub variables: Variables,
     pub symbol_names: &'a RefCell<SymbolNames>,
+    pub types: &'a RefCell<TypeTable<'object>>,
 }
 
-impl Program for FunctionContext<'_> {
+pub(crate) fn pointee(Pointer { pointee, offset, stride }: Pointer) -> Pointee {
+    Pointee { object: TypeId(pointee), offset, stride }
+}
+
+fn pointer(Pointee { object, offset, stride }: Pointee) -> Pointer {
+    Pointer { pointee: object.0, offset, stride }
+}
+
+fn pointer_into(object: TypeId, offset: u64) -> Pointer {
+    Pointer { pointee: object.0, offset: offset as i64, stride: 0 }
+}
+
+impl Types for FunctionContext<'_, '_> {
+    fn pointer_ranges(&self) -> Vec<(u16, Range<u64>)> {
+        self.variables.pointer_ranges()
+    }
+
+    fn in_register(
+        &self,
+        address: u64,
+        register: u16,
+        followed: Option<Pointer>,
+    ) -> Option<Pointer> {
+        let types = &mut self.types.borrow_mut();
+        self.variables.pointee((address, register), followed.map(pointee), types).map(pointer)
+    }
+
+    fn local(&self, address: u64, base: u16, displacement: i64) -> Option<Pointer> {
+        self.variables.covering(address, base, displacement).map(pointer)
+    }
+
+    fn global(&self, address: u64) -> Option<Pointer> {
+        let Symbol { name, offset } = self.symbol(address)?;
+        Some(pointer_into(self.types.borrow_mut().global(&name)?, offset))
+    }
+
+    fn imported(&self, slot: u64) -> Option<Pointer> {
+        Some(pointer_into(self.types.borrow_mut().global(&self.code.import(slot)?)?, 0))
+    }
+
+    fn load(&self, from: Pointer) -> Option<Pointer> {
+        Some(pointer_into(self.types.borrow_mut().target(pointee(from))?, 0))
+    }
+}
+
+impl Program for FunctionContext<'_, '_> {
     fn bytes(&self, address: u64) -> &[u8] {
         self.code.bytes(self.function, address)
     }
@@ -50,5 +98,9 @@ impl Program for FunctionContext<'_> {
             }
         };
         self.variables.at(address, location).map(Cow::from)
+    }
+
+    fn types(&self) -> Option<&dyn Types> {
+        self.types.borrow().has_types().then_some(self)
     }
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use perfpipe_binary::Function;
 use perfpipe_table::view::Weight;
 
+use crate::callees::Callees;
 use crate::code_fault::CodeFault;
 
 /// The samples of one event at one position.
@@ -93,12 +94,12 @@ impl SampledFunction {
 
     /// Gives each hit of a caller the weight below its frame, which `callees` has for each event, and
     /// drops those that have none. Tells whether the function is worth listing.
-    pub fn add_callees(&mut self, callees: &[(usize, Vec<Weight>)]) -> bool {
-        fn add<P: Clone>(hits: &mut Vec<Hit<P>>, callees: &[(usize, Vec<Weight>)]) -> bool {
+    pub fn add_callees(&mut self, callees: &[(usize, Callees)]) -> bool {
+        fn add<P: Clone>(hits: &mut Vec<Hit<P>>, callees: &[(usize, Callees)]) -> bool {
             for hit in std::mem::take(hits) {
                 let below = callees.iter().map(|(event, all)| Hit {
                     event: *event,
-                    callee: all[hit.leaf],
+                    callee: all.weights[hit.leaf],
                     ..hit.clone()
                 });
                 match hit.weight.is_zero() {

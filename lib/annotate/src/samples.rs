@@ -14,9 +14,9 @@ use twox_hash::XxHash3_64;
 use crate::callees::CallStacks;
 
 /// The names are kept for the samples whose code cannot be read.
-const KEYS: [&str; 15] = [
+const KEYS: [&str; 16] = [
     EVENT, DSO, DSO_PATH, BUILD_ID, FILE_ID, DSO_OFFSET, IP, ADDRESS, SYM, SYM_OFFSET, SYM_SIZE,
-    FUNC, FILE, LINE, LANGUAGE,
+    FUNC, FILE, LINE, LANGUAGE, INLINED,
 ];
 
 /// The weights of a samples table, by event and leaf.

@@ -1,7 +1,7 @@
 //! Finds source files and reads their lines.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::Read;
 use std::path::{Component, Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
@@ -111,6 +111,8 @@ pub(crate) struct SourceFiles<'a> {
     newer: Mutex<BTreeMap<PathBuf, String>>,
     /// The files that an object's owner cannot read, each with that object.
     withheld: Mutex<BTreeMap<PathBuf, String>>,
+    /// The files of listed functions that were not found.
+    missing: Mutex<BTreeSet<Arc<str>>>,
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -119,7 +121,8 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 impl<'a> SourceFiles<'a> {
     pub fn new(paths: &'a SourcePaths) -> Self {
-        Self { paths, files: Mutex::default(), newer: Mutex::default(), withheld: Mutex::default() }
+        let (files, newer, withheld, missing) = Default::default();
+        Self { paths, files, newer, withheld, missing }
     }
 
     pub fn reader(&'a self, object: &'a Object) -> SourceReader<'a> {
@@ -128,6 +131,10 @@ impl<'a> SourceFiles<'a> {
 
     pub fn take_newer(&self) -> BTreeMap<PathBuf, String> {
         std::mem::take(&mut lock(&self.newer))
+    }
+
+    pub fn take_missing(&self) -> Vec<String> {
+        std::mem::take(&mut *lock(&self.missing)).iter().map(|it| it.to_string()).collect()
     }
 
     /// The first of the files that were not shown.
@@ -177,7 +184,16 @@ impl SourceReader<'_> {
         self.read(file?, line?, false)
     }
 
-    /// The same for a file that a running program has named.
+    /// Notes it if the file of a listed function is not to be found.
+    pub fn expect(&mut self, file: &Arc<str>) {
+        self.read(file, 0, false);
+        // One that is withheld is an empty cell instead.
+        if self.opened[file].get().is_some_and(Option::is_none) {
+            lock(&self.files.missing).insert(file.clone());
+        }
+    }
+
+    /// The same as [`Self::line`] for a file that a running program has named.
     pub fn line_of_script(&mut self, file: &Arc<str>, line: i32) -> Option<Cow<'_, str>> {
         self.read(file, line, true)
     }

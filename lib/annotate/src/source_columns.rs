@@ -1,4 +1,4 @@
-//! Fills the columns `func`, `file`, `line` and `source`.
+//! Fills the columns `func`, `file`, `line`, `source` and `inlined_at_*`.
 
 use std::sync::Arc;
 
@@ -22,28 +22,54 @@ impl<'a> SourceColumns<'a> {
         Self { reader, last: None, names: HashMap::default(), lines: HashMap::default() }
     }
 
-    /// `columns` are those of the previous instruction.
+    /// `frames` are innermost first. `columns` are those of the previous instruction.
     pub fn fill(
         &mut self,
-        frame: Option<&'a SourceFrame>,
+        frames: &'a [SourceFrame],
         columns: &mut InstructionColumns,
         rows: &mut BatchBuilder,
     ) {
+        let frame = frames.first();
         let previous = std::mem::replace(&mut self.last, frame);
         if frame.map(std::ptr::from_ref) == previous.map(std::ptr::from_ref) {
             return;
         }
-        let mut intern = |name: &Arc<str>| {
-            *self.names.entry(name.as_ptr()).or_insert_with(|| rows.intern(&**name))
-        };
+        let function = frame.and_then(|it| it.function.as_ref());
+        columns.func = function.map_or(columns.sym, |name| self.name(name, rows));
+        (columns.file, columns.line, columns.source) = self.line(frame, rows);
+        let own = own_frame(frames).filter(|&own| !std::ptr::eq(own, &frames[0]));
+        (columns.inlined_at_file, columns.inlined_at_line, columns.inlined_at_source) =
+            self.line(own, rows);
+        if let Some(file) =
+            frames.last().and_then(|it| it.file.as_ref()).filter(|_| previous.is_none())
+        {
+            self.reader.expect(file);
+        }
+    }
+
+    fn name(&mut self, name: &Arc<str>, rows: &mut BatchBuilder) -> StringId {
+        *self.names.entry(name.as_ptr()).or_insert_with(|| rows.intern(&**name))
+    }
+
+    /// A frame's file, line and text.
+    fn line(
+        &mut self,
+        frame: Option<&SourceFrame>,
+        rows: &mut BatchBuilder,
+    ) -> (StringId, Option<i32>, StringId) {
         let file = frame.and_then(|it| it.file.as_ref());
-        columns.func = frame.and_then(|it| it.function.as_ref()).map_or(columns.sym, &mut intern);
-        columns.file = file.map(intern).unwrap_or_default();
-        columns.line = frame.and_then(|it| it.line?.try_into().ok());
-        let source = file.zip(columns.line).map(|(file, line)| {
+        let line = frame.and_then(|it| it.line?.try_into().ok());
+        let source = file.zip(line).map(|(file, line)| {
             let read = || rows.intern(self.reader.line(Some(file), Some(line)).as_deref());
             *self.lines.entry((file.as_ptr(), line)).or_insert_with(read)
         });
-        columns.source = source.unwrap_or_default();
+        (file.map(|it| self.name(it, rows)).unwrap_or_default(), line, source.unwrap_or_default())
     }
+}
+
+/// The innermost frame that has a line in the file of the outermost. That is the user's own code,
+/// where those within it may be a library's.
+pub(crate) fn own_frame(frames: &[SourceFrame]) -> Option<&SourceFrame> {
+    let file = &frames.last()?.file;
+    frames.iter().find(|it| it.line.is_some() && it.file == *file)
 }

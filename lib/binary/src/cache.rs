@@ -270,7 +270,8 @@ fn copy_file(from: &File, to: &File, start: u64, len: u64) -> io::Result<()> {
     Ok(())
 }
 
-fn parse_size(text: &str) -> Option<u64> {
+/// Bytes, with the suffix `K`, `M` or `G` if any.
+pub fn parse_size(text: &str) -> Option<u64> {
     let (number, unit) =
         text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
     let shift = match unit.to_ascii_uppercase().as_str() {

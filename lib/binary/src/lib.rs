@@ -43,9 +43,9 @@ mod unwind_tables;
 mod vdso;
 
 pub use bytes::Bytes;
-pub use cache::Cache;
+pub use cache::{Cache, parse_size};
 pub use code::{DebugReader, FileOwner, LandingPad, ObjectCode, SymbolNames};
-pub use dwarf::{FrameTable, VariableLocation, Variables};
+pub use dwarf::{FrameTable, Pointee, TypeId, TypeTable, VariableLocation, Variables};
 pub use elf::{Machine, Segment};
 pub use file_id::{FileId, ParseFileIdError};
 pub use files::open_regular;

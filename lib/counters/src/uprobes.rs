@@ -15,7 +15,6 @@ use crate::event::spec::{EventSpec, Group};
 use crate::event::tracefs::{Tracefs, path_of};
 use crate::event::uprobe::Uprobe;
 use crate::proc;
-use crate::refusal::is_denial;
 
 const PREFIX: &str = "perfpipe_";
 
@@ -33,7 +32,9 @@ impl UprobeDefinitions {
         for event in events.filter(|event| event.uprobe.is_some()) {
             let name = event.name();
             let refusal = |error: io::Error| match error.kind() {
-                _ if is_denial(&error) => anyhow!("the uprobe {name} needs root; run with sudo"),
+                io::ErrorKind::PermissionDenied => {
+                    anyhow!("the uprobe {name} needs root; run with sudo")
+                }
                 io::ErrorKind::NotFound | io::ErrorKind::Unsupported => {
                     anyhow!("{name} needs a kernel with uprobe events, and tracefs mounted")
                 }

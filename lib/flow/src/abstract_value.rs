@@ -36,7 +36,7 @@ impl Bound {
     }
 }
 
-/// An entry leads to its own value plus `base`.
+/// An entry leads to its own value, shifted left, plus `base`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct JumpTable {
     pub start: u64,
@@ -45,7 +45,16 @@ pub struct JumpTable {
     pub stride: u16,
     /// The size of an entry in bytes.
     pub width: u8,
+    pub is_signed: bool,
+    pub shift: u8,
     pub bound: Bound,
+}
+
+impl JumpTable {
+    /// Its entries are signed, and nothing has been done to them yet.
+    pub fn new(start: u64, stride: u16, width: u8, bound: Bound) -> Self {
+        Self { start, base: 0, stride, width, is_signed: true, shift: 0, bound }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -74,7 +83,7 @@ impl AbstractValue {
         matches!(self, Self::Number { .. })
     }
 
-    fn bound(self) -> Bound {
+    pub fn bound(self) -> Bound {
         match self {
             Self::Number { bound, .. } => bound,
             _ => Bound::None,
@@ -202,7 +211,7 @@ mod tests {
 
     #[test]
     fn entries_of_two_tables_join_to_any_entry() {
-        let table = JumpTable { start: 0x1000, base: 0, stride: 8, width: 8, bound: Bound::None };
+        let table = JumpTable::new(0x1000, 8, 8, Bound::None);
         assert_eq!(Entry(table).join(Entry(JumpTable { start: 0x2000, ..table })), AnyEntry);
         assert_eq!(Entry(table).plus(Constant(16)), Entry(JumpTable { base: 16, ..table }));
     }

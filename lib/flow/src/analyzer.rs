@@ -8,6 +8,7 @@ use crate::graph::{Flow, Graph, Instruction, Reach};
 use crate::indirect::IndirectJumps;
 use crate::isa::{CodeBytes, InstructionSet, Target};
 use crate::no_return::NoReturn;
+use crate::pointers;
 use crate::program::{FunctionRanges, Program};
 use crate::text::{FormatContext, InstructionText, Syntax};
 
@@ -35,6 +36,7 @@ impl Analyzer {
         let blocks = Blocks::new(&code, &indirect, &reach);
         let (loop_of_block, loops) = blocks.loops(&code, &indirect, &reach);
         let is_jump_target = jump_targets(&code, &indirect);
+        let references = pointers::follow(&code, &indirect, &mut *self.isa, program);
 
         let instructions = code.instructions.iter().enumerate().map(|(index, instruction)| {
             let decoded = instruction.decoded;
@@ -58,6 +60,9 @@ impl Analyzer {
                 block: code.instructions[blocks.firsts[block] as usize].decoded.address,
                 reach: reach[index],
                 in_loop: loop_of_block[block],
+                vector_bits: decoded.vector_bits,
+                data: references.get(index).and_then(|it| it.data),
+                access: references.get(index).and_then(|it| it.access),
             }
         });
         let instructions = instructions.collect();
@@ -178,8 +183,8 @@ mod tests {
     fn the_same_bytes_at_another_address_lead_elsewhere() {
         let code = b"\x74\x02\x48\x8d\x05\x10\0\0\0".repeat(2);
         let (_, texts) = analyze(&code, code.len());
-        assert_eq!(texts[1], "lea 0x10(%rip),%rax # 1019 | lea 0x1019,%rax");
-        assert_eq!(texts[3], "lea 0x10(%rip),%rax # 1022 | lea 0x1022,%rax");
+        assert_eq!(texts[1], "lea 0x10(%rip),%rax # 1019 | lea 0x10(%rip),%rax");
+        assert_eq!(texts[3], "lea 0x10(%rip),%rax # 1022 | lea 0x10(%rip),%rax");
         assert!(texts[0].starts_with("je 1004 ") && texts[2].starts_with("je 100d "));
     }
 

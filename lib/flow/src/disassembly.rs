@@ -32,6 +32,8 @@ pub struct Disassembly<'a> {
     pub roots: Vec<u32>,
     /// The jumps that land inside an instruction, with their targets.
     pub misaligned: Vec<(u32, u64)>,
+    /// The stretches of the parts that were each decoded in one go.
+    pub runs: Vec<CodeBytes<'a>>,
 }
 
 impl<'a> Disassembly<'a> {
@@ -53,13 +55,14 @@ impl<'a> Disassembly<'a> {
             }
             covered = covered.max(end);
         }
-        let entry = function.entry;
-        Self { entry, parts, instructions: Vec::new(), roots: Vec::new(), misaligned: Vec::new() }
+        let (instructions, roots, misaligned, runs) = Default::default();
+        Self { entry: function.entry, parts, instructions, roots, misaligned, runs }
     }
 
     /// Decodes every part. No instruction straddles one of the sorted `known_starts`.
     pub fn sweep(&mut self, isa: &dyn InstructionSet, known_starts: &[u64]) {
         self.instructions.clear();
+        self.runs.clear();
         self.instructions.reserve(self.parts.iter().map(|part| part.bytes.len() / 3).sum());
         for part in &self.parts {
             let end = part.address + part.bytes.len() as u64;
@@ -68,7 +71,9 @@ impl<'a> Disassembly<'a> {
             let mut address = part.address;
             for stop in inner.iter().copied().take_while(|&start| start < end).chain([end]) {
                 let span = (address - part.address) as usize..(stop - part.address) as usize;
-                isa.decode(CodeBytes { address, bytes: &part.bytes[span] }, &mut |decoded| {
+                let run = CodeBytes { address, bytes: &part.bytes[span] };
+                self.runs.push(run);
+                isa.decode(run, &mut |decoded| {
                     self.instructions.push(LinkedInstruction {
                         decoded,
                         falls_through: false,

@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use crate::hex::write_hex;
+use crate::program::Pointer;
 
 /// Where control goes after an instruction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -60,6 +61,20 @@ pub struct Instruction {
     pub reach: Reach,
     /// The innermost loop that holds it.
     pub in_loop: Option<Loop>,
+    /// The width of its packed arithmetic, or 0.
+    pub vector_bits: u16,
+    /// The address in the object that it computes or accesses with the help of earlier
+    /// instructions. An `adrp` has the one that its page is first used for.
+    pub data: Option<u64>,
+    pub access: Option<TypedAccess>,
+}
+
+/// A read or write of memory whose type is known.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct TypedAccess {
+    pub at: Pointer,
+    /// In bytes.
+    pub size: u8,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

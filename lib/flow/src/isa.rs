@@ -2,13 +2,14 @@
 //!
 //! To add one, implement [`InstructionSet`] in a folder beside `x86`, and list it in
 //! `architecture.rs`. `decode` and `format` are enough for listings with their loops. The other
-//! methods serve PLT stubs and jump tables, and may find nothing.
+//! methods serve PLT stubs, jump tables and types, and may find nothing.
 
 use crate::abstract_state::AbstractState;
 use crate::abstract_value::AbstractValue;
 use crate::graph::Flow;
 use crate::program::Program;
 use crate::text::{FormatContext, InstructionText};
+use crate::transfer::Transfer;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Target {
@@ -32,6 +33,8 @@ pub struct Decoded {
     pub is_filler: bool,
     /// Removes a stack frame, as the code before a tail call does.
     pub is_epilogue: bool,
+    /// The width of its packed arithmetic, or 0. Moves and shuffles are none.
+    pub vector_bits: u16,
 }
 
 impl Decoded {
@@ -49,6 +52,12 @@ pub struct CodeBytes<'a> {
 
 pub trait InstructionSet: Send {
     fn pointer_size(&self) -> u8;
+
+    /// Its DWARF number.
+    fn stack_pointer(&self) -> u8;
+
+    /// Whether it takes two instructions to form an address.
+    fn has_split_addresses(&self) -> bool;
 
     /// Decodes one instruction after another, until the bytes end or `visit` returns false. Every
     /// byte is covered: what is no instruction becomes a [`Flow::Stop`].
@@ -70,6 +79,9 @@ pub trait InstructionSet: Send {
         state: &mut AbstractState,
         program: &dyn Program,
     ) -> Effect;
+
+    /// Adds what each instruction does with pointers, in the order of [`Self::decode`].
+    fn transfers(&mut self, code: CodeBytes<'_>, transfers: &mut Vec<Transfer>);
 
     /// Writes the first instruction in full and simplified.
     fn format(

@@ -7,6 +7,7 @@
 //!
 //! A loop is a cycle in the control-flow graph. A backward jump is not one.
 
+mod aarch64;
 mod abstract_state;
 mod abstract_value;
 mod analyzer;
@@ -20,15 +21,17 @@ mod indirect;
 mod isa;
 mod loops;
 mod no_return;
+mod pointers;
 mod program;
 mod text;
+mod transfer;
 mod x86;
 
 pub use analyzer::Analyzer;
 pub use architecture::Architecture;
-pub use graph::{Flow, Graph, Instruction, Label, Loop, Reach};
+pub use graph::{Flow, Graph, Instruction, Label, Loop, Reach, TypedAccess};
 pub use no_return::is_known_not_to_return;
-pub use program::{FunctionRanges, LandingPad, Program, Symbol, VariableLocation};
+pub use program::{FunctionRanges, LandingPad, Pointer, Program, Symbol, Types, VariableLocation};
 pub use text::{InstructionText, NameKind, NamedOperand, NamedOperands, Syntax};
 
 /// Functions are analysed in parallel, with an analyzer for each thread.

@@ -34,6 +34,43 @@ pub enum VariableLocation {
     Memory { base: u16, displacement: i64 },
 }
 
+/// An address within an object of a known type, or within an array of such objects: `offset`, plus
+/// any multiple of `stride`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Pointer {
+    /// The caller's number for the type.
+    pub pointee: u32,
+    pub offset: i64,
+    pub stride: u32,
+}
+
+/// What the debug info says about types. Registers have their DWARF numbers.
+pub trait Types {
+    /// Each register that holds a variable which is a pointer, with the addresses at which it does.
+    fn pointer_ranges(&self) -> Vec<(u16, Range<u64>)>;
+
+    /// Where a register points when the instruction at `address` is about to run, going by the
+    /// variables in it and by what was `followed` to there.
+    fn in_register(
+        &self,
+        address: u64,
+        register: u16,
+        followed: Option<Pointer>,
+    ) -> Option<Pointer>;
+
+    /// The local variable that lies at a distance from the address in a register.
+    fn local(&self, address: u64, base: u16, displacement: i64) -> Option<Pointer>;
+
+    /// The global variable that lies at an address.
+    fn global(&self, address: u64) -> Option<Pointer>;
+
+    /// The global variable that the GOT slot at an address leads to.
+    fn imported(&self, slot: u64) -> Option<Pointer>;
+
+    /// Where the pointer leads that is stored at this one.
+    fn load(&self, from: Pointer) -> Option<Pointer>;
+}
+
 /// The object that holds a function. Only the bytes are required: each further answer adds edges
 /// to the graph or names to the text.
 pub trait Program {
@@ -78,6 +115,11 @@ pub trait Program {
     /// The variable in a location when the instruction at `address` is about to run. An operand
     /// that is only written is asked about at the next address, where it holds its new value.
     fn variable(&self, _address: u64, _place: VariableLocation) -> Option<Cow<'_, str>> {
+        None
+    }
+
+    /// The types of the function's variables, if it has any.
+    fn types(&self) -> Option<&dyn Types> {
         None
     }
 }

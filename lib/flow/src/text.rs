@@ -123,6 +123,21 @@ impl FormatContext<'_> {
         }
     }
 
+    /// The start of the text at an address outside the function, in quotes.
+    pub fn string_at(&self, address: u64) -> Option<String> {
+        const LONGEST: usize = 32;
+        let bytes = self.program.bytes(address);
+        let is_text = |byte: &&u8| matches!(byte, b' '..=b'~' | b'\n' | b'\t' | b'\r');
+        let length = bytes.iter().take(LONGEST).take_while(is_text).count();
+        let more = match bytes.get(length) {
+            _ if length < 2 || self.graph.index_of(address).is_some() => return None,
+            Some(0) => "",
+            _ if length == LONGEST => "...",
+            _ => return None,
+        };
+        Some(format!("\"{}\"{more}", bytes[..length].escape_ascii()))
+    }
+
     /// The data symbol or the GOT slot at an address.
     pub fn data_symbol(&self, address: u64) -> Option<Symbol> {
         self.program.symbol(address).or_else(|| {

@@ -75,27 +75,35 @@ struct CellFormat<'a> {
     look: &'a Look,
 }
 
+/// The width that the figures and a short key take.
+const OTHER_COLUMNS: usize = 24;
+
 /// A command line in short. What tells a build's commands apart is a file among their many options.
-fn without_options(line: &str) -> String {
+fn without_options(line: &str, width: usize) -> String {
     let mut words: Vec<&str> =
         line.split(' ').map(|it| if it.starts_with('-') { "…" } else { it }).collect();
     words[0] = words[0].rsplit('/').next().unwrap_or_default();
     words.dedup_by(|a, b| *a == "…" && a == b);
+    words.truncate(width.max(3));
+    // The input file comes before the output, so the end is what can go.
+    while words.len() > 3 && words.join(" ").len() + OTHER_COLUMNS > width {
+        words.truncate(words.len() - 2);
+        words.extend(Some("…").filter(|it| words.last() != Some(it)));
+    }
     words.join(" ")
 }
 
 impl CellFormat<'_> {
     fn is_too_wide(&self, text: &str) -> bool {
-        /// The columns that the figures and a short key take.
-        const OTHERS: usize = 24;
-        !self.look.full_names && self.look.width.is_some_and(|width| text.len() + OTHERS > width)
+        let is_too_wide = |width| text.len() + OTHER_COLUMNS > width;
+        !self.look.full_names && self.look.width.is_some_and(is_too_wide)
     }
 
     fn write(&self, out: &mut String, value: Value) -> Style {
         // Writing to a string cannot fail.
         let _ = match (self.name, self.quantity, value) {
             (CMDLINE, _, Value::Text(line)) if self.is_too_wide(line) => {
-                out.write_str(&printable(&without_options(line)))
+                out.write_str(&printable(&without_options(line, self.look.width.unwrap_or(0))))
             }
             (_, _, Value::Text(text)) => out.write_str(&printable(text)),
             (DELTA, _, Value::Float(delta)) => {
@@ -109,6 +117,7 @@ impl CellFormat<'_> {
             (SIGNIFICANT, _, Value::Bool(is_so)) => out.write_str(if is_so { "yes" } else { "no" }),
             (DELTA | SIGNIFICANT | STACK_FAULT | CODE_FAULT, _, Value::Null) => out.write_str("-"),
             (LOOP | LOOP_PARENT | LOOP_LINES | LOOP_TRIPS, _, Value::Null) => out.write_str("-"),
+            (FIELD | LOOP_VECTOR_BITS, _, Value::Null) => out.write_str("-"),
             (WAKER_PID | WAKER_TID | WAKER_COMM | WAKER_SYM | PARALLELISM, _, Value::Null) => {
                 out.write_str("-")
             }
@@ -200,7 +209,7 @@ mod tests {
     #[test]
     fn a_short_command_line_keeps_its_files() {
         assert_eq!(
-            without_options("/usr/lib/gcc/cc1 -quiet -O2 net/tcp.c -o /tmp/x.s"),
+            without_options("/usr/lib/gcc/cc1 -quiet -O2 net/tcp.c -o /tmp/x.s", 80),
             "cc1 … net/tcp.c … /tmp/x.s"
         );
     }

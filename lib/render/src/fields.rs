@@ -61,6 +61,9 @@ impl Fields {
                 [CHILDREN_OVERHEAD, OVERHEAD, DELTA, BEFORE_PERIOD, AFTER_PERIOD, SIGNIFICANT];
             shown.extend(usual.into_iter().filter(has_values));
             shown.extend(Some(PERIOD).filter(has_values).filter(|_| ranks_waits(table, keys)));
+            shown.extend(
+                Some(CALLEE_PERIOD).filter(|it| has_values(it) && !has_values(&CHILDREN_OVERHEAD)),
+            );
             let others = columns.iter().filter(|it| is_measure(it) && columns::find(it).is_none());
             shown.extend(others.chain(keys).map(String::as_str));
         }

@@ -3,12 +3,15 @@
 use crate::columns::batch::BatchBuilder;
 use crate::columns::row::Scalars;
 use crate::frames::resolver::Resolver;
+use crate::heap::Heap;
 use crate::processes::Processes;
 
 pub(crate) struct Context {
     pub processes: Processes,
     pub resolver: Resolver,
     pub batch: BatchBuilder,
+    /// `None` unless allocations are sampled.
+    pub heap: Option<Heap>,
 }
 
 impl Context {

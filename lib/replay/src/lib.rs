@@ -19,6 +19,7 @@ mod clock;
 mod columns;
 mod context;
 mod frames;
+mod heap;
 mod host;
 mod id_ref;
 mod import;

@@ -25,6 +25,8 @@ pub struct Options {
     pub waiting: Option<WaitMode>,
     /// Whether samples say how many threads were running.
     pub latency: bool,
+    /// The mean bytes between samples, if allocations are sampled.
+    pub heap_interval: Option<u64>,
     /// Whether rows have `ppid` even without waits.
     pub ppid: bool,
     /// Whether they have `cmdline`.

@@ -44,6 +44,11 @@ pub enum SampleUse {
 /// The event of rows about waiting, which is none of the recording's.
 pub(crate) const WAITING: usize = u32::MAX as usize;
 
+/// The events of rows about allocations, which count down from [`ALLOCATED`].
+pub(crate) const HEAP_EVENTS: [&str; 4] =
+    ["alloc_space", "alloc_objects", "inuse_space", "inuse_objects"];
+pub(crate) const ALLOCATED: usize = WAITING - 1;
+
 pub(crate) struct EventPlan {
     pub purpose: SampleUse,
     pub has_address: bool,

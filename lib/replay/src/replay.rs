@@ -3,10 +3,12 @@
 use std::time::Duration;
 
 use arrow_array::RecordBatch;
+use perfpipe_heap::EventKind;
 use perfpipe_perf::sample_type::STACK_USER;
 use perfpipe_perf::{
     Cursor, Events, Header, Mmap, Mode, Sample, SampleId, SideBand, capture_of, kind,
 };
+use perfpipe_table::intern::NONE;
 use perfpipe_unwind::FrameRules;
 
 use crate::columns::batch::BatchBuilder;
@@ -14,10 +16,11 @@ use crate::columns::optional::OptionalColumns;
 use crate::context::Context;
 use crate::frames::resolver::Resolver;
 use crate::frames::store::FrameLifetime;
+use crate::heap::Heap;
 use crate::host::Host;
 use crate::losses::Losses;
 use crate::options::Options;
-use crate::plan::{EventPlans, SampleUse, WAITING};
+use crate::plan::{ALLOCATED, EventPlans, SampleUse, WAITING};
 use crate::processes::Processes;
 use crate::processes::timeline::Phase;
 use crate::samples::{AmendedSample, Samples, for_runtimes};
@@ -52,17 +55,19 @@ impl Replay {
         columns.ppid |= options.ppid || options.cmdline;
         columns.cmdline |= options.cmdline;
         columns.latency |= options.latency;
+        columns.heap |= options.heap_interval.is_some();
         let is_plain = columns.is_empty() && plans.waiting.is_none();
         let lifetime = match options.is_flat(is_plain) {
             true => FrameLifetime::Batch,
             false => FrameLifetime::UntilSweep,
         };
         let has_copies = events.list.iter().any(|it| it.attr.has(STACK_USER) || it.is_for_waits);
-        let rules = options.stacks.then(|| FrameRules::new(has_copies));
+        let rules = options.stacks.then(|| FrameRules::new(has_copies || columns.heap));
         let mut context = Context {
             processes: Processes::default(),
             resolver: Resolver::new(host, lifetime, rules, &options),
             batch: BatchBuilder::new(columns, &options),
+            heap: options.heap_interval.map(Heap::new),
         };
         context.processes.name_thread(0, 0, "swapper");
         let keeps_exited = events.has_off_cpu();
@@ -129,16 +134,47 @@ impl Replay {
 
     /// Shows runtimes a thread that is blocked right now.
     pub fn observe_blocked(&mut self, reading: &BlockedStack) {
-        let (_, sample) = reading.as_sample(None);
-        for runtime in self
-            .context
-            .processes
-            .find(reading.task.0)
-            .into_iter()
-            .flat_map(|it| it.runtimes.iter_mut())
+        self.observe_standing(reading.task, reading.times[0]);
+    }
+
+    /// Shows runtimes a thread that has stood still since this time.
+    pub fn observe_standing(&mut self, (pid, tid): (i32, i32), time: u64) {
+        for runtime in
+            self.context.processes.find(pid).into_iter().flat_map(|it| it.runtimes.iter_mut())
         {
-            runtime.observe(for_runtimes(&sample), sample.time);
+            runtime.observe(perfpipe_runtimes::Sample { tid, time, capture: &[] }, Some(time));
         }
+    }
+
+    /// Applies an allocation or a free. The records up to its time have been applied.
+    pub fn apply_heap(&mut self, event: &perfpipe_heap::Event) {
+        let (address, block) = match event.kind {
+            EventKind::Allocation { address, size, .. } => {
+                (address, self.samples.resolve_block(&mut self.context, event, size))
+            }
+            EventKind::Release { address } => (address, None),
+            EventKind::Start { .. } => return,
+        };
+        let Context { heap: Some(heap), batch, .. } = &mut self.context else { return };
+        match block {
+            Some(block) => heap.allocate(batch, (event.task.0, address), block),
+            None => heap.release(batch, (event.task.0, address), event.time),
+        }
+    }
+
+    /// Adds rows for the blocks that were never freed, and for `lost` messages. Tells whether that is
+    /// done, which a full batch prevents.
+    pub fn finish_heap(&mut self, lost: u64) -> bool {
+        let is_done = self.end_blocks(None, None);
+        if is_done && lost > 0 {
+            self.add_lost(ALLOCATED, lost, None, None);
+        }
+        is_done
+    }
+
+    fn end_blocks(&mut self, pid: Option<i32>, freed_at: Option<u64>) -> bool {
+        let Context { heap, batch, .. } = &mut self.context;
+        heap.as_mut().is_none_or(|heap| heap.end(batch, pid, freed_at))
     }
 
     /// Gives an open wait its stack. The records up to the start of the reading have been applied,
@@ -190,7 +226,10 @@ impl Replay {
             SideBand::Fork { pid, tid, parent_pid, parent_tid, .. } => {
                 self.fork((pid, tid), (parent_pid, parent_tid), time)
             }
-            SideBand::Exit { tid, .. } => {
+            SideBand::Exit { pid, tid, .. } => {
+                if context.heap.is_some() && context.processes.siblings(pid, tid).is_empty() {
+                    self.end_blocks(Some(pid), None);
+                }
                 self.samples.running.iter_mut().for_each(|running| running.exit(cpu, tid));
                 self.exit(tid, time)
             }
@@ -242,6 +281,7 @@ impl Replay {
     fn exec(&mut self, pid: i32, tid: i32, time: Option<u64>) {
         // A thread other than the leader that calls exec takes the leader's id, and no record
         // tells of an exit under its own.
+        self.end_blocks(Some(pid), time);
         for sibling in self.context.processes.siblings(pid, tid) {
             self.exit(sibling, time);
         }
@@ -276,6 +316,11 @@ impl Replay {
 
     pub fn name_thread(&mut self, pid: i32, tid: i32, name: &str) {
         self.context.processes.name_thread(pid, tid, name);
+    }
+
+    pub fn thread_name(&mut self, pid: i32, tid: i32) -> &str {
+        let name = self.context.processes.comm(pid, tid);
+        if name == NONE { "" } else { self.context.processes.names.get(name) }
     }
 
     /// Gives a process its parent, unless the record of its fork has.
@@ -379,7 +424,7 @@ impl Replay {
 
     /// Says that time has passed, so that JIT files are read again where they are needed.
     pub fn next_round(&mut self, now: u64) {
-        let Context { processes, resolver, batch } = &mut self.context;
+        let Context { processes, resolver, batch, .. } = &mut self.context;
         resolver.next_round();
         batch.release_deferred(now, processes, resolver);
     }
@@ -409,6 +454,7 @@ impl Replay {
             lost: self.losses.total,
             throttled: self.throttled,
             unreadable: self.unreadable,
+            heap_peak: self.context.heap.as_ref().map_or((0, 0), |it| it.peak),
             ..self.waits.as_ref().map(Waits::totals).unwrap_or_default()
         }
     }
@@ -424,7 +470,7 @@ impl Replay {
 
     /// The rows since the last call.
     pub fn take_batch(&mut self, events: &Events) -> RecordBatch {
-        let Context { processes, resolver, batch } = &mut self.context;
+        let Context { processes, resolver, batch, .. } = &mut self.context;
         let rows = batch.take(events, &self.samples.plans, processes, resolver);
         resolver.frames.end_batch();
         let now = self.now.max(resolver.now);

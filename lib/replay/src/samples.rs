@@ -11,9 +11,10 @@ use crate::columns::row::{OptionalValues, Row, Scalars, saturate};
 use crate::columns::syscalls::syscall_abi;
 use crate::context::Context;
 use crate::frames::resolver::Resolver;
+use crate::heap::{self, Block};
 use crate::options::Options;
 use crate::parallelism::RunningThreads;
-use crate::plan::{EventPlans, SampleUse, WAITING};
+use crate::plan::{ALLOCATED, EventPlans, SampleUse, WAITING};
 use crate::processes::task::{CounterReadings, Process};
 use crate::processes::timeline::{State, SwitchOut};
 use crate::stacks::{StackBuilder, Stacks};
@@ -157,6 +158,26 @@ impl Samples {
             };
             Waits::set_stack(context, tid, (at, &self.stack));
         }
+    }
+
+    /// Unwinds the stack of an allocation of this size, from the caller of the allocator on.
+    pub fn resolve_block(
+        &mut self,
+        context: &mut Context,
+        event: &perfpipe_heap::Event,
+        size: u64,
+    ) -> Option<Block> {
+        let (attr, sample) = heap::as_sample(event, self.options.arch)?;
+        let (row, quality) = self.resolve(context, (ALLOCATED, &attr), &sample, None)?;
+        let object = |id: u32| context.resolver.frames.get(id).0.mapped.map(|it| it.object);
+        let library = object(*self.stack.first()?);
+        let first = self.stack.iter().position(|&id| object(id) != library).unwrap_or(0);
+        let stack = self.stack[first..].to_vec();
+        let (row, scalars) = (
+            Row { leaf: stack[0], ip: self.stacks.caller_address(first).or(row.ip), ..row },
+            context.thread_values(event.task, None),
+        );
+        Some(Block { row, stack, quality, scalars, time: event.time, size })
     }
 
     /// Takes a sample of the scheduler's tracepoints. Most wake-ups are of threads that are not
@@ -390,7 +411,7 @@ pub(crate) fn for_runtimes<'a>(sample: &Sample<'a>) -> perfpipe_runtimes::Sample
 /// from a duplicate counter.
 #[inline(always)]
 fn resolve_row(
-    Context { processes, resolver, batch }: &mut Context,
+    Context { processes, resolver, batch, .. }: &mut Context,
     options: &Options,
     event: usize,
     sample: &Sample,
@@ -418,7 +439,7 @@ fn resolve_row(
 /// Tells whether the sample has an address to be summed by.
 #[inline(always)]
 fn add_to_sums(
-    Context { processes, resolver, batch }: &mut Context,
+    Context { processes, resolver, batch, .. }: &mut Context,
     event: usize,
     sample: &Sample,
 ) -> bool {

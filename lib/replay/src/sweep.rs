@@ -27,7 +27,7 @@ impl Sweeper {
     }
 }
 
-fn sweep(Context { processes, resolver, batch }: &mut Context, now: u64) {
+fn sweep(Context { processes, resolver, batch, heap }: &mut Context, now: u64) {
     processes.sweep(now, |pid, tid| resolver.host.is_running(pid, tid));
     resolver.host.retain_processes(&|pid| processes.contains(pid));
 
@@ -40,6 +40,7 @@ fn sweep(Context { processes, resolver, batch }: &mut Context, now: u64) {
         IdRef::Object(id) => _ = objects.insert(id),
     };
     batch.visit(&mut keep);
+    heap.iter_mut().for_each(|heap| heap.visit(&mut keep));
     processes.visit(&mut keep);
     processes.names = names;
     resolver.retain(frames.ids(), objects);

@@ -13,6 +13,8 @@ pub struct Totals {
     pub waits_without_stack: u64,
     /// Waits whose end was not recorded, which count as lost.
     pub unfinished_waits: u64,
+    /// The most bytes that were allocated at once, and the `time` of that.
+    pub heap_peak: (u64, i64),
 }
 
 impl std::iter::Sum for Totals {
@@ -25,6 +27,7 @@ impl std::iter::Sum for Totals {
             waits: sum.waits + it.waits,
             waits_without_stack: sum.waits_without_stack + it.waits_without_stack,
             unfinished_waits: sum.unfinished_waits + it.unfinished_waits,
+            heap_peak: sum.heap_peak.max(it.heap_peak),
         })
     }
 }

@@ -10,7 +10,7 @@ use crate::others::Others;
 
 #[derive(Clone, Debug, Default)]
 pub struct Config {
-    /// `cycles` unless told, or unless waits are asked for.
+    /// `cycles` unless told, or unless waits or allocations are asked for.
     pub events: Vec<Group>,
     /// Unless told, each tracepoint and breakpoint is sampled, and other events at 3917 Hz.
     pub rate: Option<Rate>,
@@ -25,6 +25,8 @@ pub struct Config {
     pub longest_open_wait: Option<Duration>,
     /// Whether samples say how many of the target's threads were running.
     pub latency: bool,
+    /// The mean bytes between samples, if the command's allocations are sampled.
+    pub heap_interval: Option<u64>,
     /// Whether rows have their process's arguments.
     pub cmdline: bool,
     pub target: Target,

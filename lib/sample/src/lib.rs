@@ -37,6 +37,7 @@ pub use command::tree::Launched;
 pub use config::{CommandStdio, Config, Target};
 pub use dry_run::Attributes;
 pub use others::Others;
+pub use perfpipe_heap::DEFAULT_INTERVAL as DEFAULT_HEAP_INTERVAL;
 pub use plan::Plan;
 pub use rotation::Rotation;
 pub use session::{Next, Session, Summary};

@@ -22,7 +22,12 @@ impl Plan {
     /// The groups to open. An error is a request that cannot be right on any machine.
     pub fn new(config: &Config, catalog: &Catalog) -> Result<Self> {
         let mut groups = config.events.clone();
-        if groups.is_empty() && config.waiting.is_none() {
+        if groups.is_empty() && config.heap_interval.is_some() {
+            // For the records about processes and their mappings.
+            groups.push(Group::dummy());
+            let terms = &mut groups[0].members[0].terms;
+            (terms.rate, terms.call_graph) = (Some(Rate::Period(1)), Some(None));
+        } else if groups.is_empty() && config.waiting.is_none() {
             groups = catalog.parse("cycles")?;
         }
         let tells_time = |it: &Group| it.leader().code.is_clock() || it.leader().code.is_cycles();

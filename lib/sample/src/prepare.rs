@@ -87,7 +87,9 @@ pub(crate) fn prepare(config: &Config, plan: Plan, child: Option<i32>) -> Result
     let may_vary = subject.threads() * cpus.len() <= MAX_VARYING_COUNTERS;
     let copy_size = fit_copies(&mut probed.groups, ring_size, may_vary)?;
     let groups = &probed.groups;
-    let stacks = config.waiting.is_some() || any(groups, |it| it.call_graph().is_some());
+    let stacks = config.waiting.is_some()
+        || config.heap_interval.is_some()
+        || any(groups, |it| it.call_graph().is_some());
     let runtimes = Runtimes::new(config, stacks, &mut rings, &options);
     let capturer = runtimes.as_ref().and_then(|it| it.0.capturer());
     let (origin, wall) = (now(), SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default());
@@ -142,6 +144,7 @@ pub(crate) fn prepare(config: &Config, plan: Plan, child: Option<i32>) -> Result
         branch_depth,
         waiting: config.waiting,
         latency: config.latency,
+        heap_interval: config.heap_interval,
         ppid: config.others != Others::default(),
         cmdline: config.cmdline,
         cgroups: options.is_system,
@@ -192,14 +195,15 @@ fn stack_method(event: &EventSpec) -> StackMethod {
     }
 }
 
-/// How many shards the rings are assigned to. Waits, latency and `%return` probes need a single one, since
+/// How many shards the rings are assigned to. Waits, latency, allocations and `%return` probes need a single one, since
 /// they follow a thread from CPU to CPU.
 fn shards(config: &Config, groups: &[Group], cpus: usize) -> usize {
     let unwinds = any(groups, |event| stack_method(event) != StackMethod::FramePointers);
     let cpus_for_each = if unwinds { 12 } else { 48 };
     let shards = config.threads.unwrap_or(cpus.div_ceil(cpus_for_each));
     let follows_calls = any(groups, |event| event.entry_of.is_some());
-    if config.waiting.is_some() || config.latency || follows_calls {
+    if config.waiting.is_some() || config.latency || follows_calls || config.heap_interval.is_some()
+    {
         1
     } else {
         shards.clamp(1, cpus)

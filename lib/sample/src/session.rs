@@ -1,5 +1,7 @@
 //! One run of sampling, from opening the counters to the last batch.
 
+use std::ffi::OsStr;
+use std::sync::Arc;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, channel};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
@@ -7,6 +9,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, anyhow};
 use arrow_array::RecordBatch;
 use perfpipe_counters::online_cpus;
+use perfpipe_heap::Reader;
 use perfpipe_replay::{Totals, sample_uses};
 
 use crate::backlog::{Backlog, Reservation};
@@ -72,13 +75,17 @@ pub struct Session {
 impl Session {
     /// Opens the counters and starts the command, if there is one. On failure no child is left.
     pub fn start(config: &Config, plan: Plan, stop: &Stop) -> Result<(Self, Option<Launched>)> {
+        let heap = config.heap_interval.map(|interval| Reader::new(interval, !config.no_runtimes));
+        let heap = heap.transpose()?.map(Arc::new);
+        let variables =
+            variables(config).into_iter().map(|(name, value)| (OsStr::new(name), value));
+        let variables =
+            variables.chain(heap.iter().flat_map(|it| it.variables()).cloned()).collect();
         // Forked first, so that the command keeps its own limit on open files.
         let suspended = config
             .command
             .split_first()
-            .map(|(program, rest)| {
-                SuspendedChild::fork(program, rest, variables(config), config.stdio)
-            })
+            .map(|(program, rest)| SuspendedChild::fork(program, rest, variables, config.stdio))
             .transpose()?;
         let child = suspended.as_ref().map(|suspended| suspended.pid);
         let _priority = Priority::raise();
@@ -142,6 +149,7 @@ impl Session {
             target: prepared.target,
             command: child,
             longest_open_wait: config.longest_open_wait,
+            heap,
             snapshots,
             data: config.data,
             samples_kernel: prepared.samples_kernel,

@@ -5,6 +5,7 @@
 
 mod batch;
 pub mod branches;
+mod call_targets;
 pub mod columns;
 pub mod convert;
 mod escape;
@@ -26,6 +27,7 @@ pub mod view;
 
 pub use arrow_array::RecordBatch;
 pub use batch::{batch_of, fields_of, named_columns, numbers_of, with_columns};
+pub use call_targets::CallTarget;
 pub use escape::{printable, write_json};
 pub use language::Language;
 pub use projection::Projection;

@@ -1,8 +1,8 @@
 //! Sums weights by key: the work of `pagg`.
 
 use anyhow::Result;
-use perfpipe_table::columns::{STARTED, TIME, UNSAMPLED};
-use perfpipe_table::view::Weights;
+use perfpipe_table::columns::{CALLEE_COUNT, CALLEE_PERIOD, STARTED, TIME, UNSAMPLED};
+use perfpipe_table::view::{Int64s, Weight, Weights};
 use perfpipe_table::{EventUnits, RecordBatch};
 
 use super::children::Children;
@@ -20,6 +20,8 @@ pub struct Aggregation {
     pub keys: Vec<String>,
     /// Also credit each key that is anywhere in a sample's stack, once.
     pub children: bool,
+    /// Sum `callee_count` and `callee_period`. With `children`, they take the place of stacks.
+    pub callees: bool,
     /// Keep a row for each distinct stack.
     pub stacks: bool,
     /// Keys whose distinct values are counted.
@@ -45,6 +47,8 @@ pub struct Histogram {
     /// With the length of an interval, if recordings are put on one clock.
     pub(super) clock: Option<(CommonClock, i64)>,
     pub(super) children: Option<Children>,
+    /// For each group, the weight of what its instructions called.
+    pub(super) callees: Option<Vec<Weight>>,
     pub(super) stacks: Option<KeptStacks>,
     pub(super) distinct: Vec<DistinctCount>,
     weigh_by: Option<String>,
@@ -69,6 +73,7 @@ impl Histogram {
             grand_total: GrandTotal::default(),
             sums: Vec::new(),
             children: aggregation.children.then(Children::default),
+            callees: aggregation.callees.then(Vec::new),
             stacks: aggregation.stacks.then(KeptStacks::with_lists),
             distinct: distinct.collect::<Result<_>>()?,
             weigh_by: aggregation.weigh_by.clone(),
@@ -96,7 +101,14 @@ impl Histogram {
         self.has_unsampled |= batch.column_by_name(UNSAMPLED).is_some();
         let groups = self.grouper.rows(batch)?;
         let weights = Weights::new(batch);
-        if let Some(children) = &mut self.children {
+        if let Some(callees) = &mut self.callees {
+            callees.resize(self.grouper.len(), Weight::default());
+            let columns = [CALLEE_COUNT, CALLEE_PERIOD].map(|it| Int64s::new(batch, it));
+            for (row, &group) in groups.iter().enumerate() {
+                let [count, period] = columns.each_ref().map(|it| it.get(row).unwrap_or(0));
+                callees[group as usize] += Weight { count, period };
+            }
+        } else if let Some(children) = &mut self.children {
             children.add(batch, &groups, &mut self.grouper)?;
         }
         self.sums.resize(self.grouper.len(), Sums::default());

@@ -47,7 +47,15 @@ impl Histogram {
     }
 
     fn inclusive(&self, group: usize) -> Weight {
-        self.children.as_ref().map_or(Weight::default(), |children| children.weight(group))
+        match (&self.children, &self.callees) {
+            (Some(_), Some(callees)) => [self.sums[group].weight, callees[group]].into_iter().sum(),
+            (Some(children), None) => children.weight(group),
+            (None, _) => Weight::default(),
+        }
+    }
+
+    fn called(&self, group: usize) -> Weight {
+        self.callees.as_ref().map_or(Weight::default(), |callees| callees[group])
     }
 
     /// As in pprof, shares are of the periods without their signs.
@@ -67,9 +75,14 @@ impl Histogram {
     fn order(&self, keys: &RecordBatch) -> Result<Vec<usize>> {
         let by_event = RowOrder::new(keys, [EVENT])?;
         let by_key = RowOrder::new(keys, named_columns(keys).map(|(name, _)| name))?;
-        let weight = |it: usize| (self.inclusive(it).period, self.sums[it].weight.period);
-        let weighs =
-            |&it: &usize| self.sums[it] != Sums::default() || !self.inclusive(it).is_zero();
+        let weight = |it: usize| {
+            (self.inclusive(it).period, self.sums[it].weight.period, self.called(it).period)
+        };
+        let weighs = |&it: &usize| {
+            self.sums[it] != Sums::default()
+                || !self.inclusive(it).is_zero()
+                || !self.called(it).is_zero()
+        };
         let mut groups: Vec<usize> = (0..self.sums.len()).filter(weighs).collect();
         if groups.is_empty() {
             groups.extend(0..self.sums.len());
@@ -158,6 +171,12 @@ impl Histogram {
             ));
         }
         columns.extend(self.units.column(&keys));
+        if self.callees.is_some() {
+            columns.extend([
+                (CALLEE_COUNT, sums(&|row| self.called(row.group as usize).count)),
+                (CALLEE_PERIOD, sums(&|row| self.called(row.group as usize).period)),
+            ]);
+        }
         batch_of(rows.len(), columns)
     }
 

@@ -193,7 +193,7 @@ mod tests {
         ];
         assert_eq!(library.map(is_library_function), [true; 5]);
         let own = [
-            "std::string load(int)",
+            "std::string load<int>(int)",
             "read_config",
             "<app::Log as std::io::Write>::write",
             "main.main",

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::dwarf::{DebugInfo, FrameTable, Variables};
+use crate::dwarf::{DebugInfo, FrameTable, TypeTable, Variables};
 use crate::fde::FdeIndex;
 use crate::function::Function;
 
@@ -25,15 +25,15 @@ impl DebugReader<'_> {
         info.map(|it| it.frame_table(function, variables, addresses)).unwrap_or_default()
     }
 
-    /// The parameters and locals of a function, and of those that were inlined into it.
-    pub fn variables(&mut self, function: &Function) -> Variables {
+    /// The parameters and locals of a function, and of those that were inlined into it. It
+    /// becomes the function at hand for `types`, which must be the object's.
+    pub fn variables(&self, function: &Function, types: &mut TypeTable<'_>) -> Variables {
         let fdes = self.fdes;
         let frame_addresses = || {
             let parts = function.parts.iter();
             parts.filter_map(|part| fdes?.frame_addresses(part.start)).flatten().collect()
         };
-        let info = self.debug_info.as_ref();
-        info.and_then(|info| info.variables(function, &frame_addresses)).unwrap_or_default()
+        DebugInfo::variables(function, types, &frame_addresses).unwrap_or_default()
     }
 
     /// The names of the functions that were inlined into this one, at any depth.

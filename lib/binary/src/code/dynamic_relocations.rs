@@ -1,18 +1,32 @@
-//! What the dynamic linker writes into an x86 file's pointers.
+//! What the dynamic linker writes into a file's pointers.
 
 use object::elf;
 
 use crate::elf::Elf;
 use crate::symbols::{Relocation, SymbolTable};
 
-/// The kinds of relocation that matter here. All but the last have one number in both ABIs.
-const ABSOLUTE: u32 = 1;
-const GLOBAL_DATA: u32 = 6;
-const JUMP_SLOT: u32 = 7;
-const RELATIVE: u32 = 8;
+/// The numbers of the kinds of relocation that matter here.
+struct Kinds {
+    absolute: u32,
+    /// For data, and for a function.
+    got_slots: [u32; 2],
+    relative: u32,
+    indirect_function: u32,
+}
 
-fn indirect_function(elf: &Elf) -> u32 {
-    if elf.architecture == elf::EM_386 { 42 } else { 37 }
+fn kinds(elf: &Elf) -> Kinds {
+    const X86_64: Kinds =
+        Kinds { absolute: 1, got_slots: [6, 7], relative: 8, indirect_function: 37 };
+    match elf.architecture {
+        elf::EM_AARCH64 => Kinds {
+            absolute: 257,
+            got_slots: [1025, 1026],
+            relative: 1027,
+            indirect_function: 1032,
+        },
+        elf::EM_386 => Kinds { indirect_function: 42, ..X86_64 },
+        _ => X86_64,
+    }
 }
 
 /// The relocations, in the order of their slots.
@@ -35,10 +49,11 @@ impl DynamicRelocations {
         let stored = || elf.stored_pointer(slot);
         let Some(relocation) = self.at(slot) else { return stored() };
         let addend = || relocation.addend.or_else(stored);
+        let kinds = kinds(elf);
         match relocation.kind {
-            RELATIVE => addend(),
-            ABSOLUTE => Some(relocation.own_value(elf)?.wrapping_add(addend()?)),
-            GLOBAL_DATA | JUMP_SLOT => relocation.own_value(elf),
+            it if it == kinds.relative => addend(),
+            it if it == kinds.absolute => Some(relocation.own_value(elf)?.wrapping_add(addend()?)),
+            it if kinds.got_slots.contains(&it) => relocation.own_value(elf),
             _ => None,
         }
     }
@@ -51,7 +66,9 @@ impl DynamicRelocations {
         symbols: &'a SymbolTable,
         slot: u64,
     ) -> Option<&'a [u8]> {
-        let kinds = [GLOBAL_DATA, JUMP_SLOT, indirect_function(elf)];
-        self.at(slot).filter(|it| kinds.contains(&it.kind))?.name(elf, symbols)
+        let Kinds { got_slots: [data, function], indirect_function, .. } = kinds(elf);
+        self.at(slot)
+            .filter(|it| [data, function, indirect_function].contains(&it.kind))?
+            .name(elf, symbols)
     }
 }

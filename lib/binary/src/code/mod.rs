@@ -14,7 +14,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::SystemTime;
 
 use crate::demangle::NameStyle;
-use crate::dwarf::{DebugInfo, DwarfFiles, SharedDwarf};
+use crate::dwarf::{DebugInfo, DwarfFiles, SharedDwarf, TypeTable};
 use crate::elf::{FileOffset, Machine};
 use crate::function::Function;
 use crate::jit_object::{JitObject, SampledSymbol};
@@ -202,13 +202,20 @@ impl ObjectCode {
         pads.flatten().collect()
     }
 
-    /// A reader of the debug info. The first one decompresses it for all.
+    /// The first call decompresses it.
+    fn dwarf(&self) -> Option<&Arc<SharedDwarf>> {
+        let files = self.dwarf.as_ref()?;
+        Some(self.loaded_dwarf.get_or_init(|| SharedDwarf::for_variables(files.clone())))
+    }
+
+    /// A reader of the debug info.
     pub fn debug_reader(&self) -> DebugReader<'_> {
-        let debug_info = self.dwarf.as_ref().map(|files| {
-            let shared =
-                self.loaded_dwarf.get_or_init(|| SharedDwarf::for_variables(files.clone()));
-            DebugInfo::new(shared.clone(), NameStyle::Demangled)
-        });
+        let debug_info = self.dwarf().map(|it| DebugInfo::new(it.clone(), NameStyle::Demangled));
         DebugReader { fdes: self.linked().map(|file| &file.fdes), debug_info }
+    }
+
+    /// A reader of the types in the debug info.
+    pub fn types(&self) -> TypeTable<'_> {
+        TypeTable::new(self.dwarf().map(|it| &**it))
     }
 }

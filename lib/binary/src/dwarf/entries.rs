@@ -26,6 +26,10 @@ impl<'a> Entry<'a> {
         Some(Self { units, unit, die: unit.get().entry(offset).ok()? })
     }
 
+    pub fn of(units: &'a Units, unit: &'a Unit, die: Die) -> Self {
+        Self { units, unit, die }
+    }
+
     /// Another entry of its unit.
     pub fn at(&self, offset: UnitOffset) -> Option<Self> {
         Self::new(self.units, self.unit, offset)

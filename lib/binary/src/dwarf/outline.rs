@@ -35,6 +35,8 @@ pub struct Outline {
     by_address: Intervals<usize>,
     /// By offset. An entry does not say what its parent is.
     scopes: Vec<Scope>,
+    /// The entries of the variables that are in no function.
+    pub globals: Vec<UnitOffset>,
     /// Minimal debug info (`-g1`) has no types, and so no classes and no parameters.
     pub has_types: bool,
 }
@@ -44,12 +46,12 @@ impl Outline {
     pub fn read(unit: UnitRef<'_, Slice>, code_start: u64) -> gimli::Result<Self> {
         let (mut outline, mut spans) = (Self::default(), Vec::new());
         let (mut entries, mut entry) = (unit.entries_raw(None)?, Die::null());
-        // The depth and the index of each scope around the next entry.
-        let mut open: Vec<(isize, usize)> = Vec::new();
+        // The depth and the index of each scope around the next entry, and whether it is a function.
+        let mut open: Vec<(isize, usize, bool)> = Vec::new();
         while !entries.is_empty() {
             let (offset, depth) = (entries.next_offset(), entries.next_depth());
             let Some(abbreviation) = entries.read_abbreviation()? else {
-                if let Some((_, scope)) = open.pop_if(|(outer, _)| *outer + 1 == depth) {
+                if let Some((_, scope, _)) = open.pop_if(|(outer, ..)| *outer + 1 == depth) {
                     outline.scopes[scope].entries.end = offset;
                 }
                 continue;
@@ -57,11 +59,18 @@ impl Outline {
             let (tag, attributes) = (abbreviation.tag(), abbreviation.attributes());
             let is_function = tag == gimli::DW_TAG_subprogram;
             outline.has_types |= is_class(tag) || tag == gimli::DW_TAG_base_type;
+            let is_in_scope = |&(outer, _, is_function): &(isize, usize, bool)| {
+                outer + 1 == depth && !is_function
+            };
+            if tag == gimli::DW_TAG_variable && (depth == 1 || open.last().is_some_and(is_in_scope))
+            {
+                outline.globals.push(offset);
+            }
             if abbreviation.has_children()
                 && (is_function || is_class(tag) || tag == gimli::DW_TAG_namespace)
             {
-                let parent = open.last().map(|&(_, scope)| scope);
-                open.push((depth, outline.scopes.len()));
+                let parent = open.last().map(|&(_, scope, _)| scope);
+                open.push((depth, outline.scopes.len(), is_function));
                 outline.scopes.push(Scope { entries: offset..offset, parent });
             }
             let mut names = attributes.iter().map(|it| it.name());

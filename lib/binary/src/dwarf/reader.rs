@@ -9,6 +9,7 @@ use gimli::UnitOffset;
 use super::name_cache::{FrameIds, NameCache};
 use super::outline::Subprogram;
 use super::shared::{Description, SharedDwarf};
+use super::types::TypeTable;
 use super::unit::Unit;
 use super::variables::Variables;
 use crate::demangle::NameStyle;
@@ -101,13 +102,16 @@ impl DebugInfo {
         table
     }
 
+    /// It also makes `function` the one at hand for `types`.
     pub fn variables(
-        &self,
         function: &Function,
+        types: &mut TypeTable<'_>,
         call_frames: &dyn Fn() -> Vec<Span<FrameAddress>>,
     ) -> Option<Variables> {
-        let (unit, subprogram) = subprogram(&self.shared, function)?;
-        Variables::read(&self.shared.units, unit, subprogram.offset, call_frames)
+        let found = subprogram(types.dwarf?, function);
+        types.unit = found.map(|it| it.0);
+        let (unit, subprogram) = found?;
+        Variables::read(types, unit, subprogram.offset, call_frames)
     }
 
     /// The names of the functions that were inlined into one.

@@ -2,40 +2,19 @@
 
 use std::ops::Range;
 
-use foldhash::HashMap;
-use gimli::{AttributeValue, Expression, Operation, UnitOffset, UnitRef};
+use gimli::{UnitOffset, UnitRef};
 
 use super::entries::Entry;
+use super::locations::{DwarfLocation, Piece, VariableLocation, add_locations};
 use super::sections::Slice;
+use super::types::{Pointee, TypeId, TypeTable};
 use super::unit::Unit;
-use super::units::Units;
 use super::walk::{Die, walk};
 use crate::fde::FrameAddress;
 use crate::intervals::{Intervals, Span};
 
-/// Where a variable can be. Registers have their DWARF numbers.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum VariableLocation {
-    /// In a register.
-    Register(u16),
-    /// In memory, at a distance from the address in a register.
-    Memory {
-        /// The register.
-        base: u16,
-        /// The distance.
-        displacement: i64,
-    },
-}
-
-/// The simple forms of a DWARF location.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum DwarfLocation {
-    Plain(VariableLocation),
-    /// At this distance from the function's frame base.
-    Frame(i64),
-    /// At the canonical frame address, which only the unwind tables can place.
-    CallFrame,
-}
+/// How many stack slots below an address may hold the variable that reaches up to it.
+const MAX_SLOTS_BELOW: usize = 8;
 
 /// The function, a block in it, or an inlined call.
 struct Scope {
@@ -44,10 +23,15 @@ struct Scope {
     depth: usize,
 }
 
+/// A variable, or a piece of one.
 struct Variable {
-    /// A part of [`Variables::names`].
+    /// A part of [`Variables::names`]. Empty if no operand holds just what it would name.
     name: Range<usize>,
     scope: usize,
+    /// The first of its bytes, and how many they are.
+    bytes: Option<(Pointee, u64)>,
+    /// Where the register that holds it points.
+    target: Option<Pointee>,
 }
 
 /// The variables of one function.
@@ -57,7 +41,8 @@ pub struct Variables {
     names: String,
     scopes: Vec<Scope>,
     variables: Vec<Variable>,
-    by_location: HashMap<DwarfLocation, Intervals<usize>>,
+    /// In the order of the locations.
+    by_location: Vec<(DwarfLocation, Intervals<usize>)>,
     frame_base: Intervals<FrameAddress>,
     /// Where a range of the function or of an inlined call starts or ends, sorted.
     call_boundaries: Vec<u64>,
@@ -65,85 +50,100 @@ pub struct Variables {
 
 impl Variables {
     /// `call_frames` gives the function's canonical frame addresses, if they are needed.
-    pub(super) fn read(
-        units: &Units,
-        owner: &Unit,
+    pub(super) fn read<'a>(
+        types: &mut TypeTable<'a>,
+        owner: &'a Unit,
         function: UnitOffset,
         call_frames: &dyn Fn() -> Vec<Span<FrameAddress>>,
     ) -> Option<Self> {
-        let (mut found, unit) = (Self::default(), owner.get());
-        let mut by_location = HashMap::<DwarfLocation, Vec<Span<usize>>>::default();
+        let (mut found, unit, units) = (Self::default(), owner.get(), &types.dwarf?.units);
         // The depth and the scope of each entry around the current one that has code.
         let mut open: Vec<(usize, usize)> = Vec::new();
-        let mut found_at = Vec::new();
-        walk(
-            unit,
-            function,
-            |_| true,
-            |entry, depth| {
-                open.truncate(open.partition_point(|&(outer, _)| outer < depth));
-                match (entry.tag(), open.last()) {
-                    (
-                        gimli::DW_TAG_formal_parameter | gimli::DW_TAG_variable,
-                        Some(&(_, scope)),
-                    ) => {
-                        let ranges = &found.ranges[found.scopes[scope].ranges.clone()];
-                        found_at.clear();
-                        add_locations(
-                            unit,
-                            entry.attr_value(gimli::DW_AT_location),
-                            ranges,
-                            &mut found_at,
-                        );
-                        if !found_at.is_empty()
-                            && let Some(name) =
-                                Entry::new(units, owner, entry.offset()).and_then(Entry::name)
-                        {
-                            let (value, first) = (found.variables.len(), found.names.len());
-                            found.names.push_str(&name.to_string_lossy());
-                            found
-                                .variables
-                                .push(Variable { name: first..found.names.len(), scope });
-                            for (Range { start, end }, location) in found_at.drain(..) {
-                                by_location.entry(location).or_default().push(Span {
-                                    start,
-                                    end,
-                                    value,
-                                });
-                            }
-                        }
+        let (mut pieces, mut located) = (Vec::new(), Vec::new());
+        let visit = |entry: &Die, depth| {
+            open.truncate(open.partition_point(|&(outer, _)| outer < depth));
+            match (entry.tag(), open.last()) {
+                (gimli::DW_TAG_formal_parameter | gimli::DW_TAG_variable, Some(&(_, scope))) => {
+                    let ranges = &found.ranges[found.scopes[scope].ranges.clone()];
+                    pieces.clear();
+                    add_locations(
+                        unit,
+                        entry.attr_value(gimli::DW_AT_location),
+                        ranges,
+                        &mut pieces,
+                    );
+                    if !pieces.is_empty()
+                        && let Some(declared) =
+                            types.variable(Entry::of(units, owner, entry.clone()))
+                    {
+                        found.add(declared, scope, &mut pieces, types, &mut located);
                     }
-                    (
-                        gimli::DW_TAG_subprogram
-                        | gimli::DW_TAG_lexical_block
-                        | gimli::DW_TAG_inlined_subroutine,
-                        _,
-                    ) => {
-                        let first = found.ranges.len();
-                        found.ranges.extend(ranges_of(unit, entry));
-                        let ranges = first..found.ranges.len();
-                        if depth == 0 {
-                            found.frame_base =
-                                frame_base(unit, entry, &found.ranges[first..], call_frames).into();
-                        }
-                        if entry.tag() != gimli::DW_TAG_lexical_block {
-                            let ends =
-                                found.ranges[first..].iter().flat_map(|it| [it.start, it.end]);
-                            found.call_boundaries.extend(ends);
-                        }
-                        open.push((depth, found.scopes.len()));
-                        found.scopes.push(Scope { ranges, depth });
-                    }
-                    _ => {}
                 }
-                Ok(())
-            },
-        )
-        .ok()?;
-        found.by_location =
-            by_location.into_iter().map(|(location, spans)| (location, spans.into())).collect();
+                (
+                    gimli::DW_TAG_subprogram
+                    | gimli::DW_TAG_lexical_block
+                    | gimli::DW_TAG_inlined_subroutine,
+                    _,
+                ) => {
+                    let first = found.ranges.len();
+                    found.ranges.extend(ranges_of(unit, entry));
+                    let ranges = &found.ranges[first..];
+                    if depth == 0 {
+                        found.frame_base = frame_base(unit, entry, ranges, call_frames).into();
+                    }
+                    if entry.tag() != gimli::DW_TAG_lexical_block {
+                        found
+                            .call_boundaries
+                            .extend(ranges.iter().flat_map(|it| [it.start, it.end]));
+                    }
+                    open.push((depth, found.scopes.len()));
+                    found.scopes.push(Scope { ranges: first..found.ranges.len(), depth });
+                }
+                _ => {}
+            }
+            Ok(())
+        };
+        walk(unit, function, |_| true, visit).ok()?;
+        located.sort_by_key(|it| it.0);
+        let by_location = located.chunk_by(|a, b| a.0 == b.0);
+        let spans = |all: &[(_, Span<usize>)]| Vec::from_iter(all.iter().map(|it| it.1)).into();
+        found.by_location = by_location.map(|all| (all[0].0, spans(all))).collect();
         found.call_boundaries.sort_unstable();
         Some(found)
+    }
+
+    fn add(
+        &mut self,
+        (name, declared): (Slice, Option<TypeId>),
+        scope: usize,
+        pieces: &mut [(Range<u64>, Piece)],
+        types: &mut TypeTable<'_>,
+        located: &mut Vec<(DwarfLocation, Span<usize>)>,
+    ) {
+        let part = |(_, piece): &(Range<u64>, Piece)| (piece.offset, piece.size, piece.addend);
+        pieces.sort_by_key(part);
+        for pieces in pieces.chunk_by(|a, b| part(a) == part(b)) {
+            let (offset, size, addend) = part(&pieces[0]);
+            let members = match (declared, size) {
+                _ if addend != 0 => None,
+                (Some(declared), Some(size)) => types.piece_name(declared, offset, size),
+                _ => (offset == 0).then(String::new),
+            };
+            let first = self.names.len();
+            self.names.extend(members.iter().flat_map(|it| [name.to_string_lossy(), it.into()]));
+            let start = declared.map(|object| Pointee { object, offset: offset as i64, stride: 0 });
+            let target = start.and_then(|it| types.target(it)).map(|object| Pointee {
+                object,
+                offset: addend.wrapping_neg(),
+                stride: 0,
+            });
+            let bytes = start.map(|it| (it, size.unwrap_or(types.size(it.object))));
+            let value = self.variables.len();
+            self.variables.push(Variable { name: first..self.names.len(), scope, bytes, target });
+            located.extend(pieces.iter().map(|(Range { start, end }, piece)| {
+                (piece.location, Span { start: *start, end: *end, value })
+            }));
+        }
     }
 
     /// The end of the addresses from this one on that are in the same inlined calls. `None` outside
@@ -155,35 +155,125 @@ impl Variables {
         boundaries.get(boundaries.partition_point(|&it| it <= address)).copied()
     }
 
-    /// The variable in a location when the instruction at `address` is about to run.
-    ///
-    /// A value that is passed down through inlined calls has a name in each. The one that the
-    /// instruction's own source line would use is the innermost that is in scope.
-    pub fn at(&self, address: u64, location: VariableLocation) -> Option<&str> {
+    /// A location, and the same one as a distance from the frame base.
+    fn spellings(
+        &self,
+        address: u64,
+        location: VariableLocation,
+    ) -> impl Iterator<Item = DwarfLocation> {
         let in_frame = match location {
             VariableLocation::Register(_) => None,
             VariableLocation::Memory { base, displacement } => {
                 let frame = self.frame_base.covering(address).find(|it| it.value.register == base);
-                frame.map(|frame| {
-                    DwarfLocation::Frame(displacement.wrapping_sub(frame.value.offset))
-                })
+                frame.map(|it| DwarfLocation::Frame(displacement.wrapping_sub(it.value.offset)))
             }
         };
-        let found_at = [Some(DwarfLocation::Plain(location)), in_frame].into_iter().flatten();
-        let rank = |variable: &Variable| {
-            let Scope { ranges, depth } = &self.scopes[variable.scope];
-            let is_in_scope = self.ranges[ranges.clone()].iter().any(|it| it.contains(&address));
-            (is_in_scope, if is_in_scope { *depth } else { usize::MAX - depth })
-        };
-        let mut best = None;
-        for spans in found_at.filter_map(|location| self.by_location.get(&location)) {
-            for variable in spans.covering(address).map(|span| &self.variables[span.value]) {
-                if best.is_none_or(|best| rank(variable) >= rank(best)) {
-                    best = Some(variable);
+        [Some(DwarfLocation::Plain(location)), in_frame].into_iter().flatten()
+    }
+
+    fn held_in(&self, address: u64, location: DwarfLocation) -> impl Iterator<Item = &Variable> {
+        let index = self.by_location.binary_search_by_key(&location, |it| it.0).ok();
+        let spans = index.into_iter().flat_map(move |it| self.by_location[it].1.covering(address));
+        spans.map(|span| &self.variables[span.value])
+    }
+
+    /// A value that is passed down through inlined calls has a name in each. The one that the
+    /// instruction's own source line would use is the innermost that is in scope, which ranks highest.
+    fn rank(&self, variable: &Variable, address: u64) -> (bool, usize) {
+        let Scope { ranges, depth } = &self.scopes[variable.scope];
+        let is_in_scope = self.ranges[ranges.clone()].iter().any(|it| it.contains(&address));
+        (is_in_scope, if is_in_scope { *depth } else { usize::MAX - depth })
+    }
+
+    /// The variable in a location when the instruction at `address` is about to run.
+    pub fn at(&self, address: u64, location: VariableLocation) -> Option<&str> {
+        let held = self.spellings(address, location).flat_map(|it| self.held_in(address, it));
+        let named = held.filter(|it| !it.name.is_empty());
+        let best = named.max_by(|a, b| self.rank(a, address).cmp(&self.rank(b, address)))?;
+        Some(&self.names[best.name.clone()])
+    }
+
+    /// Each register that holds a pointer, with the addresses at which it does.
+    pub fn pointer_ranges(&self) -> Vec<(u16, Range<u64>)> {
+        let mut ranges = Vec::new();
+        for (location, spans) in &self.by_location {
+            let DwarfLocation::Plain(VariableLocation::Register(register)) = *location else {
+                break;
+            };
+            let pointers = spans.iter().filter(|it| self.variables[it.value].target.is_some());
+            ranges.extend(pointers.map(|it| (register, it.start..it.end)));
+        }
+        ranges
+    }
+
+    /// Where a register points, going by its variables and by what was `followed` into it.
+    ///
+    /// Of two types, the one that holds the other says more. Otherwise there was a cast: the variable
+    /// in the inner scope is believed, and within one scope neither is.
+    pub fn pointee(
+        &self,
+        (address, register): (u64, u16),
+        followed: Option<Pointee>,
+        types: &mut TypeTable<'_>,
+    ) -> Option<Pointee> {
+        let location = DwarfLocation::Plain(VariableLocation::Register(register));
+        let (mut best, mut is_in_doubt) = (followed.map(|it| (it, None)), false);
+        for variable in self.held_in(address, location) {
+            let Some(declared) = variable.target else { continue };
+            let Some((known, owner)) = best else {
+                best = Some((declared, Some(variable)));
+                continue;
+            };
+            let is_in_step = known.object == declared.object
+                && known.offset.abs_diff(declared.offset).is_multiple_of(types.size(known.object));
+            // A `char *` says nothing against the type that it was cast from.
+            let is_vague = types.is_aggregate(known.object) && !types.is_aggregate(declared.object);
+            if is_in_step && (known.stride != 0 || known.offset == declared.offset)
+                || is_vague
+                || !is_in_step && types.contains(known, declared)
+            {
+                best = Some((known, owner.or(Some(variable))));
+                continue;
+            }
+            let order = match owner.filter(|_| types.is_aggregate(known.object)) {
+                Some(owner) if !types.contains(declared, known) => {
+                    self.rank(variable, address).cmp(&self.rank(owner, address))
                 }
+                _ => std::cmp::Ordering::Greater,
+            };
+            is_in_doubt = order.is_eq() || is_in_doubt && order.is_lt();
+            if order.is_gt() {
+                best = Some((declared, Some(variable)));
             }
         }
-        Some(&self.names[best?.name.clone()])
+        best.filter(|_| !is_in_doubt).map(|it| it.0)
+    }
+
+    /// The variable in memory that covers a distance from the address in a register.
+    pub fn covering(&self, address: u64, base: u16, displacement: i64) -> Option<Pointee> {
+        use DwarfLocation::{Frame, Plain};
+        use VariableLocation::Memory;
+        let distance = |from, to| match (from, to) {
+            (Frame(from), Frame(to)) => Some(to.wrapping_sub(from)),
+            (Plain(Memory { base: own, displacement }), Plain(Memory { displacement: to, .. })) => {
+                (own == base).then(|| to.wrapping_sub(displacement))
+            }
+            _ => None,
+        };
+        let found = self.spellings(address, Memory { base, displacement }).flat_map(|wanted| {
+            let below = &self.by_location[..self.by_location.partition_point(|it| it.0 <= wanted)];
+            let below = below.iter().rev().take(MAX_SLOTS_BELOW);
+            below.map_while(move |(location, spans)| Some((distance(*location, wanted)?, spans)))
+        });
+        let found = found.flat_map(|(distance, spans)| {
+            spans.covering(address).filter_map(move |span| {
+                let (start, size) = self.variables[span.value].bytes?;
+                let at = Pointee { offset: start.offset.wrapping_add(distance), ..start };
+                ((distance as u64) < size).then_some((at, (size, &self.variables[span.value])))
+            })
+        });
+        let order = |(size, variable): &(u64, &Variable)| (self.rank(variable, address).0, *size);
+        found.max_by(|a, b| order(&a.1).cmp(&order(&b.1))).map(|it| it.0)
     }
 }
 
@@ -200,10 +290,10 @@ fn frame_base(
 ) -> Vec<Span<FrameAddress>> {
     let (mut spans, mut locations) = (Vec::new(), Vec::new());
     add_locations(unit, function.attr_value(gimli::DW_AT_frame_base), ranges, &mut locations);
-    for (range, location) in locations {
-        let (register, offset) = match location {
+    for (range, piece) in locations {
+        let (register, offset) = match piece.location {
             DwarfLocation::CallFrame => return call_frames(),
-            DwarfLocation::Plain(VariableLocation::Register(register)) => (register, 0),
+            DwarfLocation::Plain(VariableLocation::Register(register)) => (register, piece.addend),
             DwarfLocation::Plain(VariableLocation::Memory { base, displacement }) => {
                 (base, displacement)
             }
@@ -213,60 +303,4 @@ fn frame_base(
         spans.push(Span { start: range.start, end: range.end, value });
     }
     spans
-}
-
-/// A single location is valid throughout `scope`, and a location list has its own ranges.
-fn add_locations(
-    unit: UnitRef<'_, Slice>,
-    attribute: Option<AttributeValue<Slice>>,
-    scope: &[Range<u64>],
-    found: &mut Vec<(Range<u64>, DwarfLocation)>,
-) {
-    let Some(attribute) = attribute else { return };
-    if let Some(expression) = attribute.exprloc_value() {
-        pieces(unit, expression, |location| {
-            found.extend(scope.iter().map(|it| (it.clone(), location)))
-        });
-    } else if let Ok(Some(mut list)) = unit.attr_locations(attribute) {
-        while let Ok(Some(entry)) = list.next() {
-            pieces(unit, entry.data, |location| {
-                found.push((entry.range.begin..entry.range.end, location))
-            });
-        }
-    }
-}
-
-/// Gives the location of each piece of a variable. A piece that takes several operations is a value
-/// computed from others, which no operand holds.
-fn pieces(
-    unit: UnitRef<'_, Slice>,
-    expression: Expression<Slice>,
-    mut add: impl FnMut(DwarfLocation),
-) {
-    let mut operations = expression.operations(unit.encoding());
-    let (mut location, mut is_first) = (None, true);
-    loop {
-        location = match operations.next() {
-            Err(_) => return,
-            Ok(None) => return location.into_iter().for_each(add),
-            Ok(Some(Operation::Piece { .. })) => {
-                location.take().into_iter().for_each(&mut add);
-                is_first = true;
-                continue;
-            }
-            Ok(Some(_)) if !std::mem::take(&mut is_first) => None,
-            Ok(Some(Operation::Register { register })) => {
-                Some(DwarfLocation::Plain(VariableLocation::Register(register.0)))
-            }
-            Ok(Some(Operation::RegisterOffset { register, offset, .. })) => {
-                Some(DwarfLocation::Plain(VariableLocation::Memory {
-                    base: register.0,
-                    displacement: offset,
-                }))
-            }
-            Ok(Some(Operation::FrameOffset { offset })) => Some(DwarfLocation::Frame(offset)),
-            Ok(Some(Operation::CallFrameCFA)) => Some(DwarfLocation::CallFrame),
-            Ok(Some(_)) => None,
-        };
-    }
 }

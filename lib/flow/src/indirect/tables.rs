@@ -143,8 +143,7 @@ impl<'a> TableReader<'a> {
                 instructions.push(instruction);
             } else if !is_used(start) {
                 let width = self.pointer_size;
-                let table =
-                    JumpTable { start, base: 0, stride: width.into(), width, bound: Bound::None };
+                let table = JumpTable::new(start, width.into(), width, Bound::None);
                 if let Some(set) = self.targets(table) {
                     instructions.extend(&self.sets[set as usize]);
                 }
@@ -169,14 +168,13 @@ impl<'a> TableReader<'a> {
     fn entry(&self, table: &JumpTable, address: u64) -> Option<u64> {
         let relocated = (table.width == self.pointer_size).then(|| self.program.pointer(address));
         let value = relocated.flatten().or_else(|| {
-            let bytes = self.program.bytes(address);
-            match table.width {
-                4 => Some(i32::from_le_bytes(*bytes.first_chunk()?) as u64),
-                8 => Some(u64::from_le_bytes(*bytes.first_chunk()?)),
-                _ => None,
-            }
+            let bytes = self.program.bytes(address).get(..table.width.into())?;
+            let is_negative = table.is_signed && bytes.last()? >> 7 == 1;
+            let mut value = [if is_negative { 0xff } else { 0 }; 8];
+            value.get_mut(..bytes.len())?.copy_from_slice(bytes);
+            Some(u64::from_le_bytes(value))
         })?;
-        Some(value.wrapping_add(table.base) & self.mask())
+        Some((value << table.shift).wrapping_add(table.base) & self.mask())
     }
 
     fn mask(&self) -> u64 {

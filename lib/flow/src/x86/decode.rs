@@ -3,10 +3,14 @@
 use iced_x86::{Code, CodeSize, Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic};
 use iced_x86::{OpKind, Register};
 
+use super::vectors::vector_bits;
 use crate::graph::Flow;
 use crate::isa::{CodeBytes, Decoded, Target};
 
 pub const FWAIT: u8 = 0x9b;
+/// Executables that are not position-independent are linked here or above. A lower immediate that
+/// equals an address does so by chance.
+pub const LOWEST_FIXED_ADDRESS: u64 = 0x20_0000;
 
 /// Covers every byte. One that starts no instruction becomes an invalid instruction of its own.
 pub fn instructions(bitness: u32, code: CodeBytes<'_>) -> impl Iterator<Item = Instruction> {
@@ -64,6 +68,7 @@ pub fn classify(instruction: &Instruction, bytes: &[u8]) -> Decoded {
         target,
         is_filler: is_zeros || is_nop(instruction) || instruction.code() == Code::Int3,
         is_epilogue,
+        vector_bits: vector_bits(instruction),
     }
 }
 

@@ -3,10 +3,11 @@
 //! Only the few instructions that jump tables are built from are understood. Any other makes what
 //! it writes unknown.
 
-use iced_x86::{Code, InstructionInfoFactory, Mnemonic, OpAccess, OpKind, Register};
+use iced_x86::{Code, InstructionInfoFactory, Mnemonic, OpKind, Register};
 
 use super::decode;
 use super::operands::{Operands, STACK_POINTER, number};
+use super::transfer::writes;
 use crate::abstract_state::MemorySlot;
 use crate::abstract_value::AbstractValue;
 use crate::isa::{CodeBytes, Effect};
@@ -161,10 +162,6 @@ fn push(operands: &mut Operands<'_>, value: AbstractValue) {
 }
 
 fn forget(operands: &mut Operands<'_>, info: &mut InstructionInfoFactory) {
-    let writes = |access| {
-        use OpAccess::{CondWrite, ReadCondWrite, ReadWrite, Write};
-        matches!(access, Write | CondWrite | ReadWrite | ReadCondWrite)
-    };
     // A conditional move is a join of two paths.
     let is_choice = operands.instruction.op0_kind() == OpKind::Register
         && (Mnemonic::Cmova..=Mnemonic::Cmovs).contains(&operands.instruction.mnemonic());

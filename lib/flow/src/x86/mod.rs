@@ -7,6 +7,8 @@ mod names;
 mod objdump;
 mod operands;
 mod template;
+mod transfer;
+mod vectors;
 
 use iced_x86::{InstructionInfoFactory, Mnemonic, OpKind, Register};
 
@@ -15,11 +17,9 @@ use crate::abstract_state::AbstractState;
 use crate::isa::{CodeBytes, Decoded, Effect, InstructionSet};
 use crate::program::Program;
 use crate::text::{FormatContext, InstructionText, Syntax};
+use crate::transfer::Transfer;
 
 const LOCK: u8 = 0xf0;
-/// Executables that are not position-independent are linked here or above. A lower immediate that
-/// equals an address does so by chance.
-const LOWEST_FIXED_ADDRESS: u64 = 0x20_0000;
 
 pub struct X86 {
     bitness: u32,
@@ -45,6 +45,14 @@ impl X86 {
 impl InstructionSet for X86 {
     fn pointer_size(&self) -> u8 {
         (self.bitness / 8) as u8
+    }
+
+    fn stack_pointer(&self) -> u8 {
+        if self.bitness == 64 { 7 } else { 4 }
+    }
+
+    fn has_split_addresses(&self) -> bool {
+        false
     }
 
     fn decode(&self, code: CodeBytes<'_>, visit: &mut dyn FnMut(Decoded) -> bool) {
@@ -85,7 +93,7 @@ impl InstructionSet for X86 {
             if matches!(instruction.mnemonic(), Mnemonic::Mov | Mnemonic::Push | Mnemonic::Add) {
                 let last = instruction.op_count().saturating_sub(1);
                 let immediate = instruction.try_immediate(last).ok();
-                taken.extend(immediate.filter(|&value| value >= LOWEST_FIXED_ADDRESS));
+                taken.extend(immediate.filter(|&value| value >= decode::LOWEST_FIXED_ADDRESS));
             }
         }
     }
@@ -100,6 +108,13 @@ impl InstructionSet for X86 {
         let (bitness, got) = (self.bitness, self.got_base(program));
         let mut operands = operands::Operands { instruction, state, program, bitness, got };
         execute::execute(&mut operands, &mut self.info)
+    }
+
+    fn transfers(&mut self, code: CodeBytes<'_>, transfers: &mut Vec<Transfer>) {
+        let bitness = self.bitness;
+        transfers.extend(decode::instructions(bitness, code).map(|ref instruction| {
+            transfer::Translator { instruction, bitness }.transfer(&mut self.info)
+        }));
     }
 
     fn format(

@@ -89,7 +89,12 @@ impl Operand<'_> {
             return None;
         }
         let address = self.instruction.memory_displacement64();
-        let symbol = context.data_symbol(address)?;
+        let Some(symbol) = context.data_symbol(address) else {
+            let is_taken = self.instruction.mnemonic() == Mnemonic::Lea;
+            let string = is_taken.then(|| context.string_at(address))??;
+            self.replace_core(&mut text.simple, |out| out.push_str(&string));
+            return Some(());
+        };
         let (operand, _) = self.core();
         let (before, after) = match (self.syntax, is_indexed) {
             (Syntax::Att, false) => ("", ""),
@@ -126,7 +131,7 @@ impl Operand<'_> {
 }
 
 /// The numbers that the System V ABIs give to registers.
-fn dwarf_number(register: Register, bitness: u32) -> Option<u16> {
+pub fn dwarf_number(register: Register, bitness: u32) -> Option<u16> {
     /// The first eight general registers of x86-64, in the order of their encoding.
     const GENERAL: [u16; 8] = [0, 2, 1, 3, 7, 6, 4, 5];
     let number = register.full_register().number() as u16;

@@ -50,7 +50,7 @@ impl Operands<'_> {
             AbstractValue::Scaled { start: Some(start), stride, bound }
                 if width == 4 || is_pointer =>
             {
-                AbstractValue::Entry(JumpTable { start, base: 0, stride, width, bound })
+                AbstractValue::Entry(JumpTable::new(start, stride, width, bound))
             }
             AbstractValue::Scaled { start: None, .. } if is_pointer => AbstractValue::AnyEntry,
             AbstractValue::Constant(address) if is_pointer => {

@@ -39,7 +39,7 @@ impl Formatters {
             options.set_show_branch_size(false);
             options.set_small_hex_numbers_in_decimal(!is_raw);
             options.set_show_zero_displacements(is_raw);
-            options.set_rip_relative_addresses(is_raw);
+            options.set_rip_relative_addresses(true);
             if is_raw && syntax == Syntax::Intel {
                 options.set_memory_size_options(MemorySizeOptions::Always);
             }

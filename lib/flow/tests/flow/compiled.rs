@@ -81,6 +81,12 @@ fn indirect_jumps_of_clang_in_32_bits() {
     check_dispatchers("clang", "-m32");
 }
 
+#[test]
+fn indirect_jumps_of_clang_on_arm() {
+    require!("clang", "ld.lld");
+    check_dispatchers("clang", "--target=aarch64-linux-gnu -fuse-ld=lld");
+}
+
 fn check_exceptions(compiler: &str, level: &str) -> &'static Elf {
     let elf = build(compiler, &format!("{level} -fPIC -shared"), "exceptions.cc");
     for name in ["loop_in_handler", "retry", "calls_a_catcher", "through_cold_part"] {

@@ -10,11 +10,12 @@ use object::{Object, ObjectSection, ObjectSegment, ObjectSymbol, ObjectSymbolTab
 use object::{RelocationTarget, SymbolKind};
 use perfpipe_flow::{Analyzer, FunctionRanges, Graph, LandingPad, Program, Symbol, Syntax};
 
-use crate::support::{x86_32, x86_64};
+use crate::support::{aarch64, x86_32, x86_64};
 
 #[derive(Default)]
 pub struct Elf {
     is_64: bool,
+    is_arm: bool,
     segments: Vec<(u64, Vec<u8>)>,
     symbols: Vec<(Range<u64>, String)>,
     relocated: HashMap<u64, Option<u64>>,
@@ -33,6 +34,7 @@ impl Elf {
         let got = file.section_by_name(".got.plt").or(file.section_by_name(".got"));
         let mut elf = Self {
             is_64: file.is_64(),
+            is_arm: file.architecture() == object::Architecture::Aarch64,
             segments: file.segments().map(|s| (s.address(), s.data().unwrap().to_vec())).collect(),
             got: got.map(|section| section.address()),
             ..Self::default()
@@ -128,7 +130,8 @@ impl Elf {
     }
 
     pub fn analyzer(&self, syntax: Syntax) -> Analyzer {
-        Analyzer::new(if self.is_64 { x86_64() } else { x86_32() }, syntax)
+        let x86 = if self.is_64 { x86_64() } else { x86_32() };
+        Analyzer::new(if self.is_arm { aarch64() } else { x86 }, syntax)
     }
 
     pub fn function(&self, name: &str) -> FunctionRanges<'_> {

@@ -10,6 +10,7 @@ macro_rules! require {
 }
 
 mod answers;
+mod arm;
 mod compiled;
 mod elf;
 mod libraries;

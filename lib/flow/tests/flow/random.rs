@@ -9,7 +9,7 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
-use crate::support::{Image, depths, format_all, x86_32, x86_64};
+use crate::support::{Image, aarch64, depths, format_all, x86_32, x86_64};
 
 const START: u64 = 0x40_0000;
 /// Every node is one instruction of this length, made up with prefixes that do nothing.
@@ -176,7 +176,7 @@ proptest! {
         start in proptest::sample::select(&[0, START, 0xffff_ffc0, u64::MAX - 100][..]),
         offsets in vec((0..300u64, 0..300u64), 0..4),
         entry in 0..40u64,
-        machine in proptest::sample::select(vec![x86_64(), x86_32()]),
+        machine in proptest::sample::select(vec![x86_64(), x86_32(), aarch64()]),
         syntax in proptest::sample::select(&[Syntax::Att, Syntax::Intel][..]),
     ) {
         let at = |offset| start.saturating_add(offset);

@@ -30,6 +30,10 @@ pub fn x86_32() -> Architecture {
     Architecture::from_elf_machine(object::elf::EM_386.0).unwrap()
 }
 
+pub fn aarch64() -> Architecture {
+    Architecture::from_elf_machine(object::elf::EM_AARCH64.0).unwrap()
+}
+
 pub fn output_of(command: &mut Command) -> String {
     let output = command.output().unwrap();
     assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));

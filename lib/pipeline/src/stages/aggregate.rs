@@ -1,13 +1,15 @@
 //! `pagg`: sums samples by key.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use perfpipe_analysis::{Aggregation, CommonClock, Histogram, keys};
 use perfpipe_table::columns::{
-    BRANCHES, CALLER, STACK, STACK_COLUMNS, TIME, WAKER_STACK, is_result,
+    BRANCHES, CALLEE_COUNT, CALLEE_PERIOD, CALLER, STACK, STACK_COLUMNS, SYM, TIME, WAKER_STACK,
+    is_result,
 };
 use perfpipe_table::{Projection, RecordBatch};
 
 use super::stacks::read_stacks;
+use crate::error::Usage;
 use crate::input::Inputs;
 use crate::input::Rows;
 use crate::outcome::Outcome;
@@ -40,7 +42,12 @@ impl Aggregate {
             Some(typed) => resolve(typed)?,
             None => keys::resolve(keys::default_for(columns).iter().copied(), columns)?,
         };
+        // They count a sample once in each function of its stack, so they do not add across functions.
+        let callees = columns.iter().any(|it| it == CALLEE_PERIOD)
+            && keys.iter().any(|it| it == SYM)
+            && self.weigh_by.is_none();
         Ok(Aggregation {
+            callees,
             keys: keys::with_companions(keys, columns),
             splits_waits: !is_result(columns.iter().map(String::as_str)),
             children: self.children,
@@ -58,7 +65,8 @@ impl Stage for Aggregate {
         let reads_stacks = self.children || self.stacks || self.named().any(keys::needs_stacks);
         let stack_columns = STACK_COLUMNS.into_iter().filter(|_| reads_stacks);
         let branches = [BRANCHES, WAKER_STACK].into_iter().filter(|_| self.stacks);
-        let names = keys::columns_for(self.named().chain(stack_columns).chain(branches));
+        let others = stack_columns.chain(branches).chain([CALLEE_COUNT, CALLEE_PERIOD]);
+        let names = keys::columns_for(self.named().chain(others));
         let of_waits = keys::DEFAULT_OF_WAITS.into_iter().filter(|_| self.keys.is_none());
         let projection = match (self.stacks, &self.weigh_by) {
             (true, _) => Projection::columns(names),
@@ -72,7 +80,10 @@ impl Stage for Aggregate {
         output.table()?.fill(|output| {
             let rows = input.open()?;
             let aggregation = self.aggregation(&input, rows.columns())?;
-            if self.children {
+            if self.children && rows.has(CALLEE_PERIOD) {
+                let message = "calls add up only within a function; add sym to the keys";
+                ensure!(aggregation.callees, Usage(message.to_owned()));
+            } else if self.children {
                 keys::require(rows.columns(), STACK, "--children")?;
             } else if self.stacks && !rows.has(BRANCHES) {
                 keys::require(rows.columns(), STACK, "-g")?;
@@ -82,8 +93,9 @@ impl Stage for Aggregate {
             rows.check_weights()?;
             let mut histogram = Histogram::new(&aggregation)?;
             // The last stage to see the stacks says what is wrong with their callers.
-            let ends_stacks =
-                (self.children || all_keys().any(|key| key == CALLER)) && !self.stacks;
+            let ends_stacks = (self.children || all_keys().any(|key| key == CALLER))
+                && !self.stacks
+                && !aggregation.callees;
             let read = if ends_stacks { read_stacks } else { Rows::read };
             let outcome = read(rows, needs_names, |batch: &RecordBatch| histogram.add(batch))?;
             histogram.finish(|batch| output.write(&batch))?;

@@ -8,7 +8,7 @@ use anyhow::{Context as _, Result};
 use perfpipe_formats::{Ending, Format, Input};
 use perfpipe_sample::{CommandStdio, Config, Launched, Next, Plan, Rotation, Session, Summary};
 use perfpipe_table::metadata::{Metadata, with_metadata};
-use perfpipe_table::{Projection, RecordBatch};
+use perfpipe_table::{Projection, RecordBatch, Unit};
 
 use crate::context::Context;
 use crate::error::Usage;
@@ -83,10 +83,14 @@ fn copy(
     }
 }
 
-fn tell(summary: &Summary) {
+fn tell(summary: &Summary, config: &Config) {
     let (totals, seconds) = (summary.totals, summary.duration.as_secs_f64());
     let (samples, lost, throttled) = (totals.samples, totals.lost, totals.throttled);
-    if samples == 0 && seconds >= 0.5 {
+    if let Some(interval) = config.heap_interval.filter(|_| samples == 0) {
+        log::warn!(
+            "no allocation was sampled, at one in {interval} bytes; try a smaller --heap=BYTES"
+        );
+    } else if samples == 0 && seconds >= 0.5 {
         log::warn!(
             "nothing was sampled: the target was idle, is setuid or unreadable, or has none of \
                  these events in the modes that were sampled; try -c 1 or -e cpu-clock, or run as root"
@@ -96,7 +100,15 @@ fn tell(summary: &Summary) {
         log::warn!("many samples were lost; take fewer with -F or -c");
     }
     let samples = perfpipe_render::counted(samples as i64, "sample");
-    log::warn!("{samples}, {lost} lost, {throttled} throttled, {seconds:.2} s");
+    let peak = match totals.heap_peak {
+        (0, _) => String::new(),
+        (bytes, time) => {
+            let (bytes, time) =
+                (Unit::Bytes.format(bytes as i64), (time as f64 / 1e3).ceil() / 1e6);
+            format!("; the heap peaked at {bytes}, at time {time:.6}s")
+        }
+    };
+    log::warn!("{samples}, {lost} lost, {throttled} throttled, {seconds:.2} s{peak}");
 }
 
 /// Samples until the end, and gives the command if there is one.
@@ -119,7 +131,7 @@ fn record(
         };
         let copied =
             copy(&mut session, output, &metadata, progress).inspect_err(|_| context.stop.request());
-        tell(&copied.and(session.finish())?);
+        tell(&copied.and(session.finish())?, config);
         Ok(Outcome::Complete)
     })?;
     Ok(command)

@@ -8,6 +8,9 @@ use super::markup::Escaped;
 use crate::listing::{Figure, FunctionListing, Line, LineKind, Link};
 use crate::look::{Levels, columns_of};
 
+/// Gives the number of the function with a name, and perhaps an object and an address.
+type FindCallee<'a> = dyn Fn(&str, Option<&str>, Option<u64>) -> Option<usize> + 'a;
+
 /// One function that is being written.
 pub(super) struct FunctionMarkup<'a> {
     number: usize,
@@ -21,7 +24,7 @@ pub(super) struct FunctionMarkup<'a> {
     /// The positions that something links to.
     targets: HashSet<usize>,
     /// The function that each link out of this one leads to.
-    callee: &'a dyn Fn(&str, Option<u64>) -> Option<usize>,
+    callee: &'a FindCallee<'a>,
 }
 
 impl<'a> FunctionMarkup<'a> {
@@ -31,7 +34,7 @@ impl<'a> FunctionMarkup<'a> {
         unfolded: Option<Vec<Line>>,
         mut raw: FunctionListing,
         levels: Levels,
-        callee: &'a dyn Fn(&str, Option<u64>) -> Option<usize>,
+        callee: &'a FindCallee<'a>,
     ) -> Self {
         let jumps =
             unfolded.as_ref().unwrap_or(&function.lines).iter().filter_map(|it| match it.link {
@@ -107,7 +110,7 @@ impl<'a> FunctionMarkup<'a> {
         let class = match line.kind {
             LineKind::Instruction if line.heat() >= self.levels.hot => " class=hot",
             LineKind::Instruction if line.heat() >= self.levels.warm => " class=warm",
-            LineKind::Instruction => "",
+            LineKind::Instruction | LineKind::Callee => "",
             LineKind::Source => " class=source",
             LineKind::Fold => " class=fold",
             LineKind::Gap => " class=gap",
@@ -129,6 +132,11 @@ impl<'a> FunctionMarkup<'a> {
         match line.kind {
             LineKind::Gap => {}
             LineKind::Source | LineKind::Fold => write!(out, "{margin}  {}", Escaped(&line.text))?,
+            LineKind::Callee => {
+                write!(out, "{margin}{} ", line.arrow.unwrap_or(' '))?;
+                self.write_instruction(out, line, &line.text)?;
+                write!(out, "<em>  {}</em>", Escaped(&line.comment().unwrap_or_default()))?;
+            }
             LineKind::Instruction => {
                 write!(out, "<span>{margin}{} ", line.arrow.unwrap_or(' '))?;
                 self.write_instruction(out, line, &line.text)?;
@@ -148,13 +156,14 @@ impl<'a> FunctionMarkup<'a> {
     fn write_instruction(&self, out: &mut dyn Write, line: &Line, text: &str) -> io::Result<()> {
         let target = match &line.link {
             Some(Link::Within(position)) => Some(format!("f{}-{position}", self.number)),
-            Some(Link::Function { sym, address }) => {
-                (self.callee)(sym, *address).map(|it| format!("f{it}"))
+            Some(Link::Function { sym, dso, address }) => {
+                (self.callee)(sym, dso.as_deref(), *address).map(|it| format!("f{it}"))
             }
             None => None,
         };
         let Some(target) = target else { return write!(out, "{}", Escaped(text)) };
-        let operand = text.split_once(' ').map_or(text, |(_, rest)| rest.trim_start());
+        let parts = text.split_once(' ').filter(|_| line.kind != LineKind::Callee);
+        let operand = parts.map_or(text, |(_, rest)| rest.trim_start());
         let mnemonic = &text[..text.len() - operand.len()];
         write!(out, r##"{}<a href="#{target}">{}</a>"##, Escaped(mnemonic), Escaped(operand))
     }

@@ -3,21 +3,16 @@
 use std::io::Write;
 
 use anyhow::Result;
-use foldhash::HashMap;
 
 use super::markup::Escaped;
-use crate::listing::{Entry, FunctionListing, ListingLayout};
-use crate::{Listing, ListingOptions};
+use crate::listing::{FunctionListing, ListingLayout};
 
 /// Writes the index of these functions, which are the first of the layout.
 pub(super) fn write_index(
     out: &mut dyn Write,
-    listing: &Listing,
-    options: &ListingOptions,
     layout: &ListingLayout,
     functions: &[FunctionListing],
 ) -> Result<()> {
-    let shares = shares(listing, options, layout, functions)?;
     writeln!(out, r#"<nav id="index" class="card" aria-label="Index"><div><h2>Functions</h2>"#)?;
     let mut loops = Vec::new();
     for (number, (function, entry)) in functions.iter().zip(&layout.functions).enumerate() {
@@ -29,8 +24,9 @@ pub(super) fn write_index(
             &function.object,
         )?;
         for spot in function.summary.iter().filter(|spot| spot.header.is_some()) {
-            let parts = spot.figures.iter().zip(&shares[number]);
-            let share = parts.map(|(it, share)| it.percent * share / 100.0).fold(0.0, f64::max);
+            let parts = spot.figures.iter().zip(&function.columns);
+            let share =
+                parts.map(|(it, column)| it.percent * column.share / 100.0).fold(0.0, f64::max);
             loops.push((
                 share,
                 format!("f{number}-{}", spot.position),
@@ -67,32 +63,4 @@ fn write_entry(
         Escaped(name),
         Escaped(more)
     )?)
-}
-
-/// For each function, its percentage of the event of each of its columns.
-fn shares(
-    listing: &Listing,
-    options: &ListingOptions,
-    layout: &ListingLayout,
-    functions: &[FunctionListing],
-) -> Result<Vec<Vec<f64>>> {
-    let columns = functions.first().map_or(&[][..], |function| &function.columns);
-    if columns.len() < 2 {
-        return Ok(layout.functions.iter().map(|entry| vec![entry.share]).collect());
-    }
-    let mut shares = vec![Vec::new(); functions.len()];
-    for column in columns {
-        let event = Some(column.event.clone());
-        let options = ListingOptions { event, percent_limit: None, ..options.clone() };
-        let alone = ListingLayout::new(listing, &options)?;
-        let mut by_name: HashMap<_, Vec<&Entry>> = HashMap::default();
-        alone.functions.iter().for_each(|it| by_name.entry((it.dso, it.sym)).or_default().push(it));
-        for ((shares, function), entry) in shares.iter_mut().zip(functions).zip(&layout.functions) {
-            let address = function.lines.iter().find_map(|line| line.address);
-            let mut namesakes = by_name[&(entry.dso, entry.sym)].iter();
-            let same = namesakes.find(|it| address.is_none_or(|at| it.position_of(at).is_some()));
-            shares.push(same.map_or(0.0, |it| it.share));
-        }
-    }
-    Ok(shares)
 }

@@ -22,7 +22,9 @@ pub(super) struct ListingsMarkup {
 impl ListingsMarkup {
     /// In about this many lines, of which cold blocks get a quarter and what else is left.
     pub fn new(listing: &Listing, options: &ListingOptions, most_lines: usize) -> Result<Self> {
-        let simple = ListingOptions { raw: false, unfold: false, ..options.clone() };
+        let most_instructions = Some(most_lines / 2);
+        let simple =
+            ListingOptions { raw: false, unfold: false, most_instructions, ..options.clone() };
         let raw = ListingOptions { raw: true, unfold: true, no_source: true, ..options.clone() };
         let (layout, raw) =
             (ListingLayout::new(listing, &simple)?, ListingLayout::new(listing, &raw)?);
@@ -51,7 +53,10 @@ impl ListingsMarkup {
             lines += if unfolded.is_some() { cold } else { 0 };
             without_cold += usize::from(cold > 0 && unfolded.is_none());
             let dso = layout.functions[number].dso;
-            let callee = |sym: &str, address| code.callee(&layout, dso, sym, address);
+            let callee = |sym: &str, sampled: Option<&str>, address| match sampled {
+                Some(_) if sampled != dso || Option::is_none(&address) => code.find(sampled, sym),
+                _ => code.callee(&layout, dso, sym, address),
+            };
             let legend = unfolded.as_ref().unwrap_or(function).legend.clone();
             let article = FunctionMarkup::new(
                 number,
@@ -68,7 +73,7 @@ impl ListingsMarkup {
         writeln!(markup, r#"<section id="code">"#)?;
         write_summary(&mut markup, &layout, functions.len(), without_cold)?;
         writeln!(markup, r#"<div class="panes">"#)?;
-        write_index(&mut markup, listing, &simple, &layout, &functions)?;
+        write_index(&mut markup, &layout, &functions)?;
         writeln!(markup, r#"<div id="listings" class="card">"#)?;
         markup.extend(articles);
         writeln!(markup, "</div></div></section>")?;

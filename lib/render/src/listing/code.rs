@@ -1,5 +1,6 @@
 //! The lines of a function's code, with its source between them and its cold stretches folded.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use foldhash::HashMap;
@@ -8,15 +9,14 @@ use perfpipe_table::intern::NONE;
 use perfpipe_table::printable;
 use perfpipe_table::view::Weight;
 
+use super::calls::{Callee, callees};
 use super::figures::Figures;
 use super::gutter::{Glyphs, Loops, is_header, shared_prefix};
 use super::line::{HOT, Line, LineKind, Link};
 use super::model::{Function, Instruction, Listing};
 use super::options::ListingOptions;
+use super::summary::vector_width;
 use crate::look::columns_of;
-
-/// Fewer cold instructions in a row than this are not worth hiding.
-const SHORTEST_FOLD: usize = 12;
 
 const PREFIXES: [&str; 10] =
     ["lock", "rep", "repz", "repe", "repnz", "repne", "notrack", "bnd", "cs", "data16"];
@@ -40,28 +40,6 @@ pub(super) struct LineBuilder<'a> {
 }
 
 impl LineBuilder<'_> {
-    /// The long runs of blocks that show no figure.
-    pub fn cold_runs(&self) -> Vec<Range<usize>> {
-        let (mut runs, mut start) = (Vec::<Range<usize>>::new(), 0);
-        if self.figures.is_blank(&self.figures.totals) {
-            return runs;
-        }
-        let code = &self.function.instructions;
-        for block in code.chunk_by(|a, b| a.block == b.block && a.block.is_some()) {
-            let positions = start..start + block.len();
-            start = positions.end;
-            if self.weights[positions.clone()].iter().all(|weights| self.figures.is_blank(weights))
-            {
-                match runs.last_mut() {
-                    Some(run) if run.end == positions.start => run.end = positions.end,
-                    _ => runs.push(positions),
-                }
-            }
-        }
-        runs.retain(|run| run.len() >= SHORTEST_FOLD);
-        runs
-    }
-
     fn items<'r>(&self, folds: impl Iterator<Item = &'r Range<usize>>) -> Vec<Item> {
         let (mut items, mut next) = (Vec::new(), 0);
         for fold in folds {
@@ -138,6 +116,7 @@ impl LineBuilder<'_> {
             }
             let after = nests.get(index + 1).copied().unwrap_or(&[]);
             let shared = [before, after].map(|other| shared_prefix(nest, other).len());
+            let callees = callees(self.listing, self.figures, instruction);
             lines.push(Line {
                 kind: LineKind::Instruction,
                 positions: position..position + 1,
@@ -156,14 +135,47 @@ impl LineBuilder<'_> {
                     true => self.script_line(instruction, margin),
                     false => self.assembly(instruction),
                 },
-                link: self.link(instruction, &positions),
+                link: self.link(instruction, &positions, &callees),
                 srcline: (commented[position] && !instruction.is_source())
-                    .then(|| self.listing.srcline(instruction))
+                    .then(|| self.listing.own_srcline(instruction))
                     .flatten(),
-                note: self.branch_note(instruction),
+                note: self.note(instruction),
             });
+            let named = self.listing.text(instruction.target_sym);
+            if !self.options.raw && callees.iter().any(|it| Some(it.sym) != named) {
+                let shown = callees.iter().filter(|it| self.figures.heat(&it.weights) >= HOT);
+                lines.extend(shown.map(|it| Line {
+                    note: Some(format!("{:.1}% of these calls", self.share_of_calls(it, position))),
+                    indent: nest.len() + 2,
+                    arrow: Some(glyphs.out),
+                    text: printable(&self.callee_name(it.sym)).into_owned(),
+                    link: Some(it.link()),
+                    ..passing(
+                        LineKind::Callee,
+                        position + 1..position + 1,
+                        shared_prefix(nest, after),
+                    )
+                }));
+            }
         }
         (lines, label_width)
+    }
+
+    /// In the column where the callee is heaviest.
+    fn share_of_calls(&self, callee: &Callee, position: usize) -> f64 {
+        let both = callee.weights.iter().zip(&self.weights[position]).filter(|it| it.1.period > 0);
+        both.map(|(own, all)| 100.0 * own.period as f64 / all.period as f64).fold(0.0, f64::max)
+    }
+
+    fn callee_name<'n>(&self, name: &'n str) -> Cow<'n, str> {
+        if self.options.look.full_names { name.into() } else { shorten(name) }
+    }
+
+    fn note(&self, instruction: &Instruction) -> Option<String> {
+        let width = vector_width(instruction).filter(|_| is_header(instruction));
+        let field = self.listing.text(instruction.field).map(|it| printable(it).into_owned());
+        let notes = [field, self.branch_note(instruction), width.map(|it| format!("loop: {it}"))];
+        notes.into_iter().flatten().reduce(|all, next| format!("{all}, {next}"))
     }
 
     /// How often a jump is taken, in the first event that has traced it.
@@ -179,12 +191,26 @@ impl LineBuilder<'_> {
         }
     }
 
-    fn link(&self, instruction: &Instruction, positions: &HashMap<u64, usize>) -> Option<Link> {
-        let address = instruction.target;
-        match (address.and_then(|it| positions.get(&it)), self.listing.text(instruction.target_sym))
-        {
-            (Some(&position), _) => Some(Link::Within(position)),
-            (None, sym) => Some(Link::Function { sym: sym?.to_owned(), address }),
+    fn link(
+        &self,
+        instruction: &Instruction,
+        positions: &HashMap<u64, usize>,
+        callees: &[Callee],
+    ) -> Option<Link> {
+        let (address, named) = (instruction.target, self.listing.text(instruction.target_sym));
+        if let Some(&position) = address.and_then(|it| positions.get(&it)) {
+            return Some(Link::Within(position));
+        }
+        match callees.iter().find(|it| Some(it.sym) == named) {
+            Some(it) => Some(Link::Function {
+                sym: it.sym.to_owned(),
+                dso: it.dso.map(str::to_owned),
+                address,
+            }),
+            None => callees
+                .first()
+                .map(Callee::link)
+                .or_else(|| Some(Link::Function { sym: named?.to_owned(), dso: None, address })),
         }
     }
 
@@ -225,8 +251,17 @@ impl LineBuilder<'_> {
     /// The instruction, with its operands in a column.
     fn assembly(&self, instruction: &Instruction) -> String {
         let [raw, simple] = [instruction.raw, instruction.text].map(|id| self.listing.text(id));
-        let text =
-            printable(if self.options.raw { raw.or(simple) } else { simple.or(raw) }.unwrap_or(""));
+        let text = if self.options.raw { raw.or(simple) } else { simple.or(raw) }.unwrap_or("");
+        let callee = self.listing.text(instruction.target_sym).filter(|_| !self.options.raw);
+        let shortened = callee.and_then(|callee| {
+            let (Cow::Owned(name), (before, after)) =
+                (self.callee_name(callee), text.split_once(callee)?)
+            else {
+                return None;
+            };
+            Some(format!("{before}{name}{}", if after.is_empty() { "()" } else { after }))
+        });
+        let text = printable(shortened.as_deref().unwrap_or(text));
         let prefixes = text.split(' ').take_while(|word| PREFIXES.contains(word));
         let start = prefixes.map(|word| word.len() + 1).sum::<usize>().min(text.len());
         match text[start..].find(' ') {
@@ -267,9 +302,7 @@ impl LineBuilder<'_> {
         instruction: &Instruction,
         last: &mut (u32, Option<i32>, u32),
     ) -> Option<String> {
-        // After a line of source, code from a missing file must not seem to belong to it.
-        let is_missing = instruction.source == NONE;
-        if self.options.no_source || is_missing && (last.0 == NONE || last.0 == instruction.file) {
+        if self.options.no_source {
             return None;
         }
         let source = self.listing.text(instruction.source).unwrap_or("");
@@ -278,6 +311,7 @@ impl LineBuilder<'_> {
         let location = match instruction.line? {
             _ if file != instruction.file => self.listing.srcline(instruction)?,
             same if Some(same) == line => return None,
+            _ if instruction.source == NONE => self.listing.srcline(instruction)?,
             other => other.to_string(),
         };
         let [name, real] = [instruction.func, self.function.sym].map(|id| self.listing.name(id));

@@ -84,13 +84,25 @@ impl<'a> Figures<'a> {
         })
     }
 
+    /// The index and the event of each column of calls.
+    pub fn columns_of_calls(&self) -> impl Iterator<Item = (usize, usize)> {
+        let columns = self.columns.iter().enumerate();
+        columns.filter(|it| it.1.is_of_calls).map(|(index, it)| (index, it.event))
+    }
+
     fn percent(&self, column: usize, weight: Weight) -> f64 {
         100.0 * weight.period as f64 / self.columns[column].whole.max(1) as f64
     }
 
-    /// The greatest share of the function that the weights are, for any event.
+    /// The greatest share of the function that the weights are with their calls, for any event.
     pub fn heat(&self, weights: &[Weight]) -> f64 {
-        weights.iter().enumerate().map(|(column, &it)| self.percent(column, it)).fold(0.0, f64::max)
+        let with_calls = |(column, &weight): (usize, &Weight)| {
+            let own = self.columns[column]
+                .is_of_calls
+                .then(|| self.percent(column - 1, weights[column - 1]));
+            self.percent(column, weight) + own.unwrap_or(0.0)
+        };
+        weights.iter().enumerate().map(with_calls).fold(0.0, f64::max)
     }
 
     fn cell(&self, column: usize, weight: Weight) -> String {
@@ -119,7 +131,9 @@ impl<'a> Figures<'a> {
             let event = self.title(column);
             let title = if self.columns.len() > 1 { event.chars().count() } else { 0 };
             let width = self.cell(column, self.totals[column]).len().max(title).max(5);
-            FigureColumn { event, width }
+            let Column { event: index, whole, .. } = self.columns[column];
+            let share = 100.0 * whole as f64 / self.listing.events[index].total.max(1) as f64;
+            FigureColumn { event, width, share }
         };
         (0..self.columns.len()).map(column).collect()
     }

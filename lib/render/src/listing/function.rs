@@ -83,7 +83,7 @@ impl FunctionListing {
             LineKind::Gap => Vec::new(),
             LineKind::Fold => aside(&line.text),
             LineKind::Source => aside(&elide(&line.text, room(indent.len() + 2))),
-            LineKind::Instruction => {
+            LineKind::Instruction | LineKind::Callee => {
                 let text = format!("{indent}{} {}", line.arrow.unwrap_or(' '), line.text);
                 let comment = line.comment().unwrap_or_default();
                 let mut text = elide(text.trim_end(), room(columns_of(&comment) + 2)).into_owned();

@@ -97,6 +97,11 @@ impl Loops {
         instruction.in_loop.map_or(&[], |header| &self.nests[&header])
     }
 
+    /// The positions of the ends of a loop's bracket.
+    pub fn span(&self, header: u64) -> (usize, usize) {
+        self.spans[&header]
+    }
+
     /// The gutter of a line that only lies between instructions of these loops.
     pub fn passing(&self, nest: &[u64], glyphs: &Glyphs) -> String {
         let column = |depth| if depth < nest.len() { glyphs.within } else { ' ' };

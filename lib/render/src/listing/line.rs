@@ -9,6 +9,8 @@ pub const HOT: f64 = 0.5;
 pub struct FigureColumn {
     pub event: String,
     pub width: usize,
+    /// The percentage of its event that 100% in this column is.
+    pub share: f64,
 }
 
 /// A weight, for one event.
@@ -30,6 +32,8 @@ pub struct HotSpot {
     pub header: Option<u64>,
     /// The loop's header, or the line's hottest instruction.
     pub position: usize,
+    /// Its greatest percentage of the function, with its calls.
+    pub heat: f64,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -39,6 +43,8 @@ pub enum LineKind {
     Gap,
     Source,
     Instruction,
+    /// A function that was sampled below the instruction before it.
+    Callee,
     /// Stands for a run of cold instructions.
     Fold,
 }
@@ -48,15 +54,16 @@ pub enum LineKind {
 pub enum Link {
     /// To a position in this function.
     Within(usize),
-    /// To another function, by its full name as the table has it.
-    Function { sym: String, address: Option<u64> },
+    /// To another function, by its full name as the table has it. The samples tell its
+    /// object, and the instruction its address.
+    Function { sym: String, dso: Option<String>, address: Option<u64> },
 }
 
 /// A line of a listing. A *position* is the index of an instruction in its function, whatever the options.
 #[derive(Clone, Debug, Default)]
 pub struct Line {
     pub kind: LineKind,
-    /// The instruction, or those folded. For a gap or source it is empty, at what follows.
+    /// The instruction, or those folded. For any other line it is empty, at what follows.
     pub positions: Range<usize>,
     pub address: Option<u64>,
     /// One for each column, or none for a gap or source.
@@ -85,7 +92,7 @@ pub struct Line {
 impl Line {
     /// The greatest percentage of the function that it is, for any event.
     pub fn heat(&self) -> f64 {
-        heat(&self.figures)
+        self.figures.iter().map(|figure| figure.percent).fold(0.0, f64::max)
     }
 
     /// What trails the instruction, with its `//`.
@@ -96,8 +103,4 @@ impl Line {
             (None, None) => None,
         }
     }
-}
-
-pub(super) fn heat(figures: &[Figure]) -> f64 {
-    figures.iter().map(|figure| figure.percent).fold(0.0, f64::max)
 }

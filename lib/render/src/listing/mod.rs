@@ -1,13 +1,16 @@
 //! An annotation table, laid out: for each function a summary, then its code with its loops.
 
+mod calls;
 mod code;
 mod figures;
+mod folds;
 mod function;
 mod gutter;
 mod line;
 mod model;
 mod options;
 mod recordings;
+mod source_only;
 mod summary;
 
 use std::io::Write;
@@ -119,7 +122,12 @@ impl<'a> ListingLayout<'a> {
         let glyphs = if options.ascii { &gutter::ASCII } else { &gutter::UNICODE };
         let code = LineBuilder { listing, function, options, glyphs, figures, weights, loops };
         let summarizer = Summarizer { listing, function, figures, weights, loops };
-        let cold_runs = code.cold_runs();
+        let cold_runs = folds::cold_runs(
+            &function.instructions,
+            weights,
+            (figures, loops),
+            options.most_instructions,
+        );
         let is_folded =
             |run: &&std::ops::Range<usize>| options.unfold == toggled.contains(&run.start);
         let (lines, label_width) = code.lines(cold_runs.iter().filter(is_folded));

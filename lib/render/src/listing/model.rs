@@ -6,7 +6,7 @@ use perfpipe_analysis::UNKNOWN;
 use perfpipe_table::columns::*;
 use perfpipe_table::intern::{Distinct, NONE, Strings};
 use perfpipe_table::view::{Addresses, Floats, Int32s, Int64s, Losses, Text, Weight, Weights};
-use perfpipe_table::{EventUnits, RecordBatch, Unit, printable};
+use perfpipe_table::{CallTarget, EventUnits, RecordBatch, Unit, printable};
 
 use super::recordings::{Recording, Recordings};
 
@@ -31,6 +31,10 @@ pub(super) struct Instruction {
     pub in_loop: Option<u64>,
     pub loop_parent: Option<u64>,
     pub loop_lines: u32,
+    pub loop_vector_bits: Option<i32>,
+    pub field: u32,
+    /// For code from another file: the file, line and text that it was inlined into.
+    pub inlined_at: Option<(u32, i32, u32)>,
     pub legend: u32,
     pub code_fault: u32,
     /// If it has one, it is no instruction but a line of that language.
@@ -43,6 +47,11 @@ type Position = (Option<u64>, Option<u64>, Option<i32>);
 impl Instruction {
     fn position(&self) -> Position {
         (self.offset, self.address, self.line.filter(|_| self.is_source()))
+    }
+
+    /// Its file and line in the function's own source.
+    pub fn own_line(&self) -> (u32, Option<i32>) {
+        self.inlined_at.map_or((self.file, self.line), |(file, line, _)| (file, Some(line)))
     }
 
     pub fn is_source(&self) -> bool {
@@ -91,9 +100,10 @@ pub struct Listing {
     pub(super) events: Vec<Event>,
     pub(super) functions: Vec<Function>,
     /// By instruction and event. Most instructions have none.
-    weights: HashMap<(u32, usize), Weight>,
-    callees: HashMap<(u32, usize), Weight>,
-    branch_counts: HashMap<(u32, usize), BranchCounts>,
+    pub(super) weights: HashMap<(u32, usize), Weight>,
+    pub(super) callees: HashMap<(u32, usize), Weight>,
+    pub(super) call_targets: HashMap<(u32, usize), Vec<CallTarget>>,
+    pub(super) branch_counts: HashMap<(u32, usize), BranchCounts>,
 }
 
 /// Takes the rows of an annotation table.
@@ -112,6 +122,7 @@ pub struct ListingBuilder {
     instruction_count: u32,
     weights: HashMap<(u32, usize), Weight>,
     callees: HashMap<(u32, usize), Weight>,
+    call_targets: HashMap<(u32, usize), Vec<CallTarget>>,
     branch_counts: HashMap<(u32, usize), BranchCounts>,
 }
 
@@ -124,6 +135,11 @@ impl ListingBuilder {
                 .map(&mut texts);
         let [raw, text, label, flow, target_sym, loop_lines, legend, code_fault] =
             [RAW, TEXT, LABEL, FLOW, TARGET_SYM, LOOP_LINES, LEGEND, CODE_FAULT].map(&mut texts);
+        let [field, inlined_at_file, inlined_at_source] =
+            [FIELD, INLINED_AT_FILE, INLINED_AT_SOURCE].map(&mut texts);
+        let [inlined_at_line, loop_vector_bits] =
+            [INLINED_AT_LINE, LOOP_VECTOR_BITS].map(|it| Int32s::new(batch, it));
+        let call_targets = Text::new(batch, CALL_TARGETS);
         let [addresses, offsets, target, block, in_loop, loop_parent] =
             [ADDRESS, SYM_OFFSET, TARGET, BLOCK, LOOP, LOOP_PARENT]
                 .map(|it| Addresses::new(batch, it));
@@ -173,6 +189,11 @@ impl ListingBuilder {
                     in_loop: in_loop.get(row),
                     loop_parent: loop_parent.get(row),
                     loop_lines: loop_lines(row),
+                    loop_vector_bits: loop_vector_bits.get(row),
+                    field: field(row),
+                    inlined_at: inlined_at_line
+                        .get(row)
+                        .map(|line| (inlined_at_file(row), line, inlined_at_source(row))),
                     legend: legend(row),
                     code_fault: code_fault(row),
                     language: language(row),
@@ -187,6 +208,9 @@ impl ListingBuilder {
             }
             if !callee.is_zero() {
                 *self.callees.entry((id, event)).or_default() += callee;
+            }
+            if let Some(cell) = call_targets.get(row) {
+                self.call_targets.entry((id, event)).or_default().extend(CallTarget::read(cell));
             }
             if let Some(executed) = executed.get(row).filter(|&executed| executed > 0) {
                 let branch_counts =
@@ -278,8 +302,8 @@ impl ListingBuilder {
             }
         }
         functions.iter_mut().for_each(|it| it.instructions.sort_by_key(Instruction::position));
-        let Self { strings, events, weights, callees, branch_counts, .. } = self;
-        Ok(Listing { strings, events, functions, weights, callees, branch_counts })
+        let Self { strings, events, weights, callees, call_targets, branch_counts, .. } = self;
+        Ok(Listing { strings, events, functions, weights, callees, call_targets, branch_counts })
     }
 }
 
@@ -312,7 +336,19 @@ impl Listing {
 
     /// `file.c:12`, if the instruction has a line.
     pub(super) fn srcline(&self, instruction: &Instruction) -> Option<String> {
-        let file = self.text(instruction.file)?.rsplit('/').next()?;
-        Some(format!("{}:{}", printable(file), instruction.line?))
+        self.location(instruction.file, instruction.line?)
+    }
+
+    /// The same in the function's own source, with any inlined line beside it.
+    pub(super) fn own_srcline(&self, instruction: &Instruction) -> Option<String> {
+        let own = instruction.inlined_at.and_then(|(file, line, _)| self.location(file, line));
+        match (own, self.srcline(instruction)) {
+            (Some(own), Some(inner)) => Some(format!("{own} ({inner})")),
+            (own, inner) => own.or(inner),
+        }
+    }
+
+    fn location(&self, file: u32, line: i32) -> Option<String> {
+        Some(format!("{}:{line}", printable(self.text(file)?.rsplit('/').next()?)))
     }
 }

@@ -17,6 +17,8 @@ pub struct ListingOptions {
     /// Shows cold blocks too.
     pub unfold: bool,
     pub no_source: bool,
+    /// Folds the coldest code of a function until about this many instructions are left.
+    pub most_instructions: Option<usize>,
     pub ascii: bool,
     /// Says that the input was truncated.
     pub is_partial: bool,

@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 
+use perfpipe_table::intern::NONE;
 use perfpipe_table::printable;
 use perfpipe_table::view::Weight;
 
 use super::figures::Figures;
 use super::gutter::{Loops, is_header};
-use super::line::{HOT, HotSpot, Line, LineKind, heat};
-use super::model::{Function, Listing};
+use super::line::{HOT, HotSpot, Line, LineKind};
+use super::model::{Function, Instruction, Listing};
 use crate::numbers::counted;
 
 /// Makes the summary of one function.
@@ -26,7 +27,10 @@ impl Summarizer<'_> {
         let (listing, function) = (self.listing, self.function);
         let mut facts: Vec<String> = self.figures.shares().collect();
         if let Some(line) = function.instructions.first().filter(|it| it.is_source()) {
-            facts.push(format!("lines of {}", listing.name(line.file)));
+            facts.push(match line.line {
+                Some(_) => format!("lines of {}", listing.name(line.file)),
+                None => "no source lines".to_owned(),
+            });
             return facts;
         }
         let code_fault = function.instructions.iter().find_map(|it| listing.text(it.code_fault));
@@ -43,7 +47,7 @@ impl Summarizer<'_> {
         let code = &self.function.instructions;
         // Each has its hottest position, and its sums.
         let mut loops: BTreeMap<u64, (usize, Vec<Weight>)> = BTreeMap::new();
-        let mut lines: BTreeMap<(u32, i32), (usize, Vec<Weight>)> = BTreeMap::new();
+        let mut lines: BTreeMap<Option<(u32, i32)>, (usize, Vec<Weight>)> = BTreeMap::new();
         for (position, (instruction, weights)) in code.iter().zip(self.weights).enumerate() {
             if weights.iter().all(|weight| weight.is_zero()) {
                 continue;
@@ -58,10 +62,10 @@ impl Summarizer<'_> {
             for header in self.loops.outwards(instruction.in_loop) {
                 add(loops.entry(header).or_insert_with(none));
             }
-            if let Some(line) = instruction.line {
-                add(lines.entry((instruction.file, line)).or_insert_with(none));
-            }
+            let (file, line) = instruction.own_line();
+            add(lines.entry(line.map(|line| (file, line))).or_insert_with(none));
         }
+        let has_lines = code.iter().any(|it| it.file != NONE);
         let is_hot = |sums: &[Weight]| self.figures.heat(sums) >= HOT;
         let loops =
             loops.into_iter().filter(|it| is_hot(&it.1.1)).map(|(header, (position, sums))| {
@@ -69,6 +73,7 @@ impl Summarizer<'_> {
                     figures: self.figures.cells(&sums),
                     text: self.describe_loop(header),
                     header: Some(header),
+                    heat: self.figures.heat(&sums),
                     position: code
                         .iter()
                         .position(|it| it.offset == Some(header))
@@ -77,11 +82,14 @@ impl Summarizer<'_> {
             });
         let lines =
             lines.into_values().filter(|it| is_hot(&it.1)).filter_map(|(position, sums)| {
-                let text = self.listing.srcline(&code[position])?;
-                Some(HotSpot { figures: self.figures.cells(&sums), text, header: None, position })
+                // Compilers give line 0 to code that they merge from several lines.
+                let text = self.listing.own_srcline(&code[position]);
+                let text = text.or_else(|| has_lines.then(|| "[no line]".to_owned()))?;
+                let (figures, heat) = (self.figures.cells(&sums), self.figures.heat(&sums));
+                Some(HotSpot { figures, text, header: None, position, heat })
             });
         let mut hot: Vec<HotSpot> = loops.chain(lines).collect();
-        hot.sort_by(|a, b| heat(&b.figures).total_cmp(&heat(&a.figures)));
+        hot.sort_by(|a, b| b.heat.total_cmp(&a.heat));
         hot
     }
 
@@ -93,9 +101,11 @@ impl Summarizer<'_> {
         let trips =
             own.clone().find_map(|it| self.listing.branch_counts(it, self.figures.events)?.trips);
         let trips = trips.map_or(String::new(), |trips| format!("  {trips:.1} trips"));
+        let width =
+            own.clone().find_map(vector_width).map_or(String::new(), |it| format!("  {it}"));
         match own.find_map(|it| self.listing.text(it.loop_lines)) {
-            Some(lines) => format!("loop <{label}>  {}{trips}", printable(lines)),
-            None => format!("loop <{label}>{trips}"),
+            Some(lines) => format!("loop <{label}>  {}{trips}{width}", printable(lines)),
+            None => format!("loop <{label}>{trips}{width}"),
         }
     }
 
@@ -113,4 +123,12 @@ impl Summarizer<'_> {
         let entries = meanings.iter().map(|(name, all)| format!("{name} = {}", all.join(" or ")));
         entries.map(|entry| printable(&entry).into_owned()).collect()
     }
+}
+
+/// That of the instruction's loop, in words.
+pub(super) fn vector_width(instruction: &Instruction) -> Option<String> {
+    Some(match instruction.loop_vector_bits? {
+        0 => "scalar".to_owned(),
+        bits => format!("{bits}-bit vectors"),
+    })
 }

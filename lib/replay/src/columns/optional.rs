@@ -40,6 +40,8 @@ pub struct OptionalColumns {
     wakers: bool,
     /// `parallelism` and `latency`.
     pub(crate) latency: bool,
+    /// `size` and `lifetime`.
+    pub(crate) heap: bool,
     fields: TracepointColumns,
 }
 
@@ -91,9 +93,10 @@ impl OptionalColumns {
             cmdline,
             wakers,
             latency,
+            heap,
             ref fields,
         } = *self;
-        ![data, weight, source, branches, state, pmu, cgroup, ppid, cmdline, wakers, latency]
+        ![data, weight, source, branches, state, pmu, cgroup, ppid, cmdline, wakers, latency, heap]
             .contains(&true)
             && fields.is_empty()
     }
@@ -246,6 +249,12 @@ impl OptionalBuilder {
             arrays.extend([
                 (PARALLELISM, numbers_of::<Int32Type, _>(&self.scalars, |row| row.0.parallelism)),
                 (LATENCY, Arc::new(Int64Array::from_iter(scalars().zip(periods).map(share)))),
+            ]);
+        }
+        if columns.heap {
+            arrays.extend([
+                (SIZE, numbers_of::<Int64Type, _>(&self.scalars, |row| row.0.size)),
+                (LIFETIME, numbers_of::<Int64Type, _>(&self.scalars, |row| row.0.lifetime)),
             ]);
         }
         if columns.branches {

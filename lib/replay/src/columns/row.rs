@@ -58,6 +58,8 @@ pub(crate) struct Scalars {
     pub waker: Option<((i32, i32), u32)>,
     pub is_uninterruptible: Option<bool>,
     pub parallelism: Option<i32>,
+    pub size: Option<i64>,
+    pub lifetime: Option<i64>,
 }
 
 impl OptionalValues {

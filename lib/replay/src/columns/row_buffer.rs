@@ -16,6 +16,7 @@ use super::numbers::NumbersBuilder;
 use super::optional::{OptionalBuilder, OptionalColumns};
 use super::row::{OptionalValues, Row};
 use crate::options::Options;
+use crate::plan::{ALLOCATED, HEAP_EVENTS};
 
 /// Enough to amortize the cost of the dictionaries, which every stage pays for each batch. More
 /// would cost memory and gain little.
@@ -175,7 +176,12 @@ impl RowBuffer {
         let mut names = Strings::default();
         let events: Vec<u32> = tables.events.list.iter().map(|it| names.intern(&it.name)).collect();
         let waiting = names.intern_optional(layout.waiting_event);
-        let name = |&event: &u32| events.get(event as usize).copied().unwrap_or(waiting);
+        let heap = HEAP_EVENTS.iter().filter(|_| layout.optional.heap);
+        let heap: Vec<u32> = heap.map(|it| names.intern(it)).collect();
+        let name = |&event: &u32| {
+            let of_heap = || heap.get(ALLOCATED.wrapping_sub(event as usize));
+            events.get(event as usize).or_else(of_heap).copied().unwrap_or(waiting)
+        };
         let started = match layout.started {
             Some(started) => TimestampMicrosecondArray::from_value(started, rows),
             None => TimestampMicrosecondArray::new_null(rows),

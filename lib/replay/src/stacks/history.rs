@@ -48,6 +48,11 @@ pub(crate) struct Stacks {
 }
 
 impl Stacks {
+    /// The address of a frame of the latest stack, whose leaf is frame 0.
+    pub fn caller_address(&self, frame: usize) -> Option<u64> {
+        Some(self.callers.get(frame.checked_sub(1)?)?.address)
+    }
+
     pub fn new(options: &Options) -> Self {
         Self {
             arch: options.arch,

@@ -1,6 +1,6 @@
 //! Starts a command, but suspends it before its exec until its counters are open.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::io::{self, PipeWriter, Read, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::process::CommandExt;
@@ -27,7 +27,7 @@ impl SuspendedChild {
     pub fn fork(
         program: &OsString,
         arguments: &[OsString],
-        variables: Vec<(&str, OsString)>,
+        variables: Vec<(&OsStr, OsString)>,
         stdio: CommandStdio,
     ) -> Result<Self> {
         // Some supervisors ignore SIGCHLD, and then the kernel drops a child's status and its id.

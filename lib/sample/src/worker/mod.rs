@@ -3,6 +3,7 @@
 mod blocked;
 mod command_lines;
 mod filter;
+mod heap;
 mod host;
 mod kernel;
 mod mapped_file;
@@ -18,13 +19,14 @@ use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use perfpipe_counters::{Cgroup, cgroup, proc};
-use perfpipe_perf::{Events, Sorter};
+use perfpipe_perf::{Events, Sorter, ThreadRecord};
 use perfpipe_replay::{InitialState, Replay, Totals};
 
 use self::blocked::read_stack;
 use self::filter::RecordFilter;
+use self::heap::HeapReader;
 use self::host::LiveHost;
 use self::kernel::kernel_mappings;
 use self::maps::mappings;
@@ -64,6 +66,7 @@ pub(crate) struct ReplayWorker {
     /// The process that was launched, whose fork has no record.
     pub command: Option<i32>,
     pub longest_open_wait: Option<Duration>,
+    pub heap: Option<Arc<perfpipe_heap::Reader>>,
     /// The target's processes, if they had to be read before a command was released.
     pub snapshots: Option<Arc<[ProcessSnapshot]>>,
     /// Whether mappings of data matter too.
@@ -116,8 +119,13 @@ impl ReplayWorker {
             follows_threads,
             self.shards,
         );
+        let mut heap = self.heap.take().map(HeapReader::new);
         loop {
-            let round = rounds.recv().context("sampling ended unexpectedly")?;
+            let round = match &mut heap {
+                Some(heap) => heap.until_round(rounds, &mut replay),
+                None => rounds.recv().ok(),
+            };
+            let round = round.context("sampling ended unexpectedly")?;
             let until =
                 observer.observe(&mut replay, &self.events, &round.chunks, round.complete_until);
             round.chunks.into_iter().for_each(|chunk| pending.add(chunk));
@@ -129,9 +137,14 @@ impl ReplayWorker {
             self.read_processes(&mut replay, &filter.take_unknown_processes());
             while let Some((time, record)) = pending.sorter.next_time().zip(pending.sorter.pop()) {
                 observer.before_record(&mut replay, time);
+                self.apply_heap(&mut heap, time, &mut replay);
                 if filter.passes(&self.events, record, &mut replay) {
                     replay.apply(&self.events, record);
                     observer.after_record(&mut replay, &self.events, record);
+                    if let Some(heap) = &mut heap {
+                        ThreadRecord::parse(&self.events, record)
+                            .inspect(|it| heap.after_record(it, &mut replay));
+                    }
                 }
                 if round.complete_until >= next_rescan
                     && let Some(pids) = replay.take_stale_processes()
@@ -145,6 +158,7 @@ impl ReplayWorker {
             }
             pending.free_chunks();
             observer.end_round(&mut replay, until);
+            self.apply_heap(&mut heap, until, &mut replay);
             let needs = replay.take_copy_needs();
             self.copy_size.iter().for_each(|size| size.report(&needs));
             filter.sweep(|pid| replay.knows_process(pid));
@@ -165,6 +179,8 @@ impl ReplayWorker {
                     .for_each(|(event, count)| replay.add_lost_total(event, count));
                 replay.end_at(end.time);
                 replay.finish(end.are_losses_reported);
+                self.apply_heap(&mut heap, u64::MAX, &mut replay);
+                heap.map_or(Ok(()), |heap| self.finish_heap(heap, &mut replay))?;
                 self.flush(&mut replay);
                 return Ok((replay.totals(), end.time));
             }
@@ -181,6 +197,25 @@ impl ReplayWorker {
                 flushed = Instant::now();
             }
         }
+    }
+
+    #[inline]
+    fn apply_heap(&self, heap: &mut Option<HeapReader>, before: u64, replay: &mut Replay) {
+        while heap.as_mut().is_some_and(|heap| !heap.apply_before(before, replay)) {
+            self.flush(replay);
+        }
+    }
+
+    fn finish_heap(&self, heap: HeapReader, replay: &mut Replay) -> Result<()> {
+        let lost = heap.close();
+        while !replay.finish_heap(lost) {
+            self.flush(replay);
+        }
+        if let Some(message) = heap.blind_spots() {
+            ensure!(replay.totals().samples > 0, message);
+            log::warn!("{message}");
+        }
+        Ok(())
     }
 
     fn flush(&self, replay: &mut Replay) {

@@ -16,7 +16,7 @@ pub const WEIGHTS: [&str; 4] = [COUNT, PERIOD, LOST, UNSAMPLED];
 pub const STACK_COLUMNS: [&str; 3] = [STACK, STACK_TRUNCATED, STACK_FAULT];
 
 /// The columns that follow all others in a table of samples, so that those keep their positions.
-pub const LAST_COLUMNS: [&str; 12] = [
+pub const LAST_COLUMNS: [&str; 14] = [
     FILE,
     LINE,
     LANGUAGE,
@@ -29,6 +29,8 @@ pub const LAST_COLUMNS: [&str; 12] = [
     UNINTERRUPTIBLE,
     PARALLELISM,
     LATENCY,
+    SIZE,
+    LIFETIME,
 ];
 
 /// What the columns of a tracepoint's fields start with.

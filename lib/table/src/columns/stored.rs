@@ -12,6 +12,7 @@ const TRACED: &str = "pannotate, of a recording with branch records";
 const WITH_CALLEES: &str = "pannotate, of a recording with stacks";
 const WAKERS: &str = "psample or pimport, with --wakers";
 const RUNNING_THREADS: &str = "psample or pimport, with --latency";
+const HEAP: &str = "psample --heap";
 const PSYM: &str = "psym";
 
 columns! {
@@ -150,6 +151,10 @@ columns! {
         PARALLELISM "parallelism" Int32 .title("Parallelism") .by(RUNNING_THREADS);
         /// With `--latency`: `period` divided by `parallelism`, which is the sample's share of elapsed time
         LATENCY "latency" Int64 .of(Period) .title("Latency") .by(RUNNING_THREADS);
+        /// With `--heap`: the bytes that were asked for
+        SIZE "size" Int64 .of(Bytes) .title("Size") .by(HEAP);
+        /// With `--heap`: nanoseconds until the block was freed. Null if it never was
+        LIFETIME "lifetime" Int64 .of(Nanoseconds) .title("Lifetime") .by(HEAP);
     }
     /// What an instruction has besides the fields of its frame and its weights.
     ANNOTATION_COLUMNS by "pannotate" {
@@ -175,7 +180,8 @@ columns! {
         LOOP_PARENT "loop_parent" Address;
         /// How many loops it is in
         LOOP_DEPTH "loop_depth" Int32;
-        /// The source lines of its innermost loop, as `split.c:19-20`. `pagg` carries it along with `loop`
+        /// The source lines of its innermost loop, as `split.c:19-20`, or as `main.rs:12 (iterator.rs:2646)`
+        /// if it was inlined from another file. `pagg` carries it along with `loop`
         LOOP_LINES "loop_lines" Text .title("Loop lines");
         /// What the names of variables in `text` stand for, as `count = %rdi`, separated by `; `
         LEGEND "legend" Text;
@@ -198,6 +204,20 @@ columns! {
         CALLEE_COUNT "callee_count" Int64 .role(Measure) .title("Callee samples") .by(WITH_CALLEES);
         /// With stacks: their summed periods
         CALLEE_PERIOD "callee_period" Int64 .role(Measure) .of(Period) .title("Callees") .by(WITH_CALLEES);
+        /// With stacks: the functions that were sampled below it, heaviest first, as a JSON list of
+        /// objects with `sym`, `dso`, `count` and `period`
+        CALL_TARGETS "call_targets" Text .by(WITH_CALLEES);
+        /// The member that its memory operand reads or writes, as `Type.member`, if that is certain
+        FIELD "field" Text .title("Field");
+        /// The width of the widest packed arithmetic in its innermost loop, and 0 if that is scalar.
+        /// `pagg` carries it along with `loop`
+        LOOP_VECTOR_BITS "loop_vector_bits" Int32 .title("Vector bits");
+        /// For code that was inlined from another file: the file of `sym`
+        INLINED_AT_FILE "inlined_at_file" Text;
+        /// The innermost line of that file that it was inlined into
+        INLINED_AT_LINE "inlined_at_line" Int32;
+        /// The text of that line
+        INLINED_AT_SOURCE "inlined_at_source" Text;
     }
     /// The measures of a diff.
     DIFF_COLUMNS by "pdiff" {

@@ -25,7 +25,7 @@ pub enum ListingTarget {
     Inlined(Lookup),
     /// By the name of a frame, which may be inlined.
     Frame(String),
-    /// By a jump or call in this object, which may lead out of it.
+    /// By a jump or a call. It leads out of this object if only others have samples of the name.
     Link { sym: String, dso: Option<String>, address: Option<u64> },
 }
 
@@ -66,16 +66,19 @@ impl ListingTarget {
                 return Self::Frame(name).list(scope, kind, annotator);
             }
             Self::Frame(name) => {
-                let (sym, dso) =
-                    real_function_of(name, &batches).context("this frame is no known function")?;
+                let (sym, dso) = real_functions_of(name, &batches)
+                    .pop()
+                    .context("this frame is no known function")?;
                 (sym, dso, None)
             }
-            Self::Link { sym, dso, address: None } => {
-                let (sym, dso) =
-                    real_function_of(sym, &batches).unwrap_or((sym.clone(), dso.clone()));
-                (sym, dso, None)
+            Self::Link { sym, dso, address } => {
+                let mut sampled = real_functions_of(sym, &batches);
+                sampled.retain(|it| it.0 == *sym);
+                match sampled.iter().all(|it| it.1 != *dso).then(|| sampled.pop()).flatten() {
+                    Some((sym, dso)) => (sym, dso, None),
+                    None => (sym.clone(), dso.clone(), *address),
+                }
             }
-            Self::Link { sym, dso, address } => (sym.clone(), dso.clone(), *address),
         };
         let total = batches.iter().flat_map(|batch| {
             let weights = Weights::new(batch);
@@ -131,8 +134,8 @@ fn with_leaves(batch: RecordBatch) -> Result<RecordBatch> {
     Ok(with_columns(&batch, columns.collect::<Result<Vec<_>>>()?))
 }
 
-/// The symbol and object in which a function of this name has most samples, or else is a caller.
-fn real_function_of(name: &str, batches: &[RecordBatch]) -> Option<(String, Option<String>)> {
+/// The symbols and objects in which a function of this name was seen. The last has most samples.
+fn real_functions_of(name: &str, batches: &[RecordBatch]) -> Vec<(String, Option<String>)> {
     let mut candidates: HashMap<(String, Option<String>), i64> = HashMap::default();
     for batch in batches {
         let (stacks, weights) = (Stacks::new(batch), Weights::new(batch));
@@ -156,10 +159,9 @@ fn real_function_of(name: &str, batches: &[RecordBatch]) -> Option<(String, Opti
         visit(batch, &|row| weights.get(row).period);
         stacks.inspect(|stacks| visit(stacks.frames(), &|_| 0));
     }
-    candidates
-        .into_iter()
-        .max_by(|a, b| (a.1, &a.0).cmp(&(b.1, &b.0)))
-        .map(|(function, _)| function)
+    let mut candidates = Vec::from_iter(candidates);
+    candidates.sort_by(|a, b| (a.1, &a.0).cmp(&(b.1, &b.0)));
+    candidates.into_iter().map(|(function, _)| function).collect()
 }
 
 /// The samples that are in one object, or that the function has called. No other object is opened.

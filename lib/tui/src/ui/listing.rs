@@ -158,8 +158,9 @@ impl ListingView {
                 self.trail.push(here);
                 self.go_to(position, options)?;
             }
-            Some(Link::Function { sym, address }) => {
-                return Ok(Some(ListingTarget::Link { sym, dso: self.code.dso.clone(), address }));
+            Some(Link::Function { sym, dso, address }) => {
+                let dso = dso.or_else(|| self.code.dso.clone());
+                return Ok(Some(ListingTarget::Link { sym, dso, address }));
             }
             None => anyhow::bail!("this line has no jump or call with a known target"),
         }
@@ -182,7 +183,7 @@ impl ListingView {
         let all = ListingLayout::new(&self.code.listing, &unfolded)?.lay_out(self.code.index, &[]);
         // A line of source comes before its instruction, and a fold before both.
         let order = |line: &Line| match line.kind {
-            LineKind::Gap | LineKind::Fold => (line.positions.start, 0),
+            LineKind::Gap | LineKind::Fold | LineKind::Callee => (line.positions.start, 0),
             LineKind::Source => (line.positions.start, 1),
             LineKind::Instruction => (line.positions.start, 2),
         };

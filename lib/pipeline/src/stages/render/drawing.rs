@@ -2,7 +2,9 @@
 
 use anyhow::Result;
 use perfpipe_analysis::{Folding, Order, keys};
-use perfpipe_render::{Fields, GraphSpec, ListingOptions, Look, TextOptions, flame_root_keys};
+use perfpipe_render::{
+    Fields, GraphSpec, Listing, ListingBuilder, ListingOptions, Look, TextOptions, flame_root_keys,
+};
 use perfpipe_table::columns::BRANCHES;
 
 use crate::outcome::Outcome;
@@ -56,12 +58,19 @@ pub struct Drawing {
     pub percent_limit: Option<f64>,
     /// The flags of listings. The rest comes from the other fields.
     pub listing: ListingOptions,
+    /// Listings show source lines in place of instructions.
+    pub source_only: bool,
     pub width: Option<u16>,
     pub reverse: bool,
     pub title: Option<String>,
 }
 
 impl Drawing {
+    pub(super) fn finish_listing(&self, builder: ListingBuilder) -> anyhow::Result<Listing> {
+        let listing = builder.finish()?;
+        Ok(if self.source_only { listing.into_source_lines() } else { listing })
+    }
+
     /// For reports and diffs, whose reading ended so.
     pub(super) fn tables(&self, look: Look, outcome: &Outcome) -> TextOptions {
         let mut graph = self.settings.graph.clone();

@@ -30,7 +30,7 @@ pub fn draw(drawing: &Drawing, input: &Inputs, out: &mut TextOutput) -> Result<O
     );
     for kind in kinds {
         outcome = outcome.and(match kind.kind {
-            TableKind::Listing => read_listing(kind, &mut contents)?,
+            TableKind::Listing => read_listing(drawing, kind, &mut contents)?,
             TableKind::Diff => read_diff(drawing, kind, &mut contents)?,
             _ => read_profile(drawing, kind, has_samples, input.common_clock()?, &mut contents)?,
         });
@@ -45,10 +45,14 @@ pub fn draw(drawing: &Drawing, input: &Inputs, out: &mut TextOutput) -> Result<O
     Ok(outcome)
 }
 
-fn read_listing(tables: TablesOfKind, contents: &mut Contents) -> Result<Outcome> {
+fn read_listing(
+    drawing: &Drawing,
+    tables: TablesOfKind,
+    contents: &mut Contents,
+) -> Result<Outcome> {
     let mut builder = ListingBuilder::default();
     let outcome = tables.read(|batch| builder.add(batch))?;
-    contents.listing = Some(builder.finish()?);
+    contents.listing = Some(drawing.finish_listing(builder)?);
     Ok(outcome)
 }
 

@@ -32,7 +32,7 @@ fn listing(drawing: &Drawing, rows: Rows, output: &mut TextOutput) -> Result<Out
     let mut builder = ListingBuilder::default();
     let outcome = rows.read(false, |batch| builder.add(batch))?;
     let options = drawing.listing(look(drawing, output), &outcome);
-    write_listing(output.writer(), &builder.finish()?, &options)?;
+    write_listing(output.writer(), &drawing.finish_listing(builder)?, &options)?;
     Ok(outcome)
 }
 

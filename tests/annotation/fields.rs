@@ -1,0 +1,126 @@
+//! The columns `field` and `loop_vector_bits`, against programs whose answers are known.
+
+use std::collections::BTreeSet;
+
+use super::*;
+
+const ARM: &str = "clang --target=aarch64-linux-gnu -fuse-ld=lld -nostdlib";
+
+/// The fields of each function of `lib.so`.
+fn fields(rows: &[Value], sym: &str) -> String {
+    let all: BTreeSet<String> = runs(of(rows, sym), "field").into_iter().collect();
+    Vec::from_iter(all).join(" ")
+}
+
+fn listed(shell: &Shell, build: &str) -> Vec<Value> {
+    shell.run(&format!("{build} -g -o lib.so"));
+    shell.rows("pannotate -q --binary lib.so")
+}
+
+fn check_c(compiler: &str) {
+    let shell = Shell::new();
+    for level in 1..=3 {
+        let rows = listed(&shell, &format!("{compiler} -O{level} -shared -fPIC $F/fields.c"));
+        for (sym, expected) in [
+            ("chase", "node.next node.payload payload.weight"),
+            ("keys", "node.key table.length table.nodes"),
+            ("count", "table.counts"),
+            ("nested", "node.payload payload.at.y"),
+            ("flexible", "blob.items"),
+            ("through_void", "node.key"),
+            ("global", "statistics.misses"),
+            ("of_union", "boxed.value"),
+            ("local", "payload.weight"),
+            ("after_header", ""),
+            ("by_bytes", ""),
+            ("plain", ""),
+            ("either", ""),
+        ] {
+            assert_eq!(fields(&rows, sym), expected, "{sym}, by {compiler} -O{level}");
+        }
+        assert!(runs(of(&rows, "greeting"), "text").concat().contains("\"hello\""), "{compiler}");
+        assert_eq!(runs(of(&rows, "scalar"), "loop_vector_bits"), ["0"], "{compiler} -O{level}");
+        if level == 3 {
+            assert_eq!(runs(of(&rows, "packed"), "loop_vector_bits"), ["128"], "{compiler}");
+        }
+    }
+}
+
+#[test]
+fn members_are_named_in_code_of_gcc() {
+    check_c("gcc");
+    check_c("g++ -x c++");
+}
+
+#[test]
+fn members_are_named_in_code_of_clang() {
+    need!(works("clang --version"), "clang");
+    check_c("clang");
+    check_c("clang -x c++");
+}
+
+#[test]
+fn members_are_named_in_arm_code() {
+    need!(works("clang --version && ld.lld --version"), "clang and lld, for aarch64");
+    check_c(ARM);
+}
+
+#[test]
+fn members_are_named_through_vectors_bases_and_templates() {
+    let shell = Shell::new();
+    for compiler in ["g++", "clang++"].into_iter().filter(|it| works(&format!("{it} --version"))) {
+        for level in 1..=3 {
+            let rows = listed(&shell, &format!("{compiler} -O{level} -shared -fPIC $F/fields.cc"));
+            let expected = "Circle.radius vector._M_impl._M_finish vector._M_impl._M_start";
+            // A packed load of the radius may begin at the member before it.
+            let found = fields(&rows, "areas");
+            assert_eq!(found.trim_start_matches("Circle.id "), expected, "{compiler} -O{level}");
+            assert_eq!(fields(&rows, "inherited"), "Circle.id Holder.held", "{compiler} -O{level}");
+        }
+    }
+}
+
+#[test]
+fn rust_has_its_members_and_its_loops_lead_to_its_own_lines() {
+    let shell = Shell::new();
+    for level in 1..=3 {
+        let build =
+            format!("rustc --edition 2024 --crate-type cdylib -C opt-level={level} $F/fields.rs");
+        shell.run(&format!("{build} -g -o lib.so"));
+        let rows = shell.rows("pannotate -q --binary lib.so -s masses -s chase");
+        assert_eq!(fields(&rows, "chase"), "Node.key Node.next", "{level}");
+        let masses = fields(&rows, "masses");
+        assert!(masses.starts_with("Particle.mass World.particles.buf"), "{masses}");
+        let loops = runs(of(&rows, "masses"), "loop_lines");
+        assert!(
+            !loops.is_empty() && loops.iter().all(|it| it.starts_with("fields.rs:19 (")),
+            "{loops:?}"
+        );
+    }
+}
+
+#[test]
+fn wider_vectors_show_in_the_listing_and_the_report() {
+    need!(IS_X86, X86);
+    let shell = Shell::new();
+    shell.run("gcc -O3 -mavx2 -g -shared -fPIC $F/fields.c -o lib.so");
+    let listing = shell.out("pannotate --binary lib.so -s packed -s scalar | prender");
+    assert!(
+        listing.contains("loop: 256-bit vectors") && listing.contains("loop: scalar"),
+        "{listing}"
+    );
+    let report =
+        "pannotate --binary lib.so -s packed | pfilter 'loop_depth > 0' | pagg -k sym,loop";
+    assert_eq!(shell.cells(report, "loop_vector_bits"), ["256"]);
+}
+
+#[test]
+fn a_register_with_a_piece_of_a_struct_has_that_members_name() {
+    need!(IS_X86, X86);
+    let shell = Shell::new();
+    let source = "struct span { char *data; long length; };
+                  char last(struct span span) { return span.data[span.length - 1] + span.length; }";
+    shell.write("span.c", source);
+    let legends = runs(&listed(&shell, "gcc -O2 -shared -fPIC span.c"), "legend").join("; ");
+    assert!(legends.contains("span.length = %") && !legends.contains("span = "), "{legends}");
+}
