@@ -2,8 +2,6 @@
 
 use crate::support::*;
 
-const SAMPLING: &str = "perf events";
-
 fn with_heap() -> Shell {
     let shell = Shell::new();
     shell.build("cc -O1 -g -pthread -o heap $F/heap.c && c++ -O1 -g -o heap++ $F/heap.cc");
@@ -155,7 +153,7 @@ fn a_program_that_cannot_be_seen_into_is_named() {
     need!(can_sample() && works("go version"), "perf events and Go");
     let shell = Shell::new();
     shell.write("main.go", "package main\nimport \"C\"\nfunc main() {}");
-    shell.write("own.c", "char pool[1 << 20], *next = pool; void *malloc(unsigned long n) { return (next += n + 15 & -16) - (n + 15 & -16); } int main() {}");
+    shell.write("own.c", "char pool[1 << 20], *next = pool; void *malloc(unsigned long n) { return (next += n + 15 & -16) - (n + 15 & -16); } void free(void *block) {} int main() {}");
     shell.run("cc -static -pthread $F/heap.c -o static && cc -w own.c -o own && GOCACHE=$PWD/go go build -o gopher main.go");
     for (command, words) in [
         ("./static large", "`static`, which is static or setuid"),

@@ -19,7 +19,7 @@ fn check_or_write(path: &str, expected: &str) {
 }
 
 fn columns_of(table: TableKind) -> Vec<&'static Column> {
-    let groups = columns::GROUPS.into_iter();
+    let groups = columns::GROUPS.into_iter().filter(|it| it.0[0].name != columns::RUN);
     let all = groups.flat_map(|(columns, own)| columns.iter().map(move |column| (column, own)));
     all.filter(|(it, own)| *own == table || it.also_in.contains(&table)).map(|it| it.0).collect()
 }
@@ -48,6 +48,13 @@ fn the_schemas_are_those_of_the_table_of_columns() {
             columns_of(TableKind::Listing),
         ),
         (
+            "counts",
+            "A row per event, run and interval, from pstat. The period is the scaled total, and null if the event was not counted. With -I, the time is the end of the interval.",
+            ["event", "count", "period", "unit", "run", "counted_share", "time", "cgroup"]
+                .map(|it| columns::find(it).unwrap())
+                .to_vec(),
+        ),
+        (
             "diff",
             "A row per event and key, from pdiff. The keys come first. With --children the weights are inclusive.",
             columns_of(TableKind::Diff),
@@ -69,7 +76,8 @@ fn the_schemas_are_those_of_the_table_of_columns() {
 
 #[test]
 fn the_manuals_lists_are_those_of_the_table_of_columns() {
-    let names = ["samples", "frames", "optional", "keys", "annotations", "diffs", "reports"];
+    let names =
+        ["samples", "frames", "optional", "keys", "annotations", "diffs", "reports", "counts"];
     let mut page = fs::read_to_string(repository().join("docs/columns.md")).unwrap();
     for (name, (columns, _)) in names.into_iter().zip(columns::GROUPS) {
         let row = |it: &Column| {
@@ -110,7 +118,8 @@ fn the_manual_has_every_flag() {
     for stage in COMMANDS.into_iter().chain(subcommands.iter().map(String::as_str)) {
         let help = Shell::new().out(&format!("{stage} -h"));
         let lines = help.lines().map(str::trim).filter(|line| line.starts_with('-'));
-        for flag in lines.filter_map(|line| line.split([' ', ',']).find(|it| it.starts_with("--")))
+        for flag in
+            lines.filter_map(|line| line.split([' ', ',', '[']).find(|it| it.starts_with("--")))
         {
             assert!(page("commands.md").contains(flag), "{stage} {flag}");
         }

@@ -27,9 +27,8 @@ fn assert_equal(shell: &Shell, words: &str) -> String {
 fn recordings() -> Option<Shell> {
     let shell = has_perf().then(|| Shell::with_split("-fno-omit-frame-pointer"))?;
     let work = "sh -c './split 20; ls -R /usr/share > /dev/null'";
-    shell.run(&format!(
-        "taskset -c 0 perf record -q -k mono -e cpu-clock -g -F 20000 -o perf.data -- {work}"
-    ));
+    shell
+        .run(&format!("perf record -q -N -k mono -e cpu-clock -g -F 20000 -o perf.data -- {work}"));
     shell.run("pimport perf.data -o raw.arrow && psym raw.arrow -o named.parquet");
     shell.run("perf script -i perf.data > script.txt");
     shell.run("pfold named.parquet > stacks.txt && prender named.parquet -o p.pb.gz");

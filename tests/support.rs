@@ -65,8 +65,9 @@ pub fn once_it_makes(file: &str, command: &str, then: &str) -> String {
     format!("rm -f {file}; {command} > /dev/null & pid=$!; trap 'kill $pid' EXIT; {wait}; {then}")
 }
 
-pub const COMMANDS: [&str; 10] = [
+pub const COMMANDS: [&str; 11] = [
     "psample",
+    "pstat",
     "pimport",
     "psym",
     "pfilter",
@@ -78,7 +79,7 @@ pub const COMMANDS: [&str; 10] = [
     "pview",
 ];
 
-pub const SUBCOMMANDS: [&str; 5] = ["record", "report", "annotate", "view", "top"];
+pub const SUBCOMMANDS: [&str; 6] = ["record", "report", "annotate", "view", "top", "stat"];
 
 pub const SAMPLING: &str = "perf events (kernel.perf_event_paranoid of 2 or less)";
 

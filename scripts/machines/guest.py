@@ -21,6 +21,7 @@ FILTERS = [
     "pdiff",
     "pfold",
     "prender",
+    "pstat",
     "pview",
 ]
 FRAMED = "-fno-omit-frame-pointer"

@@ -36,7 +36,16 @@ fn check_c(compiler: &str) {
             ("plain", ""),
             ("either", ""),
         ] {
-            assert_eq!(fields(&rows, sym), expected, "{sym}, by {compiler} -O{level}");
+            // One `ldp` loads two members, and has the name of the first.
+            let is_second =
+                |it: &&str| compiler == ARM && ["node.payload", "table.nodes"].contains(it);
+            let without_seconds =
+                |all: &str| Vec::from_iter(all.split(' ').filter(|it| !is_second(it))).join(" ");
+            assert_eq!(
+                without_seconds(&fields(&rows, sym)),
+                without_seconds(expected),
+                "{sym}, by {compiler} -O{level}"
+            );
         }
         assert!(runs(of(&rows, "greeting"), "text").concat().contains("\"hello\""), "{compiler}");
         assert_eq!(runs(of(&rows, "scalar"), "loop_vector_bits"), ["0"], "{compiler} -O{level}");
@@ -119,7 +128,7 @@ fn a_register_with_a_piece_of_a_struct_has_that_members_name() {
     need!(IS_X86, X86);
     let shell = Shell::new();
     let source = "struct span { char *data; long length; };
-                  char last(struct span span) { return span.data[span.length - 1] + span.length; }";
+                  long sum(struct span span) { long all = 0; for (long i = 0; i < span.length; i++) all += span.data[i] * i; return all; }";
     shell.write("span.c", source);
     let legends = runs(&listed(&shell, "gcc -O2 -shared -fPIC span.c"), "legend").join("; ");
     assert!(legends.contains("span.length = %") && !legends.contains("span = "), "{legends}");

@@ -63,7 +63,8 @@ fn the_table_has_the_columns_of_its_schema_and_no_weights_without_samples() {
             "taken",
             "loop_trips",
             "callee_count",
-            "callee_period"
+            "callee_period",
+            "call_targets"
         ]
     );
     assert!(rows.iter().all(|row| row["event"].is_null() && row["dso"] == "split"));

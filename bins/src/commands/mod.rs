@@ -8,6 +8,7 @@ mod pfold;
 mod pimport;
 mod prender;
 mod psample;
+mod pstat;
 pub mod psym;
 mod pview;
 
@@ -32,7 +33,7 @@ macro_rules! filters {
 }
 
 const FILTERS: &[Filter] =
-    filters![psample, pimport, psym, pfilter, pagg, pannotate, pdiff, pfold, prender, pview];
+    filters![psample, pstat, pimport, psym, pfilter, pagg, pannotate, pdiff, pfold, prender, pview];
 
 pub fn find(name: &str) -> Option<&'static Filter> {
     FILTERS.iter().find(|filter| filter.name == name)

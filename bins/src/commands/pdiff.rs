@@ -20,9 +20,9 @@ pub struct Flags {
     before: PathBuf,
     /// The same, after the change
     after: PathBuf,
-    /// The keys to match rows by
+    /// The keys to match rows by [default: dso,sym, and none for counts]
     #[arg(short, long, visible_short_alias = 's', visible_alias = "sort")]
-    #[arg(value_name = "KEY,...", default_value = "dso,sym")]
+    #[arg(value_name = "KEY,...")]
     keys: Vec<String>,
     /// Compare each key together with what it called
     #[arg(long)]
@@ -33,6 +33,9 @@ pub struct Flags {
     /// Compare shares of each run, in place of periods
     #[arg(long)]
     normalize: bool,
+    /// Divide each run by its work: the count of this event, or else the run's one value of this column
+    #[arg(long, value_name = "NAME", conflicts_with = "normalize")]
+    per: Option<String>,
     /// Exit with 1 if the total or a row grows, beyond the noise between runs, by more than this
     /// percentage of the total before
     #[arg(long, value_name = "POINTS", value_parser = points)]
@@ -55,6 +58,8 @@ pub fn pipeline(matches: &ArgMatches) -> Result<Pipeline> {
         children: flags.children,
         stacks: flags.call_graph,
         normalize: flags.normalize,
+        per: flags.per,
+        is_of_counts: false,
     };
     let stage = Compare { comparison, fail_above: flags.fail_above };
     Ok(Pipeline::new(

@@ -35,6 +35,9 @@ pub struct Flags {
     call_graph: Option<GraphWords>,
     #[command(flatten)]
     appearance: Appearance,
+    /// Begin with where and how the recording was made
+    #[arg(long)]
+    header: bool,
     /// Fit the text in this many columns; 0 for no limit [default: the terminal's]
     #[arg(long, value_name = "COLUMNS")]
     width: Option<u16>,
@@ -123,6 +126,7 @@ pub fn pipeline(matches: &ArgMatches) -> Result<Pipeline> {
             ..ListingOptions::default()
         },
         source_only: flags.source_only,
+        header: flags.header,
         width: flags.width,
         reverse: flags.reverse,
         title: flags.title,

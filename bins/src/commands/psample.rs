@@ -4,19 +4,17 @@ use std::ffi::OsString;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use clap::builder::NonEmptyStringValueParser;
 use clap::{ArgMatches, FromArgMatches, Parser, value_parser};
-use perfpipe_analysis::keys::proper_name;
-use perfpipe_counters::{Branches, CallGraph, Catalog, Cgroup, Group, Rate, parse_cpus};
+use perfpipe_counters::{Branches, CallGraph, Catalog, Group, Rate};
 use perfpipe_pipeline::stages::{Print, Sample};
 use perfpipe_pipeline::{Destination, Pipeline, Usage};
 use perfpipe_replay::WaitMode;
 use perfpipe_sample::{
     CommandStdio, Config, DEFAULT_HEAP_INTERVAL, Others, Plan, Rotation, Target,
 };
-use perfpipe_table::columns::{self, TRACE_PREFIX};
+use perfpipe_table::columns::{LATENCY, LIFETIME, PARALLELISM, PPID, SIZE, TRACE_PREFIX};
 
-use crate::flags::{self, Common, TableDestination, events};
+use crate::flags::{self, Common, TableDestination, Targets, events};
 
 /// Sample a command, running tasks or the whole system, and write a table of samples
 #[derive(Parser)]
@@ -78,30 +76,8 @@ pub struct Flags {
     /// Add `cmdline`, the arguments of each process, which can hold secrets, and `ppid`
     #[arg(long)]
     cmdline: bool,
-    /// Sample the whole system, as happens when no target is named
-    #[arg(short, long, conflicts_with_all = ["pid", "tid", "uid"])]
-    all_cpus: bool,
-    /// Sample these processes, with their threads and what they start
-    #[arg(short, long, value_name = "PID,...", value_delimiter = ',')]
-    #[arg(value_parser = value_parser!(i32).range(1..))]
-    pid: Vec<i32>,
-    /// With -p or -u, also sample the children that they have already, and theirs
-    #[arg(long, conflicts_with_all = ["all_cpus", "cgroup"])]
-    subprocesses: bool,
-    /// Sample the processes of this user, with what they start
-    #[arg(short, long, value_name = "USER", value_parser = Others::find_user)]
-    uid: Option<u32>,
-    /// Sample these threads
-    #[arg(short, long, value_name = "TID,...", value_delimiter = ',')]
-    #[arg(value_parser = value_parser!(i32).range(1..))]
-    tid: Vec<i32>,
-    /// Sample only on these CPUs, such as 0,2-5; without -p or -t, whatever runs there
-    #[arg(short = 'C', long, value_name = "CPUS", value_parser = parse_cpus)]
-    cpu: Option<::std::vec::Vec<u32>>,
-    /// Sample whatever runs in this cgroup, such as system.slice/nginx.service
-    #[arg(short = 'G', long, value_name = "CGROUP,...", value_delimiter = ',')]
-    #[arg(conflicts_with_all = ["pid", "tid", "uid"], value_parser = NonEmptyStringValueParser::new())]
-    cgroup: Vec<String>,
+    #[command(flatten)]
+    targets: Targets,
     /// Wait this many milliseconds before sampling
     #[arg(short = 'D', long, value_name = "MS")]
     #[arg(value_parser = |text: &str| flags::duration(text, Duration::from_millis(1)))]
@@ -111,7 +87,7 @@ pub struct Flags {
     #[arg(value_parser = |text: &str| flags::duration(text, Duration::from_secs(1)))]
     duration: Option<Duration>,
     /// Add the column KEY, with VALUE in every row; can be repeated
-    #[arg(long, value_name = "KEY=VALUE", value_parser = tag)]
+    #[arg(long, value_name = "KEY=VALUE", value_parser = flags::tag)]
     tag: Vec<(String, String)>,
     /// Finish a file this often, in the folder that -o names
     #[arg(long, value_name = "SECONDS", value_parser = interval)]
@@ -156,37 +132,31 @@ fn interval(text: &str) -> Result<Duration> {
     Ok(interval)
 }
 
-fn tag(text: &str) -> Result<(String, String)> {
-    let (key, value) = text.split_once('=').context("expected KEY=VALUE, such as host=web1")?;
-    ensure!(!key.is_empty() && key.trim() == key && !key.contains(','), "`{key}` cannot be a key");
-    let is_taken = columns::find(proper_name(key)).is_some() || columns::is_measure(key);
-    ensure!(!is_taken, "perfpipe has a column `{key}` of its own; choose another key");
-    Ok((key.to_owned(), value.to_owned()))
-}
-
 impl Flags {
     fn config(&self, catalog: &Catalog, matches: &ArgMatches) -> Result<Config> {
-        let events = events::read(catalog, &self.event, &self.filter, matches)?;
+        let events = events::read(
+            catalog,
+            self.event.iter().map(|it| Some(it.as_str())),
+            &self.filter,
+            matches,
+        )?;
         if let Some((key, _)) = self.tag.iter().find(|(key, _)| key.starts_with(TRACE_PREFIX)) {
             let clash = format!("`{key}` is named like a tracepoint's field; choose another key");
             ensure!(!events.iter().any(Group::has_tracepoint), Usage(clash));
         }
-        let mut keys: Vec<&String> = self.tag.iter().map(|(key, _)| key).collect();
-        keys.sort();
-        if let Some(pair) = keys.windows(2).find(|pair| pair[0] == pair[1]) {
-            return Err(Usage(format!("the tag `{}` is given twice; drop one", pair[0])).into());
-        }
-        let target = if !self.pid.is_empty() || !self.tid.is_empty() || self.uid.is_some() {
-            Target::Tasks { processes: self.pid.clone(), threads: self.tid.clone() }
-        } else if !self.cgroup.is_empty() {
-            Target::Cgroups(
-                self.cgroup.iter().map(|name| Cgroup::find(name)).collect::<Result<_>>()?,
-            )
-        } else if self.all_cpus || self.cpu.is_some() || self.command.is_empty() {
-            Target::System
-        } else {
-            Target::Command
-        };
+        let waiting = WaitMode::of_flags([self.off_cpu, self.wall, self.wakers]);
+        let has_ppid =
+            waiting.is_some() || self.cmdline || self.targets.others() != Others::default();
+        let own = [
+            (self.heap.is_some(), &[SIZE, LIFETIME][..]),
+            (self.latency, &[LATENCY, PARALLELISM]),
+            (has_ppid, &[PPID]),
+        ];
+        flags::check_tags(
+            &self.tag,
+            &Vec::from_iter(own.iter().filter(|it| it.0).map(|it| it.1)).concat(),
+        )?;
+        let target = self.targets.target(&self.command)?;
         let launch = "--heap must start the program itself; give the command after `--`, and no other target";
         ensure!(self.heap.is_none() || target == Target::Command, Usage(launch.to_owned()));
         let rate = self.count.map(Rate::Period).or(self.freq.map(Rate::Frequency));
@@ -196,15 +166,15 @@ impl Flags {
             data: self.data,
             weight: self.weight,
             branches: self.branch_filter.or(self.branch_any.then_some(Branches::ANY)),
-            waiting: WaitMode::of_flags([self.off_cpu, self.wall, self.wakers]),
+            waiting,
             longest_open_wait: None,
             latency: self.latency,
             heap_interval: self.heap.map(|bytes| bytes.unwrap_or(DEFAULT_HEAP_INTERVAL)),
             cmdline: self.cmdline,
-            others: Others { subprocesses: self.subprocesses, user: self.uid },
+            others: self.targets.others(),
             call_graph: self.call_graph.or(self.stacks.then_some(CallGraph::AUTO)),
             target,
-            cpus: self.cpu.clone(),
+            cpus: self.targets.cpu.clone(),
             command: self.command.clone(),
             stdio: CommandStdio::StdoutToStderr,
             delay: self.delay.unwrap_or_default(),

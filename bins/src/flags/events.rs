@@ -12,14 +12,15 @@ pub fn as_usage(error: Error) -> Error {
     if error.is::<Unavailable>() { error } else { Usage(format!("{error:#}")).into() }
 }
 
-/// Only the raw matches know which `-e` a `--filter` follows.
-pub fn read(
+/// Only the raw matches know which `-e` a `--filter` follows. An `-e` that names no counter is `None`.
+pub fn read<'a>(
     catalog: &Catalog,
-    events: &[String],
+    events: impl Iterator<Item = Option<&'a str>>,
     filters: &[String],
     matches: &ArgMatches,
 ) -> Result<Vec<Group>> {
-    let lists = events.iter().map(|text| catalog.parse(text).map_err(as_usage));
+    let lists =
+        events.map(|text| text.map_or(Ok(Vec::new()), |it| catalog.parse(it).map_err(as_usage)));
     let mut lists = lists.collect::<Result<Vec<_>>>()?;
     let places = |flag| matches.indices_of(flag).into_iter().flatten();
     for (test, place) in filters.iter().zip(places("filter")) {

@@ -4,8 +4,10 @@ pub mod annotation;
 pub mod defaults;
 pub mod events;
 mod shared;
+mod targets;
 
 pub use self::shared::{
     Appearance, Common, GraphWords, Objects, ObjectsAndKernel, Style, TableDestination, Tables,
     duration, words,
 };
+pub use targets::{Targets, check_new_key, check_tags, tag};

@@ -19,8 +19,14 @@ use perfpipe_pipeline::{Error, Outcome};
 use self::arguments::{Arguments, Subcommand};
 use crate::{commands, harness};
 
-const SUBCOMMANDS: [&Subcommand; 5] =
-    [&recording::RECORD, &reports::REPORT, &reports::ANNOTATE, &reports::VIEW, &recording::TOP];
+const SUBCOMMANDS: [&Subcommand; 6] = [
+    &recording::RECORD,
+    &reports::REPORT,
+    &reports::ANNOTATE,
+    &reports::VIEW,
+    &recording::TOP,
+    &recording::STAT,
+];
 
 const GUIDE: &str = "\
 perfpipe is a Linux profiler. To find out where a program's time goes:
@@ -35,6 +41,8 @@ Then:
     perfpipe annotate --top 3         show the hottest code, with its loops
     perfpipe view                     browse it all in the terminal
     perfpipe top                      watch the machine, live
+    perfpipe record --heap -- ./app   find out where its memory goes
+    perfpipe stat -r 5 -- ./app       count its time, instructions and page faults
 
 They also read perf.data, pprof profiles and folded stacks. Each stands for a pipeline of
 small filters, such as `pimport perf.data | psym | pagg -k dso,sym | prender`. Add --explain

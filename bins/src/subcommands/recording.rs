@@ -1,4 +1,4 @@
-//! `perfpipe record` and `top`: the subcommands that sample.
+//! `perfpipe record`, `top` and `stat`: the subcommands that watch a target.
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -48,13 +48,39 @@ pub const TOP: Subcommand = Subcommand {
     plan: top,
 };
 
-fn sampling() -> Vec<Arg> {
-    let help = "The command to run. Without it or another target, the whole system is sampled until Ctrl-C";
+pub const STAT: Subcommand = Subcommand {
+    name: "stat",
+    about: "Count the events of a command, running tasks or the whole system: pstat | prender",
+    examples: "Examples:\n  perfpipe stat -r 5 -- ./app\n  perfpipe stat -I 1000 -p 1234",
+    filters: &[("pstat", &["output", "to"])],
+    long_only: &[],
+    own_flags: || {
+        let help = "Write the text to this file. To keep the counts as a table, use `pstat -o`";
+        vec![command(), flag("output", Some("FILE")).short('o').long("output").help(help)]
+    },
+    plan: |mut arguments| {
+        let output = output_words(arguments.take("output").pop(), None);
+        let calls = vec![
+            with_command(arguments.call("pstat"), &mut arguments),
+            Call::new("prender", output),
+        ];
+        Ok(Plan { calls, ..Plan::default() })
+    },
+};
+
+fn command() -> Arg {
+    let help = "The command to run. Without it or another target, the whole system is watched until Ctrl-C";
     let command = Arg::new(OPERANDS).value_name("COMMAND").num_args(0..).trailing_var_arg(true);
-    vec![
-        command.value_parser(value_parser!(OsString)).help(help),
-        flag("no-call-graph", None).long("no-call-graph").help("Record no stacks"),
-    ]
+    command.value_parser(value_parser!(OsString)).help(help)
+}
+
+fn with_command(call: Call, arguments: &mut Arguments) -> Call {
+    let command = std::mem::take(&mut arguments.operands);
+    call.with((!command.is_empty()).then_some("--")).with(command)
+}
+
+fn sampling() -> Vec<Arg> {
+    vec![command(), flag("no-call-graph", None).long("no-call-graph").help("Record no stacks")]
 }
 
 /// `more` are flags besides those that were given.
@@ -63,8 +89,7 @@ fn psample(arguments: &mut Arguments, more: Vec<OsString>) -> Call {
     let has_stacks = ["g", "call-graph", "list"].iter().any(|id| arguments.has(id));
     let mut call = arguments.call("psample").with(more);
     call.words.splice(..0, (!is_flat && !has_stacks).then(|| "-g".into()));
-    let command = std::mem::take(&mut arguments.operands);
-    call.with((!command.is_empty()).then_some("--")).with(command)
+    with_command(call, arguments)
 }
 
 fn record(mut arguments: Arguments) -> Result<Plan> {

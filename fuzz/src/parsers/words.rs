@@ -16,8 +16,14 @@ pub const EXPRESSION: Parser = Parser {
             LazyLock::new(|| batches(ROWS.as_bytes()).unwrap().remove(0));
         let columns: Vec<String> = named_columns(&BATCH).map(|(name, _)| name.into()).collect();
         let filter = || {
-            let expression = Expression::parse(str::from_utf8(bytes)?)?;
-            let filtering = Filtering { expression, patterns: Default::default(), columns: None };
+            let (test, value) =
+                str::from_utf8(bytes).map(|it| it.split_once(';').unwrap_or((it, "1")))?;
+            let (expression, added) = (
+                Expression::parse(test)?,
+                vec![("new".to_owned(), Expression::parse_value(value)?)],
+            );
+            let filtering =
+                Filtering { expression, added, patterns: Default::default(), columns: None };
             let mut filter = Filter::new(filtering, &columns)?;
             filter.add(&BATCH)?;
             filter.finish(|_| Ok(()))
@@ -29,6 +35,7 @@ pub const EXPRESSION: Parser = Parser {
         texts(&[
             r#"comm == "a\"é" and (sym ~ '^f\d*' or not time > 2.5µs) && `share` <= -1e3"#,
             "pid not in (1, 0x1f, 1_000) || !inlined or sym is not null or caller != host",
+            r#"(time + 1) * 2 > pid / 3;if(pid > 1, extract(sym, "(f).*"), concat(lower(comm), 1))"#,
         ])
     },
 };

@@ -25,6 +25,11 @@ fn hierarchy() -> Option<MountInfo> {
     mounts.iter().find(has_it).or(mounts.iter().find(|it| it.fs_type == "cgroup2")).cloned()
 }
 
+fn name_in(mount: &MountInfo, below: &Path) -> String {
+    let name: PathBuf = Path::new(&mount.root).components().chain(below.components()).collect();
+    name.to_string_lossy().into_owned()
+}
+
 fn folders(top: &Path) -> impl Iterator<Item = walkdir::DirEntry> {
     WalkDir::new(top).into_iter().filter_entry(|entry| entry.file_type().is_dir()).flatten()
 }
@@ -46,6 +51,13 @@ impl Cgroup {
                 mount.mount_point.display()
             )
         })
+    }
+
+    /// As in `/proc/PID/cgroup`.
+    pub fn name(&self) -> String {
+        let name = hierarchy()
+            .and_then(|mount| Some(name_in(&mount, self.0.strip_prefix(&mount.mount_point).ok()?)));
+        name.unwrap_or_else(|| self.0.to_string_lossy().into_owned())
     }
 
     pub fn contains(&self, other: &Cgroup) -> bool {
@@ -75,8 +87,7 @@ pub fn all() -> Vec<(u64, String)> {
     let Some(mount) = hierarchy() else { return Vec::new() };
     let describe = |folder: walkdir::DirEntry| {
         let below = folder.path().strip_prefix(&mount.mount_point).ok()?;
-        let name: PathBuf = Path::new(&mount.root).components().chain(below.components()).collect();
-        Some((folder.metadata().ok()?.ino(), name.to_string_lossy().into_owned()))
+        Some((folder.metadata().ok()?.ino(), name_in(&mount, below)))
     };
     folders(&mount.mount_point).filter_map(describe).collect()
 }

@@ -13,11 +13,15 @@ use perf_event_open::count::group::CounterGroup;
 use crate::event::spec::Group;
 use crate::options::CounterOptions;
 
+/// The kernel's -1.
+pub const ANY_CPU: u32 = u32::MAX;
+
 /// Where a group counts, and from when.
 #[derive(Clone, Copy)]
 pub struct Placement {
     /// `None` for every task, 0 for this process.
     pub task: Option<i32>,
+    /// [`ANY_CPU`] follows a task wherever it runs.
     pub cpu: u32,
     pub start: StartMode,
     /// Whether what the task starts is counted too.

@@ -58,6 +58,8 @@ pub struct CounterOptions {
     pub cgroups: bool,
     /// Whether counters belong to CPUs, not to threads.
     pub is_system: bool,
+    /// Whether they are only read, and so tell for how long they were enabled.
+    pub is_counting: bool,
 }
 
 /// Opens a counter that counts nothing.
@@ -89,7 +91,7 @@ impl CounterOptions {
         let ids = &mut opts.record_id_format;
         (ids.id, ids.cpu, ids.task, ids.time) = (true, true, true, true);
         let read = &mut opts.stat_format;
-        (read.id, read.time_running) = (true, true);
+        (read.id, read.time_running, read.time_enabled) = (true, true, self.is_counting);
         read.lost_records = self.features >= KernelFeatures::LostCounts;
         opts
     }

@@ -59,6 +59,11 @@ pub fn live_folder(pid: i32) -> String {
     threads(pid).into_iter().map(folder).find(is_live).unwrap_or(own)
 }
 
+/// Whether a thread has yet to exit.
+pub fn is_running(tid: i32) -> bool {
+    stat(tid).is_some_and(|it| it.state != 'Z')
+}
+
 /// The names in a folder, in order.
 pub(crate) fn folder_entries(folder: &Path) -> Vec<String> {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();

@@ -13,11 +13,11 @@ global_asm!(
     ".globl perfpipe_countdown",
     ".hidden perfpipe_countdown",
     ".type perfpipe_countdown, %object",
-    "perfpipe_countdown: .zero 8",
+    "perfpipe_countdown: .zero 16",
     ".popsection",
 );
 
-/// It is 0 until one has been drawn.
+/// It is 0 until one has been drawn. A second word follows it.
 #[derive(Clone, Copy)]
 pub struct Countdown(*mut usize);
 
@@ -58,6 +58,12 @@ impl Countdown {
     pub fn set(self, bytes: usize) {
         // SAFETY: as above.
         unsafe { self.0.write_volatile(bytes) }
+    }
+
+    /// Notes the size that the real allocator is being asked for, or 0. Gives what was noted before.
+    pub fn replace_pending(self, size: usize) -> usize {
+        // SAFETY: as above.
+        unsafe { self.0.add(1).replace(size) }
     }
 }
 

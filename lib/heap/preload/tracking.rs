@@ -5,8 +5,8 @@ use crate::{channel, live, next, sys};
 
 /// Calls the real allocator, which returns 0 if it fails.
 ///
-/// One allocation function may call another, as `new` calls `malloc`. Only the outer one counts: the
-/// inner one never reaches 0, and what it subtracts is overwritten.
+/// One allocation function may call another, as `new` calls `malloc`. Only the outer one counts: what
+/// the inner one subtracts is overwritten.
 #[inline(always)]
 pub fn allocate(size: usize, real: impl FnOnce() -> usize) -> usize {
     let countdown = Countdown::of_thread();
@@ -15,8 +15,7 @@ pub fn allocate(size: usize, real: impl FnOnce() -> usize) -> usize {
         return allocate_slowly(size, real);
     }
     let address = real();
-    // An outer `new` will now throw, and not come back to set its countdown.
-    countdown.set(if address == 0 { 0 } else { left - size });
+    countdown.set(left - size);
     address
 }
 
@@ -24,10 +23,19 @@ pub fn allocate(size: usize, real: impl FnOnce() -> usize) -> usize {
 #[inline(never)]
 fn allocate_slowly(size: usize, real: impl FnOnce() -> usize) -> usize {
     let (countdown, left) = (Countdown::of_thread(), Countdown::of_thread().get());
+    // A flag would stay set if the outer function throws, so an inner call is known by its size, which
+    // may have been rounded up to an alignment.
+    let outer = countdown.replace_pending(0);
+    if outer != 0 && size.wrapping_sub(outer) < 4096 {
+        return real();
+    }
     countdown.set(usize::MAX);
     next::resolve();
     channel::open(false);
+    countdown.set(0);
+    countdown.replace_pending(size);
     let address = real();
+    countdown.replace_pending(0);
     let left = sys::keeping_errno(|| {
         // The first allocations come before the environment can be read.
         let Some(channel) = channel::get() else { return if channel::is_opened() { usize::MAX } else { 0 } };

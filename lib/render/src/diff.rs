@@ -1,11 +1,13 @@
 //! The totals of a diff, which head its rows in every medium.
 
+use std::io::{self, Write};
+
 use perfpipe_analysis::Section;
 use perfpipe_table::columns::*;
-use perfpipe_table::view::{Flags, Int64s};
+use perfpipe_table::view::{Flags, Floats, Int64s};
 use perfpipe_table::{RecordBatch, printable};
 
-use crate::numbers::{amount, unsampled};
+use crate::numbers::{amount, grouped, unsampled};
 use crate::options::event_name;
 
 /// The periods of one event.
@@ -44,6 +46,39 @@ impl DiffTotals {
             _ => format!("{:+.2}%", 100.0 * (after - before) / before),
         }
     }
+}
+
+/// A line for each event, for a diff that has no other key.
+pub(crate) fn write_totals(
+    out: &mut dyn Write,
+    table: &RecordBatch,
+    sections: &[Section],
+) -> io::Result<()> {
+    let mut lines = vec![["Before", "After", "Change", "Significant", "Event"].map(str::to_owned)];
+    for section in sections {
+        let Some(totals) = DiffTotals::of(table, section) else { continue };
+        let [before, after] = [totals.before, totals.after]
+            .map(|it| section.unit.map_or_else(|| grouped(it), |unit| unit.format(it)));
+        let verdict = totals.is_significant.map_or("-", |it| if it { "yes" } else { "no" });
+        // The totals are rounded, which matters to small counts.
+        let delta = section.rows.first().and_then(|&row| Floats::new(table, DELTA).get(row));
+        let change = delta.map_or_else(|| totals.change(), |it| format!("{it:+.2}%"));
+        lines.push([
+            before,
+            after,
+            change,
+            verdict.to_owned(),
+            printable(event_name(section)).into_owned(),
+        ]);
+    }
+    let widths = [0, 1, 2, 3]
+        .map(|column| lines.iter().map(|it| it[column].chars().count()).max().unwrap_or(0));
+    for (index, line) in lines.iter().enumerate() {
+        write!(out, "{}", if index == 0 { '#' } else { ' ' })?;
+        line.iter().zip(widths).try_for_each(|(cell, width)| write!(out, " {cell:>width$} "))?;
+        writeln!(out, " {}", line[4])?;
+    }
+    Ok(())
 }
 
 /// Both totals, and their change.

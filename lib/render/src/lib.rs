@@ -4,6 +4,7 @@
 mod call_graph;
 mod cells;
 mod column;
+mod counts;
 mod diff;
 mod embed;
 mod fields;
@@ -23,6 +24,7 @@ mod selection;
 mod text;
 
 pub use call_graph::DEFAULT_THRESHOLD;
+pub use counts::CountsWriter;
 pub use diff::diff_facts;
 pub use fields::{FieldError, Fields};
 pub use flame::{

@@ -9,7 +9,7 @@ use perfpipe_table::view::{Int64s, Weight, Weights};
 use perfpipe_table::{RecordBatch, printable};
 
 use crate::call_graph::Trees;
-use crate::diff::diff_facts;
+use crate::diff::{diff_facts, write_totals};
 use crate::frame_names::FrameNames;
 use crate::grid::Grid;
 use crate::look::{Look, elide};
@@ -24,6 +24,14 @@ pub fn write_report(out: &mut dyn Write, report: &Report, options: &TextOptions)
     let selection = Selection::new(report, options)?;
     let sections = options.sections(report)?;
     options.write_notes(out, sections)?;
+    let is_diff = table.column_by_name(DELTA).is_some();
+    if is_diff
+        && report.keys.is_empty()
+        && report.calls.is_none()
+        && options.fields.chosen.is_empty()
+    {
+        return Ok(write_totals(out, table, sections)?);
+    }
     let names = report.calls.as_ref().map(|calls| FrameNames::new(calls.labels(), look.full_names));
     let tree_weight = tree_weights(table);
     for (index, section) in sections.iter().enumerate() {
@@ -35,7 +43,6 @@ pub fn write_report(out: &mut dyn Write, report: &Report, options: &TextOptions)
         if index > 0 {
             writeln!(out)?;
         }
-        let is_diff = table.column_by_name(DELTA).is_some();
         let facts = if is_diff { diff_facts(table, section) } else { facts(table, section) };
         write_header(out, &facts, &grid, look)?;
         let trees = report.calls.as_ref().zip(names.as_ref()).map(|(calls, names)| Trees {

@@ -6,7 +6,6 @@ use perfpipe_counters::{
     make_names_unique,
 };
 use perfpipe_perf::generic::{BREAKPOINT, TRACEPOINT};
-use perfpipe_table::metadata::{CALL_GRAPH, Metadata};
 
 use crate::config::{Config, Target};
 use crate::wakers;
@@ -92,12 +91,6 @@ impl Plan {
         }
         Ok(Self { groups: make_names_unique(groups), branch_depth: catalog.branch_depth() })
     }
-
-    /// What later stages are told about the recording.
-    pub fn metadata(&self) -> Metadata {
-        let method = self.groups.iter().flat_map(|it| &it.members).find_map(EventSpec::call_graph);
-        method.map(|method| (CALL_GRAPH, method.to_string())).into_iter().collect()
-    }
 }
 
 /// Gives the event the rate, stacks and branches that its own terms leave open.
@@ -140,7 +133,7 @@ fn cgroups_of(config: &Config) -> &[Cgroup] {
 }
 
 /// As in perf, a list of cgroups goes with a list of events of the same length.
-fn in_cgroups(config: &Config, mut groups: Vec<Group>) -> Result<Vec<Group>> {
+pub(crate) fn in_cgroups(config: &Config, mut groups: Vec<Group>) -> Result<Vec<Group>> {
     let cgroups = cgroups_of(config);
     // The core types of one event follow each other, and share its cgroup.
     let mut event_indices = Vec::with_capacity(groups.len());

@@ -9,6 +9,7 @@ use perfpipe_counters::{
 };
 use perfpipe_perf::Events;
 use perfpipe_replay::{Clock, StackMethod};
+use perfpipe_table::metadata::Metadata;
 use perfpipe_unwind::Arch;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
@@ -18,6 +19,7 @@ use crate::copy_size::{CopySize, fit_copies};
 use crate::counters::{Counters, OpenTarget, Setup};
 use crate::drain::early::while_opening;
 use crate::fallback::{CpuFallback, has_cpu_fallback};
+use crate::origin;
 use crate::others::Others;
 use crate::plan::Plan;
 use crate::return_depth::add_entry_probes;
@@ -48,6 +50,7 @@ pub(crate) struct Prepared {
     /// How their records are to be replayed.
     pub replay: perfpipe_replay::Options,
     pub samples_kernel: bool,
+    pub metadata: Metadata,
     pub shards: usize,
     pub online: Vec<u32>,
 }
@@ -169,6 +172,7 @@ pub(crate) fn prepare(config: &Config, plan: Plan, child: Option<i32>) -> Result
         processes,
         replay,
         samples_kernel,
+        metadata: origin::describe(config, groups),
         shards,
         online,
     })

@@ -11,6 +11,7 @@ use arrow_array::RecordBatch;
 use perfpipe_counters::online_cpus;
 use perfpipe_heap::Reader;
 use perfpipe_replay::{Totals, sample_uses};
+use perfpipe_table::metadata::Metadata;
 
 use crate::backlog::{Backlog, Reservation};
 use crate::clock::now;
@@ -56,6 +57,8 @@ pub enum Next {
 /// subreaper, and every child that it has from then on is waited for and counts as the command's.
 /// So the process must start no other child until the [`Launched`] is dropped.
 pub struct Session {
+    /// What later stages are told about the recording.
+    pub metadata: Metadata,
     output: Receiver<WorkerOutput>,
     /// The batch that the caller is writing still counts towards the backlog.
     writing: Option<Reservation>,
@@ -162,6 +165,7 @@ impl Session {
             thread::Builder::new().name("replay".into()).spawn(move || worker.run(&rounds))
         };
         let session = Self {
+            metadata: prepared.metadata,
             output,
             writing: None,
             totals: vec![Totals::default(); prepared.shards],

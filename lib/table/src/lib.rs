@@ -8,6 +8,7 @@ pub mod branches;
 mod call_targets;
 pub mod columns;
 pub mod convert;
+pub mod counts;
 mod escape;
 pub mod intern;
 pub mod json;

@@ -8,6 +8,30 @@ const PREFIX: &str = "perfpipe.source.";
 /// How stacks were recorded, as `psample --call-graph` takes it.
 pub const CALL_GRAPH: &str = "perfpipe.source.call_graph";
 
+/// The name of the command, without its arguments.
+pub const PROGRAM: &str = "perfpipe.source.program";
+/// The running processes, cgroups or CPUs that were watched, if it was no command.
+pub const TARGET: &str = "perfpipe.source.target";
+pub const HOST: &str = "perfpipe.source.host";
+pub const KERNEL: &str = "perfpipe.source.kernel";
+pub const CPU: &str = "perfpipe.source.cpu";
+/// With their rates.
+pub const EVENTS: &str = "perfpipe.source.events";
+/// The recorder and its version.
+pub const RECORDER: &str = "perfpipe.source.recorder";
+
+/// Each entry with its title, in the order in which `prender --header` shows them.
+pub const TITLES: [(&str, &str); 8] = [
+    (PROGRAM, "Program"),
+    (TARGET, "Target"),
+    (EVENTS, "Events"),
+    (CALL_GRAPH, "Stacks"),
+    (HOST, "Host"),
+    (KERNEL, "Kernel"),
+    (CPU, "CPU"),
+    (RECORDER, "Recorder"),
+];
+
 /// The source's entries in the batch's schema.
 pub fn metadata_of(batch: &RecordBatch) -> Metadata {
     batch.schema_ref().metadata().iter().filter(|(key, _)| key.starts_with(PREFIX)).collect()

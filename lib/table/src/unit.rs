@@ -35,7 +35,8 @@ impl Unit {
             "cpu-clock" | "task-clock" | "off-cpu" | "wall" | "cpu" | "delay" => {
                 Some(Unit::Nanoseconds)
             }
-            "space" | "alloc_space" | "inuse_space" => Some(Unit::Bytes),
+            "duration_time" | "user_time" | "system_time" => Some(Unit::Nanoseconds),
+            "space" | "alloc_space" | "inuse_space" | "max_rss" => Some(Unit::Bytes),
             _ => None,
         }
     }

@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use arrow_array::ArrayRef;
+use perfpipe_table::counts::{MAX_RSS, MEASURED_BY_PSTAT, SYSTEM_TIME, USER_TIME, stem};
 use perfpipe_table::{Value, Values, named_columns};
 
 use super::variance::has_grown;
@@ -25,7 +26,9 @@ impl Diff {
         for (event, sides) in (0..).zip(&self.events.sides) {
             let name = self.event_names.get(event);
             let runs = sides.map(|sums| sums.variance.runs());
-            if runs == [0, 0] {
+            // A command starts as a copy of `pstat`, whose own few megabytes count towards its peak.
+            let is_tiny = name == MAX_RSS && self.means(sides)[1] < 10e6;
+            if runs == [0, 0] || is_tiny || self.is_incidental(name) {
                 continue;
             } else if runs != self.runs {
                 return Ok(Some(format!(
@@ -60,6 +63,19 @@ impl Diff {
         Ok(failures.into_iter().max_by(|a, b| a.0.total_cmp(&b.0)).map(|it| it.1))
     }
 
+    /// Whether a count tells more about the machine than about the program. It decides only if it was
+    /// counted on purpose, with no other event.
+    fn is_incidental(&self, event: &str) -> bool {
+        let is_of_scheduler = |it: &str| {
+            ["context-switches", "cs", "cpu-migrations", "migrations"].contains(&stem(it))
+        };
+        let mut all = (0..self.event_names.len() as u32).map(|it| self.event_names.get(it));
+        let has_others = all.any(|it| !is_of_scheduler(it) && !MEASURED_BY_PSTAT.contains(&it));
+        // The kernel divides CPU time between user and system by timer ticks.
+        let is_split = [USER_TIME, SYSTEM_TIME].contains(&event) && self.event_names.len() > 2;
+        self.comparison.is_of_counts && (is_split || is_of_scheduler(event) && has_others)
+    }
+
     /// What grew most in an event, and beyond the noise, in percent of the total before.
     fn growth(&self, event: u32) -> Option<(Subject, f64)> {
         let totals = &self.events.sides[event as usize];
@@ -83,6 +99,9 @@ impl Diff {
 
     fn describe(&self, subject: Subject, event: &str) -> Result<String> {
         let group = match subject {
+            _ if self.comparison.is_of_counts && self.comparison.keys.is_empty() => {
+                return Ok(event.to_owned());
+            }
             Subject::Total => return Ok(format!("the total of {event}")),
             Subject::Both => return Ok(format!("the total of {event}, with what is unsampled,")),
             Subject::Unsampled => return Ok(format!("the unsampled share of {event}")),

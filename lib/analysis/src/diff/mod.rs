@@ -4,6 +4,7 @@ mod gate;
 mod names;
 mod output;
 mod variance;
+mod work;
 
 use anyhow::{Result, ensure};
 use perfpipe_calltree::Stacks;
@@ -14,6 +15,7 @@ use perfpipe_table::{EventUnits, RecordBatch, with_columns};
 
 use self::names::StableNames;
 use self::variance::Variance;
+use self::work::Work;
 use crate::aggregate::children::Children;
 use crate::aggregate::group::Grouper;
 use crate::aggregate::kept::KeptStacks;
@@ -32,6 +34,10 @@ pub struct Comparison {
     pub stacks: bool,
     /// Compares shares of each run, in place of periods.
     pub normalize: bool,
+    /// The event or the column that gives each run's amount of work, by which it is divided.
+    pub per: Option<String>,
+    /// Whether the rows are those of `pstat`.
+    pub is_of_counts: bool,
 }
 
 /// Which set of runs.
@@ -70,14 +76,14 @@ impl RowSums {
         self.run[row as usize] += weight;
     }
 
-    /// `scale` gives what a row's period is divided by.
-    fn end_run(&mut self, side: Side, scale: impl Fn(u32) -> f64) {
+    /// Periods are divided by the `work`. `scale` gives what a row's is divided by besides, for its variance.
+    fn end_run(&mut self, side: Side, work: f64, scale: impl Fn(u32) -> f64) {
         self.sides.resize(self.sides.len().max(self.run.len()), Default::default());
         for (row, weight) in (0..).zip(self.run.drain(..)).filter(|(_, weight)| !weight.is_zero()) {
             let sums = &mut self.sides[row as usize][side as usize];
             sums.count += weight.count as f64;
-            sums.period += weight.period as f64;
-            sums.variance.add(weight.period as f64 / scale(row));
+            sums.period += weight.period as f64 / work;
+            sums.variance.add(weight.period as f64 / work / scale(row));
         }
     }
 }
@@ -108,6 +114,7 @@ pub struct Diff {
     /// For each event, the greatest part of its samples that a run lost.
     worst_losses: Vec<f64>,
     lost: i64,
+    work: Option<Work>,
 }
 
 impl Diff {
@@ -120,6 +127,7 @@ impl Diff {
             unsampled: RowSums::default(),
             counted: RowSums::default(),
             worst_losses: Vec::new(),
+            work: comparison.per.clone().map(Work::new),
             comparison,
             grand_total: GrandTotal::default(),
             units: EventUnits::default(),
@@ -137,6 +145,8 @@ impl Diff {
 
     /// Adds rows of the run at hand.
     pub fn add(&mut self, batch: &RecordBatch) -> Result<()> {
+        let without_work = self.work.as_mut().map(|work| work.take_from(batch)).transpose()?;
+        let batch = without_work.as_ref().unwrap_or(batch);
         match &mut self.waiting {
             Some(waiting) => waiting.push(batch.clone()),
             None => self.sum_batch(batch)?,
@@ -184,6 +194,7 @@ impl Diff {
             self.children.coverage.check()?;
             self.groups.run = self.children.take_weights();
         }
+        let work = self.work.as_mut().map_or(Ok(1.0), Work::end_run)?;
         self.end_losses();
         self.stacks.run = self.kept.take_weights();
         let totals = self.events.run.clone();
@@ -192,11 +203,11 @@ impl Diff {
             false => 1.0,
         };
         let of_group = |group: u32| of_event(self.group_events[group as usize]);
-        self.events.end_run(side, |_| 1.0);
-        self.unsampled.end_run(side, of_event);
-        self.counted.end_run(side, |_| 1.0);
-        self.groups.end_run(side, of_group);
-        self.stacks.end_run(side, |stack| of_group(self.kept.group(stack)));
+        self.events.end_run(side, work, |_| 1.0);
+        self.unsampled.end_run(side, work, of_event);
+        self.counted.end_run(side, work, |_| 1.0);
+        self.groups.end_run(side, work, of_group);
+        self.stacks.end_run(side, work, |stack| of_group(self.kept.group(stack)));
         self.runs[side as usize] += 1;
         Ok(())
     }

@@ -69,7 +69,9 @@ impl Diff {
         );
         let lone =
             before.iter().chain(&after).filter(|it| !before.contains(it) || !after.contains(it));
-        lone.for_each(|event| log::warn!("only one side has samples of {event}"));
+        // A count of 0 is a result.
+        lone.filter(|_| !self.comparison.is_of_counts)
+            .for_each(|event| log::warn!("only one side has samples of {event}"));
         Ok(())
     }
 

@@ -1,5 +1,6 @@
-//! The language in which `pfilter` tests rows.
+//! The language in which `pfilter` tests rows and computes columns.
 
+mod functions;
 pub mod pattern;
 pub mod predicate;
 pub mod syntax;

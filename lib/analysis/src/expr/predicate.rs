@@ -3,9 +3,10 @@
 //! A test of a null fails, and so its negation holds: an expression and its `not` part the rows.
 
 use std::cmp::Ordering;
+use std::sync::Arc;
 
 use anyhow::Result;
-use arrow_array::ArrayRef;
+use arrow_array::{ArrayRef, BooleanArray};
 use arrow_schema::DataType;
 use perfpipe_calltree::lists_column;
 use perfpipe_table::columns::{FILE, STACK};
@@ -14,7 +15,7 @@ use perfpipe_table::view::Text;
 use perfpipe_table::{RecordBatch, Value, Values, with_columns};
 
 use super::pattern::MatchCache;
-use super::syntax::{Expression, Node, Operand, Test};
+use super::syntax::{Computed, Expression, Node, Operand, Test};
 use super::tokens::{ExpressionError, Number, number};
 use crate::derive::{base_name, suffixes};
 use crate::keys::{self, KeyError};
@@ -22,7 +23,9 @@ use crate::keys::{self, KeyError};
 /// An expression whose keys are those of one table.
 pub(crate) struct Predicate {
     expression: Expression,
-    /// The proper name of each of the expression's keys.
+    /// The proper name of each of the expression's keys, with those that it computes.
+    names: Vec<String>,
+    /// The same without those.
     pub keys: Vec<String>,
     /// What each key's test said of the texts so far.
     caches: Vec<MatchCache>,
@@ -32,11 +35,11 @@ pub(crate) struct Predicate {
 struct Evaluation<'a> {
     expression: &'a Expression,
     rows: usize,
-    columns: Vec<Column<'a>>,
+    columns: Vec<Column>,
 }
 
-struct Column<'a> {
-    array: &'a ArrayRef,
+struct Column {
+    array: ArrayRef,
     /// What patterns and messages see.
     shown: Values,
     /// What is compared: durations and timestamps are nanoseconds here.
@@ -64,8 +67,17 @@ impl Predicate {
             }
             Ok(key) => Ok(key.to_owned()),
         };
-        let keys: Vec<String> = expression.keys.iter().map(resolve).collect::<Result<_>>()?;
-        Ok(Self { caches: keys.iter().map(|_| MatchCache::default()).collect(), keys, expression })
+        let (mut names, mut keys) = (Vec::new(), Vec::new());
+        for (key, computed) in expression.keys.iter().zip(&expression.computed) {
+            names.push(if computed.is_some() { key.0.clone() } else { resolve(key)? });
+            keys.extend(names.last().filter(|_| computed.is_none()).cloned());
+        }
+        Ok(Self {
+            caches: names.iter().map(|_| MatchCache::default()).collect(),
+            names,
+            keys,
+            expression,
+        })
     }
 
     /// The values of a key of whole numbers from which on its tests give another answer, in order.
@@ -76,7 +88,7 @@ impl Predicate {
                 Node::Any(inner) | Node::All(inner) => nodes.extend(inner),
                 Node::Not(inner) => nodes.push(inner),
                 Node::Test(tested, Test::Compares(orderings, operands))
-                    if self.keys[*tested] == key =>
+                    if self.names[*tested] == key =>
                 {
                     found.extend(operands.iter().filter_map(|it| threshold(orderings, &it.1)))
                 }
@@ -90,25 +102,51 @@ impl Predicate {
 
     /// For a batch that has every key as a column.
     pub fn holds(&mut self, batch: &RecordBatch) -> Result<Vec<bool>> {
+        Ok(self.evaluate(batch)?.0)
+    }
+
+    /// The column of an expression for a value.
+    pub fn column(&mut self, batch: &RecordBatch) -> Result<ArrayRef> {
+        Ok(self.evaluate(batch)?.1.expect("a value has a key"))
+    }
+
+    /// Where the expression holds, and its last key.
+    fn evaluate(&mut self, batch: &RecordBatch) -> Result<(Vec<bool>, Option<ArrayRef>)> {
         // A stack is tested as the JSON of its list.
         let stack =
             batch.column_by_name(STACK).filter(|_| self.keys.iter().any(|key| key == STACK));
         let batch = &with_columns(batch, stack.and_then(lists_column).map(|lists| (STACK, lists)));
-        let columns = self.keys.iter().map(|key| {
-            let array = batch.column_by_name(key).expect("the keys were resolved and derived");
+        let (expression, rows) = (&self.expression, batch.num_rows());
+        let mut evaluation = Evaluation { expression, rows, columns: Vec::new() };
+        for ((key, computed), (_, at)) in
+            self.names.iter().zip(&expression.computed).zip(&expression.keys)
+        {
+            let array: ArrayRef = match computed {
+                None => {
+                    batch.column_by_name(key).expect("the keys were resolved and derived").clone()
+                }
+                Some(Computed::Test(node)) => {
+                    Arc::new(BooleanArray::from(evaluation.node(node, &mut self.caches)?))
+                }
+                Some(Computed::Call(function, arguments)) => {
+                    let columns = arguments.iter().map(|&it| &evaluation.columns[it]);
+                    let result = function
+                        .apply(rows, &Vec::from_iter(columns.map(|it| (&it.array, &it.values))));
+                    result
+                        .map_err(|problem| ExpressionError::new(&expression.source, *at, problem))?
+                }
+            };
             let kind = match array.data_type() {
                 DataType::Timestamp(..) | DataType::Date32 | DataType::Date64 => Kind::Instant,
                 _ if keys::names_files(key) && key != FILE => Kind::Source,
                 _ => Kind::Plain,
             };
             let (shown, values) =
-                (Values::new(key, array)?, Values::new(key, &nanoseconds(array)?)?);
-            Ok(Column { array, shown, values, kind })
-        });
-        let columns = columns.collect::<Result<_>>()?;
-        let evaluation =
-            Evaluation { expression: &self.expression, rows: batch.num_rows(), columns };
-        Ok(evaluation.node(&self.expression.root, &mut self.caches)?)
+                (Values::new(key, &array)?, Values::new(key, &nanoseconds(&array)?)?);
+            evaluation.columns.push(Column { array, shown, values, kind });
+        }
+        let holds = evaluation.node(&expression.root, &mut self.caches)?;
+        Ok((holds, evaluation.columns.pop().map(|it| it.array)))
     }
 }
 

@@ -3,8 +3,10 @@
 use std::fmt;
 
 /// Longest first, so that `<=` is not taken for `<`.
-const SIGNS: [&str; 17] =
-    ["==", "!=", "<=", ">=", "!~", "&&", "||", "=", "<", ">", "~", "!", "(", ")", "[", "]", ","];
+const SIGNS: [&str; 20] = [
+    "==", "!=", "<=", ">=", "!~", "&&", "||", "=", "<", ">", "~", "!", "(", ")", "[", "]", ",",
+    "+", "*", "/",
+];
 
 /// Each unit of time, in nanoseconds.
 const UNITS: [(&str, u64); 7] = [
@@ -73,6 +75,8 @@ pub(crate) fn split(expression: &str) -> Result<Vec<(usize, Token<'_>)>, Express
                     quoted(rest).ok_or_else(|| fault("this quote is never closed"))?;
                 (if first == '`' { Token::Name(text) } else { Token::Text(text) }, length)
             }
+            // Without a space after it, a hyphen is a part of a number or a name.
+            '-' if word == "-" => (Token::Sign("-"), 1),
             '0'..='9' | '-' | '.' => {
                 let problem =
                     "expected a number such as 12 or 0x1f, or a time such as 1.5s or 100ms";

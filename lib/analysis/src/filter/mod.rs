@@ -30,6 +30,8 @@ use crate::waits::Parts;
 /// What to keep.
 pub struct Filtering {
     pub expression: Expression,
+    /// The columns to add, each with its value. Later ones and the expression can name them.
+    pub added: Vec<(String, Expression)>,
     pub patterns: FramePatterns,
     /// Keys and fields such as `stack.func`, as typed. All columns are kept if there are none.
     pub columns: Option<Vec<String>>,
@@ -48,8 +50,9 @@ impl Filtering {
             .into_iter()
             .filter(|_| !self.patterns.is_empty())
             .chain(self.patterns.frames.iter().flat_map(Expression::keys));
+        let of_added = self.added.iter().flat_map(|it| it.1.keys());
         Some(keys::columns_for(
-            chosen.chain(self.expression.keys()).chain(of_frames).chain([STARTED]),
+            chosen.chain(self.expression.keys()).chain(of_added).chain(of_frames).chain([STARTED]),
         ))
     }
 }
@@ -66,6 +69,7 @@ fn needs_all_stacks(name: &str) -> bool {
 /// Filters the batches of one table. What was lost always stays.
 pub struct Filter {
     predicate: Predicate,
+    added: Vec<(String, Predicate)>,
     /// The times at which waits are split, since the expression may hold for only one side.
     bounds: Vec<i64>,
     frames: Option<FrameFilter>,
@@ -88,7 +92,20 @@ pub struct Filter {
 impl Filter {
     /// For a table with these columns.
     pub fn new(filtering: Filtering, columns: &[String]) -> Result<Self> {
-        let Filtering { expression, patterns, columns: typed } = filtering;
+        let Filtering { expression, added: values, patterns, columns: typed } = filtering;
+        let (mut columns, mut added) = (columns.to_vec(), Vec::new());
+        for (name, value) in values {
+            added.push((name.clone(), Predicate::new(value, &columns)?));
+            columns.extend(Some(name).filter(|it| !columns.contains(it)));
+        }
+        let columns = &columns;
+        if let Some(key) = added
+            .iter()
+            .flat_map(|it| &it.1.keys)
+            .find(|it| keys::sources(it).contains(&BRANCHES) && !columns.contains(it))
+        {
+            bail!("a sample has several values of `{key}`; sum by it with `pagg -k` first");
+        }
         let predicate = Predicate::new(expression, columns)?;
         let (mut chosen, mut fields) = (Vec::new(), Vec::new());
         let has = |name: &str| columns.iter().any(|column| column == name);
@@ -124,7 +141,8 @@ impl Filter {
                 "the {prefix}_* columns would no longer hold, and are dropped; filter before `pagg`"
             );
         }
-        let keys = [&predicate.keys[..], &chosen].concat();
+        let mut keys = [&predicate.keys[..], &chosen].concat();
+        keys.extend(added.iter().flat_map(|it| it.1.keys.clone()));
         let follows_callers = patterns.focus.is_some() || patterns.ignore.is_some();
         let is_chosen = |name: &str| chosen.iter().any(|it| it == name);
         Ok(Self {
@@ -137,6 +155,7 @@ impl Filter {
                 predicate.thresholds(TIME)
             },
             predicate,
+            added,
             changes_stacks: patterns.changes_stacks(),
             frames: (!patterns.is_empty()).then(|| FrameFilter::new(patterns)).transpose()?,
             clock: (is_chosen(TIME) && !is_chosen(STARTED)).then(CommonClock::default),
@@ -147,15 +166,20 @@ impl Filter {
         })
     }
 
+    /// Those that any of its expressions names.
+    fn keys(&self) -> impl Iterator<Item = &String> {
+        self.added.iter().map(|it| &it.1).chain([&self.predicate]).flat_map(|it| &it.keys)
+    }
+
     /// Whether it looks into stacks, which must then be a call tree.
     pub fn walks_stacks(&self) -> bool {
-        let mut named = self.predicate.keys.iter().chain(self.chosen.iter().flatten());
+        let mut named = self.keys().chain(self.chosen.iter().flatten());
         self.frames.is_some() || !self.fields.is_empty() || named.any(|key| keys::needs_stacks(key))
     }
 
     /// Whether it asks about anything that only `psym` fills in.
     pub fn needs_psym(&self) -> bool {
-        self.frames.is_some() || self.predicate.keys.iter().any(|key| keys::needs_psym(key))
+        self.frames.is_some() || self.keys().any(|key| keys::needs_psym(key))
     }
 
     /// The clock that the kept times count on, if they must be brought onto one.
@@ -174,9 +198,20 @@ impl Filter {
         Ok(with_columns(&derived, callers.map(|ids| (CALLER, names.column(ids)))))
     }
 
+    fn with_added(&mut self, batch: &RecordBatch) -> Result<RecordBatch> {
+        let mut batch = batch.clone();
+        for index in 0..self.added.len() {
+            let keyed = self.with_keys(&batch)?;
+            let (name, value) = &mut self.added[index];
+            batch = with_columns(&batch, [(name.as_str(), value.column(&keyed)?)]);
+        }
+        Ok(batch)
+    }
+
     /// What is left of the batch, unless that depends on later ones.
     pub fn add(&mut self, batch: &RecordBatch) -> Result<Option<RecordBatch>> {
         self.coverage.iter_mut().for_each(|coverage| coverage.add(batch));
+        let batch = &self.with_added(batch)?;
         if let Some(parts) =
             (!self.bounds.is_empty()).then(|| Parts::at(batch, &self.bounds)).flatten()
         {

@@ -3,6 +3,7 @@
 mod buckets;
 mod frames;
 mod function_totals;
+mod live;
 mod pruning;
 mod threads;
 
@@ -21,6 +22,7 @@ use self::buckets::Buckets;
 pub use self::buckets::{Activity, Bucket};
 pub use self::frames::{Frame, FrameTable, Function};
 use self::function_totals::FunctionTotals;
+use self::live::LiveAmounts;
 pub use self::pruning::PrunedStacks;
 use self::pruning::Pruner;
 pub use self::threads::Thread;
@@ -68,6 +70,7 @@ pub struct EventSums {
     /// Samples whose leaf has no name.
     pub unnamed: Weight,
     pub truncated: Weight,
+    pub live: LiveAmounts,
     implied: ImpliedTotal,
 }
 
@@ -131,6 +134,7 @@ impl Timeline {
         let [comms, cmdlines, functions, states] =
             [COMM, CMDLINE, APP_SYM, STATE].map(|it| self.frames.text_ids(&keyed, it));
         let (overheads, duration) = (Floats::new(batch, OVERHEAD), durations(batch));
+        let lifetimes = batch.column_by_name(LIFETIME).map(|_| Int64s::new(batch, LIFETIME));
         let wakers = batch.column_by_name(WAKER_STACK).and_then(Lists::of);
         let waker_labels =
             wakers.as_ref().map_or(Ok(Vec::new()), |it| self.frames.label(it.table()))?;
@@ -167,6 +171,10 @@ impl Timeline {
                 );
             }
             let time = times.get(row);
+            let is_block = ["alloc_", "inuse_"].iter().any(|it| sums.name.starts_with(it));
+            if let Some((time, lifetimes)) = time.zip(lifetimes.as_ref()).filter(|_| is_block) {
+                sums.live.add(time, lifetimes.get(row), weight.period);
+            }
             let (pid, tid, comm) = (pids.get(row), tids.get(row), comms(row));
             let thread = self.threads.intern(Thread {
                 pid,

@@ -2,6 +2,7 @@
 
 use std::fs::{File, Metadata};
 use std::os::unix::fs::MetadataExt;
+use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use super::locator::Locator;
@@ -43,12 +44,16 @@ fn modified(metadata: &Metadata) -> Duration {
     metadata.modified().ok().and_then(since).unwrap_or_default()
 }
 
-pub fn history_of(locator: &Locator, file: &File, build_id: Option<&str>) -> Option<FileHistory> {
+pub fn history_of(
+    locator: &Locator,
+    (file, path): (&File, &Path),
+    build_id: Option<&str>,
+) -> Option<FileHistory> {
     let metadata = file.metadata().ok()?;
     let touched = Duration::new(metadata.ctime().try_into().ok()?, metadata.ctime_nsec() as u32);
     // perf makes a folder for the build id, and the link in it at once.
     let was_cached = || {
-        let link = locator.perf_cached(BuildId::new(build_id?)?, "elf")?;
+        let link = locator.perf_link(path, BuildId::new(build_id?)?)?;
         let (folder, link) = (link.parent()?.metadata().ok()?, link.metadata().ok()?);
         let is_then = modified(&folder).abs_diff(touched) < Duration::from_secs(2);
         Some(is_then && (link.dev(), link.ino()) == (metadata.dev(), metadata.ino()))

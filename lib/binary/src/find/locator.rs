@@ -99,4 +99,11 @@ impl Locator {
     pub fn perf_cached(&self, build_id: BuildId, name: &str) -> Option<PathBuf> {
         Some(self.perf_cache.as_ref()?.join(build_id.tree_path()).join(name))
     }
+
+    /// perf's hard link to a file. The folder of the build id leads to that of only one of its paths.
+    pub fn perf_link(&self, path: &Path, build_id: BuildId) -> Option<PathBuf> {
+        let folder = self.perf_cache.as_ref()?.join(path.strip_prefix("/").ok()?);
+        let own = Some(folder.join(build_id.to_string()).join("elf")).filter(|it| it.exists());
+        own.or_else(|| self.perf_cached(build_id, "elf"))
+    }
 }

@@ -109,7 +109,7 @@ impl Finder {
     pub fn history(&self, path: &Path) -> Option<FileHistory> {
         let file = files::open_regular(path).ok()?;
         let elf = self.locator.mapper.map(&file).and_then(Elf::parse).ok();
-        history::history_of(&self.locator, &file, elf.and_then(|it| it.build_id).as_deref())
+        history::history_of(&self.locator, (&file, path), elf.and_then(|it| it.build_id).as_deref())
     }
 
     /// The ELF file inside `archive` that has code at this offset.

@@ -15,6 +15,7 @@ use crate::identify::content_hash;
 use crate::member::{CodeOffset, Member, elf_at};
 use crate::miss::Miss;
 use crate::object_id::{ObjectId, ObjectKind};
+use crate::path_text::unescape_path;
 use crate::{files, kernel, vdso};
 
 pub fn find_object(locator: &Locator, id: &ObjectId) -> Result<ElfFile, Miss> {
@@ -97,7 +98,8 @@ fn is_unchanged(locator: &Locator, id: &ObjectId, file: &File, build_id: Option<
                 let changed = (it.changed().as_secs() as i64, it.changed().subsec_nanos());
                 it.is_inode(inode, generation) && changed <= before
             };
-            is_from_symfs || history_of(locator, file, build_id).is_some_and(is_as_before)
+            let path = unescape_path(&id.path);
+            is_from_symfs || history_of(locator, (file, &path), build_id).is_some_and(is_as_before)
         }
         Some(_) => false,
         // Whatever is at the path of a deleted file came after it.

@@ -33,6 +33,9 @@ pub(crate) fn normalize(batch: &RecordBatch) -> Result<RecordBatch> {
             Some(column) if columns::may_be_duration(name) && is_duration(array.data_type()) => {
                 nanoseconds(&array).and_then(|array| to_kind(&array, column.kind))
             }
+            Some(column) if columns::COMMON_WORDS.contains(&name) => nanoseconds(&array)
+                .and_then(|it| to_kind(&it, column.kind))
+                .or_else(|_| to_own_type(&array)),
             Some(column) => to_kind(&array, column.kind),
             None => to_own_type(&array),
         };

@@ -3,6 +3,7 @@
 mod aggregate;
 mod annotate;
 mod compare;
+mod count;
 mod filter;
 mod fold;
 mod import;
@@ -16,6 +17,7 @@ mod view;
 pub use aggregate::Aggregate;
 pub use annotate::Annotate;
 pub use compare::Compare;
+pub use count::Count;
 pub use filter::FilterRows;
 pub use fold::Fold;
 pub use import::Import;

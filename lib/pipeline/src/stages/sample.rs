@@ -2,6 +2,7 @@
 
 use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
+use std::process::ExitStatus;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, Result};
@@ -118,11 +119,12 @@ fn record(
     context: &Context,
     output: impl Recording,
 ) -> Result<Option<Launched>> {
-    let (mut command, metadata) = (None, plan.metadata());
-    context.set_metadata(&metadata);
+    let mut command = None;
     output.fill(|output| {
         let mut session;
         (session, command) = Session::start(config, plan, &context.stop)?;
+        let metadata = session.metadata.clone();
+        context.set_metadata(&metadata);
         // A command has the terminal to itself.
         let progress = |samples| {
             if command.is_none() {
@@ -144,8 +146,19 @@ fn see_out(mut command: Launched, context: &Context) -> Result<Outcome> {
     let Some(status) = status.filter(|it| !it.success() && !context.stop.is_requested()) else {
         return Ok(Outcome::Complete);
     };
+    Ok(failure(status))
+}
+
+pub(super) fn failure(status: ExitStatus) -> Outcome {
     log::warn!("the command failed, with {status}");
-    Ok(Outcome::Status(status.code().or(status.signal().map(|it| 128 + it)).unwrap_or(1) as u8))
+    Outcome::Status(status.code().or(status.signal().map(|it| 128 + it)).unwrap_or(1) as u8)
+}
+
+/// The command, and what it reads.
+pub(super) fn files_of(config: &Config) -> Vec<Input> {
+    let program = config.command.first().map(PathBuf::from);
+    let program = program.filter(|it| it.components().count() > 1).map(Input::Path);
+    program.into_iter().chain([Input::Stdin]).collect()
 }
 
 impl Stage for Sample {
@@ -153,11 +166,8 @@ impl Stage for Sample {
         Projection::all()
     }
 
-    /// The command, and what it reads.
     fn other_files(&self) -> Vec<Input> {
-        let program = self.config.command.first().map(PathBuf::from);
-        let program = program.filter(|it| it.components().count() > 1).map(Input::Path);
-        program.into_iter().chain([Input::Stdin]).collect()
+        files_of(&self.config)
     }
 
     fn must_finish(&self) -> bool {

@@ -47,6 +47,7 @@ struct Event {
     format: PeriodFormat,
     has_waits: bool,
     total: i64,
+    live: Vec<i64>,
     sums: [Vec<[i64; 5]>; 2],
 }
 
@@ -93,7 +94,11 @@ impl ProfileData {
         if let Some(wanted) = options.event.as_ref().filter(|_| !names.is_empty()) {
             events = vec![choose_event(&names, wanted)?];
         }
-        events.sort_by_key(|&it| (timeline.events[it].weight.is_zero(), names[it]));
+        // Of a heap, bytes are what people come for.
+        let is_of_objects = |name: &str| name.ends_with("_objects");
+        events.sort_by_key(|&it| {
+            (timeline.events[it].weight.is_zero(), is_of_objects(names[it]), names[it])
+        });
         let text = |id| printable(frames.text(id).unwrap_or(UNKNOWN)).into_owned();
         let thread = |(it, origin): (&analysis::timeline::Thread, String)| Thread {
             comm: text(it.comm),
@@ -108,11 +113,11 @@ impl ProfileData {
                 || it.is_of_waker;
             [it.label as i32, it.functions[0] as i32, it.functions[1] as i32, is_inlined.into()]
         };
-        let mut objects = Distinct::default();
+        let (mut objects, stacks) = (Distinct::default(), PackedStacks::new(timeline));
         let functions = Functions::new(frames, &mut objects, full_names, code);
         Ok(Self {
             has_stacks: timeline.has_stacks,
-            events: events.into_iter().map(|id| Event::new(id, timeline)).collect(),
+            events: events.into_iter().map(|id| Event::new(id, timeline, &stacks)).collect(),
             threads: timeline.threads().iter().zip(timeline.thread_origins()).map(thread).collect(),
             states: States::new(timeline, full_names),
             objects: objects.iter().map(|&id| text(id)).collect(),
@@ -120,7 +125,7 @@ impl ProfileData {
             functions,
             frames: frames.all().iter().map(frame).collect(),
             key: color_key(Subject::Profile, frames.labels()),
-            stacks: PackedStacks::new(timeline),
+            stacks,
         })
     }
 
@@ -188,8 +193,10 @@ impl ProfileData {
 }
 
 impl Event {
-    fn new(id: usize, timeline: &Timeline) -> Self {
+    fn new(id: usize, timeline: &Timeline, stacks: &PackedStacks) -> Self {
+        const BARS: usize = 300;
         let sums = &timeline.events[id];
+        let time = |slot: i64| (stacks.first_slot + slot).saturating_mul(stacks.slot_length);
         let row = |(function, own, all): (usize, Weight, Weight)| {
             [function as i64, own.count, own.period, all.count, all.period]
         };
@@ -199,6 +206,7 @@ impl Event {
             format: PeriodFormat::new(&sums.name, sums.unit),
             has_waits: is_wait_event(&sums.name),
             total: sums.total(),
+            live: sums.live.peaks(time(0), time(stacks.slot_count as i64), BARS),
             sums: [0, 1].map(|it| timeline.functions(id, it).into_iter().map(row).collect()),
         }
     }

@@ -17,7 +17,7 @@ const NODES_PER_BUCKET: usize = 5;
 #[serde(rename_all = "camelCase")]
 pub(super) struct PackedStacks {
     node_count: usize,
-    first_slot: i64,
+    pub first_slot: i64,
     pub slot_count: i64,
     pub slot_length: i64,
     #[serde(skip)]

@@ -221,21 +221,16 @@ impl RowBuffer {
             self.unsampled.iter().for_each(|&(row, period)| periods[row] = period);
             columns.push((UNSAMPLED, Arc::new(Int64Array::from(periods))));
         }
-        // Waits are the one event that is not in the list.
-        let units = Unit::column(
-            tables
-                .events
-                .list
-                .iter()
-                .map(|it| it.attr.is_clock() || it.is_off_cpu())
-                .chain([true])
-                .map(|it| it.then_some(Unit::Nanoseconds)),
-        );
-        let last = units.len() as u32 - 1;
-        columns.push((
-            UNIT,
-            take(&units, &Vec::from_iter(self.events.iter().map(|&it| it.min(last)))),
-        ));
+        // Waits and allocations are the events that are not in the list.
+        let is_time = tables.events.list.iter().map(|it| it.attr.is_clock() || it.is_off_cpu());
+        let own = is_time.chain([true]).map(|it| it.then_some(Unit::Nanoseconds));
+        let (units, waits) =
+            (Unit::column(own.chain(HEAP_EVENTS.map(Unit::of_event))), events.len() as u32);
+        let index = |&event: &u32| match ALLOCATED.wrapping_sub(event as usize) {
+            of_heap @ ..4 => waits + 1 + of_heap as u32,
+            _ => event.min(waits),
+        };
+        columns.push((UNIT, take(&units, &Vec::from_iter(self.events.iter().map(index)))));
         columns.sort_by_key(is_last);
         batch_of(rows, columns)
     }

@@ -29,14 +29,23 @@ pub(crate) fn tree_time(pids: Vec<i32>) -> u64 {
     proc::with_descendants(pids).into_iter().map(time).sum()
 }
 
+/// Times are in nanoseconds.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Usage {
+    pub user: u64,
+    pub system: u64,
+    /// The most resident bytes of any one process.
+    pub max_rss: u64,
+}
+
 #[derive(Default)]
 pub(crate) struct ProcessTree {
     command: i32,
     status: Option<ExitStatus>,
     /// Children that a shell gave this process before it ran, as for `2> >(tee log)`.
     unrelated: Vec<i32>,
-    /// The CPU time of the members that have been waited for.
-    reaped: u64,
+    /// That of the members that have been waited for.
+    pub reaped: Usage,
     has_children: bool,
 }
 
@@ -61,7 +70,9 @@ impl ProcessTree {
             let time =
                 |it: libc::timeval| it.tv_sec as u64 * 1_000_000_000 + it.tv_usec as u64 * 1000;
             if self.unrelated.extract_if(.., |it| *it == pid).count() == 0 {
-                self.reaped += time(usage.ru_utime) + time(usage.ru_stime);
+                self.reaped.user += time(usage.ru_utime);
+                self.reaped.system += time(usage.ru_stime);
+                self.reaped.max_rss = self.reaped.max_rss.max(usage.ru_maxrss as u64 * 1024);
             }
             if pid == self.command && self.status.is_none() {
                 self.status = Some(ExitStatus::from_raw(status));
@@ -91,7 +102,7 @@ impl ProcessTree {
     /// In nanoseconds.
     pub fn cpu_time(&mut self) -> u64 {
         self.reap();
-        self.reaped + tree_time(self.roots())
+        self.reaped.user + self.reaped.system + tree_time(self.roots())
     }
 }
 

@@ -37,7 +37,7 @@ pub const LAST_COLUMNS: [&str; 14] = [
 pub const TRACE_PREFIX: &str = "trace_";
 
 /// Each group of columns, and the table that has it.
-pub const GROUPS: [(&[Column], TableKind); 7] = [
+pub const GROUPS: [(&[Column], TableKind); 8] = [
     (SAMPLE_COLUMNS, TableKind::Samples),
     (FRAME_COLUMNS, TableKind::Samples),
     (OPTIONAL_COLUMNS, TableKind::Samples),
@@ -45,7 +45,12 @@ pub const GROUPS: [(&[Column], TableKind); 7] = [
     (ANNOTATION_COLUMNS, TableKind::Listing),
     (DIFF_COLUMNS, TableKind::Diff),
     (REPORT_COLUMNS, TableKind::Report),
+    (COUNT_COLUMNS, TableKind::Report),
 ];
+
+/// Common words, which tables also have as tags and as users' own columns. Such a column keeps its
+/// type if its values are not numbers.
+pub const COMMON_WORDS: [&str; 7] = [RUN, SIZE, LIFETIME, LATENCY, PARALLELISM, PPID, FIELD];
 
 /// Every known column.
 pub fn all() -> impl Iterator<Item = &'static Column> {

@@ -156,6 +156,14 @@ columns! {
         /// With `--heap`: nanoseconds until the block was freed. Null if it never was
         LIFETIME "lifetime" Int64 .of(Nanoseconds) .title("Lifetime") .by(HEAP);
     }
+    /// What a count has besides its event, its weights and its unit.
+    COUNT_COLUMNS by "pstat" {
+        /// Which run of the command, from 1
+        RUN "run" Int32 .title("Run");
+        /// The part of the time for which the event had a counter, from 0 to 1. `period` is scaled up by
+        /// it. Null if the machine lacks the event
+        COUNTED_SHARE "counted_share" Float .title("Counted");
+    }
     /// What an instruction has besides the fields of its frame and its weights.
     ANNOTATION_COLUMNS by "pannotate" {
         /// The text of the source line, when the file is found

@@ -60,6 +60,8 @@ pub struct Drawing {
     pub listing: ListingOptions,
     /// Listings show source lines in place of instructions.
     pub source_only: bool,
+    /// Text begins with where and how the recording was made.
+    pub header: bool,
     pub width: Option<u16>,
     pub reverse: bool,
     pub title: Option<String>,

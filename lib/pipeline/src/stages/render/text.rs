@@ -7,19 +7,47 @@ use crate::stages::stacks::read_stacks;
 use anyhow::Result;
 use perfpipe_analysis::{Report, ReportBuilder, keys, with_branch_history};
 use perfpipe_render::{
-    ListingBuilder, Look, Shape, pmcstat_keys, write_listing, write_pmcstat, write_report,
+    CountsWriter, ListingBuilder, Look, Shape, pmcstat_keys, write_listing, write_pmcstat,
+    write_report,
 };
-use perfpipe_table::RecordBatch;
-use perfpipe_table::columns::{BRANCHES, CALLER, CHILDREN_PERIOD, OVERHEAD, STACK};
+use perfpipe_table::columns::{BRANCHES, CALLER, CHILDREN_PERIOD, COUNTED_SHARE, OVERHEAD, STACK};
 use perfpipe_table::columns::{TableKind, table_kind};
+use perfpipe_table::metadata::{Metadata, TITLES};
+use perfpipe_table::{RecordBatch, printable};
 
 use super::drawing::{Drawing, Style};
 
 pub fn draw(drawing: &Drawing, rows: Rows, output: &mut TextOutput) -> Result<Outcome> {
+    if drawing.header {
+        write_header(&rows.metadata(), output)?;
+    }
     match table_kind(rows.columns()) {
+        TableKind::Report if rows.has(COUNTED_SHARE) && !rows.has(OVERHEAD) => {
+            counts(drawing, rows, output)
+        }
         TableKind::Listing => listing(drawing, rows, output),
         kind => report(drawing, kind, rows, output),
     }
+}
+
+fn write_header(metadata: &Metadata, output: &mut TextOutput) -> Result<()> {
+    let mut entries =
+        TITLES.iter().filter_map(|(key, title)| Some((title, metadata.get(key)?))).peekable();
+    if entries.peek().is_none() {
+        log::warn!("this table does not say how it was recorded; only Arrow and Parquet keep that");
+    }
+    entries.try_for_each(|(title, value)| {
+        writeln!(output.writer(), "# {title}: {}", printable(value))
+    })?;
+    Ok(writeln!(output.writer(), "#")?)
+}
+
+fn counts(drawing: &Drawing, rows: Rows, output: &mut TextOutput) -> Result<Outcome> {
+    let (mut counts, metadata) = (CountsWriter::default(), rows.metadata());
+    let outcome =
+        rows.read(false, |batch| counts.add(output.writer(), batch, drawing.event.as_deref()))?;
+    counts.finish(output.writer(), &metadata)?;
+    Ok(outcome)
 }
 
 fn look(drawing: &Drawing, output: &TextOutput) -> Look {

@@ -14,6 +14,7 @@
  * @property {PeriodFormat} format
  * @property {boolean} hasWaits Whether it is `wall` or `off-cpu`.
  * @property {number} total The period that is 100%. A filtered report has less.
+ * @property {number[]} live Of allocations: the most that was live in each part of the time.
  * @property {Sums[][]} sums Of the whole recording: by real function, and by source function.
  */
 

@@ -56,6 +56,22 @@ function laneCharts({ stacks, states }, event, ids, samples) {
 }
 
 /**
+ * What was allocated and not yet freed, over all threads.
+ * @param {SampledEvent} event
+ */
+function liveLane({ name, live, format }) {
+  const peak = Math.max(...live, 1);
+  const chart = barChart([Float64Array.from(live)], peak, live.length);
+  return make(
+    "div",
+    { class: "lane live" },
+    make("span", {}, `Live ${name.endsWith("_objects") ? "objects" : "bytes"}, at most`),
+    make("b", {}, formatPeriod(peak, format)),
+    make("div", { class: "track" }, chart),
+  );
+}
+
+/**
  * @param {Float64Array[]} layers The heights of each.
  * @param {number} highest
  * @param {number} width In bars. The last may be narrower than the others, and is scaled up.

@@ -159,6 +159,7 @@ class Timeline {
       this.mostLanes *= 3;
       state.announce();
     });
+    if (event.live.length > 0 && slotCount > 1) lanes.unshift(liveLane(event));
     this.lanes.replaceChildren(...lanes, ...(totals.size > shown.length ? [more] : []));
   }
 

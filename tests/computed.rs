@@ -1,0 +1,98 @@
+//! `pfilter --set`, arithmetic in tests, and `pdiff --per`.
+
+use serde_json::json;
+
+use crate::support::*;
+
+fn table() -> Shell {
+    let shell = Shell::new();
+    shell.write("in", "sym,count,bytes\nserde::de::read,3,1500\nApp::run,2,\nmain,1,10\n");
+    shell
+}
+
+#[test]
+fn a_new_column_is_a_key_like_any_other() {
+    let (shell, set) = (table(), r#"--set crate='extract(sym, "^(\w+)::")'"#);
+    assert_eq!(
+        shell.cells(&format!("pfilter {set} in | pagg -k crate"), "crate,count"),
+        ["serde 3", "App 2", "null 1"]
+    );
+    let team =
+        r#"--set team='if(crate in ("serde", "tokio"), "others", coalesce(lower(crate), "ours"))'"#;
+    assert_eq!(
+        shell.cells(&format!("pfilter {set} {team} 'team != \"app\"' in"), "team"),
+        ["others", "ours"]
+    );
+    for (value, expected) in [
+        ("1 + bytes * 2", "3001 null 21"),
+        ("(bytes - 10) / (count - 1)", "745.0 null null"),
+        ("bytes > 100 or count == 2", "true true false"),
+        (r#"concat(count, ":", replace(sym, "::.*", ""))"#, "3:serde 2:App 1:main"),
+        (r#""web""#, "web web web"),
+    ] {
+        assert_eq!(
+            shell.cells(&format!("pfilter --set new='{value}' in"), "new").join(" "),
+            expected,
+            "{value}"
+        );
+    }
+    for test in [
+        "bytes / count > 100",
+        "(bytes + 1) * 2 > 100",
+        "count * 100 < bytes",
+        "bytes > 2 * 50",
+        "((count)) == 3",
+    ] {
+        assert_eq!(shell.cells(&format!("pfilter '{test}' in"), "count"), ["3"], "{test}");
+    }
+}
+
+#[test]
+fn a_wrong_value_is_explained() {
+    for (set, status, words) in [
+        ("new", 2, "NAME=EXPRESSION"),
+        ("sym=1", 2, "a column `sym` of its own"),
+        ("new=upper(sym)", 2, "no function `upper`, only extract"),
+        ("new=extract(sym)", 2, "expected extract(TEXT"),
+        ("new=sym + 1", 2, "concat(A, B) joins text"),
+        ("new=", 2, "expected a key"),
+    ] {
+        table().refuses(&format!("pfilter --set '{set}' in > out"), status, words);
+    }
+}
+
+#[test]
+fn a_tag_keeps_its_text_under_a_name_that_has_gained_a_meaning() {
+    let shell =
+        Shell::with_rows(&[json!({"sym": "a", "run": "first", "size": "large", "latency": 0.5})]);
+    shell.run("pfilter '' in -o stored.arrow && pfilter '' stored.arrow -o stored.parquet");
+    assert_eq!(
+        shell.cells("pagg -k run,size,latency stored.parquet", "run,size,latency"),
+        ["first large 0.5"]
+    );
+}
+
+#[test]
+fn twice_the_work_in_the_same_time_is_half_the_cost() {
+    let shell = Shell::new();
+    for (file, requests) in [("before", 100), ("after", 200)] {
+        let rows = format!(
+            "cpu-clock,serve,1000000,{requests}\n./app:handle,handle,{requests},{requests}\n"
+        );
+        shell.write(file, format!("event,sym,period,requests\n{rows}"));
+    }
+    for per in ["./app:handle", "requests"] {
+        let rows = shell.cells(
+            &format!("pdiff -k sym --per {per} before after | pfilter 'sym == \"serve\"'"),
+            "before_period,after_period,delta",
+        );
+        assert_eq!(rows, ["10000 5000 -50.0"]);
+    }
+    shell.refuses(
+        "pdiff -k sym --per ./app:handle --fail-above 5 after before > out",
+        1,
+        "grew by 100.00 points",
+    );
+    shell.refuses("pdiff -k sym --per jobs before after > out", 1, "--tag jobs=NUMBER");
+    shell.refuses("pdiff -k sym --per period before after > out", 1, "one value for each run");
+}
