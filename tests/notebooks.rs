@@ -25,13 +25,15 @@ pub fn awkward_rows(event: &Value, host: &str) -> String {
     rows.map(line).concat()
 }
 
-/// With a recording and the awkward rows in `ours.arrow`, `ours.parquet` and `ours.jsonl`.
+/// With a recording and the awkward rows in `ours.arrow`, `.arrows`, `.parquet` and `.jsonl`.
 fn with_profile() -> Shell {
     let shell = Shell::with_split("");
     shell.run("psample --tag host=a:1 --call-graph dwarf -- ./split 10 | psym -o real.arrow");
     let event = &shell.rows("pagg -k '' real.arrow")[0]["event"];
     shell.write("awkward", awkward_rows(event, "b/2"));
-    shell.run("for to in arrow parquet jsonl; do pfilter '' real.arrow awkward -o ours.$to; done");
+    shell.run(
+        "for to in arrow arrows parquet jsonl; do pfilter '' real.arrow awkward -o ours.$to; done",
+    );
     shell
 }
 
@@ -40,10 +42,10 @@ fn each_library_reads_our_tables_and_we_read_what_it_writes_back() {
     need!(can_sample(), SAMPLING);
     need!(works(LIBRARIES), PACKAGES);
     let shell = with_profile();
-    shell.try_run("head -c -8 ours.arrow | psym > cut.arrow");
+    shell.try_run("head -c -8 ours.arrows | psym > cut.arrow");
     let seen = &parse(&shell.out("python3 $F/libraries.py"))[0];
     let checks = seen.as_object().unwrap();
-    assert!(checks.len() == 9 && checks.values().all(|held| held == true), "{seen:#}");
+    assert!(checks.len() == 12 && checks.values().all(|held| held == true), "{seen:#}");
 
     let views = |file: &str| {
         let lines = [
@@ -104,11 +106,31 @@ fn a_large_table_of_stacks_comes_back_from_parquet_in_order() {
     let compared = shell.out(
         "python3 -c 'import polars as pl, pyarrow.parquet as pq
 ours, theirs = pq.ParquetFile(\"ours.parquet\"), pl.read_parquet(\"theirs.parquet\")
-print(ours.num_row_groups > 2, pl.from_arrow(ours.read()).equals(theirs),
-    pl.read_parquet(\"ours.parquet\").equals(theirs))'",
+print(ours.num_row_groups > 2, pl.from_arrow(ours.read()).drop(\"func\").equals(theirs),
+    pl.read_parquet(\"ours.parquet\").drop(\"func\").equals(theirs))'",
     );
     assert_eq!(compared, "True True True\n");
     shell.run("pfilter '' ours.parquet --to parquet | cmp - ours.parquet");
+}
+
+#[test]
+fn what_notebooks_hand_back_is_read() {
+    need!(works(LIBRARIES), PACKAGES);
+    let shell = Shell::new();
+    shell.run(
+        "python3 -c 'import decimal, pandas as pd, polars as pl
+rows = pd.DataFrame(dict(stack=[[\"f\", \"main\"], [\"main\"]], period=[3, 1], hour=[9, 10]))
+rows.to_csv(\"in.csv\"); rows.to_feather(\"in.feather\")
+rows.to_json(\"in.jsonl\", orient=\"records\", lines=True)
+rows.assign(period=[decimal.Decimal(\"3.000\"), decimal.Decimal(1)]).to_parquet(\"in\", partition_cols=[\"hour\"])
+pl.DataFrame(dict(sym=[\"f\"], left=pl.Series([1], dtype=pl.Int128))).write_ipc_stream(\"wide\")'",
+    );
+    for file in ["in.csv", "in.feather", "in.jsonl", "in"] {
+        assert_eq!(shell.out(&format!("pfold {file}")), "main 1\nmain;f 3\n", "{file}");
+        assert_eq!(shell.cells(&format!("pagg -k sym {file}"), "sym,period"), ["f 3", "main 1"]);
+        assert_eq!(shell.cells(&format!("pfilter 'hour > 9' {file}"), "sym"), ["main"], "{file}");
+    }
+    shell.refuses("pfilter '' wide", 1, "`left` has 128-bit integers");
 }
 
 #[test]

@@ -77,8 +77,8 @@ fn no_arrow_reader_takes_a_killed_recording_for_a_whole_one() {
     need!(works("python3 -c 'import polars, pyarrow'"), "pyarrow and Polars");
     let shell = Shell::with_busy();
     shell.try_run(
-        "psample -o out.arrow -- ./busy spin 1500 & first=$!
-         psample -- ./busy spin 1500 > redirected & sleep 1; kill -KILL $first $!
+        "psample -o out.arrow -- ./busy spin 3000 & first=$!
+         psample -- ./busy spin 3000 > redirected & sleep 2; kill -KILL $first $!
          printf 'a 1\\nno number\\n' | pimport | cat > failed",
     );
     for file in ["out.arrow.partial", "redirected", "failed"] {

@@ -9,8 +9,8 @@ use perfpipe_table::RecordBatch;
 
 use super::*;
 
-/// With three batches of 1,024 rows in `out.arrow`, which is too many for them to be joined. `in`
-/// has one row of each.
+/// With three batches of 1,024 rows in the stream `out.arrows` and in the file `out.arrow`, which
+/// is too many for them to be joined. `in` has one row of each.
 fn with_three_batches() -> Shell {
     let rows = [1, 20, 300].map(|count| {
         serde_json::json!({"count": count, "period": 1, "sym": "a", "stack": [{"line": count}]})
@@ -19,7 +19,7 @@ fn with_three_batches() -> Shell {
     shell.run(
         r#"split -l 1 in part-
         for part in part-*; do awk '{for (i = 0; i < 1024; i++) print}' $part > many-$part; done
-        pfilter '' many-* -o out.arrow"#,
+        pfilter '' many-* -o out.arrows; pfilter '' many-* -o out.arrow"#,
     );
     shell
 }
@@ -39,10 +39,10 @@ fn read(shell: &Shell, name: &str) -> (Vec<RecordBatch>, bool) {
 }
 
 #[test]
-fn an_arrow_file_truncated_anywhere_gives_its_complete_batches_and_says_so() {
+fn an_arrow_stream_truncated_anywhere_gives_its_complete_batches_and_says_so() {
     let shell = with_three_batches();
-    let (intact, _) = read(&shell, "out.arrow");
-    shell.run("cp out.arrow cut");
+    let (intact, _) = read(&shell, "out.arrows");
+    shell.run("cp out.arrows cut");
     let file = fs::File::options().write(true).open(shell.path("cut")).unwrap();
     let mut lengths = Vec::new();
     for length in (0..file.metadata().unwrap().len()).rev() {
@@ -54,9 +54,27 @@ fn an_arrow_file_truncated_anywhere_gives_its_complete_batches_and_says_so() {
     lengths.dedup();
     assert_eq!(lengths, [3, 2, 1, 0]);
 
-    let ran = shell.try_run("head -c -20 out.arrow | pagg -k sym --to csv");
+    let ran = shell.try_run("head -c -20 out.arrows | pagg -k sym --to csv");
     assert!(ran.status == 1 && ran.stderr.contains("partial"), "{ran:?}");
     assert!(ran.stdout.contains(",21504,2048,0,"), "{ran:?}");
+}
+
+/// Its index is for other readers, so damage there may go unnoticed.
+#[test]
+fn a_damaged_arrow_file_never_gives_other_rows() {
+    let shell = with_three_batches();
+    let (bytes, (intact, is_complete)) =
+        (fs::read(shell.path("out.arrow")).unwrap(), read(&shell, "out.arrow"));
+    assert!(is_complete && intact.iter().map(RecordBatch::num_rows).sum::<usize>() == 3 * 1024);
+    for (at, byte) in bytes.iter().enumerate() {
+        shell.write("cut", &bytes[..at]);
+        let (batches, is_complete) = read(&shell, "cut");
+        assert!(!is_complete && intact.starts_with(&batches), "cut at {at}");
+        shell
+            .write("flipped", [&bytes[..at], &[byte ^ (1 << (at % 8))], &bytes[at + 1..]].concat());
+        let (batches, is_complete) = read(&shell, "flipped");
+        assert!(if is_complete { intact == batches } else { intact.starts_with(&batches) }, "{at}");
+    }
 }
 
 #[test]
@@ -105,11 +123,11 @@ fn a_truncated_perf_data_gives_the_samples_that_it_has() {
 }
 
 #[test]
-fn every_flipped_bit_in_our_arrow_files_is_noticed() {
+fn every_flipped_bit_in_our_arrow_streams_is_noticed() {
     let shell = with_three_batches();
     // The shell's file is not compressed, and has the same checksums.
     shell.run("pfilter --columns sym '' in > plain.arrow");
-    for name in ["out.arrow", "plain.arrow"] {
+    for name in ["out.arrows", "plain.arrow"] {
         let (bytes, (intact, is_complete)) =
             (fs::read(shell.path(name)).unwrap(), read(&shell, name));
         assert!(is_complete && !intact.is_empty());
@@ -131,7 +149,7 @@ fn every_flipped_bit_in_our_arrow_files_is_noticed() {
 #[test]
 fn the_rows_before_a_failed_checksum_are_a_partial_result() {
     let shell = with_three_batches();
-    let intact = fs::read(shell.path("out.arrow")).unwrap();
+    let intact = fs::read(shell.path("out.arrows")).unwrap();
     let flipped = |at: usize| [&intact[..at], &[intact[at] ^ 1], &intact[at + 1..]].concat();
     shell.write("late", flipped(intact.len() - 20));
     for line in ["pagg -k sym late --to csv", "cat late | pagg -k sym --to csv"] {
@@ -141,7 +159,7 @@ fn the_rows_before_a_failed_checksum_are_a_partial_result() {
     }
     shell.write("early", flipped(100));
     shell.refuses("pagg -k sym early", 1, "early: it is damaged after byte 0");
-    let joined = "cat out.arrow <(pfilter '' in) out.arrow | pagg -k sym";
+    let joined = "cat out.arrow <(pfilter '' in) out.arrows | pagg -k sym";
     assert_eq!(sum(&shell.rows(joined), "count"), (2 * 1024 + 1) * 321);
 }
 
@@ -151,7 +169,7 @@ fn a_pipe_has_no_checksums() {
     let checksums =
         |line: &str| shell.out(&format!("{line} | grep -aoP 'perfpipe(?!\\.format)' | wc -l"));
     assert_eq!(checksums("{ pfilter '' in; echo perfpipe; }"), "1\n");
-    assert_ne!(checksums("cat out.arrow"), "1\n");
+    assert_ne!(checksums("cat out.arrows"), "1\n");
 }
 
 #[test]
@@ -161,7 +179,7 @@ fn pyarrow_ignores_the_checksums_and_what_it_rewrites_is_read() {
     shell.run(
         "python3 -c 'import pyarrow as pa
 for name, source in [(\"read\", \"out.arrow\"), (\"mapped\", pa.memory_map(\"out.arrow\"))]:
-    table = pa.ipc.open_stream(source).read_all()
+    table = pa.ipc.open_file(source).read_all()
     table.validate(full=True)
     assert table.schema.metadata and table[\"count\"].to_pylist()[::1024] == [1, 20, 300]
     with pa.ipc.new_stream(name, table.schema) as out: out.write(table.slice(2047, 2))'",

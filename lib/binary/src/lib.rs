@@ -45,6 +45,7 @@ mod vdso;
 pub use bytes::Bytes;
 pub use cache::{Cache, parse_size};
 pub use code::{DebugReader, FileOwner, LandingPad, ObjectCode, SymbolNames};
+pub use demangle::NameStyle;
 pub use dwarf::{FrameTable, Pointee, TypeId, TypeTable, VariableLocation, Variables};
 pub use elf::{Machine, Segment};
 pub use file_id::{FileId, ParseFileIdError};

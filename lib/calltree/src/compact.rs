@@ -21,6 +21,19 @@ pub fn take_rows(batch: &RecordBatch, rows: &[u32]) -> RecordBatch {
     )
 }
 
+/// The batch with only the values that it uses in its large dictionaries, since the work of every
+/// stage grows with their sizes.
+pub fn compact(batch: &RecordBatch) -> RecordBatch {
+    const LARGE: usize = 1024;
+    let rows = Vec::from_iter(0..batch.num_rows() as u32);
+    let column = |array: ArrayRef| {
+        let entries = array.as_list_opt::<i32>().map_or(&array, |list| list.values());
+        let is_large = entries.as_any_dictionary_opt().is_some_and(|it| it.values().len() > LARGE);
+        if is_large { take_column(&array, &rows) } else { array }
+    };
+    batch_of(rows.len(), named_columns(batch).map(|(name, array)| (name, column(array))))
+}
+
 pub(crate) fn take_column(array: &ArrayRef, rows: &[u32]) -> ArrayRef {
     if let Some(stacks) = Stacks::of(array) {
         return take_stacks(&stacks, rows);

@@ -20,7 +20,7 @@ mod tree;
 
 pub use builder::{CallTreeBuilder, Nodes};
 pub use column::{Stacks, StacksBuilder};
-pub use compact::take_rows;
+pub use compact::{compact, take_rows};
 pub use inclusive::InclusiveWalk;
 pub use lists::{from_lists, lists_column, to_lists};
 pub use map::{NodeMap, RowStacks};

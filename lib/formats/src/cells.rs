@@ -66,6 +66,15 @@ impl Cells {
         self.rows += 1;
     }
 
+    /// Adds a row of names and their cells.
+    pub fn push_pairs(&mut self, pairs: impl Iterator<Item = (String, Option<String>)>) {
+        for (name, cell) in pairs {
+            let column = self.column(&name, 0);
+            cell.into_iter().for_each(|cell| self.set(column, &cell));
+        }
+        self.rows += 1;
+    }
+
     /// Adds a row from a JSON object. After an error the row is not part of the batch.
     pub fn push_json(&mut self, object: &str) -> serde_json::Result<()> {
         let mut parser = serde_json::Deserializer::from_str(object);
@@ -103,6 +112,11 @@ impl TextColumn {
     fn finish(mut self, rows: usize) -> Result<(String, ArrayRef)> {
         self.ids.resize(rows, NONE);
         let text = self.strings.column(self.ids.iter().copied());
+        let common =
+            columns::find_loosely(&self.name).filter(|it| columns::COMMON_WORDS.contains(&it.name));
+        if let Some(typed) = common.and_then(|column| to_kind(&text, column.kind).ok()) {
+            return Ok((self.name, typed));
+        }
         let typed_later = self.quoted || columns::find_loosely(&self.name).is_some();
         let kind = match () {
             () if self.name.starts_with(TRACE_PREFIX) && self.is_hexadecimal() => Kind::Address,

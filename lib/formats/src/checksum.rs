@@ -17,6 +17,7 @@ use std::io::Write;
 use std::ops::Range;
 
 use anyhow::Result;
+use arrow_ipc::Message;
 use twox_hash::XxHash3_64;
 
 /// What each message starts with.
@@ -36,8 +37,17 @@ pub(crate) struct Checksums {
 }
 
 impl Checksums {
-    /// Writes complete messages, each with its checksum.
-    pub fn write(&mut self, mut messages: &[u8], output: &mut impl Write) -> Result<()> {
+    /// The bytes at the start of a stream that tell whether it has them.
+    pub const HEAD: usize = CHECKSUMS.end;
+
+    /// Writes complete messages, each with its checksum. `written` gets each message, and the
+    /// length that its head has then.
+    pub fn write(
+        &mut self,
+        mut messages: &[u8],
+        output: &mut impl Write,
+        mut written: impl FnMut(Message, usize),
+    ) -> Result<()> {
         while !messages.is_empty() {
             let word = |at: usize| messages[at..at + 4].try_into().map(u32::from_le_bytes);
             let (length, root) = (word(MARKER.len())?, word(PREFIX)?);
@@ -58,6 +68,7 @@ impl Checksums {
             new_head[HEAD_HASH].copy_from_slice(&hash);
             output.write_all(&new_head)?;
             output.write_all(body)?;
+            written(message, new_head.len());
         }
         Ok(())
     }

@@ -29,7 +29,7 @@ impl Format {
     /// The format of this name or file extension, in any letter case.
     pub fn from_name(name: &str) -> Option<Self> {
         match name.to_ascii_lowercase().as_str() {
-            "arrows" => Some(Format::Arrow),
+            "arrows" | "feather" => Some(Format::Arrow),
             "pq" => Some(Format::Parquet),
             "ndjson" | "json" => Some(Format::Jsonl),
             name => Self::ALL.into_iter().find(|format| format.name() == name),
@@ -41,6 +41,12 @@ impl Format {
         Self::from_name(path.extension()?.to_str()?)
     }
 
+    /// Whether Arrow under this name is to be in the file format, as other tools expect of it.
+    pub(crate) fn is_arrow_file(path: &Path) -> bool {
+        let extension = path.extension().unwrap_or_default();
+        ["arrow", "feather"].iter().any(|it| extension.eq_ignore_ascii_case(it))
+    }
+
     pub fn is_binary(self) -> bool {
         matches!(self, Format::Arrow | Format::Parquet)
     }
@@ -49,6 +55,9 @@ impl Format {
 /// The last line of a partial table in JSONL, CSV or TSV. Its quote is never closed and it has no
 /// line end, so that a reader which does not know it still fails on it.
 pub(crate) const TRUNCATION_LINE: &str = "\"partial: the input of this table was cut";
+
+/// What Arrow's file format starts with. It ends with the same, without the padding.
+pub(crate) const ARROW_MAGIC: &[u8; 8] = b"ARROW1\0\0";
 
 /// The Parquet metadata key that marks a partial table.
 pub(crate) const TRUNCATION_KEY: &str = "perfpipe.partial";

@@ -20,6 +20,10 @@ pub const EVENTS: &str = "perfpipe.source.events";
 /// The recorder and its version.
 pub const RECORDER: &str = "perfpipe.source.recorder";
 
+/// The sample types of a pprof profile in its order, one on each line, and the one that it opens on.
+pub const SAMPLE_TYPES: &str = "perfpipe.source.sample_types";
+pub const DEFAULT_SAMPLE_TYPE: &str = "perfpipe.source.default_sample_type";
+
 /// Each entry with its title, in the order in which `prender --header` shows them.
 pub const TITLES: [(&str, &str); 8] = [
     (PROGRAM, "Program"),

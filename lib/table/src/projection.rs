@@ -1,6 +1,6 @@
 //! The part of a table that a stage needs.
 
-use crate::columns::STATE;
+use crate::columns::{FUNC, STACK, STATE, SYM, find_loosely, lacks_leaves};
 
 /// The columns, and the fields of frames, that a stage reads. Sources and readers skip the others.
 #[derive(Clone, Debug, Default)]
@@ -61,9 +61,12 @@ impl Projection {
 
     /// What is needed of a table with these columns.
     pub fn for_table(&self, columns: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
-        let has_waits = !self.of_waits.is_empty()
-            && columns.into_iter().any(|it| it.as_ref().trim().eq_ignore_ascii_case(STATE));
-        self.clone().with(self.of_waits.iter().filter(|_| has_waits).map(String::as_str))
+        let known = columns.into_iter().filter_map(|it| find_loosely(it.as_ref()));
+        let names: Vec<&str> = known.map(|it| it.name).collect();
+        let of_waits = self.of_waits.iter().filter(|_| names.contains(&STATE));
+        let needs_stacks =
+            (self.has_column(SYM) || self.has_column(FUNC)) && lacks_leaves(names.iter().copied());
+        self.clone().with(of_waits.map(String::as_str).chain(needs_stacks.then_some(STACK)))
     }
 
     pub fn is_all(&self) -> bool {

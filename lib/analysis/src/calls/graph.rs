@@ -13,17 +13,9 @@ use perfpipe_table::view::{Weight, Weights};
 
 use super::index::Index;
 use super::labels::{CodeKind, FrameKey, Label, Labeller};
+use super::order::Order;
 use super::wakers::with_waker_stacks;
 use crate::aggregate::group::Grouper;
-
-/// Which end of a chain comes first in a tree.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Order {
-    /// From the root inwards. A row with children starts at its own outermost frame instead.
-    Caller,
-    /// From the row's innermost frame outwards.
-    Callee,
-}
 
 /// The stacks of a report.
 pub struct CallGraph {

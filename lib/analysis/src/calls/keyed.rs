@@ -5,8 +5,9 @@ use perfpipe_table::RecordBatch;
 use perfpipe_table::columns::{FILE, FUNC, LINE, SRCFILE, SRCLINE};
 use perfpipe_table::view::Weight;
 
-use super::graph::{CallGraph, Order};
+use super::graph::CallGraph;
 use super::labels::FrameKey;
+use super::order::Order;
 use crate::aggregate::group::Grouper;
 use perfpipe_calltree::{PrunedTree, Threshold};
 

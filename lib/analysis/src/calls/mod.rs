@@ -8,5 +8,6 @@ pub mod history;
 mod index;
 pub mod keyed;
 pub mod labels;
+pub mod order;
 mod wakers;
 mod weighted;

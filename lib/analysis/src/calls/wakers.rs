@@ -8,8 +8,8 @@ use perfpipe_table::lists::{Lists, ListsBuilder};
 use perfpipe_table::view::Weights;
 use perfpipe_table::{RecordBatch, RowSet, batch_of, with_columns};
 
-use super::graph::Order;
 use super::labels::WOKEN_BY;
+use super::order::Order;
 
 /// The batch with stacks that, read in this order, have the wait's frames, `[woken by]`, and the
 /// waker's frames. `None` if it has no wakers.

@@ -154,8 +154,6 @@ impl<'a> Parser<'a> {
     }
 
     fn key(&mut self) -> Option<usize> {
-        let is_keyword =
-            |word: &str| ["and", "or", "not", "in", "is"].contains(&&*word.to_lowercase());
         let name = match self.peek() {
             Token::Word(word) if !is_keyword(word) => (*word).to_owned(),
             Token::Name(name) => name.clone(),
@@ -359,12 +357,15 @@ impl<'a> Parser<'a> {
             Token::Word(word) if word.eq_ignore_ascii_case("null") => Operand::Null,
             Token::Word(word) if word.eq_ignore_ascii_case("true") => Operand::Bool(true),
             Token::Word(word) if word.eq_ignore_ascii_case("false") => Operand::Bool(false),
-            Token::Word(_) | Token::Name(_) | Token::Sign("(") => {
-                return Ok((at, Operand::Key(self.sum()?)));
-            }
+            Token::Word(word) if !is_keyword(word) => return Ok((at, Operand::Key(self.sum()?))),
+            Token::Name(_) | Token::Sign("(") => return Ok((at, Operand::Key(self.sum()?))),
             _ => return Err(self.fault("expected a number, a time, a key, or text in quotes")),
         };
         self.tokens.pop();
         Ok((at, operand))
     }
+}
+
+fn is_keyword(word: &str) -> bool {
+    ["and", "or", "not", "in", "is"].contains(&&*word.to_lowercase())
 }

@@ -5,8 +5,8 @@ use perfpipe_table::intern::NONE;
 
 use super::selection::StackSelection;
 use super::walk::Walker;
-use crate::calls::graph::Order;
 use crate::calls::labels::Label;
+use crate::calls::order::Order;
 
 /// The frames that have at least this percentage of the period. [`Order::Callee`] starts at the leaves.
 pub fn flame_tree(selection: &StackSelection, order: Order, least: f64) -> PrunedTree {

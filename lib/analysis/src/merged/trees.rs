@@ -5,9 +5,9 @@ use perfpipe_table::intern::NONE;
 
 use super::lines::{KeyedLines, Line};
 use super::walk::Walker;
-use crate::calls::graph::Order;
 use crate::calls::keyed::credits_inlined;
 use crate::calls::labels::CodeKind;
+use crate::calls::order::Order;
 use crate::keys::is_of_samples;
 
 /// The tree of a row of the report's table, with the branches that have at least this percentage of

@@ -6,7 +6,7 @@ use perfpipe_table::view::Weight;
 
 use super::index::Frame;
 use super::selection::StackSelection;
-use crate::calls::graph::Order;
+use crate::calls::order::Order;
 
 pub(super) struct Walker<'a> {
     selection: &'a StackSelection,

@@ -1,6 +1,7 @@
 //! Brings columns from any tool into the one encoding that stages work on, exactly or not at all.
 
 mod lists;
+mod names;
 
 use anyhow::{Context, Result, bail};
 use arrow_array::cast::AsArray;
@@ -14,12 +15,11 @@ use perfpipe_table::view::Text;
 use perfpipe_table::{batch_of, fields_of, named_columns};
 
 use self::lists::Entries;
+use self::names::is_text;
+pub(crate) use self::names::with_leaves;
 use crate::cells::Cells;
 
-const FRAMES: Entries = Entries {
-    expected: "expected a list of frames, like [{\"func\":\"main\"}]",
-    normalize: normalize_frames,
-};
+const FRAMES: Entries = Entries { expected: names::EXPECTED, normalize: normalize_frames };
 
 const BRANCHES: Entries = Entries {
     expected: r#"expected a list of branches, like [{"from":{"sym":"main"},"to":{"sym":"run"}}]"#,
@@ -32,6 +32,9 @@ pub(crate) fn normalize(batch: &RecordBatch) -> Result<RecordBatch> {
         let array = match columns::find(name) {
             Some(column) if columns::may_be_duration(name) && is_duration(array.data_type()) => {
                 nanoseconds(&array).and_then(|array| to_kind(&array, column.kind))
+            }
+            Some(_) if columns::COMMON_WORDS.contains(&name) && is_text(array.data_type()) => {
+                to_text(&array)
             }
             Some(column) if columns::COMMON_WORDS.contains(&name) => nanoseconds(&array)
                 .and_then(|it| to_kind(&it, column.kind))
@@ -72,6 +75,7 @@ fn to_own_type(array: &ArrayRef) -> Result<ArrayRef> {
 /// The column as a known kind.
 fn to_kind(array: &ArrayRef, kind: Kind) -> Result<ArrayRef> {
     match kind {
+        Kind::Stack if names::are_names(array) => names::to_stacks(array),
         Kind::Stack => lists::to_lists(array, &FRAMES),
         Kind::Branches => lists::to_lists(array, &BRANCHES),
         _ => convert::to_kind(array, kind),

@@ -54,10 +54,7 @@ impl Delimited {
         }
         let (known, header, separator) = best;
         if known == 0 {
-            bail!(
-                "not a table: expected Arrow, Parquet, JSONL, or CSV or TSV whose header has \
-                 columns such as `sym` and `period`; save text as UTF-8"
-            );
+            bail!(why_no_table(&lines));
         }
         let rest = Box::new(Cursor::new(lines[header..].concat()).chain(bytes));
         let rest = LimitedInput { bytes: rest, separator, last: b'\n', row_size: 0 };
@@ -133,6 +130,19 @@ impl Delimited {
 impl Source for Delimited {
     fn next(&mut self) -> Result<Step> {
         self.end.clone().map_or_else(|| self.batch().map(Step::Batch), Ok)
+    }
+}
+
+/// What to say about text whose first lines have no header.
+fn why_no_table(lines: &[Vec<u8>]) -> &'static str {
+    let count = |line: &Vec<u8>, wanted| line.iter().filter(|&&byte| byte == wanted).count();
+    let has_cells = |separator| lines.iter().all(|line| count(line, separator) >= 3);
+    if has_cells(b'\t') || has_cells(b',') && !lines.iter().any(|line| count(line, b';') > 0) {
+        "not a table: no line is a header with columns such as `sym` and `period`; for grep or \
+         another tool that drops lines, write with --to jsonl"
+    } else {
+        "not a table: expected Arrow, Parquet, JSONL, or CSV or TSV whose header has columns such \
+         as `sym` and `period`; read folded stacks and other profilers' files with `pimport`"
     }
 }
 

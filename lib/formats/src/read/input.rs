@@ -8,11 +8,12 @@ use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use arrow_array::ArrayRef;
+use arrow_array::{ArrayRef, RecordBatch};
 use walkdir::{DirEntry, WalkDir};
 
+use crate::cells::Cells;
 use crate::format::Format;
-use perfpipe_table::intern::Strings;
+use perfpipe_table::{named_columns, take};
 
 /// An input as the command line names it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -101,25 +102,27 @@ impl fmt::Display for Input {
 /// The columns that Spark, DuckDB and pyarrow move out of a file and into the names of the folders
 /// above it, as in `host=web1/part-0.parquet`.
 #[derive(Clone, Default)]
-pub(super) struct Partition(Vec<(String, Option<String>)>);
+pub(super) struct Partition(Option<RecordBatch>);
 
 impl Partition {
-    /// Of a file at this path below the folder that was named.
-    fn of(path: &Path) -> Self {
-        let folders = path.parent().into_iter().flatten();
-        let pairs = folders.filter_map(|folder| folder.to_str()?.split_once('='));
-        let pairs = pairs.filter(|(name, _)| !name.is_empty()).map(|(name, value)| {
-            (unescape(name), (value != "__HIVE_DEFAULT_PARTITION__").then(|| unescape(value)))
-        });
-        Self(pairs.collect())
+    /// Of the files at these paths below the folder that was named. A column has the type that
+    /// all of its values fit, as in CSV.
+    fn of_each<'a>(paths: impl Iterator<Item = &'a Path>) -> Result<Vec<Self>> {
+        let mut cells = Cells::default();
+        for path in paths {
+            let folders = path.parent().into_iter().flatten();
+            let pairs = folders.filter_map(|folder| folder.to_str()?.split_once('='));
+            cells.push_pairs(pairs.filter(|(name, _)| !name.is_empty()).map(|(name, value)| {
+                (unescape(name), (value != "__HIVE_DEFAULT_PARTITION__").then(|| unescape(value)))
+            }));
+        }
+        let table = cells.finish()?;
+        Ok((0..table.num_rows()).map(|row| Self(Some(table.slice(row, 1)))).collect())
     }
 
     pub fn columns(&self, rows: usize) -> impl Iterator<Item = (&str, ArrayRef)> {
-        self.0.iter().map(move |(name, value)| {
-            let mut strings = Strings::default();
-            let id = strings.intern_optional(value.as_deref());
-            (name.as_str(), strings.column(std::iter::repeat_n(id, rows)))
-        })
+        let columns = self.0.iter().flat_map(named_columns);
+        columns.map(move |(name, value)| (name, take(&value, &vec![0; rows])))
     }
 }
 
@@ -148,19 +151,19 @@ fn is_hidden(name: &OsStr) -> bool {
 
 fn tables_in(folder: &Path) -> Result<Vec<(Input, Partition)>> {
     let listed = |entry: &DirEntry| entry.depth() == 0 || !is_hidden(entry.file_name());
-    let mut inputs = Vec::new();
+    let mut paths = Vec::new();
     let walk = WalkDir::new(folder).follow_links(true).sort_by_file_name();
     for entry in walk.into_iter().filter_entry(listed) {
         let path = entry?.into_path();
         if path.extension().is_some_and(|extension| extension == "partial") {
             log::warn!("{} is unfinished and left out; name it to read it", path.display());
         } else if path.is_file() && !is_jsonl_without_rows(&path) {
-            let partition = Partition::of(path.strip_prefix(folder)?);
-            inputs.push((Input::Path(path), partition));
+            paths.push(path);
         }
     }
-    ensure!(!inputs.is_empty(), "the folder holds no tables");
-    Ok(inputs)
+    ensure!(!paths.is_empty(), "the folder holds no tables");
+    let partitions = Partition::of_each(paths.iter().flat_map(|it| it.strip_prefix(folder)))?;
+    Ok(paths.into_iter().map(Input::Path).zip(partitions).collect())
 }
 
 /// What [`Input::open`] gave, as a file that can be read anywhere. A pipe is copied to a

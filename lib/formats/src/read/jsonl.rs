@@ -2,7 +2,7 @@
 
 use std::io::{BufRead, Read};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use arrow_array::RecordBatch;
 
 use super::source::{Bytes, Source, Step};
@@ -38,6 +38,11 @@ impl Jsonl {
 
     fn push(&mut self, cells: &mut Cells, line: &[u8]) -> Result<()> {
         check_line(line.len())?;
+        ensure!(
+            self.line > 1 || !starts_document(line),
+            "this is one JSON document, not an object on each line; read another profiler's file \
+             with `pimport`"
+        );
         let pushed = str::from_utf8(line).map(|json| cells.push_json(json));
         check_columns(cells.width())?;
         match pushed {
@@ -48,6 +53,26 @@ impl Jsonl {
         }
         Ok(())
     }
+}
+
+/// Whether the line starts indented JSON, or a profile of V8, speedscope, Chrome or Firefox.
+fn starts_document(line: &[u8]) -> bool {
+    const KEYS: [&str; 7] = [
+        r#""$schema":""#,
+        r#""nodes":[{"#,
+        r#""head":{"#,
+        r#""meta":{"#,
+        r#""traceEvents":["#,
+        r#""profiles":["#,
+        r#""shared":{"#,
+    ];
+    let start: Vec<u8> =
+        line.iter().copied().filter(|it| !it.is_ascii_whitespace()).take(32).collect();
+    let rest = start.strip_prefix(b"{");
+    rest.is_some_and(|rest| {
+        rest.is_empty() && line.ends_with(b"\n")
+            || KEYS.iter().any(|it| rest.starts_with(it.as_bytes()))
+    })
 }
 
 impl Source for Jsonl {

@@ -9,6 +9,8 @@ use super::input::{Input, seekable};
 use super::jsonl::Jsonl;
 use super::source::{Bytes, Source};
 use super::{ipc, parquet};
+use crate::checksum::Checksums;
+use crate::format::ARROW_MAGIC;
 use crate::signature::Signature;
 use crate::text::decode_text;
 use perfpipe_table::Projection;
@@ -17,15 +19,19 @@ use perfpipe_table::Projection;
 const LONGEST_BLANK: usize = 1 << 20;
 
 pub(super) fn open(input: &Input, wanted: &Projection) -> Result<Box<dyn Source>> {
-    let (head, file) = input.open(Signature::LENGTH)?;
+    let (mut head, file) = input.open(Signature::LENGTH)?;
+    if head == ARROW_MAGIC {
+        (&file).take(Checksums::HEAD as u64).read_to_end(&mut head)?;
+    }
+    let is_own_file = head.strip_prefix(ARROW_MAGIC).is_some_and(Checksums::are_in);
     match Signature::of(&head) {
-        Some(Signature::ArrowStream) => {
+        Some(Signature::ArrowFile) if !is_own_file => {
+            Ok(Box::new(ipc::file::open(seekable(&head, file)?, wanted)?))
+        }
+        Some(Signature::ArrowStream | Signature::ArrowFile) => {
             Ok(Box::new(ipc::Stream::new(input.to_string(), head, file, wanted.clone())))
         }
         Some(Signature::DamagedArrowStream) => bail!(ipc::DAMAGED),
-        Some(Signature::ArrowFile) => {
-            Ok(Box::new(ipc::file::open(seekable(&head, file)?, wanted)?))
-        }
         Some(Signature::Parquet) => Ok(Box::new(parquet::open(seekable(&head, file)?, wanted)?)),
         Some(Signature::PerfData) => bail!("this is a perf.data file; read it with `pimport`"),
         Some(Signature::Gzip) => bail!("this is compressed with gzip; pipe it through `zcat`"),

@@ -10,15 +10,15 @@ use arrow_schema::Fields;
 
 use super::folder_kinds::FolderKinds;
 use super::input::{Input, Partition};
-use super::selection::proper_name;
+use super::selection::{is_row_number, proper_name, wanted_fields};
 use super::source::{Source, Step};
 use super::{open, summary};
-use crate::cast::normalize;
+use crate::cast::{normalize, with_leaves};
 use crate::coalesce::Coalescer;
 use crate::schema::{OnConflict, conform, joined};
 use perfpipe_calltree::from_lists;
 use perfpipe_table::Projection;
-use perfpipe_table::columns::{SYM, is_raw};
+use perfpipe_table::columns::{FUNC, STACK, SYM, is_raw, lacks_leaves};
 use perfpipe_table::limits::{DEEPEST_STACK, check_columns, check_depth};
 use perfpipe_table::lists::Lists;
 use perfpipe_table::metadata::{Metadata, metadata_of};
@@ -190,7 +190,7 @@ impl Reader {
         let mut columns: Vec<_> =
             named_columns(batch).map(|(name, array)| (proper_name(name), array)).collect();
         // pandas stores the numbers that the rows had before a filter, which are no key.
-        columns.retain(|(name, _)| !name.starts_with("__index_level_"));
+        columns.retain(|(name, _)| !is_row_number(name));
         summary::name_weights(&mut columns);
         if self.names.is_empty() {
             self.metadata = metadata_of(batch);
@@ -223,8 +223,18 @@ impl Reader {
             && column(SYM).map_or(batch.num_rows(), |sym| sym.logical_null_count()) > 0;
         let wanted = self.wanted.for_table(&queued.names);
         columns.retain(|(name, _)| wanted.has_column(name));
+        for (_, stacks) in columns.iter_mut().filter(|column| column.0 == STACK) {
+            *stacks = wanted_fields(stacks, &wanted);
+        }
         let batch = normalize(&batch_of(batch.num_rows(), columns))?;
         check_depths(&batch)?;
+        if !lacks_leaves(queued.names.iter().map(String::as_str)) {
+            return Ok(batch);
+        }
+        let batch = with_leaves(&batch)?;
+        for name in [SYM, FUNC].into_iter().filter(|it| batch.column_by_name(it).is_some()) {
+            self.names.extend((!self.names.iter().any(|it| it == name)).then(|| name.to_owned()));
+        }
         Ok(batch)
     }
 }

@@ -23,6 +23,16 @@ pub(super) enum StreamKind {
     Compressed,
 }
 
+pub(super) fn schema(fields: &Fields, metadata: &Metadata) -> Schema {
+    Schema::new_with_metadata(fields.clone(), metadata.clone().with(VERSION_KEY, FORMAT_VERSION))
+}
+
+pub(super) fn start_stream(schema: &Schema, kind: StreamKind) -> Result<StreamEncoder> {
+    let codec = (kind == StreamKind::Compressed).then_some(CompressionType::ZSTD);
+    let options = IpcWriteOptions::default().try_with_compression(codec)?;
+    Ok(StreamEncoder::try_new_with_options(schema, options)?)
+}
+
 pub(super) struct Encoder {
     output: MarkedOutput,
     kind: StreamKind,
@@ -47,7 +57,7 @@ impl Encoder {
             return Ok(parts.iter().try_for_each(|part| self.output.write_all(part))?);
         }
         let messages = parts.iter().map(Buffer::as_slice).collect::<Vec<_>>().concat();
-        self.checksums.write(&messages, &mut self.output)
+        self.checksums.write(&messages, &mut self.output, |_, _| {})
     }
 
     fn end_stream(&mut self) -> Result<()> {
@@ -80,11 +90,7 @@ impl encoder::Encoder for Encoder {
         let (stream, _) = match &mut self.stream {
             Some(stream) => stream,
             none => {
-                let codec = (self.kind == StreamKind::Compressed).then_some(CompressionType::ZSTD);
-                let options = IpcWriteOptions::default().try_with_compression(codec)?;
-                let metadata = self.metadata.clone().with(VERSION_KEY, FORMAT_VERSION);
-                let schema = Schema::new_with_metadata(fields.clone(), metadata);
-                let stream = StreamEncoder::try_new_with_options(&schema, options)?;
+                let stream = start_stream(&schema(fields, &self.metadata), self.kind)?;
                 none.insert((stream, fields.clone()))
             }
         };

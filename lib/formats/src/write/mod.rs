@@ -3,11 +3,13 @@
 mod coalescing;
 mod encoder;
 mod ipc;
+mod ipc_file;
 mod parquet;
 mod safe_file;
 mod table_file;
 mod text;
 mod truncation_mark;
+mod unified;
 mod writer;
 
 pub use self::encoder::Ending;

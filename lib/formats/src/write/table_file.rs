@@ -2,7 +2,10 @@
 
 use std::fs::{self, File};
 use std::io::{self, IsTerminal, Seek};
+use std::panic::resume_unwind;
 use std::path::Path;
+use std::sync::mpsc::sync_channel;
+use std::thread;
 
 use anyhow::{Context, Result, ensure};
 use arrow_array::RecordBatch;
@@ -15,6 +18,7 @@ use tempfile::NamedTempFile;
 use super::encoder::Ending;
 use super::ipc::StreamKind;
 use super::safe_file::{SafeFile, sync};
+use super::unified::UnifiedDictionaries;
 use super::writer::Writer;
 use crate::coalesce::Coalescer;
 use crate::format::Format;
@@ -25,7 +29,8 @@ use crate::schema::{OnConflict, conform, union};
 ///
 /// By default, whatever the format, `FILE.partial` is an Arrow stream, converted when it is complete. No other
 /// format both survives a `kill -9` and shows that it is truncated, and Parquet is too slow for a live
-/// source to wait for. A stream of many small batches is written again too, as a few large ones.
+/// source to wait for. A stream of many small batches is written again too, as a few large ones,
+/// and so is one whose name asks for Arrow's file format.
 pub struct TableFile {
     writer: Writer,
     file: SafeFile,
@@ -103,7 +108,9 @@ impl TableFile {
             Some(partial)
                 if is_spooled
                     && ending == Ending::Complete
-                    && (format != Format::Arrow || is_wasteful) =>
+                    && (format != Format::Arrow
+                        || is_wasteful
+                        || Format::is_arrow_file(&file.path)) =>
             {
                 convert(partial, &file.path, format, &fields, progress).map(|()| true)
             }
@@ -134,8 +141,13 @@ fn convert(
 ) -> Result<()> {
     let converted = temporary_beside(path)?;
     let output = converted.as_file().try_clone()?;
-    let mut writer =
-        if format == Format::Arrow { compressed(output)? } else { Writer::new(output, format) };
+    let mut writer = match format {
+        Format::Arrow => match unified_dictionaries(partial, path, fields)? {
+            Some(unified) => Writer::indexed(output, unified),
+            None => compressed(output)?,
+        },
+        _ => Writer::new(output, format),
+    };
     copy_rows(partial, fields, &mut writer, progress)?;
     writer.finish(Ending::Complete)?;
     sync(converted.as_file(), path)?;
@@ -147,16 +159,61 @@ fn temporary_beside(path: &Path) -> io::Result<NamedTempFile> {
     NamedTempFile::new_in(path.parent().unwrap_or(Path::new(".")))
 }
 
+/// `None` if the table at `path` is to be a stream.
+fn unified_dictionaries(
+    partial: &Path,
+    path: &Path,
+    fields: &Fields,
+) -> Result<Option<UnifiedDictionaries>> {
+    if !Format::is_arrow_file(path) {
+        return Ok(None);
+    }
+    let mut unified = UnifiedDictionaries::new(fields);
+    each_batch(
+        partial,
+        fields,
+        |batch| {
+            if unified.is_too_large() { Ok(()) } else { unified.add(&batch) }
+        },
+    )?;
+    if unified.is_too_large() {
+        let name = path.display();
+        log::warn!(
+            "{name} has too many distinct values for an Arrow file, so it is an Arrow stream"
+        );
+    }
+    Ok(Some(unified).filter(|it| !it.is_too_large()))
+}
+
 fn copy_rows(from: &Path, fields: &Fields, to: &mut Writer, progress: impl Fn(u64)) -> Result<()> {
-    let mut reader = Reader::open(&[Input::Path(from.to_owned())], Projection::all())?;
     let mut rows = 0;
-    while let Some(batch) = reader.next_with_lists()? {
-        to.write(&with_metadata(&conform(&batch, fields)?, reader.metadata()))?;
+    each_batch(from, fields, |batch| {
         rows += batch.num_rows() as u64;
         progress(rows);
-    }
-    ensure!(reader.truncated_inputs().is_empty(), "{} was changed meanwhile", from.display());
-    Ok(())
+        to.write(&batch)
+    })
+}
+
+/// Reads a file while `take` works on the batch before.
+fn each_batch(
+    from: &Path,
+    fields: &Fields,
+    take: impl FnMut(RecordBatch) -> Result<()>,
+) -> Result<()> {
+    let (sender, batches) = sync_channel(0);
+    let read = move || {
+        let mut reader = Reader::open(&[Input::Path(from.to_owned())], Projection::all())?;
+        while let Some(batch) = reader.next_with_lists()? {
+            sender.send(with_metadata(&conform(&batch, fields)?, reader.metadata()))?;
+        }
+        ensure!(reader.truncated_inputs().is_empty(), "{} was changed meanwhile", from.display());
+        Ok(())
+    };
+    thread::scope(|scope| {
+        let reader = thread::Builder::new().spawn_scoped(scope, read)?;
+        let taken = batches.into_iter().try_for_each(take);
+        taken.and(reader.join().unwrap_or_else(|panic| resume_unwind(panic)))
+    })
 }
 
 #[cfg(test)]

@@ -12,7 +12,8 @@ use super::coalescing::CoalescingEncoder;
 use super::encoder::{Encoder, Ending, Output};
 use super::ipc::{self, StreamKind};
 use super::truncation_mark::MarkedOutput;
-use super::{parquet, text};
+use super::unified::UnifiedDictionaries;
+use super::{ipc_file, parquet, text};
 use crate::format::Format;
 use perfpipe_calltree::to_lists;
 use perfpipe_table::columns::is_result;
@@ -43,6 +44,11 @@ impl Writer {
 
     fn of(encoder: Box<dyn Encoder>) -> Self {
         Self { encoder, shared: None, has_begun: false }
+    }
+
+    /// In Arrow's file format, for batches that `unified` has seen.
+    pub(super) fn indexed(output: File, unified: UnifiedDictionaries) -> Self {
+        Self::of(Box::new(ipc_file::Encoder::new(Box::new(output), unified)))
     }
 
     /// For a regular file. `file` is the same one, if it can be written at any position.

@@ -123,6 +123,13 @@ pub fn is_result<'a>(mut names: impl Iterator<Item = &'a str>) -> bool {
     names.any(|name| [OVERHEAD, DELTA, FLOW].contains(&name))
 }
 
+/// Whether a table with these columns holds samples whose leaves are named only in their stacks.
+pub fn lacks_leaves<'a>(mut names: impl Iterator<Item = &'a str> + Clone) -> bool {
+    names.clone().any(|name| name == STACK)
+        && !is_result(names.clone())
+        && !names.any(is_frame_field)
+}
+
 /// Whether a table that `has` these columns holds frames that never met `psym`.
 pub fn is_raw(has: impl Fn(&str) -> bool) -> bool {
     has(DSO_PATH) && has(DSO_OFFSET) && !has(ADDRESS)

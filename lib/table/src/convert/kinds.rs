@@ -6,7 +6,8 @@ use anyhow::{Context, Result, bail, ensure};
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Float64Type, Int64Type};
 use arrow_array::{
-    Array, ArrayRef, BooleanArray, Float64Array, Int64Array, UInt64Array, new_null_array,
+    Array, ArrayRef, BooleanArray, Float64Array, Int64Array, StringArray, UInt64Array,
+    new_null_array,
 };
 use arrow_schema::{DataType, TimeUnit};
 use arrow_select::take::take;
@@ -79,6 +80,7 @@ fn to_scalar(array: &ArrayRef, kind: Kind) -> Result<ArrayRef> {
         _ if from.is_integer() || matches!(from, DataType::Decimal128(_, 0)) => {
             strictly(array, &kind.data_type())
         }
+        _ if from.is_decimal() => to_scalar(&whole_decimals(array)?, kind),
         _ if from.is_floating() => strictly(&whole_floats(array)?, &kind.data_type()),
         Kind::Address => Ok(Arc::new(parse::<_, UInt64Array>(array, address)?)),
         _ => {
@@ -99,6 +101,19 @@ where
     let read = |cell: &str| if is_dotted { read(&cell.replace('.', " ")) } else { read(cell) };
     let cells = (0..array.len()).map(|row| text.get(row).map(str::trim));
     cells.map(|cell| cell.filter(|it| !it.is_empty()).map(read).transpose()).collect()
+}
+
+/// The text of decimals, without the point where only zeros follow it.
+fn whole_decimals(array: &ArrayRef) -> Result<ArrayRef> {
+    let text = strictly(array, &DataType::Utf8)?;
+    let cells = text.as_string::<i32>().iter().map(|cell| {
+        let Some((whole, fraction)) = cell.and_then(|it| it.split_once('.')) else {
+            return Ok(cell);
+        };
+        ensure!(fraction.bytes().all(|it| it == b'0'), "{whole}.{fraction} is not a whole number");
+        Ok(Some(whole))
+    });
+    Ok(Arc::new(cells.collect::<Result<StringArray>>()?))
 }
 
 /// Floats that hold whole numbers, as pandas makes of integers with nulls among them.

@@ -11,21 +11,11 @@ use gimli::UnitOffset;
 pub use self::layout::TypeId;
 use self::layout::{Layouts, Shape};
 use self::paths::Path;
+pub use self::paths::Pointee;
 use super::entries::{Entry, EntryId};
 use super::sections::Slice;
 use super::shared::SharedDwarf;
 use super::unit::Unit;
-
-/// Where a pointer leads: `offset` bytes into an object, plus any multiple of `stride`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Pointee {
-    /// The type of the object, or of the elements of an array.
-    pub object: TypeId,
-    /// In bytes.
-    pub offset: i64,
-    /// 0 if the offset is exact.
-    pub stride: u32,
-}
 
 /// What lies where a pointer leads.
 #[derive(Clone, Default)]

@@ -1,10 +1,20 @@
 //! Finds the way from a type, through its members and elements, to what lies at an offset.
 
-use super::Pointee;
 use super::layout::{Layouts, OPEN_ENDED, Shape, TypeId};
 
 /// How many members one search may enter. Unions multiply the ways.
 const MAX_STEPS: u32 = 256;
+
+/// Where a pointer leads: `offset` bytes into an object, plus any multiple of `stride`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Pointee {
+    /// The type of the object, or of the elements of an array.
+    pub object: TypeId,
+    /// In bytes.
+    pub offset: i64,
+    /// 0 if the offset is exact.
+    pub stride: u32,
+}
 
 #[derive(Clone, Copy)]
 struct Step {

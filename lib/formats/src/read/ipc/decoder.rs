@@ -15,7 +15,7 @@ use arrow_select::concat::concat;
 use super::columns::{ColumnDecoder, Dictionaries, Encoded, add_dictionary_ids};
 use super::frames::FrameDecoder;
 use super::messages::DAMAGED;
-use crate::read::selection::needed_columns;
+use crate::read::selection::{needed_columns, too_wide};
 use perfpipe_table::Projection;
 use perfpipe_table::columns::{STACK, stack_type};
 use perfpipe_table::limits::{LARGEST_BATCH, check_columns, check_nesting};
@@ -161,6 +161,10 @@ fn check_fields<'a>(
     for (index, field) in fields.enumerate() {
         check_columns(index + 1)?;
         check_nesting(depth)?;
+        ensure!(
+            field.type_as_int().is_none_or(|it| it.bitWidth() != 128),
+            too_wide(field.name().unwrap_or_default())
+        );
         check_fields(field.children().into_iter().flatten(), depth + 1)?;
     }
     Ok(())

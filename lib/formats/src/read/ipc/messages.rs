@@ -9,6 +9,7 @@ use arrow_ipc::{Message, root_as_message};
 
 use super::body::{Bytes, read_body};
 use crate::checksum::{Checksums, MARKER, PREFIX};
+use crate::format::ARROW_MAGIC;
 use perfpipe_table::limits::{DEEPEST_TYPE, check_nesting};
 
 pub(crate) const DAMAGED: &str = "the Arrow data is damaged; write it again";
@@ -54,6 +55,28 @@ impl Messages {
     /// The next byte of the input.
     pub fn peek(&mut self) -> io::Result<Option<u8>> {
         Ok(self.bytes.fill_buf()?.first().copied())
+    }
+
+    /// Passes over the start of the file format. Tells whether that is what came.
+    pub fn skip_magic(&mut self) -> io::Result<bool> {
+        self.head.clear();
+        self.position += ARROW_MAGIC.len() as u64;
+        Ok(self.extend_head(ARROW_MAGIC.len())? && self.head == ARROW_MAGIC)
+    }
+
+    /// Passes over the index that ends the file format. Tells whether all of it came.
+    pub fn skip_footer(&mut self) -> io::Result<bool> {
+        let (mut footer, magic) = (Vec::new(), &ARROW_MAGIC[..6]);
+        let mut bytes = self.bytes.by_ref().take(LONGEST_HEAD as u64);
+        while bytes.read_until(magic[5], &mut footer)? > 0 {
+            let end = footer.strip_suffix(magic).and_then(<[u8]>::split_last_chunk);
+            if end.is_some_and(|(index, length)| index.len() as u32 == u32::from_le_bytes(*length))
+            {
+                self.position += footer.len() as u64;
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     pub fn next(&mut self) -> Result<Next<'_>> {

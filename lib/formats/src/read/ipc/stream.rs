@@ -1,8 +1,9 @@
-//! Arrow's stream format, with streams joined end to end.
+//! Arrow's stream format, with streams joined end to end. perfpipe's own files are read so too.
 
 use std::fs::File;
 
 use anyhow::{Result, bail};
+use perfpipe_calltree::compact;
 use perfpipe_table::Projection;
 
 use super::decoder::Decoder;
@@ -17,12 +18,21 @@ pub(crate) struct Stream {
     messages: Messages,
     /// `None` between two streams.
     decoder: Option<Decoder>,
+    /// Whether the stream is inside a file, whose batches all share their dictionaries.
+    is_in_file: bool,
     has_rows: bool,
 }
 
 impl Stream {
     pub fn new(name: String, head: Vec<u8>, rest: File, wanted: Projection) -> Self {
-        Self { name, wanted, messages: Messages::new(head, rest), decoder: None, has_rows: false }
+        Self {
+            name,
+            wanted,
+            messages: Messages::new(head, rest),
+            decoder: None,
+            is_in_file: false,
+            has_rows: false,
+        }
     }
 }
 
@@ -32,7 +42,8 @@ impl Source for Stream {
             if self.decoder.is_none() {
                 match self.messages.peek()? {
                     None => return Ok(Step::End),
-                    Some(byte) if byte == MARKER[0] => {}
+                    Some(byte) if byte == MARKER[0] => self.is_in_file = false,
+                    Some(_) if self.messages.skip_magic()? => self.is_in_file = true,
                     Some(_) => bail!("other data follows the Arrow stream; name each file apart"),
                 }
             }
@@ -47,7 +58,12 @@ impl Source for Stream {
             match (next, &mut self.decoder) {
                 (Next::Truncated, _) => return Ok(Step::Truncated),
                 (Next::End, None) => bail!(DAMAGED),
-                (Next::End, decoder) => *decoder = None,
+                (Next::End, decoder) => {
+                    *decoder = None;
+                    if self.is_in_file && !self.messages.skip_footer()? {
+                        return Ok(Step::Truncated);
+                    }
+                }
                 // An empty batch tells the next stage the columns without waiting for rows.
                 (Next::Message(message, _), decoder @ None) => {
                     let decoder =
@@ -57,7 +73,11 @@ impl Source for Stream {
                 (Next::Message(message, body), Some(decoder)) => {
                     if let Some(batch) = decoder.decode(message, &body)? {
                         self.has_rows |= batch.num_rows() > 0;
-                        return Ok(Step::Batch(batch));
+                        return Ok(Step::Batch(if self.is_in_file {
+                            compact(&batch)
+                        } else {
+                            batch
+                        }));
                     }
                 }
             }

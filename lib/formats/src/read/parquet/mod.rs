@@ -9,7 +9,7 @@ mod thrift;
 use std::fs::File;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use arrow_array::{NullArray, RecordBatch, new_empty_array};
 use arrow_schema::{DataType, Field, FieldRef, Schema};
 use parquet::arrow::ProjectionMask;
@@ -21,7 +21,7 @@ use perfpipe_table::metadata::with_metadata;
 use self::groups::{Plan, RowGroups};
 use self::shared_file::SharedFile;
 use self::sizes::DAMAGED;
-use super::selection::{is_wanted, proper_name};
+use super::selection::{is_wanted, proper_name, too_wide};
 use super::source::{Batches, Step};
 use crate::format::TRUNCATION_KEY;
 use perfpipe_table::Projection;
@@ -49,7 +49,13 @@ pub(super) fn open(file: File, wanted: &Projection) -> Result<Batches> {
         "the Parquet file is compressed with Brotli or LZO; write it with zstd or snappy"
     );
 
-    let fields = durations::restore(&fields, metadata.metadata().file_metadata());
+    let file_metadata = metadata.metadata().file_metadata();
+    let is_of_polars = file_metadata.created_by().is_some_and(|it| it.starts_with("Polars"));
+    let is_wide = |it: &&FieldRef| *it.data_type() == DataType::FixedSizeBinary(16) && is_of_polars;
+    if let Some(field) = fields.iter().filter(is_wide).find(|it| is_wanted(it.name(), wanted)) {
+        bail!(too_wide(field.name()));
+    }
+    let fields = durations::restore(&fields, file_metadata);
     let encoded = Schema::new(fields.iter().map(with_dictionaries).collect::<Vec<_>>());
     let options = ArrowReaderOptions::new().with_schema(Arc::new(encoded));
     let metadata = ArrowReaderMetadata::try_new(metadata.metadata().clone(), options)?;
