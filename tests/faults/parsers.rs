@@ -54,11 +54,23 @@ fn perf_records() {
     need!(servers.is_empty(), "no DEBUGINFOD_URLS, which would be asked for random build ids");
     survives(&PERF_DATA, 1500);
     survives(&TRACEPOINT_FORMAT, 2000);
+    survives(&SIMPLEPERF, 500);
 }
 
 #[test]
 fn other_tools_profiles_and_text_tables() {
-    for parser in [PERF_SCRIPT, FOLDED, PPROF, TEXT_TABLE] {
+    for parser in [
+        PERF_SCRIPT,
+        FOLDED,
+        PPROF,
+        TEXT_TABLE,
+        DTRACE,
+        BPFTRACE,
+        BCC,
+        PMCSTAT,
+        CPUPROFILE,
+        SPEEDSCOPE,
+    ] {
         survives(&parser, 2000);
     }
 }

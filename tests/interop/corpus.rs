@@ -1,4 +1,4 @@
-//! Public text, folded and pprof files give the totals that their own tools give.
+//! Public files of other profilers give the totals that their own tools give.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -107,4 +107,53 @@ fn all_formats_make_one_table() {
             "{inside}; for it in {names}; do pimport $it; done | pagg -k dso,sym --to csv"
         ))
     );
+}
+
+#[test]
+fn tracers_v8_speedscope_and_simpleperf_give_their_totals() {
+    let Some(corpus) = corpus() else { return skip(CORPUS) };
+    let answers = fs::read_to_string(corpus.join("more/expected.tsv")).unwrap();
+    let (shell, mut checked) = (Shell::new(), 0);
+    for line in answers.lines().skip(1) {
+        let [file, event, count, period] = line.split('\t').collect::<Vec<_>>()[..] else {
+            panic!("{line}")
+        };
+        let rows =
+            shell.rows(&format!("pimport '{}' | psym | pagg -k ''", corpus.join(file).display()));
+        let (row, factor) = match event {
+            "microseconds" => (&rows[0], 1e3),
+            "seconds" => (&rows[0], 1e9),
+            _ => (rows.iter().find(|it| it["event"] == event).expect(line), 1.0),
+        };
+        let period = (period.parse::<f64>().unwrap() * factor).round().to_string();
+        assert_eq!([text(&row["count"]), text(&row["period"])], [count, &period], "{line}");
+        checked += 1;
+    }
+    assert!(checked >= 18);
+    for entry in fs::read_dir(corpus.join("more/unsupported")).unwrap() {
+        let line = format!("pimport '{}'", entry.unwrap().path().display());
+        shell.refuses(&line, 1, "which perfpipe does not read; ");
+    }
+}
+
+/// The figure is from the folded stacks that simpleperf's authors publish beside the file.
+#[test]
+fn simpleperf_recordings_are_named_from_their_own_symbols() {
+    let Some(corpus) = corpus() else { return skip(CORPUS) };
+    let (shell, folder) = (Shell::new(), corpus.join("more/simpleperf").display().to_string());
+    let folded = shell.out(&format!("pimport '{folder}/jit-symbols.data' | psym | pfold"));
+    let root = "BusyThread;__start_thread;__pthread_start(void*);";
+    let heaviest = folded.lines().find(|it| it.ends_with(" 17889729"));
+    assert!(
+        heaviest.is_some_and(|it| it.starts_with(root) && it.contains("Thread.run")),
+        "{folded}"
+    );
+    for file in ["android-app.data", "off-cpu-file2.data"] {
+        let rows = shell.rows(&format!("pimport '{folder}/{file}'"));
+        let user: Vec<_> = rows.iter().filter(|it| it["mode"] == "user").collect();
+        let named = user.iter().filter(|it| it["sym"].is_string()).count();
+        let frames: usize = user.iter().map(|it| it["stack"].as_array().unwrap().len()).sum();
+        assert!(frames > 10 * user.len(), "{file}: {frames} frames");
+        assert!(named * 10 > user.len() * 8, "{file}: {named} of {}", user.len());
+    }
 }

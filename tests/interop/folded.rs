@@ -85,3 +85,10 @@ fn two_counts_are_read_only_on_request() {
     assert_eq!(parse(&ran.stdout)[0]["sym"], "b 1");
     assert!(ran.stderr.contains("--two-counts"), "{ran:?}");
 }
+
+#[test]
+fn a_java_method_has_one_name_in_every_tier() {
+    let shell = Shell::new();
+    shell.write("in", "App.work_[0] 1\nApp.work_[1] 2\nApp.work_[j] 4\n");
+    assert_eq!(shell.cells("pimport in | pagg -k sym", "sym,count"), ["App.work 7"]);
+}

@@ -3,8 +3,10 @@
 mod corpus;
 mod exports;
 mod folded;
+mod json;
 mod pprof;
 mod script;
+mod tracers;
 
 use serde_json::{Value, json};
 

@@ -161,14 +161,14 @@ fn units_come_in_and_go_out_for_any_event_name() {
 fn the_column_decides_the_unit_and_only_without_it_the_event_does() {
     let shell = Shell::new();
     shell.write("bare", "event,sym,period,size\ncpu-clock,f,5,7\n");
-    shell.write("timed", "event,sym,period,size,unit\ncpu-clock,f,5,7,nanoseconds\n");
+    shell.write("timed", "event,sym,period,heat,unit\ncpu-clock,f,5,7,nanoseconds\n");
     let unit = |table: &str| {
         let file = &parse(&shell.out(&format!("{table} | prender --to speedscope")))[0];
         text(&file["profiles"][0]["unit"])
     };
     assert_eq!(unit("cat bare"), "nanoseconds");
     assert_eq!(unit("pagg -k sym timed"), "nanoseconds");
-    assert_eq!(unit("pagg -k sym --weigh-by size timed"), "none");
+    assert_eq!(unit("pagg -k sym --weigh-by heat timed"), "none");
 }
 
 #[test]
@@ -188,4 +188,21 @@ fn a_label_called_unit_gets_a_prefix_and_unit_stays_the_last_column() {
     }
     let units = shell.cells("pimport folded in.pb script", "unit");
     assert_eq!(units, ["null", "nanoseconds", "nanoseconds"]);
+}
+
+#[test]
+fn types_have_one_order_and_keep_their_default() {
+    need!(works("go tool -n pprof"), "Go");
+    let shell = Shell::new();
+    shell.run(
+        r"printf 'event,period,sym\na,100,f\nb,300,f\n' | prender -o before.pb.gz
+          printf 'event,period,sym\nb,300,f\na,150,f\n' | prender -o after.pb.gz
+          go tool pprof -proto -sample_index=a before.pb.gz | gunzip > plain",
+    );
+    let difference =
+        shell.out("go tool pprof -top -sample_index=a -diff_base before.pb.gz after.pb.gz");
+    assert!(body(&difference).last().unwrap().starts_with("50 "), "{difference}");
+    // Field 14 names string 1, the first type.
+    shell.run(r"(cat plain; printf '\x70\x01') | pimport | prender -o again.pb.gz");
+    assert!(shell.out("go tool pprof -top again.pb.gz").contains("Type: a\n"));
 }

@@ -16,8 +16,10 @@ use anyhow::Result;
 use rustix::fs::{MemfdFlags, memfd_create};
 
 pub use self::code::{ELF, FLOW_GRAPH, JITDUMP, PERF_MAP};
-pub use self::profiles::{FOLDED, PERF_SCRIPT, PPROF, TEXT_TABLE};
-pub use self::records::{PERF_DATA, TRACEPOINT_FORMAT};
+pub use self::profiles::{
+    BCC, BPFTRACE, CPUPROFILE, DTRACE, FOLDED, PERF_SCRIPT, PMCSTAT, PPROF, SPEEDSCOPE, TEXT_TABLE,
+};
+pub use self::records::{PERF_DATA, SIMPLEPERF, TRACEPOINT_FORMAT};
 pub use self::words::{EVENT, EXPRESSION};
 
 pub struct Parser {

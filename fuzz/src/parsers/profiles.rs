@@ -36,14 +36,73 @@ pub const FOLDED: Parser = Parser {
     },
 };
 
+pub const DTRACE: Parser = Parser {
+    name: "dtrace",
+    read: import,
+    seeds: || {
+        texts(&[
+            "CPU  ID  FUNCTION:NAME\n  0  1  :tick-1s\n  sh  7\n              unix`f+0x1\n\n              \
+                 a`g::h0123456789abcdef\n              0x10\n                2\n\n    3\n",
+        ])
+    },
+};
+
+pub const BPFTRACE: Parser = Parser {
+    name: "bpftrace",
+    read: import,
+    seeds: || texts(&["^C\n@a[sh, \n    f+1\n, \n\t401000 g+2 (/a)\n, 7]: 2\n@[]: 1\n@b: 3\n"]),
+};
+
+pub const BCC: Parser = Parser {
+    name: "bcc",
+    read: import,
+    seeds: || {
+        texts(&[
+            "Tracing off-CPU time (us) of all\n    b'f'\n    --\n    g\n    -  sh (7)\n        2\n",
+            "  ffffffff81000010 f\n  g\n    sh [7]\n    2\n",
+        ])
+    },
+};
+
+pub const PMCSTAT: Parser = Parser {
+    name: "pmcstat",
+    read: import,
+    seeds: || texts(&["@ a [3 samples]\n\n100.0%  [3]  f @ /boot/a.ko\n 66.67%  [2]   g+0x1\n"]),
+};
+
+pub const CPUPROFILE: Parser = Parser {
+    name: "cpuprofile",
+    read: import,
+    seeds: || {
+        texts(&[
+            r#"{"nodes":[{"id":1,"callFrame":{"functionName":"f","url":"a.js","lineNumber":1},
+                "children":[2]},{"id":2,"parent":1}],"samples":[2,1],"timeDeltas":[5,-1]}"#,
+            r#"{"head":{"id":1,"functionName":"","hitCount":1,"children":[{"id":2}]},
+                "samples":[2],"timestamps":[1,2]}"#,
+        ])
+    },
+};
+
+pub const SPEEDSCOPE: Parser = Parser {
+    name: "speedscope",
+    read: import,
+    seeds: || {
+        texts(&[r#"{"shared":{"frames":[{"name":"f","file":"a","line":1}]},"profiles":[
+            {"unit":"none","samples":[[0,0],[]],"weights":[1.5,2]},{"unit":"seconds","endValue":3,
+            "events":[{"type":"O","at":1,"frame":0},{"type":"C","at":2,"frame":0}]}]}"#])
+    },
+};
+
 pub const PPROF: Parser = Parser {
     name: "pprof",
     read: import,
     seeds: || {
         let batch = &batches(ROWS.as_bytes()).unwrap()[0];
         let columns: Vec<String> = named_columns(batch).map(|(name, _)| name.into()).collect();
-        let (mut export, mut packed) =
-            (Export::new(exporter_named("pprof").unwrap(), &columns).unwrap(), Vec::new());
+        let (mut export, mut packed) = (
+            Export::new(exporter_named("pprof").unwrap(), &columns, Default::default()).unwrap(),
+            Vec::new(),
+        );
         export.add(batch).unwrap();
         export.write(&|_, _, _| None, &mut packed).unwrap();
         let plain = Command::new("gzip").arg("-d").stdin(file_of(&packed).0).output().unwrap();

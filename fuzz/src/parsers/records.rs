@@ -28,6 +28,42 @@ pub const TRACEPOINT_FORMAT: Parser = Parser {
     seeds: || texts(&[FORMAT]),
 };
 
+pub const SIMPLEPERF: Parser = Parser {
+    name: "simpleperf",
+    read: |features| import(&with_features(features)),
+    seeds: || {
+        let file = b"\x27\0\0\0/a\0\x02\0\0\0\0\0\0\0\0\0\0\0\x01\0\0\0\0\0\0\0\0\0\0\0\x20\0\0\0f\0\0\0\0\0\0\0";
+        let file2 = b"\x0d\0\0\0\x0a\x02/a\x22\x07\x08\0\x10\x20\x1a\x01f";
+        [&file[..], file2, b"event_type_info\0cpu-clock,1,0\0"].map(Vec::from).into()
+    },
+};
+
+/// A recording in pipe mode with one sample in `/a`, and these bytes as each feature of simpleperf.
+fn with_features(bytes: &[u8]) -> Vec<u8> {
+    const MMAP: u64 = 1;
+    const IN_USER: u64 = 2 << 32;
+    const FEATURE: u64 = 80;
+    const IP_TID: u64 = 3;
+    let bytes = &bytes[..bytes.len().min(60_000)];
+    let features = [128, 129, 132].map(|it| record(FEATURE, &[&words(&[it]), bytes].concat()));
+    [
+        &b"PERFILE2"[..],
+        &words(&[16]),
+        &record(ATTR, &words(&[1 | 64 << 32, 0, 1, IP_TID, 0, 0, 0, 0])),
+        &features.concat(),
+        &record(MMAP | IN_USER, &words(&[1 | 1 << 32, 0x1000, 0x1000, 0, 0x612f])),
+        &record(SAMPLE | IN_USER, &words(&[0x1010, 1 | 1 << 32])),
+    ]
+    .concat()
+}
+
+const SAMPLE: u64 = 9;
+const ATTR: u64 = 64;
+
+fn record(kind: u64, body: &[u8]) -> Vec<u8> {
+    [&words(&[kind | (body.len() as u64 + 8) << 48]), body].concat()
+}
+
 const FORMAT: &str = "name: sched_switch\nID: 7\nformat:
 \tfield:unsigned short common_type;\toffset:0;\tsize:2;\tsigned:0;
 \tfield:char prev_comm[16];\toffset:8;\tsize:16;\tsigned:0;
@@ -55,12 +91,8 @@ fn import(bytes: &[u8]) -> Result<()> {
 
 /// A recording in pipe mode, with one sample of a tracepoint that has this format.
 fn tracepoint(format: &[u8]) -> Vec<u8> {
-    const SAMPLE: u64 = 9;
-    const ATTR: u64 = 64;
     const TRACING_DATA: u64 = 66;
     const IP_TID_TIME_RAW: u64 = 0x407;
-    let record =
-        |kind: u64, body: &[u8]| [&words(&[kind | (body.len() as u64 + 8) << 48]), body].concat();
     let attr = words(&[2 | 64 << 32, 7, 1, IP_TID_TIME_RAW, 0, 0, 0, 0, 1]);
     let mut tracing = [
         &b"\x17\x08\x44tracing0.6\0\0\x08\0\x10\0\0"[..],

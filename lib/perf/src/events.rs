@@ -67,6 +67,11 @@ impl Events {
         self.list.push(event);
     }
 
+    /// Gives one more id to an event that has been added.
+    pub fn add_id(&mut self, event: usize, id: u64) {
+        self.by_id.extend((event < self.list.len()).then_some((id, event)));
+    }
+
     pub fn has_off_cpu(&self) -> bool {
         self.list.iter().any(Event::is_off_cpu)
     }

@@ -27,6 +27,7 @@ pub use cursor::{Cursor, Endian, Words};
 pub use data_source::DataSource;
 pub use events::{Event, Events, OFF_CPU_TOTALS_TIME};
 pub use file::metadata::Metadata;
+pub use file::simpleperf::{EmbeddedFile, EmbeddedFiles, EmbeddedSymbol};
 pub use file::{PerfData, Round};
 pub use prefetch::prefetch;
 pub use record::{Backing, Header, Mmap, Mode, SampleId, SideBand, kind};

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use perfpipe_perf::EmbeddedFiles;
 use perfpipe_runtimes::Shared;
 use perfpipe_unwind::Arch;
 
@@ -62,6 +63,8 @@ pub struct Options {
     pub is_live: bool,
     /// What the language runtimes of a live source share, unless they are not wanted.
     pub runtimes: Option<Arc<Shared>>,
+    /// The symbols that a recording carries.
+    pub embedded_files: Option<Arc<EmbeddedFiles>>,
     /// Whether the source compares its samples with the kernel's counts.
     pub has_unsampled: bool,
 }

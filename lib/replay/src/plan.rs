@@ -91,7 +91,9 @@ impl EventPlans {
             running_time_event(&events.list).filter(|_| waiting.is_some_and(|it| it.is_wall));
         let plan = |event: &Event| {
             let attr = &event.attr;
-            let is_switch = (attr.kind, attr.config) == CONTEXT_SWITCHES || event.is_sched_switch();
+            let is_switch = (attr.kind, attr.config) == CONTEXT_SWITCHES
+                || event.is_sched_switch()
+                || event.name == "sched:sched_switch";
             // An event that the user of a live source has named keeps its rows.
             let waiting =
                 waiting.filter(|_| events.are_imported || event.is_for_waits || attr.is_dummy());

@@ -209,9 +209,13 @@ impl Replay {
         let (time, cpu) =
             (sample_id.time.filter(|&time| time != 0 && time != u64::MAX), sample_id.cpu);
         let context = &mut self.context;
-        context.batch.clock.origin = context.batch.clock.origin.or(time);
+        let side_band = SideBand::parse(header, body)?;
+        // simpleperf dates a mapping of JIT code by its compilation, which can be hours ago.
+        if !matches!(side_band, SideBand::Mmap(_)) {
+            context.batch.clock.origin = context.batch.clock.origin.or(time);
+        }
         self.now = time.unwrap_or(self.now);
-        match SideBand::parse(header, body)? {
+        match side_band {
             SideBand::Mmap(mmap) => self.map(&Mmap { time: time.unwrap_or(0), ..mmap }),
             SideBand::Comm { pid, tid, name, exec } => {
                 if exec {

@@ -3,6 +3,7 @@
 use std::io::Write;
 
 use anyhow::Result;
+use perfpipe_table::metadata::Metadata;
 use perfpipe_table::view::Losses;
 use perfpipe_table::{Projection, RecordBatch};
 
@@ -46,8 +47,8 @@ pub struct Export {
 
 impl Export {
     /// For a table with these columns.
-    pub fn new(exporter: &'static Exporter, columns: &[String]) -> Result<Self> {
-        Ok(Self { exporter, samples: Samples::new(exporter.contents, columns)? })
+    pub fn new(exporter: &'static Exporter, columns: &[String], source: Metadata) -> Result<Self> {
+        Ok(Self { exporter, samples: Samples::new(exporter.contents, columns, source)? })
     }
 
     pub fn add(&mut self, batch: &RecordBatch) -> Result<()> {

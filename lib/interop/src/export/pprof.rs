@@ -7,6 +7,7 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use perfpipe_calltree::{CallTree, NodeId, ROOT};
 use perfpipe_table::intern::{Distinct, Slices, Strings};
+use perfpipe_table::metadata::{DEFAULT_SAMPLE_TYPE, SAMPLE_TYPES};
 use perfpipe_table::{Unit, Value, Values, named_columns};
 use prost::Message;
 
@@ -164,7 +165,14 @@ fn write(export: &Samples, segments: SegmentStart, out: &mut dyn Write) -> Resul
     let mut tables = Tables::default();
     // The format demands that the first string be empty.
     tables.text("");
-    let events = export.sampled_events();
+    // pprof compares only profiles that have their types in one order.
+    let mut events = export.sampled_events();
+    let imported: Vec<&str> =
+        export.source.get(SAMPLE_TYPES).iter().flat_map(|it| it.lines()).collect();
+    events.sort_by_key(|&event| {
+        let name = export.events.get(event);
+        (imported.iter().position(|it| *it == name), name)
+    });
     let mut types: Vec<&str> = events.iter().map(|&event| export.events.get(event)).collect();
     // The counts of several events must not be added, so only a lone one has them.
     let has_counts = types.len() <= 1 && types != [SAMPLES];
@@ -172,6 +180,8 @@ fn write(export: &Samples, segments: SegmentStart, out: &mut dyn Write) -> Resul
     tables.profile.sample_type =
         types.iter().map(|name| tables.value_type(name, export.unit(name))).collect();
     tables.profile.period_type = tables.profile.sample_type.last().copied();
+    let default = export.source.get(DEFAULT_SAMPLE_TYPE).map(String::as_str);
+    tables.profile.default_sample_type = tables.text(default.filter(|it| types.contains(it)));
     tables.profile.time_nanos =
         export.clock.earliest().map_or(0, |started| started.saturating_mul(1000));
     tables.profile.duration_nanos =

@@ -5,6 +5,7 @@ use perfpipe_analysis::{CommonClock, GrandTotal, UNKNOWN, choose_event};
 use perfpipe_calltree::{CallTreeBuilder, NodeId, ROOT, RowStacks, Stacks};
 use perfpipe_table::columns::{self, *};
 use perfpipe_table::intern::{Distinct, NONE, Strings};
+use perfpipe_table::metadata::Metadata;
 use perfpipe_table::stack::Quality;
 use perfpipe_table::view::{Int64s, Losses, Text, Weight, Weights};
 use perfpipe_table::{EventUnits, Projection, RecordBatch, RowSet, Unit};
@@ -60,6 +61,7 @@ pub(super) struct SampleKey {
 /// A sample without a stack gets a stack of one frame.
 pub(super) struct Samples {
     contents: Contents,
+    pub source: Metadata,
     pub events: Strings,
     units: EventUnits,
     /// The threads, with their labels or their origins.
@@ -79,12 +81,13 @@ pub(super) struct Samples {
 }
 
 impl Samples {
-    pub fn new(contents: Contents, columns: &[String]) -> Result<Self> {
+    pub fn new(contents: Contents, columns: &[String], source: Metadata) -> Result<Self> {
         let is_label = |name: &&str| columns::find(name).is_none() && !columns::is_measure(name);
         let labels = columns.iter().map(String::as_str).filter(is_label);
         let more: Vec<&str> = if contents.labels { labels.collect() } else { ORIGIN.into() };
         Ok(Self {
             contents,
+            source,
             events: Strings::default(),
             units: EventUnits::default(),
             tasks: RowSet::new([COMM, PID, TID].into_iter().chain(more))

@@ -29,7 +29,7 @@ pub(super) struct SampleRow {
     pub cpu: Option<i32>,
     pub comm: u32,
     pub ip: Option<u64>,
-    pub pmu: u32,
+    pub label: u32,
     pub is_truncated: bool,
 }
 
@@ -47,7 +47,7 @@ impl SampleRow {
             cpu: None,
             comm: NONE,
             ip: None,
-            pmu: NONE,
+            label: NONE,
             is_truncated: false,
         }
     }
@@ -57,8 +57,8 @@ pub(super) struct BatchBuilder {
     pub frames: FrameTable,
     /// When the recording began, in microseconds since 1970.
     pub started: Option<i64>,
-    /// Whether there is a column `pmu`.
-    pub has_pmu: bool,
+    /// The column of the rows' labels, if there is one.
+    pub label: Option<&'static str>,
     rows: Vec<SampleRow>,
     leaves: Vec<u32>,
     stacks: Option<ListsBuilder>,
@@ -74,7 +74,7 @@ impl BatchBuilder {
         Self {
             frames,
             started: None,
-            has_pmu: false,
+            label: None,
             rows: Vec::new(),
             leaves: Vec::new(),
             stacks,
@@ -128,8 +128,8 @@ impl BatchBuilder {
             columns.push((STACK, stacks.finish_compact(frames.list.len(), |it| frames.table(it))));
             columns.extend(Quality::columns(&rows.iter().map(quality).collect::<Vec<_>>()));
         }
-        if self.has_pmu {
-            columns.push((PMU, frames.strings.column(rows.iter().map(|it| it.pmu))));
+        if let Some(name) = self.label {
+            columns.push((name, frames.strings.column(rows.iter().map(|it| it.label))));
         }
         for (name, array) in own {
             match columns.iter_mut().find(|column| column.0 == name) {

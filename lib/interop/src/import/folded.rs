@@ -25,6 +25,7 @@ pub(super) const IMPORTER: Importer = Importer {
     name: "folded stacks",
     recognizes,
     open: |stream, reading| Ok(Box::new(read(stream.rewind(), reading)?)),
+    yields_to_tables: true,
 };
 
 fn recognizes(head: &Head) -> bool {
@@ -148,11 +149,12 @@ fn common_prefix(a: &[u8], b: &[u8]) -> usize {
 fn frame(marked: &[u8], frames: &mut FrameTable) -> u32 {
     let mut frame = Frame::UNKNOWN;
     let name = match marked {
-        [name @ .., b'_', b'[', mark @ (b'k' | b'j' | b'i'), b']'] => {
+        [name @ .., b'_', b'[', mark @ (b'k' | b'j' | b'i' | b'0' | b'1'), b']'] => {
             match mark {
                 b'k' => frame.mode = frames.text(b"kernel"),
-                b'j' => (frame.mode, frame.dso) = (frames.text(b"user"), frames.text(b"[JIT]")),
-                _ => frame.inlined = true,
+                b'i' => frame.inlined = true,
+                // async-profiler has 0 for the interpreter, and 1 for the first compiler.
+                _ => (frame.mode, frame.dso) = (frames.text(b"user"), frames.text(b"[JIT]")),
             }
             name
         }

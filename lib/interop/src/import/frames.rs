@@ -32,6 +32,7 @@ pub(super) struct Frame {
     pub inlined: bool,
     pub file: u32,
     pub line: Option<i32>,
+    pub language: u32,
 }
 
 impl Frame {
@@ -49,6 +50,7 @@ impl Frame {
         inlined: false,
         file: NONE,
         line: None,
+        language: NONE,
     };
 }
 
@@ -58,6 +60,8 @@ pub(super) struct FrameTable {
     pub strings: Strings,
     /// Whether `psym` has something to name. Later stages see that from a table without `address`.
     pub awaits_psym: bool,
+    /// Whether there is a column `language`.
+    pub has_languages: bool,
     /// Whether some text was not UTF-8.
     pub has_escapes: bool,
 }
@@ -139,6 +143,8 @@ impl FrameTable {
             (FILE, text(|it| it.file)),
             (LINE, numbers_of::<Int32Type, _>(&frames, |it| it.line)),
         ];
-        batch_of(ids.len(), columns.into_iter().filter(|it| it.0 != ADDRESS || !self.awaits_psym))
+        let columns = columns.into_iter().filter(|it| it.0 != ADDRESS || !self.awaits_psym);
+        let language = self.has_languages.then(|| (LANGUAGE, text(|it| it.language)));
+        batch_of(ids.len(), columns.chain(language))
     }
 }

@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use perfpipe_table::RecordBatch;
+use perfpipe_table::metadata::Metadata;
 
 use super::head::{Head, Stream};
 
@@ -26,6 +27,8 @@ pub struct Importer {
     pub(super) recognizes: fn(&Head) -> bool,
     /// Reads as much of a recognized input as it takes to know its columns.
     pub(super) open: fn(Stream, Reading) -> Result<Box<dyn OpenInput>>,
+    /// Whether the rows of CSV or TSV can pass for it, so that a header decides against it.
+    pub(super) yields_to_tables: bool,
 }
 
 /// Takes the batches of an input.
@@ -37,6 +40,10 @@ pub(super) trait OpenInput: Send {
 
     fn decimal_places(&self) -> u32 {
         0
+    }
+
+    fn metadata(&self) -> Metadata {
+        Metadata::default()
     }
 
     /// `name` is for warnings.

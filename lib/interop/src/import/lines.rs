@@ -60,6 +60,14 @@ pub(super) fn is_comment(text: &[u8]) -> bool {
     matches!(text.trim_ascii_start(), [b'#'] | [b'#', b' ' | b'\t' | b'#', ..])
 }
 
+pub(super) fn indent(text: &[u8]) -> usize {
+    text.len() - text.trim_ascii_start().len()
+}
+
+pub(super) fn words(text: &[u8]) -> impl Iterator<Item = &[u8]> {
+    text.split(u8::is_ascii_whitespace).filter(|it| !it.is_empty())
+}
+
 pub(super) fn decimal(digits: &[u8]) -> Option<i64> {
     let add = |sum: i64, digit: &u8| {
         let digit = digit.is_ascii_digit().then(|| i64::from(digit - b'0'))?;

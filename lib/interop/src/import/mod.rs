@@ -1,18 +1,29 @@
 //! Reads the formats of other profilers as tables of samples.
 
 mod batch;
+mod bcc;
+mod bpf_frame;
+mod bpftrace;
 mod count;
+mod cpuprofile;
+mod dtrace;
 mod folded;
 mod frames;
 mod head;
 mod importer;
+mod json;
 mod labels;
 mod layout;
+mod line_input;
 mod lines;
+mod pmcstat;
 mod pprof;
+mod printed_stack;
 mod protobuf;
 mod script;
+mod speedscope;
 mod units;
+mod unsupported;
 
 use std::fs::File;
 use std::io::{Cursor, Read};
@@ -20,6 +31,7 @@ use std::io::{Cursor, Read};
 use anyhow::{Result, bail, ensure};
 use perfpipe_formats::{Signature, is_header};
 use perfpipe_table::RecordBatch;
+use perfpipe_table::metadata::Metadata;
 
 use self::head::{Head, Stream};
 use self::importer::OpenInput;
@@ -28,21 +40,35 @@ pub use self::layout::Layout;
 use self::lines::clean;
 
 /// Every format that `pimport` reads besides perf.data. The first that recognizes an input gets it.
-pub const IMPORTERS: &[Importer] = &[pprof::IMPORTER, script::IMPORTER, folded::IMPORTER];
+pub const IMPORTERS: &[Importer] = &[
+    cpuprofile::IMPORTER,
+    speedscope::IMPORTER,
+    pprof::IMPORTER,
+    pmcstat::IMPORTER,
+    bpftrace::IMPORTER,
+    dtrace::IMPORTER,
+    bcc::IMPORTER,
+    script::IMPORTER,
+    folded::IMPORTER,
+];
 
 /// The bytes of an input that [`foreign_format`] should get, if it has that many.
 pub const HEAD_BYTES: usize = 64 << 10;
 
-/// The format of an input that starts with these bytes, if it is one of [`IMPORTERS`]. `None` for
-/// a table in any of perfpipe's own formats, for perf.data, and for what nothing here can read.
+/// The format of an input that starts with these bytes, if it is another profiler's. `None` for
+/// a table in any of perfpipe's own formats, for perf.data, and for what nothing here knows.
 pub fn foreign_format(start: &[u8]) -> Option<&'static Importer> {
     let head = Head::of(start, start.len() < HEAD_BYTES);
-    if start.is_empty() || Signature::of(&head.bytes).is_some() || is_text_table(&head) {
+    if start.is_empty() || Signature::of(&head.bytes).is_some() {
+        return None;
+    }
+    let importer = importer_of(&head).ok();
+    if importer.is_none_or(|it| it.yields_to_tables) && is_text_table(&head) {
         return None;
     }
     // The comments of `perf script --header -I` can fill the head on a large host.
     let has_only_comments = head.bytes.starts_with(b"#") && head.lines().next().is_none();
-    importer_of(&head).ok().or(has_only_comments.then_some(&script::IMPORTER))
+    importer.or(has_only_comments.then_some(&script::IMPORTER))
 }
 
 /// Whether it is JSONL, or has the header of CSV or TSV. The rows of TSV can pass for folded stacks,
@@ -69,7 +95,9 @@ fn importer_of(head: &Head) -> Result<&'static Importer> {
             || head.bytes.contains(&b'\n'),
         "its lines end in carriage returns alone; save it with LF or CRLF line ends"
     );
-    if let Some(importer) = IMPORTERS.iter().find(|it| (it.recognizes)(head)) {
+    if let Some(importer) =
+        [&unsupported::IMPORTER].into_iter().chain(IMPORTERS).find(|it| (it.recognizes)(head))
+    {
         return Ok(importer);
     }
     if !head.is_binary()
@@ -79,7 +107,7 @@ fn importer_of(head: &Head) -> Result<&'static Importer> {
         bail!("no line ends in a space and a count, as folded stacks do: `main;work 12`");
     }
     bail!(
-        "not a perf.data file, `perf script` text, folded stacks or a pprof profile; make one with \
+        "not a perf.data file, nor another format that `pimport --help` lists; make one with \
          `perf record`, or save text as UTF-8"
     )
 }
@@ -102,6 +130,11 @@ impl Foreign {
     /// A batch without rows that has its columns, apart from those of stacks.
     pub fn columns(&self) -> RecordBatch {
         self.input.columns()
+    }
+
+    /// What it says about its recording.
+    pub fn metadata(&self) -> Metadata {
+        self.input.metadata()
     }
 
     /// The least [`Reading::decimal_places`] that its counts need.

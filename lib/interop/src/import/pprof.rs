@@ -10,6 +10,7 @@ use perfpipe_table::RecordBatch;
 use perfpipe_table::Unit;
 use perfpipe_table::intern::NONE;
 use perfpipe_table::limits::{check_columns, check_depth};
+use perfpipe_table::metadata::{DEFAULT_SAMPLE_TYPE, Metadata, SAMPLE_TYPES};
 
 use super::batch::{BatchBuilder, SampleRow};
 use super::frames::{Frame, FrameTable};
@@ -24,6 +25,7 @@ pub(super) const IMPORTER: Importer = Importer {
     // The format has no magic number, so only decoding can tell for certain.
     recognizes: |head| head.is_binary() && protobuf::is_first_key(head.bytes[0]),
     open: |stream, _| Ok(Box::new(Pprof::decode(stream.rewind())?)),
+    yields_to_tables: true,
 };
 
 fn damaged(what: &str) -> String {
@@ -33,6 +35,12 @@ fn damaged(what: &str) -> String {
 struct Pprof {
     profile: Profile,
     labels: Vec<(String, ArrayRef)>,
+}
+
+struct SampleType {
+    event: Vec<u8>,
+    scale: Scale,
+    unit: Option<Unit>,
 }
 
 /// A location as frames, innermost first.
@@ -50,6 +58,16 @@ fn text(profile: &Profile, index: i64) -> Result<&[u8]> {
 impl OpenInput for Pprof {
     fn columns(&self) -> RecordBatch {
         self.batch(&mut self.rows(false), &mut Vec::new())
+    }
+
+    fn metadata(&self) -> Metadata {
+        let Profile { sample_type, default_sample_type, .. } = &self.profile;
+        let types = self.sample_types().unwrap_or_default();
+        let names: Vec<_> = types.iter().map(|it| String::from_utf8_lossy(&it.event)).collect();
+        let default = sample_type.iter().zip(&names).find(|it| it.0.name == *default_sample_type);
+        let default = default.map(|it| it.1.to_string());
+        let entries = [(SAMPLE_TYPES, Some(names.join("\n"))), (DEFAULT_SAMPLE_TYPE, default)];
+        entries.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))).collect()
     }
 
     fn import(self: Box<Self>, _: &str, reading: Reading, emit: Emit) -> Result<()> {
@@ -82,25 +100,31 @@ impl Pprof {
         rows.take(labels)
     }
 
+    fn sample_types(&self) -> Result<Vec<SampleType>> {
+        let (profile, mut types) = (&self.profile, Vec::<SampleType>::new());
+        for sample_type in &profile.sample_type {
+            let (mut event, unit) =
+                (text(profile, sample_type.name)?.to_vec(), text(profile, sample_type.unit)?);
+            let (scale, implied) =
+                (Scale::of(unit), Unit::of_event(&String::from_utf8_lossy(&event)));
+            // A `wall` that is no time must not be summed with perfpipe's own event of that name.
+            if implied.is_some() && implied != scale.unit && !unit.is_empty() {
+                event.extend([b"_", unit].concat());
+            }
+            if event.is_empty() || types.iter().any(|it| it.event == event) {
+                event.extend(format!("#{}", types.len() + 1).bytes());
+            }
+            let unit = if unit.is_empty() { implied } else { scale.unit };
+            types.push(SampleType { event, scale, unit });
+        }
+        Ok(types)
+    }
+
     fn emit_rows(&self, reading: Reading, emit: Emit) -> Result<()> {
         let (profile, mut rows) = (&self.profile, self.rows(reading.stacks));
         let locations = self.locations(&mut rows.frames)?;
-        let (mut events, mut scales) = (Vec::new(), Vec::new());
-        for sample_type in &profile.sample_type {
-            let (mut name, unit) =
-                (text(profile, sample_type.name)?.to_vec(), text(profile, sample_type.unit)?);
-            let (scale, implied) =
-                (Scale::of(unit), Unit::of_event(&String::from_utf8_lossy(&name)));
-            // A `wall` that is no time must not be summed with perfpipe's own event of that name.
-            if implied.is_some() && implied != scale.unit && !unit.is_empty() {
-                name.extend([b"_", unit].concat());
-            }
-            if name.is_empty() || events.contains(&rows.frames.text(&name)) {
-                name.extend(format!("#{}", events.len() + 1).bytes());
-            }
-            events.push(rows.frames.text(&name));
-            scales.push((scale, if unit.is_empty() { implied } else { scale.unit }));
-        }
+        let types = self.sample_types()?;
+        let events: Vec<u32> = types.iter().map(|it| rows.frames.text(&it.event)).collect();
         let counting_type = self.counting_type()?;
 
         let (mut stack, mut origins) = (Vec::new(), Vec::new());
@@ -117,8 +141,10 @@ impl Pprof {
                 check_depth(stack.len())?;
             }
             let count = counting_type.map_or(1, |(index, each)| sample.value[index] / each);
-            let values = events.iter().zip(&scales).zip(&sample.value);
-            for ((&event, &(scale, unit)), &value) in values.filter(|it| *it.1 != 0) {
+            let values = events.iter().zip(&types).zip(&sample.value);
+            for ((&event, &SampleType { scale, unit, .. }), &value) in
+                values.filter(|it| *it.1 != 0)
+            {
                 let value = scale.apply(value)?;
                 rows.push(
                     SampleRow { unit, ip, is_truncated, ..SampleRow::new(event, count, value) },

@@ -1,9 +1,12 @@
 //! What a recording says about itself: its events, its machine, and the build ids of its files.
 
+use std::sync::Arc;
+
 use foldhash::HashMap;
 
 use super::coverage::CpuCoverage;
 use super::names::{default_name, make_unique};
+use super::simpleperf::{EmbeddedFiles, event_names};
 use super::tracing::add_formats;
 use super::user_kind;
 use crate::attr::Attr;
@@ -18,8 +21,10 @@ mod feature {
     pub const BUILD_ID: u64 = 2;
     pub const HOSTNAME: u64 = 3;
     pub const OSRELEASE: u64 = 4;
+    pub const VERSION: u64 = 5;
     pub const ARCH: u64 = 6;
     pub const NRCPUS: u64 = 7;
+    pub const CPUDESC: u64 = 8;
     pub const EVENT_DESC: u64 = 12;
     pub const PMU_MAPPINGS: u64 = 16;
     pub const SAMPLE_TIME: u64 = 21;
@@ -27,6 +32,10 @@ mod feature {
     pub const CPU_PMU_CAPS: u64 = 28;
     pub const CLOCK_DATA: u64 = 29;
     pub const PMU_CAPS: u64 = 31;
+    /// simpleperf's.
+    pub const FILE: u64 = 128;
+    pub const META_INFO: u64 = 129;
+    pub const FILE2: u64 = 132;
 }
 
 #[derive(Default)]
@@ -37,11 +46,17 @@ pub struct Metadata {
     pub kernel: Option<(String, String)>,
     pub host: Option<String>,
     pub release: Option<String>,
+    /// The version of perf.
+    pub version: Option<String>,
+    pub cpu: Option<String>,
+    pub embedded_files: Option<Arc<EmbeddedFiles>>,
     /// The time of the last sample.
     pub last_time: Option<u64>,
     pub arch: Option<String>,
     pub branch_depth: Option<usize>,
     coverage: CpuCoverage,
+    /// The pieces so far of a record of simpleperf's that is over 64 KiB long.
+    split_record: Vec<u8>,
     /// The name of each type of event.
     pmus: HashMap<u32, String>,
     /// One moment in the records' clock, and in nanoseconds since 1970.
@@ -75,10 +90,19 @@ impl Metadata {
                 self.add_event(attr, ids)?;
             }
             user_kind::EVENT_TYPE => {
-                let wanted = (generic::TRACEPOINT, body.u64()?);
-                let events = self.events.list.iter_mut();
-                for event in events.filter(|it| (it.attr.kind, it.attr.config) == wanted) {
-                    event.name = body.text().into();
+                self.name_events(generic::TRACEPOINT, body.u64()?, &body.text())
+            }
+            user_kind::SIMPLEPERF_SPLIT => self.split_record.extend(body.bytes),
+            user_kind::SIMPLEPERF_SPLIT_END => {
+                let record = std::mem::take(&mut self.split_record);
+                let kind = Header::parse(&record, body.endian)?.kind;
+                if [user_kind::TRACING_DATA, user_kind::SIMPLEPERF_TRACING_DATA].contains(&kind) {
+                    self.read_tracing_data(record.get(Header::SIZE + 4..)?);
+                }
+            }
+            user_kind::SIMPLEPERF_EVENT_ID => {
+                for _ in 0..body.u64()? {
+                    self.events.add_id(body.u64()? as usize, body.u64()?);
                 }
             }
             user_kind::EVENT_UPDATE => {
@@ -97,6 +121,13 @@ impl Metadata {
         Some(())
     }
 
+    fn name_events(&mut self, kind: u32, config: u64, name: &str) {
+        let events = self.events.list.iter_mut();
+        for event in events.filter(|it| (it.attr.kind, it.attr.config) == (kind, config)) {
+            event.name = name.into();
+        }
+    }
+
     pub(super) fn wants_feature(feature: u64) -> bool {
         use feature::*;
         [
@@ -113,6 +144,11 @@ impl Metadata {
             CPU_PMU_CAPS,
             CLOCK_DATA,
             PMU_CAPS,
+            VERSION,
+            CPUDESC,
+            FILE,
+            META_INFO,
+            FILE2,
         ]
         .contains(&feature)
     }
@@ -128,6 +164,17 @@ impl Metadata {
             }
             feature::OSRELEASE => self.release = Some(body.counted_text()?.into()),
             feature::HOSTNAME => self.host = Some(body.counted_text()?.into()),
+            feature::VERSION => self.version = body.counted_text().map(Into::into),
+            feature::CPUDESC => self.cpu = body.counted_text().map(Into::into),
+            feature::FILE | feature::FILE2 => {
+                let files = EmbeddedFiles::parse(body, feature == feature::FILE2)?;
+                self.embedded_files = Some(files.into());
+            }
+            feature::META_INFO => {
+                for (name, kind, config) in event_names(body) {
+                    self.name_events(kind, config, &name);
+                }
+            }
             feature::SAMPLE_TIME => {
                 self.last_time = body.words(2)?.get(1).filter(|&it| it < OFF_CPU_TOTALS_TIME)
             }

@@ -4,6 +4,7 @@ mod coverage;
 mod header;
 pub(crate) mod metadata;
 mod names;
+pub(crate) mod simpleperf;
 mod stream;
 mod tracing;
 mod user_kind;

@@ -242,6 +242,10 @@ impl RecordStream {
             Cursor::new(&self.records.chunk[bytes.start + Header::SIZE..bytes.end], endian);
         self.is_tracing_data = header.kind == user_kind::TRACING_DATA;
         match header.kind {
+            // simpleperf's record holds its data, and perf's is followed by it.
+            user_kind::TRACING_DATA | user_kind::SIMPLEPERF_TRACING_DATA if header.size > 16 => {
+                self.tracing_data.extend(&body.bytes[4..])
+            }
             user_kind::TRACING_DATA => {
                 self.to_skip = u64::from(body.u32().context(SHORT)?).next_multiple_of(8)
             }

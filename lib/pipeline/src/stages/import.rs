@@ -9,6 +9,7 @@ use perfpipe_perf::PerfData;
 use perfpipe_render::counted;
 use perfpipe_replay::{OptionalColumns, Totals, WaitMode, optional_columns};
 use perfpipe_table::columns::STACK_COLUMNS;
+use perfpipe_table::metadata::{CPU, EVENTS, HOST, KERNEL, Metadata, RECORDER};
 use perfpipe_table::view::Weights;
 use perfpipe_table::{Projection, RecordBatch, batch_of, named_columns, with_columns};
 
@@ -64,6 +65,25 @@ fn fit(
     Ok(Layout::with_unit_last(&with_columns(&common, missing.chain(optional))))
 }
 
+impl Source {
+    /// What the recording says about itself.
+    fn metadata(&self) -> Metadata {
+        let own = match self {
+            Self::PerfData(data) => data.metadata(),
+            Self::Foreign(foreign) => return foreign.metadata(),
+        };
+        let events: Vec<&str> = own.events.list.iter().map(|it| it.name.as_str()).collect();
+        let entries = [
+            (EVENTS, Some(events.join(", "))),
+            (HOST, own.host.clone()),
+            (KERNEL, own.release.clone()),
+            (CPU, own.cpu.clone()),
+            (RECORDER, own.version.as_ref().map(|it| format!("perf {it}"))),
+        ];
+        entries.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))).collect()
+    }
+}
+
 fn warn_of_waits_without_stack(input: &Input, Totals { waits, waits_without_stack, .. }: Totals) {
     // A few are always those that began before the recording.
     if waits_without_stack > waits / 2 {
@@ -107,6 +127,9 @@ impl Import {
                     layout.add(&foreign.columns());
                     reading.decimal_places = reading.decimal_places.max(foreign.decimal_places());
                 }
+            }
+            if inputs.len() == 1 {
+                input.context.set_metadata(&source.metadata());
             }
             opened.push((!input.context.is_head || opened.is_empty()).then_some(source));
         }

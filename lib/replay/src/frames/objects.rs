@@ -168,7 +168,7 @@ impl Objects {
                 process.jit().add_dump(path);
                 return None;
             }
-            self.intern(host.identify(path, mmap), ObjectRole::Plain, base_name)
+            self.intern(host.identify(path, mmap), ObjectRole::Plain, file_name)
         };
         let mut mapping = Mapping { area, ..Mapping::of(mmap, offset, object) };
         let path_of = |object: u32| self.list[object as usize].id.file_path();
@@ -205,6 +205,15 @@ impl Objects {
 /// Without escapes, so that it reads as the `comm` of the same program does.
 fn base_name(path: &str) -> String {
     unescape_path(path.rsplit('/').next().unwrap_or(path)).to_string_lossy().into_owned()
+}
+
+/// simpleperf maps each piece of JIT code as `PATH_jit_app_cache:START-END`.
+fn file_name(path: &str) -> String {
+    let cache = path.rsplit_once("_cache:").and_then(|it| it.0.rsplit_once("jit_"));
+    match cache {
+        Some((_, owner @ ("app" | "zygote"))) => format!("[JIT {owner} cache]"),
+        _ => base_name(path),
+    }
 }
 
 pub(crate) fn jit_name(pid: i32) -> String {

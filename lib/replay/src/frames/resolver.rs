@@ -4,7 +4,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use perfpipe_perf::{Mmap, Mode, Words};
+use perfpipe_perf::{EmbeddedFiles, Mmap, Mode, Words};
 use perfpipe_runtimes::{Function, Shared};
 use perfpipe_table::intern::NONE;
 use perfpipe_unwind::{AddressKind, Arch, FrameRules};
@@ -46,6 +46,7 @@ pub(crate) struct Resolver {
     /// `None` unless language runtimes are looked for.
     pub(super) runtimes: Option<Arc<Shared>>,
     pub has_found_runtime: bool,
+    embedded_files: Option<Arc<EmbeddedFiles>>,
     /// The ids of runtimes' frames. Each holds on to its function, whose address is in its key.
     pub(super) source_frames: HashMap<SourceKey, (u32, Rc<Function>)>,
     cache: AddressCache,
@@ -76,6 +77,7 @@ impl Resolver {
             arch: options.arch,
             runtimes: options.runtimes.clone(),
             has_found_runtime: false,
+            embedded_files: options.embedded_files.clone(),
             source_frames: HashMap::default(),
             cache: AddressCache::default(),
             last_file: None,
@@ -288,7 +290,9 @@ impl Resolver {
             (role == ObjectRole::KernelSymbol).then(|| self.frames.symbols.intern(&object.name));
         let unwindable = is_user_code && role == ObjectRole::Plain;
         // A `%return` probe's trampoline stands in the place of the real caller.
-        let is_code = mapping.executable && object.id.path != "[uprobes]";
+        // Android's interpreter runs dex files, which are mapped as data.
+        let embedded = self.embedded_files.as_ref().and_then(|it| it.get(&object.id.path));
+        let is_code = mapping.executable && object.id.path != "[uprobes]" || embedded.is_some();
         let mut tables =
             if unwindable && self.rules.is_some() { object.tables(&mut *self.host) } else { None };
         if kind == AddressKind::Return
@@ -297,14 +301,29 @@ impl Resolver {
             (inside, kind) = (address, AddressKind::Exact);
         }
         let (offset, mapping_size) = (mapping.offset_of(inside), mapping.end - mapping.start);
-        let symbol =
-            name.map(|name| GeneratedSymbol { name, source: NONE, start: 0, size: mapping_size });
+        let symbol = match embedded.and_then(|it| it.find(inside, inside - mapping.start, offset)) {
+            Some(found) => {
+                let (name, start) =
+                    (self.frames.symbols.intern(found.name), offset.wrapping_sub(found.offset));
+                Some(GeneratedSymbol { name, source: NONE, start, size: found.size })
+            }
+            None => name.map(|name| GeneratedSymbol {
+                name,
+                source: NONE,
+                start: 0,
+                size: mapping_size,
+            }),
+        };
         let has_offsets = role != ObjectRole::Hidden;
         let mapped = MappedObject { object: mapping.object, mapping_size, has_offsets };
         let region = self.frames.regions.intern(Region { mode, mapped: Some(mapped), symbol });
         let id = self.frames.add(Frame { region, offset: if has_offsets { offset } else { 0 } });
         // Parts of a file that is not ELF may be generated code.
-        if mode == Mode::User && role == ObjectRole::Plain && !may_be_generated {
+        if mode == Mode::User
+            && role == ObjectRole::Plain
+            && !may_be_generated
+            && embedded.is_none()
+        {
             self.last_file = Some((mapping, process.version, region));
         }
         match (self.rules.as_mut().filter(|rules| rules.next_id() == id), tables) {

@@ -160,6 +160,7 @@ impl Import {
             arch: metadata.arch.as_deref().map_or(Arch::native(), Arch::from_name),
             is_live,
             branch_depth: metadata.branch_depth,
+            embedded_files: metadata.embedded_files.clone(),
             clock: Clock { origin: None, reference: metadata.clock },
             ..Default::default()
         }

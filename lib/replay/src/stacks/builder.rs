@@ -71,6 +71,18 @@ impl StackBuilder<'_> {
             _ if attr.has_branch_call_stack() => {
                 return self.follow_branches(attr, sample, chain.user);
             }
+            // simpleperf unwinds while it records, and stores addresses inside the calls.
+            _ if attr.exclude_callchain_user
+                && !chain.user.is_empty()
+                && self.stacks.methods.is_empty() =>
+            {
+                self.add_user_leaf(attr, sample, chain.user.get(0));
+                for address in chain.user.skip(1).iter() {
+                    let frame = self.frame(address, AddressKind::Exact);
+                    self.stack.push(frame);
+                }
+                return Quality::COMPLETE;
+            }
             // During an exec the registers are those of the program that has gone.
             Some(unwinder)
                 if sample.mode == Mode::Kernel

@@ -60,7 +60,7 @@ pub(super) struct SampleBuilder {
 impl SampleBuilder {
     pub fn new(with_stacks: bool, dialect: &Dialect) -> Self {
         let mut rows = BatchBuilder::new(with_stacks);
-        rows.has_pmu = dialect.is_hybrid;
+        rows.label = dialect.is_hybrid.then_some(perfpipe_table::columns::PMU);
         Self {
             event: CachedText::new(SAMPLES.as_bytes(), &mut rows.frames),
             comm: CachedText::new(b"", &mut rows.frames),
@@ -109,7 +109,7 @@ impl SampleBuilder {
             cpu,
             comm: self.comm.id,
             unit: self.unit,
-            pmu: self.pmu,
+            label: self.pmu,
             ..SampleRow::new(self.event.id, count, period)
         }
     }

@@ -25,6 +25,7 @@ pub(super) const IMPORTER: Importer = Importer {
         let dialect = dialect_of(&stream.head).context("this is not the text of `perf script`")?;
         Ok(Box::new(Script { dialect, stream }))
     },
+    yields_to_tables: true,
 };
 
 /// Whether the line looks like a sample or a frame.

@@ -18,7 +18,7 @@ pub fn write(
 ) -> Result<Outcome> {
     require_frames(&rows, "exporting")?;
     rows.check_weights()?;
-    let mut export = Export::new(exporter, rows.columns())?;
+    let mut export = Export::new(exporter, rows.columns(), rows.metadata())?;
     let outcome = read_stacks(rows, true, |batch| export.add(batch))?;
     if let Some(event) = event {
         export.choose(event)?;

@@ -1,0 +1,3 @@
+#![no_main]
+
+perfpipe_fuzz::target!(CPUPROFILE);
