@@ -10,6 +10,8 @@ from pathlib import Path
 
 from benchmark.alarms import run_alarms
 from benchmark.growth import run_growth
+from benchmark.heap import run_counts, run_heap
+from benchmark.imports import run_imports
 from benchmark.live import run_live
 from benchmark.measure import Failure, best_of, verdict
 from benchmark.rows import ROWS, Row
@@ -81,6 +83,9 @@ def main() -> int:
         "runtimes",
         "long",
         "waits",
+        "heap",
+        "counts",
+        "imports",
         "views",
         "scaling",
         "growth",
@@ -100,7 +105,12 @@ def main() -> int:
         print("stacks\n    how many stacks -g completes and what it costs, beside perf and samply")
         print("runtimes\n    what Python's frames cost the program, beside py-spy")
         print("long\n    psample's memory in ten minutes of a Python that keeps making code")
-        print("waits\n    what --wall costs a program that does little but switch, beside perf record")
+        print(
+            "waits\n    what --wall costs a program that does little but switch, beside perf record"
+        )
+        print("heap\n    what --heap costs a program, beside heaptrack")
+        print("counts\n    how long pstat takes for nothing, beside perf stat")
+        print("imports\n    how fast other profilers' large files are read, beside inferno")
         print("views\n    how soon pview shows a new view, and how soon the HTML page is ready")
         print("scaling\n    each stage on ten times the node recording")
         print("growth\n    many mappings, forks and events, and a slow rate")
@@ -125,6 +135,9 @@ def main() -> int:
         "runtimes": run_runtimes,
         "long": run_long_recording,
         "waits": run_waits,
+        "heap": run_heap,
+        "counts": run_counts,
+        "imports": run_imports,
         "views": run_views,
         "scaling": run_scaling,
         "growth": run_growth,

@@ -54,12 +54,16 @@ def run_waits(folder: Path, runs: int) -> None:
         rounds = [{way: seconds(it, scratch) for way, it in RECORDERS.items()} for _ in range(runs)]
         lost = report("pagg -k '' wall.arrow", scratch)[0]["lost"]
         echo = report("pfilter 'tid != pid' wall.arrow | pagg -k tid", scratch)[0]["period"]
-    elapsed, cpu = ({way: median(it[way][at] for it in rounds) for way in RECORDERS} for at in (0, 1))
+    elapsed, cpu = (
+        {way: median(it[way][at] for it in rounds) for way in RECORDERS} for at in (0, 1)
+    )
     print("| Recorder | Elapsed | CPU time, with the program's |\n|---|---|---|")
     for way in RECORDERS:
         print(f"| `{way}` | {elapsed[way]:.2f} s | {cpu[way]:.2f} s |")
     rate, error = 2 * ROUND_TRIPS / elapsed[OURS], abs(echo / 1e9 / rounds[-1][OURS][0] - 1)
-    print(f"\n{lost} lost at {rate:,.0f} switches a second: {verdict(lost == 0 and rate >= LEAST_RATE)}")
+    is_whole = lost == 0 and rate >= LEAST_RATE
+    print(f"\n{lost} lost at {rate:,.0f} switches a second: {verdict(is_whole)}")
     print(f"A thread's rows are {100 * error:.2f}% from its lifetime: {verdict(error < 0.01)}")
     for peer in (PEER, f"{PEER} -c 1"):
-        print(f"Less than `{peer}`: {verdict(elapsed[OURS] < elapsed[peer] and cpu[OURS] < cpu[peer])}")
+        is_less = elapsed[OURS] < elapsed[peer] and cpu[OURS] < cpu[peer]
+        print(f"Less than `{peer}`: {verdict(is_less)}")

@@ -107,11 +107,14 @@ impl Channel {
             self.0.lost.fetch_add(1, Relaxed);
             return;
         };
-        let Some((state, slot)) = self.0.states.get(index).zip(self.0.slots.get(index)) else { return };
+        let Some((state, slot)) = self.0.states.get(index).zip(self.0.slots.get(index)) else {
+            return;
+        };
         // SAFETY: this thread has claimed the slot.
         let (message, data) = unsafe { (&mut *slot.message.get(), &mut *slot.data.get()) };
         (message.kind, message.time, message.waits) = (kind, time, 0);
-        (message.pid, message.tid, message.cpu) = (sys::getpid(), sys::thread_id(), sys::sched_getcpu());
+        (message.pid, message.tid, message.cpu) =
+            (sys::getpid(), sys::thread_id(), sys::sched_getcpu());
         message.length = fill(message, data) as u32;
         let (waits, turn) = (message.waits != 0, slot.turn.load(Relaxed));
         state.store(READY, Release);

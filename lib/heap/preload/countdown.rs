@@ -84,6 +84,7 @@ fn logarithm(number: f64) -> f64 {
     let exponent = (number.to_bits() >> 52) as i64 - 1023;
     let mantissa = f64::from_bits(number.to_bits() & ((1 << 52) - 1) | 1023 << 52);
     let ratio = (mantissa - 1.0) / (mantissa + 1.0);
-    let series = [9.0, 7.0, 5.0, 3.0, 1.0].iter().fold(0.0, |sum, it| sum * ratio * ratio + 1.0 / it);
+    let series =
+        [9.0, 7.0, 5.0, 3.0, 1.0].iter().fold(0.0, |sum, it| sum * ratio * ratio + 1.0 / it);
     exponent as f64 * core::f64::consts::LN_2 + 2.0 * ratio * series
 }

@@ -12,7 +12,8 @@ const OVERFLOWED: u8 = 1 << WAYS;
 
 /// For each bucket, a bit for each of its places that is taken.
 static TAKEN: [AtomicU8; BUCKETS] = [const { AtomicU8::new(0) }; BUCKETS];
-static BLOCKS: [[AtomicUsize; WAYS]; BUCKETS] = [const { [const { AtomicUsize::new(0) }; WAYS] }; BUCKETS];
+static BLOCKS: [[AtomicUsize; WAYS]; BUCKETS] =
+    [const { [const { AtomicUsize::new(0) }; WAYS] }; BUCKETS];
 
 #[inline(always)]
 fn bucket(address: usize) -> usize {
@@ -26,7 +27,9 @@ pub fn may_contain(address: usize) -> bool {
 
 pub fn insert(address: usize) {
     let bucket = bucket(address);
-    let way = BLOCKS[bucket].iter().position(|it| it.compare_exchange(0, address, Acquire, Relaxed).is_ok());
+    let way = BLOCKS[bucket]
+        .iter()
+        .position(|it| it.compare_exchange(0, address, Acquire, Relaxed).is_ok());
     TAKEN[bucket].fetch_or(way.map_or(OVERFLOWED, |way| 1 << way), Relaxed);
 }
 

@@ -39,7 +39,8 @@ pub fn resolve() {
     static HAS_BEGUN: AtomicBool = AtomicBool::new(false);
     if !HAS_BEGUN.load(Relaxed) && !HAS_BEGUN.swap(true, Relaxed) {
         sys::keeping_errno(|| {
-            ALL.iter().for_each(|it| it.address.store(sys::symbol(sys::RTLD_NEXT, it.name), Relaxed));
+            ALL.iter()
+                .for_each(|it| it.address.store(sys::symbol(sys::RTLD_NEXT, it.name), Relaxed));
             // The first call gives the last failure, and the second frees it.
             sys::dlerror();
             sys::dlerror();

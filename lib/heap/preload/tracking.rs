@@ -38,7 +38,9 @@ fn allocate_slowly(size: usize, real: impl FnOnce() -> usize) -> usize {
     countdown.replace_pending(0);
     let left = sys::keeping_errno(|| {
         // The first allocations come before the environment can be read.
-        let Some(channel) = channel::get() else { return if channel::is_opened() { usize::MAX } else { 0 } };
+        let Some(channel) = channel::get() else {
+            return if channel::is_opened() { usize::MAX } else { 0 };
+        };
         let left = if left == 0 { draw(channel.interval()) } else { left };
         if size < left {
             return left - size;
