@@ -164,6 +164,20 @@ fn reports_and_diffs_are_shown_as_they_were_made() {
 }
 
 #[test]
+fn only_keys_that_work_on_the_input_are_offered() {
+    let (shell, mut pty) = browse("pdiff -g in in | pview");
+    pty.shows("q quit / search f flame").press("\r").shows("a diff has no listings");
+    pty.press("?").shows("The flame graph").lacks("Open").lacks("Expand").lacks("sort keys");
+    pty.press("xf").shows("Enter zoom / search");
+    Pty::start(&shell, "pagg -k comm in | pview").shows("q quit / search s sort t thread v value");
+    Pty::start(&shell, "pview in").shows("q quit → expand / search s sort c children f flame");
+
+    let mut row = sample("main", 1, 1);
+    row["stack"][0]["dso_path"] = "/bin/app".into();
+    Pty::start(&Shell::with_rows(&[row]), "pview in").shows("q quit Enter listing → expand");
+}
+
+#[test]
 fn a_window_on_a_file_has_its_last_seconds() {
     let (shell, mut pty) = browse("pview --window 7 in");
     pty.shows("40 samples").shows("last 7 s").shows("75.00% app app parse\n▸ 25.00% helper");

@@ -46,3 +46,15 @@ pub struct Query {
     /// How often the user has dropped all samples.
     pub resets: u32,
 }
+
+impl Query {
+    /// pmcstat's style has no view of children, so this also changes to perf's.
+    pub fn toggle_children(&mut self) {
+        self.children = !self.children || self.style == Style::Pmcstat;
+        self.style = Style::Perf;
+    }
+
+    pub fn toggle_style(&mut self) {
+        self.style = if self.style == Style::Perf { Style::Pmcstat } else { Style::Perf };
+    }
+}

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use perfpipe_analysis::merged::{KeyedLines, StackIndex, StackSelection, THREAD_KEYS};
 use perfpipe_analysis::{Aggregation, Histogram, UNKNOWN};
+use perfpipe_calltree::Stacks;
 use perfpipe_table::columns::*;
 use perfpipe_table::{RecordBatch, Value, printable};
 
@@ -54,6 +55,14 @@ impl Scope {
 
     pub(super) fn batches(&self) -> impl Iterator<Item = Result<RecordBatch>> {
         self.rows.batches.iter().map(|batch| apply_zooms(batch, &self.zooms))
+    }
+
+    /// Whether the rows, or their frames, say which files their code is in.
+    pub fn has_object_paths(&self) -> bool {
+        let has_paths = |table: &RecordBatch| table.column_by_name(DSO_PATH).is_some();
+        self.rows.batches.iter().any(|batch| {
+            has_paths(batch) || Stacks::new(batch).is_some_and(|it| has_paths(it.frames()))
+        })
     }
 
     /// Whether it has the same samples as the other.

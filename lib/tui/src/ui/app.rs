@@ -4,9 +4,10 @@ use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Instant;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use perfpipe_annotate::Annotator;
 use perfpipe_render::ListingOptions;
+use perfpipe_table::columns::TableKind;
 use ratatui::crossterm::event::KeyEvent;
 
 use super::flame::FlameView;
@@ -15,7 +16,7 @@ use super::paint::Cursor;
 use super::prompt::Prompt;
 use super::table::TableView;
 use super::view::View;
-use crate::data::answer::Answer;
+use crate::data::answer::{Answer, StreamState};
 use crate::data::listing::ListingTarget;
 use crate::data::query::Query;
 use crate::data::schema::InputSchema;
@@ -135,6 +136,12 @@ impl App {
         }
     }
 
+    /// Whether samples are still arriving through a pipe.
+    pub(super) fn is_live(&self) -> bool {
+        self.options.is_piped
+            && self.answer.as_ref().is_some_and(|it| it.stream == StreamState::Open)
+    }
+
     fn is_stale(&self) -> bool {
         self.answer.as_ref().is_none_or(|answer| answer.query.serial != self.query.serial)
     }
@@ -202,6 +209,7 @@ impl App {
 
     pub(super) fn list(&mut self, target: ListingTarget, is_refresh: bool) -> Result<()> {
         let (annotator, kind) = (Arc::clone(&self.annotator), self.schema.kind);
+        ensure!(kind != TableKind::Diff, "a diff has no listings; open one of its two profiles");
         self.send(is_refresh, move |scope| {
             let mut annotator = annotator.lock().unwrap_or_else(PoisonError::into_inner);
             Ok(TaskResult::Listing(target.list(scope, kind, &mut annotator)?.into()))

@@ -11,14 +11,14 @@ use ratatui::crossterm::event::{KeyEvent, KeyModifiers};
 
 use super::app::{App, TerminalRequest};
 use super::editing::{edit, find_in_listing, search};
+use super::features::THREAD_COLUMNS;
 use super::help;
 use super::listing::Loops;
 use super::paint::Cursor;
 use super::prompt::{Prompt, PromptKind};
 use super::view::View;
-use crate::data::answer::StreamState;
 use crate::data::listing::ListingTarget;
-use crate::data::query::Direction;
+use crate::data::query::{Direction, Query};
 use crate::message::TaskResult;
 use crate::options::Style;
 
@@ -91,8 +91,7 @@ fn command(app: &mut App, key: KeyCode) -> Result<()> {
         Char('/') => app.prompt = Some(Prompt { kind: PromptKind::Search, text: String::new() }),
         Char(' ' | 'p') => app.ask(|query| query.is_paused ^= true)?,
         Char('z' | 'r') => {
-            let is_open = app.answer.as_ref().is_some_and(|it| it.stream == StreamState::Open);
-            ensure!(is_open && app.options.is_piped, "only a live stream can be reset");
+            ensure!(app.is_live(), "only a live stream can be reset");
             app.ask(|query| query.resets += 1)?;
         }
         Char('e') | Tab | BackTab => cycle_event(app, key == BackTab)?,
@@ -155,7 +154,7 @@ fn table_key(app: &mut App, key: KeyCode) -> Result<bool> {
         (Char('C'), _) => app.ask(|query| query.expanded.clear())?,
         (Esc | Left | Backspace, _) if !app.query.search_text.is_empty() => search(app, "")?,
         (Esc | Left | Backspace, _) => app.ask(|query| _ = query.zooms.pop())?,
-        (Char('t'), _) => zoom(app, &[TID, PID, COMM], "thread")?,
+        (Char('t'), _) => zoom(app, &THREAD_COLUMNS, "thread")?,
         (Char('d'), _) => zoom(app, &[DSO], "object")?,
         (Char('f'), _) => app.ask(|query| query.flame = Some(Direction::Callees))?,
         (Char('s'), _) => {
@@ -165,13 +164,8 @@ fn table_key(app: &mut App, key: KeyCode) -> Result<bool> {
             app.ask(|query| (query.keys, query.style) = (keys, Style::Perf))?;
         }
         (Char('S'), _) => app.prompt = Some(Prompt { kind: PromptKind::Keys, text: String::new() }),
-        (Char('c'), _) => app.ask(|query| {
-            query.children = !query.children || query.style == Style::Pmcstat;
-            query.style = Style::Perf;
-        })?,
-        (Char('m'), _) => app.ask(|query| {
-            query.style = if query.style == Style::Perf { Style::Pmcstat } else { Style::Perf };
-        })?,
+        (Char('c'), _) => app.ask(Query::toggle_children)?,
+        (Char('m'), _) => app.ask(Query::toggle_style)?,
         (Char('I'), _) => app.ask(|query| query.offsets ^= true)?,
         (Char('A'), _) => app.ask(|query| query.addresses ^= true)?,
         _ => return Ok(false),

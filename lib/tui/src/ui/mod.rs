@@ -2,6 +2,7 @@
 
 pub mod app;
 mod editing;
+mod features;
 mod flame;
 mod help;
 mod keys;

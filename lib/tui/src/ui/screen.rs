@@ -10,6 +10,7 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 
 use super::app::App;
+use super::features::Feature;
 use super::help;
 use super::listing::Loops;
 use super::paint::{BOLD, PLAIN, plain, put, wrapped};
@@ -78,10 +79,11 @@ pub fn draw(app: &mut App, buffer: &mut Buffer) {
 }
 
 fn draw_view(app: &mut App, buffer: &mut Buffer, area: Rect) {
-    let (view, look) = (app.view(), app.listing_options.look);
+    let look = app.listing_options.look;
+    let keys = if app.help.is_some() { help::available_keys(app) } else { Vec::new() };
     let Some(answer) = &mut app.answer else { return };
     if let Some(cursor) = &mut app.help {
-        help::draw(buffer, area, cursor, view);
+        help::draw(buffer, area, cursor, &keys);
     } else if let Some(listing) = app.listings.last_mut() {
         listing.draw(buffer, area, app.loops, &look);
     } else if let Some(flame) = &answer.flame {
@@ -200,6 +202,51 @@ fn detail(app: &App, answer: &Answer) -> Option<String> {
     Some(parts.chain(zooms).chain(address.as_deref()).collect::<Vec<_>>().join(" · "))
 }
 
+/// The keys of the view, the most useful first, each with a word for what it does.
+fn hints(app: &App) -> &'static [(&'static str, Feature)] {
+    use Feature::*;
+    match app.view() {
+        _ if app.help.is_some() => &[("↑↓ scroll", Any), ("Esc close", Any), ("q quit", Any)],
+        View::Listing => &[
+            ("? keys", Any),
+            ("q quit", Any),
+            ("Esc back", Any),
+            ("Enter follow", Any),
+            ("Tab hot", Any),
+            ("j loops", Any),
+            ("o raw", Any),
+            ("s source", Any),
+            ("u unfold", Any),
+            ("/ search", Any),
+            ("v value", Any),
+        ],
+        View::Table => &[
+            ("? keys", Any),
+            ("q quit", Any),
+            ("Enter listing", Listings),
+            ("→ expand", Trees),
+            ("/ search", Any),
+            ("s sort", OtherKeys),
+            ("c children", Children),
+            ("f flame", FlameGraph),
+            ("t thread", ThreadZoom),
+            ("d object", ObjectZoom),
+            ("v value", Any),
+            ("Space pause", Any),
+        ],
+        View::Flame(_) => &[
+            ("? keys", Any),
+            ("q quit", Any),
+            ("Esc back", Any),
+            ("Enter zoom", Any),
+            ("a listing", Listings),
+            ("/ search", Any),
+            ("< reverse", Any),
+            ("Space pause", Any),
+        ],
+    }
+}
+
 /// The prompt, or as many of the view's keys as fit.
 fn footer(app: &App, width: usize) -> Vec<StyledText> {
     if let Some(Prompt { kind, text }) = &app.prompt {
@@ -207,21 +254,11 @@ fn footer(app: &App, width: usize) -> Vec<StyledText> {
         let text = elide(&printable(text), width.saturating_sub(question.len() + 1)).into_owned();
         return vec![(question.to_owned(), BOLD), plain(text), (" ".to_owned(), PLAIN.invert())];
     }
-    let hints = match app.view() {
-        _ if app.help.is_some() => "↑↓ scroll,Esc close,q quit",
-        View::Listing => {
-            "? keys,q quit,Esc back,Enter follow,Tab hot,j loops,o raw,s source,u unfold,/ search,v value"
-        }
-        View::Table => {
-            "? keys,q quit,Enter listing,→ expand,/ search,s sort,c children,f flame,t thread,d object,v value,Space pause"
-        }
-        View::Flame(_) => {
-            "? keys,q quit,Esc back,Enter zoom,a listing,/ search,< reverse,Space pause"
-        }
-    };
     let mut room = width + 2;
-    let hints = hints
-        .split(',')
+    let hints = hints(app)
+        .iter()
+        .filter(|(_, feature)| feature.is_available(app))
+        .map(|&(hint, _)| hint)
         .take_while(|hint| room.checked_sub(columns_of(hint) + 2).map(|it| room = it).is_some());
     let spans = hints.filter_map(|hint| hint.split_once(' '));
     spans
