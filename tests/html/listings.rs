@@ -40,7 +40,7 @@ fn a_recorded_program_links_its_functions_to_listings_that_read_as_the_text_does
         browser.click(&format!("label:has-text('{switch}')"));
         let listing =
             shell.out(&format!(r#"pfilter 'sym == "shared_leaf"' code.arrow | prender {flags}"#));
-        let lines = browser.texts("#f0 .body p").join("\n");
+        let lines = browser.texts("#f0 .body p:not(.titles)").join("\n");
         assert_eq!(body(&lines), body(listing.split_once("\n\n").unwrap().1));
     }
 }
@@ -115,6 +115,39 @@ fn jumps_and_calls_are_links_and_cold_blocks_unfold() {
     assert_eq!(browser.texts("#index a").len(), 2);
     browser.open(&shell, "page.html#f12-97");
     assert!(is_in_view(&mut browser, "#f12 .here"));
+}
+
+#[test]
+fn the_keys_lead_into_a_listing_through_it_and_back() {
+    need_browser!();
+    let shell = functions(19);
+    shell.write("samples", format!("{}\n{}", sample("f0", 2, 2), sample("f5", 1, 1)));
+    shell.run("prender in samples -o page.html");
+    let mut browser = Browser::on(&shell, "page.html");
+    browser.press("ArrowDown ArrowDown Enter PageDown PageDown PageDown PageDown");
+    browser.act(&["back"]);
+    browser.press("Enter ArrowDown ArrowDown");
+    assert_eq!(browser.text("#f5 .here"), "90.0 f5.c:97");
+    browser.press("Enter");
+    assert!(browser.text("#f5 .here").contains("nop97"));
+    // A line of source comes before each instruction.
+    browser.press("ArrowDown ArrowDown");
+    assert!(browser.text("#f5 .here").contains("call f18"));
+    browser.press("Enter ArrowDown");
+    assert!(is_in_view(&mut browser, "#f18 .here"));
+    browser.press("PageUp PageUp PageUp PageUp");
+    assert!(is_in_view(&mut browser, ".here") && !is_in_view(&mut browser, "#f18 h2"));
+
+    browser.search("f7");
+    browser.press("ArrowDown Enter ArrowDown");
+    assert_eq!(browser.text("#f7 .here"), "90.0 loop <61>");
+
+    browser.press("1");
+    assert_eq!(browser.text("#calls h2"), "f5");
+    browser.press("ArrowUp");
+    assert_eq!(browser.text("#calls h2"), "f0");
+    browser.press("2 ArrowUp");
+    assert!(browser.text(".details").starts_with("app "));
 }
 
 #[test]

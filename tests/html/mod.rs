@@ -12,7 +12,10 @@ macro_rules! need_browser {
 
 mod amounts;
 mod browser;
+mod heap;
 mod inputs;
+mod legibility;
 mod listings;
 mod samples;
 mod search;
+mod svg;

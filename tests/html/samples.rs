@@ -253,6 +253,63 @@ fn it_is_light_or_dark_as_the_system_or_the_reader_says() {
     assert!(is_dark(&mut browser));
     browser.click("#top button:text-is('Light')");
     assert!(!is_dark(&mut browser));
+
+    browser.tab("Flame graph");
+    browser.click("#top button:text-is('Dark')");
+    browser.act(&["scheme", "light"]);
+    browser.act(&["back"]);
+    assert_eq!(browser.text("#top [aria-current=true]"), "Functions");
+    assert!(is_dark(&mut browser));
+    assert_eq!(browser.state("theme"), "dark");
+}
+
+#[test]
+fn an_empty_view_says_why() {
+    need_browser!();
+    let shell = recording();
+    shell.run("pagg -k sym in | prender --percent-limit 99 -o limited.html");
+    let mut browser = Browser::on(&shell, "page.html");
+    assert_eq!(browser.text(".empty"), "");
+    for (fragment, why) in [
+        ("from=3&to=1", "The range is empty: 1 s is not after 3 s."),
+        ("from=7&to=9", "The range is outside the samples, which run from 0 to 3.999 s."),
+        ("from=1.0001&to=1.0002", "The range is empty: times are rounded to 0.001 s."),
+        ("from=1.001&to=1.002", "No samples of cycles from 1.001 to 1.002 s."),
+        ("threads=9", "No samples of cycles in the ticked threads."),
+    ] {
+        for view in ["functions", "flame"] {
+            browser.open(&shell, &format!("page.html#view={view}&{fragment}"));
+            let said = browser.text(".empty");
+            assert!(said.starts_with(why), "{view} {fragment}: {said}");
+        }
+        browser.press("Escape");
+        assert_eq!(browser.text(".empty"), "");
+        assert!(browser.flames().of("app") > 30.0);
+    }
+    browser.open(&shell, "page.html#q=nothing");
+    assert_eq!(browser.text(".empty"), "No row matches “nothing”.");
+    browser.open(&shell, "limited.html");
+    assert_eq!(browser.text(".empty"), "No row reaches the limit of 99%.");
+}
+
+#[test]
+fn the_title_names_the_program_and_not_a_thread() {
+    let row = |pid: i32, tid: i32, comm: &str, dso: &str, count: i64| json!({"pid": pid, "tid": tid, "comm": comm, "dso": dso, "sym": "f", "ip": "0x1", "count": count});
+    let worker = |dso| row(7, 8, "worker", dso, 9);
+    for (rows, title) in [
+        (vec![worker("libc.so.6"), row(7, 7, "server", "libc.so.6", 1)], "Profile of server"),
+        (vec![worker("libc.so.6"), row(7, 7, "MainThread", "node", 1)], "Profile of node"),
+        (vec![worker("server")], "Profile of server"),
+        (vec![worker("libc.so.6")], "Profile"),
+        (
+            vec![worker("cc1"), row(9, 9, "cc1", "cc1", 9), row(3, 3, "ld", "ld", 12)],
+            "Profile of cc1",
+        ),
+        (vec![worker("one"), row(9, 10, "worker", "other", 9)], "Profile"),
+    ] {
+        let page = Shell::with_rows(&rows).out("prender --to html in");
+        assert!(page.contains(&format!("<h1>{title}</h1>")), "{title}: {rows:?}");
+    }
 }
 
 #[test]
@@ -334,7 +391,7 @@ fn threads_of_other_hosts_and_recordings_have_lanes_of_their_own() {
     };
     for (rows, ends) in [
         ([row("a", 1, 2), row("b", 2, 1)], ["on a", "on b"]),
-        ([row("a", 2, 2), row("a", 1, 1)], ["from 2026-01-02", "from 2026-01-01"]),
+        ([row("a", 2, 2), row("a", 1, 1)], ["from 2026-01-01", "from 2026-01-02"]),
     ] {
         let shell = Shell::with_rows(&rows);
         shell.run("prender in -o page.html");
@@ -343,8 +400,11 @@ fn threads_of_other_hosts_and_recordings_have_lanes_of_their_own() {
             [browser.fact("Threads"), browser.fact("Recorded")],
             ["2", "2026-01-01 00:00 UTC"]
         );
-        for (label, end) in browser.texts(".lane label").iter().zip(ends) {
-            assert!(label.starts_with(&format!("app {end}")), "{label}");
+        assert_eq!(browser.texts(".lane label"), ["app #1 7", "app #2 7"]);
+        let headings = browser.texts(".origin");
+        for (number, end) in [1, 2].into_iter().zip(ends) {
+            let heading = &headings[number - 1];
+            assert!(heading.starts_with(&format!("#{number} Recording {end}")), "{heading}");
         }
     }
 }

@@ -20,14 +20,16 @@ use crate::look::elide;
 use crate::numbers::losses;
 
 const STYLE: &str = include_str!("flame.css");
-const SCRIPT: &str = include_str!("flame.js");
+const SCRIPT: &str = concat!(include_str!("header.js"), include_str!("flame.js"));
 
 /// In pixels. The width only decides how much of each name shows where scripts do not run.
 const WIDTH: f64 = 1200.0;
 const ROW: usize = 17;
-const TOP: usize = 80;
+const TOP: usize = 96;
 const BOTTOM: usize = 10;
 const CHARACTER: f64 = 7.3;
+
+const KEYS: &str = "Flame graph. The arrows move, Enter zooms, and Escape zooms out.";
 
 #[derive(Clone, Debug, Default)]
 pub struct FlameOptions {
@@ -56,7 +58,10 @@ pub fn write_flame_graph(
     writeln!(out, r#"<?xml version="1.0" encoding="UTF-8"?>"#)?;
     writeln!(out, r#"<svg xmlns="http://www.w3.org/2000/svg" width="100%" height="{height}">"#)?;
     writeln!(out, r##"<style>{STYLE}</style><rect width="100%" height="100%" fill="#fff"/>"##)?;
-    writeln!(out, r#"<svg id="frames" x="0.5%" width="99%" height="{height}">"#)?;
+    writeln!(
+        out,
+        r#"<svg id="frames" x="0.5%" width="99%" height="{height}" tabindex="0" role="application" aria-label="{KEYS}">"#
+    )?;
     for frame in &layout.boxes {
         let row = if options.hanging { frame.depth } else { rows - 1 - frame.depth };
         let figures = options.subject.figures(frame.weight, full_period, folded.unit);
@@ -89,7 +94,8 @@ fn xml(text: &str) -> String {
     encode_text(&printable(text)).into_owned()
 }
 
-/// The heading, the search box and the key to the colours, which the script keeps in view.
+/// The heading, the search box and the key to the colours, which the script keeps in view and fits
+/// to the window. Each has its own line, so that they do not overlap where no script runs.
 fn write_header(
     out: &mut dyn Write,
     folded: &Folded,
@@ -104,32 +110,29 @@ fn write_header(
     let title = xml(options.title.as_deref().unwrap_or(usual));
     let lost = losses(folded.losses, full_period as f64);
     let partial = if options.is_partial { ". Partial: the input was truncated" } else { "" };
-    let key = options.subject.key(folded.labels());
-    let key_start = -80 * key.len().max(4) as i32;
-    let reset = key_start - 10;
     let summary = xml(&options.subject.summary(folded, total, full_period));
     write!(
         out,
         r##"<g id="bar">
-<rect width="100%" height="{TOP}" fill="#fff"/>
-<text id="details" x="0.5%" y="70"></text>
-<text class="heading" x="0.5%" y="24">{title}</text>
-<text x="0.5%" y="48">{summary}{lost}{partial}</text>
-<svg x="99.5%" overflow="visible">
-<foreignObject x="-320" y="8" width="320" height="26"><input xmlns="http://www.w3.org/1999/xhtml" id="search" type="search" placeholder="Search (regular expression)" aria-label="Search"/></foreignObject>
-<text id="matched" x="-330" y="24" text-anchor="end"></text>
-<text id="reset" x="{reset}" y="48" text-anchor="end" visibility="hidden">Reset zoom</text>
+<rect id="backdrop" width="100%" height="{TOP}" fill="#fff"/>
+<text id="heading" x="0.5%" y="24">{title}</text>
+<text id="summary" x="0.5%" y="46">{summary}{lost}{partial}</text>
+<foreignObject id="search-box" y="6" width="0" height="26"><input xmlns="http://www.w3.org/1999/xhtml" id="search" type="search" placeholder="Search (regular expression)" aria-label="Search"/></foreignObject>
+<text id="reset" visibility="hidden" tabindex="0" role="button">Reset zoom</text>
+<text id="matched" text-anchor="end" role="status"></text>
+<g role="status"><text id="details" x="0.5%"></text><text id="figures" x="0.5%"></text></g>
+<g id="key">
 "##
     )?;
-    for (x, (name, [r, g, b])) in (key_start..0).step_by(80).zip(key) {
+    let mut x = 6;
+    for (name, [r, g, b]) in options.subject.key(folded.labels()) {
         writeln!(
             out,
-            r#"<circle cx="{}" cy="44" r="6" fill="rgb({r},{g},{b})"/><text x="{}" y="48">{name}</text>"#,
-            x + 6,
-            x + 16
+            r#"<g transform="translate({x} 66)"><circle cx="6" cy="-4" r="6" fill="rgb({r},{g},{b})"/><text x="16">{name}</text></g>"#
         )?;
+        x += 30 + (name.len() as f64 * CHARACTER) as usize;
     }
-    Ok(writeln!(out, "</svg></g>")?)
+    Ok(writeln!(out, "</g></g>")?)
 }
 
 fn write_frame(

@@ -110,7 +110,8 @@ impl<'a> FunctionMarkup<'a> {
         let class = match line.kind {
             LineKind::Instruction if line.heat() >= self.levels.hot => " class=hot",
             LineKind::Instruction if line.heat() >= self.levels.warm => " class=warm",
-            LineKind::Instruction | LineKind::Callee => "",
+            LineKind::Instruction => "",
+            LineKind::Callee => " class=callee",
             LineKind::Source => " class=source",
             LineKind::Fold => " class=fold",
             LineKind::Gap => " class=gap",

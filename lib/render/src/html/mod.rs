@@ -11,6 +11,7 @@ mod listings;
 mod markup;
 mod periods;
 mod profile;
+mod program;
 mod stacks;
 mod table;
 
@@ -43,6 +44,7 @@ const SCRIPT: &str = concat!(
     include_str!("page/waits.js"),
     include_str!("page/functions.js"),
     include_str!("page/flame.js"),
+    include_str!("page/cursor.js"),
     include_str!("page/code.js"),
     include_str!("page/main.js"),
 );

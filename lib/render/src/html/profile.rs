@@ -129,15 +129,8 @@ impl ProfileData {
         })
     }
 
-    /// Names the command, if one has most of the samples.
     pub fn title(&self) -> String {
-        let mut counts = foldhash::HashMap::<&str, i64>::default();
-        for (thread, count) in self.threads.iter().zip(&self.stacks.thread_counts) {
-            *counts.entry(&thread.comm).or_default() += count;
-        }
-        let half = counts.values().sum::<i64>() / 2;
-        let main = counts.into_iter().find(|&(comm, count)| count > half && comm != UNKNOWN);
-        main.map_or("Profile".to_owned(), |(comm, _)| format!("Profile of {comm}"))
+        self.stacks.program.as_ref().map_or("Profile".to_owned(), |it| format!("Profile of {it}"))
     }
 
     pub fn write(&self, out: &mut dyn Write, timeline: &Timeline) -> io::Result<()> {

@@ -5,6 +5,7 @@ use perfpipe_analysis::timeline::{Activity, Bucket, PrunedStacks};
 use perfpipe_table::view::Weight;
 use serde::Serialize;
 
+use super::program::main_program;
 use crate::embed::{push_column, push_numbers, walk};
 
 /// The nodes that a browser reads within a second, and the fewest that pruning leaves.
@@ -25,9 +26,9 @@ pub(super) struct PackedStacks {
     /// For each event, the samples whose stacks lost frames.
     #[serde(skip)]
     pub pruned: Vec<Weight>,
-    /// The samples of each thread.
+    /// The program that has most of the samples.
     #[serde(skip)]
-    pub thread_counts: Vec<i64>,
+    pub program: Option<String>,
     /// In nodes.
     #[serde(skip)]
     size: usize,
@@ -49,8 +50,9 @@ impl PackedStacks {
     }
 
     fn within(timeline: &Timeline, most_nodes: usize) -> Self {
-        let PrunedStacks { nodes, buckets, slot_length, span, pruned, .. } =
-            timeline.stacks_within(most_nodes, most_nodes / NODES_PER_BUCKET);
+        let stacks = timeline.stacks_within(most_nodes, most_nodes / NODES_PER_BUCKET);
+        let program = main_program(timeline, &stacks);
+        let PrunedStacks { nodes, buckets, slot_length, span, pruned, .. } = stacks;
         let (first_slot, last_slot) = span.unwrap_or((0, -1));
         let slot_count = last_slot - first_slot + 1;
         let mut columns = Vec::new();
@@ -70,10 +72,6 @@ impl PackedStacks {
         push_column(&mut columns, buckets.iter().map(|it| it.1.count));
         push_column(&mut columns, buckets.iter().map(|it| it.1.period));
 
-        let mut thread_counts = vec![0; timeline.threads().len()];
-        buckets
-            .iter()
-            .for_each(|(bucket, weight)| thread_counts[bucket.thread as usize] += weight.count);
         let size = nodes.len().max(buckets.len() * NODES_PER_BUCKET).min(most_nodes);
         Self {
             node_count: nodes.len(),
@@ -82,7 +80,7 @@ impl PackedStacks {
             slot_length,
             columns,
             pruned,
-            thread_counts,
+            program,
             size,
         }
     }

@@ -25,6 +25,8 @@ function codeView(hasSource) {
   card.append(listings);
   listings.className = "scroller";
   listings.tabIndex = 0;
+  addLineKeys(listings);
+  addIndexKeys(index);
   index.prepend(make("div", { class: "tools" }, searchFor("index", "Filter")));
   for (const name of index.querySelectorAll("span")) {
     name.dataset.shown = name.textContent ?? "";
@@ -34,6 +36,11 @@ function codeView(hasSource) {
   const [unlessFiltered, unlessFolded, unlessShown] = [memoized(), memoized(), memoized()];
   // The same link may be followed twice in a row.
   let jumps = 0;
+  addEventListener(
+    "click",
+    ({ target }) => /** @type {Element} */ (target).closest("a.listing") && jumps++,
+    { capture: true },
+  );
 
   // The browser's search reaches this view while another one is shown.
   section.addEventListener("beforematch", () => state.go({ view: "code", at: null }));
@@ -54,14 +61,9 @@ function codeView(hasSource) {
     index.querySelector("[aria-current]")?.removeAttribute("aria-current");
     if (!found) return;
     index.querySelector(`[href="#${id}"]`)?.setAttribute("aria-current", "true");
-    line?.classList.add("here");
     line?.closest("details")?.setAttribute("open", "");
-    // Its function is laid out first, or the line's place would be a guess.
-    found.closest("article")?.classList.add("seen");
     const target = line ?? found;
-    target.tabIndex = -1;
-    if (section.contains(document.activeElement) && !index.contains(document.activeElement))
-      target.focus({ preventScroll: true });
+    pointAtLine(target);
     target.scrollIntoView({ block: line ? "center" : "start" });
   };
 
@@ -71,6 +73,11 @@ function codeView(hasSource) {
     section,
     element,
     events: [],
+    focus() {
+      if (listings.contains(document.activeElement)) return;
+      const line = /** @type {?HTMLElement} */ (listings.querySelector(".here"));
+      (line ?? listings).focus({ preventScroll: true });
+    },
     draw() {
       listings.classList.toggle("raw", state.isOn("raw"));
       listings.classList.toggle("bare", !state.isOn("source"));

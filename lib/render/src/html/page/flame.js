@@ -58,10 +58,12 @@ class FlameGraph {
     this.unlessDrawn = memoized();
 
     const hint = "Flame graph. The arrows move, Enter zooms, and Escape zooms out.";
+    this.empty = make("p", { class: "empty", role: "status" });
     this.canvas = make("div", { class: "flames" });
     this.scroller = make(
       "div",
       { class: "scroller", tabindex: "0", role: "application", "aria-label": hint },
+      this.empty,
       this.canvas,
     );
     this.matched = make("span", { class: "status strong", role: "status" });
@@ -87,8 +89,14 @@ class FlameGraph {
     this.scroller.addEventListener("keydown", (event) => this.onKey(event));
   }
 
-  /** @param {Flame} flame */
-  draw(flame) {
+  /**
+   * @param {Flame} flame
+   * @param {string} whyEmpty What it says if it has no samples; otherwise empty.
+   */
+  draw(flame, whyEmpty) {
+    this.empty.textContent = whyEmpty;
+    this.empty.hidden = whyEmpty === "";
+    this.canvas.hidden = whyEmpty !== "";
     const [zoom, pixels] = [state.get("zoom"), this.canvas.clientWidth];
     this.unlessDrawn([flame, zoom, pixels], () => this.layOut(flame, zoom, pixels));
     const query = state.get("match");
@@ -249,6 +257,7 @@ function flameView(profile, timeline, limit) {
     section: byId("profile"),
     element: graph.element,
     events: profile.events.map((it) => it.name),
+    focus: () => graph.scroller.focus(),
     draw(event) {
       const [samples, hangs] = [timeline.draw(profile.events[event]), state.isOn("reverse")];
       /** @type {Flame["search"]} */
@@ -264,6 +273,7 @@ function flameView(profile, timeline, limit) {
           hangs,
           search,
         })),
+        timeline.whyEmpty(samples),
       );
     },
   };
@@ -302,6 +312,7 @@ function diffFlameView(diffs) {
     section: byId("diff"),
     element: graph.element,
     events: diffs.map((it) => it.event),
-    draw: (event) => graph.draw(flames[event]),
+    focus: () => graph.scroller.focus(),
+    draw: (event) => graph.draw(flames[event], ""),
   };
 }

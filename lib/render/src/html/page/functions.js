@@ -69,13 +69,14 @@ function functionsView(profile, timeline, limit) {
     section: byId("profile"),
     element: make("div", { class: "panes" }, table, profile.hasStacks && calls),
     events: profile.events.map((it) => it.name),
+    focus: () => grid.focus(),
     draw(event) {
       const [samples, which] = [
         timeline.draw(profile.events[event]),
         state.isOn("inlined") ? SOURCE : REAL,
       ];
       const { sums, rows } = unlessTabulated([samples, which], () => tabulate(samples, which));
-      grid.draw(rows);
+      grid.draw(rows, timeline.whyEmpty(samples) || belowLimit(limit));
       if (!profile.hasStacks) return;
       const asked = parseInt(state.get("fn"));
       const id = asked in objects ? asked : (grid.rows[0]?.id ?? -1);
@@ -87,6 +88,7 @@ function functionsView(profile, timeline, limit) {
         const parts =
           id < 0 ? [] : describeFunction(samples, row ?? [id, 0, 0, 0, 0], which, limit);
         calls.replaceChildren(...parts);
+        calls.hidden = id < 0;
         if (hadFocus) calls.querySelector("h2")?.focus();
       });
     },

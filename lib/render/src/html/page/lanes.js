@@ -56,19 +56,32 @@ function laneCharts({ stacks, states }, event, ids, samples) {
 }
 
 /**
- * What was allocated and not yet freed, over all threads.
+ * What was allocated and not yet freed, over all threads. The `inuse_` events have only the blocks
+ * that were never freed. Pointing at the chart gives the amount at that time.
  * @param {SampledEvent} event
+ * @param {(part: number) => string} timeAt Formats the time at this part of the timeline.
  */
-function liveLane({ name, live, format }) {
-  const peak = Math.max(...live, 1);
-  const chart = barChart([Float64Array.from(live)], peak, live.length);
-  return make(
-    "div",
-    { class: "lane live" },
-    make("span", {}, `Live ${name.endsWith("_objects") ? "objects" : "bytes"}, at most`),
-    make("b", {}, formatPeriod(peak, format)),
-    make("div", { class: "track" }, chart),
-  );
+function liveLane({ name, live, format }, timeAt) {
+  const peak = Math.max(...live);
+  const unit = name.endsWith("_objects") ? "objects" : "bytes";
+  const title = name.startsWith("inuse_") ? `Never freed ${unit}` : `Live ${unit}`;
+  const amount = (/** @type {number} */ it) =>
+    format === "number" ? grouped(it) : formatPeriod(it, format);
+  const [when, figure] = [make("small"), make("b")];
+  const show = (at = -1) => {
+    when.textContent = at < 0 ? "peak" : `at ${timeAt(at / live.length)}`;
+    figure.textContent = amount(at < 0 ? peak : live[at]);
+  };
+  const chart = barChart([Float64Array.from(live)], Math.max(peak, 1), live.length);
+  const track = make("div", { class: "track" }, chart);
+  track.addEventListener("pointermove", ({ clientX }) => {
+    const { left, width } = track.getBoundingClientRect();
+    show(Math.min(live.length - 1, Math.floor(((clientX - left) / width) * live.length)));
+  });
+  track.addEventListener("pointerleave", () => show());
+  show();
+  const label = make("span", { title: `${title}, of all threads` }, title, " ", when);
+  return make("div", { class: "lane heap" }, label, figure, track);
 }
 
 /**

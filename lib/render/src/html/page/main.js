@@ -6,9 +6,9 @@
  */
 function makeViews({ profile, report, diff, diffFlames, percentLimit, switches }) {
   const views = [];
-  if (diff?.events.length) views.push(tableView(diff, "diff", "Difference"));
+  if (diff?.events.length) views.push(tableView(diff, "diff", "Difference", percentLimit));
   if (diffFlames.length > 0) views.push(diffFlameView(diffFlames));
-  if (report?.events.length) views.push(tableView(report, "report", "Report"));
+  if (report?.events.length) views.push(tableView(report, "report", "Report", percentLimit));
   if (profile?.events.length) {
     const timeline = new Timeline(profile);
     byId("profile").append(timeline.element);
@@ -24,11 +24,18 @@ function makeViews({ profile, report, diff, diffFlames, percentLimit, switches }
   return views;
 }
 
+/** The scheme is in the URL, so that a link has it, but Back does not undo the reader's choice. */
 function themeButton() {
   const prefersDark = matchMedia("(prefers-color-scheme: dark)");
   const isDark = () => (state.get("theme") || (prefersDark.matches ? "dark" : "")) === "dark";
-  const element = button("", () => state.adjust({ theme: isDark() ? "light" : "dark" }));
+  let chosen = state.get("theme");
+  const element = button("", () => {
+    chosen = isDark() ? "light" : "dark";
+    state.adjust({ theme: chosen });
+  });
   const update = () => {
+    if (chosen && chosen !== state.get("theme"))
+      history.replaceState(history.state, "", state.link({ theme: chosen }));
     document.documentElement.style.colorScheme = isDark() ? "dark" : "light";
     element.textContent = isDark() ? "Light" : "Dark";
   };
@@ -64,8 +71,12 @@ function showViews(views) {
   const current = () => views.find((it) => it.name === state.get("view")) ?? views[0];
   const [unlessListed, note] = [memoized(), selectionNote()];
 
+  let shown = current();
   state.watchers.push(() => {
     const view = current();
+    // The focus would be lost with the view that is hidden, and the keys would do nothing.
+    const takesFocus = view !== shown && shown.element.contains(document.activeElement);
+    shown = view;
     views.forEach(({ name, section, element }, at) => {
       tabs[at].setAttribute("aria-current", String(views[at] === view));
       element.hidden = views[at] !== view && name !== "code";
@@ -84,6 +95,7 @@ function showViews(views) {
     if (view.section.id !== "profile" && hasSelection()) view.section.prepend(note);
     else note.remove();
     view.draw(event);
+    if (takesFocus) view.focus();
   });
 
   addEventListener("keydown", (event) => {
@@ -96,6 +108,9 @@ function showViews(views) {
       /** @type {?HTMLInputElement} */ (current().element.querySelector("[type=search]"))?.select();
     } else if (/^[1-9]$/.test(event.key)) {
       tabs[Number(event.key) - 1]?.click();
+    } else if (event.key.startsWith("Arrow") && !document.activeElement?.closest("main")) {
+      event.preventDefault();
+      current().focus();
     } else if (event.key === "Escape") {
       const isZoomed = current().name.endsWith("flame") && state.get("zoom") !== "";
       if (isZoomed) state.go({ zoom: null });

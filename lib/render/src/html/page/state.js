@@ -9,6 +9,7 @@
  * @property {HTMLElement} section It shares this, with its summary, with its sibling views.
  * @property {HTMLElement} element
  * @property {string[]} events
+ * @property {() => void} focus Focuses what the arrow keys act on.
  * @property {(event: number) => void} draw Takes an index into `events`.
  */
 

@@ -43,13 +43,21 @@ class Grid {
     this.status = make("span", { class: "status", role: "status" });
     this.search = searchFor("q", "Search");
     const table = make("table", {}, make("thead", {}, make("tr", {}, ...this.heads)), this.body);
-    this.element = make("div", { class: "scroller grid" }, table, this.more);
+    this.empty = make("p", { class: "empty", role: "status" });
+    this.element = make("div", { class: "scroller grid" }, table, this.empty, this.more);
     const names = columns.filter((it) => it.kind === "function").length;
+    // In a narrow pane, names have lines of their own, above these columns.
+    const tracks = columns.flatMap(({ kind }) => {
+      if (kind === "text") return names === 0 ? [] : ["minmax(64px, 1fr)"];
+      return kind === "function" ? [] : ["max-content"];
+    });
+    if (!tracks.some((it) => it.endsWith("fr)"))) tracks.push("1fr");
+    table.style.setProperty("--tracks", tracks.join(" "));
     if (names !== 1) this.element.classList.add(names === 0 ? "nameless" : "paired");
     this.body.addEventListener("keydown", (event) => this.onKey(event));
     this.body.addEventListener("click", ({ target }) => {
       const line = /** @type {Element} */ (target).closest("tr");
-      if (line) this.choose?.(this.rows[line.sectionRowIndex].id);
+      if (line) this.moveTo(line.sectionRowIndex);
     });
     this.search.addEventListener("keydown", (event) => {
       if (event.key !== "ArrowDown" && event.key !== "Enter") return;
@@ -66,9 +74,13 @@ class Grid {
     return asked < 0 ? [find(this.usualOrder), false] : [asked, state.get("order") === "up"];
   }
 
-  /** @param {Row[]} all */
-  draw(all) {
+  /**
+   * @param {Row[]} all
+   * @param {string} whyEmpty What it says if there are none.
+   */
+  draw(all, whyEmpty) {
     const [query, [column, isRising]] = [state.get("q"), this.order()];
+    this.empty.textContent = all.length === 0 ? whyEmpty : `No row matches “${query}”.`;
     this.unlessDrawn([all, query, column, isRising], () => {
       const searched = this.columns.flatMap(({ kind }, at) =>
         ["share", "change", "amount", "period"].includes(kind) ? [] : [at],
@@ -91,6 +103,7 @@ class Grid {
       );
       const count = counted(all.length, "row");
       this.status.textContent = query ? `${grouped(this.rows.length)} of ${count}` : count;
+      this.empty.hidden = this.rows.length > 0;
       this.body.replaceChildren();
       this.showUpTo(PAGE_ROWS);
       this.element.scrollTop = 0;
@@ -150,6 +163,10 @@ class Grid {
     this.chosen = id;
   }
 
+  focus() {
+    [...this.body.rows].find((line) => line.tabIndex === 0)?.focus();
+  }
+
   /** @param {KeyboardEvent} event */
   onKey(event) {
     const line = /** @type {Element} */ (event.target).closest("tr");
@@ -174,8 +191,15 @@ class Grid {
     const at = Math.max(0, Math.min(index, this.rows.length - 1));
     if (at >= this.body.rows.length) this.showUpTo(at + PAGE_ROWS);
     this.body.rows[at]?.focus();
-    if (at < this.rows.length) this.choose?.(this.rows[at].id);
+    if (at >= this.rows.length) return;
+    this.mark(this.rows[at].id);
+    this.choose?.(this.rows[at].id);
   }
+}
+
+/** @param {number} limit A percentage. */
+function belowLimit(limit) {
+  return limit > 0 ? `No row reaches the limit of ${limit}%.` : "No samples.";
 }
 
 /**
@@ -194,7 +218,9 @@ function compareCells(a, b, isRising) {
  * @param {string} text
  */
 function listingLink(listing, text) {
-  return stateLink({ view: "code", at: `f${listing}` }, text);
+  const link = stateLink({ view: "code", at: `f${listing}` }, text);
+  link.className = "listing";
+  return link;
 }
 
 /**
@@ -212,9 +238,10 @@ function periodCell(exact, format) {
  * @param {Table} table
  * @param {string} name
  * @param {string} title
+ * @param {number} limit A percentage.
  * @returns {View}
  */
-function tableView(table, name, title) {
+function tableView(table, name, title, limit) {
   const grid = new Grid(table.columns, null, "");
   const isText = table.columns.map(({ kind }) => kind === "text" || kind === "function");
   const rows = table.events.map((it) =>
@@ -236,6 +263,7 @@ function tableView(table, name, title) {
     section: byId(name),
     element: make("div", { class: "card" }, tools, grid.element),
     events: table.events.map((it) => it.event),
-    draw: (event) => grid.draw(rows[event] ?? []),
+    focus: () => grid.focus(),
+    draw: (event) => grid.draw(rows[event] ?? [], belowLimit(limit)),
   };
 }

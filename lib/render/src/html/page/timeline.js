@@ -14,6 +14,8 @@ class Timeline {
     this.unlessDrawn = memoized();
     this.mostLanes = LANES;
     this.shownBounds = ["", ""];
+    /** The hosts and recordings, in the order in which they are numbered. */
+    this.origins = [...new Set(profile.threads.map((it) => it.origin))].sort();
 
     const hasTime = profile.stacks.slotCount > 1;
     this.bounds = ["from", "to"].map((key) => {
@@ -117,6 +119,26 @@ class Timeline {
     return samples;
   }
 
+  /** Why these samples are none, or nothing if there are some. @param {Samples} samples */
+  whyEmpty({ event, weight }) {
+    if (weight.count !== 0 || weight.period !== 0) return "";
+    const { slots, threads } = this.filter(event);
+    const none = `No samples of ${event.name}`;
+    if (!slots && !threads) return `${none}.`;
+    const hint = "Clear the selection to see all samples.";
+    if (!slots) return `${none} in the ticked threads. ${hint}`;
+    const { slotCount, slotLength } = this.profile.stacks;
+    const [from, to] = ["from", "to"].map((key) => parseFloat(state.get(key)));
+    const [first, last] = [0, slotCount].map((slot) => Number(this.seconds(slot)));
+    if (from >= to) return `The range is empty: ${to} s is not after ${from} s. ${hint}`;
+    if (from >= last || to <= first)
+      return `The range is outside the samples, which run from ${first} to ${last} s. ${hint}`;
+    if (slots[0] === slots[1])
+      return `The range is empty: times are rounded to ${slotLength / 1e9} s. ${hint}`;
+    const range = `from ${this.seconds(slots[0])} to ${this.seconds(slots[1])} s`;
+    return `${none} ${range}${threads ? " in the ticked threads" : ""}. ${hint}`;
+  }
+
   /** @param {?[number, number]} slots */
   shade(slots) {
     const { slotCount } = this.profile.stacks;
@@ -144,7 +166,7 @@ class Timeline {
     const samples = sampled.reduce((a, b) => a + b, 0);
     const charts = laneCharts(this.profile, event, shown, samples);
 
-    const lanes = inTreeOrder(this.profile.threads, shown).map(([id, depth]) => {
+    const lane = (/** @type {[number, number]} */ [id, depth]) => {
       const share = percentOf(totals.get(id) ?? 0, total);
       return make(
         "div",
@@ -153,13 +175,21 @@ class Timeline {
         bar(formatPercent(share), share),
         slotCount > 1 && make("div", { class: "track" }, charts.get(id) ?? ""),
       );
+    };
+    const ordered = inTreeOrder(this.profile.threads, shown);
+    /** @type {HTMLElement[]} */
+    const lanes = this.origins.flatMap((origin, at) => {
+      const own = ordered.filter(([id]) => this.profile.threads[id].origin === origin).map(lane);
+      if (own.length === 0 || this.origins.length === 1) return own;
+      return [make("p", { class: "origin" }, `#${at + 1} Recording${origin}`), ...own];
     });
     this.legend.hidden = !event.hasWaits;
     const more = button(`Show more of ${counted(totals.size - shown.length, "other thread")}`, () => {
       this.mostLanes *= 3;
       state.announce();
     });
-    if (event.live.length > 0 && slotCount > 1) lanes.unshift(liveLane(event));
+    const timeAt = (/** @type {number} */ part) => `${this.seconds(Math.round(part * slotCount))} s`;
+    if (event.live.length > 0 && slotCount > 1) lanes.unshift(liveLane(event, timeAt));
     this.lanes.replaceChildren(...lanes, ...(totals.size > shown.length ? [more] : []));
   }
 
@@ -182,7 +212,8 @@ class Timeline {
       "label",
       { title },
       box,
-      make("span", {}, name),
+      make("span", {}, comm),
+      this.origins.length > 1 && make("small", {}, `#${this.origins.indexOf(origin) + 1}`),
       make("small", {}, String(tid ?? pid ?? "")),
     );
   }

@@ -47,9 +47,11 @@ function waitsView(profile, timeline) {
     section: byId("profile"),
     element: make("div", { class: "card" }, tools, grid.element),
     events: events.map((it) => it.name),
+    focus: () => grid.focus(),
     draw(event) {
       const samples = timeline.draw(events[event]);
-      grid.draw(unlessTabulated([samples], () => tabulate(samples)));
+      const rows = unlessTabulated([samples], () => tabulate(samples));
+      grid.draw(rows, timeline.whyEmpty(samples));
     },
   };
 }
