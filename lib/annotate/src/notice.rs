@@ -20,6 +20,8 @@ pub enum Notice {
     NoCode { objects: Vec<String>, percent: f64, reason: String, hint: String },
     /// A name stands for a function that was inlined into these.
     Inlined { name: String, callers: Vec<String> },
+    /// A part of a name stands for the one function that has it.
+    Completed { part: String, name: String },
     /// A function is listed although nothing was sampled in it.
     Unsampled { name: String },
     /// A source file was changed after the object was built.
@@ -50,6 +52,7 @@ impl fmt::Display for Notice {
                     list(callers)
                 )
             }
+            Self::Completed { part, name } => write!(f, "`{part}` is taken to mean `{name}`"),
             Self::Unsampled { name } => write!(f, "`{name}` has no samples"),
             Self::NewerSource { file, object } => write!(
                 f,

@@ -15,11 +15,12 @@ use crate::profile::Profile;
 use crate::sampled_function::{FunctionBody, SampledFunction};
 
 const MAX_SUGGESTIONS: usize = 5;
+const MAX_CANDIDATES: usize = 10;
 
 /// Which functions to list. The default is all.
 #[derive(Clone, Debug, Default)]
 pub struct Selection {
-    /// Names in full, or without parameters and template arguments.
+    /// Names in full, or without parameters and template arguments, or parts that only one name has.
     pub symbols: Vec<String>,
     /// At most this many, the heaviest.
     pub top: Option<usize>,
@@ -46,7 +47,8 @@ impl Selection {
     }
 
     /// A name means the first of these that it matches: the profile's own functions, those that
-    /// it was inlined into, or functions of the sampled objects that have no samples.
+    /// it was inlined into, or functions of the sampled objects that have no samples. If it
+    /// matches none, it is looked for as a part of their names, in the same order.
     fn choose(
         &self,
         profile: &Profile,
@@ -62,7 +64,15 @@ impl Selection {
             (own_names(objects, &others), others)
         });
         let (mut is_chosen, mut chosen_others) = (vec![false; functions.len()], BTreeSet::new());
-        for name in &self.symbols {
+        for typed in &self.symbols {
+            let is_name = |list: &NameLists| !matching(list, typed).is_empty();
+            let name = &if is_name(&own) || is_name(&inlined) || is_name(&others.0) {
+                typed.clone()
+            } else {
+                let name = complete(typed, [&own, &inlined, &others.0], has_samples)?;
+                notices.push(Notice::Completed { part: typed.clone(), name: name.clone() });
+                name
+            };
             let mut found = matching(&own, name);
             if found.is_empty() {
                 found = matching(&inlined, name);
@@ -73,14 +83,8 @@ impl Selection {
                 }
             }
             if found.is_empty() {
-                let found = matching(&others.0, name);
-                if found.is_empty() {
-                    let scope = if has_samples { " in the sampled objects" } else { "" };
-                    let suggestion = suggestion(name, [&own, &inlined, &others.0], has_samples);
-                    bail!("no function{scope} is named `{name}`; {suggestion}");
-                }
                 notices.push(Notice::Unsampled { name: name.clone() });
-                chosen_others.extend(found);
+                chosen_others.extend(matching(&others.0, name));
             }
             found.into_iter().for_each(|index| is_chosen[index] = true);
         }
@@ -156,15 +160,46 @@ fn matching(names: &NameLists, wanted: &str) -> Vec<usize> {
     (0..names.len()).filter(|&index| names[index].iter().any(is_it)).collect()
 }
 
+fn is_mangled(name: &str) -> bool {
+    name.starts_with("_Z") || name.starts_with("_R")
+}
+
+/// The one name that contains `part`, in the first of the lists that has any.
+fn complete(part: &str, lists: [&NameLists; 3], has_samples: bool) -> Result<String> {
+    let word = part.rsplit(|it: char| !it.is_alphanumeric()).next().unwrap_or_default();
+    let containing = |name: &Arc<str>| {
+        let name = Some(name).filter(|it| it.contains(word) && !is_mangled(it))?;
+        // A function is not found by the type of a parameter, unless the part spells one out.
+        let name = if part.contains(['(', '<']) { name.to_string() } else { shorten(name).into() };
+        name.contains(part).then_some(name)
+    };
+    // A function's own names are aliases, so one of them is enough. Inlined ones are not.
+    for (list, per_function) in lists.into_iter().zip([1, usize::MAX, 1]) {
+        let found = list.iter().flat_map(|it| it.iter().filter_map(containing).take(per_function));
+        let mut seen = BTreeSet::new();
+        let mut found = Vec::from_iter(found.filter(|name| seen.insert(name.clone())));
+        match found.len() {
+            0 => {}
+            1 => return Ok(found.remove(0)),
+            count => {
+                let first = found.iter().take(MAX_CANDIDATES).map(|name| format!("`{name}`"));
+                let more = if count > MAX_CANDIDATES { ", ..." } else { "" };
+                let first = Vec::from_iter(first).join(", ");
+                bail!("{count} functions have `{part}` in their names; choose one: {first}{more}")
+            }
+        }
+    }
+    let scope = if has_samples { " in the sampled objects" } else { "" };
+    bail!("no function{scope} is named `{part}`; {}", suggestion(part, lists, has_samples))
+}
+
 /// Suggests the names that are a few edits away, then those that contain what was typed.
 fn suggestion(wanted: &str, lists: [&NameLists; 3], has_samples: bool) -> String {
     let wanted = shorten(wanted).to_lowercase();
     let max_edits = 1 + wanted.len() / 5;
     let mut near = BTreeSet::new();
     for (rank, names) in lists.into_iter().enumerate() {
-        for name in
-            names.iter().flatten().filter(|name| !name.starts_with("_Z") && !name.starts_with("_R"))
-        {
+        for name in names.iter().flatten().filter(|name| !is_mangled(name)) {
             let name = shorten(name);
             let lower = name.to_lowercase();
             let edits = [&lower, lower.rsplit("::").next().unwrap_or_default()]
