@@ -1,5 +1,6 @@
 //! `schemas/` and the manual say what the code does. Their lists of columns come from the table of
-//! columns: `PERFPIPE_REGENERATE=1 scripts/test schemas` writes them.
+//! columns, and the list of flags from the commands: `PERFPIPE_REGENERATE=1 scripts/test schemas`
+//! writes them.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -16,6 +17,14 @@ fn check_or_write(path: &str, expected: &str) {
     }
     let is_current = fs::read_to_string(&path).unwrap() == expected;
     assert!(is_current, "run `PERFPIPE_REGENERATE=1 scripts/test schemas` for {}", path.display());
+}
+
+/// Replaces the generated block of that name.
+fn fill(page: &mut String, name: &str, text: &str) {
+    let mark = format!("<!-- generated: {name} -->\n");
+    let start = page.find(&mark).expect(name) + mark.len();
+    let end = start + page[start..].find("<!-- end -->").unwrap();
+    page.replace_range(start..end, &format!("\n{text}\n"));
 }
 
 fn columns_of(table: TableKind) -> Vec<&'static Column> {
@@ -88,14 +97,8 @@ fn the_manuals_lists_are_those_of_the_table_of_columns() {
                 it.meaning
             )
         };
-        let mark = format!("<!-- generated: {name} -->\n");
-        let start = page.find(&mark).expect(name) + mark.len();
-        let end = start + page[start..].find("<!-- end -->").unwrap();
         let rows: String = columns.iter().map(row).collect();
-        page.replace_range(
-            start..end,
-            &format!("\n| Column | Type | Meaning |\n|---|---|---|\n{rows}\n"),
-        );
+        fill(&mut page, name, &format!("| Column | Type | Meaning |\n|---|---|---|\n{rows}"));
     }
     check_or_write("docs/columns.md", &page);
 }
@@ -112,16 +115,37 @@ fn a_recording_has_the_columns_of_its_schema() {
 }
 
 #[test]
-fn the_manual_has_every_flag() {
-    let page = |name| fs::read_to_string(repository().join("docs").join(name)).unwrap();
-    let subcommands = SUBCOMMANDS.map(|name| format!("perfpipe {name}"));
-    for stage in COMMANDS.into_iter().chain(subcommands.iter().map(String::as_str)) {
-        let help = Shell::new().out(&format!("{stage} -h"));
-        let lines = help.lines().map(str::trim).filter(|line| line.starts_with('-'));
-        for flag in
-            lines.filter_map(|line| line.split([' ', ',', '[']).find(|it| it.starts_with("--")))
-        {
-            assert!(page("commands.md").contains(flag), "{stage} {flag}");
-        }
+fn the_manuals_flags_are_those_of_the_commands() {
+    let shell = Shell::new();
+    let table = |command: &str| shell.out(&format!("{command} --generate markdown"));
+    let filters = COMMANDS.map(table);
+    let is_flag = |line: &str| line.starts_with("| `-");
+    let is_common = |line: &str| is_flag(line) && filters.iter().all(|it| it.contains(line));
+    let joined = |lines: Vec<&str>| lines.join("\n") + "\n";
+
+    let mut page = fs::read_to_string(repository().join("docs/flags.md")).unwrap();
+    let common = joined(filters[0].lines().filter(|it| is_common(it)).collect());
+    fill(&mut page, "common", &format!("| Argument | Meaning |\n|---|---|\n{common}"));
+    for (name, table) in COMMANDS.iter().zip(&filters) {
+        fill(&mut page, name, &joined(table.lines().filter(|it| !is_common(it)).collect()));
     }
+    for name in SUBCOMMANDS {
+        // A flag that means what it does in one of the subcommand's filters is only named.
+        let table = table(&format!("perfpipe {name}"));
+        let about = table.lines().next().unwrap();
+        let (mut own, mut taken) =
+            (Vec::from_iter(table.lines().filter(|it| !is_common(it))), String::new());
+        for (filter, flags) in COMMANDS.iter().zip(&filters).filter(|it| about.contains(it.0)) {
+            let is_taken = |line: &mut &str| {
+                is_flag(line) && flags.contains(line.split_once("` |").unwrap().1)
+            };
+            let names = own.extract_if(.., is_taken).map(|line| line.split(" |").next().unwrap());
+            let names = Vec::from_iter(names.map(|it| &it[2..])).join("; ");
+            if !names.is_empty() {
+                taken += &format!("\nFrom [{filter}](#{filter}): {names}.\n");
+            }
+        }
+        fill(&mut page, &format!("perfpipe {name}"), &(joined(own) + &taken));
+    }
+    check_or_write("docs/flags.md", &page);
 }

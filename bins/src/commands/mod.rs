@@ -32,7 +32,7 @@ macro_rules! filters {
     };
 }
 
-const FILTERS: &[Filter] =
+pub const FILTERS: &[Filter] =
     filters![psample, pstat, pimport, psym, pfilter, pagg, pannotate, pdiff, pfold, prender, pview];
 
 pub fn find(name: &str) -> Option<&'static Filter> {

@@ -29,7 +29,7 @@ pub struct Flags {
     /// Keep the stacks and branches, in a row per key and distinct stack
     #[arg(short = 'g', long)]
     call_graph: bool,
-    /// Count the distinct values of KEY in the column distinct_KEY; can be repeated
+    /// Count the distinct values of KEY, other than null, in the column distinct_KEY; can be repeated
     #[arg(long, value_name = "KEY")]
     distinct: Vec<String>,
     /// Sum this column, such as weight or trace_bytes_alloc, in place of the periods
@@ -47,7 +47,7 @@ pub struct Flags {
 fn keys_help() -> String {
     let derived: Vec<&str> = DERIVED_COLUMNS.iter().map(|column| column.name).collect();
     format!(
-        "Any columns, or these derived ones: {} [default: comm,dso,sym, and for waits app_sym,state]",
+        "Any columns, or these derived ones: {}; '' for none [default: comm,dso,sym, and for waits app_sym,state]",
         derived.join(", ")
     )
 }

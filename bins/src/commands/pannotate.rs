@@ -19,7 +19,8 @@ use crate::flags::{Common, TableDestination, Tables};
 pub struct Flags {
     #[command(flatten)]
     tables: Tables,
-    /// List only this function, or those that it was inlined into; can be repeated
+    /// List only this function, or those that it was inlined into. The full, short or mangled name
+    /// will do, or a part that only one function has; can be repeated
     #[arg(short, long, value_name = "NAME")]
     #[arg(value_parser = clap::builder::NonEmptyStringValueParser::new())]
     symbol: Vec<String>,

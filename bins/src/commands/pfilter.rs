@@ -41,7 +41,8 @@ pub struct Flags {
     /// Keep only the frames for which this holds, such as 'language == "python"'
     #[arg(long, value_name = "EXPRESSION")]
     frames: Option<String>,
-    /// Add a column, such as crate='extract(sym, "^(\w+)::")'; can be repeated
+    /// Add a column, such as `crate='extract(sym, "^(\w+)::")'`, with extract, replace, lower, concat,
+    /// coalesce, if and `+ - * /`; can be repeated
     #[arg(long, value_name = "NAME=EXPRESSION")]
     set: Vec<String>,
     /// Keep just these keys, and fields such as stack.func, with the event and the weights

@@ -17,7 +17,7 @@ use crate::flags::{Common, Tables, words};
 pub struct Flags {
     #[command(flatten)]
     tables: Tables,
-    /// The event to fold; needed when there are several
+    /// The event to fold; needed when there are several. `cycles` will do for `cycles:u`
     #[arg(short, long)]
     event: Option<String>,
     /// What ends each line

@@ -96,6 +96,11 @@ impl Flags {
                 "prender writes no tables; give this -o to the stage before, or choose a format with --to"
             )
         );
+        let is_text = matches!(named, None | Some(Medium::Text));
+        ensure!(is_text || !self.header, wrong("--header is for text; drop it, or add --to text"));
+        if !is_text && self.width.is_some() {
+            log::warn!("--width is for text; a flame graph or a page is as wide as its window");
+        }
         Ok(named.unwrap_or(Medium::Text))
     }
 }

@@ -22,13 +22,13 @@ use crate::flags::{self, Common, TableDestination, Targets, events};
 #[command(after_help = "Example: psample -g -- make | psym | pagg -k dso,sym | prender")]
 pub struct Flags {
     /// The events to sample, as perf names them: cycles:u, LLC-load-misses, sched:sched_switch,
-    /// mem:0x404018:w, ./app:main [default: cycles]
+    /// mem:0x404018:w, ./app:main [default: cycles, or cpu-clock without hardware counters]
     #[arg(short, long, value_name = "EVENT,...")]
     event: Vec<String>,
     /// Sample the tracepoints of the -e before it only where this holds, such as 'id == 1'
     #[arg(long, value_name = "TEST")]
     filter: Vec<String>,
-    /// Samples per second, or `max` [default: 3917, but every hit of a tracepoint, probe or breakpoint,
+    /// Samples per second, or `max`; a rate above the kernel's limit is lowered [default: 3917, but every hit of a tracepoint, probe or breakpoint,
     /// and with -d every page fault]
     #[arg(short = 'F', long, value_name = "HZ", value_parser = frequency)]
     freq: Option<u64>,
@@ -82,7 +82,7 @@ pub struct Flags {
     #[arg(short = 'D', long, value_name = "MS")]
     #[arg(value_parser = |text: &str| flags::duration(text, Duration::from_millis(1)))]
     delay: Option<Duration>,
-    /// Stop after sampling for this many seconds
+    /// Stop after sampling for this many seconds. A command that still runs gets SIGTERM, with what it started
     #[arg(long, value_name = "SECONDS")]
     #[arg(value_parser = |text: &str| flags::duration(text, Duration::from_secs(1)))]
     duration: Option<Duration>,
@@ -95,14 +95,15 @@ pub struct Flags {
     /// Keep no copies of the sampled files for later stages
     #[arg(short = 'N', long)]
     no_buildid_cache: bool,
-    /// How many threads empty the rings, and how many more make rows [default: one for 48 CPUs, or for 12 with DWARF]
+    /// How many threads empty the rings, and how many more make rows [default: one for 48 CPUs, or for 12 with -g or DWARF]
     #[arg(long, value_name = "N", conflicts_with_all = ["off_cpu", "wall", "wakers", "latency"])]
     num_threads: Option<std::num::NonZero<usize>>,
-    /// Show the events that can be sampled here: all, a kind such as `tracepoint`, or those that match
+    /// Show the events that can be sampled here: all, those of a kind (hw, sw, cache, pmu, vendor,
+    /// tracepoint), or those whose name contains the text or matches the glob
     #[arg(long, value_name = "PATTERN", num_args = 0..=1, default_missing_value = "")]
     #[arg(conflicts_with_all = ["event", "dry_run", "command"])]
     list: Option<String>,
-    /// Open nothing, and print each event as a line of JSON
+    /// Open nothing, and print the fields of each event's perf_event_attr as a line of JSON
     #[arg(long)]
     dry_run: bool,
     /// The command to run. Sampling ends with it and the work that it leaves running. Without -o,

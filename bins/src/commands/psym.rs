@@ -15,10 +15,10 @@ use crate::flags::{Common, ObjectsAndKernel, TableDestination, Tables};
 pub struct Flags {
     #[command(flatten)]
     tables: Tables,
-    /// Give inlined functions no frames of their own
+    /// Give inlined functions no frames of their own; `file` and `line` are then those of the real function
     #[arg(long)]
     no_inline: bool,
-    /// Look up no files and lines
+    /// Look up no files and lines; with --no-inline too, no debug info is read
     #[arg(long)]
     no_lines: bool,
     /// Keep C++ and Rust names mangled, as the linker has them

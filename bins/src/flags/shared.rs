@@ -79,13 +79,14 @@ pub struct Appearance {
     /// Show the summed periods, in the same way
     #[arg(long)]
     pub show_total_period: bool,
-    /// Leave out what has less than this percentage
+    /// Leave out the rows, branches, frames or listed functions that have less than this percentage
     #[arg(long, value_name = "PERCENT", value_parser = percentage)]
     pub percent_limit: Option<f64>,
     /// Whose layout to follow [default: perf]
     #[arg(long, value_enum)]
     pub style: Option<Style>,
-    /// Keep template arguments, parameters and ABI tags in C++ and Rust names
+    /// Keep template arguments, parameters and ABI tags in C++ and Rust names. Otherwise they stay
+    /// only where rows would look alike
     #[arg(long)]
     pub full_names: bool,
 }

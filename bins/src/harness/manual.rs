@@ -6,6 +6,8 @@ use clap::{Arg, ArgMatches, Command, ValueEnum};
 use clap_complete::Shell;
 use clap_mangen::Man;
 
+use super::reference;
+
 const GENERATE: &str = "generate";
 
 /// The date of this version, for the foot of each page.
@@ -28,6 +30,9 @@ enum Artifact {
     Bash,
     Zsh,
     Fish,
+    // For the page of flags in the manual.
+    #[value(hide = true)]
+    Markdown,
 }
 
 /// The command, and each of its subcommands, with the flag `--generate`.
@@ -61,6 +66,10 @@ fn artifact(artifact: Artifact, mut command: Command, inner: Option<&str>) -> io
             let own = inner.get_name();
             let inner = inner.clone().name(format!("{name}-{own}"));
             return page(inner.bin_name(format!("{name} {own}")));
+        }
+        Artifact::Markdown => {
+            let shown = inner.and_then(|it| command.find_subcommand(it)).unwrap_or(&command);
+            return Ok(reference::table(shown.clone()).into_bytes());
         }
         Artifact::Bash => Shell::Bash,
         Artifact::Zsh => Shell::Zsh,

@@ -4,6 +4,7 @@ pub mod manual;
 pub mod memory;
 pub mod messages;
 mod progress;
+mod reference;
 pub mod signals;
 
 use std::error::Error as _;
@@ -48,7 +49,9 @@ pub fn wrong_usage(error: clap::Error, name: &str) -> Error {
     }
     let text = error.to_string();
     let is_said = |line: &&str| !line.starts_with("Usage:") && !line.starts_with("For more");
-    let lines: Vec<&str> = text.lines().take_while(is_said).map(str::trim).collect();
+    let lines = text.lines().take_while(is_said).map(str::trim);
+    // An unknown flag is hardly ever the name of a file.
+    let lines = Vec::from_iter(lines.filter(|line| !line.starts_with("tip: to pass")));
     let line = lines.join(" ").replace("  ", " ");
     let line = line.strip_prefix("error: ").unwrap_or(&line).trim_end();
     Error::Usage(anyhow!("{line} (see `{name} --help`)"))

@@ -80,6 +80,7 @@ impl Subcommand {
         copy = copy.visible_short_aliases(from.get_visible_short_aliases().into_iter().flatten());
         if from.get_num_args().is_some_and(|range| range.min_values() == 0) && takes_value {
             copy = copy.num_args(0..=1).default_missing_value("");
+            copy = copy.require_equals(from.is_require_equals_set());
         }
         match from.get_possible_values() {
             values if values.is_empty() || !takes_value => copy,
@@ -194,7 +195,9 @@ fn written(flag: &Arg, value: &OsStr) -> Vec<OsString> {
     let is_optional = flag.get_num_args().is_some_and(|range| range.min_values() == 0);
     if is_optional && value.is_empty() {
         vec![name.into()]
-    } else if value.as_encoded_bytes().starts_with(b"-") && value != "-" {
+    } else if flag.is_require_equals_set()
+        || value.as_encoded_bytes().starts_with(b"-") && value != "-"
+    {
         let mut word = OsString::from(long.unwrap_or(name) + "=");
         word.push(value);
         vec![word]

@@ -19,7 +19,7 @@ pub const RECORDING: &str = "perfpipe.arrow";
 const PERF_RECORDING: &str = "perf.data";
 
 pub fn flags() -> Vec<Arg> {
-    let help = "What to read: a table, perf.data, `perf script` text, folded stacks or pprof; - is \
+    let help = "What to read: a table, or anything that pimport reads, such as perf.data; - is \
                 standard input [default: perfpipe.arrow, or else perf.data]";
     let files = Arg::new(OPERANDS).value_name("FILE").num_args(0..).help(help);
     let input = flag("input", Some("FILE")).short('i').long("input").help("The same, as in perf");
@@ -31,7 +31,7 @@ pub struct Files {
     paths: Vec<PathBuf>,
     probes: Vec<Probe>,
     is_default: bool,
-    is_foreign: bool,
+    pub is_foreign: bool,
     /// Some table has not met `psym`, or may not have.
     is_raw: bool,
     pub has_stacks: bool,

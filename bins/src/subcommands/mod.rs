@@ -12,12 +12,11 @@ mod reports;
 use std::ffi::OsString;
 use std::io::Write;
 
-use anyhow::anyhow;
 use clap::Command;
 use perfpipe_pipeline::{Error, Outcome};
 
 use self::arguments::{Arguments, Subcommand};
-use crate::{commands, harness};
+use crate::{habits, harness};
 
 const SUBCOMMANDS: [&Subcommand; 6] = [
     &recording::RECORD,
@@ -49,14 +48,6 @@ small filters, such as `pimport perf.data | psym | pagg -k dso,sym | prender`. A
 to see the pipeline, or --help to see the flags.
 ";
 
-/// What users of perf may try, and the filter that does it.
-const OTHERS: [(&str, &str); 4] = [
-    ("diff", "pdiff BEFORE AFTER | prender"),
-    ("list", "psample --list"),
-    ("script", "perfpipe report -k time,comm,sym --to csv"),
-    ("fold", "pfold perfpipe.arrow"),
-];
-
 fn flags() -> Command {
     Command::new("perfpipe")
         .version(env!("CARGO_PKG_VERSION"))
@@ -65,15 +56,20 @@ fn flags() -> Command {
         .subcommands(SUBCOMMANDS.map(Subcommand::flags))
 }
 
+/// The command line in our own spelling.
+fn translated(words: &[OsString]) -> anyhow::Result<Vec<OsString>> {
+    let (program, words) = words.split_at(words.len().min(1));
+    // Nothing is ever sent to a pager.
+    let words = words.strip_prefix(&["--no-pager".into()]).unwrap_or(words);
+    let ours = SUBCOMMANDS.into_iter().find(|it| words.first().is_some_and(|word| word == it.name));
+    habits::check_subcommand(words, ours.is_some())?;
+    let Some(ours) = ours else { return Ok([program, words].concat()) };
+    let rest = habits::translate(&format!("perfpipe {}", ours.name), ours.flags(), &words[1..])?;
+    Ok([program, &words[..1], &rest].concat())
+}
+
 pub fn run(words: &[OsString]) -> Result<Outcome, Error> {
-    let first = words.get(1).and_then(|word| word.to_str()).unwrap_or_default();
-    let filter = commands::find(first).or_else(|| commands::find(&format!("p{first}")));
-    let other = OTHERS.iter().find(|it| it.0 == first).map(|it| it.1);
-    let is_ours = SUBCOMMANDS.iter().any(|it| it.name == first);
-    if let Some(command) = other.or(filter.map(|it| it.name)).filter(|_| !is_ours) {
-        return Err(Error::Usage(anyhow!("there is no subcommand `{first}`; run `{command}`")));
-    }
-    let matches = harness::parse(flags(), words)?;
+    let matches = harness::parse(flags(), &translated(words)?)?;
     let Some((name, matches)) = matches.subcommand() else {
         // Nothing can be done if the reader has left.
         drop(std::io::stdout().write_all(GUIDE.as_bytes()));

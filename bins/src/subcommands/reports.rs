@@ -12,7 +12,7 @@ use perfpipe_formats::Format;
 use perfpipe_pipeline::Usage;
 use perfpipe_pipeline::stages::Medium;
 use perfpipe_render::{GraphSpec, Shape};
-use perfpipe_table::columns::{CHILDREN_PERIOD, TableKind};
+use perfpipe_table::columns::{CHILDREN_PERIOD, LATENCY, TableKind};
 
 use super::arguments::{Arguments, Subcommand, flag};
 use super::files::{self, Files};
@@ -91,7 +91,6 @@ fn reading_and_writing() -> Vec<Arg> {
             .help("The format to write [default: text]")
             .value_parser(PossibleValuesParser::new(names))
             .ignore_case(true),
-        flag("stdio", None).long("stdio").help("As in perf; text is the default anyway"),
     ]);
     flags
 }
@@ -105,7 +104,6 @@ enum Written {
 
 /// Also gives those flags, for the last filter.
 fn written(arguments: &mut Arguments) -> (Written, Vec<OsString>) {
-    arguments.take("stdio");
     let (path, to) = (arguments.take("output").pop(), arguments.take("to").pop());
     let extension = path.as_ref().and_then(|it| Path::new(it).extension());
     let name = to.as_deref().or(extension).unwrap_or_default().to_string_lossy();
@@ -133,20 +131,17 @@ fn with_each(call: Call, flag: &str, values: Vec<OsString>) -> Call {
     call.with(values.into_iter().flat_map(|value| [flag.into(), value]))
 }
 
-/// The words of `-g`, if it was given. In `perfpipe report -g run.arrow` there are none.
-fn graph_words(arguments: &mut Arguments) -> Option<OsString> {
-    let words = arguments.take("call-graph").pop()?;
-    let is_spec = words.to_str().is_some_and(|it| it.parse::<GraphSpec>().is_ok());
-    if is_spec || !Path::new(&words).exists() {
-        return Some(words);
-    }
-    arguments.operands.push(words);
-    Some(OsString::new())
-}
-
 fn report(mut arguments: Arguments) -> Result<Plan> {
-    let (graph, (written, output)) = (graph_words(&mut arguments), written(&mut arguments));
+    let (graph, (written, output)) = (arguments.take("call-graph").pop(), written(&mut arguments));
     let files = Files::of(&mut arguments)?;
+    if arguments.has("latency") && !arguments.has("weigh-by") && !matches!(written, Written::Folded)
+    {
+        // As in perf, it asks for shares of elapsed time. A table has that column already.
+        arguments.add("weigh-by", LATENCY);
+        if !files.is_foreign {
+            arguments.take("latency");
+        }
+    }
     let (mut keys, mut order) = (arguments.take("keys"), arguments.take("sort"));
     if keys.is_empty() {
         keys = std::mem::take(&mut order);

@@ -1,0 +1,70 @@
+//! The line that refuses a flag, and says what to type instead.
+
+use std::ffi::OsStr;
+
+use anyhow::{Result, bail};
+use perfpipe_pipeline::Usage;
+
+use super::habit::{Habit, Response, is_spelled};
+use crate::commands::FILTERS;
+
+/// A flag that more filters have is no one's in particular.
+const MAX_OWNERS: usize = 4;
+
+/// Fails if the flag that we spell `ours` belongs to other filters than `name`.
+pub fn check_owners(name: &str, given: &str, ours: &str) -> Result<()> {
+    // A letter has several meanings.
+    if !ours.starts_with("--") {
+        return Ok(());
+    }
+    let owners =
+        FILTERS.iter().filter(|it| (it.flags)().get_arguments().any(|it| is_spelled(it, ours)));
+    let owners = Vec::from_iter(owners.map(|it| it.name));
+    let owners = match owners.split_last().filter(|_| owners.len() <= MAX_OWNERS) {
+        None => return Ok(()),
+        Some((only, [])) => (*only).to_owned(),
+        Some((last, first)) => format!("{} or {last}", first.join(", ")),
+    };
+    let spelled = if given == ours { String::new() } else { format!(" as `{ours}`") };
+    let how = match name.starts_with("perfpipe") {
+        true => format!("; `{name} --explain` prints a pipeline to start from"),
+        false => String::new(),
+    };
+    bail!(Usage(format!("there is no `{given}` here; give it to {owners}{spelled}{how}")))
+}
+
+/// How the command `name` gets just the samples for which the test holds.
+fn filtering(name: &str, test: &str) -> String {
+    let filter = format!("pfilter '{test}'");
+    let line = match name {
+        "pfilter" => return format!("write it as an expression: `{filter} perfpipe.arrow`"),
+        "pdiff" => {
+            return format!("filter each side first: `{filter} perfpipe.arrow -o after.arrow`");
+        }
+        "perfpipe top" => format!("psample -g | psym | {filter} | pview"),
+        "pimport" | "psym" => format!("pimport perf.data | psym | {filter}"),
+        _ if name.starts_with("perfpipe") => format!("{filter} perfpipe.arrow | {name} -"),
+        _ => format!("{filter} perfpipe.arrow | {name}"),
+    };
+    format!("filter the samples, which makes those that are kept 100%: `{line}`")
+}
+
+pub fn refusal(name: &str, flag: &str, habit: &Habit, value: Option<&OsStr>) -> Usage {
+    let advice = match habit.response {
+        Response::Keeps(test) => filtering(name, test),
+        Response::Advice(advice) => advice.to_owned(),
+        _ => {
+            "perfpipe has nothing like it, so drop it, or use the original tool for this".to_owned()
+        }
+    };
+    // A quote in the value would end those of the advice.
+    let value = value.and_then(OsStr::to_str).filter(|it| !it.contains(['\'', '"', '`']));
+    let value = value.or(habit.value()).unwrap_or_default();
+    let list = Vec::from_iter(value.split(',').map(|part| format!("\"{part}\""))).join(", ");
+    let given = match habit.is_about(None) {
+        Some(_) => format!("{flag} {value}"),
+        None => flag.to_owned(),
+    };
+    let advice = advice.replace("{}", value).replace("{list}", &list);
+    Usage(format!("`{given}` is not supported; {advice}"))
+}
