@@ -3,45 +3,42 @@
 Example: spark-submit scripts/spark_pagg.py -k host,sym --children -o report fleet
 """
 
+# The workers run the real pagg on each file, and Spark adds up their reports. So no key is
+# defined here. But a few results depend on all files: when the earliest recording began, for
+# example. `Fleet.context` gathers such facts as rows without weight, which each pagg reads first.
+
 import argparse
-import difflib
 import os
 import posixpath
 import re
+import shutil
+import subprocess
 import sys
-from collections import Counter
-from collections.abc import Callable, Collection, Iterable
+import tempfile
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from functools import reduce
-from urllib.parse import unquote
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote, urlparse
 
-from pyspark.errors import AnalysisException
+import pyarrow as pa  # type: ignore[import-untyped]
+import pyarrow.parquet as pq  # type: ignore[import-untyped]
+from pyspark import SparkFiles
+from pyspark.errors import AnalysisException, PythonException
 from pyspark.sql import Column, DataFrame, SparkSession, Window
 from pyspark.sql import functions as F
+from pyspark.sql.pandas.types import from_arrow_schema
 
-MEASURE = re.compile(
-    r"count|period|lost|unsampled|overhead|delta|significant|(children|distinct|before|after)_.*"
-)
-ALIASES = {"symbol": "sym", "symbol_size": "sym_size", "tgid": "pid", "addr": "ip"}
-SOURCES = {
-    "symoff": ["sym", "sym_offset"],
-    "srcline": ["file", "line"],
-    "srcfile": ["file"],
-    "caller": ["stack"],
-    "code_page": ["ip"],
-}
-PAGE = 4096
-UNITS = ["nanoseconds", "bytes"]
-# The share of an event's period that may come from recordings without stacks.
-WITHOUT_STACKS = 0.01
+# A sample with none of these has no leaf, and so lacks no stack.
+LEAF = ["func", "sym", "dso"]
 # What a frame's label is made from, in trees and flame graphs.
-NAMING = ["func", "sym", "dso", "mode", "inlined", "language"]
-# The keys of which each frame of a stack has a value of its own.
-OF_FRAMES = {*NAMING, *SOURCES, "dso_path", "build_id", "file_id", "dso_size", "dso_offset"}
-OF_FRAMES |= {"address", "sym_offset", "sym_size", "file", "line", "ip"}
-NANOSECONDS = {"": 1, "ns": 1, "us": 10**3, "ms": 10**6, "s": 10**9, "m": 60 * 10**9}
+NAMING = [*LEAF, "mode", "inlined", "language"]
+PAGE = 4096
+# A null in the name of a folder, as in `host=__HIVE_DEFAULT_PARTITION__`.
+NULL = "__HIVE_DEFAULT_PARTITION__"
 
-# Gives a column of a sample, or a field of a frame, by its name. One that is missing is null.
-Fields = Callable[[str], Column]
+Row = dict[str, Any]
 
 
 class Failure(Exception):
@@ -53,255 +50,84 @@ def column(name: str) -> Column:
     return F.col("`" + name.replace("`", "``") + "`")
 
 
-def suffixes(path: str) -> list[str]:
-    """The base name, and then ever longer ends of the path."""
-    parts = path.split("/")
-    return ["/".join(parts[start:]) for start in reversed(range(len(parts)))]
+def pagg(
+    program: str, words: list[str], context: pa.Table, folder: Path, keyed: Iterable[str]
+) -> pa.Table:
+    """The report of the context and the folder. `keyed` names more folders, such as `host=a`."""
+    for name in ["", *keyed]:
+        (folder / name).mkdir(parents=True, exist_ok=True)
+        (folder / name / "empty.csv").write_text("count\n")
+    # pagg leaves out a folder's files whose names start with `_`.
+    first, report = folder / "_context.parquet", folder / "_report.parquet"
+    pq.write_table(context, first)
+    command = ["pagg", *words, "-q", str(first), str(folder), "-o", str(report)]
+    ran = subprocess.run(command, executable=program, stderr=subprocess.PIPE, text=True)
+    if ran.returncode != 0:
+        lines = ran.stderr.splitlines() or [f"pagg ended with status {ran.returncode}"]
+        raise Failure(re.sub(rf"^pagg: ({re.escape(str(folder))}\S*: )?", "", lines[0]))
+    return pq.ParquetFile(report).read()
 
 
-def names_of_namesakes(files: Iterable[str]) -> dict[str, str]:
-    """The shortest end that tells each file apart, for those that need more than a base name."""
-    paths = {file: posixpath.normpath(file) for file in files}
-    owners = Counter(end for path in set(paths.values()) for end in suffixes(path))
-    names = {
-        file: next((end for end in suffixes(path) if owners[end] == 1), path)
-        for file, path in paths.items()
+def with_spark_types(kind: pa.DataType) -> pa.DataType:
+    """The type as which Spark reads this one from Parquet."""
+    if pa.types.is_dictionary(kind):
+        return with_spark_types(kind.value_type)
+    if pa.types.is_list(kind):
+        return pa.list_(with_spark_types(kind.value_type))
+    if pa.types.is_struct(kind):
+        return pa.struct([(it.name, with_spark_types(it.type)) for it in kind])
+    wider = {
+        pa.uint8(): pa.int16(),
+        pa.uint16(): pa.int32(),
+        pa.uint32(): pa.int64(),
+        pa.uint64(): pa.decimal128(20),
+        pa.null(): pa.string(),
     }
-    return {file: name for file, name in names.items() if "/" in name}
+    return pa.int64() if pa.types.is_duration(kind) else wider.get(kind, kind)
 
 
-class Profile:
-    """A table of samples, and the keys that it is summed by."""
+@dataclass
+class Worker:
+    """Runs pagg on each of some files. Spark sends it to the machines that do so."""
 
-    def __init__(self, rows: DataFrame, keys: list[str], quantum: int, *, children: bool) -> None:
-        self.rows, self.quantum = rows, quantum
-        self.frame_fields: list[str] = []
-        if "stack" in rows.columns:
-            self.frame_fields = rows.select(F.explode("stack")).select("col.*").columns
-        self.keys = list(dict.fromkeys([*map(self.resolve, keys), "event"]))
-        self.file_names: dict[str, str] = {}
-        if {"srcline", "srcfile"} & {*self.keys}:
-            self.file_names = self.namesakes(with_frames=children)
-        if "code_page" in self.keys and "ip" in rows.columns:
-            self.add_code_pages()
-        # When the earliest recording began, if `time` counts from then.
-        self.origin: int | None = None
-        if "time" in self.keys and "started" in {*rows.columns} - {*self.keys}:
-            self.origin = rows.agg(F.min(F.unix_micros("started"))).collect()[0][0]
+    words: list[str]
+    context: pa.Table
+    keyed: list[str]
+    schema: pa.Schema
 
-    def namesakes(self, *, with_frames: bool) -> dict[str, str]:
-        files = F.array(self.field("file").cast("string"))
-        if with_frames and "file" in self.frame_fields:
-            files = F.coalesce(F.concat(files, F.col("stack.file")), files)
-        distinct = self.rows.select(F.explode(files)).dropna().distinct()
-        return names_of_namesakes(row[0] for row in distinct.collect())
+    def __call__(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        for batch in batches:
+            for file in batch.to_pylist():
+                try:
+                    report = self.report(**file)
+                except Failure as failure:
+                    raise Failure(f"{unquote(file['name'])}: {failure}") from None
+                for lacking in {*self.schema.names} - {*report.column_names}:
+                    report = report.append_column(lacking, pa.nulls(len(report)))
+                yield from report.select(self.schema.names).cast(self.schema).to_batches()
 
-    def add_code_pages(self) -> None:
-        """Gives each page of a file one address, that at which it was first sampled."""
-        within = F.col("ip") % PAGE
-        own = F.col("ip") - within
-        number = F.floor((self.field("dso_offset") - within) / PAGE)
-        place = F.struct(self.field("dso_path"), self.field("build_id"), number)
-        place = F.when(self.field("dso_path").isNotNull() & number.isNotNull(), place)
-        placed = self.rows.withColumn("_place", place)
-        pages = placed.groupBy("_place").agg(F.min_by(own, "_order").alias("_page"))
-        page = F.coalesce(self.field("code_page"), F.col("_page"), own)
-        self.rows = placed.join(pages, "_place", "left").withColumn("code_page", page)
-
-    def check_stacks(self) -> None:
-        """Callers would get no credit for the samples of a recording that has no stacks."""
-        has_stack = F.coalesce(F.size("stack") > 0, F.lit(False))
-        has_leaf = F.coalesce(*map(self.field, ["dso", "sym", "func"])).isNotNull()
-        is_marked = self.field("stack_truncated").eqNullSafe(True)
-        period = F.abs(self.weights()["period"])
-
-        def total(condition: Column) -> Column:
-            return F.sum(F.when(condition, period).otherwise(0))
-
-        bare = ~has_stack & has_leaf
-        stacked, marked, unmarked = (
-            total(has_stack),
-            total(bare & is_marked),
-            total(bare & ~is_marked),
-        )
-        recordings = self.rows.groupBy(
-            self.own_key("event").alias("of"), self.field("started")
-        ).agg(
-            stacked.alias("stacked"),
-            (marked + F.when(stacked == 0, unmarked).otherwise(0)).alias("bare"),
-            (stacked + marked + unmarked).alias("all"),
-        )
-        for event, some, without, period_sum in (
-            recordings.groupBy("of").sum("stacked", "bare", "all").collect()
-        ):
-            if some and without > WITHOUT_STACKS * period_sum:
-                raise Failure(
-                    f"{without / period_sum:.0%} of {event} was recorded without stacks, so "
-                    "callers would get too little; leave those recordings out, or drop --children"
-                )
-
-    def value_of(self, key: str, field: Fields, has: Collection[str]) -> Column:
-        """The key of a sample or a frame, derived where it has no value of its own."""
-        if key not in {"symoff", "srcline", "srcfile"} or SOURCES[key][0] not in has:
-            return field(key)
-        file = F.substring_index(field("file"), "/", -1)
-        if self.file_names:
-            names = F.create_map(*(F.lit(it) for pair in self.file_names.items() for it in pair))
-            file = F.coalesce(F.try_element_at(names, field("file")), file)
-        # Spark reads a uint64 as a decimal, which `hex` would first cast to a signed number.
-        digits = F.lower(F.conv(field("sym_offset").cast("string"), 10, 16))
-        line = F.coalesce(field("line"), F.lit(0)).cast("string")
-        derived = {
-            "symoff": F.concat(field("sym"), F.coalesce(F.concat(F.lit("+0x"), digits), F.lit(""))),
-            "srcline": F.concat(file, F.lit(":"), line),
-            "srcfile": file,
-        }
-        return F.coalesce(field(key), derived[key])
-
-    def resolve(self, typed: str) -> str:
-        key = typed if typed in self.rows.columns else ALIASES.get(typed, typed)
-        if MEASURE.fullmatch(key) or key == "stack":
-            raise Failure(f"`{key}` is no key; weights are summed, and -g keeps the stacks")
-        if key not in self.rows.columns:
-            for source in SOURCES.get(key, [key]):
-                self.require(source, f"the key `{typed}`")
-        return key
-
-    def require(self, name: str, wanted_by: str) -> None:
-        if name not in self.rows.columns:
-            near = difflib.get_close_matches(name, [*self.rows.columns, *SOURCES], 1, 0.8)
-            hint = f"did you mean `{near[0]}`?" if near else "names come from psym, stacks from -g"
-            raise Failure(f"the input has no column `{name}`, which {wanted_by} needs; {hint}")
-
-    def field(self, name: str) -> Column:
-        return column(name) if name in self.rows.columns else F.lit(None)
-
-    def fields_of(self, frame: Column) -> Fields:
-        return lambda name: frame[name] if name in self.frame_fields else F.lit(None)
-
-    def caller(self, stack: Column) -> Column:
-        """The real function that called the real function of the stack's first frame."""
-        real = F.filter(stack, lambda it: ~self.fields_of(it)("inlined").eqNullSafe(True))
-        field = self.fields_of(F.get(real, 1))
-        return F.coalesce(field("sym"), field("func"))
-
-    def own_key(self, key: str) -> Column:
-        if key == "caller" and self.frame_fields:
-            return F.coalesce(self.field(key), self.caller(F.col("stack")))
-        if key == "time":
-            time = F.col(key)
-            if self.origin is not None:
-                time += F.coalesce(F.unix_micros("started") - self.origin, F.lit(0)) * 1000
-            return time - F.pmod(time, F.lit(self.quantum))
-        if key == "event":
-            return self.field(key).cast("string")
-        return self.value_of(key, self.field, self.rows.columns)
-
-    def own_keys(self) -> list[Column]:
-        return [self.own_key(key).alias(key) for key in self.keys]
-
-    def weights(self) -> dict[str, Column]:
-        count = F.coalesce(self.field("count"), F.lit(1))
-        defaults = {"count": count, "period": count, "lost": F.lit(0)}
-        if "unsampled" in self.rows.columns:
-            defaults["unsampled"] = F.lit(0)
-        return {it: F.coalesce(self.field(it), defaults[it]).cast("long") for it in defaults}
-
-    def units(self) -> dict[str | None, str]:
-        """The unit of each event that has one. Other text in the column `unit` is no unit."""
-        unit = F.lower(F.col("unit").cast("string"))
-        pairs = self.rows.where(unit.isin(UNITS)).select(self.own_key("event"), unit).distinct()
-        units: dict[str | None, str] = {}
-        for event, name in pairs.collect():
-            if units.setdefault(event, name) != name:
-                raise Failure(
-                    f"some periods of {event or 'the input'} are in nanoseconds and some in bytes; "
-                    "give the two different names in the column `event`"
-                )
-        return units
-
-    def own_rows(self, *more: Column) -> DataFrame:
-        weights = self.weights()
-        negative = F.least(weights["period"], F.lit(0)).alias("_negative")
-        named = [weight.alias(name) for name, weight in weights.items()]
-        return self.rows.select(*self.own_keys(), *named, negative, *more)
-
-    def children_rows(self) -> DataFrame:
-        """A row for each sample and distinct key in its stack, so that recursion counts once."""
-
-        def keys_at(frame: Column, depth: Column) -> Column:
-            def value(key: str) -> Column:
-                if key not in OF_FRAMES:
-                    return self.own_key(key)
-                if key == "caller":
-                    return self.caller(F.slice("stack", depth + 1, F.size("stack")))
-                return self.value_of(key, self.fields_of(frame), self.frame_fields)
-
-            return F.struct(*(value(key).alias(key) for key in self.keys))
-
-        # The leaf's keys are the sample's own, which has some that frames lack.
-        outer = F.filter(F.transform("stack", keys_at), lambda _, depth: depth > 0)
-        leaf = F.array(F.struct(*self.own_keys()))
-        every = F.array_distinct(F.coalesce(F.concat(leaf, outer), leaf))
-        weights = [self.weights()[it].alias(f"children_{it}") for it in ("count", "period")]
-        return self.rows.select(F.inline(every), *weights)
-
-    def folded_stack(self) -> list[Column]:
-        """The stack with only the fields that label or key its frames, and how it ends."""
-        keyed = [source for key in self.keys for source in SOURCES.get(key, [key])]
-        names = [name for name in self.frame_fields if name in NAMING or name in keyed]
-
-        def frame(field: Fields) -> Column:
-            return F.struct(*(field(name).alias(name) for name in names))
-
-        frames = F.transform("stack", lambda it: frame(self.fields_of(it)))
-        stack = F.when(F.size("stack") > 0, frames).otherwise(F.array(frame(self.field)))
-        endings = {"stack_truncated", "stack_fault"} & {*self.rows.columns} - {*self.keys}
-        return [stack.alias("stack"), *map(F.col, sorted(endings))]
+    def report(self, name: str, folders: str, content: bytes | None) -> pa.Table:
+        with tempfile.TemporaryDirectory() as scratch:
+            path = Path(scratch, folders, "samples.parquet")
+            path.parent.mkdir(parents=True, exist_ok=True)
+            if content is None:
+                path.symlink_to(unquote(urlparse(name).path))
+            else:
+                path.write_bytes(content)
+            # The context has Spark's types, which should not replace those of the file.
+            own = {*pq.read_schema(path).names} & {*self.context.column_names}
+            unused = [it for it in own if self.context[it].null_count == len(self.context)]
+            context = self.context.drop_columns(unused)
+            return pagg(SparkFiles.get("perfpipe"), self.words, context, Path(scratch), self.keyed)
 
 
-def aggregate(profile: Profile, *, children: bool, stacks: bool) -> DataFrame:
-    """The report. With both children and stacks, the inclusive weights get a row of their own."""
-    rows = profile.own_rows(*(profile.folded_stack() if stacks else []))
-    if children:
-        rows = rows.unionByName(profile.children_rows(), allowMissingColumns=True)
-    sums = [name for name in rows.columns if MEASURE.fullmatch(name) or name == "_negative"]
-    groups = [column(name) for name in rows.columns if name not in sums]
-    report = rows.groupBy(*groups).agg(*(F.coalesce(F.sum(it), F.lit(0)).alias(it) for it in sums))
-    report = report.where(reduce(Column.__or__, (F.col(name) != 0 for name in sums)))
-
-    # Shares are of the periods without their signs.
-    total = F.sum(F.col("period") - 2 * F.col("_negative")).over(Window.partitionBy("event"))
-    prefixes = ["children_", ""] if children else [""]
-    for prefix in prefixes:
-        share = F.when(total == 0, 0.0).otherwise(100.0 * F.col(f"{prefix}period") / total)
-        report = report.withColumn(f"{prefix}overhead", share)
-    report = report.drop("_negative")
-    if profile.origin is not None:
-        report = report.withColumn("started", F.timestamp_micros(F.lit(profile.origin)))
-    last = [name for name in ["unsampled"] if name in report.columns]
-    report = report.select(*(column(name) for name in report.columns if name not in last), *last)
-    if "unit" in {*profile.rows.columns} - {*profile.keys}:
-        unit = F.lit(None).cast("string")
-        for event, name in profile.units().items():
-            unit = F.when(F.col("event").eqNullSafe(F.lit(event)), name).otherwise(unit)
-        report = report.withColumn("unit", unit)
-    heaviest = [F.desc(f"{prefix}period") for prefix in prefixes]
-    return report.orderBy("event", *heaviest, *(column(it).asc_nulls_last() for it in profile.keys))
+def keyed_folders(path: str) -> list[str]:
+    """The parts of a path such as `eu/host=web1` that give a key."""
+    return [part for part in path.split("/") if part.find("=") > 0]
 
 
-def pairs_in(path: str) -> list[tuple[str, str | None]]:
-    """What the parts of a path such as `eu/host=web1` say, in order."""
-    pairs = (part.partition("=") for part in path.split("/"))
-    return [
-        (unquote(name), None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value))
-        for name, sign, value in pairs
-        if name and sign
-    ]
-
-
-def tables_in(spark: SparkSession, path: str) -> dict[str, dict[str, str | None]]:
-    """The finished files under the path, each with the keys in the names of its folders below."""
+def tables_in(spark: SparkSession, path: str) -> dict[str, list[str]]:
+    """The finished files under the path, each with its folders below the path that give a key."""
     files = spark.read.load(path, "binaryFile", recursiveFileLookup=True).inputFiles()
     if other := [name for name in files if not name.endswith((".parquet", ".partial"))]:
         raise Failure(f"{other[0]} is no .parquet file; convert it with `psym FILE -o NEW.parquet`")
@@ -309,43 +135,207 @@ def tables_in(spark: SparkSession, path: str) -> dict[str, dict[str, str | None]
     for name in files:
         if name.endswith(".parquet"):
             is_local = name.startswith("file:") and not path.startswith("file:")
-            named = len(pairs_in(os.path.abspath(path) if is_local else path))
-            # Of two folders with one key, the outer counts.
-            tables[name] = dict(reversed(pairs_in(unquote(posixpath.dirname(name)))[named:]))
+            named = len(keyed_folders(os.path.abspath(path) if is_local else path))
+            tables[name] = keyed_folders(unquote(posixpath.dirname(name)))[named:]
     if unfinished := len(files) - len(tables):
         print(f"spark_pagg: unfinished files left out: {unfinished}", file=sys.stderr)
     return tables
 
 
-def read(spark: SparkSession, paths: list[str]) -> DataFrame:
-    """The finished files under the paths, with the columns of all of them and of their folders."""
-    tables = {name: keys for path in paths for name, keys in tables_in(spark, path).items()}
-    if not tables:
-        raise Failure(f"there is no finished .parquet file in {', '.join(paths)}")
-    rows = spark.read.parquet(
-        *paths, mergeSchema=True, pathGlobFilter="*.parquet", recursiveFileLookup=True
-    )
-    rows = rows.withColumn("_order", F.struct("_metadata.file_path", "_metadata.row_index"))
-    if not {"count", "period", "ip", "stack", "time"} & {*rows.columns}:
-        raise Failure("the input has no weights; name its columns of sums `count` and `period`")
-    # Spark itself takes keys from folders only if all files are equally deep under the same keys.
-    names = sorted({name for keys in tables.values() for name in keys})
-    if not names:
+class Fleet:
+    """The finished files under some paths."""
+
+    def __init__(self, spark: SparkSession, paths: list[str], program: str) -> None:
+        self.program = program
+        tables = {name: parts for path in paths for name, parts in tables_in(spark, path).items()}
+        if not tables:
+            raise Failure(f"there is no finished .parquet file in {', '.join(paths)}")
+        self.keyed = sorted({part for parts in tables.values() for part in parts})
+        cells = {"name": [*tables], "folders": ["/".join(parts) for parts in tables.values()]}
+        folders = F.broadcast(spark.createDataFrame(pa.table(cells)))
+        found = {"pathGlobFilter": "*.parquet", "recursiveFileLookup": "true"}
+
+        # A worker opens a local file itself. Any other has to come through Spark's memory.
+        is_local = all(name.startswith("file:") for name in tables)
+        content = F.lit(None).cast("binary") if is_local else F.col("content")
+        files = spark.read.options(**found).load(paths, "binaryFile")
+        files = files.select(F.input_file_name().alias("name"), content.alias("content"))
+        self.files = files.join(folders, "name")
+
+        rows = spark.read.options(**found).parquet(*paths, mergeSchema=True)
+        if not {"count", "period", "ip", "stack", "time"} & {*rows.columns}:
+            raise Failure("the input has no weights; name its columns of sums `count` and `period`")
+        self.schema = rows.limit(0).toArrow().schema
+        order = F.struct("_metadata.file_path", "_metadata.row_index")
+        rows = rows.withColumns({"_order": order, "_name": F.input_file_name()})
+        self.rows = rows.join(folders.toDF("_name", "_folders"), "_name")
+
+    def field(self, name: str) -> Column:
+        """A column of the files, or else a key in the names of their folders, or else null."""
+        text = F.regexp_extract("_folders", f"(?:^|/){name}=([^/]*)", 1)
+        text = F.when(~text.isin("", NULL), F.url_decode(F.replace(text, F.lit("+"), F.lit("%2B"))))
+        if name not in self.schema.names:
+            return text if any(it.startswith(f"{name}=") for it in self.keyed) else F.lit(None)
+        return F.coalesce(column(name), text.try_cast(self.rows.schema[name].dataType))
+
+    def fields_in(self, name: str) -> list[str]:
+        """The fields of the elements of a column of lists."""
+        kind = self.schema.field(name).type if name in self.schema.names else pa.null()
+        is_of_structs = pa.types.is_list(kind) and pa.types.is_struct(kind.value_type)
+        return [it.name for it in kind.value_type] if is_of_structs else []
+
+    def period(self) -> Column:
+        return F.coalesce(self.field("period"), self.field("count"), F.lit(1)).cast("long")
+
+    def table(self, rows: list[Row]) -> pa.Table:
+        """Rows without weight unless they give one, with the columns of all files."""
+        # With a key of branches, pagg skips a row that has none.
+        blank: Row = {"count": 0, "branches": [{"from": {}, "to": {}}]}
+        rows = [blank | row for row in [*rows, {}]]
+        table = pa.Table.from_pylist(rows, self.schema)
+        given = {name for row in rows for name, value in row.items() if value is not None}
+        for name in sorted(given - {*self.schema.names, "branches"}):
+            table = table.append_column(name, pa.array([row.get(name) for row in rows]))
+        return table
+
+    def try_pagg(self, words: list[str], context: pa.Table) -> pa.Schema:
+        """The columns of the report. pagg refuses here what it would refuse for the fleet."""
+        with tempfile.TemporaryDirectory() as scratch:
+            report = pagg(self.program, words, context, Path(scratch), self.keyed)
+        return pa.schema([(it.name, with_spark_types(it.type)) for it in report.schema])
+
+    def context(self, keys: list[str], *, children: bool) -> pa.Table:
+        """What pagg must know of the other files to give each one's rows the same keys."""
+        rows = self.code_pages() if "code_page" in keys else []
+        if "time" in keys and "started" in self.schema.names:
+            rows += collect(self.rows.agg(F.min("started").alias("started")))
+        if any(key.startswith(("srcfile", "srcline")) for key in keys):
+            rows += self.source_files(with_frames=children)
+        units = self.rows.select(*(self.field(it).alias(it) for it in ("event", "unit")))
+        return self.table(rows + collect(units.dropna(subset="unit").distinct()))
+
+    def code_pages(self) -> list[Row]:
+        """The first sample in each page of a file, whose address names that page."""
+        names = ["dso_path", "build_id", "dso_offset", "ip"]
+        path, build_id, offset, ip = map(self.field, names)
+        page = F.floor((offset.cast("decimal(21)") - ip % PAGE) / PAGE)
+        sample = F.struct(*(self.field(it).alias(it) for it in names))
+        pages = self.rows.where(path.isNotNull() & page.isNotNull()).groupBy(path, build_id, page)
+        return collect(pages.agg(F.min_by(sample, "_order").alias("first")).select("first.*"))
+
+    def source_files(self, *, with_frames: bool) -> list[Row]:
+        """All source files, since those of one name get the folders that tell them apart."""
+
+        def files(lists: Column) -> list[str]:
+            distinct = self.rows.select(F.explode(lists)).dropna().distinct()
+            return sorted(row[0] for row in distinct.collect())
+
+        rows: list[Row] = [{"file": it} for it in files(F.array(self.field("file")))]
+        if with_frames and "file" in self.fields_in("stack"):
+            rows += [{"file": it} for it in files(F.col("stack.file"))]
+        for end in {"from", "to"} & {*self.fields_in("branches")}:
+            if "file" in self.schema.field("branches").type.value_type[end].type.names:
+                paths = files(F.col("branches")[end]["file"])
+                rows += [{"branches": [{"from": {}, "to": {}, end: {"file": it}}]} for it in paths]
         return rows
-    cells = [(table, [keys.get(name) for name in names]) for table, keys in tables.items()]
-    folders = spark.createDataFrame(cells, "_file string, _keys array<string>")
-    rows = rows.withColumn("_file", F.input_file_name()).join(F.broadcast(folders), "_file")
-    for place, name in enumerate(names):
-        own = [column(name).cast("string")] if name in rows.columns else []
-        rows = rows.withColumn(name, F.coalesce(*own, F.col("_keys")[place]))
-    return rows.drop("_file", "_keys")
+
+    def stack_coverage(self) -> pa.Table:
+        """Each file's weight with and without stacks, which `pagg --children` checks."""
+        # One field is enough to count frames, and saves Spark from reading the others.
+        stack = F.col(".".join(["stack", *self.fields_in("stack")[:1]]))
+        kinds = [self.field(it).alias(it) for it in ("event", "stack_truncated")]
+        kinds += [F.when(self.field(it).isNotNull(), "?").alias(it) for it in LEAF]
+        kinds += [(F.size(stack) > 0).alias("stack")]
+        sums = self.rows.groupBy("_name", *kinds).agg(F.sum(F.abs(self.period())).alias("period"))
+        # pagg marks the samples of a file without stacks as truncated.
+        is_flat = F.max("stack").over(Window.partitionBy("_name")).isNull()
+        sums = sums.withColumn(
+            "stack_truncated", is_flat | F.col("stack_truncated").cast("boolean")
+        )
+        rows = collect(sums.drop("_name"))
+        frame: Row | str = {} if self.fields_in("stack") else "?"
+        return self.table([row | {"stack": [frame] if row["stack"] else None} for row in rows])
+
+    def negative_periods(self) -> DataFrame:
+        negative = self.rows.where(self.period() < 0)
+        events = negative.groupBy(self.field("event").cast("string").alias("_event"))
+        return events.agg(F.sum(self.period()).alias("_negative"))
+
+    def reports(self, words: list[str], context: pa.Table, schema: pa.Schema) -> DataFrame:
+        """These columns of pagg's report of each file."""
+        # Each pagg must know the keys of other files' folders, and which of them are not numbers.
+        texts = {it.name for it in schema if it.type == pa.string()}
+        names = {part.partition("=")[0] for part in self.keyed}
+        keyed = [f"{it}={'-' if unquote(it) in texts else NULL}" for it in names]
+        worker = Worker(words, context, keyed, schema)
+        return self.files.mapInArrow(lambda it: worker(it), from_arrow_schema(schema))
 
 
-def duration(text: str) -> int:
-    parts = re.fullmatch(r"([1-9]\d*)([a-z]*)", text)
-    if not parts or parts[2] not in NANOSECONDS:
-        raise argparse.ArgumentTypeError("expected a whole time such as 100ms, 2s or 5m")
-    return int(parts[1]) * NANOSECONDS[parts[2]]
+def collect(rows: DataFrame) -> list[Row]:
+    """Through Arrow, which keeps the time zone of a timestamp."""
+    collected: list[Row] = rows.toArrow().to_pylist()
+    return collected
+
+
+def folded_stacks(fleet: Fleet, keys: list[str], words: list[str], context: pa.Table) -> DataFrame:
+    """A row for each file, key and stack. Frames lose the fields that would keep hosts apart."""
+    fields = fleet.fields_in("stack") or NAMING
+    # A derived key may be made of any field.
+    if {*keys} <= {*fleet.schema.names, *(unquote(it).partition("=")[0] for it in fleet.keyed)}:
+        fields = [name for name in fields if name in NAMING or name in keys]
+    # A sample without a stack is a stack of one frame, which is made of these.
+    leaf = [name for name in NAMING if name in fleet.schema.names]
+    words = [*words, "-g", "-k", ",".join([*keys, *leaf])]
+    schema = fleet.try_pagg(words, context)
+    known = fleet.schema.field("stack").type.value_type if fleet.fields_in("stack") else None
+    frames = pa.list_(known or pa.struct([("func", pa.string()), ("sym", pa.string())]))
+    frame = pa.struct([it for it in frames.value_type if it.name in fields])
+    kept = [it for it in schema if it.name != "branches"]
+    kept = [it.with_type(pa.list_(frame)) if pa.types.is_list(it.type) else it for it in kept]
+    rows = fleet.reports(words, context, pa.schema(kept))
+    own = F.struct(*((column(it) if it in leaf else F.lit(None)).alias(it) for it in frame.names))
+    stack = F.when(F.size("stack") > 0, F.col("stack")).otherwise(F.array(own))
+    return rows.withColumn("stack", stack).drop(*({*leaf} - {*keys}))
+
+
+def aggregate(fleet: Fleet, flags: argparse.Namespace) -> DataFrame:
+    """The report. With both children and stacks, the inclusive weights get a row of their own."""
+    quantum = ["--time-quantum", flags.time_quantum] if flags.time_quantum else []
+    words = [*quantum, *["--children"] * flags.children]
+    words += [] if flags.keys is None else ["-k", flags.keys]
+    all_words = [*words, *["-g"] * flags.folded]
+    names = fleet.try_pagg(all_words, fleet.table([])).names
+    keys = [name for name in names[: names.index("count")] if name != "event"]
+    if flags.children:
+        fleet.try_pagg(words, fleet.stack_coverage())
+    context = fleet.context(keys, children=flags.children)
+    schema = fleet.try_pagg(words, context)
+    sums = [it.name for it in schema if it.name not in keys and it.type == pa.int64()]
+    shares = [name for name in ("children_overhead", "overhead") if name in schema.names]
+
+    rows = fleet.reports(words, context, schema)
+    if flags.folded:
+        summaries = rows.drop(*(name for name in sums if not name.startswith("children_")))
+        rows = folded_stacks(fleet, keys, quantum, context)
+        if flags.children:
+            rows = rows.unionByName(summaries, allowMissingColumns=True)
+    groups = [column(name) for name in rows.columns if name not in sums + shares]
+    report = rows.groupBy(*groups).agg(*(F.coalesce(F.sum(it), F.lit(0)).alias(it) for it in sums))
+
+    # Shares are of the periods without their signs.
+    is_same_event = F.col("event").eqNullSafe(F.col("_event"))
+    report = report.join(F.broadcast(fleet.negative_periods()), is_same_event, "left")
+    total = F.sum("period").over(Window.partitionBy("event"))
+    total -= 2 * F.coalesce(F.col("_negative"), F.lit(0))
+    periods = [name.replace("overhead", "period") for name in shares]
+    for name, period in zip(shares, periods, strict=True):
+        share = F.when(total == 0, 0.0).otherwise(100.0 * F.col(period) / total)
+        report = report.withColumn(name, share)
+    report = report.where(reduce(Column.__or__, (F.col(name) != 0 for name in sums)))
+    order = [F.asc_nulls_last("event"), *map(F.desc, periods)]
+    order += [column(key).asc_nulls_last() for key in keys]
+    names = [name for name in fleet.try_pagg(all_words, context).names if name in report.columns]
+    return report.select(*map(column, names)).orderBy(*order)
 
 
 def parse(words: list[str]) -> argparse.Namespace:
@@ -353,22 +343,26 @@ def parse(words: list[str]) -> argparse.Namespace:
     add = parser.add_argument
     add("paths", nargs="+", metavar="PATH", help="Parquet files, or folders of them")
     add("-o", "--output", required=True, metavar="FOLDER", help="a new folder for the report")
-    add("-k", "--keys", default="comm,dso,sym", metavar="KEY,...", help="default: %(default)s")
+    add("-k", "--keys", metavar="KEY,...", help="any keys of pagg, with the same default")
     add("--children", action="store_true", help="also credit each key with what it called")
     add("-g", "--folded", action="store_true", help="keep the stacks, merged by their names")
-    add("--time-quantum", type=duration, default="100ms", metavar="TIME", help="for the key time")
+    add("--time-quantum", metavar="TIME", help="the intervals of the key time; default: 100ms")
     return parser.parse_args(words)
 
 
 def run(spark: SparkSession, flags: argparse.Namespace) -> None:
+    program = shutil.which("perfpipe")
+    if program is None:
+        raise Failure("perfpipe is not in PATH; install it where the driver runs")
+    program = os.path.abspath(program)
+    spark.sparkContext.addFile(program)
     spark.conf.set("spark.sql.parquet.outputTimestampType", "TIMESTAMP_MICROS")
-    keys = [key.strip() for key in flags.keys.split(",") if key.strip()]
-    profile = Profile(read(spark, flags.paths), keys, flags.time_quantum, children=flags.children)
-    if flags.children or flags.folded:
-        profile.require("stack", "--children" if flags.children else "-g")
-    if flags.children:
-        profile.check_stacks()
-    aggregate(profile, children=flags.children, stacks=flags.folded).write.parquet(flags.output)
+    try:
+        aggregate(Fleet(spark, flags.paths, program), flags).write.parquet(flags.output)
+    except PythonException as error:
+        if said := re.search(r"^\S*Failure: (.*)", str(error), re.MULTILINE):
+            raise Failure(said[1]) from None
+        raise
 
 
 def main() -> None:

@@ -1,6 +1,7 @@
 //! Rotated recordings, and many hosts summed by Spark.
 
-use serde_json::Value;
+use perfpipe_table::columns::*;
+use serde_json::{Value, json};
 
 use crate::notebooks::awkward_rows;
 use crate::support::*;
@@ -76,7 +77,9 @@ fn rotation_says_what_is_wrong_with_its_folder() {
 /// Local mode on the loopback address, with settings that suit a few thousand rows.
 const SPARK: &str = "--master local[2] --driver-java-options -XX:TieredStopAtLevel=1 \
     --conf spark.ui.enabled=false --conf spark.driver.host=127.0.0.1 \
-    --conf spark.driver.bindAddress=127.0.0.1 --conf spark.sql.shuffle.partitions=2";
+    --conf spark.driver.bindAddress=127.0.0.1 --conf spark.sql.shuffle.partitions=2 \
+    --conf spark.sql.adaptive.enabled=false --conf spark.sql.codegen.wholeStage=false \
+    --conf spark.sql.codegen.factoryMode=NO_CODEGEN";
 
 /// With two hosts' recordings in `fleet`, which differ in their columns.
 fn with_fleet() -> Shell {
@@ -94,7 +97,53 @@ fn with_fleet() -> Shell {
 }
 
 fn has_spark() -> bool {
-    works("java -version && python3 -c 'import pyspark'")
+    works("java -version && python3 -c 'import pyarrow, pyspark'")
+}
+
+/// Made-up values for these columns, in the file of that number.
+fn made_up(columns: &[Column], file: usize, row: usize) -> Value {
+    let frame = |depth| made_up(FRAME_COLUMNS, file, row + depth);
+    let branch = |depth| json!({"from": frame(depth), "to": frame(3), "mispredicted": depth == 1});
+    let value = |column: &Column| match (column.name, column.kind) {
+        (EVENT, _) => json!("wall"),
+        (UNIT, _) => json!((file > 0).then_some("nanoseconds")),
+        (STATE, _) => json!(["blocked", "running"][row % 2]),
+        (MODE, _) => json!(["kernel", "user", "user"][row % 3]),
+        (STACK_FAULT, _) => json!("copy_size"),
+        (COUNT, _) => json!(1),
+        // A wait lasts for several intervals of `time`.
+        (PERIOD, _) => json!(250_000_000),
+        // Only all files together show that these names and addresses are ambiguous.
+        (FILE, _) => json!(format!("/src/{file}/part{}.c", row % 5)),
+        (IP, _) => json!(format!("{:#x}", 0x7000 * (file + 1) + row)),
+        (_, Kind::Timestamp) => json!(format!("2026-01-01T00:00:0{}.05Z", 3 - file)),
+        (name, Kind::Text) => json!(format!("{name}{}", row % 4)),
+        (_, Kind::Address) => json!(format!("{:#x}", 0x130 * (row + 1))),
+        (_, Kind::Int32 | Kind::Int64 | Kind::Float) => json!(row % 3),
+        (_, Kind::Bool) => json!(row % 4 == 3),
+        (_, Kind::Stack) => (0..4).map(frame).collect(),
+        (_, Kind::Branches) => (0..2).map(branch).collect(),
+    };
+    columns.iter().map(|column| (column.name, value(column))).collect()
+}
+
+/// Puts every column of samples in the folder `all`. Returns the keys that `pagg` lists for it.
+fn with_every_key(shell: &Shell) -> Vec<String> {
+    let columns = [SAMPLE_COLUMNS, FRAME_COLUMNS, OPTIONAL_COLUMNS].concat();
+    for file in 0..2 {
+        let rows = (0..4).map(|row| format!("{}\n", made_up(&columns, file, row)));
+        shell.write("rows", rows.collect::<String>());
+        shell.run(&format!(
+            "mkdir -p all/shard=1{file} && pfilter '' rows -o all/shard=1{file}/rows.parquet"
+        ));
+    }
+    let refusal = shell.try_run("pagg -k no-such-key all").stderr;
+    let listed = refusal.split_once("the keys are ").expect(&refusal).1.lines().next().unwrap();
+    // The list also has the keys of other kinds of table, such as the `run` of pstat.
+    let is_of_samples = |key: &&str| {
+        find(key).is_none() || columns.iter().chain(DERIVED_COLUMNS).any(|it| it.name == *key)
+    };
+    listed.split(", ").filter(is_of_samples).map(str::to_owned).collect()
 }
 
 #[test]
@@ -112,44 +161,60 @@ fn spark_equals_pagg() {
         part 'a/host=web 1/a.parquet' period 1 10
         part region=u%3As/x/host=web2/a.parquet count 2 20
         part z.parquet period,host,unit 3 -5,web3,Bytes
-        psample -e cpu-clock -- ./split 1 | psym -o flat.parquet"#,
+        psample -e cpu-clock -- ./split 1 | psym -o flat.parquet
+        python3 -c 'import pyarrow as pa, pyarrow.parquet as pq
+pq.write_table(pa.table({"count": [1], "ip": [1e19]}), "rounded.parquet")'"#,
     );
+    let keys = with_every_key(&shell);
+    // A key of branches changes what a row is, and `started` changes what `time` counts from.
+    let is_plain =
+        |key: &&str| *key != STARTED && find(key).is_none_or(|it| it.sources != [BRANCHES]);
+    let plain = keys.iter().map(String::as_str).filter(is_plain).collect::<Vec<_>>().join(",");
     let queries = [
-        "-k host,k8s.pod,started,ip,symbol fleet",
-        "-k symoff,srcline,srcfile,caller,code_page,time --time-quantum 10ms fleet",
+        &format!("-k {} all", keys.join(",")),
+        &format!("-k {plain} --children all"),
+        "-k app_sym,time,srcline --time-quantum 50ms viewfs:/all",
+        "-k k8s.pod,ip,symbol,srcline,caller,code_page,time --time-quantum 10ms fleet",
         "-k host,dso,sym --children fleet",
-        "-k func,caller,symoff,srcline,ip,address --children fleet",
         "-k host,sym copy",
         "-k region,host,sym,srcfile,code_page,time tree",
     ];
+    let report = shell.rows(&format!("pagg {}", queries[0]));
+    for key in DERIVED_COLUMNS.iter().map(|column| column.name) {
+        assert!(report.iter().any(|row| !row[key].is_null()), "no made-up row has a {key}");
+    }
     let refusals = [
-        ("-k smy,hots fleet", "no column `smy`"),
-        ("-k period fleet", "no key"),
+        ("-k smy,hots fleet", "unknown key `smy`"),
+        ("-k period fleet", "not a key"),
         ("web1.arrow", "convert it"),
-        ("--children fleet flat.parquet", "without stacks"),
+        ("-k sym --children fleet flat.parquet", "without stacks"),
+        // Only the worker's pagg sees this file's rows.
+        ("-k ip rounded.parquet", "/rounded.parquet: "),
     ];
     let trees = ["-k sym -g --children fleet"];
     let jobs = queries.iter().chain(&trees).chain(refusals.iter().map(|(job, _)| job));
     let jobs = jobs.enumerate().map(|(number, job)| format!("{job} -o report{number}\n"));
     shell.write("jobs", jobs.collect::<String>());
+    // Hadoop's viewfs makes a local folder look like a remote one, which only Spark can open.
+    let remote = "--conf spark.hadoop.fs.viewfs.mounttable.default.link./all=file://$PWD/all";
     let said = shell.out(&format!(
-        "SPARK_LOCAL_IP=127.0.0.1 PYSPARK_SUBMIT_ARGS='{SPARK} pyspark-shell' \
+        "SPARK_LOCAL_IP=127.0.0.1 PYSPARK_SUBMIT_ARGS=\"{SPARK} {remote} pyspark-shell\" \
          PYTHONPATH='{}/scripts' python3 -B $F/spark_jobs.py < jobs",
         repository().display()
     ));
     let said: Vec<&str> = said.lines().collect();
-    assert_eq!(said[..7], ["done"; 7]);
+    assert_eq!(said[..8], ["done"; 8]);
     for (index, (_, words)) in refusals.iter().enumerate() {
-        assert!(said[7 + index].contains(words), "{said:?}");
+        assert!(said[8 + index].contains(words), "{said:?}");
     }
 
     for (number, query) in queries.iter().enumerate() {
-        let expected: Vec<Value> = shell.rows(&format!("pagg {query}"));
+        let expected: Vec<Value> = shell.rows(&format!("pagg {}", query.replace("viewfs:/", "")));
         assert!(expected.len() > 5);
         assert_eq!(shell.rows(&format!("pfilter '' report{number}")), expected, "{query}");
     }
     let tree = shell.out("pagg -k sym -g --children fleet | prender");
-    assert_eq!(shell.out("prender report6"), tree);
+    assert_eq!(shell.out("prender report7"), tree);
     // `copy` is what Spark wrote back of one file.
     for view in ["pagg -k host,sym,ip,started --children --to csv", "pfold", "prender"] {
         let expected = shell.out(&format!("{view} fleet/web1.parquet"));
