@@ -94,6 +94,28 @@ def period(result: Result) -> str:
     return f"{expect_split(result.shares('out'))}; {near}"
 
 
+@check("arm64", f"pstat -e cycles:u,instructions:u -o out -- split 4; {COUNT}")
+def counts(result: Result) -> str:
+    totals = result.totals("out", "event")
+    events = ("cycles", "instructions")
+    return ", ".join(expect_near(totals[f"{it}:u"], perfs_count(result, it), 1) for it in events)
+
+
+@check("arm64", f"psample {USER} -g -- split 4 | pannotate --top 3 -o out")
+def listing(result: Result) -> str:
+    depths = result.totals("out", "loop_depth")
+    share = 100 * depths["1"] / depths.total()
+    expect(share >= 95, f"{share:.1f}% in loops: {depths}")
+    return f"{expect_split(result.shares('out'))}; {share:.1f}% in loops"
+
+
+@check("", "psample --heap -- heap large | psym -o out")
+def heap(result: Result) -> str:
+    leaked = result.totals("out", "event,sym")["inuse_space leak_large"] / 300e6
+    expect(abs(leaked - 1) <= 0.12, leaked)
+    return f"{100 * leaked:.1f}% of the leak"
+
+
 MANY = ",".join(f"cycles/name=c{index}/u" for index in range(12))
 
 

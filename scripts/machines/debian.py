@@ -79,7 +79,7 @@ class Archive:
         self.update()
         archives = self.state / "cache/archives"
         if with_dependencies:
-            self.apt("apt-get", "-qq", "--download-only", "install", *packages)
+            self.apt("apt-get", "-qq", "--download-only", "--reinstall", "install", *packages)
         else:
             needs = (self.apt("apt-cache", "depends", it) for it in packages)
             first = [re.findall(r"Depends: (\S+)", it)[0] for it in needs]

@@ -30,6 +30,7 @@ PROGRAMS = {
     "split-frameless": "split.c -fomit-frame-pointer",
     "stacks": f"stacks.c {FRAMED} -DSCALE=10",
     "hard-stacks": "hard_stacks.c -fno-stack-clash-protection -DROUNDS=30000000L",
+    "heap": "heap.c",
     "happenings": f"happenings.c {FRAMED}",
 }
 ARM_PROGRAMS = {"split-signed": f"split.c {FRAMED} -mbranch-protection=standard"}

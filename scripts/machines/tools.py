@@ -34,9 +34,11 @@ def qemu(processor: str) -> Path:
 @functools.cache
 def arm_tool(name: str) -> Path:
     """`gcc`, or one of binutils. They are not installed, since they conflict with gcc-multilib."""
-    folder = Archive().unpack("arm64-gcc", ["gcc-aarch64-linux-gnu", "libc6-dev-arm64-cross"])
-    is_unpacked = (folder / "usr/aarch64-linux-gnu/lib/libc.so").exists()
-    flags = [f"--sysroot={folder}"] if name == "gcc" and is_unpacked else []
+    # The compiler looks for these beside itself, even if the host has them.
+    needs = ["binutils-aarch64-linux-gnu", "libc6-arm64-cross", "libgcc-s1-arm64-cross"]
+    packages = ["gcc-aarch64-linux-gnu", "libc6-dev-arm64-cross", *needs]
+    folder = Archive().unpack("arm64-gcc", packages)
+    flags = [f"--sysroot={folder}"] if name == "gcc" else []
     return wrapper(folder, f"aarch64-linux-gnu-{name}", *flags)
 
 
