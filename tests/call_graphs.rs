@@ -181,3 +181,13 @@ fn trees_need_stacks() {
     shell.refuses("pagg -k sym --children in", 1, "psample -g");
     assert!(shell.run("prender -g graph in").stderr.contains("pagg -g"));
 }
+
+#[test]
+fn a_recording_without_stacks_is_noticed_in_one_table_with_another() {
+    let row = |second: u32, stack: serde_json::Value| {
+        let started = format!("2026-01-01T00:00:0{second}Z");
+        serde_json::json!({"event": "e", "period": 9, "sym": "f", "started": started, "stack": stack})
+    };
+    let shell = Shell::with_rows(&[row(1, serde_json::json!([{"sym": "f"}])), row(2, ().into())]);
+    shell.refuses("pagg -k sym --children in > out", 1, "50% of e was recorded without stacks");
+}

@@ -9,7 +9,7 @@ use crate::support::*;
 fn the_timeline_of_a_heap_shows_what_was_live() {
     need_browser!();
     const SECOND: i64 = 1_000_000_000;
-    let blocks = [(0, None, 1), (2, Some(2), 8), (3, Some(4), 3), (10, None, 1)];
+    let blocks = [(0, None, 1), (2, Some(2), 8), (3, Some(4), 3), (9, Some(1), 1)];
     let mut rows = Vec::new();
     for (start, lifetime, megabytes) in blocks {
         let events = [
@@ -42,7 +42,7 @@ fn the_timeline_of_a_heap_shows_what_was_live() {
     browser.act(&["choose", "select", "alloc_objects"]);
     assert_eq!(browser.text(".heap"), "Live objects peak 12,000");
     browser.act(&["choose", "select", "inuse_space"]);
-    assert_eq!(browser.text(".heap"), "Never freed bytes peak 2.00 MB");
+    assert_eq!(browser.text(".heap"), "Never freed bytes peak 1.00 MB");
 }
 
 #[test]

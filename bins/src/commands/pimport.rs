@@ -12,12 +12,12 @@ use perfpipe_replay::WaitMode;
 
 use crate::flags::{Common, Objects, TableDestination};
 
-/// Read perf.data, `perf script` text, folded stacks or pprof, and write a table of samples
+/// Read another profiler's file, and write a table of samples
 #[derive(Parser)]
 #[command(name = "pimport", version)]
 #[command(after_help = "Example: pimport perf.data | psym | pagg -k dso,sym | prender")]
 pub struct Flags {
-    /// Profiles in any of these formats, or folders from `perf record --threads` [default: standard input]
+    /// perf.data, `perf script` text, folded stacks, pprof, .cpuprofile, speedscope's JSON, or the output of DTrace, bpftrace, bcc, `pmcstat -G` or simpleperf; or folders from `perf record --threads` [default: standard input]
     #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
     /// Skip the call chains, which is faster

@@ -59,6 +59,21 @@ impl Buckets {
     /// Adds a bucket whose `slot` is a time.
     pub fn add(&mut self, bucket: Bucket, weight: Weight) {
         self.insert_at_time(bucket, weight);
+        self.limit_slots();
+    }
+
+    /// Makes the span go on until this time, such as that at which a block is freed.
+    pub fn reach(&mut self, time: i64) {
+        self.extend_span(time);
+        self.limit_slots();
+    }
+
+    fn extend_span(&mut self, time: i64) {
+        let slot = time.div_euclid(self.slot_length);
+        self.span = self.span.map(|(first, last)| (first, last.max(slot)));
+    }
+
+    fn limit_slots(&mut self) {
         while self.slots() > MOST_SLOTS {
             *self = self.coarser();
         }
@@ -111,6 +126,9 @@ impl Buckets {
         for (bucket, weight) in self.iter() {
             let time = bucket.slot.map(|it| it.saturating_mul(self.slot_length));
             coarser.insert_at_time(Bucket { slot: time, ..bucket }, weight);
+        }
+        if let Some((_, last)) = self.span {
+            coarser.extend_span(last.saturating_mul(self.slot_length));
         }
         coarser
     }

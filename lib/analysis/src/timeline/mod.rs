@@ -172,8 +172,9 @@ impl Timeline {
             }
             let time = times.get(row);
             let is_block = ["alloc_", "inuse_"].iter().any(|it| sums.name.starts_with(it));
-            if let Some((time, lifetimes)) = time.zip(lifetimes.as_ref()).filter(|_| is_block) {
-                sums.live.add(time, lifetimes.get(row), weight.period);
+            let block = time.zip(lifetimes.as_ref().map(|it| it.get(row))).filter(|_| is_block);
+            if let Some((time, lifetime)) = block {
+                sums.live.add(time, lifetime, weight.period);
             }
             let (pid, tid, comm) = (pids.get(row), tids.get(row), comms(row));
             let thread = self.threads.intern(Thread {
@@ -191,6 +192,9 @@ impl Timeline {
                 lasts: tid.is_some() && overheads.get(row).is_none() && duration(row).is_some(),
             });
             self.buckets.add(Bucket { node, event, thread, activity, slot: time }, weight);
+            if let Some((time, Some(lifetime))) = block {
+                self.buckets.reach(time.saturating_add(lifetime));
+            }
         }
         Ok(())
     }

@@ -24,11 +24,16 @@ pub(super) const IMPORTER: Importer = Importer {
     yields_to_tables: false,
 };
 
-const OFF_CPU_BANNER: &[u8] = b"Tracing off-CPU time (";
+/// The unit in `Tracing off-CPU time (us) of all threads`.
+fn off_cpu_unit(line: &[u8]) -> Option<Scale> {
+    let rest = &line[memchr::memmem::find(line, b"off-CPU")?..];
+    let unit = rest.split(|&it| it == b'(' || it == b')').nth(1)?;
+    Some(Scale::of(unit)).filter(|it| it.unit == Some(Unit::Nanoseconds))
+}
 
 fn recognizes(head: &Head) -> bool {
     let is_own_banner = |line: &[u8]| {
-        line.starts_with(OFF_CPU_BANNER) || line.starts_with(b"Sampling at ") && is_banner(line)
+        off_cpu_unit(line).is_some() || line.starts_with(b"Sampling at ") && is_banner(line)
     };
     let is_count = |line: &[u8]| line.starts_with(b"  ") && decimal(line.trim_ascii()).is_some();
     let is_frame = |line: &[u8]| line.starts_with(b"  ") && !folded::is_stack(line);
@@ -101,10 +106,9 @@ impl LineParser for Parser {
         if let Some(value) = decimal(trimmed).filter(|_| indent(text) != 4 || self.time.is_none()) {
             self.add_row(value, rows)?;
         } else if indent(text) == 0 {
-            if let Some(rest) = text.strip_prefix(OFF_CPU_BANNER) {
-                let scale = rest.split(|&it| it == b')').next().map(Scale::of);
-                self.time = scale.filter(|it| it.unit == Some(Unit::Nanoseconds));
-                return Ok(self.time.is_some());
+            if let Some(scale) = off_cpu_unit(text) {
+                self.time = Some(scale);
+                return Ok(true);
             }
             if text.starts_with(b"WARNING: ") {
                 log::warn!("bcc said: {}", String::from_utf8_lossy(text));

@@ -3,8 +3,8 @@
 use anyhow::{Result, ensure};
 use perfpipe_analysis::{Aggregation, CommonClock, Histogram, keys};
 use perfpipe_table::columns::{
-    BRANCHES, CALLEE_COUNT, CALLEE_PERIOD, CALLER, STACK, STACK_COLUMNS, SYM, TIME, WAKER_STACK,
-    is_result,
+    BRANCHES, CALLEE_COUNT, CALLEE_PERIOD, CALLER, STACK, STACK_COLUMNS, STARTED, SYM, TIME,
+    WAKER_STACK, is_result,
 };
 use perfpipe_table::{Projection, RecordBatch};
 
@@ -66,6 +66,8 @@ impl Stage for Aggregate {
         let stack_columns = STACK_COLUMNS.into_iter().filter(|_| reads_stacks);
         let branches = [BRANCHES, WAKER_STACK].into_iter().filter(|_| self.stacks);
         let others = stack_columns.chain(branches).chain([CALLEE_COUNT, CALLEE_PERIOD]);
+        // It tells a recording without stacks from the others in one table.
+        let others = others.chain(reads_stacks.then_some(STARTED));
         let names = keys::columns_for(self.named().chain(others));
         let of_waits = keys::DEFAULT_OF_WAITS.into_iter().filter(|_| self.keys.is_none());
         let projection = match (self.stacks, &self.weigh_by) {

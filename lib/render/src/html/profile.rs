@@ -199,7 +199,7 @@ impl Event {
             format: PeriodFormat::new(&sums.name, sums.unit),
             has_waits: is_wait_event(&sums.name),
             total: sums.total(),
-            live: sums.live.peaks(time(0), time(stacks.slot_count as i64), BARS),
+            live: sums.live.peaks(time(0), time(stacks.slot_count), BARS),
             sums: [0, 1].map(|it| timeline.functions(id, it).into_iter().map(row).collect()),
         }
     }

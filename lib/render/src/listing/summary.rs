@@ -45,15 +45,16 @@ impl Summarizer<'_> {
     /// The loops, with those inside them, and the lines, hottest first.
     pub fn summary(&self) -> Vec<HotSpot> {
         let code = &self.function.instructions;
-        // Each has its hottest position, and its sums.
-        let mut loops: BTreeMap<u64, (usize, Vec<Weight>)> = BTreeMap::new();
-        let mut lines: BTreeMap<Option<(u32, i32)>, (usize, Vec<Weight>)> = BTreeMap::new();
+        /// The hottest position, and the sums.
+        type Sums = (usize, Vec<Weight>);
+        let mut loops: BTreeMap<u64, Sums> = BTreeMap::new();
+        let mut lines: BTreeMap<Option<(u32, i32)>, Sums> = BTreeMap::new();
         for (position, (instruction, weights)) in code.iter().zip(self.weights).enumerate() {
             if weights.iter().all(|weight| weight.is_zero()) {
                 continue;
             }
             let none = || (position, vec![Weight::default(); weights.len()]);
-            let add = |(hottest, sums): &mut (usize, Vec<Weight>)| {
+            let add = |(hottest, sums): &mut Sums| {
                 sums.iter_mut().zip(weights).for_each(|(sum, it)| *sum += *it);
                 if self.figures.heat(weights) > self.figures.heat(&self.weights[*hottest]) {
                     *hottest = position;
