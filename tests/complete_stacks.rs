@@ -104,9 +104,10 @@ fn a_deep_stack_is_joined_only_where_that_is_proved() {
         };
         stacks.0.iter().filter(|it| is_wrong(it.0)).map(|it| it.1).sum::<f64>()
     };
-    for arguments in ["descend 20 100000", "wander 4 100000"] {
+    for arguments in ["descend 10 200000", "wander 3 200000"] {
         let stacks = stacks(&shell, "-g", &format!("./recursion {arguments}"));
-        assert!(stacks.with("main;") >= 75.0 && wrong(&stacks) == 0.0, "{arguments}");
+        let (complete, wrong) = (stacks.with("main;"), wrong(&stacks));
+        assert!(complete >= 75.0 && wrong == 0.0, "{arguments}: {complete} {wrong}");
         shell.shares("cat out", "stack_truncated,stack_fault").assert_has("false joined", 40.0);
         // The frames in the middle are there too: 800 levels, and one more.
         assert!(stacks.with(&"descend;".repeat(790)) > 0.0);

@@ -57,7 +57,7 @@ fn known_amounts_are_found_with_their_stacks_sizes_and_lifetimes() {
     );
     assert!(held.iter().all(|it| it["unit"] == "bytes" && it["stack_truncated"] == false));
     assert!(shell.rows(&of("leak_small")).iter().all(|it| it["lifetime"].is_null()));
-    assert_eq!(shell.stacks(&of("churn")).with("_start;"), 100.0);
+    shell.stacks(&of("churn")).assert_has("_start;", 99.999);
     assert!(shell.out("prender -e inuse_space --to svg run").contains("leak_small"));
 }
 

@@ -19,8 +19,9 @@ fn known_shares_are_found_and_stacks_reach_main() {
     let Some(jdks) = jdks() else { return skip(RUNTIMES) };
     for (jdk, (prefix, _)) in jdks.iter().zip(privileges().into_iter().cycle()) {
         let shell = with_classes();
-        let printed =
-            shell.out(&format!("{prefix} {SAMPLE} -- {jdk}/java -XX:+UseG1GC Shares 2.5"));
+        // The program's clock counts its page faults, which an ordinary user cannot sample.
+        let heap = "-XX:+UseG1GC -Xms64m -Xmx64m -XX:+AlwaysPreTouch";
+        let printed = shell.out(&format!("{prefix} {SAMPLE} -- {jdk}/java {heap} Shares 2.5"));
         let stacks = shell.stacks("psym -q out | pfilter 'comm == \"java\" and time > 500ms'");
         let in_java = shell.stacks("psym -q out | pfilter 'comm == \"java\"'");
         assert_printed_shares(&printed, &in_java, 5.0, jdk);

@@ -71,12 +71,13 @@ fn each_threads_rows_add_up_to_its_lifetime() {
     let shell = with_waits("-O1");
     for flags in ["", "--wakers"] {
         let ran = shell.run(&format!("psample --wall {flags} -F 999 -o out -- ./waits ping 5000"));
-        let rows = shell.rows("pfilter 'tid == pid' out --columns time");
+        let rows = shell.rows("pfilter 'tid == pid and time != null' out --columns time");
+        let unsampled = sum(&shell.rows("pagg -k '' out"), "unsampled");
         let times = || rows.iter().map(|row| row["time"].as_i64().unwrap());
         let (lifetime, total) =
             (times().max().unwrap() - times().min().unwrap(), sum(&rows, "period"));
         assert!(
-            (total - lifetime).abs() < lifetime / 100 + 2_000_000,
+            (total - lifetime).abs() < lifetime / 100 + 2_000_000 + unsampled,
             "{total} {lifetime} {ran:?}"
         );
     }

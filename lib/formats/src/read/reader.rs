@@ -273,7 +273,7 @@ mod tests {
 
     #[test]
     fn only_the_wanted_columns_and_fields_of_frames_are_read() {
-        let row = r#"{"count":1,"comm":"a","stack":[{"file":"a.c","func":"f"},{"func":"main"}]}"#;
+        let row = r#"{"count":1,"dso":"a","stack":[{"file":"a.c","func":"f"},{"func":"main"}]}"#;
         let names = ["stack", "func"];
         for file in [Format::Arrow, Format::Parquet].map(|format| stored(row, format)) {
             for (wanted, fields) in
@@ -285,7 +285,7 @@ mod tests {
                 assert_eq!((batch.num_columns(), stacks.frames().num_columns()), (1, fields));
                 let root = stacks.get(0).nth(1).unwrap() as usize;
                 assert_eq!(Text::new(stacks.frames(), "func").get(root), Some("main"));
-                assert_eq!(reader.column_names(), ["count", "comm", "stack"]);
+                assert_eq!(reader.column_names(), ["count", "dso", "stack"]);
             }
         }
     }
