@@ -96,3 +96,10 @@ fn twice_the_work_in_the_same_time_is_half_the_cost() {
     shell.refuses("pdiff -k sym --per jobs before after > out", 1, "--tag jobs=NUMBER");
     shell.refuses("pdiff -k sym --per period before after > out", 1, "one value for each run");
 }
+
+#[test]
+fn a_missing_file_and_a_function_as_a_key_are_named() {
+    let shell = Shell::with_rows(&[sample("main", 1, 1)]);
+    shell.refuses("pfilter --hide x nosuch.arrow", 1, "nosuch.arrow: ");
+    shell.refuses("pagg -k 'lower(sym)' in", 2, "pfilter --set");
+}

@@ -77,7 +77,11 @@ pub fn pipeline(matches: &ArgMatches) -> Result<Pipeline> {
         || !set.is_empty()
         || !columns.is_empty();
     let may_be_file = expression.contains(['.', '/']) || has_flags && files.is_empty();
-    let is_file = may_be_file && Path::new(&expression).exists();
+    // Such a word is no test, so it is a file even if there is none of that name.
+    let is_path = has_flags
+        && expression.contains(['.', '/'])
+        && expression.chars().all(|it| it.is_alphanumeric() || "._-/".contains(it));
+    let is_file = is_path || may_be_file && Path::new(&expression).exists();
     if is_file && has_flags {
         files.insert(0, std::mem::take(&mut expression).into());
     }

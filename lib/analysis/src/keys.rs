@@ -39,7 +39,7 @@ const ALIASES: [(&str, &str); 12] = [
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum KeyError {
-    #[error("unknown key `{name}`; {}the keys are {}", hint(.near), .known.join(", "))]
+    #[error("unknown key `{name}`; {}the keys are {}", hint(.name, .near), .known.join(", "))]
     Unknown { name: String, near: Option<String>, known: Vec<String> },
     #[error("`{0}` is a measure, not a key; measures are summed for each key")]
     Measure(String),
@@ -53,7 +53,10 @@ pub enum KeyError {
     Missing { column: &'static str, wanted_by: String, made_by: &'static str },
 }
 
-fn hint(near: &Option<String>) -> String {
+fn hint(name: &str, near: &Option<String>) -> String {
+    if name.contains('(') {
+        return "compute one with `pfilter --set NAME=EXPRESSION`. Otherwise ".to_owned();
+    }
     near.as_ref().map_or(String::new(), |near| format!("did you mean `{near}`? Otherwise "))
 }
 

@@ -2,7 +2,9 @@
 
 use anyhow::Result;
 use arrow_array::ArrayRef;
-use perfpipe_table::counts::{MAX_RSS, MEASURED_BY_PSTAT, SYSTEM_TIME, USER_TIME, stem};
+use perfpipe_table::counts::{
+    DURATION_TIME, MAX_RSS, MEASURED_BY_PSTAT, SYSTEM_TIME, USER_TIME, stem,
+};
 use perfpipe_table::{Value, Values, named_columns};
 
 use super::variance::has_grown;
@@ -45,10 +47,15 @@ impl Diff {
                     Subject::Both | Subject::Unsampled => {
                         "; to compare samples alone, use `pfilter 'unsampled == 0'`"
                     }
+                    _ if name == DURATION_TIME => {
+                        "; a busier machine does that too, so let the two sides' runs take turns"
+                    }
                     _ => "",
                 };
+                let is_whole = self.comparison.is_of_counts && self.comparison.keys.is_empty();
+                let unit = if is_whole { "%" } else { " points" };
                 let text = format!(
-                    "{what} grew by {points:.2} points, which is above the limit of {limit}{hint}"
+                    "{what} grew by {points:.2}{unit}, which is above the limit of {limit}{hint}"
                 );
                 failures.push((points, text));
             } else if points + unknown > limit + 1e-9 {

@@ -188,7 +188,11 @@ impl Diff {
         waiting.iter().try_for_each(|batch| self.sum_batch(batch))?;
         ensure!(
             self.events.run.iter().any(|weight| !weight.is_zero()),
-            "it has no samples, and would count as a run that cost nothing; record it again"
+            match self.comparison.is_of_counts {
+                true => "it counted nothing, as when the machine lacks the event; count task-clock",
+                false =>
+                    "it has no samples, and would count as a run that cost nothing; record it again",
+            }
         );
         if self.comparison.children {
             self.children.coverage.check()?;
