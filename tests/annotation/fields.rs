@@ -133,3 +133,24 @@ fn a_register_with_a_piece_of_a_struct_has_that_members_name() {
     let legends = runs(&listed(&shell, "gcc -O2 -shared -fPIC span.c"), "legend").join("; ");
     assert!(legends.contains("span.length = %") && !legends.contains("span = "), "{legends}");
 }
+
+#[test]
+fn a_stack_slot_has_no_field_above_its_variables_declaration() {
+    let shell = Shell::new();
+    shell.write(
+        "slots.cc",
+        "struct Order { long price, amount; }; struct Tax { long rate, base; };
+        void add(const Order &); void apply(Tax *);
+        void shop(long n) {
+            for (long i = 0; i < n; i++) add({i, n});
+            Tax tax = {n, 2 * n};
+            apply(&tax);
+        }",
+    );
+    let rows = listed(&shell, "g++ -O2 -shared -fPIC slots.cc");
+    let has_tax = |line: i64| {
+        let mut own = rows.iter().filter(|it| it["line"] == line && it["sym"] == "shop(long)");
+        own.any(|it| text(&it["field"]).starts_with("Tax.") || text(&it["text"]).contains("tax("))
+    };
+    assert_eq!([4, 5].map(has_tax), [false, true]);
+}

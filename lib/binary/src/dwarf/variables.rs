@@ -32,6 +32,8 @@ struct Variable {
     bytes: Option<(Pointee, u64)>,
     /// Where the register that holds it points.
     target: Option<Pointee>,
+    /// The line that declares it, if it is one of the function's own locals in memory. Otherwise 0.
+    line: u64,
 }
 
 /// The variables of one function.
@@ -46,6 +48,10 @@ pub struct Variables {
     frame_base: Intervals<FrameAddress>,
     /// Where a range of the function or of an inlined call starts or ends, sorted.
     call_boundaries: Vec<u64>,
+    /// The line of each call that was inlined into the function itself.
+    call_lines: Intervals<u64>,
+    /// The function's rows of the line table, if a variable has a line.
+    lines: Intervals<u64>,
 }
 
 impl Variables {
@@ -60,7 +66,9 @@ impl Variables {
         // The depth and the scope of each entry around the current one that has code.
         let mut open: Vec<(usize, usize)> = Vec::new();
         let (mut pieces, mut located) = (Vec::new(), Vec::new());
+        let (mut call_depth, mut call_lines) = (None, Vec::new());
         let visit = |entry: &Die, depth| {
+            call_depth = call_depth.filter(|&call| call < depth);
             open.truncate(open.partition_point(|&(outer, _)| outer < depth));
             match (entry.tag(), open.last()) {
                 (gimli::DW_TAG_formal_parameter | gimli::DW_TAG_variable, Some(&(_, scope))) => {
@@ -76,7 +84,15 @@ impl Variables {
                         && let Some(declared) =
                             types.variable(Entry::of(units, owner, entry.clone()))
                     {
-                        found.add(declared, scope, &mut pieces, types, &mut located);
+                        let has_line = call_depth.is_none()
+                            && entry.tag() == gimli::DW_TAG_variable
+                            && pieces.iter().any(|it| is_in_memory(it.1.location));
+                        let line = has_line.then(|| {
+                            let mut origins = Entry::of(units, owner, entry.clone()).origins();
+                            origins.find_map(|it| it.number(gimli::DW_AT_decl_line))
+                        });
+                        let place = (scope, line.flatten().unwrap_or(0));
+                        found.add(declared, place, &mut pieces, types, &mut located);
                     }
                 }
                 (
@@ -96,6 +112,16 @@ impl Variables {
                             .call_boundaries
                             .extend(ranges.iter().flat_map(|it| [it.start, it.end]));
                     }
+                    if entry.tag() == gimli::DW_TAG_inlined_subroutine && call_depth.is_none() {
+                        call_depth = Some(depth);
+                        let line = entry.attr_value(gimli::DW_AT_call_line);
+                        let value = line.and_then(|it| it.udata_value()).unwrap_or(0);
+                        call_lines.extend(ranges.iter().map(|it| Span {
+                            start: it.start,
+                            end: it.end,
+                            value,
+                        }));
+                    }
                     open.push((depth, found.scopes.len()));
                     found.scopes.push(Scope { ranges: first..found.ranges.len(), depth });
                 }
@@ -109,13 +135,17 @@ impl Variables {
         let spans = |all: &[(_, Span<usize>)]| Vec::from_iter(all.iter().map(|it| it.1)).into();
         found.by_location = by_location.map(|all| (all[0].0, spans(all))).collect();
         found.call_boundaries.sort_unstable();
+        if found.variables.iter().any(|it| it.line != 0) {
+            let own = &found.ranges[found.scopes[0].ranges.clone()];
+            (found.call_lines, found.lines) = (call_lines.into(), lines_in(owner, own).into());
+        }
         Some(found)
     }
 
     fn add(
         &mut self,
         (name, declared): (Slice, Option<TypeId>),
-        scope: usize,
+        (scope, line): (usize, u64),
         pieces: &mut [(Range<u64>, Piece)],
         types: &mut TypeTable<'_>,
         located: &mut Vec<(DwarfLocation, Span<usize>)>,
@@ -139,7 +169,8 @@ impl Variables {
             });
             let bytes = start.map(|it| (it, size.unwrap_or(types.size(it.object))));
             let value = self.variables.len();
-            self.variables.push(Variable { name: first..self.names.len(), scope, bytes, target });
+            let name = first..self.names.len();
+            self.variables.push(Variable { name, scope, bytes, target, line });
             located.extend(pieces.iter().map(|(Range { start, end }, piece)| {
                 (piece.location, Span { start: *start, end: *end, value })
             }));
@@ -174,7 +205,15 @@ impl Variables {
     fn held_in(&self, address: u64, location: DwarfLocation) -> impl Iterator<Item = &Variable> {
         let index = self.by_location.binary_search_by_key(&location, |it| it.0).ok();
         let spans = index.into_iter().flat_map(move |it| self.by_location[it].1.covering(address));
-        spans.map(|span| &self.variables[span.value])
+        let held = spans.map(|span| &self.variables[span.value]);
+        held.filter(move |it| !is_in_memory(location) || self.is_declared(it, address))
+    }
+
+    /// DWARF gives a stack slot to a variable for its whole block. Above its declaration, the
+    /// compiler may use the slot for temporaries.
+    fn is_declared(&self, variable: &Variable, address: u64) -> bool {
+        let line = || self.call_lines.covering(address).chain(self.lines.covering(address)).next();
+        variable.line == 0 || line().is_none_or(|it| it.value == 0 || it.value >= variable.line)
     }
 
     /// A value that is passed down through inlined calls has a name in each. The one that the
@@ -272,9 +311,29 @@ impl Variables {
                 ((distance as u64) < size).then_some((at, (size, &self.variables[span.value])))
             })
         });
+        let found = found.filter(|(_, (_, variable))| self.is_declared(variable, address));
         let order = |(size, variable): &(u64, &Variable)| (self.rank(variable, address).0, *size);
         found.max_by(|a, b| order(&a.1).cmp(&order(&b.1))).map(|it| it.0)
     }
+}
+
+fn is_in_memory(location: DwarfLocation) -> bool {
+    !matches!(location, DwarfLocation::Plain(VariableLocation::Register(_)))
+}
+
+fn lines_in(unit: &Unit, ranges: &[Range<u64>]) -> Vec<Span<u64>> {
+    let mut spans = Vec::new();
+    for range in ranges {
+        let sequence = unit.lines().ok().and_then(|it| it.sequence_at(range.start));
+        let rows = sequence.into_iter().flat_map(|it| it.rows_from(range.start));
+        let rows = rows.take_while(|it| it.0.address < range.end);
+        spans.extend(rows.map(|(row, end)| Span {
+            start: row.address,
+            end,
+            value: row.line.into(),
+        }));
+    }
+    spans
 }
 
 fn ranges_of(unit: UnitRef<'_, Slice>, entry: &Die) -> impl Iterator<Item = Range<u64>> {
