@@ -21,7 +21,7 @@ bool matches(const std::string &text) { return std::regex_match(text, std::regex
 # Each command, and how many times as long it may take.
 PROGRAMS = {
     "`malloc` and `free` alone": ("./allocating", 2),
-    "g++": ("$(g++ -print-prog-name=cc1plus) -quiet -O2 compiled.ii -o compiled.s", 1.05),
+    "clang++": ("clang++ -O2 -c compiled.ii", 1.05),
 }
 START_RUNS = 50
 
@@ -41,7 +41,7 @@ def print_allocations(scratch: Path) -> None:
     sizes = re.findall(r"(\d+)\s+(\d+)", (scratch / "sizes").read_text())
     theirs = sum(int(size) * int(count) for size, count in sizes)
     print(
-        f"\ng++ allocates {ours / 1e6:.0f} MB, and {theirs / 1e6:.0f} MB by heaptrack: "
+        f"\nclang++ allocates {ours / 1e6:.0f} MB, and {theirs / 1e6:.0f} MB by heaptrack: "
         f"{verdict(abs(ours / theirs - 1) <= 0.12)}"
     )
 
@@ -53,7 +53,7 @@ def run_heap(folder: Path, runs: int) -> None:
         scratch = Path(name)
         for line, source in (
             ("cc -O2 -x c - -o allocating", ALLOCATING),
-            ("g++ -E -x c++ - -o compiled.ii", COMPILED),
+            ("clang++ -E -x c++ - -o compiled.ii", COMPILED),
         ):
             subprocess.run(line.split(), cwd=scratch, input=source, text=True, check=True)
         print("| Program | Alone | `psample --heap` | heaptrack | Target |\n|---|---|---|---|---|")

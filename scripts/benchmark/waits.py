@@ -16,12 +16,16 @@ LEAST_RATE = 100_000
 
 OURS = "psample --wall -g"
 PEER = "perf record --switch-events -e context-switches -g"
+WITH_CLOCK = "perf record --switch-events -e cpu-clock,context-switches/period=1/ -g"
 # Without the period, perf samples some 4000 switches a second, and so has few waits' stacks.
 RECORDERS = {
     OURS: f"{OURS} -q -o wall.arrow --",
     f"{OURS} --wakers": f"{OURS} --wakers -q -o wakers.arrow --",
-    PEER: f"{PEER} -q --",
-    f"{PEER} -c 1": f"{PEER} -c 1 -q --",
+    PEER: f"{PEER} -q -o perf.data --",
+    f"{PEER} -c 1": f"{PEER} -c 1 -q -o perf.data --",
+    # The events that `--wall` needs: these also tell where the running time went.
+    WITH_CLOCK: f"{WITH_CLOCK} -q -o perf.data --",
+    "psample --off-cpu": "psample --off-cpu -q -o off-cpu.arrow --",
     "alone": "env",
 }
 
@@ -64,6 +68,6 @@ def run_waits(folder: Path, runs: int) -> None:
     is_whole = lost == 0 and rate >= LEAST_RATE
     print(f"\n{lost} lost at {rate:,.0f} switches a second: {verdict(is_whole)}")
     print(f"A thread's rows are {100 * error:.2f}% from its lifetime: {verdict(error < 0.01)}")
-    for peer in (PEER, f"{PEER} -c 1"):
+    for peer in (PEER, f"{PEER} -c 1", WITH_CLOCK):
         is_less = elapsed[OURS] < elapsed[peer] and cpu[OURS] < cpu[peer]
         print(f"Less than `{peer}`: {verdict(is_less)}")

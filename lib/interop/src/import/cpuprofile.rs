@@ -1,19 +1,23 @@
 //! V8's `.cpuprofile`, from `node --cpu-prof` and Chrome's DevTools: a call tree, and the node of
 //! each sample.
 
+use std::borrow::Cow;
 use std::cell::Cell;
 use std::fmt;
+use std::io::Read;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use foldhash::HashMap;
 use perfpipe_table::limits::check_depth;
 use perfpipe_table::{Language, RecordBatch, Unit};
 use serde::de::value::MapAccessDeserializer;
 use serde::de::{Error, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
+use serde_json::de::SliceRead;
 
 use super::batch::{BatchBuilder, SampleRow};
 use super::frames::FrameTable;
+use super::head::Stream;
 use super::importer::{Emit, Importer, OpenInput, Reading};
 use super::json::{self, base_name, damaged, has_key, source_frame};
 use crate::names::SAMPLES;
@@ -26,7 +30,7 @@ pub(super) const IMPORTER: Importer = Importer {
         (has_key(head, "nodes", "[") || has_key(head, "head", "{"))
             && has_key(head, "functionName", "\"")
     },
-    open: |stream, _| Ok(Box::new(json::read::<Profile>(stream, NAME)?)),
+    open: |stream, reading| Ok(Box::new(Samples::read(stream, reading)?)),
     yields_to_tables: false,
 };
 
@@ -36,56 +40,60 @@ const DEEPEST_TREE: u32 = 512;
 /// Times are in microseconds. The old layout has `head` and `timestamps`.
 #[derive(Deserialize, Default)]
 #[serde(default, rename_all = "camelCase")]
-struct Profile {
-    nodes: Vec<Node>,
-    head: Option<Node>,
+struct Profile<'a> {
+    #[serde(borrow)]
+    nodes: Vec<Node<'a>>,
+    head: Option<Node<'a>>,
     samples: Vec<u64>,
     time_deltas: Vec<f64>,
     timestamps: Vec<f64>,
 }
 
-#[derive(Deserialize, Default)]
+#[derive(Deserialize, Default, Clone, PartialEq, Eq, Hash)]
 #[serde(default, rename_all = "camelCase")]
-struct CallFrame {
-    function_name: String,
-    url: String,
+struct CallFrame<'a> {
+    #[serde(borrow)]
+    function_name: Cow<'a, str>,
+    #[serde(borrow)]
+    url: Cow<'a, str>,
     /// From 0.
     line_number: i64,
 }
 
 #[derive(Deserialize, Default)]
 #[serde(default, rename_all = "camelCase")]
-struct Node {
+struct Node<'a> {
     id: u64,
     parent: Option<u64>,
-    children: Vec<Child>,
+    #[serde(borrow)]
+    children: Vec<Child<'a>>,
     hit_count: u32,
-    call_frame: Option<CallFrame>,
+    call_frame: Option<CallFrame<'a>>,
     /// The old layout has these in the node, and counts lines from 1.
-    function_name: String,
-    url: String,
+    function_name: Box<str>,
+    url: Box<str>,
     line_number: i64,
 }
 
-enum Child {
+enum Child<'a> {
     Id(u64),
-    Nested(Box<Node>),
+    Nested(Box<Node<'a>>),
 }
 
 struct ChildVisitor;
 
 impl<'de> Visitor<'de> for ChildVisitor {
-    type Value = Child;
+    type Value = Child<'de>;
 
     fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         formatter.write_str("a node or its id")
     }
 
-    fn visit_u64<E>(self, id: u64) -> Result<Child, E> {
+    fn visit_u64<E>(self, id: u64) -> Result<Self::Value, E> {
         Ok(Child::Id(id))
     }
 
-    fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Child, A::Error> {
+    fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Self::Value, A::Error> {
         thread_local!(static DEPTH: Cell<u32> = const { Cell::new(0) });
         let depth = DEPTH.get();
         if depth == DEEPEST_TREE {
@@ -98,21 +106,28 @@ impl<'de> Visitor<'de> for ChildVisitor {
     }
 }
 
-impl<'de> Deserialize<'de> for Child {
+impl<'de: 'a, 'a> Deserialize<'de> for Child<'a> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         deserializer.deserialize_any(ChildVisitor)
     }
 }
 
-impl Node {
+impl Node<'_> {
+    fn call_frame(&self) -> CallFrame<'_> {
+        let (name, url, line_number) = match &self.call_frame {
+            Some(it) => (&*it.function_name, &*it.url, it.line_number),
+            None => (&*self.function_name, &*self.url, self.line_number.saturating_sub(1)),
+        };
+        CallFrame { function_name: name.into(), url: url.into(), line_number }
+    }
+}
+
+impl CallFrame<'_> {
     /// `None` for the root, which is no function.
     fn frame(&self, frames: &mut FrameTable) -> Option<u32> {
-        let (name, url, line) = match &self.call_frame {
-            Some(it) => (&it.function_name, &it.url, it.line_number.saturating_add(1)),
-            None => (&self.function_name, &self.url, self.line_number),
-        };
+        let (url, line) = (&self.url, self.line_number.saturating_add(1));
         let file = url.strip_prefix("file://").unwrap_or(url);
-        let name = match name.as_str() {
+        let name = match &*self.function_name {
             "(root)" => return None,
             "" if file.is_empty() => "(anonymous)",
             "" => &format!("(anonymous {}:{line})", base_name(file)),
@@ -138,11 +153,13 @@ struct Tree {
 impl Tree {
     fn of(profile: &Profile, frames: &mut FrameTable) -> Result<Self> {
         let (mut tree, mut links) = (Self::default(), Vec::new());
+        let mut known = HashMap::default();
         let mut nodes: Vec<_> =
             profile.head.iter().chain(&profile.nodes).map(|it| (it, None)).collect();
         while let Some(&(node, parent)) = nodes.get(tree.frames.len()) {
             let index = tree.frames.len();
-            tree.frames.push(node.frame(frames));
+            tree.frames
+                .push(*known.entry(node.call_frame()).or_insert_with_key(|it| it.frame(frames)));
             tree.parents.push(parent);
             tree.hits.push(node.hit_count);
             tree.indices.insert(node.id, index);
@@ -178,7 +195,7 @@ impl Tree {
     }
 }
 
-impl Profile {
+impl Profile<'_> {
     /// When the time of the first sample began, and when that of each ended, in nanoseconds.
     fn times(&self) -> Result<Option<Vec<i64>>> {
         let samples = self.samples.len();
@@ -212,21 +229,39 @@ fn rows(with_stacks: bool) -> BatchBuilder {
     rows
 }
 
-impl OpenInput for Profile {
+/// A profile without its text.
+struct Samples {
+    rows: BatchBuilder,
+    tree: Tree,
+    ids: Vec<u64>,
+    times: Option<Vec<i64>>,
+}
+
+impl Samples {
+    /// No stack is known before the whole tree is, and a slice parses several times as fast as a stream.
+    fn read(stream: Stream, reading: Reading) -> Result<Self> {
+        let (mut text, mut rows) = (Vec::new(), rows(reading.stacks));
+        stream.rewind().read_to_end(&mut text).context("cannot read it")?;
+        let profile: Profile = json::parse(SliceRead::new(&text), NAME)?;
+        let (tree, times) = (Tree::of(&profile, &mut rows.frames)?, profile.times()?);
+        Ok(Self { rows, tree, ids: profile.samples, times })
+    }
+}
+
+impl OpenInput for Samples {
     fn columns(&self) -> RecordBatch {
         rows(false).take([])
     }
 
-    fn import(self: Box<Self>, _: &str, reading: Reading, emit: Emit) -> Result<()> {
-        let (mut rows, mut stack) = (rows(reading.stacks), Vec::new());
-        let (tree, times) = (Tree::of(&self, &mut rows.frames)?, self.times()?);
+    fn import(self: Box<Self>, _: &str, _: Reading, emit: Emit) -> Result<()> {
+        let (Self { mut rows, tree, ids, times }, mut stack) = (*self, Vec::new());
         let [samples, cpu] = [SAMPLES, "cpu"].map(|it| rows.frames.strings.intern(it));
         let mut add = |row: SampleRow, node: usize| {
             tree.stack(node, &mut stack)?;
             rows.push(row, &stack);
             if rows.is_full() { emit(rows.take([])) } else { Ok(()) }
         };
-        for (index, &id) in self.samples.iter().enumerate() {
+        for (index, &id) in ids.iter().enumerate() {
             let row = match times.as_ref().map(|it| (it[index], it[index + 1])) {
                 Some((start, end)) => SampleRow {
                     time: Some(end),
@@ -237,7 +272,7 @@ impl OpenInput for Profile {
             };
             add(row, tree.index(id)?)?;
         }
-        let hits = tree.hits.iter().enumerate().filter(|it| self.samples.is_empty() && *it.1 > 0);
+        let hits = tree.hits.iter().enumerate().filter(|it| ids.is_empty() && *it.1 > 0);
         for (node, &count) in hits {
             add(SampleRow::new(samples, count.into(), count.into()), node)?;
         }

@@ -1,12 +1,11 @@
 //! What the formats in JSON share.
 
-use std::io::BufReader;
-
 use anyhow::{Result, anyhow};
-use serde::de::DeserializeOwned;
+use serde::Deserialize;
+use serde_json::de::Read;
 
 use super::frames::{Frame, FrameTable};
-use super::head::{Head, Stream};
+use super::head::Head;
 
 /// Whether the input is JSON in which this key has a value that starts so.
 pub(super) fn has_key(head: &Head, key: &str, value: &str) -> bool {
@@ -20,8 +19,8 @@ pub(super) fn has_key(head: &Head, key: &str, value: &str) -> bool {
 }
 
 /// Types that nest must bound their own depth.
-pub(super) fn read<T: DeserializeOwned>(stream: Stream, format: &str) -> Result<T> {
-    let mut json = serde_json::Deserializer::from_reader(BufReader::new(stream.rewind()));
+pub(super) fn parse<'a, T: Deserialize<'a>>(input: impl Read<'a>, format: &str) -> Result<T> {
+    let mut json = serde_json::Deserializer::new(input);
     json.disable_recursion_limit();
     let read = T::deserialize(&mut json).and_then(|value| json.end().map(|()| value));
     read.map_err(|error| damaged(format, &error.to_string()))

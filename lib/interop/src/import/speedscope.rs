@@ -1,6 +1,7 @@
 //! speedscope's own format, which py-spy, pyinstrument, rbspy and dotnet-trace write.
 
 use std::fmt;
+use std::io::BufReader;
 
 use anyhow::{Context, Result, ensure};
 use perfpipe_calltree::{CallTreeBuilder, NodeId, ROOT};
@@ -8,6 +9,7 @@ use perfpipe_table::limits::check_depth;
 use perfpipe_table::{RecordBatch, Unit};
 use serde::de::{SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
+use serde_json::de::IoRead;
 
 use super::batch::{BatchBuilder, SampleRow};
 use super::count::PLACES;
@@ -25,7 +27,10 @@ pub(super) const IMPORTER: Importer = Importer {
             || has_key(head, "shared", "{") && has_key(head, "frames", "[")
             || has_key(head, "profiles", "[")
     },
-    open: |stream, _| Ok(Box::new(json::read::<File>(stream, NAME)?)),
+    open: |stream, _| {
+        let input = IoRead::new(BufReader::new(stream.rewind()));
+        Ok(Box::new(json::parse::<File>(input, NAME)?))
+    },
     yields_to_tables: false,
 };
 
