@@ -79,7 +79,8 @@ def by_instruction(ours: Path, theirs: Path) -> float:
         return [tuple(function) for function in found]
 
     # Our summary has its text two spaces after the count, and an instruction never has.
-    mine = Counter(counts(ours, r"% of .*(loops?|no code: .*)$", r" +(\d+) (?! (loop <|\S+:\d+$))"))
+    instruction = r" +(\d+) (?! (loop <|\[no line|\S+:\d+( \(\S+\))?$))"
+    mine = Counter(counts(ours, r"% of .*(loops?|no code: .*)$", instruction))
     perfs = Counter(counts(theirs, r"Source code & Disassembly", r" +(\d+) +: +[0-9a-f]+:"))
     total = sum(map(sum, perfs.elements()))
     return sum(map(sum, (mine & perfs).elements())) / max(total, 1)

@@ -21,11 +21,11 @@ WITH_CLOCK = "perf record --switch-events -e cpu-clock,context-switches/period=1
 RECORDERS = {
     OURS: f"{OURS} -q -o wall.arrow --",
     f"{OURS} --wakers": f"{OURS} --wakers -q -o wakers.arrow --",
+    f"{OURS} --call-graph fp": f"{OURS} --call-graph fp -q -o fp.arrow --",
     PEER: f"{PEER} -q -o perf.data --",
     f"{PEER} -c 1": f"{PEER} -c 1 -q -o perf.data --",
     # The events that `--wall` needs: these also tell where the running time went.
     WITH_CLOCK: f"{WITH_CLOCK} -q -o perf.data --",
-    "psample --off-cpu": "psample --off-cpu -q -o off-cpu.arrow --",
     "alone": "env",
 }
 
