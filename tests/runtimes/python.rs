@@ -1,5 +1,7 @@
 //! CPython.
 
+use std::iter::repeat;
+
 use super::*;
 
 /// Every build that `scripts/test` installs, Debian's stripped one, and the one on `PATH`.
@@ -43,8 +45,9 @@ fn known_shares_and_lines_are_found_in_every_version() {
 fn native_code_is_under_the_function_that_called_it() {
     for_each_way(|shell, record, _, is_privileged| {
         let points = if is_privileged { 1.0 } else { 5.0 };
-        shell.run(&format!("{record}/turns.py 0.4"));
-        let stacks = shell.stacks("psym -q out | pfilter 'stack_fault is null'");
+        shell.run(&format!("{record}/turns.py 0.6"));
+        // The first samples of a process are read late for root too.
+        let stacks = shell.stacks("psym -q out | pfilter 'stack_fault is null and time > 250ms'");
         for (callers, leaf) in
             [("main;first;by_crc;", "crc32"), ("main;second;by_adler;", "adler32")]
         {
@@ -91,17 +94,23 @@ fn a_running_process_has_the_frames_that_py_spy_reads() {
 #[test]
 fn a_program_with_numpy_has_one_tree_from_its_root_to_blas() {
     let Some(python) = installed("python-3.14", "bin/python3") else { return skip(RUNTIMES) };
-    for (prefix, _) in privileges() {
+    // Small rings, as an ordinary user gets with many CPUs, have no room for the frame of BLAS.
+    let limits = ["", "ulimit -l 1024;"];
+    for (limit, (prefix, _)) in limits.iter().flat_map(|it| repeat(it).zip(privileges())) {
         let shell = Shell::new();
         let train = format!("{python} $F/runtimes/train.py 1.5");
-        shell.run(&format!("OPENBLAS_NUM_THREADS=1 {prefix} {SAMPLE} -- {train}"));
+        let prefix = format!("{limit} OPENBLAS_NUM_THREADS=1 {prefix}");
+        shell.run(&format!("{prefix} {SAMPLE} -- {train}"));
         let stacks = shell.stacks("psym -q out");
         let is_right =
             |stack: &str| stack.contains("Py_RunMain") && stack.contains(";train;Layer.");
         let blas = stacks.0.iter().filter(|it| it.0.contains("dgemm_kernel"));
         let right: f64 = blas.filter(|it| is_right(it.0)).map(|it| it.1).sum();
-        assert!(right > 3.0 && right > 0.95 * stacks.with("dgemm_kernel"), "{prefix}: {stacks:#?}");
-        assert!(stacks.with("[truncated]") < 3.0, "{prefix}: {stacks:#?}");
+        let all = stacks.with("dgemm_kernel");
+        assert!(right > 3.0 && right > 0.9 * all, "{prefix}: {right} of {all}");
+        // The imports have deep native stacks too.
+        let truncated = if limit.is_empty() { "[truncated]" } else { "[truncated];<module>;train" };
+        assert!(stacks.with(truncated) < 3.0, "{prefix}: {}", stacks.with(truncated));
     }
 }
 

@@ -36,9 +36,12 @@ pub struct Code {
 
 impl Code {
     /// `offset` is that of an instruction, unless the function has yet to begin.
+    pub fn line(&self, offset: Option<u32>) -> Option<u32> {
+        offset.and_then(|offset| self.lines.at(offset)).or(self.first_line)
+    }
+
     pub fn frame(&self, offset: Option<u32>) -> SourceFrame {
-        let line = offset.and_then(|offset| self.lines.at(offset)).or(self.first_line);
-        SourceFrame::new(Rc::clone(&self.function), line)
+        SourceFrame::new(Rc::clone(&self.function), self.line(offset))
     }
 
     /// Whether it is the code with which the interpreter itself checks the result of an `__init__`.

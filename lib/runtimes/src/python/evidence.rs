@@ -54,13 +54,20 @@ pub struct Activations {
     words: Vec<u64>,
     /// Whether the last one still lacks its slots, which end where its caller's begin.
     is_open: bool,
+    /// The stack pointer of the last native frame.
+    outermost: Option<u64>,
 }
 
 impl Activations {
     pub fn clear(&mut self) {
         self.list.clear();
         self.words.clear();
-        self.is_open = false;
+        (self.is_open, self.outermost) = (false, None);
+    }
+
+    /// The stack pointer of the outermost frame in the copy, if the copy has no activation.
+    pub fn end_of_native_call(&self) -> Option<u64> {
+        self.outermost.filter(|_| self.list.is_empty())
     }
 
     /// Takes each native frame in turn.
@@ -71,7 +78,7 @@ impl Activations {
             self.words.extend(slots.map_while(|address| unwinder.read(address)));
             last.words.end = self.words.len();
         }
-        self.is_open = is_activation;
+        (self.is_open, self.outermost) = (is_activation, Some(sp));
         if is_activation {
             let (start, call) =
                 (self.words.len(), (kind == AddressKind::Return).then(|| unwinder.pc()));

@@ -17,6 +17,9 @@ use super::stack::{PythonFrame, PythonStack};
 const KEPT: usize = 64;
 const NEAR: usize = 12;
 
+/// A reading that is further away than this many nanoseconds says nothing of a sample.
+pub const MAX_DISTANCE: u64 = 50_000_000;
+
 #[derive(Default)]
 pub struct ThreadReadings {
     /// The thread's id in its own namespace, and its state.
@@ -135,15 +138,13 @@ impl Readings {
     }
 
     /// The readings around that time, nearest first.
-    pub fn near(&self, tid: i32, time: u64) -> Vec<&PythonStack> {
-        /// A reading that is further away than this many nanoseconds says nothing of a sample.
-        const MAX_DISTANCE: u64 = 50_000_000;
+    pub fn near(&self, tid: i32, time: u64, distance: u64) -> Vec<&PythonStack> {
         let Some(ThreadReadings { readings, .. }) = self.threads.get(&tid) else {
             return Vec::new();
         };
         let next = readings.partition_point(|it| it.0 < time);
         let around = readings.range(next.saturating_sub(NEAR)..readings.len().min(next + NEAR));
-        let mut near: Vec<_> = around.filter(|it| it.0.abs_diff(time) < MAX_DISTANCE).collect();
+        let mut near: Vec<_> = around.filter(|it| it.0.abs_diff(time) < distance).collect();
         near.sort_by_key(|it| it.0.abs_diff(time));
         near.into_iter().map(|it| &*it.1).collect()
     }

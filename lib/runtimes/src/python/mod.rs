@@ -4,6 +4,7 @@
 //! soon after, and `late` matches those readings with the sample's registers. Either way `code` names
 //! them, and `merge` puts them among the native frames.
 
+mod callers;
 mod code;
 mod evidence;
 mod late;
@@ -27,9 +28,10 @@ use perfpipe_table::Language;
 use perfpipe_table::stack::{Quality, StackFault};
 use perfpipe_unwind::{AddressKind, Unwinder};
 
+use self::callers::{COINCIDENT, Callers};
 use self::code::Codes;
 use self::evidence::{Activations, Votes};
-use self::late::Readings;
+use self::late::{MAX_DISTANCE, Readings};
 use self::layout::Layout;
 use self::merge::NativeStack;
 use self::roles::{EVAL, Roles};
@@ -87,6 +89,7 @@ struct Python {
     memory: Memory,
     codes: Codes,
     readings: Readings,
+    callers: Callers,
     /// When it was last registered for captures.
     registered_at: Option<u64>,
     /// Whether its last sample had a capture, so that the next will need no evidence.
@@ -108,6 +111,7 @@ impl Python {
             memory,
             codes,
             readings,
+            callers: Callers::default(),
             registered_at,
             is_captured,
             is_mixed: false,
@@ -155,9 +159,16 @@ impl Python {
     }
 
     fn merge_late(&mut self, sample: Sample, stack: &mut Stack) {
-        let Self { build, memory, codes, readings, activations, native, .. } = self;
-        let (near, sps) =
-            (readings.near(sample.tid, sample.time), native.activations.iter().map(|it| it.1));
+        let Self { build, memory, codes, readings, callers, activations, native, .. } = self;
+        let call = activations.end_of_native_call();
+        for reading in readings.near(sample.tid, sample.time, COINCIDENT) {
+            callers.add(reading, call);
+        }
+        let mut near = readings.near(sample.tid, sample.time, MAX_DISTANCE);
+        if let Some(call) = call {
+            callers.choose(&mut near, call, sample.time);
+        }
+        let sps = native.activations.iter().map(|it| it.1);
         let nearest = near.first().map_or(&[][..], |it| &it.frames);
         let evidence = activations.evidence(sps, (codes, &mut build.votes.borrow_mut()), nearest);
         let exists = |code: &code::Code| code.exists(memory, &build.layout);
@@ -178,6 +189,7 @@ impl Runtime for Python {
             return None;
         } else if self.codes.sweep(sample.time) {
             self.readings.sweep(sample.time);
+            self.callers = Callers::default();
         }
         // This names the code while it is still there.
         if self.captured(sample).is_some() {
