@@ -51,7 +51,8 @@ fn a_distributions_programs_reach_their_roots() {
 /// The percentage of gdb's stacks that a sample has too, frame for frame. No sample may contradict
 /// one. A thread leaves the CPU as gdb stops it, so a sample of the switch has the same stack.
 fn share_like_gdb(shell: &Shell, command: &str) -> f64 {
-    let gdb = "gdb -q -batch -x $F/backtraces.py --args";
+    // Under Go's preemption of a leaf without a frame, we know its caller but not the return address.
+    let gdb = "env GODEBUG=asyncpreemptoff=1 gdb -q -batch -x $F/backtraces.py --args";
     shell.run(&format!(
         "STOPS=20 psample -g --no-runtimes -e cpu-clock -e cs/period=1/ -- {gdb} {command} > out"
     ));
@@ -85,7 +86,7 @@ fn every_frame_is_the_one_that_gdb_finds() {
     let shell = with_work();
     shell.build(BUILD_RECURSION);
     shell.build("go build -o calls $F/calls.go");
-    for command in [PYTHON, PERL, XZ, "./calls 1000", "./recursion descend 1000 100000"] {
+    for command in [PYTHON, PERL, XZ, "./calls 1000", "./recursion descend 1000 400000"] {
         let share = share_like_gdb(&shell, command);
         assert!(share >= 60.0, "{command}: {share}");
     }
@@ -126,7 +127,7 @@ fn the_kernels_limit_truncates_no_stack_with_frame_pointers() {
     need!(can_sample(), SAMPLING);
     let shell = Shell::new();
     shell.build(&format!("{BUILD_RECURSION} {FRAMED}"));
-    let stacks = stacks(&shell, "-g", "./recursion descend 20 100000");
+    let stacks = stacks(&shell, "-g", "./recursion descend 10 200000");
     assert!(stacks.with("main;") >= 75.0 && stacks.with(&"descend;".repeat(790)) > 0.0);
 }
 
