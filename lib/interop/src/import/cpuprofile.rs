@@ -2,7 +2,7 @@
 //! each sample.
 
 use std::borrow::Cow;
-use std::cell::Cell;
+use std::cell::{Cell, OnceCell};
 use std::fmt;
 use std::io::Read;
 
@@ -11,7 +11,7 @@ use foldhash::HashMap;
 use perfpipe_table::limits::check_depth;
 use perfpipe_table::{Language, RecordBatch, Unit};
 use serde::de::value::MapAccessDeserializer;
-use serde::de::{Error, MapAccess, Visitor};
+use serde::de::{Error, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::de::SliceRead;
 
@@ -42,20 +42,24 @@ const DEEPEST_TREE: u32 = 512;
 #[serde(default, rename_all = "camelCase")]
 struct Profile<'a> {
     #[serde(borrow)]
-    nodes: Vec<Node<'a>>,
+    nodes: Nodes<'a>,
     head: Option<Node<'a>>,
     samples: Vec<u64>,
     time_deltas: Vec<f64>,
     timestamps: Vec<f64>,
 }
 
-#[derive(Deserialize, Default, Clone, PartialEq, Eq, Hash)]
+/// Serde borrows no `Cow` within an `Option`.
+#[derive(Deserialize, PartialEq, Eq, Hash)]
+struct Url<'a>(#[serde(borrow)] Cow<'a, str>);
+
+#[derive(Deserialize, Default, PartialEq, Eq, Hash)]
 #[serde(default, rename_all = "camelCase")]
 struct CallFrame<'a> {
     #[serde(borrow)]
     function_name: Cow<'a, str>,
     #[serde(borrow)]
-    url: Cow<'a, str>,
+    url: Option<Url<'a>>,
     /// From 0.
     line_number: i64,
 }
@@ -68,10 +72,11 @@ struct Node<'a> {
     #[serde(borrow)]
     children: Vec<Child<'a>>,
     hit_count: u32,
+    #[serde(borrow)]
     call_frame: Option<CallFrame<'a>>,
     /// The old layout has these in the node, and counts lines from 1.
-    function_name: Box<str>,
-    url: Box<str>,
+    function_name: String,
+    url: Option<String>,
     line_number: i64,
 }
 
@@ -112,20 +117,76 @@ impl<'de: 'a, 'a> Deserialize<'de> for Child<'a> {
     }
 }
 
-impl Node<'_> {
-    fn call_frame(&self) -> CallFrame<'_> {
-        let (name, url, line_number) = match &self.call_frame {
-            Some(it) => (&*it.function_name, &*it.url, it.line_number),
-            None => (&*self.function_name, &*self.url, self.line_number.saturating_sub(1)),
-        };
-        CallFrame { function_name: name.into(), url: url.into(), line_number }
+/// The nodes, each of which is added as soon as it has been parsed.
+#[derive(Default)]
+struct Nodes<'a> {
+    /// Its frames are numbers of `call_frames`, until it is finished.
+    tree: Tree,
+    call_frames: HashMap<CallFrame<'a>, u32>,
+    /// The ids of a parent and its child.
+    links: Vec<(u64, u64)>,
+}
+
+impl<'de> Visitor<'de> for Nodes<'de> {
+    type Value = Self;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str("a list of nodes")
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(mut self, mut list: A) -> Result<Self, A::Error> {
+        while let Some(node) = list.next_element()? {
+            self.add(node, None);
+        }
+        Ok(self)
+    }
+}
+
+impl<'de: 'a, 'a> Deserialize<'de> for Nodes<'a> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_seq(Nodes::default())
+    }
+}
+
+impl<'a> Nodes<'a> {
+    fn add(&mut self, node: Node<'a>, parent: Option<u32>) {
+        let call_frame = node.call_frame.unwrap_or_else(|| CallFrame {
+            function_name: node.function_name.into(),
+            url: node.url.map(|it| Url(it.into())),
+            line_number: node.line_number.saturating_sub(1),
+        });
+        let (index, next) = (self.tree.nodes.len() as u32, self.call_frames.len() as u32);
+        let frame = Some(*self.call_frames.entry(call_frame).or_insert(next));
+        self.tree.nodes.push(TreeNode { id: node.id, frame, parent, hits: node.hit_count });
+        self.links.extend(node.parent.map(|parent| (parent, node.id)));
+        for child in node.children {
+            match child {
+                Child::Id(child) => self.links.push((node.id, child)),
+                Child::Nested(child) => self.add(*child, Some(index)),
+            }
+        }
+    }
+
+    fn finish(self, frames: &mut FrameTable) -> Result<Tree> {
+        let (mut tree, mut call_frames) = (self.tree, Vec::from_iter(self.call_frames));
+        call_frames.sort_unstable_by_key(|it| it.1);
+        let interned: Vec<_> = call_frames.iter().map(|it| it.0.frame(frames)).collect();
+        for node in &mut tree.nodes {
+            node.frame = node.frame.and_then(|it| interned[it as usize]);
+        }
+        for (parent, child) in self.links {
+            let child = tree.index(child)?;
+            tree.nodes[child].parent = Some(tree.index(parent)? as u32);
+        }
+        Ok(tree)
     }
 }
 
 impl CallFrame<'_> {
     /// `None` for the root, which is no function.
     fn frame(&self, frames: &mut FrameTable) -> Option<u32> {
-        let (url, line) = (&self.url, self.line_number.saturating_add(1));
+        let (url, line) =
+            (self.url.as_ref().map_or("", |it| &it.0), self.line_number.saturating_add(1));
         let file = url.strip_prefix("file://").unwrap_or(url);
         let name = match &*self.function_name {
             "(root)" => return None,
@@ -141,55 +202,39 @@ impl CallFrame<'_> {
     }
 }
 
-/// The nodes, in the order of the file.
+struct TreeNode {
+    id: u64,
+    frame: Option<u32>,
+    /// An index.
+    parent: Option<u32>,
+    hits: u32,
+}
+
 #[derive(Default)]
 struct Tree {
-    frames: Vec<Option<u32>>,
-    parents: Vec<Option<usize>>,
-    hits: Vec<u32>,
-    indices: HashMap<u64, usize>,
+    /// In the order of the file.
+    nodes: Vec<TreeNode>,
+    /// By id. It is not needed where the ids count up.
+    indices: OnceCell<HashMap<u64, usize>>,
 }
 
 impl Tree {
-    fn of(profile: &Profile, frames: &mut FrameTable) -> Result<Self> {
-        let (mut tree, mut links) = (Self::default(), Vec::new());
-        let mut known = HashMap::default();
-        let mut nodes: Vec<_> =
-            profile.head.iter().chain(&profile.nodes).map(|it| (it, None)).collect();
-        while let Some(&(node, parent)) = nodes.get(tree.frames.len()) {
-            let index = tree.frames.len();
-            tree.frames
-                .push(*known.entry(node.call_frame()).or_insert_with_key(|it| it.frame(frames)));
-            tree.parents.push(parent);
-            tree.hits.push(node.hit_count);
-            tree.indices.insert(node.id, index);
-            links.extend(node.parent.map(|parent| (parent, node.id)));
-            for child in &node.children {
-                match child {
-                    Child::Id(child) => links.push((node.id, *child)),
-                    Child::Nested(child) => nodes.push((child, Some(index))),
-                }
-            }
-        }
-        for (parent, child) in links {
-            let child = tree.index(child)?;
-            tree.parents[child] = Some(tree.index(parent)?);
-        }
-        Ok(tree)
-    }
-
     fn index(&self, id: u64) -> Result<usize> {
-        self.indices
-            .get(&id)
-            .copied()
-            .ok_or_else(|| damaged(NAME, &format!("node {id} is missing")))
+        let guess = id.wrapping_sub(self.nodes.first().map_or(0, |it| it.id)) as usize;
+        if self.nodes.get(guess).is_some_and(|it| it.id == id) {
+            return Ok(guess);
+        }
+        let indices =
+            self.indices.get_or_init(|| self.nodes.iter().map(|it| it.id).zip(0..).collect());
+        indices.get(&id).copied().ok_or_else(|| damaged(NAME, &format!("node {id} is missing")))
     }
 
     fn stack(&self, node: usize, stack: &mut Vec<u32>) -> Result<()> {
         stack.clear();
-        for (depth, node) in std::iter::successors(Some(node), |&it| self.parents[it]).enumerate() {
-            ensure!(depth < self.frames.len(), damaged(NAME, "a node is its own caller"));
-            stack.extend(self.frames[node]);
+        let parent = |it: &&TreeNode| Some(&self.nodes[it.parent? as usize]);
+        for (depth, node) in std::iter::successors(Some(&self.nodes[node]), parent).enumerate() {
+            ensure!(depth < self.nodes.len(), damaged(NAME, "a node is its own caller"));
+            stack.extend(node.frame);
         }
         check_depth(stack.len())
     }
@@ -243,8 +288,9 @@ impl Samples {
         let (mut text, mut rows) = (Vec::new(), rows(reading.stacks));
         stream.rewind().read_to_end(&mut text).context("cannot read it")?;
         let profile: Profile = json::parse(SliceRead::new(&text), NAME)?;
-        let (tree, times) = (Tree::of(&profile, &mut rows.frames)?, profile.times()?);
-        Ok(Self { rows, tree, ids: profile.samples, times })
+        let (times, Profile { mut nodes, head, samples, .. }) = (profile.times()?, profile);
+        head.into_iter().for_each(|head| nodes.add(head, None));
+        Ok(Self { tree: nodes.finish(&mut rows.frames)?, rows, ids: samples, times })
     }
 }
 
@@ -272,8 +318,8 @@ impl OpenInput for Samples {
             };
             add(row, tree.index(id)?)?;
         }
-        let hits = tree.hits.iter().enumerate().filter(|it| ids.is_empty() && *it.1 > 0);
-        for (node, &count) in hits {
+        let hits = tree.nodes.iter().map(|it| it.hits).enumerate();
+        for (node, count) in hits.filter(|it| ids.is_empty() && it.1 > 0) {
             add(SampleRow::new(samples, count.into(), count.into()), node)?;
         }
         emit(rows.take([]))
