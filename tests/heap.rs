@@ -87,8 +87,21 @@ fn threads_children_and_exec_are_followed() {
     assert_amounts(&shell, &known);
 }
 
-const OPERATORS: [(&str, u32, u32); 4] =
-    [("single", 200, 0), ("array", 200, 0), ("aligned", 200, 0), ("leak", 200, 200)];
+const OPERATORS: [(&str, u32, u32); 5] = [
+    ("single", 200, 0),
+    ("array", 200, 0),
+    ("aligned", 200, 0),
+    ("large", 200, 0),
+    ("leak", 200, 200),
+];
+
+#[test]
+fn workers_that_allocate_little_are_sampled_independently() {
+    need!(can_sample(), SAMPLING);
+    let shell = with_heap();
+    record(&shell, "", "./heap workers");
+    assert_amounts(&shell, &[("in_worker", 160, 160)]);
+}
 
 #[test]
 fn operators_count_once_and_still_throw() {

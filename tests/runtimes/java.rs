@@ -82,3 +82,14 @@ fn compiled_methods_are_named_without_stacks_too() {
     shell.run(&once_it_makes("warm", "java Shares 9", "psample -q -p $pid --duration 0.5 -o out"));
     shell.shares("cat out", "language,sym").assert_has("java Shares.recursion", 8.0);
 }
+
+#[test]
+fn allocations_just_before_the_exit_have_their_frames() {
+    need!(can_sample() && works("javac -version"), RUNTIMES);
+    let shell = Shell::new();
+    shell.build("javac -d . $F/runtimes/Buffers.java");
+    shell.run("psample -q --heap -o out -- java Buffers");
+    let stacks =
+        shell.stacks("psym -q out | pfilter 'event == \"alloc_space\" and size == 100000'");
+    stacks.assert_has("Buffers.main", 95.0);
+}

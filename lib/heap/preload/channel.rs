@@ -15,6 +15,8 @@ static SHARED: AtomicPtr<Shared> = AtomicPtr::new(core::ptr::null_mut());
 static IS_OPENED: AtomicBool = AtomicBool::new(false);
 /// Whether the program is an interpreter whose frames are read from outside.
 static WAITS: AtomicBool = AtomicBool::new(false);
+/// Whether it is a JVM, whose memory has the names of the frames in earlier messages.
+static WAITS_AT_EXIT: AtomicBool = AtomicBool::new(false);
 /// The pass at which the reader was found stuck. Nothing waits for it until it moves on.
 static STUCK_AT: AtomicU64 = AtomicU64::new(u64::MAX);
 
@@ -47,6 +49,8 @@ pub fn open(is_loaded: bool) {
         // SAFETY: `getenv` gives a C string.
         let Some(shared) = attach(unsafe { CStr::from_ptr(text) }.to_bytes()) else { return };
         let own = sys::object_of(open as *const () as usize);
+        let is_java = sys::symbol(sys::RTLD_DEFAULT, c"JLI_Launch") != 0;
+        WAITS_AT_EXIT.store(is_java && shared.settings.reads_frames != 0, Relaxed);
         let is_python = sys::symbol(sys::RTLD_DEFAULT, c"Py_IsInitialized") != 0;
         WAITS.store(is_python && shared.settings.reads_frames != 0, Relaxed);
         let is_seen = sys::object_of(sys::symbol(sys::RTLD_DEFAULT, c"malloc")) == own;
@@ -57,6 +61,16 @@ pub fn open(is_loaded: bool) {
         });
         SHARED.store(core::ptr::from_ref(shared).cast_mut(), Release);
     });
+}
+
+/// Keeps a JVM until the reader has caught up, by a message that frees no block.
+pub extern "C" fn on_exit() {
+    if let Some(channel) = get().filter(|_| WAITS_AT_EXIT.load(Relaxed)) {
+        channel.send(RELEASE, sys::now(), |message, _| {
+            (message.address, message.waits) = (0, 1);
+            0
+        });
+    }
 }
 
 fn number(text: &[u8]) -> u64 {

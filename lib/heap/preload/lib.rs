@@ -25,10 +25,21 @@ static ON_LOAD: extern "C" fn() = {
         countdown.set(usize::MAX);
         next::resolve();
         channel::open(true);
+        sys::call_in_children(on_fork);
         countdown.set(0);
     }
     on_load
 };
+
+/// A child draws its own countdown. With its parent's, all workers of a server would be sampled at the
+/// same allocation, or none at all.
+extern "C" fn on_fork() {
+    countdown::Countdown::of_thread().set(0);
+}
+
+#[used]
+#[unsafe(link_section = ".fini_array")]
+static ON_EXIT: extern "C" fn() = channel::on_exit;
 
 #[panic_handler]
 fn panic(_: &core::panic::PanicInfo) -> ! {

@@ -56,6 +56,19 @@ pub fn symbol(handle: *mut c_void, name: &CStr) -> usize {
     unsafe { dlsym(handle, name.as_ptr()) }
 }
 
+/// Has `fork` call it in the child. glibc exports no `pthread_atfork`, but what that calls.
+pub fn call_in_children(handler: extern "C" fn()) {
+    type Register = extern "C" fn(usize, usize, extern "C" fn(), usize) -> c_int;
+    let mut names = [c"__register_atfork", c"pthread_atfork"].into_iter();
+    // SAFETY: both take three handlers, of which any may be null, and the first an optional handle.
+    let find = |name| unsafe {
+        core::mem::transmute::<usize, Option<Register>>(symbol(RTLD_DEFAULT, name))
+    };
+    if let Some(register) = names.find_map(find) {
+        register(0, 0, handler, 0);
+    }
+}
+
 /// Where the object that holds an address is loaded.
 pub fn object_of(address: usize) -> usize {
     let mut info = [0; 4];

@@ -27,7 +27,11 @@ fn allocate_slowly(size: usize, real: impl FnOnce() -> usize) -> usize {
     // may have been rounded up to an alignment.
     let outer = countdown.replace_pending(0);
     if outer != 0 && size.wrapping_sub(outer) < 4096 {
-        return real();
+        // It may call a third, as `new[]` calls `new`, which calls `malloc`.
+        countdown.replace_pending(outer);
+        let address = real();
+        countdown.replace_pending(0);
+        return address;
     }
     countdown.set(usize::MAX);
     next::resolve();
