@@ -42,6 +42,13 @@ fn commonest(shell: &Shell, language: &str) -> Vec<String> {
 /// Checks the shares that a program has printed, as lines of a name and a percentage.
 #[track_caller]
 fn assert_printed_shares(printed: &str, stacks: &Shares, points: f64, context: &str) {
+    let error = error_of_shares(printed, stacks, context);
+    assert!(error < points, "{context}: {error} points from {printed}");
+}
+
+/// The greatest difference from such a share, in points.
+#[track_caller]
+fn error_of_shares(printed: &str, stacks: &Shares, context: &str) -> f64 {
     let printed = Vec::from_iter(printed.lines().map(|line| line.split_once(' ').unwrap()));
     let share = |name: &str| {
         let is_it = |frame: &str| frame.rsplit('.').next() == Some(name);
@@ -49,10 +56,8 @@ fn assert_printed_shares(printed: &str, stacks: &Shares, points: f64, context: &
     };
     let all: f64 = printed.iter().map(|it| share(it.0)).sum();
     assert!(printed.len() == 3 && all > 70.0, "{context}: {stacks:#?}");
-    for (name, expected) in printed {
-        let (found, expected) = (100.0 * share(name) / all, expected.parse::<f64>().unwrap());
-        assert!((found - expected).abs() < points, "{context}: {name} is {found}, not {expected}");
-    }
+    let error = |it: &(&str, &str)| 100.0 * share(it.0) / all - it.1.parse::<f64>().unwrap();
+    printed.iter().map(|it| error(it).abs()).fold(0.0, f64::max)
 }
 
 /// The number of the fixture's line that has this remark.

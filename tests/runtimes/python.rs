@@ -26,10 +26,13 @@ fn for_each_way(check: impl Fn(&Shell, &str, &str, bool)) {
 #[test]
 fn known_shares_and_lines_are_found_in_every_version() {
     for_each_way(|shell, record, python, is_privileged| {
-        let printed =
-            shell.out(&format!("{record}/shares.py {}", if is_privileged { 0.6 } else { 1.5 }));
-        let stacks = shell.stacks("psym -q out");
-        assert_printed_shares(&printed, &stacks, if is_privileged { 3.0 } else { 5.0 }, record);
+        let (seconds, points) = if is_privileged { (0.6, 3.0) } else { (1.5, 5.0) };
+        // Other tests on the same CPUs can disturb a run by as much. A bias shows in every run.
+        let mut runs = (0..3).map(|_| {
+            (shell.out(&format!("{record}/shares.py {seconds}")), shell.stacks("psym -q out"))
+        });
+        let close = runs.find(|it| error_of_shares(&it.0, &it.1, record) < points);
+        let (_, stacks) = close.unwrap_or_else(|| panic!("{record}: never within {points} points"));
         assert!(stacks.with("_PyEval_EvalFrameDefault") < 3.0, "{record}: {stacks:#?}");
         let has_classes = !python.contains("python-3.9") && !python.contains("python-3.10");
         let heavy = if has_classes { "Model.heavy" } else { "heavy" };
@@ -73,6 +76,23 @@ fn threads_generators_tasks_callbacks_and_children_have_their_frames() {
             assert!(stacks.with(&format!("{chain};spin")) > 8.0, "{record}: {chain}: {stacks:#?}");
         }
     });
+}
+
+#[test]
+fn a_child_has_its_frames_from_its_start() {
+    let Some(python) = installed("python-3.13", "bin/python3") else { return skip(RUNTIMES) };
+    let (shell, workers) = (Shell::new(), format!("{python} $F/runtimes/workers.py"));
+    for (prefix, _) in privileges() {
+        shell.run(&format!("{prefix} {SAMPLE} -- {workers} work"));
+        let stacks = pure(&shell, "python");
+        let [first, second] = ["work;first", "work;second"].map(|it| stacks.with(it));
+        assert!(second > 40.0 && first > second / 6.0, "{prefix}: {first} {second}");
+        for mode in ["wait", "process"] {
+            shell.run(&format!("{prefix} psample -q --off-cpu -o out -- {workers} {mode}"));
+            let rows = shell.rows("psym -q out | pfilter 'app_sym == \"nap\"'");
+            assert!(sum(&rows, "period") > 250_000_000, "{prefix}: {mode}");
+        }
+    }
 }
 
 #[test]

@@ -105,6 +105,11 @@ impl Replay {
         self.context.resolver.has_found_runtime
     }
 
+    /// Shows runtimes a fork that has just left its ring, before the samples that came with it.
+    pub fn observe_fork(&mut self, parent: i32, child: i32) {
+        self.context.processes.observe_fork(parent, child);
+    }
+
     /// Shows runtimes a record that has just left its ring, as `Runtime::observe` describes.
     pub fn observe(
         &mut self,
@@ -113,14 +118,7 @@ impl Replay {
         now: Option<u64>,
     ) -> Option<Duration> {
         let header = Header::parse(record, events.endian)?;
-        let (body, processes) =
-            (Cursor::new(&record[Header::SIZE..], events.endian), &mut self.context.processes);
-        if header.kind == kind::FORK
-            && let SideBand::Fork { pid, parent_pid, .. } = SideBand::parse(header, body)?
-            && pid != parent_pid
-        {
-            processes.find(parent_pid)?.runtimes.iter_mut().for_each(|it| it.observe_fork(pid));
-        }
+        let body = Cursor::new(&record[Header::SIZE..], events.endian);
         let event = (header.kind == kind::SAMPLE).then(|| events.of_sample(record))??;
         if self.samples.plans.purpose(event) == SampleUse::SwitchState {
             return None;
@@ -128,7 +126,7 @@ impl Replay {
         let mut sample = Sample::new(header.mode());
         sample.read(&events.list[event].attr, body)?;
         sample.capture = capture_of(record, events.endian);
-        let runtimes = processes.find(sample.task?.0)?.runtimes.iter_mut();
+        let runtimes = self.context.processes.present_runtimes(sample.task?.0)?.iter_mut();
         runtimes.filter_map(|runtime| runtime.observe(for_runtimes(&sample), now)).min()
     }
 
@@ -140,7 +138,7 @@ impl Replay {
     /// Shows runtimes a thread that has stood still since this time.
     pub fn observe_standing(&mut self, (pid, tid): (i32, i32), time: u64) {
         for runtime in
-            self.context.processes.find(pid).into_iter().flat_map(|it| it.runtimes.iter_mut())
+            self.context.processes.present_runtimes(pid).into_iter().flat_map(|it| it.iter_mut())
         {
             runtime.observe(perfpipe_runtimes::Sample { tid, time, capture: &[] }, Some(time));
         }

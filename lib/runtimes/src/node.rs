@@ -140,7 +140,9 @@ fn parse(symbol: &str) -> Option<SourceFrame> {
     let rest =
         rest.strip_prefix(['~', '^', '+', '*']).map_or(rest, |it| it.trim_start_matches('\''));
     let (rest, line) = rest.rsplit_once(':')?.0.rsplit_once(':')?;
-    let starts = [" /", " file://", " node:"].into_iter().filter_map(|start| rest.find(start));
+    let starts = [" /", " file://", " node:", " [worker eval]"]
+        .into_iter()
+        .filter_map(|start| rest.find(start));
     let (name, script) = rest.split_at(starts.min().or_else(|| rest.rfind(' '))?);
     let (script, line) = (&script[1..], line.parse().ok()?);
     let path = script.strip_prefix("file://").map(|it| percent_decode_str(it).decode_utf8_lossy());
@@ -164,6 +166,7 @@ mod tests {
             ("JS:+'get size /my app/x.js:2:1", "get size|/my app/x.js|2"),
             ("JS:^ file:///my%20app/x.mjs:7:64", "(anonymous) x.mjs:7|/my app/x.mjs|7"),
             ("Eval:~ node:internal/util:1:1", "(anonymous) util:1|node:internal/util|1"),
+            ("JS:~run [worker eval]:3:1", "run|[worker eval]|3"),
             ("JS:~run evalmachine.<anonymous>:3:1", "run|evalmachine.<anonymous>|3"),
             ("JS:~ev :1:13", "ev||0"),
         ] {

@@ -15,6 +15,7 @@ use foldhash::HashMap;
 use perfpipe_table::intern::{NONE, Strings};
 
 use self::cgroups::CgroupPaths;
+use self::runtimes::Runtimes;
 use self::task::{Process, Thread};
 use crate::host::Host;
 use crate::id_ref::IdRef;
@@ -27,6 +28,8 @@ const EXIT_GRACE: u64 = 5_000_000_000;
 pub(crate) struct Processes {
     processes: HashMap<i32, Process>,
     threads: HashMap<i32, Thread>,
+    /// Those of children whose fork has left its ring, but has yet to be replayed.
+    early_runtimes: HashMap<i32, Runtimes>,
     /// The time and thread of each recent exit, oldest first.
     exits: VecDeque<(u64, i32)>,
     cgroups: CgroupPaths,
@@ -53,6 +56,22 @@ impl Processes {
 
     pub fn find(&mut self, pid: i32) -> Option<&mut Process> {
         self.processes.get_mut(&pid)
+    }
+
+    /// Those that can read the process now, which is ahead of the replay.
+    pub fn present_runtimes(&mut self, pid: i32) -> Option<&mut Runtimes> {
+        let replayed = self.processes.get_mut(&pid).map(|it| &mut it.runtimes);
+        self.early_runtimes.get_mut(&pid).or(replayed)
+    }
+
+    /// Lets runtimes read a child at once: what it runs first may be over when its fork is replayed.
+    pub fn observe_fork(&mut self, parent: i32, child: i32) {
+        let Some(runtimes) = self.present_runtimes(parent).filter(|it| !it.is_empty()) else {
+            return;
+        };
+        runtimes.iter_mut().for_each(|it| it.observe_fork(child));
+        let forked = runtimes.forked(child);
+        self.early_runtimes.insert(child, forked);
     }
 
     pub fn find_thread(&mut self, tid: i32) -> Option<&mut Thread> {
@@ -146,9 +165,13 @@ impl Processes {
         self.add_thread(pid, tid, comm);
         self.thread(pid, tid).cgroup = cgroup;
         if pid != parent_pid {
+            let early = self.early_runtimes.remove(&pid);
             let inherited = self.processes.get(&parent_pid).map(|it| {
                 let jit = it.jit.as_ref().map(|jit| jit.forked(pid, time));
-                (it.maps.clone(), it.startup.clone(), jit, it.runtimes.forked(pid))
+                // The parent may have called exec or loaded a runtime in between.
+                let early = early.filter(|early| early.has_objects_of(&it.runtimes));
+                let runtimes = early.unwrap_or_else(|| it.runtimes.forked(pid));
+                (it.maps.clone(), it.startup.clone(), jit, runtimes)
             });
             let cmdline = self.processes.get(&parent_pid).and_then(|it| it.cmdline);
             let child = self.process(pid);
@@ -189,6 +212,7 @@ impl Processes {
     /// on their way.
     pub fn sweep(&mut self, time: u64, mut is_running: impl FnMut(i32, i32) -> bool) {
         self.cgroups.sweep();
+        self.early_runtimes.retain(|&pid, _| is_running(pid, pid));
         self.expire(time);
         let gone = self.threads.extract_if(|&tid, thread| {
             let is_missing = tid > 0 && !is_running(thread.pid, tid);

@@ -21,6 +21,10 @@ impl Runtimes {
         self.list.iter().any(|it| it.0 == object)
     }
 
+    pub fn has_objects_of(&self, other: &Self) -> bool {
+        self.list.iter().map(|it| it.0).eq(other.list.iter().map(|it| it.0))
+    }
+
     pub fn add(&mut self, object: u32, runtime: Box<dyn Runtime>) {
         self.list.push((object, runtime));
     }

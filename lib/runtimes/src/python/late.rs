@@ -29,6 +29,8 @@ pub struct ThreadReadings {
     readings: VecDeque<(u64, Rc<PythonStack>)>,
     /// When it was last tried.
     pub tried_at: u64,
+    /// The time of its latest sample, if there has been no time for a reading since.
+    pub unread_since: Option<u64>,
 }
 
 #[derive(Default)]
@@ -80,7 +82,7 @@ impl Readings {
             self.last_seen.insert(Rc::as_ptr(code), (Rc::clone(code), Rc::clone(&stack)));
         }
         readings.drain(..readings.len().saturating_sub(KEPT - 1));
-        readings.push_back((time, stack));
+        readings.insert(readings.partition_point(|it| it.0 <= time), (time, stack));
     }
 
     /// A child begins with the frames of one of its parent's threads.

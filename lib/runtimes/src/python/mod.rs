@@ -159,6 +159,11 @@ impl Python {
     }
 
     fn merge_late(&mut self, sample: Sample, stack: &mut Stack) {
+        // No later sample has come to cause a reading, so the thread is still where this one left it.
+        let thread = self.readings.threads.get(&sample.tid);
+        if thread.is_some_and(|it| it.unread_since == Some(sample.time)) {
+            self.read_late(sample.tid, sample.time);
+        }
         let Self { build, memory, codes, readings, callers, activations, native, .. } = self;
         let call = activations.end_of_native_call();
         for reading in readings.near(sample.tid, sample.time, COINCIDENT) {
@@ -195,6 +200,8 @@ impl Runtime for Python {
         if self.captured(sample).is_some() {
             return Some(PROMPT);
         }
+        let thread = self.readings.threads.entry(sample.tid).or_default();
+        thread.unread_since = now.is_none().then_some(sample.time);
         if let Some(now) = now {
             self.read_late(sample.tid, now);
         }
@@ -214,6 +221,7 @@ impl Runtime for Python {
     fn forked(&self, pid: i32) -> Option<Box<dyn Runtime>> {
         let mut child = Self::new(Rc::clone(&self.build), Process { pid, ..self.process.clone() });
         (child.codes, child.readings) = (self.codes.clone(), self.readings.for_child());
+        child.is_mixed = self.is_mixed;
         child.registered_at = self.registered_at.map(|_| 0);
         Some(Box::new(child))
     }
@@ -228,9 +236,11 @@ impl Runtime for Python {
     }
 
     fn merge(&mut self, sample: Sample, stack: &mut Stack) {
+        let is_unseen =
+            sample.capture.is_empty() && !self.readings.threads.contains_key(&sample.tid);
         if !self.process.shared.has_stacks {
             return;
-        } else if self.registered_at.is_none() {
+        } else if self.registered_at.is_none() || is_unseen {
             // Its first samples had left their rings before the process was known.
             self.observe(sample, Some(sample.time));
         }

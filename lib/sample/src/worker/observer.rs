@@ -1,7 +1,7 @@
 //! Looks at the records that have just left the rings, before they wait to be sorted, for what can
 //! only be read from a process now: a runtime's frames, a blocked thread's stack, and arguments.
 
-use perfpipe_perf::{Events, ThreadRecord, kind};
+use perfpipe_perf::{Events, ThreadChange, ThreadRecord, kind};
 use perfpipe_replay::Replay;
 
 use super::blocked::BlockedReader;
@@ -48,8 +48,13 @@ impl Observer {
         chunks: &[Chunk],
         complete_until: u64,
     ) -> u64 {
-        if self.blocked.is_some() || self.command_lines.is_some() {
+        if self.blocked.is_some() || self.command_lines.is_some() || replay.has_runtimes() {
             for record in records(chunks).filter_map(|record| side_band(events, record)) {
+                if let ThreadChange::Fork(child) = record.change
+                    && child != record.pid
+                {
+                    replay.observe_fork(record.pid, child);
+                }
                 self.blocked.iter_mut().for_each(|it| it.observe(&record));
                 self.command_lines.iter_mut().for_each(|it| it.observe(&record));
             }
