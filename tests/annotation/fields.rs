@@ -35,6 +35,7 @@ fn check_c(compiler: &str) {
             ("by_bytes", ""),
             ("plain", ""),
             ("either", ""),
+            ("direct", "arrays.middle"),
         ] {
             // One `ldp` loads two members, and has the name of the first.
             let is_second =
@@ -47,10 +48,17 @@ fn check_c(compiler: &str) {
                 "{sym}, by {compiler} -O{level}"
             );
         }
+        for sym in ["previous", "popped", "backwards"] {
+            let found = fields(&rows, sym);
+            assert!(!found.contains("before") && !found.contains("after"), "{compiler}: {found}");
+        }
         assert!(runs(of(&rows, "greeting"), "text").concat().contains("\"hello\""), "{compiler}");
-        assert_eq!(runs(of(&rows, "scalar"), "loop_vector_bits"), ["0"], "{compiler} -O{level}");
-        if level == 3 {
-            assert_eq!(runs(of(&rows, "packed"), "loop_vector_bits"), ["128"], "{compiler}");
+        // Arm has a packed conversion.
+        for sym in ["scalar", if compiler == ARM { "scalar" } else { "converted" }] {
+            assert_eq!(runs(of(&rows, sym), "loop_vector_bits"), ["0"], "{compiler} -O{level}");
+        }
+        for sym in ["packed", "masked"].into_iter().filter(|_| level == 3) {
+            assert_eq!(runs(of(&rows, sym), "loop_vector_bits"), ["128"], "{sym}, by {compiler}");
         }
     }
 }

@@ -4,7 +4,9 @@ use std::cell::RefCell;
 
 use foldhash::HashMap;
 use perfpipe_binary::{DebugReader, Function, SymbolNames, TypeTable};
-use perfpipe_flow::{Analyzer, Flow, FunctionRanges, Graph, InstructionText, Syntax};
+use perfpipe_flow::{
+    Analyzer, Flow, FunctionRanges, Graph, InstructionText, LoopVectors, Syntax, VectorUse,
+};
 use perfpipe_table::RecordBatch;
 
 use crate::batch::{BatchBuilder, InstructionColumns, Measures};
@@ -184,13 +186,13 @@ fn listing_order(graph: &Graph, function: &Function) -> impl Iterator<Item = usi
 
 /// For each loop, the widest packed arithmetic of its own instructions.
 fn loop_vector_bits(graph: &Graph) -> Vec<i32> {
-    let mut widest = vec![0; graph.loops.len()];
-    for instruction in graph.instructions.iter().filter(|it| it.vector_bits > 0) {
+    let mut loops = vec![LoopVectors::default(); graph.loops.len()];
+    for instruction in graph.instructions.iter().filter(|it| it.vectors != VectorUse::None) {
         if let Some(index) = instruction.in_loop.and_then(|it| graph.loop_index(it.header)) {
-            widest[index] = i32::from(instruction.vector_bits).max(widest[index]);
+            loops[index].add(instruction.vectors);
         }
     }
-    widest
+    loops.into_iter().map(|it| it.bits().into()).collect()
 }
 
 /// The weight of each event in turn, for each instruction in turn.

@@ -60,7 +60,7 @@ impl Analyzer {
                 block: code.instructions[blocks.firsts[block] as usize].decoded.address,
                 reach: reach[index],
                 in_loop: loop_of_block[block],
-                vector_bits: decoded.vector_bits,
+                vectors: decoded.vectors,
                 data: references.get(index).and_then(|it| it.data),
                 access: references.get(index).and_then(|it| it.access),
             }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use crate::hex::write_hex;
 use crate::program::Pointer;
+use crate::vectors::VectorUse;
 
 /// Where control goes after an instruction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -61,8 +62,7 @@ pub struct Instruction {
     pub reach: Reach,
     /// The innermost loop that holds it.
     pub in_loop: Option<Loop>,
-    /// The width of its packed arithmetic, or 0.
-    pub vector_bits: u16,
+    pub vectors: VectorUse,
     /// The address in the object that it computes or accesses with the help of earlier
     /// instructions. An `adrp` has the one that its page is first used for.
     pub data: Option<u64>,

@@ -10,6 +10,7 @@ use crate::graph::Flow;
 use crate::program::Program;
 use crate::text::{FormatContext, InstructionText};
 use crate::transfer::Transfer;
+use crate::vectors::VectorUse;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Target {
@@ -33,8 +34,7 @@ pub struct Decoded {
     pub is_filler: bool,
     /// Removes a stack frame, as the code before a tail call does.
     pub is_epilogue: bool,
-    /// The width of its packed arithmetic, or 0. Moves and shuffles are none.
-    pub vector_bits: u16,
+    pub vectors: VectorUse,
 }
 
 impl Decoded {

@@ -25,6 +25,7 @@ mod pointers;
 mod program;
 mod text;
 mod transfer;
+mod vectors;
 mod x86;
 
 pub use analyzer::Analyzer;
@@ -39,3 +40,4 @@ const _: () = {
     const fn sent<T: Send>() {}
     sent::<(Analyzer, Graph, InstructionText)>();
 };
+pub use vectors::{LoopVectors, VectorUse};

@@ -5,6 +5,7 @@ use yaxpeax_arm::armv8::a64::{InstDecoder, Instruction, Opcode, Operand};
 
 use crate::graph::Flow;
 use crate::isa::{CodeBytes, Decoded, Target};
+use crate::vectors::VectorUse;
 
 const NOP: u32 = 0xd503_201f;
 
@@ -75,7 +76,10 @@ impl Word {
             target,
             is_filler: self.bits == NOP || self.bits == 0,
             is_epilogue,
-            vector_bits: self.vector_bits(),
+            vectors: match self.vector_bits() {
+                0 => VectorUse::None,
+                bits => VectorUse::Packed(bits),
+            },
         }
     }
 

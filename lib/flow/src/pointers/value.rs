@@ -69,6 +69,8 @@ impl Value {
             return self;
         }
         let Self { base, stride, offset } = self.as_number();
+        // What is subtracted is taken to be at least 1, so that `array[length - i]` stays in the array.
+        let offset = offset.wrapping_add(if factor < 0 { stride.into() } else { 0 });
         let stride = factor.unsigned_abs().saturating_mul(stride.into());
         Self { base, stride: stride.try_into().unwrap_or(1), offset: offset.wrapping_mul(factor) }
     }

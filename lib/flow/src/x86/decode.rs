@@ -3,7 +3,7 @@
 use iced_x86::{Code, CodeSize, Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic};
 use iced_x86::{OpKind, Register};
 
-use super::vectors::vector_bits;
+use super::vectors::vector_use;
 use crate::graph::Flow;
 use crate::isa::{CodeBytes, Decoded, Target};
 
@@ -68,7 +68,7 @@ pub fn classify(instruction: &Instruction, bytes: &[u8]) -> Decoded {
         target,
         is_filler: is_zeros || is_nop(instruction) || instruction.code() == Code::Int3,
         is_epilogue,
-        vector_bits: vector_bits(instruction),
+        vectors: vector_use(instruction),
     }
 }
 

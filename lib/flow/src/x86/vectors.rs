@@ -4,6 +4,8 @@ use std::sync::LazyLock;
 
 use iced_x86::{Instruction, Mnemonic, Register};
 
+use crate::vectors::VectorUse;
+
 /// Parts of the mnemonics that only move data.
 const MOVES: [&str; 14] = [
     "mov",
@@ -22,40 +24,52 @@ const MOVES: [&str; 14] = [
     "compress",
 ];
 
-/// Scalar code takes an absolute value, negates and selects with these.
-const FLOAT_LOGIC: [&str; 4] = ["andp", "andnp", "orp", "xorp"];
+/// With these, scalar code also takes an absolute value, negates, selects, and converts an unsigned number.
+const ALSO_SCALAR: [&str; 6] = ["andp", "andnp", "orp", "xorp", "subpd", "haddpd"];
 
-/// iced has no such class of instructions, but the mnemonics follow a scheme.
-static IS_PACKED: LazyLock<Vec<bool>> = LazyLock::new(|| {
-    let is_packed = |mnemonic| {
+/// Takes the width of the registers.
+type UseAtWidth = fn(u16) -> VectorUse;
+
+/// iced has no such classes of instructions, but the mnemonics follow a scheme.
+static USES: LazyLock<Vec<UseAtWidth>> = LazyLock::new(|| {
+    let of_mnemonic = |mnemonic| -> UseAtWidth {
         let name = format!("{mnemonic:?}").to_ascii_lowercase();
         let name = name.strip_prefix('v').unwrap_or(&name);
-        (name.starts_with('p') || ["ps", "pd", "ph", "2dq"].iter().any(|it| name.ends_with(it)))
-            && !MOVES.iter().any(|it| name.contains(it))
-            && !FLOAT_LOGIC.iter().any(|it| name.starts_with(it))
+        let ends_with = |ends: &[&str]| ends.iter().any(|it| name.ends_with(it));
+        let is_packed = name.starts_with('p') || ends_with(&["ps", "pd", "ph", "2dq"]);
+        let is_scalar = ends_with(&["ss", "sd", "sh", "2si"]) || ["movd", "movq"].contains(&name);
+        if is_scalar && !is_packed && !name.contains("broadcast") {
+            |_| VectorUse::Scalar
+        } else if !is_packed || MOVES.iter().any(|it| name.contains(it)) {
+            |_| VectorUse::None
+        } else if ALSO_SCALAR.iter().any(|it| name.starts_with(it)) {
+            VectorUse::Either
+        } else {
+            VectorUse::Packed
+        }
     };
-    Mnemonic::values().map(is_packed).collect()
+    Mnemonic::values().map(of_mnemonic).collect()
 });
 
-pub fn vector_bits(instruction: &Instruction) -> u16 {
+pub fn vector_use(instruction: &Instruction) -> VectorUse {
     let registers =
         [instruction.op0_register(), instruction.op1_register(), instruction.op2_register()];
     let is_vector = |it: &Register| it.is_vector_register() || it.is_mm();
     let Some(widest) = registers.into_iter().filter(is_vector).map(Register::size).max() else {
-        return 0;
+        return VectorUse::None;
     };
     let sources = if instruction.op_count() == 2 { &registers[..2] } else { &registers[1..] };
     let gives_constant = sources[0] == sources[1] && {
-        use Mnemonic::{Pcmpeqd, Pxor, Vpcmpeqd, Vpternlogd, Vpxor, Vpxord, Vpxorq};
+        use Mnemonic::*;
         matches!(
             instruction.mnemonic(),
-            Pxor | Vpxor | Vpxord | Vpxorq | Pcmpeqd | Vpcmpeqd | Vpternlogd
-        )
+            Pxor | Vpxor | Vpxord | Vpxorq | Xorps | Xorpd | Vxorps | Vxorpd
+        ) || matches!(instruction.mnemonic(), Pcmpeqd | Vpcmpeqd | Vpternlogd)
     };
-    if IS_PACKED[instruction.mnemonic() as usize] && !gives_constant {
-        8 * widest as u16
+    if gives_constant {
+        VectorUse::None
     } else {
-        0
+        USES[instruction.mnemonic() as usize](8 * widest as u16)
     }
 }
 
@@ -67,8 +81,8 @@ mod tests {
 
     #[test]
     fn only_packed_arithmetic_has_a_width() {
-        let bits =
-            |bytes: &[u8]| vector_bits(&Decoder::new(64, bytes, DecoderOptions::NONE).decode());
+        let usage =
+            |bytes: &[u8]| vector_use(&Decoder::new(64, bytes, DecoderOptions::NONE).decode());
         // addps; paddd; vaddps ymm; vfmadd231pd zmm; pxor of two registers
         let packed: [&[u8]; 5] = [
             b"\x0f\x58\xc1",
@@ -77,7 +91,7 @@ mod tests {
             b"\x62\xf2\xf5\x48\xb8\xc2",
             b"\x66\x0f\xef\xc1",
         ];
-        assert_eq!(packed.map(bits), [128, 128, 256, 512, 128]);
+        assert_eq!(packed.map(usage), [128, 128, 256, 512, 128].map(VectorUse::Packed));
         // addss; movaps; pxor of one register; andpd; unpcklpd; popcnt
         let others: [&[u8]; 6] = [
             b"\xf3\x0f\x58\xc1",
@@ -87,6 +101,7 @@ mod tests {
             b"\x66\x0f\x14\xc1",
             b"\xf3\x0f\xb8\xc1",
         ];
-        assert_eq!(others.map(bits), [0; 6]);
+        use VectorUse::{Either, None, Scalar};
+        assert_eq!(others.map(usage), [Scalar, None, None, Either(128), None, None]);
     }
 }

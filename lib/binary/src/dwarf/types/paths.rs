@@ -70,6 +70,15 @@ impl Search<'_, '_> {
     }
 }
 
+/// Whether a record on the way has an array after the member that the way takes.
+fn has_later_array(layouts: &mut Layouts<'_>, steps: &[Step]) -> bool {
+    steps.windows(2).any(|pair| {
+        let Some(taken) = pair[1].member else { return false };
+        let mut later = layouts.members_of(pair[0].to).filter(|&it| it > taken);
+        later.any(|it| matches!(layouts.get(layouts.members[it].of).shape, Shape::Array(_)))
+    })
+}
+
 impl Path {
     /// For an access of `size` bytes. `None` unless every address that `at` stands for has the same path.
     pub fn find(layouts: &mut Layouts<'_>, at: Pointee, size: u64) -> Option<Self> {
@@ -90,8 +99,13 @@ impl Path {
             step.member.is_none()
                 && (element.shape == Shape::Scalar || stride % element.size.max(1) == 0)
         };
-        (stride == 0 || steps_over_objects || steps[1..].iter().any(explains_stride))
-            .then_some(Self(steps))
+        if stride == 0 || steps_over_objects {
+            return Some(Self(steps));
+        }
+        let array = steps[1..].iter().position(explains_stride)?;
+        // A compiler folds the constant of `later[i - 1]` into the offset, which then lies in `earlier`.
+        let is_first_element = steps[array].offset < layouts.get(steps[array + 1].to).size;
+        (is_first_element || !has_later_array(layouts, &steps[..=array])).then_some(Self(steps))
     }
 
     /// Whether an object of this type starts there.
