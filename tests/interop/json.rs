@@ -16,7 +16,9 @@ fn a_cpuprofile_counts_no_time_twice() {
         "samples": [3, 2, 3, 3], "timeDeltas": [100, 50, -20, 70],
     });
     let shell = Shell::new();
-    for text in [format!("{profile}"), format!("{profile:#}")] {
+    for text in
+        [format!("{profile}"), format!("{profile:#}"), json!({"profile": profile}).to_string()]
+    {
         shell.write("in", text);
         assert_eq!(
             shell.out("pimport in | pfold"),

@@ -112,3 +112,18 @@ fn pmcstat_lists_callers_under_each_sampled_function() {
     assert_eq!(shell.cells("pimport in | pagg -k dso", "event,dso,count")[0], "cycles ipfw.ko 9");
     shell.refuses("sed 's/^ *//' in | pimport > out", 1, "keep pmcstat's indents");
 }
+
+#[test]
+fn what_is_no_count_of_a_stack_is_refused_and_spoils_no_other_stack() {
+    let shell = Shell::new();
+    shell.write(
+        "flat",
+        "dtrace: description 'syscall:::entry ' matched 1 probe\n\n  sshd   12\n  db   42\n",
+    );
+    shell.refuses("pimport flat > out", 1, "has no stacks");
+    for value in ["-30", "count 3, average 10, total 30"] {
+        shell.write("in", format!("@[\n    a+1\n]: {value}\n@[\n    b+1\n]: 50\n"));
+        shell.refuses("pimport in > out", 1, "line 3");
+        assert_eq!(shell.try_run("pfold out").stdout, "b 50\n");
+    }
+}

@@ -73,8 +73,10 @@ impl LineParser for Parser {
         match text.first() {
             None => {}
             Some(b',' | b']') if self.event != NONE => {
-                // A histogram follows.
-                if text.ends_with(b"]:") {
+                // Its value is a histogram, statistics, or negative.
+                if memchr::memmem::find(text, b"]:").is_some() && split_value(text).is_none() {
+                    self.event = NONE;
+                    self.stack.discard();
                     return Ok(false);
                 }
                 self.keys(text, rows)

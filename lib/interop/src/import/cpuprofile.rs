@@ -49,6 +49,13 @@ struct Profile<'a> {
     timestamps: Vec<f64>,
 }
 
+/// What the inspector's `Profiler.stop` returns.
+#[derive(Deserialize)]
+struct Wrapped<'a> {
+    #[serde(borrow)]
+    profile: Profile<'a>,
+}
+
 /// Serde borrows no `Cow` within an `Option`.
 #[derive(Deserialize, PartialEq, Eq, Hash)]
 struct Url<'a>(#[serde(borrow)] Cow<'a, str>);
@@ -286,8 +293,12 @@ impl Samples {
     /// No stack is known before the whole tree is, and a slice parses several times as fast as a stream.
     fn read(stream: Stream, reading: Reading) -> Result<Self> {
         let (mut text, mut rows) = (Vec::new(), rows(reading.stacks));
+        let is_wrapped = has_key(&stream.head, "profile", "{");
         stream.rewind().read_to_end(&mut text).context("cannot read it")?;
-        let profile: Profile = json::parse(SliceRead::new(&text), NAME)?;
+        let profile = match is_wrapped {
+            true => json::parse::<Wrapped>(SliceRead::new(&text), NAME)?.profile,
+            false => json::parse(SliceRead::new(&text), NAME)?,
+        };
         let (times, Profile { mut nodes, head, samples, .. }) = (profile.times()?, profile);
         head.into_iter().for_each(|head| nodes.add(head, None));
         Ok(Self { tree: nodes.finish(&mut rows.frames)?, rows, ids: samples, times })

@@ -1,6 +1,6 @@
 //! DTrace's aggregations by stack, such as `@[stack(), ustack()] = count()`.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use perfpipe_binary::NameStyle;
 use perfpipe_table::intern::NONE;
 
@@ -27,7 +27,11 @@ fn recognizes(head: &Head) -> bool {
     let is_frame = |line: &&[u8]| {
         line.starts_with(b"  ") && looks_like_frame(line) && !super::folded::is_stack(line)
     };
-    head.lines().any(is_heading) || head.lines().filter(is_frame).any(|it| it.contains(&b'`'))
+    let has_banner = head.lines().any(|it| it.starts_with(b"dtrace: "))
+        && head.lines().any(|it| it.starts_with(b"  "));
+    has_banner
+        || head.lines().any(is_heading)
+        || head.lines().filter(is_frame).any(|it| it.contains(&b'`'))
 }
 
 fn is_heading(line: &[u8]) -> bool {
@@ -164,6 +168,10 @@ impl LineParser for Parser {
         self.end_paragraph(rows);
         self.stack.require_finished()?;
         let skipped = self.skipped + u64::from(!self.keys.is_empty());
+        ensure!(
+            skipped == 0 || self.event != NONE,
+            "DTrace's output has no stacks; aggregate by them, as in `@[ustack()] = count()`"
+        );
         if skipped > 0 {
             log::warn!("{name}: lines that belong to no stack are skipped: {skipped}");
         }

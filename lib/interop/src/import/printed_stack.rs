@@ -83,7 +83,13 @@ impl PrintedStack {
         self.end_part();
         self.kernel.append(&mut self.user);
         rows.push(row, &self.kernel);
+        self.discard();
+    }
+
+    pub fn discard(&mut self) {
+        self.part.clear();
         self.kernel.clear();
+        self.user.clear();
         self.keys.clear();
     }
 
