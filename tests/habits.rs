@@ -192,3 +192,15 @@ fn a_part_of_a_name_chooses_the_one_function_that_has_it() {
     let inlined = shell.run("pannotate --binary split -s spi");
     assert!(inlined.stderr.contains("`spin` was inlined"), "{}", inlined.stderr);
 }
+
+#[test]
+fn advice_names_the_file_that_was_given() {
+    let shell = stored();
+    shell.run("cp perfpipe.arrow other.arrow; pfold other.arrow > stacks");
+    shell.refuses("prender --children other.arrow", 2, "`pagg --children other.arrow | prender`");
+    shell.refuses(
+        "perfpipe report -d libc -i stacks",
+        2,
+        "`pimport stacks | psym -o imported.arrow`",
+    );
+}

@@ -1,12 +1,15 @@
 //! The line that refuses a flag, and says what to type instead.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
+use std::path::Path;
 
 use anyhow::{Result, bail};
-use perfpipe_pipeline::Usage;
+use perfpipe_formats::Input;
+use perfpipe_pipeline::{Contents, Probe, Usage};
 
-use super::habit::{Habit, Response, is_spelled};
+use super::habit::{Habit, Response, is_spelled, records};
 use crate::commands::FILTERS;
+use crate::subcommands::quoted_path;
 
 /// A flag that more filters have is no one's in particular.
 const MAX_OWNERS: usize = 4;
@@ -49,7 +52,32 @@ fn filtering(name: &str, test: &str) -> String {
     format!("filter the samples, which makes those that are kept 100%: `{line}`")
 }
 
-pub fn refusal(name: &str, flag: &str, habit: &Habit, value: Option<&OsStr>) -> Usage {
+/// The advice for the file that the command line names, in place of the default one.
+fn for_input(advice: String, words: &[OsString]) -> String {
+    const DEFAULT: &str = "perfpipe.arrow";
+    let is_output =
+        |index: usize| index > 0 && ["-o", "--output"].iter().any(|it| words[index - 1] == *it);
+    let paths = (0..words.len()).filter(|&it| !is_output(it)).map(|it| Path::new(&words[it]));
+    let probe = |path: &Path| Probe::of(&Input::Path(path.to_owned())).ok();
+    let mut files = paths.filter(|it| it.is_file() && advice.contains(DEFAULT));
+    match files.find_map(|path| Some((quoted_path(path), probe(path)?.contents))) {
+        Some((file, Contents::Foreign { .. })) => {
+            let advice = advice.replace(DEFAULT, "imported.arrow");
+            format!("after `pimport {file} | psym -o imported.arrow`, {advice}")
+        }
+        Some((file, _)) => advice.replace(DEFAULT, &file),
+        None => advice,
+    }
+}
+
+/// `words` are those of the whole command line.
+pub fn refusal(
+    name: &str,
+    flag: &str,
+    habit: &Habit,
+    value: Option<&OsStr>,
+    words: &[OsString],
+) -> Usage {
     let advice = match habit.response {
         Response::Keeps(test) => filtering(name, test),
         Response::Advice(advice) => advice.to_owned(),
@@ -66,5 +94,6 @@ pub fn refusal(name: &str, flag: &str, habit: &Habit, value: Option<&OsStr>) -> 
         None => flag.to_owned(),
     };
     let advice = advice.replace("{}", value).replace("{list}", &list);
+    let advice = if records(name) { advice } else { for_input(advice, words) };
     Usage(format!("`{given}` is not supported; {advice}"))
 }

@@ -24,7 +24,8 @@ pub use self::subcommands::check_subcommand;
 pub fn translate(name: &str, mut command: Command, words: &[OsString]) -> Result<Vec<OsString>> {
     command.build();
     let runs_a_command = command.get_positionals().any(Arg::is_trailing_var_arg_set);
-    let mut line = Line { name, command, rest: words, words: Vec::new(), files: Vec::new() };
+    let mut line =
+        Line { name, command, all: words, rest: words, words: Vec::new(), files: Vec::new() };
     while let Some((word, rest)) = line.rest.split_first() {
         match word.as_bytes() {
             b"--" => break,
@@ -52,6 +53,7 @@ pub fn translate(name: &str, mut command: Command, words: &[OsString]) -> Result
 struct Line<'a> {
     name: &'a str,
     command: Command,
+    all: &'a [OsString],
     rest: &'a [OsString],
     words: Vec<OsString>,
     /// Those that were given as the value of a flag.
@@ -135,7 +137,7 @@ impl<'a> Line<'a> {
             (Response::Harmless, ..) => {}
             (Response::File, ..) => self.files.extend(value.map(OsStr::to_owned)),
             (Response::Same(ours), ..) => self.respell(flag, ours, value.unwrap_or_default())?,
-            _ => bail!(advice::refusal(self.name, flag, habit, value)),
+            _ => bail!(advice::refusal(self.name, flag, habit, value, self.all)),
         }
         Ok(true)
     }

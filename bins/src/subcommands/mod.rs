@@ -9,6 +9,8 @@ mod plan;
 mod recording;
 mod reports;
 
+pub use self::plan::quoted_path;
+
 use std::ffi::OsString;
 use std::io::Write;
 
