@@ -103,3 +103,24 @@ fn a_missing_file_and_a_function_as_a_key_are_named() {
     shell.refuses("pfilter --hide x nosuch.arrow", 1, "nosuch.arrow: ");
     shell.refuses("pagg -k 'lower(sym)' in", 2, "pfilter --set");
 }
+
+#[test]
+fn a_cost_of_less_than_one_per_unit_is_not_rounded_away() {
+    let shell = Shell::new();
+    shell.write("before", "event,sym,period,jobs\nfaults,f,2000,10000\n");
+    shell.write("after", "event,sym,period,jobs\nfaults,f,3200,10000\n");
+    let diff = "pdiff -k sym --per jobs before after";
+    assert_eq!(
+        shell.cells(diff, "event,before_period,after_period"),
+        ["faults:x100000 20000 32000"]
+    );
+    assert!(shell.out(&format!("{diff} | prender")).contains("Change: +60.00%"));
+}
+
+#[test]
+fn children_by_an_added_key_are_explained() {
+    let shell = Shell::with_rows(&[sample("main work", 1, 1)]);
+    let line = "pfilter --set name='lower(sym)' in | pagg --children -k name";
+    assert!(shell.run(&format!("{line} > out")).stderr.contains("--focus"));
+    assert!(!shell.run(&format!("{line},sym > out")).stderr.contains("--focus"));
+}

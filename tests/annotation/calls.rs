@@ -41,3 +41,18 @@ fn calls_lead_to_what_was_sampled_and_count_for_their_loop() {
     let call = source.lines().find(|it| it.contains("chosen[round & 3]();")).unwrap();
     assert!(call.contains(" 18 ") && call.contains('│') && !source.contains("%r"), "{source}");
 }
+
+#[test]
+fn a_loop_with_its_children_includes_its_inner_loops() {
+    let shell = Shell::new();
+    shell.write(
+        "in",
+        "event,sym,loop,loop_parent,count,period,callee_count,callee_period\n\
+         cycles,main,0x10,,0,0,0,0\n\
+         cycles,main,0x20,0x10,1,10,0,0\n\
+         cycles,main,0x30,0x20,2,20,6,60\n\
+         cycles,other,0x10,,7,70,0,0\n",
+    );
+    let rows = shell.cells("pagg -k sym,loop --children in", "sym,period,children_period");
+    assert_eq!(rows, ["main 10 90", "main 0 90", "main 20 80", "other 70 70"]);
+}

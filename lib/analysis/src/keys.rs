@@ -118,7 +118,7 @@ pub fn of_lines(columns: &[String]) -> Result<Vec<String>, KeyError> {
 }
 
 /// The columns that explain a key, and so come along with it.
-fn companion(key: &str) -> impl Iterator<Item = &'static str> + use<> {
+pub(crate) fn companion(key: &str) -> impl Iterator<Item = &'static str> + use<> {
     let is_loop = key == LOOP;
     [LOOP_LINES, LOOP_TRIPS, LOOP_VECTOR_BITS].into_iter().filter(move |_| is_loop)
 }

@@ -9,6 +9,7 @@ use super::children::Children;
 use super::distinct::DistinctCount;
 use super::group::Grouper;
 use super::kept::{KeptStacks, Sums};
+use super::loops::LoopNests;
 use super::weigh::weighed_by;
 use crate::clock::CommonClock;
 use crate::events::GrandTotal;
@@ -49,6 +50,8 @@ pub struct Histogram {
     pub(super) children: Option<Children>,
     /// For each group, the weight of what its instructions called.
     pub(super) callees: Option<Vec<Weight>>,
+    /// With `callees` and `children`, a loop includes those within it.
+    pub(super) nests: Option<LoopNests>,
     pub(super) stacks: Option<KeptStacks>,
     pub(super) distinct: Vec<DistinctCount>,
     weigh_by: Option<String>,
@@ -74,6 +77,8 @@ impl Histogram {
             sums: Vec::new(),
             children: aggregation.children.then(Children::default),
             callees: aggregation.callees.then(Vec::new),
+            nests: LoopNests::new(&aggregation.keys)?
+                .filter(|_| aggregation.callees && aggregation.children),
             stacks: aggregation.stacks.then(KeptStacks::with_lists),
             distinct: distinct.collect::<Result<_>>()?,
             weigh_by: aggregation.weigh_by.clone(),
@@ -108,6 +113,7 @@ impl Histogram {
                 let [count, period] = columns.each_ref().map(|it| it.get(row).unwrap_or(0));
                 callees[group as usize] += Weight { count, period };
             }
+            self.nests.iter_mut().try_for_each(|nests| nests.add(batch, &groups))?;
         } else if let Some(children) = &mut self.children {
             children.add(batch, &groups, &mut self.grouper)?;
         }

@@ -7,6 +7,7 @@ pub mod histogram;
 mod joined;
 pub mod kept;
 mod kept_lists;
+mod loops;
 pub mod order;
 mod output;
 pub mod report;

@@ -28,6 +28,14 @@ struct Totals {
     /// The period of the group's event.
     event_periods: Vec<i64>,
     distinct: Vec<Vec<i64>>,
+    /// Empty unless children are summed.
+    inclusive: Vec<Weight>,
+}
+
+impl Totals {
+    fn inclusive(&self, group: usize) -> Weight {
+        self.inclusive.get(group).copied().unwrap_or_default()
+    }
 }
 
 impl Histogram {
@@ -39,18 +47,25 @@ impl Histogram {
         let totals = Totals {
             event_periods: self.event_periods(&keys),
             distinct: distinct.collect::<Result<_>>()?,
+            inclusive: self.inclusive(),
         };
-        let rows = self.rows(&self.order(&keys)?);
+        let rows = self.rows(&self.order(&keys, &totals)?);
         let none = KeptStacks::default();
         let mut batches = self.stacks.as_ref().unwrap_or(&none).batches(&rows);
         batches.try_for_each(|rows| emit(self.batch(rows, &totals)))
     }
 
-    fn inclusive(&self, group: usize) -> Weight {
+    fn inclusive(&self) -> Vec<Weight> {
+        let groups = 0..self.sums.len();
         match (&self.children, &self.callees) {
-            (Some(_), Some(callees)) => [self.sums[group].weight, callees[group]].into_iter().sum(),
-            (Some(children), None) => children.weight(group),
-            (None, _) => Weight::default(),
+            (Some(_), Some(callees)) => {
+                let own = |it: usize| [self.sums[it].weight, callees[it]].into_iter().sum();
+                let inner = self.nests.as_ref().map(|nests| nests.inner_weights(groups.len(), own));
+                let with_inner = |it| inner.iter().map(|all| all[it]).chain([own(it)]).sum();
+                groups.map(with_inner).collect()
+            }
+            (Some(children), None) => groups.map(|group| children.weight(group)).collect(),
+            (None, _) => Vec::new(),
         }
     }
 
@@ -72,15 +87,15 @@ impl Histogram {
 
     /// The groups by event, then heaviest first, then by key. Those without any weight are left
     /// out, unless all are so, as in a listing of code that was not sampled.
-    fn order(&self, keys: &RecordBatch) -> Result<Vec<usize>> {
+    fn order(&self, keys: &RecordBatch, totals: &Totals) -> Result<Vec<usize>> {
         let by_event = RowOrder::new(keys, [EVENT])?;
         let by_key = RowOrder::new(keys, named_columns(keys).map(|(name, _)| name))?;
         let weight = |it: usize| {
-            (self.inclusive(it).period, self.sums[it].weight.period, self.called(it).period)
+            (totals.inclusive(it).period, self.sums[it].weight.period, self.called(it).period)
         };
         let weighs = |&it: &usize| {
             self.sums[it] != Sums::default()
-                || !self.inclusive(it).is_zero()
+                || !totals.inclusive(it).is_zero()
                 || !self.called(it).is_zero()
         };
         let mut groups: Vec<usize> = (0..self.sums.len()).filter(weighs).collect();
@@ -129,7 +144,7 @@ impl Histogram {
             .map(|(row, own)| percent(own.weight.period, totals.event_periods[row.group as usize]));
         let summarised = |row: &Row| row.stack.is_none().then_some(row.group as usize);
         let inclusive =
-            |row: &Row| summarised(row).map_or(Weight::default(), |it| self.inclusive(it));
+            |row: &Row| summarised(row).map_or(Weight::default(), |it| totals.inclusive(it));
         let sums = |value: &dyn Fn(&Row) -> i64| -> ArrayRef {
             Arc::new(Int64Array::from_iter_values(rows.iter().map(value)))
         };

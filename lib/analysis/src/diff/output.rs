@@ -1,17 +1,19 @@
 //! Turns the sums of both sides into the rows of a diff, greatest change first.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use arrow_array::types::{Float64Type, Int64Type};
 use arrow_array::{ArrayRef, BooleanArray};
 use perfpipe_table::columns::*;
-use perfpipe_table::{RecordBatch, batch_of, named_columns, numbers_of};
+use perfpipe_table::{RecordBatch, batch_of, named_columns, numbers_of, with_columns};
 
 use super::variance::is_significant;
 use super::{Diff, SideSums};
 use crate::RowOrder;
 use crate::events::list;
+use crate::reshape::renamed;
 
 #[derive(Clone, Copy)]
 struct Row {
@@ -52,7 +54,32 @@ impl Diff {
                 .then(size(b).total_cmp(&size(a)))
                 .then_with(|| by_key.compare(first, second))
         });
-        self.kept.batches(&rows).try_for_each(|rows| emit(self.batch(rows)))
+        let factors = self.factors(&rows);
+        self.kept.batches(&rows).try_for_each(|rows| emit(self.batch(rows, &factors)))
+    }
+
+    /// What the periods of each event are multiplied by. They are whole numbers, and a cost per unit of
+    /// work can be too small for that.
+    fn factors(&self, rows: &[Row]) -> Vec<f64> {
+        const LEAST_TOTAL: f64 = 10_000.0;
+        let mut factors = vec![1.0; self.events.sides.len()];
+        let Some(work) = &self.comparison.per else { return factors };
+        let has_fraction =
+            |sides| [0, 1].iter().any(|&side| (self.mean_period(sides, side)).fract() != 0.0);
+        for row in rows.iter().filter(|row| has_fraction(&row.sides)) {
+            let totals = [0, 1].map(|side| self.mean_period(self.totals(row.group), side).abs());
+            let least = totals.into_iter().filter(|&it| it > 0.0).fold(LEAST_TOTAL, f64::min);
+            factors[self.group_events[row.group as usize] as usize] =
+                10_f64.powf((LEAST_TOTAL / least).log10().ceil());
+        }
+        for (event, factor) in (0..).zip(&factors).filter(|it| *it.1 > 1.0) {
+            log::warn!("the figures of {} are per {factor} {work}", self.event_names.get(event));
+        }
+        factors
+    }
+
+    fn mean_period(&self, sides: &[SideSums; 2], side: usize) -> f64 {
+        sides[side].period / self.runs[side] as f64
     }
 
     fn check_events(&self) -> Result<()> {
@@ -94,10 +121,11 @@ impl Diff {
         (totals[0].period != 0.0).then(|| 100.0 * (after - before) / total)
     }
 
-    fn batch(&self, rows: &[Row]) -> RecordBatch {
+    fn batch(&self, rows: &[Row], factors: &[f64]) -> RecordBatch {
+        let factor = |row: &Row| factors[self.group_events[row.group as usize] as usize];
         let mean = |side: usize, sum: &dyn Fn(&Row) -> f64| {
             numbers_of::<Int64Type, _>(rows, |row| {
-                Some((sum(row) / self.runs[side] as f64).round() as i64)
+                Some((factor(row) * sum(row) / self.runs[side] as f64).round() as i64)
             })
         };
         let flags = |flag: &dyn Fn(&Row) -> Option<bool>| -> ArrayRef {
@@ -142,6 +170,13 @@ impl Diff {
             columns.push((AFTER_UNSAMPLED, mean(1, &|row| sides(row)[1].period)));
         }
         columns.extend(self.units.column(&keys));
-        batch_of(rows.len(), columns)
+        // As with folded stacks, the event's name states the factor.
+        let with_factor = |name: &str| {
+            let event = (0..).zip(factors).find(|it| self.event_names.get(it.0) == name);
+            let factor = event.filter(|it| *it.1 > 1.0).map(|it| format!(":x{}", it.1));
+            Cow::Owned(format!("{name}{}", factor.unwrap_or_default()))
+        };
+        let events = keys.column_by_name(EVENT).and_then(|it| renamed(it, with_factor));
+        with_columns(&batch_of(rows.len(), columns), events.map(|it| (EVENT, it)))
     }
 }

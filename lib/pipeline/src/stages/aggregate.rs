@@ -3,8 +3,8 @@
 use anyhow::{Result, ensure};
 use perfpipe_analysis::{Aggregation, CommonClock, Histogram, keys};
 use perfpipe_table::columns::{
-    BRANCHES, CALLEE_COUNT, CALLEE_PERIOD, CALLER, STACK, STACK_COLUMNS, STARTED, SYM, TIME,
-    WAKER_STACK, is_result,
+    self, BRANCHES, CALLEE_COUNT, CALLEE_PERIOD, CALLER, LOOP, LOOP_PARENT, STACK, STACK_COLUMNS,
+    STARTED, SYM, TIME, WAKER_STACK, is_result,
 };
 use perfpipe_table::{Projection, RecordBatch};
 
@@ -66,6 +66,7 @@ impl Stage for Aggregate {
         let stack_columns = STACK_COLUMNS.into_iter().filter(|_| reads_stacks);
         let branches = [BRANCHES, WAKER_STACK].into_iter().filter(|_| self.stacks);
         let others = stack_columns.chain(branches).chain([CALLEE_COUNT, CALLEE_PERIOD]);
+        let others = others.chain(self.named().any(|it| it == LOOP).then_some(LOOP_PARENT));
         // It tells a recording without stacks from the others in one table.
         let others = others.chain(reads_stacks.then_some(STARTED));
         let names = keys::columns_for(self.named().chain(others));
@@ -87,6 +88,7 @@ impl Stage for Aggregate {
                 ensure!(aggregation.callees, Usage(message.to_owned()));
             } else if self.children {
                 keys::require(rows.columns(), STACK, "--children")?;
+                warn_of_added_key(&aggregation.keys);
             } else if self.stacks && !rows.has(BRANCHES) {
                 keys::require(rows.columns(), STACK, "-g")?;
             }
@@ -103,5 +105,16 @@ impl Stage for Aggregate {
             histogram.finish(|batch| output.write(&batch))?;
             Ok(outcome)
         })
+    }
+}
+
+/// One that was computed from `sym` looks like a key of frames, but has only the leaf's value.
+fn warn_of_added_key(keys: &[String]) {
+    let added = keys.iter().find(|key| columns::find(key).is_none());
+    if let Some(key) = added.filter(|_| keys.iter().all(|key| keys::is_of_samples(key))) {
+        log::warn!(
+            "`{key}` has one value for a whole sample, so Children equals Self; for all that ran \
+             under some functions, use `pfilter --focus REGEX`"
+        );
     }
 }
