@@ -124,3 +124,35 @@ fn children_by_an_added_key_are_explained() {
     assert!(shell.run(&format!("{line} > out")).stderr.contains("--focus"));
     assert!(!shell.run(&format!("{line},sym > out")).stderr.contains("--focus"));
 }
+
+#[test]
+fn waits_are_cut_at_times_that_are_computed() {
+    let shell = Shell::new();
+    shell.write("in", "event,state,time,count,period\noff-cpu,blocked,0,1,500000000\n");
+    for test in [
+        "time >= 100ms + 100ms and time < 2 * 200ms",
+        "time - 200ms >= 0 and 400ms - time > 0",
+        "time / 1000000 >= 200 and time / 1000000 < 400",
+    ] {
+        assert_eq!(
+            shell.cells(&format!("pfilter '{test}' in"), "time,period"),
+            ["200000000 200000000"]
+        );
+    }
+    let phases =
+        shell.cells("pfilter --set 'is_early=if(time < 200ms, 1, 0)' in", "is_early,period");
+    assert_eq!(phases, ["1 200000000", "0 300000000"]);
+}
+
+#[test]
+fn a_leak_that_is_gone_passes_the_gate_and_a_new_one_fails_it() {
+    let shell = Shell::new();
+    shell.write("clean", "event,sym,period\nalloc_space,f,1000\n");
+    shell.write("leaky", "event,sym,period\nalloc_space,f,1000\ninuse_space,f,1000\n");
+    shell.run("pdiff -k sym --fail-above 5 leaky clean > out");
+    shell.refuses(
+        "pdiff -q -k sym --fail-above 5 clean leaky > out",
+        1,
+        "inuse_space` grew from 0",
+    );
+}

@@ -156,3 +156,12 @@ fn a_gate_on_counts_tells_growth_from_noise() {
         "{drawn}"
     );
 }
+
+#[test]
+fn what_was_not_counted_is_on_no_page_and_counts_have_no_shares() {
+    let shell = Shell::new();
+    shell.write("in", "event,count,period,run,counted_share\nfaults,1,56,1,1.0\nlacking,0,,1,\n");
+    let page = shell.out("prender --to html in");
+    assert!(page.contains("faults") && !page.contains("lacking"));
+    shell.refuses("pdiff --normalize in in > out", 2, "drop --normalize");
+}

@@ -53,3 +53,11 @@ fn the_users_own_options_stay() {
     assert_eq!(options("--no-warnings", "--no-runtimes"), "--no-warnings\n");
     assert_eq!(options("--perf-prof", ""), "--perf-prof\n");
 }
+
+#[test]
+fn a_folder_that_cannot_be_written_gets_no_log_into_the_programs_output() {
+    let Some(node) = installed("node-24", "bin/node") else { return skip(RUNTIMES) };
+    let prefix = if is_root() { WITHOUT_PRIVILEGE } else { "" };
+    let record = format!("{prefix} psample -q -o ../out -- {node} -p 6*7");
+    assert_eq!(Shell::new().out(&format!("mkdir -m 555 locked; cd locked; {record}")), "42\n");
+}

@@ -96,6 +96,16 @@ fn a_child_has_its_frames_from_its_start() {
 }
 
 #[test]
+fn a_waker_is_not_blamed_for_what_it_runs_next() {
+    let Some(shell) = with_shares() else { return skip("root, and the distribution's python3") };
+    shell.run(&format!("psample -q --wakers -o out -- {DEBIAN} $F/runtimes/relay.py"));
+    let waits =
+        "psym -q out | pfilter 'app_sym == \"receive\" and period > 10ms and waker_tid > 0'";
+    let wakers = shell.cells(&format!("{waits} | pagg -k waker_sym"), "waker_sym");
+    assert!(!wakers.is_empty() && !wakers.concat().contains("innocent"), "{wakers:?}");
+}
+
+#[test]
 fn a_running_process_has_the_frames_that_py_spy_reads() {
     let Some(interpreters) = interpreters().filter(|_| is_root()) else { return skip(RUNTIMES) };
     let is_known = |it: &&String| !it.contains("python-3.14") && !it.contains("python-3.15");

@@ -20,7 +20,7 @@ pub struct Flags {
     before: PathBuf,
     /// The same, after the change
     after: PathBuf,
-    /// The keys to match rows by [default: dso,sym, and none for counts]
+    /// The keys to match rows by [default: dso,sym, but app_sym,state for waits and none for counts]
     #[arg(short, long, visible_short_alias = 's', visible_alias = "sort")]
     #[arg(value_name = "KEY,...")]
     keys: Vec<String>,

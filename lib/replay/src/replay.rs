@@ -120,14 +120,15 @@ impl Replay {
         let header = Header::parse(record, events.endian)?;
         let body = Cursor::new(&record[Header::SIZE..], events.endian);
         let event = (header.kind == kind::SAMPLE).then(|| events.of_sample(record))??;
-        if self.samples.plans.purpose(event) == SampleUse::SwitchState {
+        let purpose = self.samples.plans.purpose(event);
+        if purpose == SampleUse::SwitchState {
             return None;
         }
         let mut sample = Sample::new(header.mode());
         sample.read(&events.list[event].attr, body)?;
         sample.capture = capture_of(record, events.endian);
         let runtimes = self.context.processes.present_runtimes(sample.task?.0)?.iter_mut();
-        runtimes.filter_map(|runtime| runtime.observe(for_runtimes(&sample), now)).min()
+        runtimes.filter_map(|runtime| runtime.observe(for_runtimes(&sample, purpose), now)).min()
     }
 
     /// Shows runtimes a thread that is blocked right now.
@@ -140,7 +141,11 @@ impl Replay {
         for runtime in
             self.context.processes.present_runtimes(pid).into_iter().flat_map(|it| it.iter_mut())
         {
-            runtime.observe(perfpipe_runtimes::Sample { tid, time, capture: &[] }, Some(time));
+            let occasion = perfpipe_runtimes::Occasion::Waiting;
+            runtime.observe(
+                perfpipe_runtimes::Sample { tid, time, capture: &[], occasion },
+                Some(time),
+            );
         }
     }
 

@@ -2,6 +2,7 @@
 
 use perfpipe_perf::sample_type::READ;
 use perfpipe_perf::{Attr, Cursor, Events, Header, Mode, Sample, capture_of, kind};
+use perfpipe_runtimes::Occasion;
 use perfpipe_table::branches::Branch;
 use perfpipe_table::stack::Quality;
 use perfpipe_unwind::AddressKind;
@@ -219,7 +220,7 @@ impl Samples {
         known: Option<Quality>,
     ) -> Option<(Row, Quality)> {
         let has_stacks = self.options.stacks;
-        let (stack, stacks) = (&mut self.stack, &mut self.stacks);
+        let (stack, stacks, plans) = (&mut self.stack, &mut self.stacks, &self.plans);
         resolve_row(context, &self.options, event, sample, |resolver, process, leaf| {
             if !has_stacks && process.runtimes.is_empty() {
                 return Quality::COMPLETE;
@@ -234,7 +235,9 @@ impl Samples {
                 if has_stacks { builder.build(event, attr, sample) } else { Quality::COMPLETE };
             let mut quality = known.unwrap_or(built);
             if !builder.process.runtimes.is_empty() {
-                quality = builder.merge_runtimes(for_runtimes(sample), quality);
+                let purpose =
+                    if event == WAITING { SampleUse::SwitchOut } else { plans.purpose(event) };
+                quality = builder.merge_runtimes(for_runtimes(sample, purpose), quality);
                 *leaf = stack[0];
                 stack.truncate(if has_stacks { usize::MAX } else { 0 });
             }
@@ -402,9 +405,17 @@ impl Samples {
     }
 }
 
-pub(crate) fn for_runtimes<'a>(sample: &Sample<'a>) -> perfpipe_runtimes::Sample<'a> {
+pub(crate) fn for_runtimes<'a>(
+    sample: &Sample<'a>,
+    purpose: SampleUse,
+) -> perfpipe_runtimes::Sample<'a> {
+    let occasion = match purpose {
+        SampleUse::SwitchOut | SampleUse::SwitchState => Occasion::Waiting,
+        SampleUse::Waking => Occasion::Waking,
+        SampleUse::Rows | SampleUse::RunningTime => Occasion::Running,
+    };
     let (tid, time) = (sample.task.map_or(-1, |task| task.1), sample.time.unwrap_or(0));
-    perfpipe_runtimes::Sample { tid, time, capture: sample.capture }
+    perfpipe_runtimes::Sample { tid, time, capture: sample.capture, occasion }
 }
 
 /// The row without its period, and what `build_stack` made of its leaf, which it may replace. `None` if the sample is

@@ -25,7 +25,7 @@ mod unsupported;
 pub use bpf::Capturer;
 pub use discovery::{environment, may_hold_runtime, recognize};
 pub use frame::{Frame, Function, NativeFrame, SourceFrame};
-pub use runtime::{Library, Process, Runtime, Sample, Stack, Stepped};
+pub use runtime::{Library, Occasion, Process, Runtime, Sample, Stack, Stepped};
 pub use shared::Shared;
 
 use perfpipe_binary::{Detail, Finder, Miss, Names, ObjectCode, ObjectId, ObjectKind};

@@ -4,7 +4,9 @@ use std::ffi::OsString;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
+use std::process::Command;
 use std::rc::Rc;
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use memchr::memmem;
@@ -12,6 +14,7 @@ use percent_encoding::percent_decode_str;
 use perfpipe_binary::{JitSymbol, Program};
 use perfpipe_counters::proc;
 use perfpipe_table::Language;
+use rustix::fs::{Access, access};
 
 use crate::frame::SourceFrame;
 use crate::leftovers::Folder;
@@ -38,12 +41,35 @@ fn has_own_flag(words: &[u8]) -> bool {
 /// Any command may start node. One that chooses such flags itself is left alone.
 pub fn environment(command: &[OsString]) -> Vec<(&'static str, OsString)> {
     let mut options = std::env::var_os(OPTIONS).unwrap_or_default();
-    if command.iter().chain([&options]).any(|word| has_own_flag(word.as_bytes())) {
+    if command.iter().chain([&options]).any(|word| has_own_flag(word.as_bytes()))
+        || would_log_to_stdout(command)
+    {
         return Vec::new();
     }
     options.push(if options.is_empty() { "" } else { " " });
     options.push(FLAGS);
     vec![(OPTIONS, options), (RECORDER, std::process::id().to_string().into())]
+}
+
+/// Since version 23 the flags start a log, which goes to standard output unless the working folder is
+/// writable. No option that `NODE_OPTIONS` allows prevents that.
+fn would_log_to_stdout(command: &[OsString]) -> bool {
+    const FIRST_TO_LOG: u32 = 23;
+    static ANSWER: OnceLock<bool> = OnceLock::new();
+    let major = || {
+        let own = command.first().filter(|it| Path::new(it).ends_with("node"));
+        let printed = Command::new(own.map_or("node".as_ref(), OsString::as_os_str))
+            .arg("--version")
+            .output();
+        str::from_utf8(&printed.ok()?.stdout)
+            .ok()?
+            .strip_prefix('v')?
+            .split('.')
+            .next()?
+            .parse()
+            .ok()
+    };
+    *ANSWER.get_or_init(|| access(".", Access::WRITE_OK).is_err() && major() >= Some(FIRST_TO_LOG))
 }
 
 pub fn recognize(program: &Program) -> Option<Library> {
@@ -117,7 +143,7 @@ impl Runtime for Node {
             shared.warn_once("node", || {
                 format!(
                     "process {pid} is a node that does not name its functions; restart it with \
-                     {OPTIONS}='{FLAGS}', or have psample launch it"
+                     {OPTIONS}='{FLAGS}', or have psample launch it in a writable folder"
                 )
             });
         }

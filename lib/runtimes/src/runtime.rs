@@ -37,6 +37,16 @@ pub struct Sample<'a> {
     pub time: u64,
     /// What a BPF program copied at the sample, if one did.
     pub capture: &'a [u8],
+    pub occasion: Occasion,
+}
+
+/// What the thread was doing, which tells how much a later reading of it is worth.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Occasion {
+    Running,
+    Waiting,
+    /// It was waking another thread.
+    Waking,
 }
 
 /// The user frames of a sample.

@@ -30,9 +30,11 @@ impl Diff {
             let runs = sides.map(|sums| sums.variance.runs());
             // A command starts as a copy of `pstat`, whose own few megabytes count towards its peak.
             let is_tiny = name == MAX_RSS && self.means(sides)[1] < 10e6;
+            // A heap profile without these rows has freed everything.
+            let may_be_zero = name.starts_with("inuse_");
             if runs == [0, 0] || is_tiny || self.is_incidental(name) {
                 continue;
-            } else if runs != self.runs {
+            } else if runs != self.runs && !may_be_zero {
                 return Ok(Some(format!(
                     "{name} has samples in {} of {} runs before and in {} of {} after, so its growth \
                      is unknown; record all runs alike, or drop the event with pfilter",
@@ -54,9 +56,13 @@ impl Diff {
                 };
                 let is_whole = self.comparison.is_of_counts && self.comparison.keys.is_empty();
                 let unit = if is_whole { "%" } else { " points" };
-                let text = format!(
-                    "{what} grew by {points:.2}{unit}, which is above the limit of {limit}{hint}"
-                );
+                let growth = if points.is_finite() {
+                    format!("by {points:.2}{unit}")
+                } else {
+                    "from 0".to_owned()
+                };
+                let text =
+                    format!("{what} grew {growth}, which is above the limit of {limit}{hint}");
                 failures.push((points, text));
             } else if points + unknown > limit + 1e-9 {
                 let share = 100.0 * unknown / (100.0 + unknown);

@@ -4,4 +4,5 @@ mod functions;
 pub mod pattern;
 pub mod predicate;
 pub mod syntax;
+mod thresholds;
 pub mod tokens;

@@ -16,6 +16,7 @@ use perfpipe_table::{RecordBatch, Value, Values, with_columns};
 
 use super::pattern::MatchCache;
 use super::syntax::{Computed, Expression, Node, Operand, Test};
+use super::thresholds::thresholds;
 use super::tokens::{ExpressionError, Number, number};
 use crate::derive::{base_name, suffixes};
 use crate::keys::{self, KeyError};
@@ -80,24 +81,9 @@ impl Predicate {
         })
     }
 
-    /// The values of a key of whole numbers from which on its tests give another answer, in order.
+    /// The values of a key of whole numbers from which on its tests give another answer.
     pub fn thresholds(&self, key: &str) -> Vec<i64> {
-        let (mut found, mut nodes) = (Vec::new(), vec![&self.expression.root]);
-        while let Some(node) = nodes.pop() {
-            match node {
-                Node::Any(inner) | Node::All(inner) => nodes.extend(inner),
-                Node::Not(inner) => nodes.push(inner),
-                Node::Test(tested, Test::Compares(orderings, operands))
-                    if self.names[*tested] == key =>
-                {
-                    found.extend(operands.iter().filter_map(|it| threshold(orderings, &it.1)))
-                }
-                Node::Test(..) => {}
-            }
-        }
-        found.sort_unstable();
-        found.dedup();
-        found
+        thresholds(&self.expression, |place| self.names[place] == key)
     }
 
     /// For a batch that has every key as a column.
@@ -147,24 +133,6 @@ impl Predicate {
         }
         let holds = evaluation.node(&expression.root, &mut self.caches)?;
         Ok((holds, evaluation.columns.pop().map(|it| it.array)))
-    }
-}
-
-/// `None` for a test of equality.
-fn threshold(orderings: &[Ordering], operand: &Operand) -> Option<i64> {
-    let bound = match operand {
-        Operand::Number(bound, _) => *bound,
-        Operand::Text(text, _) => number(text)?,
-        _ => return None,
-    };
-    let (floor, ceiling) = match bound {
-        Number::Whole(whole) => (whole.try_into().ok()?, whole.try_into().ok()?),
-        Number::Fraction(fraction) => (fraction.floor() as i64, fraction.ceil() as i64),
-    };
-    match orderings {
-        [Ordering::Equal] => None,
-        [Ordering::Less] | [Ordering::Greater, Ordering::Equal] => Some(ceiling),
-        _ => floor.checked_add(1),
     }
 }
 

@@ -6,6 +6,8 @@ mod hide;
 mod key_totals;
 mod losses;
 
+use std::collections::BTreeSet;
+
 use anyhow::{Result, bail};
 use perfpipe_calltree::{Stacks, take_rows};
 use perfpipe_table::columns::*;
@@ -152,7 +154,8 @@ impl Filter {
             bounds: if is_result(columns.iter().map(String::as_str)) {
                 Vec::new()
             } else {
-                predicate.thresholds(TIME)
+                let all = added.iter().map(|it| &it.1).chain([&predicate]);
+                Vec::from_iter(BTreeSet::from_iter(all.flat_map(|it| it.thresholds(TIME))))
             },
             predicate,
             added,
@@ -211,14 +214,14 @@ impl Filter {
     /// What is left of the batch, unless that depends on later ones.
     pub fn add(&mut self, batch: &RecordBatch) -> Result<Option<RecordBatch>> {
         self.coverage.iter_mut().for_each(|coverage| coverage.add(batch));
-        let batch = &self.with_added(batch)?;
         if let Some(parts) =
             (!self.bounds.is_empty()).then(|| Parts::at(batch, &self.bounds)).flatten()
         {
             // A test of `period` is about the whole wait.
-            let tested = parts.with_times(batch);
+            let tested = self.with_added(&parts.with_times(batch))?;
             return self.apply(&parts.weigh(&tested), Some(&tested)).map(Some);
         }
+        let batch = &self.with_added(batch)?;
         match &mut self.totals {
             Some(totals) => totals.add(batch).map(|()| None),
             None => self.apply(batch, None).map(Some),

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use perfpipe_analysis::{Comparison, Diff, Side, diff_columns, keys};
 use perfpipe_calltree::take_rows;
 use perfpipe_formats::FolderKinds;
@@ -35,7 +35,15 @@ impl Compare {
     fn resolved(&self, columns: &[String]) -> Result<Comparison> {
         let Comparison { keys, children, stacks, .. } = &self.comparison;
         let is_of_counts = columns.iter().any(|it| it == COUNTED_SHARE);
-        let usual = USUAL_KEYS.into_iter().filter(|_| keys.is_empty() && !is_of_counts);
+        ensure!(
+            !(is_of_counts && self.comparison.normalize && keys.is_empty()),
+            Usage(
+                "each count is all of its event, so it has no share; drop --normalize".to_owned()
+            )
+        );
+        let is_of_waits = keys::default_for(columns) == keys::DEFAULT_OF_WAITS && !children;
+        let usual = if is_of_waits { keys::DEFAULT_OF_WAITS } else { USUAL_KEYS };
+        let usual = usual.into_iter().filter(|_| keys.is_empty() && !is_of_counts);
         let keys = keys::resolve(keys.iter().map(String::as_str).chain(usual), columns)?;
         if let Some(key) = keys.iter().find(|key| MOVING_KEYS.contains(&key.as_str())) {
             bail!(Usage(format!(
@@ -98,7 +106,9 @@ impl Stage for Compare {
         let Comparison { keys, children, stacks, .. } = &self.comparison;
         let usual = USUAL_KEYS.into_iter().filter(|_| keys.is_empty());
         let named = keys.iter().chain(&self.comparison.per).map(String::as_str).chain(usual);
+        let of_waits = keys::DEFAULT_OF_WAITS.into_iter().filter(|_| keys.is_empty());
         Projection::columns(diff_columns(named.chain([RUN, COUNTED_SHARE]), *children || *stacks))
+            .with_for_waits(keys::columns_for(of_waits))
     }
 
     fn must_finish(&self) -> bool {

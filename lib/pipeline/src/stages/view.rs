@@ -2,10 +2,10 @@
 
 use std::sync::mpsc::channel;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use perfpipe_annotate::Annotator;
 use perfpipe_render::Shape;
-use perfpipe_table::columns::{SYM, TableKind, is_raw, table_kind};
+use perfpipe_table::columns::{COUNTED_SHARE, OVERHEAD, SYM, TableKind, is_raw, table_kind};
 use perfpipe_table::{Projection, RecordBatch};
 use perfpipe_tui::{Feed, Options, Terminal, view};
 
@@ -36,6 +36,10 @@ pub struct ScreenHooks {
 
 fn read(input: &Inputs, settings: &Settings, feed: &Feed) -> Result<Outcome> {
     let rows = input.open()?;
+    ensure!(
+        !rows.has(COUNTED_SHARE) || rows.has(OVERHEAD),
+        "counts have no functions to browse; `prender` draws them, also while they arrive"
+    );
     if table_kind(rows.columns()) != TableKind::Diff {
         rows.check_weights()?;
     }

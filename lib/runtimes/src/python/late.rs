@@ -29,6 +29,8 @@ pub struct ThreadReadings {
     readings: VecDeque<(u64, Rc<PythonStack>)>,
     /// When it was last tried.
     pub tried_at: u64,
+    /// When it was first read on time, and not for the sake of a sample that was long past.
+    pub followed_since: Option<u64>,
     /// The time of its latest sample, if there has been no time for a reading since.
     pub unread_since: Option<u64>,
 }

@@ -39,7 +39,7 @@ use self::stack::PythonStack;
 use self::threads::ThreadReader;
 use crate::frame::Function;
 use crate::memory::Memory;
-use crate::runtime::{Library, PROMPT, Process, Runtime, Sample, Stack, Stepped};
+use crate::runtime::{Library, Occasion, PROMPT, Process, Runtime, Sample, Stack, Stepped};
 use crate::unsupported;
 
 /// The nanoseconds after which a process whose samples still lack captures is registered again.
@@ -47,6 +47,9 @@ const REGISTER_PAUSE: u64 = 100_000_000;
 
 /// The time between two readings of a thread whose samples have no captures.
 const READING_PAUSE: Duration = Duration::from_millis(1);
+
+/// The nanoseconds for which a thread's first reading also serves the samples before it.
+const GRACE: u64 = 2_000_000;
 
 /// How often a reading is tried that a call or a return has damaged.
 const ATTEMPTS: usize = 3;
@@ -178,6 +181,17 @@ impl Python {
         let evidence = activations.evidence(sps, (codes, &mut build.votes.borrow_mut()), nearest);
         let exists = |code: &code::Code| code.exists(memory, &build.layout);
         let (frames, is_confirmed) = readings.frames(&near, &evidence, native.is_complete, exists);
+        let followed_since = readings.threads.get(&sample.tid).and_then(|it| it.followed_since);
+        let may_guess = match sample.occasion {
+            Occasion::Waiting => true,
+            // Before that, every reading is of a time when the thread had gone on.
+            Occasion::Running => followed_since.is_some_and(|it| it < sample.time + GRACE),
+            // The waker is mostly asleep again, somewhere else, when it is read.
+            Occasion::Waking => evidence.first().is_some_and(|it| it.place.is_some()),
+        };
+        if !is_confirmed && !may_guess {
+            return;
+        }
         native.merge(stack, &frames, 0, &build.unknown);
         stack.reaches_entry = !frames.is_empty() && near.iter().all(|it| !it.is_truncated);
         stack.is_read_late = !is_confirmed && stack.frames.iter().any(|it| it.native().is_none());
@@ -203,6 +217,7 @@ impl Runtime for Python {
         let thread = self.readings.threads.entry(sample.tid).or_default();
         thread.unread_since = now.is_none().then_some(sample.time);
         if let Some(now) = now {
+            thread.followed_since.get_or_insert(now);
             self.read_late(sample.tid, now);
         }
         if self.registered_at.is_none_or(|then| sample.time > then + REGISTER_PAUSE) {
@@ -243,6 +258,7 @@ impl Runtime for Python {
         } else if self.registered_at.is_none() || is_unseen {
             // Its first samples had left their rings before the process was known.
             self.observe(sample, Some(sample.time));
+            self.readings.threads.entry(sample.tid).and_modify(|it| it.followed_since = None);
         }
         self.native.read(stack, self.process.object, &self.build.roles);
         match self.captured(sample) {

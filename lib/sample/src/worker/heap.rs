@@ -120,12 +120,11 @@ impl HeapReader {
     /// Says in one line which programs' allocations are missing, if any are.
     pub fn blind_spots(mut self) -> Option<String> {
         self.unseen.extend(self.unloaded.into_values());
-        let unseen = self
-            .unseen
-            .into_iter()
-            .map(|name| (name, "is static or setuid, or ran without LD_PRELOAD"));
+        let unseen = self.unseen.into_iter().map(|name| {
+            (name, "is static or setuid, or ran without LD_PRELOAD or under a low `ulimit -v`")
+        });
         let loaded = self.loaded.into_iter().filter_map(|(path, has_own_malloc)| {
-            let reason = if has_own_malloc { "has its own malloc" } else { own_allocator(&path)? };
+            let reason = own_allocator(&path, has_own_malloc)?;
             Some((path.file_name()?.to_string_lossy().into_owned(), reason))
         });
         let mut all = unseen.chain(loaded);

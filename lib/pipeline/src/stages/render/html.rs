@@ -7,11 +7,15 @@ use anyhow::{Result, ensure};
 use perfpipe_analysis::{
     CommonClock, Folding, ReportBuilder, Section, StackCollapser, Timeline, with_branch_history,
 };
+use perfpipe_calltree::take_rows;
 use perfpipe_render::{Contents, HtmlOptions, ListingBuilder, write_html};
+use perfpipe_table::RecordBatch;
 use perfpipe_table::columns::TableKind;
 use perfpipe_table::columns::{
-    BRANCHES, CHILDREN_PERIOD, CHILDREN_ROW, DSO, FUNC, SOURCE_TEXT, STACK, SYM,
+    BRANCHES, CHILDREN_PERIOD, CHILDREN_ROW, COUNTED_SHARE, DSO, FUNC, PERIOD, SOURCE_TEXT, STACK,
+    SYM,
 };
+use perfpipe_table::view::Int64s;
 
 use super::drawing::Drawing;
 use super::kinds::{TablesOfKind, open_by_kind};
@@ -74,6 +78,7 @@ fn read_profile(
         is_profile.then(|| Timeline::new(keys, frame_key, event, clock)).transpose()?;
     let is_inclusive = tables.has(CHILDREN_PERIOD);
     let outcome = tables.read(|batch| {
+        let batch = &without_uncounted(batch);
         report.as_mut().map_or(Ok(()), |report| report.add(batch))?;
         match &mut timeline {
             Some(timeline) if branch_history => {
@@ -91,6 +96,15 @@ fn read_profile(
         timeline.filter(|_| !(is_inclusive && is_filtered)).or(contents.timeline.take());
     contents.report = report.or(contents.report.take());
     Ok(outcome)
+}
+
+/// An event that `pstat` could not count would read as 0.
+fn without_uncounted(batch: &RecordBatch) -> RecordBatch {
+    if batch.column_by_name(COUNTED_SHARE).is_none() {
+        return batch.clone();
+    }
+    let (periods, rows) = (Int64s::new(batch, PERIOD), 0..batch.num_rows() as u32);
+    take_rows(batch, &Vec::from_iter(rows.filter(|&row| periods.get(row as usize).is_some())))
 }
 
 fn read_diff(drawing: &Drawing, tables: TablesOfKind, contents: &mut Contents) -> Result<Outcome> {
