@@ -101,8 +101,8 @@ fn a_waker_is_not_blamed_for_what_it_runs_next() {
     shell.run(&format!("psample -q --wakers -o out -- {DEBIAN} $F/runtimes/relay.py"));
     let waits =
         "psym -q out | pfilter 'app_sym == \"receive\" and period > 10ms and waker_tid > 0'";
-    let wakers = shell.cells(&format!("{waits} | pagg -k waker_sym"), "waker_sym");
-    assert!(!wakers.is_empty() && !wakers.concat().contains("innocent"), "{wakers:?}");
+    let wakers = shell.shares(waits, "waker_sym");
+    assert!(wakers.of("send") > 60.0 && wakers.of("innocent") == 0.0, "{wakers:?}");
 }
 
 #[test]

@@ -380,8 +380,10 @@ impl Counters {
                 (setup.announce)(id, setup.options.attr(group, member));
                 ring.receive(counter).map_err(|error| (error, member))?;
                 let has_stacks = group.members[member].call_graph().is_some();
-                // Tracepoints and probes refuse it, and their samples get no captures.
+                let is_of_wakers = group.members[member].is_system_wide;
+                // Other tracepoints and probes refuse it, and their samples get no captures.
                 let _ = setup.capturer.filter(|_| has_stacks).map(|it| match placement.task {
+                    _ if is_of_wakers => it.attach_to_tracepoint(counter.file()),
                     Some(_) => it.attach(counter.file()),
                     None => it.attach_later(counter.file()),
                 });

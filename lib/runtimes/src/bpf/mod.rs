@@ -16,7 +16,7 @@ use std::sync::{Mutex, PoisonError};
 use perfpipe_counters::proc;
 
 use self::assembler::{Assembler, FP, Helper, Label, R0, R1, R2, R3, R4, R6, Test};
-use self::syscall::{Map, MapKind, attach, load};
+use self::syscall::{Map, MapKind, ProgramKind, attach, load};
 
 /// The size of the buffer in which a program builds its record. The kernel allows no more.
 pub(crate) const BUFFER_SIZE: usize = 32 << 10;
@@ -43,13 +43,12 @@ pub struct Capturer {
     /// The device and inode of this process's PID namespace.
     namespace: (u64, u64),
     processes: Map,
-    programs: Map,
     /// A word that a program keeps for each thread.
     pub(crate) threads: Map,
     pub(crate) buffer: Map,
     /// The counter that takes each CPU's records.
     pub(crate) outputs: Map,
-    dispatcher: OwnedFd,
+    dispatcher: Dispatcher,
     state: Mutex<State>,
 }
 
@@ -59,6 +58,37 @@ struct State {
     loaded: Vec<(Vec<u8>, bool)>,
     /// The counters that get the dispatcher with the first program.
     waiting: Vec<File>,
+    /// A tracepoint runs only programs of its own kind, so it gets a copy of each.
+    tracepoint: Option<(Dispatcher, File)>,
+}
+
+struct Dispatcher {
+    kind: ProgramKind,
+    program: OwnedFd,
+    /// Those that it passes on to.
+    programs: Map,
+}
+
+impl Dispatcher {
+    fn new(kind: ProgramKind, namespace: (u64, u64), processes: &Map) -> io::Result<Self> {
+        let programs = Map::new(MapKind::Programs, 4, 4, MAX_PROGRAMS)?;
+        let mut code = Assembler::default();
+        let done = code.label();
+        code.copy(R6, R1);
+        find_process(&mut code, namespace, processes, done);
+        code.load(8, R3, R0, ENTRY_PROGRAM).copy(R1, R6).map(R2, &programs).call(Helper::TailCall);
+        code.place(done).keep_sample();
+        Ok(Self { kind, program: load(kind, &code.finish())?, programs })
+    }
+
+    fn put(&self, slot: u32, code: &[u8]) -> io::Result<()> {
+        let program = load(self.kind, code)?;
+        self.programs.update(&slot.to_ne_bytes(), &program.as_raw_fd().to_ne_bytes())
+    }
+
+    fn attach(&self, counter: &File) -> io::Result<()> {
+        attach(self.program.as_fd(), counter)
+    }
 }
 
 fn namespace_of(folder: &str) -> io::Result<(u64, u64)> {
@@ -70,18 +100,10 @@ impl Capturer {
     pub fn new(cpus: u32) -> io::Result<Self> {
         let namespace = namespace_of("/proc/self")?;
         let processes = Map::new(MapKind::LruHash, 4, 32, MAX_TASKS)?;
-        let programs = Map::new(MapKind::Programs, 4, 4, MAX_PROGRAMS)?;
-        let mut code = Assembler::default();
-        let done = code.label();
-        code.copy(R6, R1);
-        find_process(&mut code, namespace, &processes, done);
-        code.load(8, R3, R0, ENTRY_PROGRAM).copy(R1, R6).map(R2, &programs).call(Helper::TailCall);
-        code.place(done).keep_sample();
         Ok(Self {
             namespace,
-            dispatcher: load(&code.finish())?,
+            dispatcher: Dispatcher::new(ProgramKind::PerfEvent, namespace, &processes)?,
             processes,
-            programs,
             threads: Map::new(MapKind::LruHash, 8, 8, MAX_TASKS)?,
             buffer: Map::new(MapKind::PerCpuArray, 4, BUFFER_SIZE as u32, 1)?,
             outputs: Map::new(MapKind::PerfEvents, 4, 4, cpus)?,
@@ -96,7 +118,7 @@ impl Capturer {
 
     /// Takes a counter of a thread, before any other thread has inherited it.
     pub fn attach(&self, counter: &File) -> io::Result<()> {
-        attach(self.dispatcher.as_fd(), counter)
+        self.dispatcher.attach(counter)
     }
 
     /// Takes a counter of a whole CPU. It is left alone until a runtime is sampled, since the kernel
@@ -107,6 +129,18 @@ impl Capturer {
         Ok(())
     }
 
+    /// Takes any counter of the one tracepoint whose hits get captures. The kernel then runs the programs
+    /// at its hits on every CPU.
+    pub fn attach_to_tracepoint(&self, counter: &File) -> io::Result<()> {
+        let tracepoint = &mut self.state.lock().unwrap_or_else(PoisonError::into_inner).tracepoint;
+        if tracepoint.is_none() {
+            let dispatcher =
+                Dispatcher::new(ProgramKind::Tracepoint, self.namespace, &self.processes)?;
+            *tracepoint = Some((dispatcher, counter.try_clone()?));
+        }
+        Ok(())
+    }
+
     /// Starts a program: it fills [`IDS`], and puts the process's entry in R0 or jumps to `missing`.
     pub(crate) fn find_process(&self, code: &mut Assembler, missing: Label) {
         find_process(code, self.namespace, &self.processes, missing);
@@ -114,13 +148,15 @@ impl Capturer {
 
     /// The slot that has this program. `None` if the kernel refuses it, as those before 5.7 do.
     pub(crate) fn slot(&self, code: Vec<u8>) -> Option<u32> {
-        let State { loaded, waiting } =
+        let State { loaded, waiting, tracepoint } =
             &mut *self.state.lock().unwrap_or_else(PoisonError::into_inner);
         let slot = loaded.iter().position(|it| it.0 == code).unwrap_or_else(|| {
-            let slot = (loaded.len() as u32).to_ne_bytes();
-            let put =
-                |program: OwnedFd| self.programs.update(&slot, &program.as_raw_fd().to_ne_bytes());
-            let is_taken = load(&code).and_then(put).is_ok();
+            let slot = loaded.len() as u32;
+            let is_taken = self.dispatcher.put(slot, &code).is_ok();
+            if let Some((dispatcher, counter)) = tracepoint {
+                // From the second program on, it is attached already.
+                let _ = dispatcher.put(slot, &code).and_then(|()| dispatcher.attach(counter));
+            }
             loaded.push((code, is_taken));
             waiting.drain(..).for_each(|counter| drop(self.attach(&counter)));
             loaded.len() - 1

@@ -9,7 +9,12 @@ const MAP_UPDATE: i32 = 2;
 const MAP_DELETE: i32 = 3;
 const PROGRAM_LOAD: i32 = 5;
 
-const PERF_EVENT_PROGRAM: u32 = 7;
+/// What a program can be attached to.
+#[derive(Clone, Copy)]
+pub enum ProgramKind {
+    Tracepoint = 5,
+    PerfEvent = 7,
+}
 
 /// The kernel offers `bpf_probe_read_user` only to programs whose licence allows the GPL.
 const LICENCE: &std::ffi::CStr = c"Dual MIT/GPL";
@@ -68,11 +73,10 @@ impl Map {
     }
 }
 
-/// Loads a program that counters can run.
-pub fn load(code: &[u8]) -> io::Result<OwnedFd> {
+pub fn load(kind: ProgramKind, code: &[u8]) -> io::Result<OwnedFd> {
     let name = u64::from_le_bytes(*b"perfpipe");
     let (count, licence) = ((code.len() / 8) as u32, address(LICENCE.to_bytes_with_nul()));
-    let attributes = [pair(PERF_EVENT_PROGRAM, count), address(code), licence, 0, 0, 0, name];
+    let attributes = [pair(kind as u32, count), address(code), licence, 0, 0, 0, name];
     // SAFETY: the code has that many instructions, the licence ends in a NUL, and the result is a
     // new descriptor.
     unsafe { Ok(OwnedFd::from_raw_fd(bpf(PROGRAM_LOAD, &attributes)?)) }
