@@ -10,6 +10,7 @@ mod waiting;
 
 use serde_json::Value;
 
+use crate::events::with_tracefs;
 use crate::support::*;
 
 const CORPUS: &str = "perf and PERFPIPE_CORPUS, the folder of public recordings";
@@ -19,11 +20,6 @@ const TRACEFS: &str = "perf, and the right to mount tracefs";
 fn public(name: &str) -> Option<String> {
     let corpus = std::fs::canonicalize(std::env::var_os("PERFPIPE_CORPUS")?).unwrap();
     works("perf --version").then(|| format!("'{}/perf-data/{name}.data'", corpus.display()))
-}
-
-/// The line, run where tracefs is mounted.
-fn with_tracefs(line: &str) -> String {
-    format!("unshare -m sh -c 'mount -t tracefs none /sys/kernel/tracing; {line}'")
 }
 
 fn sorted<T: Ord>(mut items: Vec<T>) -> Vec<T> {

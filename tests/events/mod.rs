@@ -23,7 +23,7 @@ pub fn happenings() -> Shell {
 const TRACEFS: &str = "root, and a way to mount tracefs";
 
 /// The line, run where tracefs is mounted and no other process sees that.
-fn with_tracefs(line: &str) -> String {
+pub fn with_tracefs(line: &str) -> String {
     apart(&format!(
         "mountpoint -q /sys/kernel/tracing || mount -t tracefs nodev /sys/kernel/tracing || exit
          {line}"

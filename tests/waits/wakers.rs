@@ -1,11 +1,12 @@
 //! `--wakers`, on programs in which it is known who ends each wait.
 
 use super::*;
+use crate::events::with_tracefs;
 
 const TRACING: &str = "root, and tracepoints";
 
 fn can_trace() -> bool {
-    is_root() && can_sample() && works("unshare -m mount -t tracefs none /sys/kernel/tracing")
+    is_root() && can_sample() && works(&with_tracefs("true"))
 }
 
 #[track_caller]
@@ -98,7 +99,7 @@ fn pimport_finds_the_same_in_a_recording_of_perfs() {
         let record = format!(
             "perf record -q -o perf.data -m 4096 -a {more} --call-graph dwarf,2048 -e sched:sched_switch,sched:sched_waking"
         );
-        shell.run(&format!("unshare -m sh -c 'mount -t tracefs none /sys/kernel/tracing; {record} -- ./waits lock 10'"));
+        shell.run(&with_tracefs(&format!("{record} -- ./waits lock 10")));
         assert_lock_report(
             &shell,
             "pimport -q --wakers perf.data | psym -q | pfilter 'comm == \"waits\"'",
@@ -114,9 +115,5 @@ fn without_the_privilege_it_says_which() {
     let (shell, line) =
         (Shell::new(), format!("{WITHOUT_PRIVILEGE} psample --wakers -o out -- true"));
     shell.refuses(&line, 1, "CAP_PERFMON");
-    shell.refuses(
-        &format!("unshare -m sh -c 'mount -t tracefs none /sys/kernel/tracing; {line}'"),
-        1,
-        "CAP_PERFMON",
-    );
+    shell.refuses(&with_tracefs(&line), 1, "CAP_PERFMON");
 }
