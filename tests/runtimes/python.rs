@@ -137,7 +137,8 @@ fn a_program_with_numpy_has_one_tree_from_its_root_to_blas() {
         let blas = stacks.0.iter().filter(|it| it.0.contains("dgemm_kernel"));
         let right: f64 = blas.filter(|it| is_right(it.0)).map(|it| it.1).sum();
         let all = stacks.with("dgemm_kernel");
-        assert!(right > 3.0 && right > 0.9 * all, "{prefix}: {right} of {all}");
+        let least = if limit.is_empty() { 0.95 } else { 0.9 };
+        assert!(right > 3.0 && right > least * all, "{prefix}: {right} of {all}");
         // The imports have deep native stacks too.
         let truncated = if limit.is_empty() { "[truncated]" } else { "[truncated];<module>;train" };
         assert!(stacks.with(truncated) < 3.0, "{prefix}: {}", stacks.with(truncated));

@@ -9,7 +9,7 @@ use perfpipe_pipeline::{Contents, Probe, Usage};
 
 use super::habit::{Habit, Response, is_spelled, records};
 use crate::commands::FILTERS;
-use crate::subcommands::quoted_path;
+use crate::subcommands::{RECORDING, quoted_path};
 
 /// A flag that more filters have is no one's in particular.
 const MAX_OWNERS: usize = 4;
@@ -54,18 +54,17 @@ fn filtering(name: &str, test: &str) -> String {
 
 /// The advice for the file that the command line names, in place of the default one.
 fn for_input(advice: String, words: &[OsString]) -> String {
-    const DEFAULT: &str = "perfpipe.arrow";
     let is_output =
         |index: usize| index > 0 && ["-o", "--output"].iter().any(|it| words[index - 1] == *it);
     let paths = (0..words.len()).filter(|&it| !is_output(it)).map(|it| Path::new(&words[it]));
     let probe = |path: &Path| Probe::of(&Input::Path(path.to_owned())).ok();
-    let mut files = paths.filter(|it| it.is_file() && advice.contains(DEFAULT));
+    let mut files = paths.filter(|it| it.is_file() && advice.contains(RECORDING));
     match files.find_map(|path| Some((quoted_path(path), probe(path)?.contents))) {
         Some((file, Contents::Foreign { .. })) => {
-            let advice = advice.replace(DEFAULT, "imported.arrow");
+            let advice = advice.replace(RECORDING, "imported.arrow");
             format!("after `pimport {file} | psym -o imported.arrow`, {advice}")
         }
-        Some((file, _)) => advice.replace(DEFAULT, &file),
+        Some((file, _)) => advice.replace(RECORDING, &file),
         None => advice,
     }
 }

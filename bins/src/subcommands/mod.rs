@@ -9,6 +9,7 @@ mod plan;
 mod recording;
 mod reports;
 
+pub use self::files::RECORDING;
 pub use self::plan::quoted_path;
 
 use std::ffi::OsString;

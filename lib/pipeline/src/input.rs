@@ -4,7 +4,7 @@ use anyhow::{Result, bail, ensure};
 use crossbeam_channel::Receiver;
 use perfpipe_analysis::CommonClock;
 use perfpipe_formats::{Input, Reader};
-use perfpipe_table::columns::{DELTA, PERIOD, STARTED};
+use perfpipe_table::columns::{COUNTED_SHARE, DELTA, OVERHEAD, PERIOD, STARTED};
 use perfpipe_table::metadata::Metadata;
 use perfpipe_table::{Projection, RecordBatch, batch_of, named_columns};
 
@@ -118,6 +118,11 @@ impl Rows {
 
     pub fn has(&self, column: &str) -> bool {
         self.columns().iter().any(|name| name == column)
+    }
+
+    /// Whether they are `pstat`'s own, and no report that `pagg` has made of them.
+    pub fn are_counts(&self) -> bool {
+        self.has(COUNTED_SHARE) && !self.has(OVERHEAD)
     }
 
     /// For a stage that hands stacks on without walking them. Those that are stored as lists then

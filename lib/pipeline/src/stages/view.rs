@@ -5,7 +5,7 @@ use std::sync::mpsc::channel;
 use anyhow::{Result, ensure};
 use perfpipe_annotate::Annotator;
 use perfpipe_render::Shape;
-use perfpipe_table::columns::{COUNTED_SHARE, OVERHEAD, SYM, TableKind, is_raw, table_kind};
+use perfpipe_table::columns::{SYM, TableKind, is_raw, table_kind};
 use perfpipe_table::{Projection, RecordBatch};
 use perfpipe_tui::{Feed, Options, Terminal, view};
 
@@ -37,7 +37,7 @@ pub struct ScreenHooks {
 fn read(input: &Inputs, settings: &Settings, feed: &Feed) -> Result<Outcome> {
     let rows = input.open()?;
     ensure!(
-        !rows.has(COUNTED_SHARE) || rows.has(OVERHEAD),
+        !rows.are_counts(),
         "counts have no functions to browse; `prender` draws them, also while they arrive"
     );
     if table_kind(rows.columns()) != TableKind::Diff {

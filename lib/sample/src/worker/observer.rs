@@ -27,9 +27,23 @@ fn records(chunks: &[Chunk]) -> impl Iterator<Item = &[u8]> {
     chunks.iter().flat_map(|it| it.records.iter().map(|record| &it.bytes[record.1.clone()]))
 }
 
+fn is_of_kind(record: &[u8], kind: u32) -> bool {
+    record.first_chunk().map(|it| u32::from_ne_bytes(*it)) == Some(kind)
+}
+
 fn side_band<'a>(events: &Events, record: &'a [u8]) -> Option<ThreadRecord<'a>> {
-    let is_sample = record.first_chunk().map(|it| u32::from_ne_bytes(*it)) == Some(kind::SAMPLE);
-    if is_sample { None } else { ThreadRecord::parse(events, record) }
+    if is_of_kind(record, kind::SAMPLE) { None } else { ThreadRecord::parse(events, record) }
+}
+
+fn show_forks(replay: &mut Replay, events: &Events, chunks: &[Chunk]) {
+    let forks = records(chunks).filter(|record| is_of_kind(record, kind::FORK));
+    for record in forks.filter_map(|record| ThreadRecord::parse(events, record)) {
+        if let ThreadChange::Fork(child) = record.change
+            && child != record.pid
+        {
+            replay.observe_fork(record.pid, child);
+        }
+    }
 }
 
 impl Observer {
@@ -48,13 +62,11 @@ impl Observer {
         chunks: &[Chunk],
         complete_until: u64,
     ) -> u64 {
-        if self.blocked.is_some() || self.command_lines.is_some() || replay.has_runtimes() {
+        if replay.has_runtimes() {
+            show_forks(replay, events, chunks);
+        }
+        if self.blocked.is_some() || self.command_lines.is_some() {
             for record in records(chunks).filter_map(|record| side_band(events, record)) {
-                if let ThreadChange::Fork(child) = record.change
-                    && child != record.pid
-                {
-                    replay.observe_fork(record.pid, child);
-                }
                 self.blocked.iter_mut().for_each(|it| it.observe(&record));
                 self.command_lines.iter_mut().for_each(|it| it.observe(&record));
             }

@@ -10,7 +10,7 @@ use perfpipe_render::{
     CountsWriter, ListingBuilder, Look, Shape, pmcstat_keys, write_listing, write_pmcstat,
     write_report,
 };
-use perfpipe_table::columns::{BRANCHES, CALLER, CHILDREN_PERIOD, COUNTED_SHARE, OVERHEAD, STACK};
+use perfpipe_table::columns::{BRANCHES, CALLER, CHILDREN_PERIOD, OVERHEAD, STACK};
 use perfpipe_table::columns::{TableKind, table_kind};
 use perfpipe_table::metadata::{Metadata, TITLES};
 use perfpipe_table::{RecordBatch, printable};
@@ -22,9 +22,7 @@ pub fn draw(drawing: &Drawing, rows: Rows, output: &mut TextOutput) -> Result<Ou
         write_header(&rows.metadata(), output)?;
     }
     match table_kind(rows.columns()) {
-        TableKind::Report if rows.has(COUNTED_SHARE) && !rows.has(OVERHEAD) => {
-            counts(drawing, rows, output)
-        }
+        TableKind::Report if rows.are_counts() => counts(drawing, rows, output),
         TableKind::Listing => listing(drawing, rows, output),
         kind => report(drawing, kind, rows, output),
     }
