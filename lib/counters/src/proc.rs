@@ -4,7 +4,7 @@
 //! UTF-8, as one with the name of a thread or a path can be.
 
 use std::fs;
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::sync::LazyLock;
@@ -107,10 +107,31 @@ pub fn parent(pid: i32) -> Option<i32> {
     Some(stat(pid)?.ppid)
 }
 
+/// A file that the kernel copies from a process's memory. It must come from one `read`: after an
+/// exec or the exit the next one gives nothing, which looks like the end of the file.
+fn read_at_once(pid: i32, name: &str) -> Option<Vec<u8>> {
+    let file = fs::File::open(format!("{}/{name}", live_folder(pid))).ok()?;
+    let mut bytes = vec![0; 4096];
+    loop {
+        let length = file.read_at(&mut bytes, 0).ok().filter(|&length| length > 0)?;
+        if length < bytes.len() {
+            bytes.truncate(length);
+            return Some(bytes);
+        }
+        bytes.resize(8 * length, 0);
+    }
+}
+
 /// A process's arguments, joined by spaces. `None` during an exec, and after the exit.
 pub fn command_line(pid: i32) -> Option<String> {
-    let arguments = read(&format!("{}/cmdline", live_folder(pid)))?;
-    Some(arguments.trim_end_matches('\0').replace('\0', " ")).filter(|line| !line.is_empty())
+    let arguments = read_at_once(pid, "cmdline")?;
+    let line = String::from_utf8_lossy(&arguments).trim_end_matches('\0').replace('\0', " ");
+    Some(line).filter(|line| !line.is_empty())
+}
+
+/// The variables that a process started with, each with a NUL after it.
+pub fn environment(pid: i32) -> Option<Vec<u8>> {
+    read_at_once(pid, "environ")
 }
 
 /// The real user of a process, which a setuid program does not change.
@@ -210,5 +231,34 @@ mod tests {
         };
         let found = std::thread::spawn(read_self).join().unwrap();
         assert_eq!(found, (std::process::id() as i32, "a\u{fffd}) R: (b".to_owned(), 'R'));
+    }
+
+    #[test]
+    fn a_process_that_exits_while_it_is_read_gives_all_or_nothing() {
+        if !is_own_namespace() {
+            return;
+        }
+        let word = "x".repeat(50_000);
+        let (line, variables) = (format!("/bin/true {word}"), format!("A={word}\0").into_bytes());
+        let (own_line, own_variables) = {
+            let own = std::process::id() as i32;
+            (command_line(own).unwrap(), environment(own).unwrap())
+        };
+        let mut readings = 0;
+        for _ in 0..200 {
+            let mut command = std::process::Command::new("/bin/true");
+            let mut child = command.arg(&word).env_clear().env("A", &word).spawn().unwrap();
+            let pid = child.id() as i32;
+            while child.try_wait().unwrap().is_none() {
+                if let Some(found) = command_line(pid).filter(|it| *it != own_line) {
+                    assert!(found == line, "{} bytes of arguments", found.len());
+                    readings += 1;
+                }
+                if let Some(found) = environment(pid).filter(|it| *it != own_variables) {
+                    assert!(found == variables, "{} bytes of variables", found.len());
+                }
+            }
+        }
+        assert!(readings > 0);
     }
 }

@@ -86,11 +86,10 @@ struct Node {
 impl Node {
     fn new(process: Process) -> Self {
         let (pid, folder) = (process.pid, proc::live_folder(process.pid));
-        let read = |name| fs::read(format!("{folder}/{name}")).ok().filter(|it| !it.is_empty());
         let mark = format!("{RECORDER}={}\0", std::process::id());
         let is_marked = |variables: Vec<u8>| memmem::find(&variables, mark.as_bytes()).is_some();
-        let is_ours = read("environ").map_or(process.shared.has_added_flags, is_marked)
-            && !read("cmdline").is_some_and(|it| has_own_flag(&it));
+        let is_ours = proc::environment(pid).map_or(process.shared.has_added_flags, is_marked)
+            && !proc::command_line(pid).is_some_and(|it| has_own_flag(it.as_bytes()));
         if is_ours {
             let own = proc::innermost_pid(pid).unwrap_or(pid);
             let temporary = Folder::temporary(pid);

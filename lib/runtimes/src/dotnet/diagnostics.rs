@@ -39,7 +39,7 @@ impl Channel {
     /// `own` is the id that the process has in its own namespace.
     pub fn find(pid: i32, own: i32) -> Option<Self> {
         let root = proc::live_folder(pid);
-        let variables = std::fs::read(format!("{root}/environ")).unwrap_or_default();
+        let variables = proc::environment(pid).unwrap_or_default();
         let chosen = variables.split(|&it| it == 0).find_map(|it| it.strip_prefix(b"TMPDIR="));
         let folder = OsStr::from_bytes(chosen.filter(|it| !it.is_empty()).unwrap_or(b"/tmp"));
         let base = if folder.as_bytes().starts_with(b"/") { "root" } else { "cwd" };
