@@ -3,7 +3,7 @@
 use yaxpeax_arm::armv8::a64::{Instruction, Opcode, ShiftStyle};
 
 use super::decode::Word;
-use super::operands::{Memory, STACK_POINTER, immediate, register, shifted};
+use super::operands::{Memory, STACK_POINTER, after_movk, immediate, register, shifted};
 use super::transfer::transfer;
 use crate::abstract_state::{AbstractState, MemorySlot};
 use crate::abstract_value::AbstractValue::{self, Constant, Entry, Number, Scaled};
@@ -73,7 +73,7 @@ fn name(state: &mut AbstractState, register: u8, fresh: u32) -> u32 {
 }
 
 fn result(
-    Instruction { opcode, operands }: &Instruction,
+    instruction @ Instruction { opcode, operands }: &Instruction,
     source: Option<Source>,
     state: &mut AbstractState,
     own_name: u32,
@@ -82,6 +82,10 @@ fn result(
         Some(Source::Page(page)) => return Some(Constant(page)),
         Some(Source::Either(a, b)) => return Some(state.register(a).join(state.register(b))),
         Some(Source::Sum(sum) | Source::NarrowSum(sum)) => sum,
+        _ if *opcode == Opcode::MOVK => {
+            let Constant(old) = state.register(register(operands[0])?) else { return None };
+            return Some(Constant(after_movk(instruction, old)?.0));
+        }
         _ if *opcode == Opcode::AND => {
             let mask = immediate(operands[2])?.try_into().ok()?;
             let index = Some(state.register(register(operands[1])?)).filter(|_| mask >= 0xff);

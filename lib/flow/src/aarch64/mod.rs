@@ -79,9 +79,28 @@ impl InstructionSet for Aarch64 {
         None
     }
 
-    fn addresses_taken(&self, code: CodeBytes<'_>, _: &dyn Program, taken: &mut Vec<u64>) {
-        let mut addresses = Addresses::default();
-        taken.extend(words(code).filter_map(|word| addresses.apply(&transfer::transfer(&word))));
+    fn addresses_taken(&self, code: CodeBytes<'_>, program: &dyn Program, taken: &mut Vec<u64>) {
+        let (mut addresses, mut numbers) = (Addresses::default(), [0; 32]);
+        for word in words(code) {
+            let (transfer, result) = (transfer::transfer(&word), word.bits as usize & 31);
+            // In the large code model, gcc loads an address from a pool and clang puts it together.
+            let large = match transfer.writes[0] {
+                Some((_, Source::Load(0))) => {
+                    transfer.memory.and_then(|it| program.pointer(addresses.of(it.0)?))
+                }
+                Some((_, Source::Sum(sum))) => {
+                    numbers[result] = sum.constant as u64;
+                    None
+                }
+                _ => word.instruction.and_then(|it| {
+                    let is_complete;
+                    (numbers[result], is_complete) = operands::after_movk(&it, numbers[result])?;
+                    is_complete.then_some(numbers[result])
+                }),
+            };
+            taken.extend(addresses.apply(&transfer).or(large));
+            addresses.0[result] = large.or(addresses.0[result]);
+        }
     }
 
     fn execute(

@@ -38,6 +38,16 @@ pub fn immediate(operand: Operand) -> Option<u64> {
     }
 }
 
+/// What a `movk` makes of its register's value, and whether it sets the highest 16 bits. The large
+/// code model forms an address with a `movz` and three of them, from the lowest bits up.
+pub fn after_movk(Instruction { opcode, operands }: &Instruction, old: u64) -> Option<(u64, bool)> {
+    let (Opcode::MOVK, Operand::ImmShift(value, shift @ ..64)) = (opcode, operands[1]) else {
+        return None;
+    };
+    let new = old & !(0xffff << shift) | u64::from(value) << shift;
+    is_wide(operands[0]).then_some((new, shift == 48))
+}
+
 /// A register, how it is extended, and by how many bits it is shifted left.
 pub fn shifted(operand: Operand) -> Option<(u8, ShiftStyle, u8)> {
     match operand {

@@ -44,7 +44,10 @@ fn mistakes(elf: &Elf, name: &str) -> Vec<String> {
 fn check_dispatchers(compiler: &str, width: &str) {
     let mut wrong = Vec::new();
     for level in ["-O0", "-O1", "-O2", "-O3", "-Os"] {
-        for placement in ["-fPIC -shared", "-fno-pic -no-pie -Wl,-e,by_int"] {
+        let fixed = "-fno-pic -no-pie -Wl,-e,by_int";
+        // On x86 the large model calls through registers, so no callee has a name to go by.
+        let large = width.contains("aarch64").then(|| format!("{fixed} -mcmodel=large"));
+        for placement in ["-fPIC -shared", fixed].into_iter().chain(large.as_deref()) {
             let flags = format!("{width} {level} {placement} -fno-stack-protector");
             let elf = build(compiler, &flags, "dispatch.c");
             for name in DISPATCHERS {
