@@ -165,3 +165,28 @@ fn what_was_not_counted_is_on_no_page_and_counts_have_no_shares() {
     assert!(page.contains("faults") && !page.contains("lacking"));
     shell.refuses("pdiff --normalize in in > out", 2, "drop --normalize");
 }
+
+#[test]
+fn a_count_that_a_run_lacks_is_not_taken_for_0() {
+    let shell = Shell::new();
+    let head = "event,count,period,run,counted_share";
+    let faults = "faults,1,50,1,1.0\nfaults,1,50,2,1.0";
+    shell.write(
+        "old",
+        format!("{head}\n{faults}\ngone,1,7,1,1.0\nrare,1,80,1,0.5\nrare,0,,2,0.0\n"),
+    );
+    shell.write(
+        "new",
+        format!(
+            "{head}\n{faults}\ngone,0,,1,\nadded,1,9,1,1.0\nrare,1,88,1,1.0\nrare,1,88,2,1.0\n"
+        ),
+    );
+    assert_eq!(
+        shell.cells("pdiff old new", "event,before_period,after_period,delta"),
+        ["added null 9 null", "faults 50 50 0.0", "gone 7 null null", "rare 80 88 10.0"]
+    );
+    let drawn = body(&shell.out("pdiff old new | prender"));
+    assert_eq!([&drawn[0], &drawn[2]], ["<not counted> 9 - - added", "7 <not counted> - - gone"]);
+    shell.run("pdiff old new | prender -o page.html");
+    shell.refuses("pdiff --fail-above 50 old new > out", 1, "its growth is unknown");
+}

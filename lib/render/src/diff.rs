@@ -20,18 +20,24 @@ pub(crate) struct DiffTotals {
     pub is_significant: Option<bool>,
 }
 
+/// The totals before and after that the rows carry, or else their sums. A side may not have counted
+/// the event, and a table may have been stripped of both.
+fn sides(table: &RecordBatch, section: &Section) -> [Option<i64>; 2] {
+    [(BEFORE_TOTAL, BEFORE_PERIOD), (AFTER_TOTAL, AFTER_PERIOD)].map(|(total, own)| {
+        let own = Int64s::new(table, own);
+        let own = section.rows.iter().filter_map(|&row| own.get(row));
+        let total = Int64s::new(table, total).get(*section.rows.first()?);
+        total.or_else(|| own.reduce(i64::saturating_add))
+    })
+}
+
 impl DiffTotals {
-    /// Those that the rows carry, or else their sums. A table may have been stripped of both.
+    /// `None` unless both sides are known.
     pub fn of(table: &RecordBatch, section: &Section) -> Option<Self> {
-        let first = *section.rows.first()?;
-        let total = |total, own| {
-            let own = Int64s::new(table, own);
-            let own = section.rows.iter().filter_map(|&row| own.get(row));
-            Int64s::new(table, total).get(first).or_else(|| own.reduce(i64::saturating_add))
-        };
+        let (first, [before, after]) = (*section.rows.first()?, sides(table, section));
         Some(Self {
-            before: total(BEFORE_TOTAL, BEFORE_PERIOD)?,
-            after: total(AFTER_TOTAL, AFTER_PERIOD)?,
+            before: before?,
+            after: after?,
             unsampled: [BEFORE_UNSAMPLED, AFTER_UNSAMPLED]
                 .map(|name| Int64s::new(table, name).get(first).unwrap_or(0)),
             is_significant: Flags::new(table, TOTAL_SIGNIFICANT).known(first),
@@ -56,17 +62,23 @@ pub(crate) fn write_totals(
 ) -> io::Result<()> {
     let mut lines = vec![["Before", "After", "Change", "Significant", "Event"].map(str::to_owned)];
     for section in sections {
-        let Some(totals) = DiffTotals::of(table, section) else { continue };
-        let [before, after] = [totals.before, totals.after]
-            .map(|it| section.unit.map_or_else(|| grouped(it), |unit| unit.format(it)));
-        let verdict = totals.is_significant.map_or("-", |it| if it { "yes" } else { "no" });
+        let (sides, totals) = (sides(table, section), DiffTotals::of(table, section));
+        if sides == [None; 2] {
+            continue;
+        }
+        let [before, after] = sides.map(|side| match side {
+            Some(it) => section.unit.map_or_else(|| grouped(it), |unit| unit.format(it)),
+            None => "<not counted>".to_owned(),
+        });
+        let verdict = totals.as_ref().and_then(|it| it.is_significant);
+        let verdict = verdict.map_or("-", |it| if it { "yes" } else { "no" });
         // The totals are rounded, which matters to small counts.
         let delta = section.rows.first().and_then(|&row| Floats::new(table, DELTA).get(row));
-        let change = delta.map_or_else(|| totals.change(), |it| format!("{it:+.2}%"));
+        let change = delta.map(|it| format!("{it:+.2}%")).or_else(|| Some(totals?.change()));
         lines.push([
             before,
             after,
-            change,
+            change.unwrap_or_else(|| "-".to_owned()),
             verdict.to_owned(),
             printable(event_name(section)).into_owned(),
         ]);

@@ -8,7 +8,7 @@ use perfpipe_table::counts::{
 use perfpipe_table::{Value, Values, named_columns};
 
 use super::variance::has_grown;
-use super::{Diff, SideSums};
+use super::{Diff, SideSums, means};
 use crate::UNKNOWN;
 
 /// What grew.
@@ -29,7 +29,7 @@ impl Diff {
             let name = self.event_names.get(event);
             let runs = sides.map(|sums| sums.variance.runs());
             // A command starts as a copy of `pstat`, whose own few megabytes count towards its peak.
-            let is_tiny = name == MAX_RSS && self.means(sides)[1] < 10e6;
+            let is_tiny = name == MAX_RSS && means(sides, self.runs)[1] < 10e6;
             // A heap profile without these rows has freed everything.
             let may_be_zero = name.starts_with("inuse_");
             if runs == [0, 0] || is_tiny || self.is_incidental(name) {
@@ -92,9 +92,10 @@ impl Diff {
     /// What grew most in an event, and beyond the noise, in percent of the total before.
     fn growth(&self, event: u32) -> Option<(Subject, f64)> {
         let totals = &self.events.sides[event as usize];
-        let [before, after] = self.compared_totals(totals);
+        let [before, after] = self.compared_totals(totals, self.runs);
         let points = |(subject, sides): (Subject, &[SideSums; 2])| {
-            let ([from, to], variances) = (self.means(sides), sides.map(|sums| sums.variance));
+            let ([from, to], variances) =
+                (means(sides, self.runs), sides.map(|sums| sums.variance));
             let is_real =
                 to > from && has_grown(variances, self.runs, (before + after).abs() / 2.0);
             is_real.then(|| (subject, 100.0 * (to - from) / before.abs()))

@@ -63,6 +63,10 @@ struct SideSums {
     variance: Variance,
 }
 
+fn means(sides: &[SideSums; 2], runs: [usize; 2]) -> [f64; 2] {
+    [0, 1].map(|side| sides[side].variance.mean(runs[side]))
+}
+
 /// Rows of some sort, with their weights in the run at hand and their sums on both sides.
 #[derive(Default)]
 struct RowSums {

@@ -10,7 +10,7 @@ use perfpipe_table::columns::*;
 use perfpipe_table::{RecordBatch, batch_of, named_columns, numbers_of, with_columns};
 
 use super::variance::is_significant;
-use super::{Diff, SideSums};
+use super::{Diff, SideSums, means};
 use crate::RowOrder;
 use crate::events::list;
 use crate::reshape::renamed;
@@ -106,35 +106,49 @@ impl Diff {
         &self.events.sides[self.group_events[group as usize] as usize]
     }
 
-    pub(super) fn means(&self, sides: &[SideSums; 2]) -> [f64; 2] {
-        [0, 1].map(|side| sides[side].variance.mean(self.runs[side]))
+    /// The runs that measured a group's event. A profile without samples of it has measured 0, but
+    /// a count that is missing is unknown.
+    fn runs_of(&self, group: u32) -> [usize; 2] {
+        match self.comparison.is_of_counts {
+            true => self.totals(group).map(|sums| sums.variance.runs()),
+            false => self.runs,
+        }
     }
 
     /// The means of the totals, in the unit in which rows are compared.
-    pub(super) fn compared_totals(&self, totals: &[SideSums; 2]) -> [f64; 2] {
-        if self.comparison.normalize { [1.0; 2] } else { self.means(totals) }
+    pub(super) fn compared_totals(&self, totals: &[SideSums; 2], runs: [usize; 2]) -> [f64; 2] {
+        if self.comparison.normalize { [1.0; 2] } else { means(totals, runs) }
     }
 
     fn delta(&self, group: u32, sides: &[SideSums; 2]) -> Option<f64> {
-        let totals = self.totals(group);
-        let ([before, after], [total, _]) = (self.means(sides), self.compared_totals(totals));
-        (totals[0].period != 0.0).then(|| 100.0 * (after - before) / total)
+        let (totals, runs) = (self.totals(group), self.runs_of(group));
+        let ([before, after], [total, _]) =
+            (means(sides, runs), self.compared_totals(totals, runs));
+        (totals[0].period != 0.0 && runs[1] > 0).then(|| 100.0 * (after - before) / total)
     }
 
     fn batch(&self, rows: &[Row], factors: &[f64]) -> RecordBatch {
         let factor = |row: &Row| factors[self.group_events[row.group as usize] as usize];
         let mean = |side: usize, sum: &dyn Fn(&Row) -> f64| {
             numbers_of::<Int64Type, _>(rows, |row| {
-                Some((factor(row) * sum(row) / self.runs[side] as f64).round() as i64)
+                let runs = self.runs_of(row.group)[side];
+                (runs > 0).then(|| (factor(row) * sum(row) / runs as f64).round() as i64)
             })
         };
         let flags = |flag: &dyn Fn(&Row) -> Option<bool>| -> ArrayRef {
             Arc::new(BooleanArray::from_iter(rows.iter().map(flag)))
         };
-        let test = |sides: &[SideSums; 2], [before, after]: [f64; 2]| {
-            is_significant(sides.map(|sums| sums.variance), self.runs, (before + after) / 2.0)
+        let test = |sides: &[SideSums; 2], runs, [before, after]: [f64; 2]| {
+            is_significant(sides.map(|sums| sums.variance), runs, (before + after) / 2.0)
         };
-        let of_total = |row: &Row| test(self.totals(row.group), self.means(self.totals(row.group)));
+        let of_row = |row: &Row| {
+            let runs = self.runs_of(row.group);
+            test(&row.sides, runs, self.compared_totals(self.totals(row.group), runs))
+        };
+        let of_total = |row: &Row| {
+            let (totals, runs) = (self.totals(row.group), self.runs_of(row.group));
+            test(totals, runs, means(totals, runs))
+        };
 
         let keys = self.grouper.table(&rows.iter().map(|row| row.group).collect::<Vec<_>>());
         let mut columns: Vec<(&str, ArrayRef)> = named_columns(&keys).collect();
@@ -144,10 +158,7 @@ impl Diff {
             (AFTER_COUNT, mean(1, &|row| row.sides[1].count)),
             (AFTER_PERIOD, mean(1, &|row| row.sides[1].period)),
             (DELTA, numbers_of::<Float64Type, _>(rows, |row| row.delta)),
-            (
-                SIGNIFICANT,
-                flags(&|row| test(&row.sides, self.compared_totals(self.totals(row.group)))),
-            ),
+            (SIGNIFICANT, flags(&of_row)),
             (BEFORE_TOTAL, mean(0, &|row| self.totals(row.group)[0].period)),
             (AFTER_TOTAL, mean(1, &|row| self.totals(row.group)[1].period)),
             (TOTAL_SIGNIFICANT, flags(&of_total)),
