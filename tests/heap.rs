@@ -174,6 +174,9 @@ fn a_program_that_cannot_be_seen_into_is_named() {
         ("./gopher", "`gopher`, which is a Go program"),
     ] {
         shell.refuses(&format!("psample -q --heap=1G -- {command} > out"), 1, words);
+        assert_eq!(shell.out("wc -c < out").trim(), "0");
+        shell.refuses(&format!("perfpipe record -q --heap=1G -o none -- {command}"), 1, words);
+        shell.run("! ls none*");
     }
     let ran = shell.run("psample --heap=1 -- sh -c './static large; true' > out");
     assert!(ran.stderr.contains("`static`") && ran.stderr.contains("-e page-faults"), "{ran:?}");

@@ -181,8 +181,8 @@ impl Session {
         Ok((session, launched))
     }
 
-    /// Waits for the next batch, if need be until the deadline. The first has no rows: it tells
-    /// the columns.
+    /// Waits for the next batch, if need be until the deadline. The first tells the columns. It
+    /// comes at once and has no rows, except in a heap profile, where it waits for a sample.
     pub fn next_batch(&mut self, deadline: Option<Instant>) -> Next {
         self.writing = None;
         loop {

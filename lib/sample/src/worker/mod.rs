@@ -107,7 +107,11 @@ impl ReplayWorker {
             &self.events,
             self.options.clone(),
         );
-        self.flush(&mut replay);
+        // The first batch tells the columns. If `--heap` turns out to see nothing, there is no table.
+        let mut awaits_allocation = self.heap.is_some();
+        if !awaits_allocation {
+            self.flush(&mut replay);
+        }
         self.read_initial_state(&mut replay);
         let (mut pending, mut flushed) = (PendingRecords::default(), Instant::now());
         let mut observer = Observer::new(self.pace.clone(), &self.events, self.options.cmdline);
@@ -192,9 +196,11 @@ impl ReplayWorker {
                 replay.split_open_waits(until.saturating_sub(longest), until);
                 next_split = until + longest / 4;
             }
-            if replay.has_rows() && flushed.elapsed() >= FLUSH && !self.backlog.is_full() {
+            let has_news =
+                replay.has_rows() || awaits_allocation && replay.totals().heap_peak.0 > 0;
+            if has_news && flushed.elapsed() >= FLUSH && !self.backlog.is_full() {
                 self.flush(&mut replay);
-                flushed = Instant::now();
+                (flushed, awaits_allocation) = (Instant::now(), false);
             }
         }
     }
