@@ -245,9 +245,9 @@ pub(crate) fn resolve_column<'a>(typed: &'a str, columns: &[String]) -> Result<&
 fn unknown(name: &str, columns: &[String]) -> KeyError {
     let own = columns.iter().map(String::as_str).filter(|it| columns::find(it).is_none());
     let has = |name: &str| columns.iter().any(|column| column == name);
-    // Those of data, branches, waits and listings are listed only where the table has them.
-    let is_optional =
-        |name: &str| OPTIONAL_COLUMNS.iter().chain(ANNOTATION_COLUMNS).any(|it| it.name == name);
+    // Those of data, branches, waits, counts and listings are listed only where the table has them.
+    let optional = [OPTIONAL_COLUMNS, COUNT_COLUMNS, ANNOTATION_COLUMNS];
+    let is_optional = |name: &str| optional.into_iter().flatten().any(|it| it.name == name);
     let applies = |key: &&str| match sources(key).first() {
         Some(source) => !is_optional(source) || has(source) || has(key),
         None => !is_optional(key) || has(key),
