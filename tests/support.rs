@@ -7,7 +7,7 @@ use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::Mutex;
 
 use serde_json::{Value, json};
 
@@ -107,16 +107,16 @@ impl Shell {
     /// once, however many tests ask for it.
     #[track_caller]
     pub fn build(&self, line: &str) {
-        static BUILT: Mutex<BTreeMap<String, Arc<OnceLock<PathBuf>>>> = Mutex::new(BTreeMap::new());
-        let built = Arc::clone(BUILT.lock().unwrap().entry(line.to_owned()).or_default());
-        let folder = built.get_or_init(|| {
-            let hash = BuildHasherDefault::<DefaultHasher>::default().hash_one(line);
-            let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("programs/{hash:x}"));
-            self.run(&format!(
-                "rm -rf {folder:?} && mkdir -p {folder:?} && cd {folder:?} && {line}"
-            ));
-            folder
-        });
+        static BUILT: Mutex<Vec<u64>> = Mutex::new(Vec::new());
+        let hash = BuildHasherDefault::<DefaultHasher>::default().hash_one(line);
+        let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("programs-{hash:x}"));
+        // Another run of the tests may be building in the same folder.
+        let lock = fs::File::create(folder.with_extension("lock")).unwrap();
+        lock.lock().unwrap();
+        if !BUILT.lock().unwrap().contains(&hash) {
+            self.run(&format!("rm -rf {folder:?} && mkdir {folder:?} && cd {folder:?} && {line}"));
+            BUILT.lock().unwrap().push(hash);
+        }
         self.run(&format!("cp --remove-destination {folder:?}/* ."));
     }
 
