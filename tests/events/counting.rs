@@ -122,8 +122,10 @@ fn members_of_a_group_sample_at_their_own_rates_after_a_delay() {
     need!(can_sample(), SAMPLING);
     let events = "'{faults/period=1,name=each,call-graph=fp/,minor-faults/period=64,name=some/}:u'";
     let shell = happenings();
+    // When it switches between a parent and its child, the kernel swaps their counters, with what is
+    // left of each period. So no parent may be left to run.
     shell.run(&format!(
-        "taskset -c 0 psample -e {events} -D 100 -o out -- sh -c 'sleep 1; ./happenings pages'"
+        "taskset -c 0 psample -e {events} -D 100 -o out -- sh -c 'sleep 1; exec ./happenings pages'"
     ));
     let rows = shell.rows("psym out | pagg -k sym,caller");
     let keys = [("event", "each"), ("sym", "touch_pages"), ("caller", "main")];

@@ -33,7 +33,10 @@ fn known_shares_and_lines_are_found_in_every_version() {
         });
         let close = runs.find(|it| error_of_shares(&it.0, &it.1, record) < points);
         let (_, stacks) = close.unwrap_or_else(|| panic!("{record}: never within {points} points"));
-        assert!(stacks.with("_PyEval_EvalFrameDefault") < 3.0, "{record}: {stacks:#?}");
+        // It takes psample some time to recognise an interpreter, and more if its file is not cached.
+        let followed = shell.stacks("psym -q out | pfilter 'time > 250ms'");
+        let is_replaced = followed.with("_PyEval_EvalFrameDefault") < 1.0;
+        assert!(is_replaced && !followed.0.is_empty(), "{record}: {followed:#?}");
         let has_classes = !python.contains("python-3.9") && !python.contains("python-3.10");
         let heavy = if has_classes { "Model.heavy" } else { "heavy" };
         stacks.assert_has(&format!(";<module>;main;{heavy};spin"), 25.0);

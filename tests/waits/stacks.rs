@@ -19,9 +19,9 @@ fn the_default_report_names_the_function_that_waits_in_seconds() {
             "pagg out.parquet | prender",
         ] {
             let lines = body(&shell.out(line));
-            let mut heaviest = Vec::from_iter(
-                lines[..3].iter().map(|it| it.split_once(" ms ").unwrap_or(("", it)).1),
-            );
+            let own = lines.iter().filter(|it| !it.ends_with("preempted")).take(3);
+            let mut heaviest =
+                Vec::from_iter(own.map(|it| it.split_once(" ms ").unwrap_or(("", it)).1));
             heaviest.sort_unstable();
             assert_eq!(
                 heaviest,

@@ -99,10 +99,12 @@ fn pimport_finds_the_same_in_a_recording_of_perfs() {
         let record = format!(
             "perf record -q -o perf.data -m 4096 -a {more} --call-graph dwarf,2048 -e sched:sched_switch,sched:sched_waking"
         );
-        shell.run(&with_tracefs(&format!("{record} -- ./waits lock 10")));
+        shell.run(&with_tracefs(&format!(
+            "{record} -- sh -c 'echo $$ > pid; exec ./waits lock 10'"
+        )));
         assert_lock_report(
             &shell,
-            "pimport -q --wakers perf.data | psym -q | pfilter 'comm == \"waits\"'",
+            "pimport -q --wakers perf.data | psym -q | pfilter \"pid == $(cat pid)\"",
         );
     }
     shell.run("perf record -q -o perf.data --switch-events -e cpu-clock -- true");
