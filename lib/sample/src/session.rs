@@ -182,7 +182,7 @@ impl Session {
     }
 
     /// Waits for the next batch, if need be until the deadline. The first tells the columns. It
-    /// comes at once and has no rows, except in a heap profile, where it waits for a sample.
+    /// comes at once, or in a heap profile when a program has loaded the library.
     pub fn next_batch(&mut self, deadline: Option<Instant>) -> Next {
         self.writing = None;
         loop {

@@ -32,6 +32,8 @@ pub(super) struct HeapReader {
     /// Those that never did, and those that did. The second says whether it has its own `malloc`.
     unseen: BTreeSet<String>,
     loaded: BTreeSet<(PathBuf, bool)>,
+    /// Whether any program's allocations come through the library.
+    pub sees_a_program: bool,
 }
 
 fn stack_bytes(event: &Event) -> usize {
@@ -40,8 +42,18 @@ fn stack_bytes(event: &Event) -> usize {
 
 impl HeapReader {
     pub fn new(reader: Arc<Reader>) -> Self {
-        let (pending, known, unloaded, unseen, loaded) = Default::default();
-        Self { reader, pending, arrivals: 0, pending_bytes: 0, known, unloaded, unseen, loaded }
+        let (pending, known, unloaded, unseen, loaded, sees_a_program) = Default::default();
+        Self {
+            reader,
+            pending,
+            arrivals: 0,
+            pending_bytes: 0,
+            known,
+            unloaded,
+            unseen,
+            loaded,
+            sees_a_program,
+        }
     }
 
     /// Takes messages until the next round comes, and then those that were sent before its records.
@@ -92,6 +104,8 @@ impl HeapReader {
             replay.apply_heap(&event);
             if let EventKind::Start { program, has_own_malloc } = event.kind {
                 self.unloaded.remove(&event.task.0);
+                self.sees_a_program =
+                    self.sees_a_program || own_allocator(&program, has_own_malloc).is_none();
                 self.loaded.insert((program, has_own_malloc));
             }
         }

@@ -108,8 +108,8 @@ impl ReplayWorker {
             self.options.clone(),
         );
         // The first batch tells the columns. If `--heap` turns out to see nothing, there is no table.
-        let mut awaits_allocation = self.heap.is_some();
-        if !awaits_allocation {
+        let mut owes_columns = self.heap.is_some();
+        if !owes_columns {
             self.flush(&mut replay);
         }
         self.read_initial_state(&mut replay);
@@ -196,11 +196,11 @@ impl ReplayWorker {
                 replay.split_open_waits(until.saturating_sub(longest), until);
                 next_split = until + longest / 4;
             }
-            let has_news =
-                replay.has_rows() || awaits_allocation && replay.totals().heap_peak.0 > 0;
+            let has_news = replay.has_rows()
+                || owes_columns && heap.as_ref().is_some_and(|it| it.sees_a_program);
             if has_news && flushed.elapsed() >= FLUSH && !self.backlog.is_full() {
                 self.flush(&mut replay);
-                (flushed, awaits_allocation) = (Instant::now(), false);
+                (flushed, owes_columns) = (Instant::now(), false);
             }
         }
     }
