@@ -20,8 +20,7 @@ fn the_default_report_names_the_function_that_waits_in_seconds() {
         ] {
             let lines = body(&shell.out(line));
             let own = lines.iter().filter(|it| !it.ends_with("preempted")).take(3);
-            let mut heaviest =
-                Vec::from_iter(own.map(|it| it.split_once(" ms ").unwrap_or(("", it)).1));
+            let mut heaviest = Vec::from_iter(own.map(|it| it.splitn(4, ' ').last().unwrap()));
             heaviest.sort_unstable();
             assert_eq!(
                 heaviest,
