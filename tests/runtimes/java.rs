@@ -2,6 +2,10 @@
 
 use super::*;
 
+/// A heap that causes no page faults after the start. In a virtual machine they can take two thirds
+/// of the time, and an ordinary user cannot sample them.
+const HEAP: &str = "-XX:+UseG1GC -Xms64m -Xmx64m -XX:+AlwaysPreTouch";
+
 /// The folders with `java` and `jstack`: the distribution's, and one for each later layout.
 fn jdks() -> Option<Vec<String>> {
     let conda = ["21", "23", "25"].map(|name| installed(&format!("jdk-{name}"), "bin"));
@@ -19,9 +23,7 @@ fn known_shares_are_found_and_stacks_reach_main() {
     let Some(jdks) = jdks() else { return skip(RUNTIMES) };
     for (jdk, (prefix, _)) in jdks.iter().zip(privileges().into_iter().cycle()) {
         let shell = with_classes();
-        // The program's clock counts its page faults, which an ordinary user cannot sample.
-        let heap = "-XX:+UseG1GC -Xms64m -Xmx64m -XX:+AlwaysPreTouch";
-        let printed = shell.out(&format!("{prefix} {SAMPLE} -- {jdk}/java {heap} Shares 2.5"));
+        let printed = shell.out(&format!("{prefix} {SAMPLE} -- {jdk}/java {HEAP} Shares 2.5"));
         let stacks = shell.stacks("psym -q out | pfilter 'comm == \"java\" and time > 500ms'");
         let in_java = shell.stacks("psym -q out | pfilter 'comm == \"java\"'");
         assert_printed_shares(&printed, &in_java, 5.0, jdk);
@@ -79,7 +81,8 @@ fn a_running_jvm_has_the_frames_that_jstack_prints() {
 fn compiled_methods_are_named_without_stacks_too() {
     need!(can_sample() && works("javac -version"), "a JDK, 16 or later");
     let shell = with_classes();
-    shell.run(&once_it_makes("warm", "java Shares 9", "psample -q -p $pid --duration 0.5 -o out"));
+    let attach = "psample -q -p $pid --duration 0.5 -o out";
+    shell.run(&once_it_makes("warm", &format!("java {HEAP} Shares 9"), attach));
     shell.shares("cat out", "language,sym").assert_has("java Shares.recursion", 8.0);
 }
 
