@@ -180,6 +180,9 @@ fn a_program_that_cannot_be_seen_into_is_named() {
     }
     let ran = shell.run("psample --heap=1 -- sh -c './static large; true' > out");
     assert!(ran.stderr.contains("`static`") && ran.stderr.contains("-e page-faults"), "{ran:?}");
+    // As under `go run`, its file is gone by the end.
+    let ran = shell.run("psample --heap=1 -- sh -c './gopher; sleep 1; rm gopher' > out");
+    assert!(ran.stderr.contains("`gopher`, which is a Go program"), "{ran:?}");
     shell.write("fixed.c", "#include <stdlib.h>\nvoid *(*volatile get)(size_t); int main() { get = malloc; return !get(9); }");
     shell.run("cc -fno-pic -no-pie fixed.c -o fixed");
     assert_eq!(shell.run("psample -q --heap=1 -- ./fixed > out").stderr, "");

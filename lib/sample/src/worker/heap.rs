@@ -29,9 +29,11 @@ pub(super) struct HeapReader {
     known: HashSet<i32>,
     /// The names of the programs that have been run, and have yet to load the library.
     unloaded: HashMap<i32, String>,
-    /// Those that never did, and those that did. The second says whether it has its own `malloc`.
+    /// Those that never did.
     unseen: BTreeSet<String>,
-    loaded: BTreeSet<(PathBuf, bool)>,
+    /// Those that did, by path and whether they have their own `malloc`. The value says why one's
+    /// allocations bypass the library.
+    loaded: BTreeMap<(PathBuf, bool), Option<&'static str>>,
     /// Whether any program's allocations come through the library.
     pub sees_a_program: bool,
 }
@@ -104,9 +106,9 @@ impl HeapReader {
             replay.apply_heap(&event);
             if let EventKind::Start { program, has_own_malloc } = event.kind {
                 self.unloaded.remove(&event.task.0);
-                self.sees_a_program =
-                    self.sees_a_program || own_allocator(&program, has_own_malloc).is_none();
-                self.loaded.insert((program, has_own_malloc));
+                let entry = self.loaded.entry((program, has_own_malloc));
+                self.sees_a_program |=
+                    entry.or_insert_with_key(|it| own_allocator(&it.0, it.1)).is_none();
             }
         }
         true
@@ -137,9 +139,8 @@ impl HeapReader {
         let unseen = self.unseen.into_iter().map(|name| {
             (name, "is static or setuid, or ran without LD_PRELOAD or under a low `ulimit -v`")
         });
-        let loaded = self.loaded.into_iter().filter_map(|(path, has_own_malloc)| {
-            let reason = own_allocator(&path, has_own_malloc)?;
-            Some((path.file_name()?.to_string_lossy().into_owned(), reason))
+        let loaded = self.loaded.into_iter().filter_map(|((path, _), reason)| {
+            Some((path.file_name()?.to_string_lossy().into_owned(), reason?))
         });
         let mut all = unseen.chain(loaded);
         let (name, reason) = all.next()?;
