@@ -24,13 +24,11 @@ fn known_shares_are_found_and_stacks_reach_main() {
     for (jdk, (prefix, _)) in jdks.iter().zip(privileges().into_iter().cycle()) {
         let shell = with_classes();
         let printed = shell.out(&format!("{prefix} {SAMPLE} -- {jdk}/java {HEAP} Shares 2.5"));
-        let stacks = shell.stacks("psym -q out | pfilter 'comm == \"java\" and time > 500ms'");
+        let running = since(&shell, "^Shares.main$");
+        let stacks =
+            shell.stacks(&format!("psym -q out | pfilter 'comm == \"java\" and {running}'"));
         let in_java = shell.stacks("psym -q out | pfilter 'comm == \"java\"'");
         assert_printed_shares(&printed, &in_java, 5.0, jdk);
-        assert!(
-            stacks.with("jni_CallStaticVoidMethod;") > 92.0 || stacks.with(";Shares.main;") > 92.0,
-            "{jdk}: {stacks:#?}"
-        );
         stacks.assert_has(";Shares.main;", 92.0);
         stacks.assert_has(";Shares.step;java.util.HashMap.merge", 3.0);
         stacks.assert_has(

@@ -31,6 +31,15 @@ fn pure(shell: &Shell, language: &str) -> Shares {
     shell.stacks(&format!("psym -q out | pfilter -q --frames 'language == \"{language}\"'"))
 }
 
+/// A test for the samples from the first one under this function on. How long a runtime takes to
+/// start depends on the machine.
+#[track_caller]
+fn since(shell: &Shell, function: &str) -> String {
+    let rows = shell.rows(&format!("psym -q out | pfilter --focus '{function}' --columns time ''"));
+    let first = rows.iter().filter_map(|row| row["time"].as_i64()).min();
+    format!("time >= {}", first.unwrap_or_else(|| panic!("no sample is under {function}")))
+}
+
 /// The frames of the commonest stack, leaf first, as `sym file line`.
 fn commonest(shell: &Shell, language: &str) -> Vec<String> {
     let only = format!("pfilter -q --frames 'language == \"{language}\"' --columns stack out");

@@ -69,6 +69,8 @@ fn threads_generators_tasks_callbacks_and_children_have_their_frames() {
     for_each_way(|shell, record, _, _| {
         shell.run(&format!("{record}/tasks.py"));
         let stacks = pure(shell, "python");
+        // Each has a fifth of that. The imports take what the machine makes of them.
+        let least = stacks.with(";spin") / 10.0;
         for chain in [
             "run;in_thread",
             "main;in_generator",
@@ -76,7 +78,8 @@ fn threads_generators_tasks_callbacks_and_children_have_their_frames() {
             "main;größe_測定",
             "main;in_child",
         ] {
-            assert!(stacks.with(&format!("{chain};spin")) > 8.0, "{record}: {chain}: {stacks:#?}");
+            let share = stacks.with(&format!("{chain};spin"));
+            assert!(share > least, "{record}: {chain}: {stacks:#?}");
         }
     });
 }
@@ -233,7 +236,7 @@ fn the_trampolines_of_x_perf_are_unwound_and_name_no_function_twice() {
         let shell = Shell::new();
         let run = format!("sh -c 'echo $$ > pid; exec {python} -X perf $F/runtimes/shares.py 0.5'");
         shell.run(&format!("{SAMPLE} {flag} -- {run}; rm /tmp/perf-$(cat pid).map"));
-        let stacks = shell.stacks("psym -q out");
+        let stacks = shell.stacks(&format!("psym -q out | pfilter '{}'", since(&shell, "spin")));
         stacks.assert_has(chain, 12.0);
         stacks.assert_has("Py_RunMain", 85.0);
     }

@@ -69,12 +69,10 @@ fn each_threads_rows_add_up_to_its_lifetime() {
     need!(is_root() && can_sample(), KERNEL);
     let shell = with_waits("-O1");
     for flags in ["", "--wakers"] {
-        // The threads switch as fast as they can, so on a busy machine a long run loses records.
-        let record = |rounds| {
-            shell.run(&format!("psample --wall {flags} -F 999 -o out -- ./waits ping {rounds}"))
-        };
-        let mut runs = [5000, 2000, 1000, 500].into_iter().map(record);
-        let ran = runs.find(|it| it.stderr.contains(" 0 lost")).expect("each run lost records");
+        // Without copies of the stack the whole run fits into a ring, however late that is emptied.
+        let record = format!("psample --wall {flags} --call-graph fp -F 999 -o out");
+        let ran = shell.run(&format!("{record} -- ./waits ping 5000"));
+        assert!(ran.stderr.contains(" 0 lost"), "{ran:?}");
         let rows = shell.rows("pfilter 'tid == pid and time != null' out --columns time");
         let unsampled = sum(&shell.rows("pagg -k '' out"), "unsampled");
         let times = || rows.iter().map(|row| row["time"].as_i64().unwrap());
