@@ -103,7 +103,7 @@ fn folded_code_is_selected_by_any_of_its_names() {
     shell.build(&format!(
         "clang -g -fuse-ld=lld {TWINS} -O1 -ffunction-sections -Wl,--icf=all -o app"
     ));
-    shell.run("psample -q -o out -- ./app");
+    shell.run(&format!("psample -q -- ./app | {ONLY_SAMPLED} -o out"));
     shell.shares("psym out", "func").assert_has("sum_prices [folded]", 90.0);
     for name in ["sum_prices", "count_items", "'sum_prices [folded]'"] {
         let listed = distinct(&shell, &format!("psym out | pannotate -s {name}"), "sym");

@@ -117,13 +117,15 @@ print(ours.num_row_groups > 2, pl.from_arrow(ours.read()).drop(\"func\").equals(
 fn what_notebooks_hand_back_is_read() {
     need!(works(LIBRARIES), PACKAGES);
     let shell = Shell::new();
+    // pyarrow's threads can abort an interpreter that shuts down just after it has written a dataset.
     shell.run(
-        "python3 -c 'import decimal, pandas as pd, polars as pl
+        "python3 -c 'import decimal, os, pandas as pd, polars as pl
 rows = pd.DataFrame(dict(stack=[[\"f\", \"main\"], [\"main\"]], period=[3, 1], hour=[9, 10]))
 rows.to_csv(\"in.csv\"); rows.to_feather(\"in.feather\")
 rows.to_json(\"in.jsonl\", orient=\"records\", lines=True)
 rows.assign(period=[decimal.Decimal(\"3.000\"), decimal.Decimal(1)]).to_parquet(\"in\", partition_cols=[\"hour\"])
-pl.DataFrame(dict(sym=[\"f\"], left=pl.Series([1], dtype=pl.Int128))).write_ipc_stream(\"wide\")'",
+pl.DataFrame(dict(sym=[\"f\"], left=pl.Series([1], dtype=pl.Int128))).write_ipc_stream(\"wide\")
+os._exit(0)'",
     );
     for file in ["in.csv", "in.feather", "in.jsonl", "in"] {
         assert_eq!(shell.out(&format!("pfold {file}")), "main 1\nmain;f 3\n", "{file}");

@@ -123,7 +123,7 @@ fn empty_input_is_an_error_and_an_empty_table_is_not() {
 fn a_forgotten_psym_is_named_once() {
     need!(can_sample(), SAMPLING);
     let shell = Shell::with_split("");
-    shell.run("psample -o raw -- ./split 10");
+    shell.run(&format!("psample -- ./split 10 | {ONLY_SAMPLED} -o raw"));
     for line in ["pagg raw | prender", "prender raw", "pfold raw", "pagg -k srcline raw"] {
         let ran = shell.run(line);
         assert_eq!((ran.stderr.lines().count(), ran.stderr.matches("`psym`").count()), (1, 1));

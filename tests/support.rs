@@ -81,6 +81,9 @@ pub const COMMANDS: [&str; 11] = [
 
 pub const SUBCOMMANDS: [&str; 6] = ["record", "report", "annotate", "view", "top", "stat"];
 
+/// Drops the row of unsampled time, which any recording gets if its virtual machine stalls.
+pub const ONLY_SAMPLED: &str = "pfilter 'unsampled == 0'";
+
 pub const SAMPLING: &str = "perf events (kernel.perf_event_paranoid of 2 or less)";
 
 #[derive(Debug)]

@@ -20,7 +20,8 @@ fn a_known_program_has_its_callers_either_way() {
     need!(can_sample(), SAMPLING);
     for (compiler_flags, flags) in [(FRAMED, FP), ("", DWARF), (FRAMED, "-g"), ("", "-g")] {
         let shell = Shell::with_split(compiler_flags);
-        let ran = shell.run(&format!("psample -q {flags} -- ./split | psym | tee out | pfold"));
+        let record = format!("psample -q {flags} -- ./split | {ONLY_SAMPLED}");
+        let ran = shell.run(&format!("{record} | psym | tee out | pfold"));
         assert_eq!(ran.stderr, "done\n");
         let rows = shell.rows("pagg -k sym --children out");
         let pairs =
