@@ -38,7 +38,8 @@ fn processes_that_hop_between_lanes() {
 fn five_hundred_threads() {
     need!(can_sample(), SAMPLING);
     let shell = with_crowd();
-    shell.run(&format!("{EVERY_FAULT} -g -o out -- ./crowd threads 500"));
+    // With copies of this size the whole burst fits into a ring, however late that is emptied.
+    shell.run(&format!("{EVERY_FAULT} --call-graph dwarf,1024 -o out -- ./crowd threads 500"));
     assert_eq!(tally(&shell, "out", "touch", "tid"), (10_000, 500));
     assert_all_attributed(&shell);
 }
