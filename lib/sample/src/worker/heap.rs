@@ -34,8 +34,6 @@ pub(super) struct HeapReader {
     /// Those that did, by path and whether they have their own `malloc`. The value says why one's
     /// allocations bypass the library.
     loaded: BTreeMap<(PathBuf, bool), Option<&'static str>>,
-    /// Whether any program's allocations come through the library.
-    pub sees_a_program: bool,
 }
 
 fn stack_bytes(event: &Event) -> usize {
@@ -44,18 +42,13 @@ fn stack_bytes(event: &Event) -> usize {
 
 impl HeapReader {
     pub fn new(reader: Arc<Reader>) -> Self {
-        let (pending, known, unloaded, unseen, loaded, sees_a_program) = Default::default();
-        Self {
-            reader,
-            pending,
-            arrivals: 0,
-            pending_bytes: 0,
-            known,
-            unloaded,
-            unseen,
-            loaded,
-            sees_a_program,
-        }
+        let (pending, known, unloaded, unseen, loaded) = Default::default();
+        Self { reader, pending, arrivals: 0, pending_bytes: 0, known, unloaded, unseen, loaded }
+    }
+
+    /// Whether any program's allocations come through the library.
+    pub fn sees_a_program(&self) -> bool {
+        self.loaded.values().any(Option::is_none)
     }
 
     /// Takes messages until the next round comes, and then those that were sent before its records.
@@ -107,8 +100,7 @@ impl HeapReader {
             if let EventKind::Start { program, has_own_malloc } = event.kind {
                 self.unloaded.remove(&event.task.0);
                 let entry = self.loaded.entry((program, has_own_malloc));
-                self.sees_a_program |=
-                    entry.or_insert_with_key(|it| own_allocator(&it.0, it.1)).is_none();
+                entry.or_insert_with_key(|it| own_allocator(&it.0, it.1));
             }
         }
         true

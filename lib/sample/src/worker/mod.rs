@@ -197,7 +197,7 @@ impl ReplayWorker {
                 next_split = until + longest / 4;
             }
             let has_news = replay.has_rows()
-                || owes_columns && heap.as_ref().is_some_and(|it| it.sees_a_program);
+                || owes_columns && heap.as_ref().is_some_and(HeapReader::sees_a_program);
             if has_news && flushed.elapsed() >= FLUSH && !self.backlog.is_full() {
                 self.flush(&mut replay);
                 (flushed, owes_columns) = (Instant::now(), false);
