@@ -92,6 +92,23 @@ impl Code {
     }
 }
 
+#[cfg(test)]
+impl Code {
+    pub fn starting_at(start: u64) -> Rc<Self> {
+        let function = Function { language: None, name: None, file: None, is_generated: false };
+        Rc::new(Self {
+            function: Rc::new(function),
+            address: start,
+            fingerprint: 0,
+            start,
+            size: 16,
+            first_line: None,
+            lines: Lines::new(14, 1, &[]),
+            last_used: Cell::new(0),
+        })
+    }
+}
+
 #[derive(Clone, Default)]
 pub struct Codes {
     /// By address and fingerprint. `None` if that is no code, or has gone.

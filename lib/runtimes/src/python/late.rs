@@ -103,18 +103,25 @@ impl Readings {
     pub fn frames(
         &self,
         near: &[&PythonStack],
-        evidence: &[Evidence],
+        evidence: &mut [Evidence],
         is_complete: bool,
         exists: impl Fn(&Code) -> bool,
     ) -> (Vec<PythonFrame>, bool) {
         let (mut frames, mut is_confirmed) = (Vec::new(), true);
         let mut outer: Option<Segment> = None;
-        for (activation, own) in evidence.iter().enumerate() {
+        let is_near = |code: &Code| near.iter().flat_map(|it| &it.frames).any(|it| it.runs(code));
+        for activation in 0..evidence.len() {
+            let own = &mut evidence[activation];
+            if outer.is_none_or(|it| !it.fits(own)) {
+                // Other objects take the memory of freed bytecode, and pointers to them prove nothing.
+                own.place.take_if(|it| !is_near(&it.0) && !exists(&it.0));
+            }
+            let own = &evidence[activation];
             let segment = outer.filter(|it| it.fits(own)).or_else(|| {
                 let best = best_segment(near, &evidence[activation..], is_complete);
                 is_confirmed &= own.place.is_some() && best.is_some_and(|it| it.1);
                 best.map(|it| it.0).or_else(|| {
-                    let code = &own.place.as_ref().filter(|it| exists(&it.0))?.0;
+                    let code = &own.place.as_ref()?.0;
                     let stack = &*self.last_seen.get(&Rc::as_ptr(code))?.1;
                     Some(Segment {
                         stack,
@@ -189,4 +196,36 @@ fn best_segment<'a>(
         }
     }
     best.map(|(segment, _, agrees)| (segment, agrees))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pointer_into_freed_bytecode_is_no_evidence() {
+        let [callback, main, other] = [0x1000, 0x2000, 0x3000].map(Code::starting_at);
+        let reading = |codes: [&Rc<Code>; 2]| {
+            let frames = codes.into_iter().enumerate().map(|(activation, code)| PythonFrame {
+                address: 0,
+                code: Some(Rc::clone(code)),
+                offset: Some(2),
+                activation,
+            });
+            PythonStack { frames: frames.collect(), activations: 2, ..PythonStack::default() }
+        };
+        let mut readings = Readings::default();
+        readings.add(1, 0, reading([&callback, &other]));
+        readings.add(1, 2 * MAX_DISTANCE, reading([&callback, &main]));
+        let near = readings.near(1, 2 * MAX_DISTANCE, MAX_DISTANCE);
+        let instructions = |places: [&Rc<Code>; 2], exists: bool| -> Vec<u64> {
+            let mut evidence =
+                places.map(|code| Evidence { place: Some((Rc::clone(code), 8)), words: &[] });
+            let frames = readings.frames(&near, &mut evidence, true, |_| exists).0.into_iter();
+            frames.map(|it| it.code.unwrap().start + u64::from(it.offset.unwrap())).collect()
+        };
+        assert_eq!(instructions([&callback, &other], true), [0x1008, 0x3008]);
+        assert_eq!(instructions([&callback, &other], false), [0x1008, 0x2002]);
+        assert_eq!(instructions([&other, &main], false), [0x1002, 0x2008]);
+    }
 }

@@ -178,9 +178,11 @@ impl Python {
         }
         let sps = native.activations.iter().map(|it| it.1);
         let nearest = near.first().map_or(&[][..], |it| &it.frames);
-        let evidence = activations.evidence(sps, (codes, &mut build.votes.borrow_mut()), nearest);
+        let mut evidence =
+            activations.evidence(sps, (codes, &mut build.votes.borrow_mut()), nearest);
         let exists = |code: &code::Code| code.exists(memory, &build.layout);
-        let (frames, is_confirmed) = readings.frames(&near, &evidence, native.is_complete, exists);
+        let (frames, is_confirmed) =
+            readings.frames(&near, &mut evidence, native.is_complete, exists);
         let followed_since = readings.threads.get(&sample.tid).and_then(|it| it.followed_since);
         let may_guess = match sample.occasion {
             Occasion::Waiting => true,
