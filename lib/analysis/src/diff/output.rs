@@ -64,10 +64,11 @@ impl Diff {
         const LEAST_TOTAL: f64 = 10_000.0;
         let mut factors = vec![1.0; self.events.sides.len()];
         let Some(work) = &self.comparison.per else { return factors };
-        let has_fraction =
-            |sides| [0, 1].iter().any(|&side| (self.mean_period(sides, side)).fract() != 0.0);
-        for row in rows.iter().filter(|row| has_fraction(&row.sides)) {
-            let totals = [0, 1].map(|side| self.mean_period(self.totals(row.group), side).abs());
+        let has_fraction = |row: &&Row| {
+            self.mean_periods(row.group, &row.sides).iter().any(|it| it.fract() != 0.0)
+        };
+        for row in rows.iter().filter(has_fraction) {
+            let totals = self.mean_periods(row.group, self.totals(row.group)).map(f64::abs);
             let least = totals.into_iter().filter(|&it| it > 0.0).fold(LEAST_TOTAL, f64::min);
             factors[self.group_events[row.group as usize] as usize] =
                 10_f64.powf((LEAST_TOTAL / least).log10().ceil());
@@ -78,8 +79,9 @@ impl Diff {
         factors
     }
 
-    fn mean_period(&self, sides: &[SideSums; 2], side: usize) -> f64 {
-        sides[side].period / self.runs[side] as f64
+    fn mean_periods(&self, group: u32, sides: &[SideSums; 2]) -> [f64; 2] {
+        let runs = self.runs_of(group);
+        [0, 1].map(|side| sides[side].period / runs[side].max(1) as f64)
     }
 
     fn check_events(&self) -> Result<()> {
