@@ -106,10 +106,10 @@ fn source_is_shown_only_where_it_may_be() {
     need!(is_root() && cfg!(target_arch = "x86_64"), "root on x86-64");
     let shell = Shell::new();
     shell.run(
-        "cp $F/busy.c .; cc -O1 -g -pthread -o busy busy.c; psample -o run -- ./busy spin 100
+        "cp $F/busy.c .; cc -I$F -O1 -g -pthread -o busy busy.c; psample -o run -- ./busy spin 100
          pannotate --top 1 run -o code",
     );
-    let has_source = |line: &str| shell.out(line).contains("sink++");
+    let has_source = |line: &str| shell.out(line).contains("KEEP void spin_for");
     assert!(has_source("prender --to html run code"));
     assert!(!has_source("prender --to html --no-source run code"));
     shell.refuses("pagg -k source code | prender --to html --no-source", 1, "`source`");

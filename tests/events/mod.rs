@@ -7,7 +7,7 @@ mod oracle;
 mod pmus;
 mod syntax;
 mod tracing;
-mod waiting;
+pub mod waiting;
 
 use serde_json::Value;
 

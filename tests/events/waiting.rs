@@ -15,6 +15,21 @@ fn assert_about(found: i64, least: i64) {
     assert!((least - least / 20..least * 2).contains(&found), "{found} ms, not about {least}");
 }
 
+/// Checks that the main thread's rows of `wall` in `out` add up to its lifetime, and gives that sum.
+#[track_caller]
+pub fn assert_rows_fill_lifetime(shell: &Shell) -> i64 {
+    let rows = shell.rows(&format!("{ONLY_SAMPLED} out | pfilter 'tid == pid' --columns time,ip"));
+    let number = |row: &Value, name: &str| row[name].as_i64().unwrap();
+    // The thread begins between time 0 and its first row's time. What it runs after its last sample
+    // has no address, and ends with its exit.
+    let first = rows.iter().map(|row| number(row, "time")).min().unwrap();
+    let unplaced = rows.iter().filter(|row| row["ip"].is_null());
+    let exit = unplaced.map(|row| number(row, "time") + number(row, "period")).max().unwrap();
+    let total = sum(&rows, "period");
+    assert!((exit - first..=exit).contains(&total), "{total}, from {first} to {exit}");
+    total
+}
+
 #[test]
 fn a_sleep_is_one_row_with_its_stack_and_length() {
     need!(is_root() && can_sample(), KERNEL);
@@ -53,15 +68,11 @@ fn wall_time_adds_up_to_the_lifetime() {
     shell.run("psample --wall --call-graph dwarf -o out -- ./happenings nap");
     assert_eq!(shell.shares("cat out", "event").of("wall"), 100.0);
     assert_about(milliseconds(&shell, "--focus take_a_nap ''"), 600);
-    assert_about(milliseconds(&shell, "--focus '^work$' 'state == \"running\"'"), 300);
-    let rows = shell.rows("pfilter --columns time,state '' out");
-    let number = |row: &Value, name: &str| row[name].as_i64().unwrap();
-    let last = rows.iter().map(|row| number(row, "time")).max().unwrap();
-    let first = rows.iter().map(|row| number(row, "time")).min().unwrap();
-    // The last row is the nap, or something short after it.
-    let spans = [last - first, last - first + 600_000_000];
-    let whole = sum(&rows, "period");
-    assert!(spans.iter().any(|span| (whole - span).abs() < whole / 10), "{whole} {spans:?}");
+    assert_about(milliseconds(&shell, "'state == \"running\"'"), 300);
+    // What a stall of the machine takes has no sample, and so no stack.
+    let sampled = "psym out | pfilter 'state == \"running\" and ip is not null'";
+    assert!(shell.shares(sampled, "sym").of("work") > 80.0);
+    assert_rows_fill_lifetime(&shell);
 }
 
 #[test]

@@ -23,6 +23,13 @@ fn for_each_way(check: impl Fn(&Shell, &str, &str, bool)) {
     }
 }
 
+/// A test for the samples after psample has recognised the interpreter. That takes some time, and
+/// more if its file is not cached or the machine stalls.
+#[track_caller]
+fn once_followed(shell: &Shell) -> String {
+    format!("time > 250ms and {}", since(shell, "^<module>$"))
+}
+
 #[test]
 fn known_shares_and_lines_are_found_in_every_version() {
     for_each_way(|shell, record, python, is_privileged| {
@@ -33,8 +40,7 @@ fn known_shares_and_lines_are_found_in_every_version() {
         });
         let close = runs.find(|it| error_of_shares(&it.0, &it.1, record) < points);
         let (_, stacks) = close.unwrap_or_else(|| panic!("{record}: never within {points} points"));
-        // It takes psample some time to recognise an interpreter, and more if its file is not cached.
-        let followed = shell.stacks("psym -q out | pfilter 'time > 250ms'");
+        let followed = shell.stacks(&format!("psym -q out | pfilter '{}'", once_followed(shell)));
         let is_replaced = followed.with("_PyEval_EvalFrameDefault") < 1.0;
         assert!(is_replaced && !followed.0.is_empty(), "{record}: {followed:#?}");
         let has_classes = !python.contains("python-3.9") && !python.contains("python-3.10");
@@ -53,7 +59,8 @@ fn native_code_is_under_the_function_that_called_it() {
         let points = if is_privileged { 1.0 } else { 5.0 };
         shell.run(&format!("{record}/turns.py 0.6"));
         // The first samples of a process are read late for root too.
-        let stacks = shell.stacks("psym -q out | pfilter 'stack_fault is null and time > 250ms'");
+        let followed = format!("stack_fault is null and {}", once_followed(shell));
+        let stacks = shell.stacks(&format!("psym -q out | pfilter '{followed}'"));
         for (callers, leaf) in
             [("main;first;by_crc;", "crc32"), ("main;second;by_adler;", "adler32")]
         {

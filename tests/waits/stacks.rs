@@ -1,6 +1,7 @@
 //! Every wait is named after the program's function, even where no sample has its stack.
 
 use super::*;
+use crate::events::waiting::assert_rows_fill_lifetime;
 
 #[test]
 fn the_default_report_names_the_function_that_waits_in_seconds() {
@@ -73,16 +74,7 @@ fn each_threads_rows_add_up_to_its_lifetime() {
         let record = format!("psample --wall {flags} --call-graph fp -F 999 -o out");
         let ran = shell.run(&format!("{record} -- ./waits ping 5000"));
         assert!(ran.stderr.contains(" 0 lost"), "{ran:?}");
-        let rows =
-            shell.rows(&format!("{ONLY_SAMPLED} out | pfilter 'tid == pid' --columns time,ip"));
-        let time = |row: &serde_json::Value| row["time"].as_i64().unwrap();
-        // The thread's first moment has no row of its own. It is after time 0, and up to the first
-        // row's time. What it runs after its last sample has no address, and ends with its exit.
-        let first = rows.iter().map(time).min().unwrap();
-        let unplaced = rows.iter().filter(|row| row["ip"].is_null());
-        let exit = unplaced.map(|row| time(row) + row["period"].as_i64().unwrap()).max().unwrap();
-        let total = sum(&rows, "period");
-        assert!((exit - first..=exit).contains(&total), "{total}, from {first} to {exit}: {ran:?}");
+        let total = assert_rows_fill_lifetime(&shell);
         let own_reading: f64 = ran.stdout.trim().parse().unwrap();
         assert!(total as f64 > own_reading * 1e9, "{total}: {ran:?}");
     }
