@@ -190,3 +190,18 @@ fn a_count_that_a_run_lacks_is_not_taken_for_0() {
     shell.run("pdiff old new | prender -o page.html");
     shell.refuses("pdiff --fail-above 50 old new > out", 1, "its growth is unknown");
 }
+
+#[test]
+fn a_count_per_unit_is_scaled_by_the_runs_that_have_it() {
+    let shell = Shell::new();
+    let head = "event,count,period,run,counted_share,jobs";
+    let faults = "faults,1,500,1,1.0,100\nfaults,1,500,2,1.0,100";
+    for (file, rare) in [("old", 120), ("new", 180)] {
+        shell
+            .write(file, format!("{head}\n{faults}\nrare,1,{rare},1,0.5,100\nrare,0,,2,0.0,100\n"));
+    }
+    assert_eq!(
+        shell.cells("pdiff --per jobs old new", "event,before_period,after_period"),
+        ["faults 5 5", "rare:x10000 12000 18000"]
+    );
+}
