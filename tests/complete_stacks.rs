@@ -281,6 +281,18 @@ fn a_stripped_go_program_has_every_caller() {
 }
 
 #[test]
+fn a_go_function_without_a_frame_keeps_its_caller() {
+    need!(can_sample() && works("go env GOARCH | grep -x amd64"), "Go for x86-64");
+    let shell = Shell::new();
+    shell.build("cp $F/go_thunk/* .; GO111MODULE=off go build -ldflags '-s -w' -o thunk");
+    for flags in ["-g", "--call-graph dwarf"] {
+        stacks(&shell, flags, "./thunk").assert_has("main.main;main.caller;main.thunk", 80.0);
+    }
+    // The copy is of the system stack, so only the kernel's chain leads on.
+    stacks(&shell, "-g", "./thunk system").assert_has("runtime.main;main.main;", 80.0);
+}
+
+#[test]
 fn c_that_go_calls_has_its_go_callers() {
     need!(can_sample() && works("go version"), "Go");
     let shell = Shell::new();

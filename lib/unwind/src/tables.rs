@@ -42,7 +42,7 @@ impl CfiTables {
         };
         self.object.code(address).starts_with(arch.signal_return())
             || self.call_before(arch, address).is_none()
-                && self.go_rule(arch, address).is_none()
+                && self.go_frame(arch, address).is_none()
                 && self.row(arch, address).is_none_or(|row| row.function == address)
     }
 
@@ -100,8 +100,15 @@ impl CfiTables {
         };
         if self.object.code(address).starts_with(arch.signal_return()) {
             return signal();
-        } else if let Some(rule) = self.go_rule(arch, address) {
-            return found(rule, Site::Unknown);
+        } else if let Some(mut frame) = self.go_frame(arch, address) {
+            // A preemption looks like a call, but the size may be that of one instruction earlier.
+            // And `.debug_frame` does not tell which functions move to another stack.
+            let is_certain =
+                kind == AddressKind::Exact || call.is_some() && self.object.go.is_some();
+            if frame == GoFrame::Sized(0) && !is_certain {
+                frame = GoFrame::Switch { has_frame: false };
+            }
+            return found(go::rule(arch, frame), Site::Unknown);
         } else if let Some(Row { rule, frame_pointer, function, .. }) = self.row(arch, address) {
             let site = call.unwrap_or(match () {
                 () if self.is_go || frame_pointer == FramePointerUse::Signal => Site::Unknown,
@@ -132,9 +139,9 @@ impl CfiTables {
         Some(FrameRule { rule: Rc::new(UnwindRule::Inferred(rule)), frame_pointer, site })
     }
 
-    fn go_rule(&mut self, arch: Arch, address: u64) -> Option<(UnwindRule, FramePointerUse)> {
-        let frame = match &self.object.go {
-            Some(table) => table.frame(address)?,
+    fn go_frame(&mut self, arch: Arch, address: u64) -> Option<GoFrame> {
+        match &self.object.go {
+            Some(table) => table.frame(address),
             // Before Go 1.18 that table had another form. `.debug_frame` has the sizes too.
             None if self.is_go => {
                 let row = self.sections.in_debug_frame(&self.object, arch, address)?;
@@ -142,11 +149,11 @@ impl CfiTables {
                 else {
                     return None;
                 };
-                GoFrame::Sized(size.checked_sub_unsigned(arch.pushed_by_call())?.try_into().ok()?)
+                let size = size.checked_sub_unsigned(arch.pushed_by_call())?;
+                size.try_into().ok().map(GoFrame::Sized)
             }
-            None => return None,
-        };
-        Some(go::rule(arch, frame))
+            None => None,
+        }
     }
 
     fn row(&mut self, arch: Arch, address: u64) -> Option<Row> {

@@ -71,7 +71,7 @@ impl StackBuilder<'_> {
         let in_copy = walk.position();
         if let Err(Stop { error, chain: Some(rest) }) = outcome
             && (is_auto || error != StepError::EndOfCopy)
-            && walk.follow_chain(rest).is_ok()
+            && walk.follow_chain(rest, false).is_ok()
         {
             outcome = Ok(());
         }

@@ -122,7 +122,7 @@ impl<'a> Walk<'a> {
             let rest = record.flatten().and_then(|record| chain.seek(record, unwinder));
             if let Some(rest) = rest.filter(|rest| rest.len() <= untried) {
                 let start = self.position();
-                match self.follow_chain(rest) {
+                match self.follow_chain(rest, true) {
                     Ok(()) => return Ok(()),
                     Err(unused) => untried = unused,
                 }
@@ -190,8 +190,7 @@ impl<'a> Walk<'a> {
             || self.hides_its_caller(usage)
     }
 
-    /// Whether the frame has moved to another stack, and has left the frame pointer at its
-    /// caller's frame.
+    /// Whether the function has made a call with the frame pointer still at its caller's frame.
     #[inline]
     fn hides_its_caller(&self, usage: FramePointerUse) -> bool {
         usage == FramePointerUse::Switch
@@ -247,7 +246,7 @@ impl<'a> Walk<'a> {
     /// Adds the next caller. Tells whether there may be more.
     #[inline]
     fn step(&mut self, unwinder: &mut Unwinder, usage: FramePointerUse) -> Result<bool, StepError> {
-        if !self.rules().is_listed(self.frame) || self.hides_its_caller(usage) {
+        if !self.rules().is_listed(self.frame) {
             return self.step_without_table(unwinder, usage);
         }
         let step = unwinder.step(self.rules(), self.frame);
@@ -328,11 +327,15 @@ impl<'a> Walk<'a> {
     }
 
     /// Adds the callers that the kernel found, as far as each frame has led it to the next. Unless
-    /// they reach the root, it tells how many of the addresses are left.
-    pub fn follow_chain(&mut self, chain: Words) -> Result<(), usize> {
+    /// they reach the root, it tells how many of the addresses are left. With `has_copy`, it stops
+    /// at a frame whose caller the kernel has skipped and a table can find.
+    pub fn follow_chain(&mut self, chain: Words, has_copy: bool) -> Result<(), usize> {
         let unplaced = |address| Caller::new(Caller::UNPLACED, address, AddressKind::Return);
         let mut usage = self.rules().frame_pointer_use(self.frame);
         for (index, address) in chain.iter().enumerate() {
+            if has_copy && usage == FramePointerUse::CallersFrame {
+                return Err(chain.len() - index);
+            }
             let (frame, left) =
                 (self.resolve(address, AddressKind::Return), chain.len() - index - 1);
             let (next, site) = (self.rules().frame_pointer_use(frame), self.rules().site(frame));
